@@ -1,0 +1,1 @@
+"""Prediction studies that a sceptic can check."""

@@ -1,0 +1,1 @@
+"""What each kind of plugin is given, and what it must return."""

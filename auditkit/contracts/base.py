@@ -1,0 +1,34 @@
+"""What all kinds of plugin share."""
+
+import hashlib
+from collections.abc import Callable
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.intp]
+Bools: TypeAlias = NDArray[np.bool_]
+
+
+class Plugin(BaseModel):
+    """A plugin's fields are its protocol keys: the host validates them and fills them in."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+    def describe(self) -> str:
+        """A phrase for a report's Methods, with the options in force."""
+        return (self.__doc__ or type(self).__name__).strip().splitlines()[0].rstrip(".")
+
+
+P = TypeVar("P", bound=Plugin)
+Register: TypeAlias = Callable[[str, type[P]], None]
+
+
+def derive_seed(*names: object) -> int:
+    """A 32-bit seed that depends on `names` alone, never on the order in which work is done."""
+    return int.from_bytes(hashlib.sha256("\0".join(map(str, names)).encode()).digest()[:4])

@@ -1,0 +1,71 @@
+"""A layer of evidence: one set of sealed predictions, with its outcomes once they are open."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from auditkit.contracts.base import Bools, Floats
+
+Role: TypeAlias = Literal["development", "holdout", "validation", "exploratory", "projection"]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """An outer fold. Its training and test cells are its rows crossed with its targets."""
+
+    name: str
+    train_rows: Bools
+    test_rows: Bools
+    train_targets: Bools
+    test_targets: Bools
+    predicted: Mapping[str, Floats] = field(default_factory=dict)
+    """By model: test rows by test targets."""
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """How the protocol asks for this layer's intervals and tests."""
+
+    seed: int
+    bootstrap: Literal["groups", "within-strata"] = "groups"
+    """Whole groups are always drawn; "within-strata" also keeps each stratum's count of them."""
+    resamples: int = 2000
+    permutations: int = 2000
+    alternative: Literal["two-sided", "greater"] = "two-sided"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer:
+    """Matrices are rows by targets, with NaN for what was not measured or not predicted."""
+
+    cohort: str
+    """The protocol's name for it, or "development" or "holdout"."""
+    role: Role
+    samples: pl.DataFrame
+    """A row for each matrix row: `origin`, `sample`, `group`, `group_known` (else the group is
+    the sample's own id), `stratum` (the provider's; "" if none), `lineage` (the stratum as
+    models see it) and the source's further columns. Development cohorts may share samples, so
+    the key is (`origin`, `sample`)."""
+    targets: Sequence[str]
+    predicted: Mapping[str, Floats]
+    """By model. Empty where folds are seeded repeats: use `folds`."""
+    observed: Floats | None
+    """None before the unlock, and for a projection."""
+    resampling: Resampling
+    metric: str = "spearman"
+    """The primary metric; Spearman's where the protocol's would need a common scale."""
+    pooled: bool = False
+    """True for one model over all sample-target rows, False for one model for each target."""
+    rank_only: bool = False
+    """True if the outcomes are on another scale than the training outcomes."""
+    min_outcomes: int = 10
+    """A target with fewer measured samples is not evaluable."""
+    split: str | None = None
+    by: str | None = None
+    """What the split holds out: "group", "stratum", "target", "class" or "cohort"."""
+    folds: Sequence[Fold] = ()
+    repeated: bool = False
+    label: str = ""
+    """The evidence label, derived from the ledger."""

@@ -1,0 +1,112 @@
+"""Learners and screens. They are given arrays of training rows, never a study."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+from auditkit.contracts.base import Bools, Floats, Ints, Plugin
+from auditkit.errors import PluginError
+
+Setting: TypeAlias = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Features:
+    """Screened features, imputed and standardised with the training rows' statistics."""
+
+    x: Floats
+    """Rows by features, C-contiguous and finite. A learner must not change it."""
+    missing: Bools | None = None
+    """Where `x` was imputed, or None if nowhere."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(Features):
+    """Training rows. Each column of `x` has (weighted) mean 0, and variance 1 unless constant."""
+
+    y: Floats
+    weights: Floats | None
+    """How many identical rows each row stands for; None unless the learner `collapses`."""
+    y_scatter: float = 0.0
+    """The sum of squares of `y` that collapsing averaged away."""
+    groups: Ints
+    """Each row's patient, as a code."""
+    blocks: Ints
+    """Each column's block, as a position in the candidate's list of blocks."""
+    centres: Floats
+    scales: Floats
+    """`x * scales + centres` gives back the imputed values."""
+    seed: int
+
+
+class Fit(ABC):
+    """A fitted model."""
+
+    converged: bool = True
+
+    @abstractmethod
+    def predict(self, features: Features) -> Floats: ...
+
+
+@dataclass
+class LinearFit(Fit):
+    """Coefficients on the standardised features. The host freezes these itself."""
+
+    coefficients: Floats
+    intercept: float
+    converged: bool = True
+
+    def predict(self, features: Features) -> Floats:
+        return features.x @ self.coefficients + self.intercept
+
+
+class Learner(Plugin):
+    """Fits one outcome. Called from several threads at once, so it keeps no state."""
+
+    collapses: ClassVar[bool] = False
+    """True if identical rows may be merged into one weighted row that holds their mean outcome."""
+
+    def settings(self) -> list[Setting]:
+        """The grid, under the protocol's keys. A tie goes to the earlier setting."""
+        return [{}]
+
+    @abstractmethod
+    def fit(self, training: Training, settings: Sequence[Setting]) -> Sequence[Fit]:
+        """One fit for each of `settings`, which are some or all of the grid."""
+
+    def imports(self) -> list[str]:
+        """Import paths that the protocol makes this learner run; an auditor must allow each."""
+        return []
+
+    def dump(self, fit: Fit) -> bytes:
+        """Freeze a fit other than a `LinearFit`, as data: never a pickle."""
+        raise PluginError(
+            f"{type(self).__name__} must return a LinearFit, or define dump and load."
+        )
+
+    def load(self, frozen: bytes) -> Fit:
+        """The inverse of `dump`."""
+        raise PluginError(
+            f"{type(self).__name__} must return a LinearFit, or define dump and load."
+        )
+
+
+@dataclass(frozen=True)
+class BlockStatistics:
+    """One block's features, measured on one target's training rows before imputation."""
+
+    name: str
+    missing: Floats
+    """The share of rows that lack each feature."""
+    variance: Floats
+    correlation: Floats
+    """Pearson's r with the outcome, gaps filled with the mean; 0 where it is undefined."""
+
+
+class Screen(Plugin):
+    """Chooses a model's features from statistics that the host computes once for each fold."""
+
+    @abstractmethod
+    def select(self, blocks: Sequence[BlockStatistics]) -> list[Ints]:
+        """For each block, the positions of the features to keep, in ascending order."""

@@ -1,0 +1,39 @@
+"""Errors meant for users' eyes. Each message names the file, the place and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AuditkitError(Exception):
+    """The command line prints the message, without a traceback, and exits with `exit_code`."""
+
+    exit_code = 2
+
+
+class InputError(AuditkitError):
+    """Bad usage, or input that is unreadable or ambiguous."""
+
+
+class PluginError(AuditkitError):
+    """A plugin is broken, clashes with another, or breaks its contract."""
+
+
+class RefusedError(AuditkitError):
+    """A check or the gate said no."""
+
+    exit_code = 1
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that names the valid name nearest to `name`, or else lists the choices."""
+    by_folded = {choice.casefold(): choice for choice in valid}
+    if nearest := get_close_matches(name.casefold(), by_folded, n=1):
+        return f'Did you mean "{by_folded[nearest[0]]}"?'
+    return f"Choose from: {listing(sorted(by_folded.values()), 20)}."
+
+
+def listing(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more if names else "none"

@@ -1,0 +1,1 @@
+"""The hash chain and its verifier. Nothing numerical is imported here."""

@@ -1,0 +1,1 @@
+"""The protocol file: its schema, and errors that point into it."""

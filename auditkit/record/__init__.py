@@ -1,0 +1,1 @@
+"""Reads what a study has sealed."""

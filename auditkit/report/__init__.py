@@ -1,0 +1,1 @@
+"""Renders sealed tables as HTML, PDF and exports."""

@@ -1,0 +1,1 @@
+"""Data, not code: releases, lineage names, checklists and guardrail wording."""

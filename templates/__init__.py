@@ -1,0 +1,1 @@
+"""Report templates, and scaffolds for protocols and plugins."""
