@@ -1,0 +1,24 @@
+"""Run the benchmarks and print a Markdown table: `python -m benchmarks [--quick] [NAME ...]`."""
+
+import argparse
+import importlib
+import pkgutil
+from pathlib import Path
+
+modules = pkgutil.iter_modules([str(Path(__file__).parent)])
+names = [module.name for module in modules if module.name not in {"__main__", "harness"}]
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(names)}")
+parser.add_argument("--quick", action="store_true", help="fewer shapes and repeats")
+arguments = parser.parse_args()
+
+print("| Job | Against | auditkit (s) | Peer (s) | Ratio | Goal | Accuracy |")
+print("|---|---|---|---|---|---|---|")
+for name in arguments.names or names:
+    for row in importlib.import_module(f"benchmarks.{name}").run(arguments.quick):
+        goal = f"{row.goal:g}×" + (" (missed)" if row.ratio < row.goal else "")
+        print(
+            f"| {row.job} | {row.peer} | {row.seconds:.3g} | {row.peer_seconds:.3g} "
+            f"| {row.ratio:.3g}× | {goal} | {row.accuracy} |",
+            flush=True,
+        )
