@@ -1,0 +1,91 @@
+"""Draw a declarative `Figure` for print, or describe it in words."""
+
+import io
+import warnings
+from typing import Any, Literal
+
+import polars as pl
+
+from auditkit.contracts.findings import Figure, Panel
+from auditkit.report.figures_data import letter, plotted, short_number
+
+# Without a date, the same figure gives the same bytes.
+_METADATA: dict[str, dict[str, Any]] = {
+    "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
+    "pdf": {"CreationDate": None, "Creator": "auditkit"},
+    "png": {"Software": "auditkit"},
+}
+_KIND_NAMES = {
+    "forest": "Forest plot",
+    "bars": "Bar chart",
+    "scatter": "Scatter plot",
+    "lines": "Line chart",
+    "histogram": "Histogram",
+    "heatmap": "Heat map",
+}
+
+
+def render_figure(
+    figure: Figure,
+    format: Literal["svg", "pdf", "png"],
+    *,
+    synthetic: bool = False,
+    live_text: bool = False,
+) -> bytes:
+    """The figure, 170 mm wide; a PNG has 600 dpi.
+
+    An SVG's letters are outlines, unless `live_text` leaves them as text in DejaVu Sans, which the
+    page must then supply. matplotlib's settings are global, so call this from one thread at a time.
+    """
+    import matplotlib.style
+
+    from auditkit.report.figures_layout import compose
+    from auditkit.report.figures_style import SETTINGS
+
+    own = {"svg.hashsalt": figure.name, "svg.fonttype": "none" if live_text else "path"}
+    output = io.BytesIO()
+    with matplotlib.style.context(["default", SETTINGS, own]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        compose(figure, synthetic=synthetic).savefig(
+            output, format=format, dpi=300 if format == "svg" else 600, metadata=_METADATA[format]
+        )
+    return output.getvalue()
+
+
+def alt_text(figure: Figure) -> str:
+    """What each panel plots, with its extremes, for a reader who cannot see it."""
+    sentences = [f"{figure.title.rstrip('.')}."]
+    for position, panel in enumerate(figure.panels):
+        lead = f"Panel {letter(position)}: " if len(figure.panels) > 1 else ""
+        title = f" ({panel.title})" if panel.title else ""
+        sentences.append(f"{lead}{_KIND_NAMES[panel.kind]}{title}{_content(panel)}.")
+    return " ".join(sentences)
+
+
+def _content(panel: Panel) -> str:
+    data = plotted(panel).drop_nulls("value")
+    if data.is_empty():
+        return ", with no defined value"
+    value = panel.value_label or "the value"
+    if panel.kind == "histogram":
+        return f" of {value}, {_span(pl.concat([data['start'], data['end']]))}"
+    if panel.kind in ("scatter", "lines"):
+        return (
+            f" of {value} ({_span(data['value'])}) against {panel.other_label or 'x'}"
+            f" ({_span(data['x'])}), {data.height:,} points"
+        )
+    data = data.sort("value", maintain_order=True)
+    lowest, highest = (_named_value(data.row(row, named=True)) for row in (0, -1))
+    if data.height == 1:
+        return f" of {value}: {lowest}"
+    return f" of {value}, {data.height:,} values from {lowest} to {highest}"
+
+
+def _span(values: pl.Series) -> str:
+    numbers = values.drop_nulls().to_numpy()
+    return f"from {short_number(numbers.min())} to {short_number(numbers.max())}"
+
+
+def _named_value(row: dict[str, Any]) -> str:
+    names = (row.get(column) for column in ("label", "row", "column", "series"))
+    return f"{short_number(row['value'])} ({', '.join(filter(None, names))})"

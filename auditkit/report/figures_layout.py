@@ -1,0 +1,182 @@
+"""Arrange panels, titles and legends from measured text, so that a figure is drawn only once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import ceil
+
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure as Canvas
+from matplotlib.legend import Legend
+
+from auditkit.contracts.findings import Figure
+from auditkit.report.figures_axes import EmptyPlot, Plot
+from auditkit.report.figures_data import distinct, letter, plotted
+from auditkit.report.figures_plane import Histogram, Lines, Scatter
+from auditkit.report.figures_rows import Bars, Forest, Heatmap
+from auditkit.report.figures_style import (
+    LEADING,
+    TEXT,
+    TITLE,
+    WARNING,
+    Palette,
+    fitted,
+    height_of,
+    width_of,
+)
+
+WIDTH = 170 / 25.4 * 72
+PAGE_HEIGHT = 205 / 25.4 * 72
+MARGIN, GUTTER, ROW_GAP, LETTER_ROOM = 3.0, 12.0, 12.0, 12.0
+_INNER = WIDTH - 2 * MARGIN
+_PLOTS: dict[str, type[Plot]] = {
+    "forest": Forest,
+    "bars": Bars,
+    "scatter": Scatter,
+    "lines": Lines,
+    "histogram": Histogram,
+    "heatmap": Heatmap,
+}
+
+
+class Keys:
+    """A legend in as many columns as fit."""
+
+    _SAMPLE, _LINE = 4.0 * TEXT, 1.5 * TEXT
+
+    def __init__(self, keys: Mapping[str, Artist], width: float) -> None:
+        self.handles = list(keys.values())
+        self.names = [fitted(name, width - self._SAMPLE, TEXT) for name in keys]
+        widths = [width_of(name, TEXT) + self._SAMPLE for name in self.names]
+        one_line = sum(widths) <= width
+        self.columns = len(widths) if one_line else max(1, int(width // max(widths)))
+        self.height = ceil(len(widths) / self.columns) * self._LINE + 2 if widths else 0.0
+
+    def draw(self, canvas: Canvas, corner: tuple[float, float]) -> None:
+        if self.names:
+            legend = Legend(
+                canvas,
+                self.handles,
+                self.names,
+                loc="upper left",
+                bbox_to_anchor=corner,
+                ncols=self.columns,
+                frameon=False,
+                borderpad=0,
+                borderaxespad=0,
+                handlelength=2.2,
+                handletextpad=0.5,
+                columnspacing=1.2,
+                labelspacing=0.3,
+            )
+            canvas.add_artist(legend)
+
+
+@dataclass
+class Cell:
+    """A panel's place in its row."""
+
+    plot: Plot
+    letter: str
+    title: str
+    keys: Keys
+    width: float
+
+    @property
+    def head(self) -> float:
+        return height_of(self.title or self.letter, TITLE) + self.keys.height + 6
+
+
+def compose(figure: Figure, *, synthetic: bool) -> Canvas:
+    """The figure, ready to save."""
+    plots = _plots(figure)
+    shared = Keys(_shared_keys(plots), _INNER)
+    letters = iter([letter(i) if len(plots) > 1 else "" for i in range(len(plots))])
+    rows = [
+        [_cell(plot, next(letters), _cell_width(len(row)), not shared.names) for plot in row]
+        for row in _rows(plots)
+    ]
+    top = MARGIN + 12 * synthetic
+    heads = [max(cell.head for cell in row) for row in rows]
+    feet = [max(cell.plot.bottom for cell in row) + ROW_GAP for row in rows]
+    fixed = top + shared.height + 4 * bool(shared.names) + sum(heads) + sum(feet)
+    heights = _heights(rows, PAGE_HEIGHT - fixed)
+    total = max(fixed + sum(heights) - ROW_GAP + MARGIN, 20)
+    canvas = Canvas(figsize=(WIDTH / 72, total / 72), dpi=72)
+
+    def at(x: float, down: float) -> tuple[float, float]:
+        return x / WIDTH, 1 - down / total
+
+    bold = {"weight": "bold", "va": "baseline", "linespacing": LEADING}
+    if synthetic:
+        place = at(WIDTH - MARGIN, MARGIN + TEXT)
+        canvas.text(*place, "SYNTHETIC DATA", ha="right", color=WARNING, **bold)
+    shared.draw(canvas, at(MARGIN, top))
+    top += shared.height + 4 * bool(shared.names)
+    for row, head, height, foot in zip(rows, heads, heights, feet, strict=True):
+        for column, cell in enumerate(row):
+            x, plot = MARGIN + column * (cell.width + GUTTER), cell.plot
+            indent = x + LETTER_ROOM * len(cell.letter)
+            canvas.text(*at(x, top + 8), cell.letter, size=9.5, **bold)
+            for line, text in enumerate(cell.title.split("\n")):
+                canvas.text(*at(indent, top + 8 + line * TITLE * LEADING), text, size=TITLE, **bold)
+            cell.keys.draw(canvas, at(indent, top + cell.head - cell.keys.height - 3))
+            width = cell.width - plot.left - plot.right
+            corner = at(x + plot.left, top + head + height)
+            plot.draw(canvas.add_axes((*corner, width / WIDTH, height / total)), width, height)
+        top += head + height + foot
+    return canvas
+
+
+def _plots(figure: Figure) -> list[Plot]:
+    frames = [plotted(panel) for panel in figure.panels]
+    palette = Palette(
+        series=(name for frame in frames for name in distinct(frame, "series")),
+        marks=(name for panel in figure.panels for name in panel.marks),
+    )
+    return [
+        (_PLOTS[panel.kind] if frame["value"].count() else EmptyPlot)(panel, frame, palette)
+        for panel, frame in zip(figure.panels, frames, strict=True)
+    ]
+
+
+def _shared_keys(plots: list[Plot]) -> dict[str, Artist]:
+    """One legend for all panels, where several would repeat it."""
+    keyed = [(plot.panel.kind, keys) for plot in plots if (keys := plot.legend())]
+    merged = {name: key for _, keys in keyed for name, key in keys.items()}
+    alike = len({kind for kind, _ in keyed}) == 1
+    return merged if alike and sum(len(keys) for _, keys in keyed) > len(merged) else {}
+
+
+def _cell_width(columns: int) -> float:
+    return (_INNER - GUTTER * (columns - 1)) / columns
+
+
+def _rows(plots: list[Plot]) -> list[list[Plot]]:
+    """Panels in order, as many to a row as read well; four make a square."""
+    most = 2 if len(plots) == 4 else 3
+    rows: list[list[Plot]] = []
+    for plot in plots:
+        joined = [*rows[-1], plot] if rows else []
+        if 0 < len(joined) <= most and all(
+            other.least_width() <= _cell_width(len(joined)) for other in joined
+        ):
+            rows[-1] = joined
+        else:
+            rows.append([plot])
+    return rows
+
+
+def _cell(plot: Plot, letter: str, width: float, own_keys: bool) -> Cell:
+    plot.measure(width)
+    room = width - LETTER_ROOM * len(letter)
+    title = fitted(plot.panel.title, room, TITLE, lines=4, bold=True)
+    return Cell(plot, letter, title, Keys(plot.legend() if own_keys else {}, room), width)
+
+
+def _heights(rows: list[list[Cell]], room: float) -> list[float]:
+    """Each row's plotting height, squeezed towards its least to fit the page."""
+    wished = [max(cell.plot.height for cell in row) for row in rows]
+    least = [max(cell.plot.least_height for cell in row) for row in rows]
+    slack = sum(wished) - sum(least)
+    kept = min(max((room - sum(least)) / slack, 0), 1) if slack else 0
+    return [low + kept * (high - low) for low, high in zip(least, wished, strict=True)]

@@ -1,0 +1,138 @@
+"""How figures look, and how much room their text takes. Lengths are in points."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.ft2font import FT2Font, LoadFlags
+
+INK, MUTED, RULE, BAND, WARNING = "#1a1a1a", "#5c5c5c", "#e3e3e3", "#f3f4f6", "#a33c00"
+TITLE, TEXT, SMALL = 7.5, 7.0, 6.0
+LEADING = 1.25
+SETTINGS = {
+    "font.family": "DejaVu Sans",
+    "font.size": TEXT,
+    "text.color": INK,
+    "text.parse_math": False,
+    "text.hinting": "no_hinting",
+    "axes.edgecolor": INK,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.labelsize": 6.5,
+    "ytick.labelsize": 6.5,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "xtick.major.pad": 2,
+    "ytick.major.pad": 2,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "hatch.linewidth": 0.5,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+}
+
+# Okabe and Ito's colours, dark and light in turn so that neighbours differ in grey too. The lists'
+# lengths differ, so combinations do not repeat when one list runs out.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#333333", "#56b4e9", "#d55e00", "#999999")
+_MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<")
+_HATCHES = ("", "/////", "\\\\\\\\\\", "xxxxx", "|||||", "-----", "+++++")
+_DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2.2, 2.2), (8, 2), (4, 1, 1, 1, 1, 1))
+
+
+@dataclass(frozen=True)
+class Style:
+    """One series' look, in colour and in grey."""
+
+    colour: str = "#3d5166"
+    marker: str = "o"
+    hatch: str = ""
+    dashes: tuple[float, ...] = ()
+
+    def points(self, size: float = 3.8) -> dict[str, Any]:
+        return {
+            "linestyle": "none",
+            "marker": self.marker,
+            "markersize": size,
+            "markerfacecolor": self.colour,
+            "markeredgecolor": INK,
+            "markeredgewidth": 0.3 if size > 3 else 0,
+        }
+
+    def stroke(self) -> dict[str, Any]:
+        return {"color": self.colour, "linestyle": (0, self.dashes), "linewidth": 1.0}
+
+    def fill(self) -> dict[str, Any]:
+        """Pale enough for the hatch and an interval to show on it."""
+        pale = [0.4 + 0.6 * channel for channel in matplotlib.colors.to_rgb(self.colour)]
+        return {"facecolor": tuple(pale), "edgecolor": INK, "linewidth": 0.4, "hatch": self.hatch}
+
+
+class Palette:
+    """One style for each series and each reference line, throughout a figure."""
+
+    def __init__(self, series: Iterable[str], marks: Iterable[str]) -> None:
+        self.series = {"": Style()} | {
+            name: Style(*(kind[i % len(kind)] for kind in (_COLOURS, _MARKERS, _HATCHES, _DASHES)))
+            for i, name in enumerate(dict.fromkeys(filter(None, series)))
+        }
+        self.marks = {"": {"color": MUTED, "linewidth": 0.6}} | {
+            name: Style(INK, dashes=_DASHES[1 + i % (len(_DASHES) - 1)]).stroke()
+            for i, name in enumerate(dict.fromkeys(filter(None, marks)))
+        }
+
+
+@cache
+def _font(bold: bool) -> FT2Font:
+    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
+    font = FT2Font(str(Path(matplotlib.get_data_path(), "fonts", "ttf", name)))
+    font.set_size(100, 72)
+    return font
+
+
+@cache
+def _advance(character: str, bold: bool) -> float:
+    font = _font(bold)
+    if glyph := font.get_char_index(ord(character)):
+        return font.load_glyph(glyph, LoadFlags.NO_HINTING).linearHoriAdvance / 65536 / 100
+    return 1.2  # the box that stands for a missing letter
+
+
+def width_of(text: str, size: float, bold: bool = False) -> float:
+    """The widest line's width. Summing advances is far quicker than a layout pass."""
+    return size * max(sum(_advance(c, bold) for c in line) for line in text.split("\n"))
+
+
+def height_of(text: str, size: float) -> float:
+    return size * LEADING * (text.count("\n") + 1) if text else 0.0
+
+
+def fitted(text: str, width: float, size: float, lines: int = 1, bold: bool = False) -> str:
+    """`text` wrapped to `width`. What overflows the last line is cut from its middle, since long
+    names mostly differ at their ends."""
+    rest = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    done: list[str] = []
+    while width_of(rest, size, bold) > width:
+        if len(done) == lines - 1:
+            half = (width - width_of("…", size, bold)) / 2
+            tail = _fitting(rest[::-1], half, size, bold)
+            rest = f"{rest[: _fitting(rest, half, size, bold)]}…{rest[-tail:]}"
+            break
+        end = _fitting(rest, width, size, bold)
+        end = (
+            rest.rfind(" ", 0, end + 1) + 1 or max(rest.rfind(c, 0, end) for c in "_-/") + 1 or end
+        )
+        done.append(rest[:end].rstrip())
+        rest = rest[end:]
+    return "\n".join([*done, rest])
+
+
+def _fitting(text: str, width: float, size: float, bold: bool) -> int:
+    """How many leading characters fit; at least one."""
+    for count, character in enumerate(text):
+        width -= size * _advance(character, bold)
+        if width < 0:
+            return max(count, 1)
+    return len(text)
