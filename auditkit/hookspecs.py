@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from auditkit.contracts.learner import Learner, Screen
     from auditkit.contracts.source import Source
     from auditkit.contracts.split import SplitScheme
+    from auditkit.contracts.transfer import Adapter, PanelRule
 
 ENTRY_POINT_GROUP = "auditkit.plugins.v1"
 hookspec = pluggy.HookspecMarker("auditkit")
@@ -47,6 +48,16 @@ def register_splits(register: Register[SplitScheme]) -> None:
 @hookspec
 def register_analyses(register: Register[Analysis]) -> None:
     """Offer analyses, which run by default or when `[analyses]` names them."""
+
+
+@hookspec
+def register_panels(register: Register[PanelRule]) -> None:
+    """Offer rules that choose targets, which `[outcome]` names with `choose`."""
+
+
+@hookspec
+def register_adapters(register: Register[Adapter]) -> None:
+    """Offer domain adaptations, which an external cohort lists under `adapt`."""
 
 
 @hookspec

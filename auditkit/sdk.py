@@ -30,13 +30,16 @@ from auditkit.contracts.source import (
     labelled,
 )
 from auditkit.contracts.split import SplitScheme, Units
+from auditkit.contracts.transfer import Adapter, PanelRule
 from auditkit.errors import InputError, PluginError, RefusedError, listing, suggest
+from auditkit.grouping import deal_groups, grouped_folds
 from auditkit.hookspecs import hookimpl
 from auditkit.jit import kernel
 from auditkit.resources import TEMPLATES, registry
 
 __all__ = [
     "TEMPLATES",
+    "Adapter",
     "Analysis",
     "Block",
     "BlockStatistics",
@@ -61,6 +64,7 @@ __all__ = [
     "Method",
     "Need",
     "Panel",
+    "PanelRule",
     "PerSample",
     "Plugin",
     "PluginError",
@@ -79,7 +83,9 @@ __all__ = [
     "Units",
     "Wide",
     "as_flag",
+    "deal_groups",
     "derive_seed",
+    "grouped_folds",
     "hookimpl",
     "kernel",
     "labelled",

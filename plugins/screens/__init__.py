@@ -1,0 +1,105 @@
+"""Feature screens."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from auditkit.sdk import BlockStatistics, Floats, Ints, Register, Screen, hookimpl
+
+
+class KeepAll(Screen):
+    """Keeps every feature."""
+
+    def select(self, blocks: Sequence[BlockStatistics]) -> list[Ints]:
+        return [np.arange(len(block.variance)) for block in blocks]
+
+    def describe(self) -> str:
+        return "all features"
+
+
+class Ranked(Screen):
+    """Keeps the eligible features that score highest. A tie goes to the earlier feature."""
+
+    top: int = Field(ge=1)
+    """How many features to keep."""
+    per_block: bool = False
+    """Keep `top` from each block, rather than from all together."""
+    max_missing: float = Field(0.2, ge=0, le=1)
+    """A feature that a larger share of training rows lack is not eligible."""
+    min_variance: float = Field(1e-8, ge=0)
+    """A feature with no more variance than this is not eligible."""
+
+    @abstractmethod
+    def score(self, block: BlockStatistics) -> Floats: ...
+
+    def select(self, blocks: Sequence[BlockStatistics]) -> list[Ints]:
+        scores = [
+            np.where(
+                (block.missing <= self.max_missing) & (block.variance > self.min_variance),
+                self.score(block),
+                -1.0,
+            )
+            for block in blocks
+        ]
+        if self.per_block or len(blocks) == 1:
+            return [_highest(score, self.top) for score in scores]
+        kept = _highest(np.concatenate(scores), self.top)
+        starts = np.cumsum([0, *map(len, scores)])
+        pieces = np.split(kept, np.searchsorted(kept, starts[1:-1]))
+        return [piece - start for piece, start in zip(pieces, starts, strict=False)]
+
+    def _describe(self, by: str) -> str:
+        gaps = f" and at most {self.max_missing:.0%} missing" if self.max_missing < 1 else ""
+        return (
+            f"the {self.top:,} features{' of each block' if self.per_block else ''} with the "
+            f"largest {by}, among those with variance above {self.min_variance:g}{gaps}"
+        )
+
+
+class Correlation(Ranked):
+    """Keeps the features most correlated with the outcome."""
+
+    top: int = Field(300, ge=1)
+    """How many features to keep."""
+
+    def score(self, block: BlockStatistics) -> Floats:
+        return np.abs(block.correlation)
+
+    def describe(self) -> str:
+        return self._describe("absolute Pearson correlation with the outcome")
+
+
+class Variance(Ranked):
+    """Keeps the features that vary most."""
+
+    top: int = Field(2000, ge=1)
+    """How many features to keep."""
+    max_missing: float = Field(1.0, ge=0, le=1)
+    """A feature that a larger share of training rows lack is not eligible."""
+
+    def score(self, block: BlockStatistics) -> Floats:
+        return block.variance
+
+    def describe(self) -> str:
+        return self._describe("variance")
+
+
+def _highest(scores: Floats, count: int) -> Ints:
+    """Positions of the `count` highest scores that are not negative, in ascending order."""
+    cut = np.partition(scores, -count)[-count] if count < len(scores) else -1.0
+    # Scores that differ only by rounding are a tie, so that the choice is the same everywhere.
+    slack = abs(cut) * 1e-11
+    kept = np.flatnonzero(scores >= max(cut - slack, 0.0))
+    if len(kept) > count:
+        tied = np.flatnonzero(scores[kept] <= cut + slack)
+        kept = np.delete(kept, tied[count - len(kept) :])
+    return kept
+
+
+@hookimpl
+def register_screens(register: Register[Screen]) -> None:
+    register("none", KeepAll)
+    register("correlation", Correlation)
+    register("variance", Variance)

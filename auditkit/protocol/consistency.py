@@ -1,0 +1,70 @@
+"""Rules that span several keys."""
+
+import re
+
+from auditkit.protocol.problems import Problems
+from auditkit.protocol.schema import IMPORTED, MEAN, TARGET_BLOCK, ProtocolKeys
+
+_DEVELOPMENT_ONLY = ("holdout",)
+_EXTERNAL_ONLY = ("adapt", "predictions", "commitment", "min_coverage", "allow_shift")
+
+
+def check_consistency(keys: ProtocolKeys, problems: Problems) -> None:
+    _check_names(keys, problems)
+    _check_cohorts(keys, problems)
+    _check_models(keys, problems)
+
+
+def _check_names(keys: ProtocolKeys, problems: Problems) -> None:
+    reserved = {
+        "cohorts": {"development", "holdout", "external"},
+        "candidates": {MEAN, IMPORTED},
+        "references": {MEAN, IMPORTED, *map(str.casefold, keys.candidates)},
+        "splits": set(),
+    }
+    for table, taken in reserved.items():
+        for name in getattr(keys, table):
+            if name.casefold() in taken:
+                problems.add((table, name), f'the name "{name}" is taken. Choose another.')
+            elif not re.fullmatch(r"[^\x00-\x1f\x7f]{1,60}", name):
+                problems.add((table, name), "a name is one line of 1 to 60 characters.")
+            taken.add(name.casefold())
+
+
+def _check_cohorts(keys: ProtocolKeys, problems: Problems) -> None:
+    developed = any(cohort.role == "development" for cohort in keys.cohorts.values())
+    for name, cohort in keys.cohorts.items():
+        internal = cohort.role == "development"
+        for key in cohort.model_fields_set & set(_EXTERNAL_ONLY if internal else _DEVELOPMENT_ONLY):
+            problems.add(("cohorts", name, key), f"a {cohort.role} cohort has none. Remove it.")
+        if not developed and (cohort.adapt or not cohort.predictions):
+            problems.add(
+                ("cohorts", name, "role"),
+                'there is no model to predict this cohort. Add a cohort with role "development", '
+                "or give `predictions` made elsewhere.",
+            )
+    if developed and not keys.candidates:
+        example = 'expression = { blocks = ["expression"] }'
+        problems.add(("candidates",), f"name at least one, such as {example}.")
+    if not developed and (keys.candidates or keys.references):
+        problems.add(("candidates",), 'models need a cohort with role "development".')
+
+
+def _check_models(keys: ProtocolKeys, problems: Problems) -> None:
+    pooled = keys.outcome.task == "pooled"
+    needs_pooled = 'this needs `task = "pooled"` under [outcome].'
+    if not keys.splits:
+        problems.add(("splits",), "name at least one, or leave the table out.")
+    for name, split in keys.splits.items():
+        if split.by in ("target", "class") and not pooled:
+            problems.add(("splits", name, "by"), needs_pooled)
+        if (split.by == "class") != bool(split.classes):
+            problems.add(("splits", name), 'give `by = "class"` and `classes` together.')
+    if keys.outcome.target_features and not pooled:
+        problems.add(("outcome", "target_features"), needs_pooled)
+    if keys.outcome.choose and pooled:
+        problems.add(("outcome", "choose"), "a panel is chosen for a per-target task only.")
+    for table in ("candidates", "references"):
+        for name, model in getattr(keys, table).items():
+            if TARGET_BLOCK in model.blocks and not keys.outcome.target_features:
+                problems.add((table, name, "blocks"), "give `target_features` under [outcome].")

@@ -1,0 +1,89 @@
+"""A protocol's text, and the copy of it that is sealed, which holds no local path."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+import tomlkit
+
+from auditkit.errors import InputError
+
+MAX_BYTES = 1_000_000
+IN_MEMORY = "(in memory)"
+
+
+@dataclass(frozen=True)
+class Document:
+    """A protocol before it is validated."""
+
+    name: str
+    text: str
+    values: Mapping[str, Any]
+    base: Path
+    """The folder that its paths are relative to."""
+
+    @classmethod
+    def read(cls, path: str | Path) -> "Document":
+        path = Path(path)
+        try:
+            if path.stat().st_size > MAX_BYTES:
+                raise InputError(f"{path} is larger than a protocol may be (1 MB). Is it data?")
+            text = path.read_text(encoding="utf-8-sig")
+        except OSError as error:
+            raise InputError(f"Cannot read the protocol {path}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+        return cls.parse(text, str(path), path.resolve().parent)
+
+    @classmethod
+    def parse(cls, text: str, name: str, base: Path) -> "Document":
+        try:
+            return cls(name, text, tomllib.loads(text), base)
+        except tomllib.TOMLDecodeError as error:
+            advice = 'Put text in straight double quotes, and write paths with "/".'
+            if set(text) & set("“”‘’"):
+                advice = 'It has curly quotes; type straight ones (").'
+            raise InputError(f"{name} is not valid TOML: {error}. {advice}") from None
+        except RecursionError:
+            raise InputError(f"{name} nests its lists or tables too deeply.") from None
+
+    @classmethod
+    def of_values(cls, values: Mapping[str, Any]) -> "Document":
+        """A protocol given from Python, where a table may stand in place of a path."""
+        return cls("the protocol", tomlkit.dumps(plain(values)), values, Path.cwd())
+
+    def without_local_paths(self) -> str:
+        """The text, with each absolute path cut down to its last name."""
+
+        def scrub(table: Any) -> None:
+            for key, value in list(table.items() if isinstance(table, dict) else enumerate(table)):
+                if isinstance(value, dict | list):
+                    scrub(value)
+                elif isinstance(value, str) and without_root(value) != value:
+                    table[key] = without_root(value)
+
+        document = tomlkit.parse(self.text)
+        scrub(document)
+        return tomlkit.dumps(document)
+
+
+def last_name(text: str) -> str:
+    return PureWindowsPath(text).name or text
+
+
+def without_root(text: str) -> str:
+    local = PurePosixPath(text).is_absolute() or PureWindowsPath(text).is_absolute()
+    return last_name(text) if local or text.startswith("~/") else text
+
+
+def plain(value: Any, text: Callable[[str], str] = str) -> Any:
+    """`value` as JSON's types, with `text` applied to every string and path."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item, text) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [plain(item, text) for item in value]
+    if isinstance(value, str | Path):
+        return text(str(value))
+    return value if value is None or isinstance(value, bool | int | float) else IN_MEMORY

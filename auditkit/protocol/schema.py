@@ -1,0 +1,173 @@
+"""The keys that the host knows. A plugin's own keys are checked by the plugin's class."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+MEAN = "mean"
+IMPORTED = "imported"
+STRATUM_BLOCK = "stratum"
+TARGET_BLOCK = "target_features"
+_BY_SYNONYMS = {"patient": "group", "lineage": "stratum", "drug": "target", "dataset": "cohort"}
+
+
+def _distinct(names: list[str]) -> list[str]:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise ValueError(f'"{name}" is listed twice')
+        seen.add(name)
+    return names
+
+
+def _all_as_none(value: Any) -> Any:
+    if isinstance(value, str) and value.lower() != "all":
+        raise ValueError('should be a list of names, such as ["EGFR"], or "all"')
+    return None if isinstance(value, str) else value
+
+
+def _name_as_table(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)]
+Targets = Annotated[
+    Names | None, BeforeValidator(_all_as_none, json_schema_input_type=Names | Literal["all"])
+]
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class PluginKeys(Keys):
+    """A plugin's name, and beside it the plugin's own keys."""
+
+    model_config = ConfigDict(extra="allow")
+    name: str
+
+
+Named = Annotated[
+    PluginKeys, BeforeValidator(_name_as_table, json_schema_input_type=PluginKeys | str)
+]
+
+
+class OutcomeKeys(Keys):
+    """What is predicted, and how predictions are judged."""
+
+    measure: str
+    """What the outcome is, such as "gene_effect" or "auc". Sources choose their file by it."""
+    targets: Targets = None
+    """The genes or drugs to predict, or "all"."""
+    task: Literal["per-target", "pooled"] = "per-target"
+    """One model for each target, or one over all sample-target rows."""
+    primary_metric: Literal["spearman", "pearson", "rmse", "mae", "r2"] = "spearman"
+    """Tunes settings, selects the candidate and heads the report."""
+    scales: Literal["keep", "zscore", "rank"] | None = None
+    """How to pool development cohorts whose scales differ: as given, or within each cohort."""
+    panel: Literal["preselected", "independent"] = "preselected"
+    """With "independent", you give your word that the targets were chosen without these samples."""
+    choose: Named | None = None
+    """A rule that picks the panel from `targets`, on development rows only."""
+    min_outcomes: int = Field(10, ge=3)
+    """A target with fewer measured samples in a cohort is not evaluable there."""
+    target_features: str | None = None
+    """For a pooled task: a table of numbers with a row for each target. It makes the block
+    "target_features"."""
+
+
+class CohortKeys(Keys):
+    """A cohort. Further keys belong to its source."""
+
+    model_config = ConfigDict(extra="allow")
+    role: Literal["development", "validation", "exploratory", "projection"]
+    """Models learn from development cohorts. A projection has no outcomes."""
+    source: str
+    """The plugin that describes the cohort's files."""
+    holdout: float = Field(0.0, ge=0, lt=1)
+    """The share of a development cohort that is locked away, by whole patients."""
+    targets: Targets = None
+    """This cohort's targets, where they are not those of `[outcome]`."""
+    scale: str | None = None
+    """Names the outcome's scale. Cohorts share a scale only if its name is the same."""
+    aliases: str | None = None
+    """An HGNC table, to match genes that were renamed."""
+    bootstrap: Literal["groups", "within-strata"] = "groups"
+    """Resample whole patients from the cohort, or from each stratum."""
+    alternative: Literal["two-sided", "greater"] | None = None
+    """For permutation tests: by default "greater" in a development cohort, else "two-sided"."""
+    resamples: int | None = Field(None, ge=20, le=100_000)
+    """Bootstrap resamples: by default 2,000 in a development cohort, else 5,000."""
+    permutations: int | None = Field(None, ge=20, le=100_000)
+    """Permutations: by default 2,000 in a development cohort, else 5,000."""
+    min_coverage: float = Field(0.8, gt=0, le=1)
+    """A target is predicted only if this share of its model's inputs is measured."""
+    allow_shift: bool = False
+    """Seal although a block is on another scale than in training. The report says so."""
+    adapt: list[Named] = []
+    """Domain adaptations, each reported beside the unadapted model."""
+    exposed: bool = False
+    """You have seen these outcomes before, so the label is "exploratory" at best."""
+    predictions: str | None = None
+    """A table of predictions made elsewhere, to be sealed as the model "imported"."""
+    commitment: str | None = None
+    """A custodian's commitment, which stands in for outcomes that you do not hold."""
+
+
+class ModelDefaults(Keys):
+    """The screen and the learner of every model that names none."""
+
+    screen: Named = PluginKeys(name="correlation")
+    """Chooses features in each training fold."""
+    learner: Named = PluginKeys(name="elastic-net")
+    """Fits the chosen features. Lists of values make the grid."""
+
+
+class ModelKeys(Keys):
+    """A candidate or a reference."""
+
+    blocks: Names
+    """Feature blocks. "stratum" is the lineage, as indicators."""
+    screen: Named | None = None
+    """Overrides the screen of `[model]`."""
+    learner: Named | None = None
+    """Overrides the learner of `[model]`."""
+
+
+class SplitKeys(PluginKeys):
+    """A way to split the development rows. Further keys belong to its scheme."""
+
+    by: Annotated[
+        Literal["group", "stratum", "target", "class", "cohort"],
+        BeforeValidator(lambda by: _BY_SYNONYMS.get(by, by) if isinstance(by, str) else by),
+    ] = "group"
+    """What is held out whole: a patient, a lineage, a target, a class of targets or a cohort."""
+    inner_folds: int = Field(5, ge=2)
+    """Folds within each training part, which tune the settings."""
+    classes: str | None = None
+    """With `by = "class"`: a table of two columns, the target and its class."""
+
+
+class ProtocolKeys(Keys):
+    """An auditkit protocol."""
+
+    title: str = Field(min_length=1, max_length=300)
+    """Heads the report."""
+    seed: int = Field(ge=0, lt=2**53)
+    """Every split and resample derives from it."""
+    require_blocks: Literal["all", "any"] = "all"
+    """With "any", samples that lack some blocks are kept, and those are imputed."""
+    synthetic: bool = False
+    """The data are made up. Every page and figure then says so."""
+    outcome: OutcomeKeys
+    cohorts: dict[str, CohortKeys] = Field(min_length=1)
+    """Development cohorts count as earlier than external ones, which follow in this order."""
+    model: ModelDefaults = ModelDefaults()
+    candidates: dict[str, ModelKeys] = {}
+    """Simplest first: the one-standard-error rule follows this order."""
+    references: dict[str, ModelKeys] = {}
+    """Baselines that cannot be selected. The training mean is always one."""
+    splits: dict[str, SplitKeys] = {"nested": SplitKeys(name="group-kfold")}
+    """The first split selects the candidate and its settings."""
+    analyses: dict[str, dict[str, Any] | bool] = {}
+    """Options by analysis; `true` adds one with its defaults, and `false` turns one off."""

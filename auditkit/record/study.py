@@ -1,0 +1,160 @@
+"""A study as it is sealed. Every artifact is checked against its manifest before it is read."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import polars as pl
+
+from auditkit.errors import InputError, suggest
+from auditkit.ledger import verifier
+from auditkit.ledger.writer import Ledger
+from auditkit.record.findings import FINDINGS, SealedFinding, read_findings
+
+Entry = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What an auditor notes down to recognise this history later."""
+
+    ledger_id: str
+    seq: int
+    hash: str
+
+
+class Record:
+    """The entries in force now or, with `before`, just before the entry of that `seq`."""
+
+    def __init__(self, folder: str | Path, before: int | None = None) -> None:
+        self.folder = Path(folder)
+        self.ledger = Ledger(self.folder)
+        if not (self.folder / "ledger.jsonl").is_file() or not self.ledger.entries:
+            raise InputError(
+                f"{self.folder} is not a study: it has no ledger.jsonl with an entry. "
+                "Name the folder that you gave to `auditkit run --out`."
+            )
+        self.entries: list[Entry] = list(self.ledger.entries[:before])
+        self.current: list[Entry] = verifier.current_entries(self.entries)
+        self.plan_entry: Entry = next(entry for entry in self.current if "plan" in entry)
+        self.plan: dict[str, Any] = self.plan_entry["plan"]
+        head = self.ledger.head if before is None else self.ledger.entries[before]["prev"]
+        self.checkpoint = Checkpoint(self.entries[0]["ledger_id"], len(self.entries) - 1, head)
+
+    def stage(self, name: str) -> Entry | None:
+        """The entry that holds this stage of the plan, if it is done."""
+        return next((entry for entry in self.current if entry.get("stage") == name), None)
+
+    def json(self, entry: Entry, name: str) -> Any:
+        return json.loads(self.ledger.checked(entry, name).read_bytes())
+
+    @cached_property
+    def protocol(self) -> dict[str, Any]:
+        return self.json(self.plan_entry, "protocol.json")
+
+    @cached_property
+    def inputs(self) -> list[dict[str, Any]]:
+        return self.json(self.plan_entry, "inputs.json")
+
+    @cached_property
+    def environment(self) -> dict[str, Any]:
+        return self.json(self.plan_entry, "environment.json")
+
+    @cached_property
+    def cohorts(self) -> dict[str, dict[str, Any]]:
+        """Facts about each cohort; a seal settles an external cohort's counts."""
+        cohorts = self.json(self.plan_entry, "cohorts.json")
+        for name, facts in cohorts.items():
+            if seal := self.stage(f"seal:{name}"):
+                facts |= self.json(seal, "cohort.json")
+        return cohorts
+
+    @cached_property
+    def choice(self) -> dict[str, Any]:
+        """What development settled: the targets, the candidate and each model's settings."""
+        entry = self.stage("develop") or self.plan_entry
+        return self.json(entry, "choice.json")
+
+    @property
+    def targets(self) -> list[str]:
+        return self.choice["targets"]
+
+    @property
+    def selected(self) -> str | None:
+        return self.choice["selected"]
+
+    @property
+    def synthetic(self) -> bool:
+        return any(facts["synthetic"] for facts in self.cohorts.values())
+
+    @property
+    def finished(self) -> bool:
+        return all(self.stage(name) for name in self.plan["stages"])
+
+    def label(self, cohort: str, analysis: str | None = None, model: str | None = None) -> str:
+        return verifier.label(self.entries, cohort, analysis=analysis, model=model)
+
+    def state(self, cohort: str) -> str:
+        """One of "planned", "sealed", "open" and "evaluated"."""
+        reached = {"evaluate": "evaluated", "open": "open", "seal": "sealed"}
+        return next((to for at, to in reached.items() if self.stage(f"{at}:{cohort}")), "planned")
+
+    @cached_property
+    def _withheld(self) -> set[str]:
+        path = self.folder / "withheld.txt"
+        return set(path.read_text(encoding="utf-8").splitlines()) if path.is_file() else set()
+
+    def holds(self, entry: Entry, name: str) -> bool:
+        """False for a file of outcomes that an export left out."""
+        path = self.ledger.folder_of(entry) / name
+        return path.exists() or path.relative_to(self.folder).as_posix() not in self._withheld
+
+    @cached_property
+    def _parts(self) -> dict[str, list[tuple[Entry, str]]]:
+        parts: dict[str, list[tuple[Entry, str]]] = {}
+        for entry in self.current:
+            for name in sorted(self.ledger.files(entry)):
+                path = PurePosixPath(name)
+                if path.parent.name == "tables" and self.holds(entry, name):
+                    parts.setdefault(path.name.partition(".")[0], []).append((entry, name))
+        return parts
+
+    @property
+    def table_names(self) -> list[str]:
+        return sorted(self._parts)
+
+    def parts(self, name: str, entry: Entry | None = None) -> list[pl.LazyFrame]:
+        """The files of one table, from every entry in force or from `entry` alone."""
+        return [
+            pl.scan_parquet(self.ledger.checked(owner, file), glob=False, hive_partitioning=False)
+            for owner, file in self._parts.get(name, [])
+            if entry is None or owner["seq"] == entry["seq"]
+        ]
+
+    def scan(self, name: str) -> pl.LazyFrame:
+        if name not in self._parts:
+            raise InputError(
+                f'{self.folder} has no table "{name}" yet. {suggest(name, self.table_names)}'
+            )
+        return pl.concat(self.parts(name), how="diagonal_relaxed")
+
+    def table(self, name: str) -> pl.DataFrame:
+        return self.scan(name).collect()
+
+    def findings_of(self, entry: Entry) -> list[SealedFinding]:
+        def read(name: str) -> pl.DataFrame | None:
+            if not self.holds(entry, name):
+                return None
+            return pl.read_parquet(self.ledger.checked(entry, name).read_bytes())
+
+        if FINDINGS not in self.ledger.files(entry):
+            return []
+        return list(read_findings(self.json(entry, FINDINGS), entry["seq"], read))
+
+    @cached_property
+    def findings(self) -> list[SealedFinding]:
+        """In the plan's order, whichever order the cohorts were opened in."""
+        entries = [self.plan_entry, *filter(None, map(self.stage, self.protocol["stages"]))]
+        return [finding for entry in entries for finding in self.findings_of(entry)]
