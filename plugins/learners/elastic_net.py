@@ -1,0 +1,67 @@
+"""The Elastic Net, under scikit-learn's objective and stopping rule."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from auditkit.sdk import Bools, Floats, Learner, LinearFit, Setting, Training
+
+from .grid import Penalties, Shares, descending, spell
+from .means import outcome_mean, row_count
+from .ridge import solve_ridge, weighted
+
+
+class ElasticNet(Learner):
+    """Elastic Net regression."""
+
+    collapses: ClassVar[bool] = True
+
+    l1_ratio: Shares = Field(default=[0.1, 0.5, 0.9])
+    """The lasso's share of the penalty, from 0 (ridge) to 1 (lasso); a list is tuned."""
+    alpha: Penalties = Field(default=[0.001, 0.01, 0.1])
+    """The strength of the penalty, as in scikit-learn; a list is tuned."""
+    tol: float = Field(default=1e-4, gt=0, lt=1)
+    """A fit has converged when its duality gap is at most this share of the outcome's scatter."""
+    max_iter: int = Field(default=20_000, ge=1, le=10**9)
+    """The most passes over the features for one fit."""
+
+    def describe(self) -> str:
+        return (
+            f"Elastic Net regression ({spell('l1_ratio', self.l1_ratio)}, "
+            f"{spell('alpha', self.alpha)}, tolerance {self.tol:g}, "
+            f"at most {self.max_iter:,} iterations)"
+        )
+
+    def settings(self) -> list[Setting]:
+        return [
+            {"l1_ratio": ratio, "alpha": alpha}
+            for alpha in descending(self.alpha)
+            for ratio in sorted(set(self.l1_ratio))
+        ]
+
+    def fit(self, training: Training, settings: Sequence[Setting]) -> list[LinearFit]:
+        mean, rows = outcome_mean(training), row_count(training)
+        x, y = weighted(training.x, training.y - mean, training.weights)
+        l1 = np.array([rows * s["alpha"] * s["l1_ratio"] for s in settings])
+        l2 = np.array([rows * s["alpha"] * (1 - s["l1_ratio"]) for s in settings])
+        solutions = np.zeros((len(settings), x.shape[1]))
+        converged = np.ones(len(settings), dtype=bool)
+        if not l1.all():
+            solutions[l1 == 0] = solve_ridge(x, y, None, l2[l1 == 0])
+        # From the sparsest model to the densest, each starting at the one before.
+        path = np.argsort(-l1, kind="stable")[: np.count_nonzero(l1)]
+        if path.size and x.size:
+            yty = float((y * y).sum()) + training.y_scatter
+            solutions[path], converged[path] = self._solve(x, y, yty, l1[path], l2[path])
+        return [LinearFit(w, mean, ok) for w, ok in zip(solutions, converged.tolist(), strict=True)]
+
+    def _solve(
+        self, x: Floats, y: Floats, yty: float, l1: Floats, l2: Floats
+    ) -> tuple[Floats, Bools]:
+        from .net_solver import solve_path
+
+        solutions, converged = np.zeros((len(l1), x.shape[1])), np.zeros(len(l1), dtype=bool)
+        solve_path(x.T @ x, y @ x, yty, l1, l2, self.tol, self.max_iter, solutions, converged)
+        return solutions, converged
