@@ -1,1 +1,51 @@
-"""Metrics, resampling and multiplicity."""
+"""Metrics, cluster bootstraps and permutation tests. Plugins reach them as `sdk.stats`."""
+
+from auditkit.stats.estimates import Estimate, difference, estimate
+from auditkit.stats.layers import (
+    defined_mean,
+    evaluable,
+    flat_in_folds,
+    fold_layer,
+    group_means,
+    models,
+    only_cells,
+    outcomes,
+    subset,
+)
+from auditkit.stats.metrics import METRICS, Metric, score
+from auditkit.stats.permutation import (
+    PermutationTest,
+    benjamini_hochberg,
+    permutation_sources,
+    permutation_test,
+)
+from auditkit.stats.resampling import bootstrap_counts, percentile_interval, threads
+from auditkit.stats.selection import lineage_references, main_model, one_standard_error
+
+__all__ = [
+    "METRICS",
+    "Estimate",
+    "Metric",
+    "PermutationTest",
+    "benjamini_hochberg",
+    "bootstrap_counts",
+    "defined_mean",
+    "difference",
+    "estimate",
+    "evaluable",
+    "flat_in_folds",
+    "fold_layer",
+    "group_means",
+    "lineage_references",
+    "main_model",
+    "models",
+    "one_standard_error",
+    "only_cells",
+    "outcomes",
+    "percentile_interval",
+    "permutation_sources",
+    "permutation_test",
+    "score",
+    "subset",
+    "threads",
+]

@@ -1,0 +1,206 @@
+"""Parts and summaries of a layer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+
+from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.contracts.layer import Fold, Layer
+from auditkit.errors import PluginError
+from auditkit.stats.metrics import complete, constant
+
+A = ParamSpec("A")
+T = TypeVar("T")
+
+MIN_FOLD_OUTCOMES = 3
+"""A target that is evaluable in its layer is scored in each fold that has this many outcomes."""
+
+
+def per_layer(function: Callable[Concatenate[Layer, A], T]) -> Callable[Concatenate[Layer, A], T]:
+    """Keep the function's results on the layer, as `cached_property` would, so they go with it."""
+
+    @wraps(function)
+    def remembered(layer: Layer, /, *args: A.args, **options: A.kwargs) -> T:
+        memo = vars(layer).setdefault("_memo", {})
+        key = (function.__qualname__, args, tuple(options.items()))
+        if key not in memo:
+            memo[key] = function(layer, *args, **options)
+        return memo[key]
+
+    return remembered
+
+
+def outcomes(layer: Layer) -> Floats:
+    """The layer's observed values, which must be open."""
+    if layer.observed is None:
+        raise PluginError(f'"{layer.cohort}" has no open outcomes, so it cannot be scored.')
+    return layer.observed
+
+
+def models(layer: Layer) -> list[str]:
+    """The models that the layer holds predictions of."""
+    return list(layer.folds[0].predicted if layer.repeated else layer.predicted)
+
+
+def evaluable(layer: Layer, model: str | None = None) -> Bools:
+    """Which targets have enough outcomes (and, given `model`, its predictions for them)."""
+    observed = outcomes(layer)
+    cells = np.isfinite(observed) if model is None else complete(observed, layer.predicted[model])
+    return cells.sum(axis=0) >= max(layer.min_outcomes, 2)
+
+
+def subset(layer: Layer, rows: Bools | Ints | Sequence[int]) -> Layer:
+    """The layer with only `rows`, given as a mask or as positions."""
+    kept = np.arange(len(layer.samples))[rows]
+
+    def part(fold: Fold) -> Fold:
+        tested = (np.cumsum(fold.test_rows) - 1)[kept[fold.test_rows[kept]]]
+        return replace(
+            fold,
+            train_rows=fold.train_rows[kept],
+            test_rows=fold.test_rows[kept],
+            predicted={model: values[tested] for model, values in fold.predicted.items()},
+        )
+
+    return replace(
+        layer,
+        samples=layer.samples[kept],
+        predicted={model: values[kept] for model, values in layer.predicted.items()},
+        observed=None if layer.observed is None else layer.observed[kept],
+        folds=[part(fold) for fold in layer.folds],
+    )
+
+
+def only_cells(layer: Layer, cells: Bools) -> Layer:
+    """The layer with the outcomes outside `cells` (or outside these targets) left out."""
+    observed = outcomes(layer)
+    if not (np.isfinite(observed) & ~cells).any():
+        return layer
+    return replace(layer, observed=np.where(cells, observed, np.nan))
+
+
+def group_codes(layer: Layer) -> tuple[Ints, Ints]:
+    """The first row of each group, in the order of their ids, and each row's group."""
+    groups = layer.samples["group"].rank("dense").to_numpy()
+    _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
+    return first, codes
+
+
+@per_layer
+def group_means(layer: Layer) -> Layer:
+    """One row for each group, described by its first sample.
+
+    Predictions are averaged over the samples whose outcomes are, where the group has any.
+    """
+    first, codes = group_codes(layer)
+    if len(first) == len(codes):
+        return subset(layer, first)
+    measured = None if layer.observed is None else np.isfinite(layer.observed)
+
+    def matched(values: Floats, groups: Ints, cells: Bools | None) -> Floats:
+        means = _means(values, groups)
+        if cells is None or cells.all():
+            return means
+        paired = _means(np.where(cells, values, np.nan), groups)
+        return np.where(np.isnan(paired), means, paired)
+
+    def part(fold: Fold) -> Fold:
+        cells = None if measured is None else measured[np.ix_(fold.test_rows, fold.test_targets)]
+        return replace(
+            fold,
+            train_rows=np.bincount(codes, fold.train_rows) > 0,
+            test_rows=np.bincount(codes, fold.test_rows) > 0,
+            predicted={
+                model: matched(values, codes[fold.test_rows], cells)
+                for model, values in fold.predicted.items()
+            },
+        )
+
+    return replace(
+        layer,
+        samples=layer.samples[first],
+        predicted={
+            model: matched(values, codes, measured) for model, values in layer.predicted.items()
+        },
+        observed=None if layer.observed is None else _means(layer.observed, codes),
+        folds=[part(fold) for fold in layer.folds],
+    )
+
+
+def _means(values: Floats, groups: Ints) -> Floats:
+    order = np.argsort(groups, kind="stable")
+    _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    means = values[order[starts]]
+    for group in np.flatnonzero(sizes > 1):
+        members = values[order[starts[group] : starts[group] + sizes[group]]]
+        # Averaging offsets from the least value leaves equal values equal, so ties stay ties.
+        least = np.fmin.reduce(members, axis=0)
+        means[group] = least + defined_mean(members - least)
+    return means
+
+
+def defined_mean(values: Floats) -> Floats:
+    """The mean along the first axis of the values that are not NaN; NaN if there are none."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis=0) / np.sum(~np.isnan(values), axis=0)
+
+
+def fold_layer(layer: Layer, fold: Fold | str) -> Layer:
+    """The test rows and test targets of one fold, as a layer without folds."""
+    return _fold_layers(layer)[fold if isinstance(fold, str) else fold.name]
+
+
+@per_layer
+def _fold_layers(layer: Layer) -> dict[str, Layer]:
+    observed = layer.observed
+    if observed is not None and not layer.pooled:
+        observed = only_cells(layer, evaluable(layer)).observed
+
+    def part(fold: Fold) -> Layer:
+        cells = np.ix_(fold.test_rows, fold.test_targets)
+        return replace(
+            layer,
+            samples=layer.samples.filter(fold.test_rows),
+            targets=[layer.targets[column] for column in np.flatnonzero(fold.test_targets)],
+            predicted=fold.predicted
+            or {model: values[cells] for model, values in layer.predicted.items()},
+            observed=None if observed is None else observed[cells],
+            min_outcomes=min(layer.min_outcomes, MIN_FOLD_OUTCOMES),
+            folds=(),
+            repeated=False,
+        )
+
+    return {fold.name: part(fold) for fold in layer.folds}
+
+
+@per_layer
+def flat_in_folds(layer: Layer, model: str, pooled: bool) -> Bools:
+    """For each target (or once, if `pooled`): is the prediction constant within each fold?
+
+    Such predictions differ only by the folds' training means, which fall as the tested outcomes
+    rise, so their pooled correlation would be negative by construction.
+    """
+    observed, predicted = outcomes(layer), layer.predicted[model]
+    width = 1 if pooled else len(layer.targets)
+    if not layer.folds:
+        return np.zeros(width, bool)
+    kept = complete(observed, predicted)
+    flat, shown = np.ones(width, bool), np.zeros(width, bool)
+    for fold in layer.folds:
+        cells = kept[fold.test_rows] & fold.test_targets
+        flat &= constant(predicted[fold.test_rows], cells, axis=None if pooled else 0)
+        shown |= (cells.any(axis=1) if pooled else cells).sum(axis=0) > 1
+    if (flat & ~shown).any():
+        # Any prediction is constant in a fold of one row: there, only the training mean is flat.
+        values, counts = np.where(kept, observed, 0.0), kept.astype(np.intp)
+        if pooled:
+            values, counts = values.sum(axis=1, keepdims=True), counts.sum(axis=1, keepdims=True)
+        others = (values.sum(axis=0) - values) / np.maximum(counts.sum(axis=0) - counts, 1)
+        same = np.isclose(predicted, others, rtol=1e-9, atol=0) | ~kept
+        flat &= shown | same.all(axis=None if pooled else 0)
+    if layer.pooled and not pooled:
+        flat |= flat_in_folds(layer, model, True)
+    return flat

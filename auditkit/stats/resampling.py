@@ -1,0 +1,92 @@
+"""Seeded resamples of a layer's rows, and work in chunks of targets."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from auditkit.contracts.base import Floats, Ints, derive_seed
+from auditkit.contracts.layer import Layer
+from auditkit.stats.kernels import Lanes
+from auditkit.stats.layers import group_codes, per_layer
+
+T = TypeVar("T")
+
+threads: ContextVar[int] = ContextVar("threads", default=1)
+"""How many threads resampling may use. No result depends on it."""
+
+CHUNK = 32
+LANES = 128
+SCRATCH = 2**25
+"""The most cells times lanes that a kernel holds at once."""
+
+
+def over_chunks(work: Callable[[Ints], T], columns: Ints) -> Iterator[tuple[Ints, T]]:
+    """Each chunk of `columns` with its `work`, in order."""
+    chunks = [columns[start : start + CHUNK] for start in range(0, len(columns), CHUNK)]
+    if min(threads.get(), len(chunks)) <= 1:
+        yield from zip(chunks, map(work, chunks), strict=True)
+        return
+    with ThreadPoolExecutor(threads.get()) as pool:
+        yield from zip(chunks, pool.map(work, chunks), strict=True)
+
+
+def in_lanes(resamples: NDArray[Any], cells: int) -> Lanes:
+    """Resamples by rows, laid out for the kernels. The last block is filled up with zeros."""
+    count, rows = resamples.shape
+    lanes = max(1, min(LANES, count, SCRATCH // max(cells, 1)))
+    padded = np.pad(resamples, ((0, -count % lanes), (0, 0)))
+    return np.ascontiguousarray(padded.reshape(len(padded) // lanes, lanes, rows).swapaxes(1, 2))
+
+
+def members(labels: NDArray[Any]) -> list[Ints]:
+    """The positions of each distinct label."""
+    return [np.flatnonzero(labels == label) for label in np.unique(labels)]
+
+
+def strata_codes(layer: Layer) -> Ints:
+    """A number for each row's stratum."""
+    return layer.samples["stratum"].fill_null("").rank("dense").to_numpy().astype(np.intp)
+
+
+def generator(layer: Layer, purpose: str) -> np.random.Generator:
+    """Random numbers that are the same for every model, and independent between cohorts."""
+    return np.random.default_rng(derive_seed(layer.resampling.seed, layer.cohort, purpose))
+
+
+def bootstrap_counts(layer: Layer, resamples: int | None = None) -> Ints:
+    """How often each resample draws each row. Whole groups are drawn, within strata if asked."""
+    return compact_counts(layer, resamples or layer.resampling.resamples).astype(np.intp)
+
+
+@per_layer
+def compact_counts(layer: Layer, resamples: int) -> NDArray[np.uint8]:
+    """`bootstrap_counts` in one byte each: a count is about Poisson with a mean of 1."""
+    first, codes = group_codes(layer)
+    stratified = layer.resampling.bootstrap == "within-strata"
+    random = generator(layer, "bootstrap")
+    counts = np.empty((resamples, len(first)), np.uint8)
+    for groups in members(strata_codes(layer)[first] if stratified else np.zeros(len(first))):
+        size = len(groups)
+        for start in range(0, resamples, LANES):
+            height = min(LANES, resamples - start)
+            drawn = random.integers(size, size=(height, size), dtype=np.int32)
+            drawn += size * np.arange(height, dtype=np.int32)[:, None]
+            tally = np.bincount(drawn.ravel(), minlength=height * size)
+            counts[start : start + height, groups] = tally.reshape(height, size)
+    return counts[:, codes]
+
+
+def percentile_interval(draws: Floats) -> tuple[Floats, Floats]:
+    """The 2.5th and 97.5th percentiles along the last axis, of the draws that are defined."""
+    ordered = np.sort(draws, axis=-1)  # NaN last; several times faster than np.nanquantile
+    last = np.maximum(np.sum(~np.isnan(draws), axis=-1, keepdims=True) - 1, 0)
+    position = last * np.array([0.025, 0.975])
+    below = position.astype(np.intp)
+    lower = np.take_along_axis(ordered, below, axis=-1)
+    upper = np.take_along_axis(ordered, np.minimum(below + 1, last), axis=-1)
+    bounds = lower + (position - below) * (upper - lower)
+    return bounds[..., 0], bounds[..., 1]
