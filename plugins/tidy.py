@@ -1,0 +1,55 @@
+"""Steps on tables of text that several providers' sources share."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from auditkit import sdk
+
+
+def has_column(files: sdk.Files, file: sdk.File, name: str) -> bool:
+    return name.casefold() in {column.strip().casefold() for column in files.header(file)}
+
+
+def flag(table: pl.DataFrame, column: str, *, key: str, file: str | None) -> pl.Series:
+    """A Yes/No column as booleans. A blank is refused, as the cohort depends on the answer."""
+    require_filled(table, column, key=key, file=file)
+    try:
+        return sdk.as_flag(table[column])
+    except sdk.InputError as error:
+        raise sdk.InputError(f"{file}: {error}") from error
+
+
+def require_filled(table: pl.DataFrame, column: str, *, key: str, file: str | None) -> None:
+    blank = table.filter(pl.col(column).is_null())[key].fill_null("a row")
+    if len(blank):
+        raise sdk.InputError(f'{file}: "{column}" is blank for {sdk.listing(blank)}. Fill it in.')
+
+
+def require_unique(ids: pl.Series, file: str | None) -> None:
+    repeated = ids.drop_nulls().filter(ids.drop_nulls().is_duplicated())
+    if len(repeated):
+        names = sdk.listing(repeated.unique(maintain_order=True))
+        raise sdk.InputError(f"{file} lists {names} more than once. Keep one row for each.")
+
+
+def joined_ids(*columns: str) -> pl.Expr:
+    """The distinct ids in columns that may each hold several, joined by `;`."""
+    text = pl.concat_str(columns, separator=";", ignore_nulls=True)
+    return text.str.extract_all(r"[^;|,\s]+").list.unique(maintain_order=True).list.join(";")
+
+
+def ensembl_gene(column: str) -> pl.Expr:
+    """The Ensembl gene id without its version."""
+    return pl.col(column).str.to_uppercase().str.extract(r"^(ENSG\d+)")
+
+
+def label_by_symbol(symbol: str | pl.Expr, ensembl: pl.Expr) -> pl.Expr:
+    """One label for all rows of a symbol, so that they add up. A lone row keeps its Ensembl id."""
+    name = pl.col(symbol) if isinstance(symbol, str) else symbol
+    return sdk.labelled(name, pl.when(name.is_unique() | name.is_null()).then(ensembl))
+
+
+def reconcile(files: sdk.Files, counts: Mapping[str, int]) -> None:
+    """Report, step by step, how the cohort's size came about."""
+    files.note("reconciliation", pl.DataFrame({"step": [*counts], "count": [*counts.values()]}))
