@@ -1,14 +1,20 @@
 """Steps on tables of text that several providers' sources share."""
 
+import re
 from collections.abc import Mapping
 
 import polars as pl
 
 from auditkit import sdk
 
+# A case of the Human Cancer Models Initiative, without the suffix that tells its models apart.
+HCMI_ID = r"HCM-[A-Z]+-\d+-[A-Z]\d+"
+
 
 def has_column(files: sdk.Files, file: sdk.File, name: str) -> bool:
-    return name.casefold() in {column.strip().casefold() for column in files.header(file)}
+    """Whatever its case, spaces and underscores, as in `Files.table`."""
+    wanted, *found = (re.sub(r"[\s_]", "", c).casefold() for c in [name, *files.header(file)])
+    return wanted in found
 
 
 def flag(table: pl.DataFrame, column: str, *, key: str, file: str | None) -> pl.Series:
@@ -33,7 +39,7 @@ def require_unique(ids: pl.Series, file: str | None) -> None:
         raise sdk.InputError(f"{file} lists {names} more than once. Keep one row for each.")
 
 
-def joined_ids(*columns: str) -> pl.Expr:
+def joined_ids(*columns: str | pl.Expr) -> pl.Expr:
     """The distinct ids in columns that may each hold several, joined by `;`."""
     text = pl.concat_str(columns, separator=";", ignore_nulls=True)
     return text.str.extract_all(r"[^;|,\s]+").list.unique(maintain_order=True).list.join(";")

@@ -89,7 +89,7 @@ class BroadNextGen(sdk.Source):
         }
 
     def describe_outcomes(self, files: sdk.Files) -> sdk.Matrix | None:
-        if files.measure != "gene_effect":
+        if files.measure.lower() != "gene_effect":
             return None
         used = _read_screens(files).filter(
             "PassesQC", pl.col("ScreenType").is_in(self.screen_types)

@@ -43,7 +43,7 @@ class Gdc(sdk.Source):
             if self.lineage
             else project.replace_strict(LINEAGES, default=None, return_dtype=pl.String),
             # HCMI's models are also at Broad and Sanger, under the id of the case.
-            xrefs=pl.when(_sole("Case ID").str.starts_with("HCM-")).then(_sole("Case ID")),
+            xrefs=_sole("Case ID").str.extract(tidy.HCMI_ID, 0),
         ).unique(maintain_order=True)
         if len(clashes := samples.filter(pl.col("sample").is_duplicated())):
             raise sdk.InputError(

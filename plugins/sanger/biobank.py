@@ -19,7 +19,9 @@ class Biobank(Collection):
             sample="sample_ID",
             group="individual_ID",
             stratum="primary_tumour_type",
-            xrefs=tidy.joined_ids("model_id", "broad"),
+            xrefs=tidy.joined_ids(
+                "model_id", "broad", pl.col("sample_ID").str.extract(tidy.HCMI_ID, 0)
+            ),
             linked=pl.col("overlap_Broad_DepMap") | (pl.col("broad") != ""),
             excluded=pl.when(~pl.col("CRISPR_available") & self.options.screened_only)
             .then(pl.lit("no CRISPR screen"))
@@ -46,7 +48,7 @@ class Biobank(Collection):
             layout=sdk.FeaturesInRows(annotations=("gene", "ENSEMBL_ID")),
             unit=unit or "tpm",
             features=tidy.label_by_symbol("gene", tidy.ensembl_gene("ENSEMBL_ID")),
-            repeated_features="refuse" if unit == "log2_tpm" else "sum",
+            repeated_features="sum",
         )
 
     def outcomes(self) -> sdk.Matrix:
@@ -96,14 +98,16 @@ class Biobank(Collection):
 
     def _one_screen_each(self, screens: pl.DataFrame, file: str | None) -> pl.Expr:
         """The two-library rule. It looks at ids and the covariate, never at a score."""
+        tidy.require_filled(screens, "sample_ID", key="library", file=file)
         sample, library = pl.col("sample_ID"), pl.col("library").str.to_lowercase()
-        twice = screens.filter(sample.is_duplicated())["sample_ID"].unique().sort().to_list()
+        single = library.n_unique().over(sample) == 1
+        twice = screens.filter(~single)["sample_ID"].unique().sort().to_list()
         if self.options.library:
             picks = dict.fromkeys(twice, self.options.library)
         else:
             picks = self.registry["kept_library"] | self._covariate_picks(twice)
         picked = sample.replace_strict(picks, default=None, return_dtype=pl.String)
-        kept = sample.is_unique() | (library == picked.str.to_lowercase())
+        kept = single | (library == picked.str.to_lowercase())
         if undecided := sorted({*twice} - {*screens.filter(kept)["sample_ID"]}):
             covariates = self.file("covariates")
             raise sdk.InputError(

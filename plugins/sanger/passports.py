@@ -30,14 +30,14 @@ class Passports(Collection):
         models = self.files.table(
             file,
             *("model_id", "model_name", "patient_id", "model_type", "tissue", "BROAD_ID"),
-            optional=("synonyms", "HCMI"),
+            optional=("synonyms", "HCMI", "RRID"),
         )
         tidy.require_filled(models, "model_id", key="model_name", file=self.files.find(file))
         tidy.require_unique(models["model_id"], self.files.find(file))
         # Names and synonyms are free text, so only an HCMI id among them identifies a model.
         names = pl.concat_str("model_name", "synonyms", "HCMI", separator=";", ignore_nulls=True)
         return models.with_columns(
-            hcmi=names.str.extract_all(r"HCM-[\w-]+").list.join(";"),
+            hcmi=names.str.extract_all(tidy.HCMI_ID).list.join(";"),
             broad=pl.col("BROAD_ID").fill_null("").str.extract_all(r"ACH-\d+").list.join(";"),
         )
 
@@ -49,7 +49,7 @@ class Passports(Collection):
             sample="model_id",
             group="patient_id",
             stratum="tissue",
-            xrefs=tidy.joined_ids("broad", "hcmi"),
+            xrefs=tidy.joined_ids("broad", "hcmi", "RRID"),
             linked=pl.col("broad") != "",
             excluded=pl.when(other_kind & (kind is not None)).then(pl.lit("another model type")),
         )
@@ -62,15 +62,14 @@ class Passports(Collection):
         unit = self.options.expression_unit or self.registry["expression_units"].get(
             PurePath(name).name.split(".")[0]
         )
-        linear = unit == "tpm"
         return sdk.Matrix(
             file,
             layout=STACKED,
             unit=unit or (lambda values: _unit_of(values, name)),
             samples=lambda records: self._pick_columns(records, "data_source", name),
-            features=lambda genes: _gene_labels(genes, by_symbol=linear),
+            features=lambda genes: _gene_labels(genes, by_symbol=True),
             repeated_samples="mean",
-            repeated_features="sum" if linear else "mean",
+            repeated_features="sum",
         )
 
     def outcomes(self) -> sdk.Matrix:

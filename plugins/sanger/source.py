@@ -46,7 +46,9 @@ class Sanger(sdk.Source):
         return {"expression": self._collection(files).expression()}
 
     def describe_outcomes(self, files: sdk.Files) -> sdk.Matrix | None:
-        return self._collection(files).outcomes() if files.measure == "gene_effect" else None
+        return (
+            self._collection(files).outcomes() if files.measure.lower() == "gene_effect" else None
+        )
 
     def _collection(self, files: sdk.Files) -> Biobank | Passports:
         biobank, passports = Biobank(self, files), Passports(self, files)
