@@ -2,12 +2,19 @@
 
 import io
 import warnings
-from typing import Any, Literal
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import polars as pl
 
 from auditkit.contracts.findings import Figure, Panel
 from auditkit.report.figures_data import letter, plotted, short_number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
+
+Format: TypeAlias = Literal["svg", "pdf", "png"]
 
 # Without a date, the same figure gives the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {
@@ -26,27 +33,32 @@ _KIND_NAMES = {
 
 
 def render_figure(
-    figure: Figure,
-    format: Literal["svg", "pdf", "png"],
-    *,
-    synthetic: bool = False,
-    live_text: bool = False,
+    figure: Figure, format: Format, *, synthetic: bool = False, live_text: bool = False
 ) -> bytes:
-    """The figure, 170 mm wide; a PNG has 600 dpi.
+    """The figure, 170 mm wide, saved as `save_canvas` does."""
+    from auditkit.report.figures_layout import compose
+
+    draw = partial(compose, figure, synthetic=synthetic)
+    return save_canvas(draw, format, salt=figure.name, live_text=live_text)
+
+
+def save_canvas(
+    draw: Callable[[], "Canvas"], format: Format, *, salt: str, live_text: bool = False
+) -> bytes:
+    """Draw and save in the house style, whatever the user's matplotlibrc. A PNG has 600 dpi.
 
     An SVG's letters are outlines, unless `live_text` leaves them as text in DejaVu Sans, which the
     page must then supply. matplotlib's settings are global, so call this from one thread at a time.
     """
     import matplotlib.style
 
-    from auditkit.report.figures_layout import compose
     from auditkit.report.figures_style import SETTINGS
 
-    own = {"svg.hashsalt": figure.name, "svg.fonttype": "none" if live_text else "path"}
+    own = {"svg.hashsalt": salt, "svg.fonttype": "none" if live_text else "path"}
     output = io.BytesIO()
     with matplotlib.style.context(["default", SETTINGS, own]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        compose(figure, synthetic=synthetic).savefig(
+        draw().savefig(
             output, format=format, dpi=300 if format == "svg" else 600, metadata=_METADATA[format]
         )
     return output.getvalue()

@@ -77,7 +77,7 @@ class Scale:
 
 
 def _tick_labels(ticks: list[float], step: float) -> list[str]:
-    decimals = len(np.format_float_positional(step, 3, fractional=False).partition(".")[2])
+    decimals = len(np.format_float_positional(float(f"{step:.3g}")).partition(".")[2])
     labels = [f"{tick:z,.{decimals}f}" for tick in ticks]
     if any(len(label) > 8 for label in labels):
         labels = [f"{tick:z.10g}" for tick in np.round(ticks, decimals)]
@@ -100,7 +100,7 @@ class Plot:
     """One panel's plot: it measures its margins for a given width, and then draws itself."""
 
     left = bottom = 0.0
-    right = 10.0
+    right = 12.0
     height = least_height = 0.0
     """The plotting area's height as wished, and when the page is full."""
 
@@ -125,7 +125,8 @@ class Plot:
         return Line2D([], [], **style.points())
 
     def legend(self) -> dict[str, Artist]:
-        series = {name: self.key(self.palette.series[name]) for name in self.series if name}
+        styles = self.palette.series.items()
+        series = {name: self.key(style) for name, style in styles if name and name in self.series}
         marks = {name: Line2D([], [], **self.palette.marks[name]) for name in self.marks if name}
         return series | marks
 
@@ -152,7 +153,10 @@ class RowLabels:
 
     def __init__(self, names: list[str], most_width: float) -> None:
         # Beyond MOST_LABELS names, only every so many is printed.
-        self.count, self.step = len(names), ceil(len(names) / MOST_LABELS)
+        self.count, self.step = (
+            len(names),
+            1 if len(names) <= MOST_LABELS else ceil(len(names) / 25),
+        )
         self.size = TEXT if self.count <= 30 else SMALL
         lines = 3 if self.count <= 12 else 2 if self.count <= 30 else 1
         self.texts = [fitted(name, most_width, self.size, lines) for name in names[:: self.step]]

@@ -25,7 +25,7 @@ from auditkit.report.figures_style import (
 )
 
 WIDTH = 170 / 25.4 * 72
-PAGE_HEIGHT = 205 / 25.4 * 72
+PAGE_HEIGHT = 198 / 25.4 * 72
 MARGIN, GUTTER, ROW_GAP, LETTER_ROOM = 3.0, 12.0, 12.0, 12.0
 _INNER = WIDTH - 2 * MARGIN
 _PLOTS: dict[str, type[Plot]] = {

@@ -54,7 +54,7 @@ class Forest(Plot):
         self.names = distinct(self.data, "label")
         self.labels = RowLabels(self.names, width * 0.45)
         self.slots = int(self.data["label"].unique_counts().to_numpy().max())
-        self.left = self.labels.width
+        self.left = max(self.labels.width, 18)
         self.measure_x_title(self.panel.value_label, width)
         rows = len(self.labels.texts)
         self.least_height = max(self.labels.least_height, min(rows * self.slots * 3.2, 520), 20)
