@@ -2,9 +2,14 @@
 
 from auditkit.sdk import Learner, Register, hookimpl
 
+from .dropout import ModalityDropout
 from .elastic_net import ElasticNet
+from .indicators import MissingnessIndicators
+from .late_fusion import LateFusion
 from .means import Mean, StratumMean
 from .ridge import Ridge
+from .scikit import Scikit
+from .trees import GradientBoosting, RandomForest
 
 
 @hookimpl
@@ -13,3 +18,9 @@ def register_learners(register: Register[Learner]) -> None:
     register("ridge", Ridge)
     register("mean", Mean)
     register("stratum-mean", StratumMean)
+    register("sklearn", Scikit)
+    register("random-forest", RandomForest)
+    register("gradient-boosting", GradientBoosting)
+    register("late-fusion", LateFusion)
+    register("modality-dropout", ModalityDropout)
+    register("missingness-indicators", MissingnessIndicators)

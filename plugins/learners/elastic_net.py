@@ -8,7 +8,7 @@ from pydantic import Field
 
 from auditkit.sdk import Bools, Floats, Learner, LinearFit, Setting, Training
 
-from .grid import Penalties, Shares, descending, spell
+from .grid import Penalties, Shares, combinations, descending, spell
 from .means import outcome_mean, row_count
 from .ridge import solve_ridge, weighted
 
@@ -35,11 +35,9 @@ class ElasticNet(Learner):
         )
 
     def settings(self) -> list[Setting]:
-        return [
-            {"l1_ratio": ratio, "alpha": alpha}
-            for alpha in descending(self.alpha)
-            for ratio in sorted(set(self.l1_ratio))
-        ]
+        return combinations(
+            {"alpha": descending(self.alpha), "l1_ratio": sorted(set(self.l1_ratio))}
+        )
 
     def fit(self, training: Training, settings: Sequence[Setting]) -> list[LinearFit]:
         mean, rows = outcome_mean(training), row_count(training)

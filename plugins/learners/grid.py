@@ -1,9 +1,15 @@
 """Hyperparameters that a protocol gives as one number or as a list to tune over."""
 
-from collections.abc import Iterable
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
+
+from auditkit.sdk import InputError, Setting
+
+MOST_SETTINGS = 5000
 
 
 def as_list(value: Any) -> Any:
@@ -15,6 +21,21 @@ Penalties = Annotated[
     list[Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]], *ONE_OR_MORE
 ]
 Shares = Annotated[list[Annotated[float, Field(ge=0, le=1, strict=True)]], *ONE_OR_MORE]
+Rates = Annotated[list[Annotated[float, Field(ge=0, lt=1, strict=True)]], *ONE_OR_MORE]
+
+
+def check_size(settings: int, remedy: str) -> None:
+    if settings > MOST_SETTINGS:
+        raise InputError(
+            f"A learner's grid has {settings:,} settings, and the limit is {MOST_SETTINGS:,}. "
+            + remedy
+        )
+
+
+def combinations(grid: Mapping[str, Sequence[Any]]) -> list[Setting]:
+    """Every choice of one value for each key; the first key changes slowest."""
+    check_size(math.prod(map(len, grid.values())), "List fewer values.")
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
 
 
 def descending(values: Iterable[float]) -> list[float]:

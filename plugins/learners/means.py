@@ -22,13 +22,22 @@ def row_count(training: Training) -> float:
     return float(len(training.y) if training.weights is None else training.weights.sum())
 
 
+def mean_fit(training: Training) -> LinearFit:
+    return LinearFit(np.zeros(training.x.shape[1]), outcome_mean(training))
+
+
+def uninformative(training: Training) -> bool:
+    """True if there is no feature or the outcome is constant, so that the mean is the model."""
+    return not training.x.shape[1] or not np.ptp(training.y)
+
+
 class Mean(Learner):
     """The mean outcome of the training rows."""
 
     collapses: ClassVar[bool] = True
 
     def fit(self, training: Training, settings: Sequence[Setting]) -> list[LinearFit]:
-        return [LinearFit(np.zeros(training.x.shape[1]), outcome_mean(training))] * len(settings)
+        return [mean_fit(training)] * len(settings)
 
 
 class StratumMean(Learner):

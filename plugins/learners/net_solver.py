@@ -56,9 +56,7 @@ def assess(
 
 
 @kernel
-def newton(
-    upper: Floats, members: Ints, size: int, pull: Floats, w: Floats, leap: bool
-) -> None:
+def newton(upper: Floats, members: Ints, size: int, pull: Floats, w: Floats, leap: bool) -> None:
     """Move `w` to the optimum on its support with signs held, dropping features that cross zero.
 
     A leap drops all of them at once, which is quick but may go uphill. Otherwise `w` walks to

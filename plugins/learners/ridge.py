@@ -8,7 +8,7 @@ from pydantic import Field
 
 from auditkit.sdk import Floats, Learner, LinearFit, Setting, Training
 
-from .grid import Penalties, descending, spell
+from .grid import Penalties, combinations, descending, spell
 from .means import outcome_mean
 
 
@@ -24,7 +24,7 @@ class Ridge(Learner):
         return f"Ridge regression ({spell('alpha', self.alpha)})"
 
     def settings(self) -> list[Setting]:
-        return [{"alpha": alpha} for alpha in descending(self.alpha)]
+        return combinations({"alpha": descending(self.alpha)})
 
     def fit(self, training: Training, settings: Sequence[Setting]) -> list[LinearFit]:
         mean = outcome_mean(training)

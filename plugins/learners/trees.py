@@ -1,0 +1,131 @@
+"""Scikit-learn's tree ensembles, kept as plain arrays once they are grown."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from auditkit.sdk import Features, Fit, Floats, Ints, Setting, Training
+
+from .arrays import ArrayFit, ArrayLearner
+from .grid import ONE_OR_MORE, combinations, descending, spell
+from .means import mean_fit, outcome_mean, uninformative
+
+Counts = Annotated[list[Annotated[int, Field(ge=1, le=100_000, strict=True)]], *ONE_OR_MORE]
+Fractions = Annotated[list[Annotated[float, Field(gt=0, le=1, strict=True)]], *ONE_OR_MORE]
+
+
+@dataclass
+class TreeSum(ArrayFit):
+    """The nodes of all trees, end to end. A prediction is the sum of the leaves reached."""
+
+    roots: Ints
+    children: Ints
+    """Each node's left and right child, which come after it. A leaf is its own child."""
+    features: Ints
+    thresholds: Floats
+    values: Floats
+
+    def predict(self, features: Features) -> Floats:
+        x = features.x.astype(np.float32)  # as scikit-learn compares
+        rows = np.arange(len(x))[:, None]
+        nodes = np.tile(self.roots, (len(x), 1))
+        while True:
+            right = x[rows, self.features[nodes]] > self.thresholds[nodes]
+            below = np.maximum(self.children[nodes, right.astype(np.intp)], nodes)
+            if np.array_equal(below, nodes):
+                return self.values[nodes].sum(axis=1)
+            nodes = below
+
+
+def sum_of(estimators: Sequence[Any], scale: float, offset: float) -> TreeSum:
+    """The model that predicts `offset` plus `scale` times the sum of the trees' predictions."""
+    trees = [estimator.tree_ for estimator in estimators]
+    sizes = [tree.node_count for tree in trees]
+    roots = np.cumsum([0, *sizes[:-1]])
+    children = np.concatenate([np.c_[tree.children_left, tree.children_right] for tree in trees])
+    own = np.arange(len(children))[:, None]
+    values = scale * np.concatenate([tree.value.ravel() for tree in trees])
+    values[: sizes[0]] += offset
+    return TreeSum(
+        roots=roots,
+        children=np.where(children < 0, own, children + np.repeat(roots, sizes)[:, None]),
+        features=np.concatenate([tree.feature for tree in trees]).clip(min=0),
+        thresholds=np.concatenate([tree.threshold for tree in trees]),
+        values=values,
+    )
+
+
+class TreeEnsemble(ArrayLearner):
+    """Every key is scikit-learn's, and a list is tuned."""
+
+    fit_class: ClassVar[type[ArrayFit]] = TreeSum
+
+    n_estimators: Counts = Field(default=[200])
+    """How many trees to grow. A list costs no more than its largest number."""
+    min_samples_leaf: Counts = Field(default=[5])
+    """The fewest rows in a leaf."""
+    max_features: Fractions = Field(default=[0.3])
+    """The share of features tried at each split."""
+
+    def describe(self) -> str:
+        options = ", ".join(spell(name, values) for name, values in self.model_dump().items())
+        return f"{super().describe()} ({options})"
+
+    def settings(self) -> list[Setting]:
+        grid = {name: sorted(set(values)) for name, values in self.model_dump().items()}
+        return combinations(grid | {"min_samples_leaf": descending(self.min_samples_leaf)})
+
+    def fit(self, training: Training, settings: Sequence[Setting]) -> list[Fit]:
+        if uninformative(training):
+            return [mean_fit(training)] * len(settings)
+        # With one seed, a smaller ensemble is the start of a larger one.
+        most = max(setting["n_estimators"] for setting in settings)
+        grown: dict[str, Sequence[Any]] = {}
+        fits: list[Fit] = []
+        for setting in settings:
+            options = {**setting, "n_estimators": most, "random_state": training.seed}
+            if (key := repr(options)) not in grown:
+                grown[key] = self._grow(training, options)
+            fits.append(self._combine(grown[key][: setting["n_estimators"]], training, setting))
+        return fits
+
+    @abstractmethod
+    def _grow(self, training: Training, options: Setting) -> Sequence[Any]: ...
+
+    @abstractmethod
+    def _combine(self, trees: Sequence[Any], training: Training, setting: Setting) -> TreeSum: ...
+
+
+class RandomForest(TreeEnsemble):
+    """Random forest regression."""
+
+    def _grow(self, training: Training, options: Setting) -> Sequence[Any]:
+        from sklearn.ensemble import RandomForestRegressor
+
+        return RandomForestRegressor(**options).fit(training.x, training.y).estimators_
+
+    def _combine(self, trees: Sequence[Any], training: Training, setting: Setting) -> TreeSum:
+        return sum_of(trees, 1 / len(trees), 0.0)
+
+
+class GradientBoosting(TreeEnsemble):
+    """Gradient-boosted regression trees."""
+
+    n_estimators: Counts = Field(default=[50, 100, 200])
+    """How many trees to grow. A list costs no more than its largest number."""
+    learning_rate: Fractions = Field(default=[0.05])
+    """The share of each tree's prediction that is added."""
+    max_depth: Counts = Field(default=[3])
+    """The most splits on the way to a leaf."""
+
+    def _grow(self, training: Training, options: Setting) -> Sequence[Any]:
+        from sklearn.ensemble import GradientBoostingRegressor
+
+        return GradientBoostingRegressor(**options).fit(training.x, training.y).estimators_[:, 0]
+
+    def _combine(self, trees: Sequence[Any], training: Training, setting: Setting) -> TreeSum:
+        return sum_of(trees, setting["learning_rate"], outcome_mean(training))
