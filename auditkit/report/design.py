@@ -1,0 +1,138 @@
+"""The study-design and cohort flow diagrams, from the protocol and the ledger."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import polars as pl
+
+from auditkit.record.study import Record
+from auditkit.report import words
+from auditkit.report.diagram import Box, Diagram, Look
+from auditkit.report.layers import LayerFacts, cohorts_of, held_out, size
+
+_ABREAST = 3
+_MOST_REASONS = 4
+_PARTS = ("development", "holdout")
+_DESIGN = (
+    "Arrows give the order of the stages, and shaded boxes are the layers of evidence. Entry "
+    "numbers refer to the ledger, from whose order the evidence labels are derived."
+)
+_FLOW = (
+    "The samples that each source listed, those excluded with the recorded reason, and those "
+    "included. A group is a patient or donor; a sample whose group is unknown counts as its own."
+)
+
+
+def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
+    """The stages in the order in which the ledger holds them."""
+    protocol = record.protocol
+    splits = [layer for layer in layers if layer.role == "development"]
+    holdout = next((layer for layer in layers if layer.role == "holdout"), None)
+    external = [layer for layer in layers if layer.role not in ("development", "holdout")]
+    boxes: list[Box] = []
+    arrows: list[tuple[Box, Box]] = []
+
+    def stage(title: str, lines: list[str], look: Look = "plain") -> None:
+        boxes.append(Box(title, lines, len(boxes), 0, 1, look))
+
+    def fan_out(branches: Sequence[LayerFacts]) -> None:
+        trunk = boxes[-1]
+        for start in range(0, len(branches), _ABREAST):
+            row, abreast = boxes[-1].row + 1, branches[start : start + _ABREAST]
+            step = 1.02 / len(abreast)
+            for index, layer in enumerate(abreast):
+                look: Look = "untested" if layer.role == "projection" else "tested"
+                edges = index * step, (index + 1) * step - 0.02
+                boxes.append(Box(layer.title, _layer_lines(record, layer), row, *edges, look))
+                if not start:
+                    arrows.append((trunk, boxes[-1]))
+
+    plans = [entry for entry in record.entries if entry["event"] in ("register", "amend")]
+    amended = words.series([entry["seq"] for entry in plans[1:]], 5)
+    stage(
+        "Protocol registered",
+        [
+            f"{words.count(len(record.targets), 'target')}; "
+            f"primary metric: {words.metric(protocol['outcome']['primary_metric'])}",
+            f"Ledger entry {plans[0]['seq']}" + (f"; amended in entry {amended}" * bool(amended)),
+        ],
+    )
+    if splits:
+        stage(
+            f"Model development: {words.series(cohorts_of(record, 'development'), 6)}",
+            [
+                splits[0].size,
+                f"Candidates: {words.series(protocol['candidates'], 6)}",
+                f"References: {words.series(protocol['references'], 6)}",
+            ],
+        )
+    if splits and (holdout or external):
+        chosen = f"Selected candidate: {record.selected or 'none yet'}"
+        schemes = [_scheme(record, layer) for layer in splits[:_ABREAST]]
+        stage("Cross-validation", [*schemes, chosen, f"Evidence: {splits[0].status}"], "tested")
+    if holdout:
+        stage(holdout.title, _layer_lines(record, holdout), "tested")
+    if holdout and external:
+        total = words.count(splits[0].samples + holdout.samples, "sample")
+        stage("Refit and freeze", [f"All {total}; features and settings fixed"])
+    arrows += pairwise(boxes)
+    fan_out(external if holdout or external else splits)
+    return Diagram("Study design", _DESIGN + _dashes(record), boxes, arrows)
+
+
+def _dashes(record: Record) -> str:
+    return " A dashed box has no measured outcomes." if cohorts_of(record, "projection") else ""
+
+
+def _scheme(record: Record, layer: LayerFacts) -> str:
+    description = record.protocol["splits"][layer.split]["description"]
+    return f"{words.capital(description)}; {held_out(layer.by)} held out"
+
+
+def _layer_lines(record: Record, layer: LayerFacts) -> list[str]:
+    lines = [_scheme(record, layer) if layer.split else layer.size]
+    for event, said in (("seal", "Predictions sealed"), ("unlock", "Outcomes unlocked")):
+        seqs = [
+            entry["seq"]
+            for entry in record.entries
+            if entry["event"] == event and entry["cohort"] == layer.cohort
+        ]
+        if seqs:
+            noun = "entry" if len(seqs) == 1 else "entries"
+            lines.append(f"{said}: {noun} {words.series(seqs, 4)}")
+    if layer.role == "projection":
+        lines.append("No measured outcomes")
+    return [*lines, f"Evidence: {layer.status}"]
+
+
+def flow_diagram(record: Record) -> Diagram:
+    """A row for each cohort: listed, excluded with reasons, included."""
+    samples = record.table("samples").with_columns(pl.col("excluded").fill_null(""))
+    boxes: list[Box] = []
+    arrows = []
+    for row, (name, cohort) in enumerate(record.protocol["cohorts"].items()):
+        listed = samples.filter(cohort=name)
+        kept, dropped = listed.filter(excluded=""), listed.filter(pl.col("excluded") != "")
+        lines = [_size(kept)]
+        if "holdout" in kept["part"]:
+            lines = [f"{words.capital(p)}: {_size(kept.filter(part=p))}" for p in _PARTS]
+        heading = [f"Role: {cohort['role']}", f"{words.count(listed.height, 'sample')} listed"]
+        start = Box(name, heading, row, 0, 0.22)
+        look: Look = "untested" if cohort["role"] == "projection" else "tested"
+        end = Box(f"Included: {kept.height:,}", lines, row, 0.67, 1, look)
+        aside = Box(f"Excluded: {dropped.height:,}", _reasons(dropped), row, 0.245, 0.645, "aside")
+        boxes += [start, aside, end]
+        arrows.append((start, end))
+    return Diagram("Cohort flow", _FLOW + _dashes(record), boxes, arrows)
+
+
+def _size(rows: pl.DataFrame) -> str:
+    return size(rows.height, rows["group"].n_unique())
+
+
+def _reasons(dropped: pl.DataFrame) -> list[str]:
+    counts = dropped.group_by("excluded").len().sort("len", "excluded", descending=[True, False])
+    lines = [f"{words.capital(why)} (n = {n:,})" for why, n in counts.head(_MOST_REASONS).rows()]
+    if rest := counts["len"][_MOST_REASONS:].sum():
+        lines.append(f"Other reasons (n = {rest:,})")
+    return lines

@@ -1,0 +1,133 @@
+"""Fills the templates. One source gives the web page and the PDF."""
+
+import base64
+import re
+import traceback
+from collections.abc import Sequence
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from auditkit.errors import InputError
+from auditkit.ledger import verifier
+from auditkit.record.study import Record
+from auditkit.report import layers, words
+from auditkit.report.authors import Authors
+from auditkit.report.checklists import Checklist
+from auditkit.report.exhibits import NumberedFigure, list_exhibits
+from auditkit.report.fonts import embedded, font_faces
+from auditkit.report.methods import MethodFacts
+from auditkit.report.outline import Outline
+from auditkit.report.pdf import Printer
+from auditkit.report.statements import first_pages
+from auditkit.report.tables import set_table
+from auditkit.report.widths import fit_columns
+from auditkit.resources import TEMPLATES
+
+BUILT_IN = TEMPLATES / "report"
+_FONTS_PLACE = "<!--fonts-->"
+
+
+class Document:
+    """The report on one record. Each figure is drawn once, however often it is set."""
+
+    def __init__(
+        self,
+        record: Record,
+        authors: Authors,
+        checklists: Sequence[Checklist],
+        *,
+        paper: str,
+        templates: Path | None,
+    ) -> None:
+        self.exhibits = exhibits = list_exhibits(record)
+        self._drawn: dict[str, str] = {}
+        self._summaries = list(first_pages(exhibits.statements, exhibits.layers))
+        self._summary = self._summaries[0]
+        self._environment = _environment(templates)
+        has_models = bool(record.protocol["candidates"])
+        self._environment.globals |= {
+            "record": record,
+            "protocol": record.protocol,
+            "title": record.protocol["title"],
+            "authors": authors,
+            "checklists": checklists,
+            "exhibits": exhibits,
+            "layers": exhibits.layers,
+            "outline": Outline(exhibits, checklists, authors.sections, has_models=has_models),
+            "facts": MethodFacts(record),
+            "paper": paper,
+            "version": version("auditkit-studies"),
+            "picture": self._picture,
+        }
+
+    def fit_summary(self, printer: Printer) -> None:
+        """Keep the fullest summary that fits on one page."""
+        for summary in self._summaries:
+            self._summary = summary
+            if printer.count_pages(self._render("print", first_page_only=True)) == 1:
+                return
+
+    def for_print(self) -> str:
+        return self._render("print")
+
+    def for_screen(self) -> str:
+        page = self._render("screen")
+        fonts = font_faces(partial(embedded, text="".join(set(page) | set("↑↓"))))
+        return page.replace(_FONTS_PLACE, f"<style>{fonts}</style>", 1)
+
+    def _render(self, medium: str, *, first_page_only: bool = False) -> str:
+        try:
+            return self._environment.get_template("report.html").render(
+                medium=medium, summary=self._summary, first_page_only=first_page_only
+            )
+        except jinja2.TemplateError as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            *_, at = (frame for frame in frames if not frame.filename.endswith(".py"))
+            raise InputError(
+                f"{at.filename}, line {at.lineno}: {error.message}. Correct the template."
+            ) from None
+
+    def _picture(self, figure: NumberedFigure, medium: str) -> Markup:
+        if figure.anchor not in self._drawn:
+            self._drawn[figure.anchor] = figure.render("svg", live_text=True).decode()
+        svg = self._drawn[figure.anchor]
+        if medium == "print":  # as an image it skips the HTML parser and the cascade
+            data = base64.b64encode(svg.encode()).decode()
+            return Markup('<img src="data:image/svg+xml;base64,{}" alt="{}">').format(
+                data, figure.alt
+            )
+        # Inline, so that it has the page's fonts; its ids must then be unique in the page.
+        own_ids = partial(re.sub, r'(\bid="|url\(#|href="#)', rf"\g<1>{figure.anchor}-")
+        svg = re.sub(r"<[^>]+>", lambda tag: own_ids(tag[0]), svg[svg.index("<svg ") :])
+        opening = Markup('<svg role="img" aria-label="{}" ').format(figure.alt)
+        return opening + Markup(svg.removeprefix("<svg "))
+
+
+def _environment(templates: Path | None) -> jinja2.Environment:
+    """A lab's folder comes first; "auditkit/NAME" always names the built-in file."""
+    built_in = jinja2.FileSystemLoader(BUILT_IN)
+    own = [jinja2.FileSystemLoader(templates)] if templates else []
+    loader = jinja2.ChoiceLoader([*own, built_in, jinja2.PrefixLoader({"auditkit": built_in})])
+    environment = jinja2.Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    helpers: dict[str, Any] = {
+        "asset": lambda name: Markup(loader.get_source(environment, name)[0]),
+        "fonts_place": Markup(_FONTS_PLACE),
+        "set_table": set_table,
+        "fit_columns": fit_columns,
+        "words": words,
+        "held_out": layers.held_out,
+        "trust_options": verifier.TRUST_OPTIONS,
+    }
+    environment.globals |= helpers
+    return environment

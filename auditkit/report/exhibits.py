@@ -1,0 +1,182 @@
+"""Numbers the report's figures and tables in the order in which they are printed."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+
+import polars as pl
+
+from auditkit.contracts.findings import Figure, Table
+from auditkit.record.study import Record
+from auditkit.report import overview
+from auditkit.report.design import design_diagram, flow_diagram
+from auditkit.report.diagram import Diagram, render_diagram
+from auditkit.report.figures import alt_text, render_figure
+from auditkit.report.layers import ACROSS, LayerFacts, list_layers, section_of
+from auditkit.report.statements import Statement, list_statements
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exhibit:
+    number: str
+    label: str
+    anchor: str
+    """Unique in the report, and safe as a file name."""
+    section: str
+    """The anchor of the section that it belongs to."""
+    name: str
+    title: str
+    evidence: str = ""
+
+    @property
+    def supplementary(self) -> bool:
+        return self.number.startswith("S")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberedFigure(Exhibit):
+    caption: str
+    alt: str
+    sources: Mapping[str, pl.DataFrame]
+    render: Callable[..., bytes]
+    """Takes "svg", "pdf" or "png", and `live_text` as `render_figure` does."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberedTable(Exhibit):
+    note: str
+    frame: pl.DataFrame
+    headings: Mapping[str, str]
+    sealed: bool
+    """True if `auditkit table` prints it under this name."""
+
+    @property
+    def whole(self) -> bool:
+        """The report's own main tables are never cut."""
+        return not self.supplementary and not self.section.startswith("results")
+
+
+@dataclass
+class Exhibits:
+    """Everything numbered, main text first."""
+
+    layers: Sequence[LayerFacts]
+    statements: Sequence[Statement]
+    ordered: list[Exhibit] = field(default_factory=list)
+    _counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    @property
+    def figures(self) -> list[NumberedFigure]:
+        return [item for item in self.ordered if isinstance(item, NumberedFigure)]
+
+    @property
+    def tables(self) -> list[NumberedTable]:
+        return [item for item in self.ordered if isinstance(item, NumberedTable)]
+
+    @property
+    def supplements(self) -> dict[str, list[Exhibit]]:
+        """The supplementary items, by the section that they belong to."""
+        extra = (item for item in self.ordered if item.supplementary)
+        return {key: list(items) for key, items in groupby(extra, lambda item: item.section)}
+
+    def numbering(self) -> dict[str, list[dict[str, str]]]:
+        """What `numbering.json` holds."""
+        keys = ("number", "label", "name", "anchor", "title")
+        return {
+            kind: [{key: getattr(item, key) for key in keys} for item in items]
+            for kind, items in (("figures", self.figures), ("tables", self.tables))
+        }
+
+    def _next(self, kind: str, name: str, place: str, section: str) -> dict[str, str]:
+        prefix = "S" if place == "supplement" else ""
+        self._counts[kind, prefix] += 1
+        number = f"{prefix}{self._counts[kind, prefix]}"
+        anchor = re.sub(r"[^a-z0-9]+", "-", f"{kind} {number} {name[:40]}".lower()).strip("-")
+        label = f"{kind} {number}"
+        return {
+            "number": number,
+            "label": label,
+            "anchor": anchor,
+            "section": section,
+            "name": name,
+        }
+
+    def add_table(self, table: Table, section: str, evidence: str = "", *, sealed: bool) -> None:
+        self.ordered.append(
+            NumberedTable(
+                **self._next("Table", table.name, table.place, section),
+                title=table.title,
+                evidence=evidence,
+                note=table.note,
+                frame=table.frame,
+                headings=table.headings,
+                sealed=sealed,
+            )
+        )
+
+    def add_figure(self, figure: Figure, section: str, evidence: str, synthetic: bool) -> None:
+        self.ordered.append(
+            NumberedFigure(
+                **self._next("Figure", figure.name, figure.place, section),
+                title=figure.title,
+                evidence=evidence,
+                caption=figure.caption,
+                alt=alt_text(figure),
+                sources={
+                    f"{chr(ord('a') + index)}. {panel.title}": panel.data
+                    for index, panel in enumerate(figure.panels)
+                },
+                render=partial(render_figure, figure, synthetic=synthetic),
+            )
+        )
+
+    def add_diagram(self, diagram: Diagram, name: str, synthetic: bool) -> None:
+        self.ordered.append(
+            NumberedFigure(
+                **self._next("Figure", name, "results", name),
+                title=diagram.title,
+                caption=diagram.caption,
+                alt=diagram.alt,
+                sources={diagram.title: diagram.source},
+                render=partial(render_diagram, diagram, synthetic=synthetic),
+            )
+        )
+
+
+def list_exhibits(record: Record) -> Exhibits:
+    """The figures and tables of the report on `record`. Nothing is drawn until it is asked for."""
+    layers = list_layers(record)
+    exhibits = Exhibits(layers, list_statements(record, layers))
+    sections = [*(layer.anchor for layer in layers), ACROSS]
+
+    def add_own(section: str, table: Table) -> None:
+        if table.frame.height:
+            exhibits.add_table(table, section, sealed=table.name in record.table_names)
+
+    def add_findings(section: str, place: str) -> None:
+        for sealed in record.findings:
+            found = sealed.finding
+            if getattr(found, "place", None) != place or section_of(sealed, layers) != section:
+                continue
+            if isinstance(found, Figure):
+                exhibits.add_figure(found, section, sealed.evidence, record.synthetic)
+            elif isinstance(found, Table) and found.frame.height and not found.discloses_outcomes:
+                exhibits.add_table(found, section, sealed.evidence, sealed=True)
+
+    add_own("summary", overview.headline(record, layers))
+    exhibits.add_diagram(design_diagram(record, layers), "design", record.synthetic)
+    add_own("methods-data", overview.cohorts(record))
+    exhibits.add_diagram(flow_diagram(record), "flow", record.synthetic)
+    add_own("methods-models", overview.models(record))
+    add_own(sections[0], overview.selection(record))
+    for section in sections:
+        add_findings(section, "results")
+    add_own("guardrails", overview.guardrails(exhibits.statements))
+    add_own("provenance", overview.timeline(record))
+    for section in sections:
+        add_findings(section, "supplement")
+    add_own("provenance", overview.inputs(record))
+    return exhibits

@@ -1,0 +1,147 @@
+"""The layers of evidence, as the report names and counts them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from auditkit.record.findings import SealedFinding
+from auditkit.record.study import Record
+from auditkit.report import words
+
+ACROSS = "results-across"
+"""The section of findings that belong to no single layer."""
+_ROLES = {
+    "validation": "External validation",
+    "exploratory": "Exploratory cohort",
+    "projection": "Projection",
+}
+_HELD_OUT = {"target": "targets", "cohort": "cohorts", "stratum": "strata", "class": "classes"}
+
+
+@dataclass(frozen=True)
+class LayerFacts:
+    """`scores` holds the primary metric over all targets: model, fold, estimate, low, high."""
+
+    cohort: str
+    split: str | None
+    role: str
+    title: str
+    anchor: str
+    state: str
+    evidence: str
+    samples: int
+    groups: int
+    metric: str
+    rank_only: bool
+    scores: pl.DataFrame
+    by: str | None = None
+
+    @property
+    def size(self) -> str:
+        return size(self.samples, self.groups)
+
+    @property
+    def status(self) -> str:
+        """The evidence label, once the layer has earned one."""
+        if self.state == "planned":
+            return "not yet predicted"
+        if self.state == "evaluated" or self.role == "projection":
+            return self.evidence
+        return "sealed, still locked" if self.state == "sealed" else "open, not yet evaluated"
+
+    def score(self, model: str, fold: str = "") -> dict[str, Any] | None:
+        found = self.scores.filter(model=model, fold=fold).drop_nulls("estimate")
+        return found.row(0, named=True) if found.height else None
+
+
+def size(samples: int, groups: int) -> str:
+    return f"{words.count(samples, 'sample')} from {words.count(groups, 'group')}"
+
+
+def held_out(by: str | None) -> str:
+    """What a split keeps out of training, in the plural."""
+    return _HELD_OUT.get(by or "", "groups")
+
+
+def cohorts_of(record: Record, *roles: str) -> list[str]:
+    cohorts = record.protocol["cohorts"]
+    return [name for name, cohort in cohorts.items() if cohort["role"] in roles]
+
+
+def external_cohorts(record: Record) -> list[str]:
+    return cohorts_of(record, *_ROLES)
+
+
+def has_holdout(record: Record) -> bool:
+    return "holdout" in record.plan["cohorts"]
+
+
+def sealed_table(record: Record, name: str, **schema: Any) -> pl.DataFrame:
+    """These columns of a table, with no rows if the study has not reached it."""
+    if name not in record.table_names:
+        return pl.DataFrame(schema=schema)
+    return record.scan(name).select(list(schema)).collect()
+
+
+def included(record: Record) -> pl.DataFrame:
+    return record.table("samples").filter(pl.col("excluded").fill_null("") == "")
+
+
+def section_of(sealed: SealedFinding, layers: Sequence[LayerFacts]) -> str:
+    """The anchor of the layer that a finding is about."""
+    about = (
+        layer.anchor
+        for layer in layers
+        if (layer.cohort, layer.split) == (sealed.cohort, sealed.split or None)
+    )
+    return next(about, ACROSS)
+
+
+def list_layers(record: Record) -> list[LayerFacts]:
+    """Each development split, then the holdout and the external cohorts."""
+    samples = included(record)
+    overall = _overall_scores(record)
+    splits = record.protocol["splits"] if record.protocol["candidates"] else {}
+    layers: list[LayerFacts] = []
+
+    def add(cohort: str, role: str, title: str, rows: pl.DataFrame, split: str | None) -> None:
+        rank_only = bool(record.cohorts.get(cohort, {}).get("rank_only"))
+        metric = "spearman" if rank_only else record.protocol["outcome"]["primary_metric"]
+        layers.append(
+            LayerFacts(
+                cohort=cohort,
+                split=split,
+                role=role,
+                title=title,
+                anchor=f"results-{len(layers) + 1}",
+                state=record.state(cohort),
+                evidence=record.label(cohort),
+                samples=rows["sample"].n_unique(),
+                groups=rows["group"].n_unique(),
+                metric=metric,
+                rank_only=rank_only,
+                scores=overall.filter(cohort=cohort, split=split or "", metric=metric),
+                by=splits[split].get("by") if split else None,
+            )
+        )
+
+    for split in splits:
+        title = f"Development: {words.spaced(split)}" if len(splits) > 1 else "Development"
+        add("development", "development", title, samples.filter(part="development"), split)
+    if has_holdout(record):
+        add("holdout", "holdout", "Internal holdout", samples.filter(part="holdout"), None)
+    for name in external_cohorts(record):
+        role = record.protocol["cohorts"][name]["role"]
+        add(name, role, f"{_ROLES[role]}: {name}", samples.filter(cohort=name), None)
+    return layers
+
+
+def _overall_scores(record: Record) -> pl.DataFrame:
+    keys = ["cohort", "split", "fold", "model", "metric"]
+    numbers = ["estimate", "low", "high"]
+    if "metrics" not in record.table_names:
+        schema = dict.fromkeys(keys, pl.String) | dict.fromkeys(numbers, pl.Float64)
+        return pl.DataFrame(schema=schema)
+    overall = record.scan("metrics").filter(pl.col("target").fill_null("") == "")
+    return overall.select(pl.col(keys).cast(pl.String).fill_null(""), *numbers).collect()

@@ -1,0 +1,108 @@
+"""The facts that the Methods are written from: the protocol, the ledger and sealed counts."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from auditkit.contracts.findings import Method
+from auditkit.ledger import verifier
+from auditkit.record.study import Record
+from auditkit.report.layers import external_cohorts, included, sealed_table, size
+
+
+@dataclass(frozen=True)
+class MethodFacts:
+    record: Record
+
+    def size(self, cohort: str) -> str:
+        rows = included(self.record).filter(cohort=cohort)
+        return size(rows.height, rows["group"].n_unique())
+
+    @property
+    def unit_notes(self) -> dict[str, list[str]]:
+        """What was assumed or converted, and for which blocks."""
+        notes: dict[str, list[str]] = {}
+        for cohort in self.record.protocol["cohorts"]:
+            for name, block in self.record.cohorts[cohort]["blocks"].items():
+                if block["note"]:
+                    notes.setdefault(block["note"], []).append(f"{name} in {cohort}")
+        return notes
+
+    @property
+    def recipes(self) -> dict[tuple[str, str], list[str]]:
+        """The models that share each screen and learner."""
+        protocol = self.record.protocol
+        recipes: dict[tuple[str, str], list[str]] = {}
+        for name, model in (protocol["candidates"] | protocol["references"]).items():
+            if model["blocks"]:
+                recipe = model["screen"]["description"], model["learner"]["description"]
+                recipes.setdefault(recipe, []).append(name)
+        return recipes
+
+    @property
+    def coverage_gates(self) -> list[str]:
+        cohorts = self.record.protocol["cohorts"]
+        gates = {
+            name: f"{cohorts[name]['min_coverage']:.0%}" for name in external_cohorts(self.record)
+        }
+        if len(set(gates.values())) == 1:
+            return list(set(gates.values()))
+        return [f"{gate} ({name})" for name, gate in gates.items()]
+
+    @property
+    def distributions(self) -> list[str]:
+        plugins = self.record.environment["plugins"]
+        return sorted({f"{plugin['distribution']} {plugin['version']}" for plugin in plugins})
+
+    @property
+    def amendments(self) -> list[dict[str, Any]]:
+        """Each amendment, with the cohorts whose outcomes were open by then."""
+        opened: dict[str, None] = {}
+        amendments = []
+        for entry in self.record.entries:
+            if entry["event"] == "unlock":
+                opened[entry["cohort"]] = None
+            elif entry["event"] == "amend":
+                amendments.append(entry | {"opened": list(opened)})
+        return amendments
+
+    @property
+    def tuned(self) -> bool:
+        """True if inner folds chose any setting."""
+        inner = sealed_table(self.record, "splits", inner_fold=pl.Int64)["inner_fold"]
+        return inner.null_count() < inner.len()
+
+    @property
+    def convergence(self) -> tuple[int, int]:
+        """How many outer-fold and final fits converged, and how many there were."""
+        converged = sealed_table(self.record, "fits", converged=pl.Boolean)["converged"]
+        return int(converged.sum()), converged.count()
+
+    def unlock(self, cohort: str) -> dict[str, Any] | None:
+        """The entry that opened the cohort's seal in force."""
+        seal = self.record.stage(f"seal:{cohort}")
+        unlocks = (entry for entry in self.record.entries if entry["event"] == "unlock")
+        return next((entry for entry in unlocks if seal and entry["seal"] == seal["seq"]), None)
+
+    def reason(self, cohort: str) -> str:
+        """Why the ledger gives the cohort its label."""
+        return verifier.History(self.record.entries).judge(cohort)[1]
+
+    @property
+    def analyses(self) -> list[str]:
+        """A paragraph for each analysis. A sentence that it repeats for each layer stands once."""
+        sentences: dict[str, dict[str, None]] = {}
+        for sealed in self.record.findings:
+            if isinstance(sealed.finding, Method):
+                said = re.split(r"(?<=\.) (?=[A-Z])", sealed.finding.text)
+                sentences.setdefault(sealed.analysis, {}).update(dict.fromkeys(said))
+        return [" ".join(said) for said in sentences.values()]
+
+    @property
+    def assurance(self) -> verifier.Assurance:
+        """What the study shows without an auditor's keys, and what it offers to one with them."""
+        events = {entry["event"] for entry in self.record.entries}
+        offered = zip(verifier.TRUST_OPTIONS, verifier.WITNESS_EVENTS, strict=True)
+        return verifier.Assurance(unchecked=[level for level, event in offered if event in events])

@@ -1,0 +1,187 @@
+"""The tables that the report itself draws from the record, rather than from an analysis."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from auditkit.contracts.findings import Table
+from auditkit.ledger import verifier
+from auditkit.record.study import Record
+from auditkit.report import words
+from auditkit.report.layers import LayerFacts, included, sealed_table
+from auditkit.report.statements import Statement
+
+_MOST_MODELS = 5
+_MOST_FOLDS = 4
+_BETTER = {"mae": "lower", "rmse": "lower"}
+
+
+def _frame(rows: Sequence[dict[str, Any]]) -> pl.DataFrame:
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
+    """The primary metric by layer, for the selected or compared candidates and the references."""
+    references = list(record.protocol["references"])
+    scored = dict.fromkeys(model for layer in layers for model in layer.scores["model"])
+    others = [model for model in scored if model not in record.protocol["candidates"]]
+    compared = all(layer.role == "development" for layer in layers) or not record.selected
+    candidates = list(record.protocol["candidates"]) if compared else [str(record.selected)]
+    wanted = [model for model in dict.fromkeys([*candidates, *others]) if model in scored]
+    # The references and the selected candidate are the last to give way.
+    kept = sorted(wanted, key=lambda model: (model != record.selected, model not in references))
+    models = [model for model in wanted if model in kept[:_MOST_MODELS]]
+    metrics = list(dict.fromkeys(layer.metric for layer in layers))
+
+    def row(layer: LayerFacts, title: str, fold: str = "") -> dict[str, Any]:
+        cells: dict[str, Any] = {
+            "layer": title,
+            "evidence": layer.status,
+            "samples": None if fold else layer.samples,
+            "metric": layer.metric if len(metrics) > 1 else None,
+        }
+        for place, model in enumerate(models):
+            score = layer.score(model, fold) or {}
+            for suffix, key in (("", "estimate"), ("_low", "low"), ("_high", "high")):
+                cells[f"model_{place + 1}{suffix}"] = score.get(key)
+        return cells
+
+    rows = []
+    for layer in layers:
+        rows.append(row(layer, layer.title))
+        folds = sorted(set(layer.scores["fold"]) - {""})
+        if layer.by == "cohort" and len(folds) <= _MOST_FOLDS:
+            rows += [row(layer, f"– {fold} held out", fold) for fold in folds]
+    frame = _frame(rows).with_columns(pl.col("^model_.*$").cast(pl.Float64))
+    pooled = record.protocol["outcome"]["task"] == "pooled"
+    note = [
+        *(f"{words.heading(m)}: {_BETTER.get(m, 'higher')} is better." for m in metrics),
+        "Values are over all sample–target rows."
+        if pooled
+        else "Values are means over the evaluable targets.",
+        "Ranges are 95% bootstrap intervals that resample whole groups (patients or donors).",
+    ]
+    if any(record.protocol["splits"][layer.split]["repeated"] for layer in layers if layer.split):
+        note.append("Seeded repeats give the mean of their folds, with no interval.")
+    if left_out := len(wanted) - len(models):
+        note.append(f"The Results give {words.count(left_out, 'further model')}.")
+    return Table(
+        "headline",
+        frame,
+        f"{words.capital(words.series(map(words.metric, metrics)))} by layer of evidence",
+        " ".join(note) if models else "No layer has been evaluated yet.",
+        "results",
+        {f"model_{place + 1}": model_title(record, model) for place, model in enumerate(models)},
+    )
+
+
+def model_title(record: Record, model: str) -> str:
+    if model in record.protocol["references"]:
+        return "Training mean" if model == "mean" else f"{model} (reference)"
+    return f"{model} (selected)" if model == record.selected else model
+
+
+def cohorts(record: Record) -> Table:
+    samples = included(record)
+    rows = []
+    for name, cohort in record.protocol["cohorts"].items():
+        facts, own = record.cohorts[name], samples.filter(cohort=name)
+        provider, measured = facts["provider"], cohort["role"] != "projection"
+        source = " ".join(filter(None, [provider["name"], provider["release"]]))
+        blocks = [f"{name} ({block['features']:,})" for name, block in facts["blocks"].items()]
+        rows.append(
+            {
+                "cohort": name,
+                "role": cohort["role"],
+                "source": source + " (synthetic)" * facts["synthetic"],
+                "samples": own.height,
+                "groups": own["group"].n_unique(),
+                "targets": facts["targets"] if measured else None,
+                "blocks": ", ".join(blocks),
+                "scale": facts["scale"] if measured else "no outcomes",
+            }
+        )
+    note = "Counts are of included samples. A group is a patient or donor."
+    headings = {"blocks": "Blocks (features)", "scale": "Outcome scale"}
+    return Table("cohorts", _frame(rows), "Cohorts and their data", note, "results", headings)
+
+
+def models(record: Record) -> Table:
+    rows = [
+        {
+            "model": name,
+            "role": "selected" if name == record.selected else kind[:-1],
+            "blocks": ", ".join(model["blocks"]) or "none",
+            "features": words.capital(model["screen"]["description"]) if model["blocks"] else None,
+            "learner": words.capital(model["learner"]["description"]),
+        }
+        for kind in ("candidates", "references")
+        for name, model in record.protocol[kind].items()
+    ]
+    for earlier, row in zip([dict(row) for row in rows], rows[1:], strict=False):
+        row |= {key: "As above" for key in ("features", "learner") if row[key] == earlier[key]}
+    note = "Candidates are in the protocol's order, simplest first. A reference cannot be selected."
+    return Table("model_specification", _frame(rows), "Candidates and references", note, "results")
+
+
+def selection(record: Record) -> Table:
+    numbers = dict.fromkeys(("score", "standard_error", "threshold"), pl.Float64)
+    frame = sealed_table(record, "selection", model=pl.String, **numbers, selected=pl.Boolean)
+    return Table(
+        "selection",
+        frame if frame.height > 1 else frame.clear(),
+        "Selection by the one-standard-error rule",
+        "The threshold lies one standard error from the best candidate's score; the simplest "
+        "candidate that reaches it is selected.",
+        "results",
+        {"score": words.heading(record.protocol["outcome"]["primary_metric"])},
+    )
+
+
+def guardrails(statements: Sequence[Statement]) -> Table:
+    rows = [
+        {
+            "observed": statement.rule.observed,
+            "permitted": statement.rule.permitted,
+            "not_supported": statement.rule.not_supported,
+        }
+        for statement in statements
+    ]
+    note = "Each row was computed by a fixed rule from the sealed tables."
+    headings = {"permitted": "Permitted interpretation"}
+    title = "What the results permit, and what they do not support"
+    return Table("guardrails", _frame(rows), title, note, "results", headings)
+
+
+def timeline(record: Record) -> Table:
+    current = {entry["seq"] for entry in record.current}
+    rows = [
+        {
+            "seq": entry["seq"],
+            "time": entry["time"][:19].replace("T", " "),
+            "event": verifier.describe(entry)
+            + " (superseded)" * ("stage" in entry and entry["seq"] not in current),
+            "manifest_sha256": entry["manifest_sha256"][:16],
+        }
+        for entry in record.entries
+        if entry["event"] != "report"
+    ]
+    note = "Times are by the author's clock. Earlier reports are left out."
+    headings = {"seq": "Entry", "time": "Time (UTC)", "manifest_sha256": "Manifest SHA-256 begins"}
+    return Table("ledger", _frame(rows), "The ledger", note, "results", headings)
+
+
+def inputs(record: Record) -> Table:
+    """A file that several cohorts read is listed once."""
+    if not record.inputs:
+        return Table("inputs", pl.DataFrame(), "")
+    frame = (
+        _frame(record.inputs)
+        .group_by("name", "sha256", maintain_order=True)
+        .agg(pl.col("cohort").unique(maintain_order=True).str.join(", "), pl.col("size").first())
+        .select("cohort", "name", "size", "sha256")
+    )
+    headings = {"name": "File", "size": "Bytes", "sha256": "SHA-256"}
+    note = "The register entry's inputs.json lists every file."
+    return Table("inputs", frame, "Input files", note, "supplement", headings)

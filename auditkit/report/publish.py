@@ -1,0 +1,114 @@
+"""Writes a study's report, seals it, and puts copies at the top of the study."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from auditkit.errors import InputError, RefusedError, suggest
+from auditkit.ledger.writer import Ledger
+from auditkit.record.findings import write_json
+from auditkit.record.study import Entry, Record
+from auditkit.report import pdf, words
+from auditkit.report.authors import load_authors, scaffold_authors
+from auditkit.report.checklists import checklists_json, fill_checklists, require_complete
+from auditkit.report.document import BUILT_IN, Document
+
+HTML, PDF = "report.html", "report.pdf"
+PAPERS = {"a4": "A4", "letter": "Letter"}
+
+
+@dataclass(frozen=True)
+class ReportResult:
+    html: Path
+    pdf: Path | None
+    messages: list[str]
+
+
+def write_report(
+    folder: str | Path,
+    *,
+    paper: str = "A4",
+    templates: Path | None = None,
+    submission: bool = False,
+    checklists: Mapping[str, Path] | None = None,
+) -> ReportResult:
+    """Report on the study as far as it has come. A report that would not differ is not made again.
+
+    Files in the folder `templates` take the place of the built-in ones of the same name. With
+    `submission`, the report is refused while anything that a journal asks for is missing.
+    """
+    if paper.casefold() not in PAPERS:
+        raise InputError(f'There is no paper size "{paper}". {suggest(paper, PAPERS.values())}')
+    if templates and not Path(templates).is_dir():
+        raise InputError(f"{templates} is not a folder. Name the folder that holds your templates.")
+    paper = PAPERS[paper.casefold()]
+    ledger = Record(folder).ledger
+    with ledger.locked():
+        record = Record(folder)
+        scaffold_authors(record, checklists or {})
+        authors = load_authors(record)
+        filled = fill_checklists(record, authors, checklists or {})
+        printer = pdf.find_printer()
+        if submission:
+            _require_ready(record, printer)
+            require_complete(filled, authors)
+        files = {"authors.toml": authors.source, "checklists.json": checklists_json(filled)}
+        source = _source_digest(record, templates, paper, files)
+        entry = next((e for e in reversed(record.entries) if e["event"] == "report"), None)
+        if (
+            not entry
+            or entry.get("source") != source
+            or (printer and PDF not in ledger.files(entry))
+        ):
+            document = Document(record, authors, filled, paper=paper, templates=templates)
+            entry = _seal(ledger, document, printer, files, source=source, paper=paper)
+        has_pdf = PDF in ledger.files(entry)
+        for name in (HTML, PDF) if has_pdf else (HTML,):
+            ledger.publish(entry, name)
+    return ReportResult(
+        record.folder / HTML,
+        record.folder / PDF if has_pdf else None,
+        [] if has_pdf else [pdf.INSTALL],
+    )
+
+
+def _seal(
+    ledger: Ledger,
+    document: Document,
+    printer: pdf.Printer | None,
+    files: dict[str, bytes],
+    **fields: str,
+) -> Entry:
+    if printer:
+        document.fit_summary(printer)
+        files[PDF] = printer.print(document.for_print())
+    files[HTML] = document.for_screen().encode()
+    with ledger.append("report", **fields) as draft:
+        for name, content in files.items():
+            (draft.folder / name).write_bytes(content)
+        write_json(draft.folder / "numbering.json", document.exhibits.numbering())
+    return ledger.entries[-1]
+
+
+def _source_digest(record: Record, templates: Path | None, *choices: object) -> str:
+    """A digest of all that the report is made from, earlier reports apart."""
+    entries = [entry["manifest_sha256"] for entry in record.entries if entry["event"] != "report"]
+    digest = hashlib.sha256(repr((entries, choices)).encode())
+    files = [*Path(__file__).parent.glob("*.py"), *BUILT_IN.iterdir()]
+    if templates:
+        kinds = (".html", ".css", ".js", ".svg")
+        files += (path for path in Path(templates).rglob("*") if path.suffix in kinds)
+    for name, content in sorted((path.name, path.read_bytes()) for path in files if path.is_file()):
+        digest.update(name.encode() + hashlib.sha256(content).digest())
+    return digest.hexdigest()
+
+
+def _require_ready(record: Record, printer: pdf.Printer | None) -> None:
+    if waiting := [stage for stage in record.plan["stages"] if not record.stage(stage)]:
+        raise RefusedError(
+            f"{record.folder} is not ready to submit: the stages {words.series(waiting)} are "
+            "missing. `auditkit status` says what comes next."
+        )
+    if not printer:
+        raise RefusedError(f"{record.folder} is not ready to submit. {pdf.INSTALL}")

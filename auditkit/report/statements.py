@@ -1,0 +1,81 @@
+"""Orders the guardrail rows, and chooses those that the first page has room for."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from auditkit.contracts.findings import Guardrail
+from auditkit.record.study import Record
+from auditkit.report.layers import ACROSS, LayerFacts, section_of
+
+# Where room is short, the sternest tests keep their place.
+_STERNEST_FIRST = ("validation", "holdout", "exploratory", "development", "projection")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A guardrail row, with the section and the label of the result that it is about."""
+
+    rule: Guardrail
+    section: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class FirstPage:
+    alerts: Sequence[Statement]
+    findings: Sequence[Statement]
+    not_shown: Sequence[str]
+    alerts_left_out: int
+    tight: bool
+
+
+def list_statements(record: Record, layers: Sequence[LayerFacts]) -> list[Statement]:
+    """Alerts, then results by layer, then limits; each wording once."""
+    found = {
+        (rule.observed, rule.permitted): Statement(
+            rule, section_of(sealed, layers), sealed.evidence
+        )
+        for sealed in record.findings
+        if isinstance(rule := sealed.finding, Guardrail)
+    }
+    sections = [*(layer.anchor for layer in layers), ACROSS]
+
+    def place(statement: Statement) -> tuple[int, int]:
+        at = sections.index(statement.section)
+        if statement.rule.kind == "alert":  # the whole study's, then from the last layer back
+            return 0, -at
+        return 2 if statement.rule.kind == "limit" else 1, at
+
+    return sorted(found.values(), key=place)
+
+
+def first_pages(
+    statements: Sequence[Statement], layers: Sequence[LayerFacts]
+) -> Iterator[FirstPage]:
+    """Ever shorter summaries. Every kind of alert stays to the last."""
+    roles = {layer.anchor: _STERNEST_FIRST.index(layer.role) for layer in layers}
+    alerts, findings, limits = (
+        [statement for statement in statements if statement.rule.kind == kind]
+        for kind in ("alert", "finding", "limit")
+    )
+    ranked = sorted(findings, key=lambda found: roles.get(found.section, len(_STERNEST_FIRST)))
+    ranked = _in_turns(ranked, [found.section for found in ranked])
+    kinds = [alert.rule.rule for alert in alerts]
+    urgent = _in_turns(alerts, kinds)
+    for most, tight in ((7, False), (5, False), (5, True), (3, True), (1, True), (0, True)):
+        raised = [a for a in alerts if a in urgent[: max(len(set(kinds)), most + 1)]]
+        shown = [found for found in findings if found in ranked[:most]]
+        sources = [*raised, *ranked[:most], *limits]
+        denied = _in_turns(sources, [source.rule.kind for source in sources])
+        not_shown = _distinct(source.rule.not_supported for source in denied)[: most + 1]
+        yield FirstPage(raised, shown, not_shown, len(alerts) - len(raised), tight)
+
+
+def _in_turns(statements: Sequence[Statement], keys: Sequence[str]) -> list[Statement]:
+    """The first of each key, then the second of each, and so on."""
+    turns = sorted(range(len(keys)), key=lambda at: keys[:at].count(keys[at]))
+    return [statements[at] for at in turns]
+
+
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, texts)))

@@ -1,0 +1,120 @@
+"""Sets a frame as a printed table: headings, merged intervals, rounding and a limit on rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+import polars as pl
+
+from auditkit.report import words
+
+MOST_ROWS = 40
+MOST_COLUMNS = 10
+MOST_CHARACTERS = 600
+_IDENTIFIERS = {"fold", "inner_fold", "seed", "seq", "year"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`aside` is an interval or a second line; `value` is what the page sorts by."""
+
+    text: str
+    aside: str = ""
+    value: float | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    cells: Sequence[Cell]
+    numeric: bool = False
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The columns that are printed, and what was left out of them."""
+
+    columns: Sequence[Column]
+    rows_left_out: int = 0
+    columns_left_out: Sequence[str] = ()
+
+    @property
+    def rows(self) -> list[tuple[Cell, ...]]:
+        return list(zip(*(column.cells for column in self.columns), strict=True))
+
+
+def set_table(frame: pl.DataFrame, headings: Mapping[str, str], *, whole: bool = False) -> Grid:
+    """The columns that hold anything, cut to their first rows unless wanted `whole`."""
+    shown = frame if whole else frame.head(MOST_ROWS)
+    bounds = {name: pair for name in frame.columns if (pair := _bounds(name, frame.columns))}
+    merged = {bound for pair in bounds.values() for bound in pair}
+    columns = [
+        _column(shown, name, headings.get(name) or words.heading(name), bounds.get(name))
+        for name in frame.columns
+        if name not in merged and frame[name].null_count() < frame.height
+    ]
+    return Grid(
+        columns[:MOST_COLUMNS],
+        rows_left_out=frame.height - shown.height,
+        columns_left_out=[column.heading for column in columns[MOST_COLUMNS:]],
+    )
+
+
+def number_cells(
+    values: Sequence[float | None],
+    lows: Sequence[float | None] = (),
+    highs: Sequence[float | None] = (),
+) -> list[Cell]:
+    """Numbers at one precision, each with its interval if it has one."""
+    places = _places([value for value in values if words.defined(value)])
+    gaps = [None] * len(values)
+    return [
+        Cell(words.decimal(value, places), words.interval(low, high, places), value)
+        if words.defined(value)
+        else Cell(words.UNDEFINED)
+        for value, low, high in zip(values, lows or gaps, highs or gaps, strict=True)
+    ]
+
+
+def _bounds(name: str, names: Sequence[str]) -> tuple[str, str] | None:
+    pair = ("low", "high") if name == "estimate" else (f"{name}_low", f"{name}_high")
+    return pair if set(pair) <= set(names) else None
+
+
+def _column(frame: pl.DataFrame, name: str, heading: str, bounds: tuple[str, str] | None) -> Column:
+    values, dtype = frame[name].to_list(), frame[name].dtype
+    if not dtype.is_numeric() or name in _IDENTIFIERS:
+        return Column(heading, [Cell(_text(name, value)) for value in values])
+    if bounds or (dtype.is_float() and name.rpartition("_")[2] not in ("p", "q")):
+        cells = number_cells(values, *(frame[bound].to_list() for bound in bounds or ()))
+    else:
+        write = words.p_value if dtype.is_float() else "{:,}".format
+        cells = [
+            Cell(write(value), value=value) if words.defined(value) else Cell(words.UNDEFINED)
+            for value in values
+        ]
+    return Column(heading, cells, numeric=True)
+
+
+def _text(name: str, value: Any) -> str:
+    if value is None or value == "":
+        return words.UNDEFINED
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return words.metric(text) if name == "metric" else words.shorten(text, MOST_CHARACTERS)
+
+
+def _places(values: Sequence[float]) -> int:
+    """Three decimals; fewer for large numbers, and four to tell small or close ones apart."""
+    sizes = [abs(value) for value in values if value]
+    if all(float(size).is_integer() for size in sizes) and any(size > 1 for size in sizes):
+        return 0
+    typical = median(sizes) if sizes else 1.0
+    if typical >= 10:
+        return 1
+    close = len(values) <= 12 and len({round(size, 3) for size in sizes}) < len(
+        {round(size, 4) for size in sizes}
+    )
+    return 4 if typical < 0.01 or close else 3

@@ -1,0 +1,65 @@
+"""Shares a printed table's width among its columns.
+
+WeasyPrint would measure every cell twice to do this; an estimate from the letters is enough.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from auditkit.report.tables import Column
+
+# Lengths are in em of the table's type.
+_PAGE, _PADDING, _LONGEST_WORD, _SMALLEST_TYPE = 54.0, 1.1, 28.0, 0.75
+
+
+@dataclass(frozen=True)
+class Fit:
+    shares: Sequence[float]
+    """Each column's percentage of the table."""
+    stacked: bool
+    """True if intervals go on a line of their own."""
+    prose: bool
+    """True if cells run over several lines."""
+    type_size: float
+    """Below 1 where even the longest words do not fit side by side."""
+
+
+def _width(text: str) -> float:
+    return sum(
+        0.28 if c in " .,:;()il" else 0.74 if c.isupper() or c in "mw−" else 0.5 for c in text
+    )
+
+
+def _longest_word(text: str) -> float:
+    return min(max(map(_width, text.split()), default=0.0), _LONGEST_WORD)
+
+
+def _needs(column: Column, stacked: bool) -> tuple[float, float]:
+    """The least width that breaks no word or number, and the width that wraps no cell."""
+    if column.numeric:
+        parts = [(_width(c.text), _width(f" ({c.aside})") if c.aside else 0) for c in column.cells]
+        least = most = max(max(a, 0.9 * b) if stacked else a + b for a, b in parts)
+    else:
+        least = max(_longest_word(cell.text) for cell in column.cells)
+        most = max(_width(cell.text) for cell in column.cells)
+    least = max(least, 1.08 * _longest_word(column.heading))
+    return least + _PADDING, max(least, most, 0.6 * _width(column.heading)) + _PADDING
+
+
+def fit_columns(columns: Sequence[Column]) -> Fit:
+    stacked = sum(_needs(column, False)[1] for column in columns) > _PAGE
+    least, most = zip(*(_needs(column, stacked) for column in columns), strict=True)
+    # Damped, so that one column of long text does not squeeze the others to single words.
+    wishes = [(b - a) ** 0.6 for a, b in zip(least, most, strict=True)]
+    spare = max(_PAGE - sum(least), 0)
+    widths = most
+    if sum(most) > _PAGE:
+        widths = tuple(
+            a + spare * w / (sum(wishes) or 1) for a, w in zip(least, wishes, strict=True)
+        )
+    return Fit(
+        shares=[round(100 * width / sum(widths), 2) for width in widths],
+        stacked=stacked,
+        prose=sum(most) > 1.3 * _PAGE,
+        type_size=round(max(min(_PAGE / sum(least), 1), _SMALLEST_TYPE), 3),
+    )

@@ -1,0 +1,86 @@
+"""How the report writes numbers, counts and names."""
+
+import math
+from collections.abc import Iterable
+from typing import TypeGuard
+
+UNDEFINED = "–"
+_METRICS = {
+    "spearman": "Spearman correlation",
+    "pearson": "Pearson correlation",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "r2": "R²",
+}
+
+
+def defined(value: float | None) -> TypeGuard[float]:
+    return value is not None and math.isfinite(value)
+
+
+def decimal(value: float | None, places: int = 3) -> str:
+    """A small number gains places, so that rounding never moves it onto zero."""
+    if not defined(value):
+        return UNDEFINED
+    if abs(value) < 1e-9:
+        value = 0.0
+    elif round(value, places) == 0:
+        places = -math.floor(math.log10(abs(value)))
+    return f"{value:,.{places}f}".replace("-", "−")
+
+
+def interval(low: float | None, high: float | None, places: int = 3) -> str:
+    if not (defined(low) and defined(high)):
+        return ""
+    return f"{decimal(low, places)} to {decimal(high, places)}"
+
+
+def p_value(value: float) -> str:
+    return "<0.0001" if value < 0.0001 else f"{value:.{4 if value < 0.01 else 3}f}"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def series(items: Iterable[object], most: int = 30) -> str:
+    """The items as "a, b and c", ending in "and 3 more" past `most` of them."""
+    names = [str(item) for item in items]
+    if len(names) > most:
+        names[most:] = [f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
+
+
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def phrase(text: str) -> str:
+    """A description as it runs on in a sentence. Only a leading article loses its capital."""
+    first = text.partition(" ")[0]
+    return (text[0].lower() + text[1:] if first in ("A", "An", "The") else text).rstrip(".")
+
+
+def sentence(text: str) -> str:
+    text = text.strip()
+    return text if not text or text[-1] in ".?!…" else text + "."
+
+
+def metric(name: str) -> str:
+    return _METRICS.get(name, spaced(name))
+
+
+def measure(name: str) -> str:
+    return name.upper() if name.lower() in ("auc", "ic50", "ec50", "lfc") else spaced(name)
+
+
+def heading(column: str) -> str:
+    return column if column in ("n", "p", "q") else capital(metric(column))
