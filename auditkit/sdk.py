@@ -31,6 +31,7 @@ from auditkit.contracts.source import (
 )
 from auditkit.contracts.split import SplitScheme, Units
 from auditkit.contracts.transfer import Adapter, PanelRule
+from auditkit.data.ids import column_key
 from auditkit.errors import InputError, PluginError, RefusedError, listing, suggest
 from auditkit.grouping import deal_groups, grouped_folds
 from auditkit.hookspecs import hookimpl
@@ -83,6 +84,7 @@ __all__ = [
     "Units",
     "Wide",
     "as_flag",
+    "column_key",
     "deal_groups",
     "derive_seed",
     "grouped_folds",

@@ -56,6 +56,8 @@ class Wide:
 
     annotations: Sequence[str] = ()
     """Columns besides the first that hold no measurements. Absent ones are passed over."""
+    id: str | None = None
+    """The column to take in place of the first, if the file has it."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,10 @@ class Matrix:
     """Change the sign, so that lower means more dependent or more sensitive."""
     note: str = ""
     """A sentence for the report on what was assumed."""
+    advice: str = ""
+    """A sentence for the user whose file cannot be parsed in this layout."""
+    compounds: Naming | None = None
+    """Each target's usual name, where its label may be a synonym. Null keeps the label's."""
 
 
 class Files(Protocol):

@@ -1,0 +1,192 @@
+"""From parsed numbers to a block: names, repeats, unit and sign."""
+
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from auditkit.contracts.base import Floats
+from auditkit.contracts.block import Block
+from auditkit.contracts.source import Matrix, Naming, Repeats, Wide
+from auditkit.data import units
+from auditkit.data.ids import match_features, respell
+from auditkit.data.layouts import Parsed
+from auditkit.errors import InputError, PluginError, listing
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mrz|mär|okt|dez)"
+_DATE = re.compile(
+    rf"\d\d?[-. /]+{_MONTH}([-. /]+\d+)?|{_MONTH}[- /]\d\d"
+    r"|\d{4}-\d\d-\d\d([ T][\d:.]+)?|\d\d?[/.]\d\d?[/.](\d\d){1,2}",
+    re.IGNORECASE,
+)
+Groups = dict[str, list[int]]
+
+
+@dataclass(frozen=True)
+class Assembled:
+    block: Block
+    note: str
+    unlisted: list[str]
+    """Samples of the file that the cohort does not list."""
+    compounds: dict[str, str] = field(default_factory=dict)
+    """The usual name for each label, where the source gave one."""
+
+
+def assemble(parsed: Parsed, matrix: Matrix, listed: Sequence[str]) -> Assembled:
+    """The listed samples that have a value, in the file's order."""
+    if _lies_transposed(parsed, matrix, listed):
+        parsed = parsed.transposed()
+    ids = _names(parsed.records, matrix.samples, parsed.values, "sample")
+    labels = _names(parsed.features, matrix.features, parsed.values.T, "feature")
+    if dates := [label for label in labels if label and _DATE.fullmatch(label)]:
+        raise InputError(
+            f"The labels {listing(dates)} are dates: a spreadsheet has changed gene names such as "
+            "MARCH1 or SEPT2. Use the original file, or restore the names as text."
+        )
+    spelled = respell(ids, listed)
+    rows, columns = _group(spelled), _group(labels)
+    unlisted = [name for name, found in zip(ids, spelled, strict=True) if name and not found]
+    if not columns:
+        raise InputError("None of its features belongs to this cohort. Is it the right file?")
+    if not rows:
+        return Assembled(Block([], list(columns), np.empty((0, len(columns)))), "", unlisted)
+
+    unit = matrix.unit(parsed.values) if callable(matrix.unit) else matrix.unit
+    logged = units.definition(unit).get("logged", False)
+    values = _merge(parsed.values, rows, matrix.repeated_samples, logged, "sample", labels)
+    samples, features = list(rows), list(columns)
+    values = _merge(values.T, columns, matrix.repeated_features, logged, "label", samples).T
+    units.check(values, unit, lambda i, j: f'The value of "{features[j]}" in "{samples[i]}"')
+    values, unit, note = units.convert(values, unit)
+    if matrix.flip:
+        values, note = -values, f"{note} The sign was changed."
+    if not (measured := ~np.isnan(np.fmax.reduce(values, axis=1))).all():
+        values, samples = values[measured], [samples[at] for at in np.flatnonzero(measured)]
+
+    compounds = {}
+    if matrix.compounds is not None:
+        usual = _apply(parsed.features, matrix.compounds)
+        compounds = {
+            label: name for label, name in zip(labels, usual, strict=True) if label and name
+        }
+    block = Block(samples, features, np.ascontiguousarray(values), unit)
+    return Assembled(block, f"{note} {matrix.note}".strip(), unlisted, compounds)
+
+
+def _lies_transposed(parsed: Parsed, matrix: Matrix, listed: Sequence[str]) -> bool:
+    """Whether the samples' ids head the columns of a file that was expected to be wide."""
+    if not isinstance(matrix.layout, Wide) or not all(
+        isinstance(naming, str) for naming in (matrix.samples, matrix.features)
+    ):
+        return False
+    down = sum(map(bool, respell(parsed.records["id"], listed)))
+    if down > len(listed) / 2:
+        return False
+    across = sum(map(bool, respell(parsed.features["id"], listed)))
+    if down and across > down:
+        raise InputError(
+            "The cohort's ids occur both down its first column and across its header, so it is "
+            "unclear which are the samples. Give samples ids that no feature has."
+        )
+    return across > down
+
+
+def _apply(table: pl.DataFrame, naming: Naming) -> list[str | None]:
+    try:
+        if isinstance(naming, Mapping):
+            return [naming.get(name) for name in table["id"]]
+        chosen = naming(table) if callable(naming) else naming
+        return table.with_columns(named=chosen)["named"].cast(pl.String).to_list()
+    except pl.exceptions.ColumnNotFoundError as error:
+        raise InputError(f"A column is missing: {str(error).splitlines()[0]}.") from None
+
+
+def _names(table: pl.DataFrame, naming: Naming, values: Floats, kind: str) -> list[str | None]:
+    """A source may drop a row; a blank in the file may not."""
+    names = _apply(table, naming)
+    if isinstance(naming, str):
+        for at, name in enumerate(names):
+            if name is None and not np.isnan(values[at]).all():
+                after = f'the one after "{names[at - 1]}"' if at else "the first"
+                raise InputError(f"A {kind} has values but no name: {after}. Name or remove it.")
+    return names
+
+
+def _group(names: Sequence[str | None]) -> Groups:
+    groups = defaultdict(list)
+    for at, name in enumerate(names):
+        if name:
+            groups[name].append(at)
+    return groups
+
+
+def _merge(
+    values: Floats,
+    groups: Groups,
+    how: Repeats,
+    logged: bool,
+    kind: str,
+    across: Sequence[str | None],
+) -> Floats:
+    """One row for each group; the same array if there is nothing to drop or merge."""
+    if len(groups) == len(values):
+        return values
+    merged = values[[positions[0] for positions in groups.values()]]
+    for at, (name, positions) in enumerate(groups.items()):
+        if len(positions) == 1 or how == "first":
+            continue
+        repeats = values[positions]
+        if how == "refuse":
+            example = across[int(np.isfinite(repeats).sum(axis=0).argmax())]
+            raise InputError(
+                f'The {kind} "{name}" occurs {len(positions)} times (as for "{example}"). '
+                "Keep one, or merge them."
+            )
+        merged[at] = _reduce(repeats, how, logged)
+    return merged
+
+
+def _reduce(repeats: Floats, how: Repeats, logged: bool) -> Floats:
+    if how != "sum":
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            return {"mean": np.nanmean, "median": np.nanmedian}[how](repeats, axis=0)
+    total = np.nansum(units.STEPS["exp2m1"](repeats) if logged else repeats, axis=0)
+    total[np.isnan(repeats).all(axis=0)] = np.nan
+    return units.STEPS["log2p1"](total) if logged else total
+
+
+def join(parts: Sequence[Assembled], aliases: Path | None) -> Assembled:
+    """Blocks stacked by gene id. The first to hold a sample gives its values."""
+    unlisted = list(dict.fromkeys(name for part in parts for name in part.unlisted))
+    parts = [part for part in parts if part.block.samples] or parts[:1]
+    if len(parts) == 1:
+        return replace(parts[0], unlisted=unlisted)
+    if len(found := {str(part.block.unit) for part in parts}) > 1:
+        raise PluginError(f"The files of one block have different units: {listing(sorted(found))}.")
+    features: list[str] = []
+    samples: dict[str, int] = {}
+    placed = []
+    for block in (part.block for part in parts):
+        columns = match_features(block.features, features, aliases)
+        columns[np.bincount(columns + 1)[columns + 1] > 1] = -1  # two labels, one column
+        known = {label: at for at, label in enumerate(features)}
+        for at in np.flatnonzero(columns < 0):
+            columns[at] = known.get(block.features[at], len(features))
+            if columns[at] == len(features):
+                features.append(block.features[at])
+        new = [at for at, sample in enumerate(block.samples) if sample not in samples]
+        rows = [samples.setdefault(block.samples[at], len(samples)) for at in new]
+        placed.append((block, new, rows, columns))
+    values = np.full((len(samples), len(features)), np.nan)
+    for block, new, rows, columns in placed:
+        values[np.ix_(rows, columns)] = block.values[new]
+    return Assembled(
+        Block(list(samples), features, values, parts[0].block.unit),
+        " ".join(dict.fromkeys(part.note for part in parts)),
+        unlisted,
+    )

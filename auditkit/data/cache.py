@@ -1,0 +1,72 @@
+"""Parsed features, kept as Arrow files under the digest of their source and mapped on reuse."""
+
+import hashlib
+import tempfile
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from auditkit.data.inputs import InputFile
+from auditkit.data.layouts import Parsed
+from auditkit.resources import home
+
+READER_VERSION = 1
+"""Raise it whenever the same bytes could parse differently."""
+
+
+class Cache:
+    """The entries for one way of reading a file."""
+
+    def __init__(self, *reading: object) -> None:
+        self._folder = home() / "cache"
+        self._reading = hashlib.sha256(repr((READER_VERSION, reading)).encode()).hexdigest()[:16]
+
+    def _path(self, file: InputFile) -> Path:
+        return self._folder / f"{self._reading}-{file.size}-{file.sha256}.arrow"
+
+    def may_hold(self, size: int) -> bool:
+        """False spares a new file from being hashed twice."""
+        return any(self._folder.glob(f"{self._reading}-{size}-*.arrow"))
+
+    def load(self, file: InputFile) -> Parsed | None:
+        """None if the entry is absent or damaged."""
+        import pyarrow as pa
+
+        try:
+            with pa.memory_map(str(self._path(file))) as mapped:
+                table = pa.ipc.open_file(mapped).read_all()
+            stored = table.schema.metadata
+            values = np.frombuffer(table["values"].chunk(0).buffers()[1], np.float64, len(table))
+            if stored[b"check"] != _checksum(stored[b"records"], stored[b"features"], values):
+                return None
+        except (OSError, ValueError, LookupError, TypeError, pa.ArrowException):
+            return None
+        records, features = pl.read_ipc(stored[b"records"]), pl.read_ipc(stored[b"features"])
+        return Parsed(records, features, values.reshape(records.height, features.height))
+
+    def store(self, file: InputFile, parsed: Parsed) -> None:
+        """A full disk or a read-only folder costs only the next run's time."""
+        import pyarrow as pa
+
+        records = parsed.records.write_ipc(None).getvalue()
+        features = parsed.features.write_ipc(None).getvalue()
+        values = parsed.values.ravel()
+        column = pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(values)])
+        check = _checksum(records, features, values)
+        schema = pa.schema(
+            {"values": pa.float64()}, {"records": records, "features": features, "check": check}
+        )
+        with suppress(OSError):
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+                draft = Path(scratch, "draft")
+                with pa.ipc.new_file(str(draft), schema) as writer:
+                    writer.write_batch(pa.RecordBatch.from_arrays([column], schema=schema))
+                draft.replace(self._path(file))
+
+
+def _checksum(records: bytes, features: bytes, values: np.ndarray) -> bytes:
+    return str(zlib.crc32(values.data, zlib.crc32(records + features))).encode()

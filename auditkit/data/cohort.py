@@ -1,0 +1,235 @@
+"""A cohort: a source's description of its files, and the reading of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from auditkit.contracts.base import Bools, Floats
+from auditkit.contracts.block import Block
+from auditkit.contracts.source import Long, Matrix, PerSample, Provider, Source
+from auditkit.data.assemble import Assembled, assemble, join
+from auditkit.data.folder import Folder, Found
+from auditkit.data.ids import candidates, column_key, compound_key
+from auditkit.data.inputs import InputFile, blaming
+from auditkit.data.samples import standardise
+from auditkit.errors import InputError, PluginError, RefusedError, listing, suggest
+
+
+@dataclass(frozen=True)
+class OutcomeIndex:
+    """All that may be known of outcomes before their unlock."""
+
+    samples: list[str]
+    targets: list[str]
+    """Those found, spelled as asked."""
+    absent: list[str]
+    measured: Bools
+    """Samples by targets."""
+    compounds: list[str]
+    """For each target, a key that is equal for one compound under two ids."""
+    scale: str | None
+    inputs: list[InputFile]
+    labels: list[str]
+    """Each target as its file spells it."""
+
+
+class Cohort:
+    """Nothing is read until it is asked for."""
+
+    def __init__(
+        self, name: str, source: Source, *, base: Path, measure: str, aliases: Path | None = None
+    ) -> None:
+        self.name, self.source = name, source
+        self.aliases = None if aliases is None else Path(base, aliases)
+        self.units: dict[str, str] = {}
+        """For each block read, a sentence on what was assumed and converted."""
+        self.unlisted: dict[str, list[str]] = {}
+        """For each block read, and "outcomes", the file's samples that the cohort does not list."""
+        self._folder = Folder(Path(base, source.path.expanduser()), measure)
+        self._blocks: dict[str, Block] = {}
+
+    @property
+    def provider(self) -> Provider:
+        return self.source.credit(self._folder)
+
+    @property
+    def inputs(self) -> list[InputFile]:
+        """The files read so far."""
+        return list(self._folder.inputs.values())
+
+    @property
+    def notes(self) -> dict[str, pl.DataFrame]:
+        return self._folder.notes
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether a file named SYNTHETIC.txt lies beside any of its inputs."""
+        _ = self.samples
+        matrices = [matrix for name in self.block_names for matrix in self._features[name]]
+        matrices += filter(None, [self._outcomes])
+        paths = [found.data for matrix in matrices for found in self._folder.present(matrix)]
+        paths += [file.path for file in self.inputs if file.path and file.path != self.aliases]
+        folders = {path.parent for path in paths if isinstance(path, Path)}
+        return any((folder / "SYNTHETIC.txt").exists() for folder in folders)
+
+    @cached_property
+    def samples(self) -> pl.DataFrame:
+        listed = self.source.list_samples(self._folder)
+        with blaming(listing(file.name for file in self.inputs) if self.inputs else self.name):
+            samples = standardise(listed)
+        if self.aliases:
+            table = self._folder.require(self.aliases.absolute())
+            self._folder.record(table, table.fingerprint())
+        return samples
+
+    @cached_property
+    def _features(self) -> dict[str, list[Matrix]]:
+        described = self.source.describe_features(self._folder)
+        return {
+            name: [parts] if isinstance(parts, Matrix) else list(parts)
+            for name, parts in described.items()
+        }
+
+    @cached_property
+    def _outcomes(self) -> Matrix | None:
+        matrix = self.source.describe_outcomes(self._folder)
+        if matrix and callable(matrix.unit):
+            raise PluginError(
+                f"{type(self.source).__name__} would see outcome values: give their unit by name."
+            )
+        return matrix
+
+    @property
+    def block_names(self) -> list[str]:
+        """The blocks whose files exist."""
+        return [
+            name for name, parts in self._features.items() if any(map(self._folder.present, parts))
+        ]
+
+    @property
+    def has_outcomes(self) -> bool:
+        return self._outcomes is not None
+
+    def block(self, name: str) -> Block:
+        """The listed samples that have this block. Its values are read-only."""
+        if name not in self._blocks:
+            if name not in self._features:
+                raise InputError(
+                    f'Cohort {self.name} has no block "{name}". {suggest(name, self._features)}'
+                )
+            parts = self._features[name]
+            present = [part for part in parts if self._folder.present(part)] or parts[:1]
+            self._refuse_outcomes_as_features(name, present)
+            read = self._read(name, present, outcomes=False)
+            read.block.values.flags.writeable = False
+            self._blocks[name], self.units[name] = read.block, read.note
+        return self._blocks[name]
+
+    def outcome_index(self, targets: Sequence[str] | None) -> OutcomeIndex:
+        """Which samples have which targets; None asks for all. The values are dropped."""
+        matrix = self._require_outcomes()
+        read = self._read("outcomes", [matrix], outcomes=True)
+        block, files = read.block, self._folder.locate(matrix)
+        self._refuse_outcomes_as_metadata(matrix, files, block.features)
+        asked = list(block.features if targets is None else targets)
+        with blaming(files[0].name):
+            columns = self._target_columns(asked, block.features)
+        labels = [block.features[at] for at in columns.values()]
+        return OutcomeIndex(
+            samples=list(block.samples),
+            targets=list(columns),
+            absent=[target for target in asked if target not in columns],
+            measured=~np.isnan(block.values)[:, list(columns.values())],
+            compounds=[compound_key(read.compounds.get(label, label)) for label in labels],
+            scale=block.unit,
+            inputs=[self._folder.input_of(found) for found in files],
+            labels=labels,
+        )
+
+    def read_outcomes(self, index: OutcomeIndex, samples: Sequence[str]) -> Floats:
+        """Samples by the index's targets, NaN where unmeasured. Only the gate calls this."""
+        matrix = self._require_outcomes()
+        files = self._folder.locate(matrix)
+        # Checked first, so that a swapped file is refused as such even if it cannot be parsed.
+        current = [found.fingerprint() for found in files]
+        if [file.sha256 for file in current] != [file.sha256 for file in index.inputs]:
+            raise RefusedError(
+                f"The outcomes of {self.name} ({listing(file.name for file in index.inputs)}) "
+                "have changed since they were indexed. Restore the original."
+            )
+        for found, file in zip(files, current, strict=True):
+            self._folder.record(found, file)
+        block = self._read("outcomes", [matrix], outcomes=True).block
+        row_of = {sample: at for at, sample in enumerate(block.samples)}
+        column_of = {label: at for at, label in enumerate(block.features)}
+        rows = np.array([row_of.get(sample, -1) for sample in samples], dtype=np.intp)
+        values = block.values[np.ix_(rows, [column_of[label] for label in index.labels])]
+        values[rows < 0] = np.nan
+        return values
+
+    def _read(self, name: str, matrices: list[Matrix], *, outcomes: bool) -> Assembled:
+        listed = self.samples["sample"].to_list()
+        parts, names = [], []
+        for matrix in matrices:
+            parsed = self._folder.parse(matrix, outcomes=outcomes)
+            names.append(listing((found.name for found in self._folder.locate(matrix)), 1))
+            with blaming(names[-1]):
+                parts.append(assemble(parsed, matrix, listed))
+        read = join(parts, self.aliases)
+        if not read.block.samples:
+            raise InputError(
+                f"{listing(names)}: It has no value for any sample of cohort {self.name} "
+                f"({listing(listed, 3)}). Its other ids are: {listing(read.unlisted, 3)}. "
+                "Use the same ids in both."
+            )
+        self.unlisted[name] = read.unlisted
+        return read
+
+    def _require_outcomes(self) -> Matrix:
+        if self._outcomes is None:
+            raise InputError(
+                f'Cohort {self.name} has no outcomes. Give it some, or the role "projection".'
+            )
+        return self._outcomes
+
+    def _target_columns(self, asked: list[str], labels: Sequence[str]) -> dict[str, int]:
+        targets: dict[int, str] = {}
+        for target, found in zip(asked, candidates(asked, labels, self.aliases), strict=True):
+            if len(found) > 1:
+                options = listing(f'"{labels[at]}"' for at in found)
+                raise InputError(f'The target "{target}" could be {options}. Name one in full.')
+            if found and targets.setdefault(found[0], target) != target:
+                raise InputError(
+                    f'The targets "{targets[found[0]]}" and "{target}" are both '
+                    f'"{labels[found[0]]}". Keep one.'
+                )
+        return {target: at for at, target in targets.items()}
+
+    def _refuse_outcomes_as_features(self, name: str, matrices: list[Matrix]) -> None:
+        try:
+            outcomes = self._folder.present(self._outcomes) if self._outcomes else []
+        except InputError:
+            return  # outcomes that cannot be described cannot be read; a projection needs none
+        locked = {found.identity for found in outcomes}
+        for found in (found for matrix in matrices for found in self._folder.present(matrix)):
+            if found.identity in locked:
+                raise InputError(
+                    f'{found.name} holds both the outcomes and the block "{name}", so a model '
+                    "would be given its answers. Put them in separate files."
+                )
+
+    def _refuse_outcomes_as_metadata(
+        self, matrix: Matrix, files: list[Found], labels: Sequence[str]
+    ) -> None:
+        values = [matrix.layout.value] if isinstance(matrix.layout, Long | PerSample) else labels
+        for found in files:
+            seen = set(map(column_key, self._folder.columns_read.get(found.identity, ())))
+            if seen and (leaked := [name for name in values if column_key(name) in seen]):
+                raise InputError(
+                    f"{found.name}: The outcomes {listing(leaked)} were also read as facts about "
+                    "the samples, before any unlock. Use those columns for one purpose."
+                )

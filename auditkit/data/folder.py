@@ -1,0 +1,222 @@
+"""A source's folder: finds its files, reads them, and keeps the digest of each."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from auditkit.contracts.source import File, Location, Matrix, PerSample
+from auditkit.data import layouts
+from auditkit.data.cache import Cache
+from auditkit.data.frames import FrameSheet, as_frame, digest_by_value
+from auditkit.data.inputs import InputFile, blaming, fingerprint, open_hashed
+from auditkit.data.layouts import Parsed
+from auditkit.data.numbers import NotANumberError
+from auditkit.data.sheet import Expected, Sheet
+from auditkit.data.tables import open_sheet, select_text
+from auditkit.errors import InputError, RefusedError, listing, suggest
+
+_SHEET = re.compile(r"(.+\.xls[xmb]?)#(.+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Found:
+    """An input that exists."""
+
+    name: str
+    data: Path | pl.DataFrame
+    sheet: str | None = None
+
+    @property
+    def identity(self) -> object:
+        """Equal for two names of the same table."""
+        return (self.data.resolve(), self.sheet) if isinstance(self.data, Path) else self.name
+
+    def fingerprint(self) -> InputFile:
+        if isinstance(self.data, pl.DataFrame):
+            return digest_by_value(self.data)
+        with blaming(self.name):
+            return fingerprint(self.data, self.name)
+
+
+class Folder:
+    """The `Files` that a source is lent."""
+
+    def __init__(self, path: Path, measure: str) -> None:
+        self.path, self.measure = path, measure
+        self.inputs: dict[object, InputFile] = {}
+        self.notes: dict[str, pl.DataFrame] = {}
+        self.columns_read: dict[object, set[str]] = {}
+        """The columns of each table that the source has seen."""
+        self._in_memory: dict[int, tuple[object, Found]] = {}
+
+    def find(self, file: Location) -> str | None:
+        found = self.search(file)
+        return found.name if found else None
+
+    def glob(self, pattern: str) -> list[str]:
+        paths = (path for path in self.path.glob(pattern) if path.is_file())
+        return sorted(path.relative_to(self.path).as_posix() for path in paths)
+
+    def header(self, file: Location) -> list[str]:
+        with self._open(self.require(file), Expected(secret=True), sealed=False) as sheet:
+            return sheet.header
+
+    def table(
+        self, file: Location, /, *columns: str, optional: Sequence[str] = (), **renamed: str | int
+    ) -> pl.DataFrame:
+        found = self.require(file)
+        required: dict[str, str | int] = {name: name for name in columns} | renamed
+        names = [name for name in required.values() if isinstance(name, str)]
+        with self._open(found, Expected(names)) as sheet:
+            table = select_text(sheet, required, {name: name for name in optional})
+            positions = [*map(sheet.require, required.values()), *map(sheet.locate, optional)]
+        seen = (
+            [sheet.header[at] for at in positions if at is not None] if positions else sheet.header
+        )
+        self.columns_read.setdefault(found.identity, set()).update(seen)
+        return table
+
+    def note(self, name: str, table: pl.DataFrame) -> None:
+        self.notes[name] = table
+
+    def search(self, file: Location) -> Found | None:
+        if not isinstance(file, str | Path | File):
+            if id(file) not in self._in_memory:
+                frame = as_frame(file)
+                self._in_memory[id(file)] = file, Found(digest_by_value(frame).name, frame)
+            return self._in_memory[id(file)][1]
+        file = _described(file)
+        for name in file.names:
+            for spelling in (name, f"{name}.gz"):
+                matches = (
+                    self.glob(spelling) if "*" in name and not Path(name).anchor else [spelling]
+                )
+                if len(matches) > 1:
+                    raise InputError(
+                        f"Several files in {self.path} match {name}: {listing(matches)}. Keep one."
+                    )
+                if matches and (path := self.path / Path(matches[0]).expanduser()).is_file():
+                    outside = Path(matches[0]).anchor or matches[0].startswith(("..", "~"))
+                    return Found(
+                        path.name if outside else Path(matches[0]).as_posix(), path, file.sheet
+                    )
+        return None
+
+    def require(self, file: Location) -> Found:
+        if found := self.search(file):
+            return found
+        file = _described(file)
+        first, *others = file.names
+        message = f"{self.path / first} was not found"
+        message += f", nor {listing(others)}." if others else "."
+        parent = (self.path / first).parent
+        if not parent.is_dir():
+            message += f" There is no folder {parent}."
+        elif not file.hint and (names := [path.name for path in parent.iterdir()]):
+            message += f" {suggest(Path(first).name, names)}"
+        raise InputError(f"{message} {file.hint}".rstrip())
+
+    def locate(self, matrix: Matrix) -> list[Found]:
+        return [self.require(file) for file in _locations(matrix)]
+
+    def present(self, matrix: Matrix) -> list[Found]:
+        """Those of a matrix's files that exist."""
+        return [found for file in _locations(matrix) if (found := self.search(file))]
+
+    def parse(self, matrix: Matrix, *, outcomes: bool) -> Parsed:
+        """Outcomes never pass through the cache."""
+        files = self.locate(matrix)
+        parts = (self._parse_file(found, matrix, outcomes) for found in files)
+        if not isinstance(matrix.layout, PerSample):
+            return next(parts)
+        if not files:
+            raise InputError(f"No sample has a file in {self.path}.")
+        first = next(parts)
+        values = [first.values]
+        for found, part in zip(files[1:], parts, strict=True):
+            with blaming(found.name):
+                values.append(_in_the_order_of(first, part, files[0].name))
+        return Parsed(pl.DataFrame({"id": list(matrix.file)}), first.features, np.vstack(values))
+
+    def _parse_file(self, found: Found, matrix: Matrix, outcomes: bool) -> Parsed:
+        cache = None
+        if isinstance(found.data, Path) and not outcomes:
+            cache = Cache(matrix.layout, found.sheet)
+            if cache.may_hold(found.data.stat().st_size):
+                file = found.fingerprint()
+                if parsed := cache.load(file):
+                    self.record(found, file)
+                    return parsed
+        expected = layouts.expectation(matrix.layout, found.sheet, outcomes)
+        with self._open(found, expected, advice=matrix.advice) as sheet:
+            parsed = layouts.parse(sheet, matrix.layout)
+        if cache:
+            cache.store(self.input_of(found), parsed)
+        return parsed
+
+    @contextmanager
+    def _open(
+        self, found: Found, expected: Expected, *, sealed: bool = True, advice: str = ""
+    ) -> Iterator[Sheet]:
+        with blaming(found.name):
+            if isinstance(found.data, pl.DataFrame):
+                yield FrameSheet(found.data, expected)
+                if sealed:
+                    self.record(found, found.fingerprint())
+                return
+            with open_hashed(found.data, found.name) as file:
+                sheet = open_sheet(file, replace(expected, sheet=found.sheet))
+                try:
+                    yield sheet
+                except NotANumberError as error:
+                    raise InputError(f"{error} {advice}") from None
+                if sealed:
+                    self.record(found, file.finish())
+
+    def input_of(self, found: Found) -> InputFile:
+        return self.inputs[_key(found)]
+
+    def record(self, found: Found, file: InputFile) -> None:
+        if self.inputs.setdefault(_key(found), file).sha256 != file.sha256:
+            raise RefusedError(
+                f"{file.name} changed while it was in use. Restore it and run again."
+            )
+
+
+def _key(found: Found) -> object:
+    return found.data.resolve() if isinstance(found.data, Path) else found.name
+
+
+def _described(file: str | Path | File) -> File:
+    if isinstance(file, File):
+        return replace(file, names=[file.names]) if isinstance(file.names, str) else file
+    if match := _SHEET.fullmatch(str(file)):
+        return File([match[1]], sheet=match[2])
+    return File([str(file)])
+
+
+def _locations(matrix: Matrix) -> list[Location]:
+    if isinstance(matrix.layout, PerSample) and isinstance(matrix.file, Mapping):
+        return list(matrix.file.values())
+    return [matrix.file]
+
+
+def _in_the_order_of(first: Parsed, other: Parsed, first_name: str) -> np.ndarray:
+    """One sample's values, for the features of the first sample's file."""
+    if other.features.equals(first.features):
+        return other.values
+    wanted, given = (
+        part.features.select(pl.arg_sort_by(pl.all(), maintain_order=True)).to_series().to_numpy()
+        for part in (first, other)
+    )
+    if not other.features[given].equals(first.features[wanted]):
+        raise InputError(
+            f"Its {len(given):,} features are not the {len(wanted):,} of {first_name}. "
+            "One file is cut short or uses another annotation: download both again."
+        )
+    return other.values[:, given[np.argsort(wanted)]]

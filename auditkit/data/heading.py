@@ -1,0 +1,80 @@
+"""Finds the separator and the header in the first lines of a text file."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from statistics import median_high
+
+from auditkit.data.ids import column_key
+from auditkit.data.sheet import Expected
+from auditkit.errors import InputError
+
+Row = list[str]
+_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
+_DECIMAL = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
+
+
+def choose_separator(lines: Sequence[str]) -> str:
+    """The one that cuts the most lines into the same number of cells.
+
+    csv.Sniffer fails under a title, and takes decimal commas for separators.
+    """
+    lines = [line for line in lines if line.strip() and not line.startswith("#")]
+
+    def agreeing(separator: str) -> int:
+        widths = Counter(
+            re.sub(r'"[^"]*"', "", line).count(separator) for line in lines if separator in line
+        )
+        return max((count for width, count in widths.items() if width), default=0)
+
+    best = max("\t;,|", key=agreeing)
+    # Names hold spaces too, so a space must do better than the rest, and on every line.
+    if agreeing(best) < len(lines) / 2 and agreeing(" ") == len(lines):
+        return " "
+    return best if agreeing(best) else ","
+
+
+def split_rows(lines: Sequence[str], separator: str) -> list[tuple[Row, int]]:
+    """The rows that are not empty, each with the number of lines read by its end."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    rows = (([cell.strip() for cell in row], reader.line_num) for row in reader)
+    return [(row, end) for row, end in rows if any(row)]
+
+
+def find_header(rows: Sequence[Row], expected: Expected) -> range:
+    """Which rows make the header. Those before them are comments or a title."""
+    labels = {column_key(label) for label in expected.stacked}
+    if stack := [at for at, row in enumerate(rows[:-1]) if column_key(row[0]) in labels]:
+        return range(stack[0], stack[-1] + 2)
+    if names := {column_key(name) for name in expected.columns}:
+        for at, row in enumerate(rows):
+            if names <= set(map(column_key, row)):
+                return range(at, at + 1)
+    extents = [_extent(row) for row in rows]
+    usual = max(median_high(extents[len(rows) // 2 :]), min(2, max(extents)))
+    for at, row in enumerate(rows):
+        numbers_follow = any(
+            _NUMBER.fullmatch(cell) for below in rows[at + 1 : at + 2] for cell in below
+        )
+        if row[0].startswith("#") and not (numbers_follow and extents[at] >= usual):
+            continue
+        if extents[at] >= usual or (numbers_follow and extents[at] > usual / 2):
+            if sum(bool(_DECIMAL.fullmatch(cell)) for cell in row) >= len(row) / 2:
+                break
+            return range(at, at + 1)
+    raise InputError("It has no header row. Put the names of the columns above the values.")
+
+
+def align(header: Row, body: Sequence[Row]) -> Row:
+    """The header with one name for each cell of the body's rows."""
+    width = Counter(map(len, body)).most_common(1)[0][0] if body else len(header)
+    if width == len(header) + 1 and header[0] and any(_extent(row) == width for row in body):
+        return ["", *header]  # R writes no name above its row names
+    if width < _extent(header) or any(_extent(row) > len(header) for row in body):
+        return header  # the rows that do not fit it are refused when they are read
+    return (header + [""] * width)[:width]
+
+
+def _extent(row: Row) -> int:
+    return next(at + 1 for at in reversed(range(len(row))) if row[at])

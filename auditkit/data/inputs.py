@@ -1,0 +1,97 @@
+"""An input's bytes, hashed as they are read, so that the digest covers what was parsed."""
+
+import gzip
+import hashlib
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from auditkit.data import limits
+from auditkit.errors import InputError
+
+BUFFER_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class InputFile:
+    name: str
+    """Relative to the source's folder; never a path of this machine."""
+    path: Path | None
+    """None for data in memory."""
+    sha256: str
+    size: int
+
+
+class HashedFile(io.RawIOBase):
+    """A file that can be read once, from its start."""
+
+    def __init__(self, file: io.FileIO, name: str, path: Path) -> None:
+        self._file, self._name, self._path = file, name, path
+        self._hash = hashlib.sha256()
+        self._size = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._file.readinto(buffer)
+        self._hash.update(memoryview(buffer)[:count])
+        self._size += count
+        return count
+
+    def finish(self) -> InputFile:
+        """Hash whatever is still unread."""
+        buffer = bytearray(BUFFER_BYTES)
+        while self.readinto(buffer):
+            pass
+        return InputFile(self._name, self._path, self._hash.hexdigest(), self._size)
+
+    def unpacked(self) -> io.BufferedReader:
+        """The content, with gzip undone."""
+        stream = io.BufferedReader(self, BUFFER_BYTES)
+        if not stream.peek(2).startswith(b"\x1f\x8b"):
+            return stream
+        return io.BufferedReader(cast(Any, gzip.GzipFile(fileobj=stream)), BUFFER_BYTES)
+
+
+@contextmanager
+def blaming(name: str, advice: str = "") -> Iterator[None]:
+    """Put the file's name before any complaint about it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error} {advice}".rstrip()) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(
+            f"{name}: The gzip data is cut short or damaged. Download the file again."
+        ) from None
+    except UnicodeDecodeError:
+        raise InputError(
+            f'{name}: Its encoding is not UTF-8. Save it again as "CSV UTF-8".'
+        ) from None
+    except OSError as error:
+        raise InputError(f"{name}: It cannot be read ({error.strerror}).") from None
+
+
+@contextmanager
+def open_hashed(path: Path, name: str) -> Iterator[HashedFile]:
+    limits.refuse_past(path.stat().st_size, limits.FILE_BYTES, "bytes")
+    with io.FileIO(path) as file:
+        yield HashedFile(file, name, path)
+
+
+def fingerprint(path: Path, name: str) -> InputFile:
+    with open_hashed(path, name) as file:
+        return file.finish()
+
+
+def read_all(stream: BinaryIO) -> bytes:
+    content = io.BytesIO()
+    while piece := stream.read(BUFFER_BYTES):
+        content.write(piece)
+        limits.refuse_past(content.tell(), limits.FILE_BYTES, "bytes once unpacked")
+    return content.getvalue()

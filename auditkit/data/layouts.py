@@ -1,0 +1,125 @@
+"""Turns a sheet in any layout into numbers with a table for each axis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from auditkit.contracts.base import Floats
+from auditkit.contracts.source import FeaturesInRows, Layout, Long, PerSample, Wide
+from auditkit.data import limits
+from auditkit.data.ids import column_key
+from auditkit.data.sheet import Expected, Sheet, as_text
+from auditkit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Parsed:
+    records: pl.DataFrame
+    features: pl.DataFrame
+    values: Floats
+
+    def transposed(self) -> "Parsed":
+        return Parsed(self.features, self.records, np.ascontiguousarray(self.values.T))
+
+
+def expectation(layout: Layout, sheet: str | None, secret: bool) -> Expected:
+    if isinstance(layout, Long | PerSample):
+        return Expected([*_names(layout.feature), layout.value], (), sheet, secret)
+    return Expected((), getattr(layout, "stacked", ()), sheet, secret)
+
+
+def parse(sheet: Sheet, layout: Layout) -> Parsed:
+    match layout:
+        case Wide():
+            parsed = _rectangle(sheet, layout.annotations, layout.id)
+        case FeaturesInRows():
+            parsed = _rectangle(sheet, layout.annotations, None, layout.stacked).transposed()
+        case Long():
+            parsed = _long(sheet, layout)
+        case PerSample():
+            features, values = _keyed_values(sheet, _names(layout.feature), layout.value)
+            parsed = Parsed(pl.DataFrame({"id": [""]}), _with_id(features), values[None, :])
+    if not parsed.values.size:
+        raise InputError("It has a header but no values. The file may be cut short.")
+    return parsed
+
+
+def _names(columns: str | Sequence[str]) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns)
+
+
+def _with_id(table: pl.DataFrame) -> pl.DataFrame:
+    return table.with_columns(id=pl.first())
+
+
+def _rectangle(
+    sheet: Sheet, annotations: Sequence[str], id_column: str | None, stacked: Sequence[str] = ()
+) -> Parsed:
+    text = {"id": (id_column and sheet.locate(id_column)) or 0}
+    text |= {name: at for name in annotations if (at := sheet.locate(name)) is not None}
+    positions = dict.fromkeys(text.values())
+    if sheet.stacked:
+        leading = {name: at for at, name in enumerate(sheet.header) if name}
+        text |= {name: at for name, at in leading.items() if at not in positions or at == 0}
+        positions |= dict.fromkeys(leading.values())
+    elif not sheet.header[0]:
+        positions[0] = None  # a row counter, where the ids are in another column
+    if len(positions) == len(sheet.header):
+        raise InputError("It has no column of values. Separate cells with commas or tabs.")
+    columns, values = sheet.matrix(list(positions))
+    by_position = dict(zip(positions, columns, strict=True))
+    rows = pl.DataFrame({name: by_position[at] for name, at in text.items()})
+
+    spelling = {column_key(label): label for label in stacked}
+    headers = {"id": (sheet.stacked or [sheet.header])[0]}
+    headers |= {spelling.get(column_key(row[0]), row[0]): row for row in sheet.stacked}
+    across = pl.DataFrame(
+        {
+            name: [cell or None for at, cell in enumerate(row) if at not in positions]
+            for name, row in headers.items()
+        },
+        schema=dict.fromkeys(headers, pl.String),
+    )
+    return Parsed(rows, across, values)
+
+
+def _keyed_values(sheet: Sheet, keys: list[str], value: str) -> tuple[pl.DataFrame, Floats]:
+    positions = [sheet.require(name) for name in [*keys, value]]
+    *columns, cells = sheet.columns(positions)
+    table = pl.DataFrame({name: as_text(c) for name, c in zip(keys, columns, strict=True)})
+    values = sheet.number_reader.read(
+        cells, lambda row: sheet.place(", ".join(filter(None, table.row(row))), positions[-1])
+    )
+    sheet.number_reader.finish()
+    return table, values
+
+
+def _long(sheet: Sheet, layout: Long) -> Parsed:
+    record, feature = _names(layout.record), _names(layout.feature)
+    table, cells = _keyed_values(sheet, list(dict.fromkeys(record + feature)), layout.value)
+    features, column = _factorise(table.select(feature))
+    records, row = _factorise(table.select(record))
+    pairs = pl.DataFrame({"pair": row * features.height + column})
+    if pairs["pair"].n_unique() < pairs.height:
+        # A second value for a pair goes to a second record of that name, to be merged or refused.
+        repeat = pairs.select(pl.int_range(pl.len()).over("pair").alias("#")).to_series()
+        records, row = _factorise(table.select(record).with_columns(repeat))
+        records = records.drop("#")
+    limits.refuse_past(records.height * features.height, limits.MATRIX_CELLS, "values")
+    values = np.full((records.height, features.height), np.nan)
+    values[row, column] = cells
+    return Parsed(_with_id(records), _with_id(features), values)
+
+
+def _factorise(table: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+    """The distinct rows in order of appearance, and the position of each row among them."""
+    distinct = table.unique(maintain_order=True)
+    joined = table.join(
+        distinct.with_row_index("position "),
+        on=table.columns,
+        nulls_equal=True,
+        maintain_order="left",
+    )
+    return distinct, joined["position "].to_numpy().astype(np.int64)

@@ -1,0 +1,52 @@
+"""Checks values against their declared unit, and converts them once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from auditkit.contracts.base import Floats
+from auditkit.errors import InputError
+from auditkit.resources import registry
+
+_GENOME_WIDE = 5000
+_ROUNDING = 1e-6
+STEPS: dict[str, Callable[[Floats], Floats]] = {
+    "log2p1": lambda values: np.log2(values + 1),
+    "exp2m1": lambda values: np.exp2(values) - 1,
+    "above_zero": np.sign,
+}
+
+
+def definition(unit: str | None) -> dict[str, Any]:
+    """Empty for a unit that only names a scale."""
+    return registry("units").get(unit or "", {})
+
+
+def check(values: Floats, unit: str | None, place: Callable[[int, int], str]) -> None:
+    if not (known := definition(unit)):
+        return
+    low, high = known.get("low", -np.inf) - _ROUNDING, known.get("high", np.inf) + _ROUNDING
+    highest = np.fmax.reduce(values, axis=None)
+    if np.fmin.reduce(values, axis=None) < low or highest > high:
+        row, column = np.argwhere((values < low) | (values > high))[0]
+        raise InputError(
+            f"{place(row, column)} is out of range for {known['title']}. "
+            "The file is on another scale: use the provider's own file, or declare the right unit."
+        )
+    if values.shape[1] >= _GENOME_WIDE and highest < known.get("peak", -np.inf):
+        raise InputError(
+            f"No value reaches {known['peak']}, so it is not {known['title']} but a logarithm, "
+            "which must not be taken twice. Declare the right unit."
+        )
+
+
+def convert(values: Floats, unit: str | None) -> tuple[Floats, str | None, str]:
+    """The values, their unit afterwards, and a sentence on what was done."""
+    if unit is None:
+        return values, None, "No unit was declared; values are used as given."
+    known = definition(unit)
+    if "to" not in known:
+        return values, unit, f"Read as {known.get('title', unit)}."
+    sentence = f"Read as {known['title']} and converted to {definition(known['to'])['title']}."
+    return STEPS[known["by"]](values), known["to"], sentence

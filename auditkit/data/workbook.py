@@ -1,0 +1,67 @@
+"""One sheet of a workbook, as text, so that its header is found as in any other file."""
+
+import io
+import re
+import zipfile
+
+import polars as pl
+
+from auditkit.data import limits
+from auditkit.data.ids import column_key
+from auditkit.errors import InputError, listing
+
+
+def sheet_as_csv(content: bytes, name: str | None) -> str:
+    import fastexcel
+
+    try:
+        if content.startswith(b"PK"):
+            _check_archive(content)
+        book = fastexcel.read_excel(content)
+        names = book.sheet_names
+        if name is not None:
+            found = [sheet for sheet in names if column_key(sheet) == column_key(name)]
+            if not found:
+                raise InputError(f'It has no sheet "{name}". Its sheets are {listing(names, 20)}.')
+        else:
+            found = [
+                s for s in names if len(names) == 1 or book.load_sheet(s, header_row=None).width
+            ]
+            if len(found) > 1:
+                raise InputError(
+                    f"It has several sheets ({listing(found, 20)}). "
+                    f'Name one after the file, as in "book.xlsx#{found[0]}".'
+                )
+        chosen = (found or names)[0]
+        text = book.load_sheet(chosen, header_row=None, dtypes="string").to_polars()
+        numbers = book.load_sheet(chosen, header_row=None, dtypes="float").to_polars()
+    except (fastexcel.FastExcelError, zipfile.BadZipFile):
+        raise InputError("It is a workbook that is cut short or damaged. Get it again.") from None
+    return (
+        pl.DataFrame(map(_unrounded, text, numbers)).write_csv(include_header=False)
+        if text.width
+        else ""
+    )
+
+
+def _unrounded(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Read as text, a number is rounded to nine places."""
+    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(rounded, text)
+
+
+def _check_archive(content: bytes) -> None:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = archive.infolist()
+        if not any(member.filename.startswith("xl/") for member in members):
+            raise InputError("It is a zip archive. Unpack it, and name the file inside.")
+        unpacked = sum(member.file_size for member in members)
+        limits.refuse_past(unpacked, limits.WORKBOOK_BYTES, "bytes once unpacked")
+        for member in members:
+            with archive.open(member) as part:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
+            if corner:
+                width = sum((letter - 64) * 26**at for at, letter in enumerate(corner[1][::-1]))
+                limits.refuse_past(
+                    width * int(corner[2]), limits.WORKBOOK_CELLS, "cells in a sheet"
+                )

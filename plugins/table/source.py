@@ -1,0 +1,176 @@
+"""A cohort from plain tables, which the protocol names one by one."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import polars as pl
+from pydantic import AfterValidator, PlainSerializer, WithJsonSchema, model_validator
+
+from auditkit.sdk import (
+    Block,
+    Files,
+    Long,
+    Matrix,
+    Plugin,
+    Provider,
+    Source,
+    Wide,
+    column_key,
+    registry,
+    suggest,
+)
+
+_TARGET_COLUMNS = ["target", "gene", "drug", "compound"]
+_GROUP_COLUMNS = ["group", "patient", "patient_id", "donor", "donor_id"]
+_STRATUM_COLUMNS = ["stratum", "lineage", "tissue"]
+
+
+def _check_input(value: Any) -> Any:
+    if isinstance(value, str | Path) or hasattr(value, "columns") or hasattr(value, "features"):
+        return value
+    raise ValueError("give a file's name, or from Python a Polars or pandas frame or a Block")
+
+
+Input = Annotated[
+    Any,
+    AfterValidator(_check_input),
+    PlainSerializer(
+        lambda value: str(value) if isinstance(value, str | Path) else "(in memory)",
+        when_used="json-unless-none",
+    ),
+    WithJsonSchema({"type": "string"}),
+]
+
+
+class SampleColumns(Plugin):
+    """Which columns of the samples' table hold what."""
+
+    sample: str | None = None
+    """The sample's id. By default the column "sample", or else the first."""
+    group: str | None = None
+    """The patient or donor. By default a column named group, patient or donor."""
+    stratum: str | None = None
+    """The lineage or tissue. By default a column named stratum, lineage or tissue."""
+    xrefs: str | None = None
+    """The sample's ids at other providers, joined by ";"."""
+    excluded: str | None = None
+    """A reason to leave the sample out; blank keeps it."""
+    condition: str | None = None
+    """Whether the sample is "Tumor" or "Normal"."""
+
+
+class OutcomeColumns(Plugin):
+    """The columns of outcomes that have one row for each value."""
+
+    sample: str = "sample"
+    """The sample's id."""
+    target: str = "target"
+    """The gene or drug."""
+    value: str = "value"
+    """The measurement."""
+
+
+class Tables(Source):
+    """Plain tables of samples, features and outcomes."""
+
+    provider = Provider(name="The authors' own tables")
+
+    samples: Input
+    """A table with one row for each sample."""
+    columns: SampleColumns = SampleColumns()
+    """Which of its columns hold the id, the patient and the lineage."""
+    features: dict[str, Input] = {}  # noqa: RUF012
+    """A matrix for each block, with samples in its rows or in its columns."""
+    outcomes: Input | None = None
+    """A matrix, or a table with one row for each sample and target."""
+    outcome_columns: OutcomeColumns | None = None
+    """The columns of such a table, unless they are named sample, target and value."""
+    units: dict[str, str] = {}  # noqa: RUF012
+    """The unit of a block, such as "tpm" or "log2_tpm", to have it checked and converted."""
+    annotations: list[str] = []  # noqa: RUF012
+    """Columns of the matrices that hold no measurements."""
+    replicates: Literal["refuse", "mean", "median"] = "refuse"
+    """What to do when a matrix has a sample twice."""
+    repeated_features: Literal["refuse", "first", "mean", "median", "sum"] = "refuse"
+    """What to do when a block has a label twice."""
+    flip_outcomes: bool = False
+    """Change the outcomes' sign, if higher means more dependent or more sensitive."""
+
+    @model_validator(mode="after")
+    def _check_units(self) -> "Tables":
+        for block, unit in self.units.items():
+            if block not in self.features:
+                raise ValueError(f'units names no block "{block}". {suggest(block, self.features)}')
+            if unit not in registry("units"):
+                raise ValueError(f'"{unit}" is no known unit. {suggest(unit, registry("units"))}')
+        return self
+
+    def _sample_columns(self, files: Files) -> dict[str, str | int]:
+        """Those declared, and those with a usual name: a missed patient column would leak."""
+        header = files.header(self.samples)
+        usual = {"sample": ["sample"], "group": _GROUP_COLUMNS, "stratum": _STRATUM_COLUMNS}
+        found = {new: old for new, names in usual.items() if (old := _among(header, names))}
+        return {"sample": header[0] or 0} | found | self.columns.model_dump(exclude_none=True)
+
+    def list_samples(self, files: Files) -> pl.DataFrame:
+        return files.table(self.samples, optional=(), **self._sample_columns(files))
+
+    def _wide(self, files: Files) -> Wide:
+        columns = self._sample_columns(files)
+        named = [name for name in columns.values() if isinstance(name, str)]
+        return Wide([*named, *self.annotations], id=str(columns["sample"] or "sample"))
+
+    def describe_features(self, files: Files) -> dict[str, Matrix]:
+        layout = self._wide(files)
+        return {
+            name: Matrix(
+                file,
+                unit=self.units.get(name) or _own_unit(file),
+                layout=layout,
+                repeated_samples=self.replicates,
+                repeated_features=self.repeated_features,
+                advice="If the column holds no measurements, list it under annotations.",
+            )
+            for name, file in self.features.items()
+        }
+
+    def describe_outcomes(self, files: Files) -> Matrix | None:
+        if self.outcomes is None:
+            return None
+        return Matrix(
+            self.outcomes,
+            unit=_own_unit(self.outcomes),
+            layout=self._outcome_layout(files),
+            repeated_samples=self.replicates,
+            flip=self.flip_outcomes,
+            advice="If the table has one row for each sample and target, give outcome_columns; "
+            "if the column holds no measurements, list it under annotations.",
+        )
+
+    def _outcome_layout(self, files: Files) -> Wide | Long:
+        if columns := self.outcome_columns:
+            return Long(columns.sample, columns.target, columns.value)
+        wide = self._wide(files)
+        header = (
+            [name for name in files.header(self.outcomes) if name]
+            if files.find(self.outcomes)
+            else []
+        )
+        sample = _among(header, [str(wide.id), "sample"]) or next(iter(header), "")
+        others = [name for name in header if name != sample]
+        target = _among(others, _TARGET_COLUMNS)
+        values = [name for name in others if name != target]
+        value = _among(values, ["value", files.measure]) or (
+            values[0] if len(values) == 1 else None
+        )
+        return Long(sample, target, value) if target and value else wide
+
+
+def _among(header: list[str], names: list[str]) -> str | None:
+    """The header's spelling of the first of `names` that it has."""
+    spelled = {column_key(cell): cell for cell in header}
+    return next((spelled[key] for key in map(column_key, names) if key in spelled), None)
+
+
+def _own_unit(data: Any) -> str | None:
+    return data.unit if isinstance(data, Block) else None
