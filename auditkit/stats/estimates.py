@@ -20,7 +20,13 @@ from auditkit.stats.layers import (
     per_layer,
 )
 from auditkit.stats.metrics import METRICS, complete, flatten, unweighted, weighted_scores
-from auditkit.stats.resampling import compact_counts, in_lanes, over_chunks, percentile_interval
+from auditkit.stats.resampling import (
+    can_resample,
+    compact_counts,
+    in_lanes,
+    over_chunks,
+    percentile_interval,
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,7 @@ class Estimate:
 
 
 def estimate(layer: Layer, model: str, metric: str, *, intervals: bool = True) -> Estimate:
-    """How well `model` predicts the layer. Seeded repeats get no interval."""
+    """How well `model` predicts the layer. Repeats and very few groups get no interval."""
     if layer.rank_only and not METRICS[metric].rank:
         raise PluginError(
             f'"{layer.cohort}" is on another scale than the training outcomes, so its '
@@ -82,7 +88,7 @@ def estimate(layer: Layer, model: str, metric: str, *, intervals: bool = True) -
         return _mean_of_folds(layer, lambda part: estimate(part, model, metric, intervals=False))
     family = _family(metric)
     overall, targets = _points(layer, model, family)[metric]
-    if not intervals or np.isnan(overall):
+    if not intervals or np.isnan(overall) or not can_resample(layer):
         return Estimate(overall, targets)
     draws, bounds = _bootstrap(layer, model, family)[metric]
     return Estimate(overall, targets, draws, partial(np.asarray, bounds))

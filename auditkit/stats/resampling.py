@@ -18,6 +18,8 @@ T = TypeVar("T")
 threads: ContextVar[int] = ContextVar("threads", default=1)
 """How many threads resampling may use. No result depends on it."""
 
+MIN_FREE_GROUPS = 4
+"""The fewest groups, beyond one for each stratum that is kept, that give an interval."""
 CHUNK = 32
 LANES = 128
 SCRATCH = 2**25
@@ -62,14 +64,26 @@ def bootstrap_counts(layer: Layer, resamples: int | None = None) -> Ints:
     return compact_counts(layer, resamples or layer.resampling.resamples).astype(np.intp)
 
 
+def _pools(layer: Layer) -> list[Ints]:
+    """The sets of groups that are drawn among themselves."""
+    first, _ = group_codes(layer)
+    stratified = layer.resampling.bootstrap == "within-strata"
+    return members(strata_codes(layer)[first] if stratified else np.zeros(len(first)))
+
+
+@per_layer
+def can_resample(layer: Layer) -> bool:
+    """False where resamples could hardly differ, so that an interval would feign certainty."""
+    return sum(len(groups) - 1 for groups in _pools(layer)) >= MIN_FREE_GROUPS
+
+
 @per_layer
 def compact_counts(layer: Layer, resamples: int) -> NDArray[np.uint8]:
     """`bootstrap_counts` in one byte each: a count is about Poisson with a mean of 1."""
     first, codes = group_codes(layer)
-    stratified = layer.resampling.bootstrap == "within-strata"
     random = generator(layer, "bootstrap")
     counts = np.empty((resamples, len(first)), np.uint8)
-    for groups in members(strata_codes(layer)[first] if stratified else np.zeros(len(first))):
+    for groups in _pools(layer):
         size = len(groups)
         for start in range(0, resamples, LANES):
             height = min(LANES, resamples - start)

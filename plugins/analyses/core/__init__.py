@@ -1,0 +1,24 @@
+"""The analyses of every study: metrics, comparisons, tests and their limits."""
+
+from auditkit.sdk import Analysis, Register, hookimpl
+
+from .candidates import Candidates, Stability
+from .metrics import Metrics
+from .permutation import Permutation
+from .references import References
+from .scope import Scope
+from .sensitivity import GroupMeans, HoldoutGap
+from .targets import Targets
+
+
+@hookimpl
+def register_analyses(register: Register[Analysis]) -> None:
+    register("references", References)
+    register("candidates", Candidates)
+    register("stability", Stability)
+    register("metrics", Metrics)
+    register("targets", Targets)
+    register("permutation", Permutation)
+    register("holdout-gap", HoldoutGap)
+    register("group-means", GroupMeans)
+    register("scope", Scope)

@@ -1,0 +1,156 @@
+"""Wording, frames and panels that the analyses share."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from auditkit.sdk import Floats, Layer, Panel, StudyView, stats
+
+MANY_TARGETS = 40
+"""With more targets than this, figures summarise them instead of naming each."""
+LEVEL = 0.05
+MEAN = "mean"
+"""The reference that every study has."""
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate with its 95% limits, if it has any: what a guardrail rule is fed."""
+
+    estimate: float
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def of(cls, result: stats.Estimate) -> Self:
+        return cls(result.overall, result.low, result.high)
+
+    @property
+    def side(self) -> int:
+        """+1 if the whole interval is above zero, -1 if below, else 0."""
+        if self.low is None or self.high is None:
+            return 0
+        return int(self.low > 0) - int(self.high < 0)
+
+    def columns(self, name: str = "") -> dict[str, float]:
+        """Table cells: `estimate`, `low` and `high`, or `name`, `name_low` and `name_high`."""
+        keys = (name, f"{name}_low", f"{name}_high") if name else ("estimate", "low", "high")
+        values = (self.estimate, self.low, self.high)
+        return {k: math.nan if v is None else v for k, v in zip(keys, values, strict=True)}
+
+    def text(self, *, signed: bool = False) -> str:
+        """Such as "0.102 (95% CI 0.064 to 0.136)"."""
+        point = number(self.estimate, signed=signed)
+        if self.low is None or self.high is None:
+            return point
+        return f"{point} (95% CI {number(self.low)} to {number(self.high)})"
+
+
+def number(value: float, *, signed: bool = False) -> str:
+    """Three decimals, or more where fewer would hide a small value's first two digits."""
+    if math.isnan(value):
+        return "undefined"
+    if abs(value) < 1e-12:
+        return "0"
+    decimals = 1 if abs(value) >= 100 else max(3, 1 - math.floor(math.log10(abs(value))))
+    return f"{value:{'+' if signed else ''},.{decimals}f}".replace("-", "−")
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 target" or "2,000 resamples"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def joined(names: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def sentence_case(text: str) -> str:
+    """`text` with a capital first letter, and the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
+def frame(data: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    """A frame of columns or of rows, with null for NaN."""
+    return pl.DataFrame(data, infer_schema_length=None).fill_nan(None)
+
+
+def layer_name(layer: Layer) -> str:
+    """What follows "in": "the holdout", "development (nested)" or a cohort's name."""
+    if layer.role == "development":
+        return f"development ({layer.split})"
+    return "the holdout" if layer.role == "holdout" else layer.cohort
+
+
+def model_name(model: str) -> str:
+    """A model's name in a sentence."""
+    return "the training mean" if model == MEAN else model
+
+
+def metric_name(layer: Layer, metric: str | None = None) -> str:
+    """Such as "macro Spearman correlation" or "pooled RMSE"; the primary metric by default."""
+    title = stats.METRICS[metric or layer.metric].title
+    return title if len(layer.targets) == 1 else f"{'pooled' if layer.pooled else 'macro'} {title}"
+
+
+def descriptive(layer: Layer) -> bool:
+    """True where resampling samples says nothing of what the split holds out, so that results
+    are told fold by fold and support no claim of significance."""
+    return layer.repeated or layer.by in ("target", "class", "cohort")
+
+
+def present(layer: Layer, names: Mapping[str, object]) -> list[str]:
+    """Those of `names`, in order, that the layer holds predictions of."""
+    return [name for name in names if name in stats.models(layer)]
+
+
+def development(study: StudyView) -> Layer | None:
+    """The first split's layer, on which candidates are selected."""
+    return next((layer for layer in study.layers if layer.role == "development"), None)
+
+
+def size_note(layer: Layer) -> str:
+    """Such as "n = 148 samples from 144 groups"."""
+    samples, groups = (layer.samples[column].n_unique() for column in ("sample", "group"))
+    return f"n = {counted(samples, 'sample')} from {counted(groups, 'group')}"
+
+
+def bootstrap_note(layer: Layer) -> str:
+    """The kind of interval and the resampling unit, for a caption."""
+    if layer.repeated:
+        return "values are means over seeded repeats, which give no interval"
+    within = " within strata" if layer.resampling.bootstrap == "within-strata" else ""
+    return (
+        f"95% percentile intervals from {counted(layer.resampling.resamples, 'bootstrap resample')}"
+        f" of whole groups{within}"
+    )
+
+
+def caption(layer: Layer) -> str:
+    """A sentence that gives n, the resampling unit and the interval."""
+    return f"{size_note(layer)}; {bootstrap_note(layer)}."
+
+
+def histogram(values: Floats, bins: int = 30) -> pl.DataFrame:
+    """The source data of a histogram panel, from the finite `values`."""
+    counts, edges = np.histogram(values[np.isfinite(values)].round(12), bins)
+    return pl.DataFrame({"start": edges[:-1], "end": edges[1:], "count": counts})
+
+
+def forest(
+    rows: Sequence[tuple[str, Interval, str]], title: str, value_label: str, *, zero: bool
+) -> Panel:
+    """A forest of (label, interval, series), without the estimates that are undefined."""
+    data = frame([{"label": name, **at.columns(), "series": series} for name, at, series in rows])
+    return Panel(
+        "forest",
+        data.drop_nulls("estimate"),
+        title,
+        sentence_case(value_label),
+        marks={"": 0.0} if zero else {},
+    )

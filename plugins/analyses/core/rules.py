@@ -1,0 +1,176 @@
+"""Guardrail rules: pure functions of figures. The wording is in registries/guardrails/core.toml."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from auditkit.sdk import Guardrail, listing, stats
+
+from ..common import LEVEL, MEAN, Interval, counted, joined, model_name, number
+
+FEW_GROUPS = 30
+"""Below this, percentile intervals cover noticeably less often than they state."""
+
+Verdict = Literal["better", "artefact", "unclear", "behind", "worse"]
+
+
+@dataclass(frozen=True)
+class Score:
+    """A model's primary result in one layer."""
+
+    where: str
+    model: str
+    metric: str
+    title: str
+    value: Interval
+
+    def words(self) -> dict[str, str]:
+        return {
+            "where": self.where,
+            "model": self.model,
+            "metric": self.title,
+            "score": self.value.text(),
+        }
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """That model minus another."""
+
+    other: str
+    difference: Interval
+    within_folds: float = math.nan
+    """The mean of the folds' own differences, where predictions were pooled over folds."""
+
+    def words(self) -> dict[str, str]:
+        return {"other": model_name(self.other), "difference": self.difference.text(signed=True)}
+
+
+def verdict(score: Score, contrast: Contrast) -> Verdict:
+    """How the model fared against a reference."""
+    metric = stats.METRICS[score.metric]
+    side = metric.better * contrast.difference.side
+    if side > 0:
+        # Pooling over folds drags a weak reference's correlation below zero, where noise beats it.
+        hollow = score.value.side <= 0 or contrast.within_folds <= 0
+        return "artefact" if metric.correlation and hollow else "better"
+    if side < 0:
+        return "worse"
+    return "behind" if metric.better * contrast.difference.estimate < 0 else "unclear"
+
+
+def against_reference(score: Score, contrast: Contrast) -> Guardrail:
+    """One reference's row: an alert if the reference scored better."""
+    rule = f"reference-{verdict(score, contrast)}"
+    if rule == "reference-unclear" and contrast.difference.low is None:
+        rule = "reference-no-interval"
+    return Guardrail.from_rule(rule, **score.words(), **contrast.words())
+
+
+def finding(score: Score, contrasts: Sequence[Contrast]) -> Guardrail:
+    """What the layer showed, and how surely. It quotes the reference that came closest."""
+    if math.isnan(score.value.estimate):
+        return Guardrail.from_rule("finding-nothing-evaluable", **score.words())
+    if score.value.low is None or not contrasts:
+        return Guardrail.from_rule("finding-no-comparison", **score.words())
+    better = stats.METRICS[score.metric].better
+    unbeaten = [contrast for contrast in contrasts if verdict(score, contrast) != "better"]
+    closest = min(unbeaten or contrasts, key=lambda c: better * c.difference.estimate)
+    if not unbeaten:
+        rule = "finding-better"
+    elif verdict(score, closest) == "worse":
+        rule = "finding-worse"
+    elif any(contrast.other == MEAN for contrast in unbeaten):
+        rule = "finding-no-signal"
+    else:
+        rule = "finding-unclear"
+    references = joined([model_name(contrast.other) for contrast in contrasts])
+    return Guardrail.from_rule(rule, references=references, **score.words(), **closest.words())
+
+
+def against_candidate(score: Score, contrast: Contrast) -> Guardrail:
+    """A candidate minus the first one."""
+    side = stats.METRICS[score.metric].better * contrast.difference.side
+    rule = {1: "candidate-better", 0: "candidate-unclear", -1: "candidate-worse"}[side]
+    return Guardrail.from_rule(rule, **score.words(), **contrast.words())
+
+
+def selection(selected: str, best: str, candidates: int) -> list[Guardrail]:
+    """Nothing with a single candidate: no choice was made."""
+    if candidates < 2:
+        return []
+    rule = "selected-best" if selected == best else "selected-simpler"
+    return [
+        Guardrail.from_rule(name, selected=selected, best=best, candidates=candidates)
+        for name in (rule, "selection-optimism")
+    ]
+
+
+def stability(model: str, jaccard: float) -> Guardrail:
+    rule = "features-stable" if jaccard >= 0.5 else "features-unstable"
+    return Guardrail.from_rule(rule, model=model, jaccard=number(jaccard))
+
+
+def permutation(
+    where: str, model: str, statistic: float, null_mean: float, p: float, *, strata: int
+) -> Guardrail:
+    """A two-sided test also rejects for a statistic that is too low, which is no success."""
+    if p >= LEVEL:
+        rule = "permutation-within-null"
+    elif statistic <= max(null_mean, 0):
+        rule = "permutation-wrong-side"
+    else:
+        rule = "permutation-beyond-strata" if strata > 1 else "permutation-beyond-null"
+    return Guardrail.from_rule(
+        rule, where=where, model=model, statistic=number(statistic), p=number(p)
+    )
+
+
+def discoveries(where: str, passed: Sequence[str], positive: int, tested: int) -> Guardrail:
+    """`passed` are the targets with a positive correlation and q below the level."""
+    return Guardrail.from_rule(
+        "targets-discovered" if passed else "targets-none-discovered",
+        where=where,
+        positive=positive,
+        tested=tested,
+        passed=len(passed),
+        names=listing(passed),
+        level=LEVEL,
+    )
+
+
+def holdout_gap(metric: str, title: str, gap: Interval) -> Guardrail:
+    side = stats.METRICS[metric].better * gap.side
+    rule = {1: "holdout-better", 0: "holdout-similar", -1: "holdout-worse"}[side]
+    return Guardrail.from_rule(rule, metric=title, difference=gap.text(signed=True))
+
+
+def panel(how: str, targets: int) -> list[Guardrail]:
+    """The holdout is conditional on a panel whose choice may have seen its samples."""
+    if how not in ("preselected", "author-declared"):
+        return []
+    return [Guardrail.from_rule(f"panel-{how}", targets=counted(targets, "target"))]
+
+
+def precision(where: str, samples: int, unknown: int, groups: int) -> list[Guardrail]:
+    """Reasons why a layer's intervals may be too narrow."""
+    fired = {"groups-unknown": unknown > 0, "groups-few": groups < FEW_GROUPS}
+    return [
+        Guardrail.from_rule(
+            rule, where=where, samples=samples, unknown=unknown, groups=counted(groups, "group")
+        )
+        for rule, fires in fired.items()
+        if fires
+    ]
+
+
+def not_evaluable(where: str, names: Sequence[str], targets: int, least: int) -> Guardrail:
+    return Guardrail.from_rule(
+        "not-evaluable",
+        where=where,
+        count=len(names),
+        targets=targets,
+        least=least,
+        names=listing(names),
+    )

@@ -1,0 +1,56 @@
+"""What the results are bounded to: their samples, their groups and their targets."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from auditkit.sdk import Analysis, Figure, Finding, Guardrail, Layer, Panel, StudyView, Table
+
+from ..common import MANY_TARGETS, counted, development, layer_name, size_note
+from . import rules
+from .candidates import selects
+
+
+class Scope(Analysis):
+    """The make-up of each cohort, and the limits that follow from the design."""
+
+    by_default = True
+
+    def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        if layer.role == "development" and not selects(layer, study):
+            return  # the same samples as in the first split
+        samples = layer.samples.unique("sample", maintain_order=True)
+        yield from rules.precision(
+            "development" if layer.role == "development" else layer_name(layer),
+            len(samples),
+            int((~samples["group_known"]).sum()),
+            samples["group"].n_unique(),
+        )
+        if layer.role == "holdout":
+            yield from rules.panel(study.panel, len(layer.targets))
+        if samples["stratum"].n_unique() > 1:
+            yield from _composition(layer, samples)
+
+    def on_study(self, study: StudyView) -> Iterator[Finding]:
+        if (layer := development(study)) is not None:
+            targets = counted(len(layer.targets), "target")
+            yield Guardrail.from_rule("declared-targets", cohorts=[layer.cohort], targets=targets)
+
+
+def _composition(layer: Layer, samples: pl.DataFrame) -> Iterator[Finding]:
+    table = (
+        samples.group_by(pl.col("stratum").replace("", "Not given"))
+        .agg(samples=pl.len().cast(pl.Int64), groups=pl.col("group").n_unique().cast(pl.Int64))
+        .sort("samples", "stratum", descending=[True, False])
+    )
+    yield Table("composition", table, "Samples by stratum", f"{size_note(layer)}.", place="data")
+    if layer.role in ("validation", "exploratory"):
+        bars = table.head(MANY_TARGETS).select(label="stratum", value="samples")
+        shown = "Strata" if len(bars) == len(table) else f"The {len(bars)} largest strata"
+        yield Figure(
+            "composition",
+            [Panel("bars", bars, shown, "Samples")],
+            f"Composition of {layer.cohort}",
+            f"Evaluated samples by the provider's strata; {size_note(layer)}.",
+            place="supplement",
+        )

@@ -1,0 +1,116 @@
+"""Does the score hold in the holdout, and with one row for each patient?"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from auditkit.sdk import Analysis, Finding, Layer, Method, StudyView, Table, stats
+
+from ..common import (
+    Interval,
+    bootstrap_note,
+    descriptive,
+    development,
+    frame,
+    metric_name,
+    sentence_case,
+)
+from . import rules
+
+
+def comparable_development(study: StudyView, model: str) -> Layer | None:
+    """The development layer, if it scores `model` on unseen groups as the holdout does."""
+    layer = development(study)
+    if layer is None or descriptive(layer) or layer.by != "group":
+        return None
+    return layer if model in layer.predicted else None
+
+
+def on_common_targets(holdout: Layer, folds: Layer, model: str) -> list[Layer]:
+    """Both layers, without the targets that only one of them can evaluate."""
+    if holdout.pooled:
+        return [holdout, folds]
+    own = [stats.evaluable(layer, model) for layer in (holdout, folds)]
+    if np.array_equal(*own):
+        return [holdout, folds]
+    return [stats.only_cells(layer, own[0] & own[1]) for layer in (holdout, folds)]
+
+
+def holdout_gap(holdout: Layer, folds: Layer, model: str) -> Interval:
+    """Holdout minus development. They share no group, so their resamples are independent."""
+    after, before = (
+        stats.estimate(layer, model, holdout.metric)
+        for layer in on_common_targets(holdout, folds, model)
+    )
+    draws = None
+    if after.draws is not None and before.draws is not None:
+        count = min(len(after.draws), len(before.draws))
+        draws = after.draws[:count] - before.draws[:count]
+    gap = stats.Estimate(after.overall - before.overall, after.targets - before.targets, draws)
+    return Interval.of(gap)
+
+
+class HoldoutGap(Analysis):
+    """The holdout's score minus the out-of-fold score."""
+
+    by_default = True
+    roles = frozenset({"holdout"})
+
+    def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        model = stats.main_model(layer, study)
+        folds = comparable_development(study, model)
+        if folds is None or (gap := holdout_gap(layer, folds, model)).low is None:
+            return
+        title = metric_name(layer)
+        yield Table(
+            "holdout_gap",
+            frame([{"model": model, **gap.columns()}]),
+            "Holdout minus development",
+            f"n = {len(layer.samples):,} and {len(folds.samples):,} samples; "
+            f"{bootstrap_note(layer)} in each, over the targets that both can evaluate.",
+            headings={"model": "Model", "estimate": f"Difference in {title} (95% CI)"},
+        )
+        yield rules.holdout_gap(layer.metric, title, gap)
+        yield Method(
+            "The interval of the holdout's score minus the out-of-fold score came from "
+            "subtracting their independent bootstrap values, resample by resample."
+        )
+
+
+class GroupMeans(Analysis):
+    """The score after averaging outcomes and predictions within each patient."""
+
+    by_default = True
+    roles = frozenset({"holdout"})
+
+    def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        model = stats.main_model(layer, study)
+        means = stats.group_means(layer)
+        if len(means.samples) == len(layer.samples):
+            return
+        rows = [
+            {
+                "unit": unit,
+                "rows": len(part.samples),
+                **Interval.of(stats.estimate(part, model, layer.metric)).columns(),
+            }
+            for unit, part in (("Samples", layer), ("Group means", means))
+        ]
+        if any(math.isnan(row["estimate"]) for row in rows):
+            return
+        yield Table(
+            "group_means",
+            frame(rows),
+            f"Performance of {model} with one row for each group",
+            f"{sentence_case(bootstrap_note(layer))}.",
+            headings={
+                "unit": "Unit",
+                "rows": "n",
+                "estimate": f"{sentence_case(metric_name(layer))} (95% CI)",
+            },
+        )
+        yield Method(
+            "As a sensitivity check, the holdout was scored again after averaging outcomes and "
+            "predictions within each group."
+        )
