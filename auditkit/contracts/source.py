@@ -149,6 +149,9 @@ class Files(Protocol):
     def header(self, file: Location) -> list[str]:
         """The column names of a table, outcomes included."""
 
+    def comments(self, file: Location) -> list[str]:
+        """The lines above the header that start with `#`, as they stand."""
+
     def table(
         self, file: Location, /, *columns: str, optional: Sequence[str] = (), **renamed: str | int
     ) -> pl.DataFrame:

@@ -66,6 +66,10 @@ class Folder:
         with self._open(self.require(file), Expected(secret=True), sealed=False) as sheet:
             return sheet.header
 
+    def comments(self, file: Location) -> list[str]:
+        with self._open(self.require(file), Expected(secret=True), sealed=False) as sheet:
+            return sheet.comments
+
     def table(
         self, file: Location, /, *columns: str, optional: Sequence[str] = (), **renamed: str | int
     ) -> pl.DataFrame:
@@ -211,7 +215,9 @@ def _in_the_order_of(first: Parsed, other: Parsed, first_name: str) -> np.ndarra
     if other.features.equals(first.features):
         return other.values
     wanted, given = (
-        part.features.select(pl.arg_sort_by(pl.all(), maintain_order=True)).to_series().to_numpy()
+        part.features.select(pl.arg_sort_by(part.features.columns, maintain_order=True))
+        .to_series()
+        .to_numpy()
         for part in (first, other)
     )
     if not other.features[given].equals(first.features[wanted]):

@@ -32,6 +32,7 @@ class Sheet(ABC):
     def __init__(self, expected: Expected) -> None:
         self.number_reader = NumberReader(expected.secret)
         self.stacked = []
+        self.comments: list[str] = []
 
     @abstractmethod
     def columns(self, positions: Sequence[int]) -> list[pl.Series]:

@@ -38,6 +38,8 @@ class TextSheet(Sheet):
         if len(found) > 1:
             width = len(self.header)
             *self.stacked, self.header = ((rows[at] + [""] * width)[:width] for at in found)
+        above = lines[: numbered[found[0]][1] - 1]
+        self.comments = [line.strip() for line in above if line.startswith("#")]
         self._header_lines = numbered[found[-1]][1]
         self._unread = "".join(lines[self._header_lines :])
 
