@@ -136,9 +136,11 @@ def caption(layer: Layer) -> str:
     return f"{size_note(layer)}; {bootstrap_note(layer)}."
 
 
-def histogram(values: Floats, bins: int = 30) -> pl.DataFrame:
-    """The source data of a histogram panel, from the finite `values`."""
-    counts, edges = np.histogram(values[np.isfinite(values)].round(12), bins)
+def histogram(values: Floats, bins: int = 30, span: Floats | None = None) -> pl.DataFrame:
+    """The source data of a histogram panel. Series that share a `span` share their bins."""
+    span = values if span is None else span
+    edges = np.histogram_bin_edges(span[np.isfinite(span)].round(12), bins)
+    counts, _ = np.histogram(values[np.isfinite(values)].round(12), edges)
     return pl.DataFrame({"start": edges[:-1], "end": edges[1:], "count": counts})
 
 

@@ -1,0 +1,233 @@
+"""Scores fold by fold, with signed differences and the baselines."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from auditkit.sdk import (
+    Analysis,
+    Figure,
+    Finding,
+    Fold,
+    Guardrail,
+    Layer,
+    Method,
+    Panel,
+    StudyView,
+    Table,
+    stats,
+)
+
+from ..common import counted, descriptive, frame, histogram, present, sentence_case, size_note
+from . import rules
+from .design import applies, benchmark_layers, fullest, split_of
+
+MANY_FOLDS = 12
+MOST_MODEL_COLUMNS = 6
+
+
+class FoldScores(Analysis):
+    """Each fold's errors, sizes and differences from the first candidate, and the baselines."""
+
+    by_default = True
+    roles = frozenset({"development"})
+
+    def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        if not applies(layer):
+            return
+        split, scores = split_of(layer), fold_scores(layer, study)
+        sizes = frame([fold_size(layer, fold) for fold in layer.folds])
+        yield _size_table(layer, sizes)
+        yield from rules.shared_samples(
+            split, int(sizes["also_in_training"].sum()), int(sizes["test_samples"].sum())
+        )
+        names = [name for name in study.candidates if name in scores]
+        if not names:
+            if descriptive(layer):
+                yield Guardrail.from_rule("folds-not-evaluable", split=split.name)
+            return
+        main = fullest(layer, study) if len(names) > 1 else None
+        yield from _score_tables(layer, study, scores, main)
+        yield _figure(layer, scores, names)
+        if not descriptive(layer):
+            return  # intervals apply, and the references analysis draws the conclusions
+        if main is None:
+            yield rules.alone(split, layer.metric, scores, names[0])
+        for name in sorted(names[1:], key=lambda name: name != main):
+            yield rules.against_first(
+                split, layer.metric, scores, name, names[0], headline=name == main
+            )
+        yield Method(
+            "Where whole targets or datasets were held out, or splits were repeated, results "
+            "were compared fold by fold, as signed differences from the first candidate and "
+            "against the mean of the training outcomes. Folds and seeds reuse the same data, so "
+            "no significance test was made on them."
+        )
+
+    def on_study(self, study: StudyView) -> Iterator[Finding]:
+        layers = [layer for layer in benchmark_layers(study) if descriptive(layer)]
+        # Failing on a new dataset is the gravest alert, so it comes first.
+        for layer in sorted(layers, key=lambda layer: layer.by != "cohort"):
+            scores = fold_scores(layer, study)
+            if names := [name for name in study.candidates if name in scores]:
+                for reference in (name for name in study.references if name in scores):
+                    yield rules.baseline(split_of(layer), layer.metric, scores, reference, names)
+        rows = ["folds-not-independent"] if layers else []
+        rows += ["learner-fixed"] if benchmark_layers(study) else []
+        if any(layer.by == "cohort" for layer in layers):
+            rows.append("datasets-differ")
+        yield from (Guardrail.from_rule(rule, cohorts=rules.DEVELOPMENT) for rule in rows)
+
+
+def fold_scores(layer: Layer, study: StudyView) -> rules.Scores:
+    """The primary metric in the folds where every model has one; empty if there are none."""
+    names = present(layer, {**study.candidates, **study.references})
+    by_fold = {
+        fold.name: [_score(layer, fold.name, name, layer.metric) for name in names]
+        for fold in layer.folds
+    }
+    kept = {fold: values for fold, values in by_fold.items() if not any(map(math.isnan, values))}
+    return {
+        name: {fold: values[position] for fold, values in kept.items()}
+        for position, name in enumerate(names)
+        if kept
+    }
+
+
+def _score(layer: Layer, fold: str, model: str, metric: str) -> float:
+    return stats.estimate(stats.fold_layer(layer, fold), model, metric, intervals=False).overall
+
+
+def fold_size(layer: Layer, fold: Fold) -> dict[str, str | int]:
+    """A fold's measured rows, and its test samples that also have a training outcome."""
+    measured = np.isfinite(stats.outcomes(layer))
+    train = measured[:, fold.train_targets].sum(axis=1) * fold.train_rows
+    test = measured[:, fold.test_targets].sum(axis=1) * fold.test_rows
+    trained, tested = (set(layer.samples["sample"].filter(rows > 0)) for rows in (train, test))
+    return {
+        "fold": fold.name,
+        "train_rows": int(train.sum()),
+        "test_rows": int(test.sum()),
+        "test_targets": int((measured[fold.test_rows].any(axis=0) & fold.test_targets).sum()),
+        "test_samples": len(tested),
+        "also_in_training": len(tested & trained),
+    }
+
+
+def _fold_heading(layer: Layer) -> str:
+    return "Seed" if layer.repeated else "Held-out dataset" if layer.by == "cohort" else "Fold"
+
+
+def _size_table(layer: Layer, sizes: pl.DataFrame) -> Table:
+    return Table(
+        "fold_sizes",
+        sizes,
+        "Rows and samples in each fold",
+        "A row is one measured outcome of one sample.",
+        headings={
+            "fold": _fold_heading(layer),
+            "train_rows": "Training rows",
+            "test_rows": "Test rows",
+            "test_targets": "Test targets",
+            "test_samples": "Test samples",
+            "also_in_training": "Of them, also in training",
+        },
+    )
+
+
+def _score_tables(
+    layer: Layer, study: StudyView, scores: rules.Scores, main: str | None
+) -> Iterator[Table]:
+    first, metric = next(iter(scores)), stats.METRICS[layer.metric]
+    folds = list(scores[first])
+    sign = "Negative" if metric.better < 0 else "Positive"
+    note = f"{size_note(layer)}; no intervals. {sign} differences favour a model over {first}."
+    shown = [] if layer.rank_only else ["mae", "rmse"]
+    shown += [] if layer.metric in shown else [layer.metric]
+    rows = frame(
+        [
+            {
+                "fold": fold,
+                "model": model,
+                **{name: _score(layer, fold, model, name) for name in shown},
+                "difference": math.nan if model == first else values[fold] - scores[first][fold],
+            }
+            for fold in folds
+            for model, values in scores.items()
+        ]
+    )
+    headings = {"fold": _fold_heading(layer), "model": "Model"}
+    wide = len(scores) <= MOST_MODEL_COLUMNS
+    if wide:
+        columns = {f"{model}_score": list(values.values()) for model, values in scores.items()}
+        if main is not None:
+            columns["difference"] = rows.filter(model=main)["difference"].to_list()
+        yield Table(
+            "fold_scores",
+            frame({"fold": folds, **columns}),
+            f"{sentence_case(metric.title)} in each fold",
+            note,
+            place="results",
+            headings=headings
+            | {f"{model}_score": model for model in scores}
+            | {"difference": f"{main} minus {first}"},
+        )
+    yield Table(
+        "fold_errors",
+        _with_features(rows, layer, study),
+        "Errors by fold and model",
+        note,
+        place="supplement" if wide else "results",
+        headings=headings
+        | {name: sentence_case(stats.METRICS[name].title) for name in shown}
+        | {"difference": f"{sentence_case(metric.title)} minus {first}'s", "features": "Features"},
+    )
+
+
+def _with_features(rows: pl.DataFrame, layer: Layer, study: StudyView) -> pl.DataFrame:
+    fits = study.table("fits")
+    if fits.is_empty() or not layer.pooled:
+        return rows
+    counts = fits.filter(split=layer.split).select("fold", "model", "features")
+    return rows.join(counts, on=["fold", "model"], how="left", maintain_order="left")
+
+
+def _figure(layer: Layer, scores: rules.Scores, candidates: list[str]) -> Figure:
+    split, first = split_of(layer), candidates[0]
+    title, folds = stats.METRICS[layer.metric].title, list(scores[first])
+
+    def panel(series: dict[str, list[float]], heading: str, axis: str, zero: bool) -> Panel:
+        marks = {"": 0.0} if zero else {}
+        if len(folds) > MANY_FOLDS:
+            span = np.concatenate(list(series.values()))
+            data = pl.concat(
+                histogram(np.array(values), 15, span).with_columns(series=pl.lit(name))
+                for name, values in series.items()
+            )
+            return Panel("histogram", data, heading, axis, "Folds", marks=marks)
+        data = pl.concat(
+            frame({"label": folds, "value": values, "series": name})
+            for name, values in series.items()
+        )
+        return Panel("bars", data, heading, axis, _fold_heading(layer), marks=marks)
+
+    values = {model: list(by_fold.values()) for model, by_fold in scores.items()}
+    panels = [panel(values, "Scores", sentence_case(title), False)]
+    text = f"The {title} of each model in {counted(len(folds), split.unit)}."
+    if len(candidates) > 1:
+        differences = {
+            name: np.subtract(values[name], values[first]).tolist() for name in candidates[1:]
+        }
+        panels.append(
+            panel(differences, f"Differences from {first}", f"Difference in {title}", True)
+        )
+        sign = "negative" if stats.METRICS[layer.metric].better < 0 else "positive"
+        text = f"(a) {text} (b) Each further candidate minus {first}; {sign} values favour it."
+    return Figure(
+        "fold_scores",
+        panels,
+        f"Performance on held-out {split.held_out}",
+        f"{text} {size_note(layer)}. There are no intervals: folds are not independent samples.",
+    )
