@@ -1,0 +1,169 @@
+"""The authors' file: names, their own sections and checklist answers, outside the protocol."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from auditkit.errors import InputError
+from auditkit.protocol.document import MAX_BYTES, Document
+from auditkit.protocol.problems import Problems
+from auditkit.protocol.schema import Keys
+from auditkit.record.study import Record
+from auditkit.report.authors_results import CITATION, Results
+from auditkit.report.checklists_facts import StudyFacts
+from auditkit.report.checklists_registry import load_registry
+from auditkit.report.plain_text import render_text
+
+AUTHORS = "authors.toml"
+_NO_REASON = re.compile(r"(n\.?/?a|not[ _-]applicable)\W*", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\W*(todo|tbd|tbc|fixme)?\W*", re.IGNORECASE)
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+_Texts = Annotated[list[str], BeforeValidator(_listed)]
+
+
+class _AuthorsKeys(Keys):
+    names: _Texts = Field(default_factory=list)
+    affiliations: _Texts = Field(default_factory=list)
+    license: str = ""
+    checklists: _Texts | None = None
+    sections: dict[str, str] = Field(default_factory=dict)
+    answers: dict[str, str] = Field(default_factory=dict)
+    not_applicable: dict[str, str] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Authors:
+    """What the authors wrote, with cited results filled in and empty entries dropped."""
+
+    names: Sequence[str] = ()
+    affiliations: Sequence[str] = ()
+    license: str = ""
+    checklists: Sequence[str] | None = None
+    """The checklists to print; None for all."""
+    sections: Mapping[str, str] = field(default_factory=dict)
+    answers: Mapping[str, str] = field(default_factory=dict)
+    not_applicable: Mapping[str, str] = field(default_factory=dict)
+    """The reason, by item."""
+    file: str = AUTHORS
+    source: bytes = b""
+
+    def problems(self) -> Problems:
+        """A collector that points at lines of the file."""
+        return Problems(self.file, self.source.decode("utf-8-sig").replace("\r\n", "\n"))
+
+
+def read_authors(path: Path) -> Authors:
+    """The file as written, with citations still in it; nothing, if there is no file."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than 1 MB. Keep long text in the manuscript.")
+        blank = Authors(file=str(path), source=path.read_bytes())
+        problems = blank.problems()
+    except FileNotFoundError:
+        return Authors(file=str(path))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    document = Document.parse("\n".join(problems.lines), str(path), path.parent)
+    keys = problems.validate(_AuthorsKeys, document.values) or _AuthorsKeys()
+    answers, reasons = _written(keys.answers), _written(keys.not_applicable)
+    for table, texts in (("answers", answers), ("not_applicable", reasons)):
+        for item in (item for item, text in texts.items() if _NO_REASON.fullmatch(text)):
+            problems.add((table, item), f'give a reason, under [not_applicable]: {item} = "Why".')
+    for item in sorted(answers.keys() & reasons.keys()):
+        problems.add(("not_applicable", item), "it has an answer too. Keep one of the two.")
+    problems.raise_any()
+    return Authors(
+        names=[name.strip() for name in keys.names if name.strip()],
+        affiliations=[name.strip() for name in keys.affiliations if name.strip()],
+        license=keys.license.strip(),
+        checklists=keys.checklists,
+        sections=_written(keys.sections),
+        answers=answers,
+        not_applicable=reasons,
+        file=blank.file,
+        source=blank.source,
+    )
+
+
+def _written(texts: Mapping[str, str]) -> dict[str, str]:
+    return {
+        key: text.strip() for key, text in texts.items() if not _PLACEHOLDER.fullmatch(text[:50])
+    }
+
+
+def load_authors(record: Record) -> Authors:
+    """The study's authors' file, with each `{result: NAME}` replaced by its value."""
+    authors = read_authors(record.folder / AUTHORS)
+    results, source = Results(record), "\n".join(authors.problems().lines)
+    uncommented = re.sub(r"(?m)^[ \t]*#.*", "", source)
+    failures: dict[str, str] = {}
+
+    def fail(citation: str, message: object) -> str:
+        if len(failures) < 20 and citation not in failures:
+            line = uncommented.count("\n", 0, max(uncommented.find(citation), 0)) + 1
+            failures[citation] = f"{authors.file}, line {line}: {message}"
+        return ""
+
+    def value(match: re.Match[str]) -> str:
+        try:
+            return results.cite(match[1]) if len(failures) < 20 else ""
+        except InputError as error:
+            return fail(match[0], error)
+
+    def filled(texts: Mapping[str, str]) -> dict[str, str]:
+        for text in texts.values():
+            if unclosed := re.search(r"(?i)\{result:[^\n{]{0,40}", CITATION.sub("{", text)):
+                fail(unclosed[0], f'"{unclosed[0]}" lacks its closing brace. Add "}}".')
+        return {key: CITATION.sub(value, text) for key, text in texts.items()}
+
+    authors = replace(
+        authors,
+        sections=filled(authors.sections),
+        answers=filled(authors.answers),
+        not_applicable=filled(authors.not_applicable),
+    )
+    if failures:
+        raise InputError("\n".join(failures.values()))
+    return authors
+
+
+def scaffold_authors(record: Record, extra: Mapping[str, Path] | None = None) -> Path:
+    """Write the authors' file, with the questions that this study leaves open, unless it exists."""
+    path = record.folder / AUTHORS
+    if path.exists():
+        return path
+    registry, facts = load_registry(extra or {}), StudyFacts(record)
+    asked: dict[str, list[str]] = {}
+    for name, checklist in registry.checklists.items():
+        for row in checklist.rows:
+            for item in registry.items_of(row, imported=facts.imported):
+                if facts.needs_author(item):
+                    asked.setdefault(item, []).append(f"{name} {row.id}")
+    metric = f"/{record.protocol['outcome']['primary_metric']}"
+    names = Results(record).named
+    text = render_text(
+        "authors/authors.toml",
+        checklists=list(registry.checklists),
+        questions=[
+            (name, item.ask, asked[name]) for name, item in registry.items.items() if name in asked
+        ],
+        examples=[name for name in names if name.endswith(metric) and name.isprintable()][:12],
+    )
+    try:
+        with suppress(FileExistsError), path.open("xb") as file:
+            file.write(text.encode())
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    return path

@@ -1,0 +1,113 @@
+"""Results that authors cite by name, so that the numbers in their text cannot drift."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from auditkit.contracts.findings import Table
+from auditkit.errors import InputError, listing, suggest
+from auditkit.record.study import Record
+from auditkit.report import words
+from auditkit.report.layers import LayerFacts, list_layers
+
+CITATION = re.compile(r"\{result:([^{}]{0,500})\}", re.IGNORECASE)
+_PARTS = ("estimate", "low", "high")
+
+
+def with_interval(row: dict[str, Any]) -> str:
+    interval = words.interval(row["low"], row["high"])
+    return words.decimal(row["estimate"]) + (f" (95% interval {interval})" if interval else "")
+
+
+def layer_name(layer: LayerFacts) -> str:
+    return f"development/{layer.split}" if layer.split else layer.cohort
+
+
+class Results:
+    """Looks names up in a record. A name is only ever compared, never evaluated."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+
+    def cite(self, name: str) -> str:
+        """The text for `LAYER/MODEL/METRIC`, its kin, or `TABLE.COLUMN, KEY=VALUE, ...`."""
+        name = " ".join(name.split())
+        if name in self.named:
+            return self.named[name]
+        if re.match(r"\w+\.\w+ ?(,|$)", name):
+            return self._cell(name)
+        raise InputError(f'no result is named "{name}". {suggest(name, self.named)}')
+
+    @cached_property
+    def named(self) -> dict[str, str]:
+        named = {"targets": f"{len(self.record.targets):,}"}
+        if self.record.selected:
+            named["selected"] = self.record.selected
+        for layer in list_layers(self.record):
+            counts = {"samples": f"{layer.samples:,}", "groups": f"{layer.groups:,}"}
+            for key, text in (counts | {"evidence": layer.status}).items():
+                named[f"{layer_name(layer)}/{key}"] = text
+        if "metrics" not in self.record.table_names:
+            return named
+        overall = self.record.scan("metrics").filter(_blank("target"), _blank("fold"))
+        for row in overall.drop_nulls("estimate").collect().iter_rows(named=True):
+            name = "/".join(filter(None, (row[k] for k in ("cohort", "split", "model", "metric"))))
+            named[name] = with_interval(row)
+            for part in _PARTS:
+                if row[part] is not None:
+                    named[f"{name}/{part}"] = words.decimal(row[part])
+        return named
+
+    def _cell(self, name: str) -> str:
+        head, *pairs = re.split(r" ?, ?(?=\w+ ?=)", name)
+        table, _, column = head.partition(".")
+        keys = {key.strip(): value.strip() for key, _, value in (p.partition("=") for p in pairs)}
+        rows = self._table(table)
+        columns = rows.collect_schema().names()
+        for key in (column, *keys):
+            if key not in columns:
+                raise InputError(f'the table "{table}" has no "{key}". {suggest(key, columns)}')
+        for key, value in keys.items():
+            text = pl.col(key).cast(pl.String).fill_null("")
+            values = rows.select(text.unique()).collect()[key]
+            if value not in values:
+                raise InputError(
+                    f'no row of "{table}" has {key} "{value}". {suggest(value, values)}'
+                )
+            rows = rows.filter(text == value)
+        for key in ("target", "fold"):  # unnamed, these mean "all", where a row says that
+            if key in columns and rows.filter(_blank(key)).head(1).collect().height:
+                rows = rows.filter(_blank(key))
+        found = rows.head(1000).collect()
+        if found.height != 1:
+            texts = found.select(pl.col(pl.String, pl.Int64))
+            choices = [series.name for series in texts if series.n_unique() > 1]
+            raise InputError(f'"{name}" does not name one row. Add a key: {listing(choices)}.')
+        return _written(name, column, found[column].item())
+
+    def _table(self, name: str) -> pl.LazyFrame:
+        if name not in self.record.table_names:
+            raise InputError(
+                f'no table is named "{name}". {suggest(name, self.record.table_names)}'
+            )
+        tables = (s.finding for s in self.record.findings if isinstance(s.finding, Table))
+        if any(table.name == name and table.discloses_outcomes for table in tables):
+            raise InputError(f'"{name}" holds sample-level outcomes, which a report never prints.')
+        return self.record.scan(name)
+
+
+def _blank(column: str) -> pl.Expr:
+    return pl.col(column).cast(pl.String).fill_null("") == ""
+
+
+def _written(name: str, column: str, value: object) -> str:
+    if value is None:
+        raise InputError(f'"{name}" is not defined in this study. Remove the citation.')
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        is_p = column.rpartition("_")[2] in ("p", "q")
+        return words.p_value(value) if is_p else words.decimal(value)
+    return f"{value:,}" if isinstance(value, int) else str(value)

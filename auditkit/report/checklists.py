@@ -1,0 +1,122 @@
+"""Fills each checklist from one set of study facts and one set of authors' answers."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from auditkit.errors import RefusedError, listing, suggest
+from auditkit.record.study import Record
+from auditkit.report import words
+from auditkit.report.authors import Authors
+from auditkit.report.checklists_facts import Inapplicable, StudyFacts
+from auditkit.report.checklists_registry import Registry, RowKeys, load_registry
+
+Status: TypeAlias = Literal["record", "author", "not-applicable", "missing"]
+# A row takes the first of these that any of its parts has.
+_PRECEDENCE: tuple[Status, ...] = ("missing", "author", "record", "not-applicable")
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    topic: str
+    status: Status
+    answer: str
+    """Plain text, a line for each part. What the authors wrote is marked as theirs."""
+    anchor: str
+    """The report's section that bears out the record's part; "" if it has none."""
+    open_questions: Mapping[str, str]
+    """What is still unanswered, by its key in the authors' file."""
+
+
+@dataclass(frozen=True)
+class Checklist:
+    name: str
+    title: str
+    citation: str
+    rows: Sequence[Row]
+
+
+def fill_checklists(
+    record: Record, authors: Authors, extra: Mapping[str, Path] | None = None
+) -> list[Checklist]:
+    """The checklists that the authors chose, or else all, with those of plugins in `extra`."""
+    registry, facts = load_registry(extra or {}), StudyFacts(record)
+    _check_names(authors, registry)
+    names = registry.checklists if authors.checklists is None else dict.fromkeys(authors.checklists)
+    return [
+        Checklist(
+            name,
+            (checklist := registry.checklists[name]).title,
+            checklist.citation,
+            [_fill(row, registry, facts, authors) for row in checklist.rows],
+        )
+        for name in names
+    ]
+
+
+def require_complete(checklists: Sequence[Checklist], authors: Authors) -> None:
+    """Refuse a submission that lacks names or answers, listing each open question once."""
+    wanted: dict[tuple[str, str], list[str]] = {}
+    for checklist in checklists:
+        for row in checklist.rows:
+            for question in row.open_questions.items():
+                wanted.setdefault(question, []).append(f"{checklist.title} {row.id}")
+    lines = ["names: Who are the authors?"] * (not authors.names)
+    lines += [f"{key}: {ask} ({listing(rows)})" for (key, ask), rows in wanted.items()]
+    if lines:
+        raise RefusedError(
+            f"The report is not ready to submit: {authors.file} lacks "
+            f"{words.count(len(lines), 'answer')}. Write each under [answers], or give a reason "
+            "under [not_applicable].\n  " + "\n  ".join(lines)
+        )
+
+
+def checklists_json(checklists: Sequence[Checklist]) -> bytes:
+    return (
+        json.dumps([asdict(c) for c in checklists], indent=1, ensure_ascii=False).encode() + b"\n"
+    )
+
+
+def _check_names(authors: Authors, registry: Registry) -> None:
+    problems = authors.problems()
+    for name in authors.checklists or ():
+        if name not in registry.checklists:
+            advice = suggest(name, registry.checklists)
+            problems.add(("checklists",), f'there is no checklist "{name}". {advice}')
+    for table, texts in (("answers", authors.answers), ("not_applicable", authors.not_applicable)):
+        for name in [name for name in texts if name not in registry.items][:50]:
+            problems.add((table, name), f"there is no such item. {suggest(name, registry.items)}")
+    problems.raise_any()
+
+
+def _fill(row: RowKeys, registry: Registry, facts: StudyFacts, authors: Authors) -> Row:
+    parts: list[tuple[Status, str]] = []
+    anchors, unanswered = [], {}
+    for name in registry.items_of(row, imported=facts.imported):
+        # Authors can add to what the record says, and never replace it.
+        fact = facts.get(name)
+        if isinstance(fact, Inapplicable):
+            parts.append(("not-applicable", fact))
+        elif fact:
+            parts.append(("record", fact))
+            anchors.append(registry.items[name].anchor)
+        if name in authors.answers:
+            parts.append(("author", f"Authors: {authors.answers[name]}"))
+        elif name in authors.not_applicable and not fact:
+            reason = authors.not_applicable[name]
+            parts.append(("not-applicable", f"Not applicable, say the authors: {reason}"))
+        elif not fact:
+            unanswered[name] = registry.items[name].ask
+    if unanswered:
+        parts.append(("missing", f"To be answered: {', '.join(unanswered)}."))
+    return Row(
+        row.id,
+        row.topic,
+        min((status for status, _ in parts), key=_PRECEDENCE.index),
+        "\n".join(dict.fromkeys(" ".join(text.split()) for _, text in parts)),
+        next(iter(anchors), ""),
+        unanswered,
+    )

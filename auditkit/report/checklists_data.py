@@ -1,0 +1,189 @@
+"""What the record says of a study's data and provenance, for the checklists."""
+
+from datetime import datetime
+from functools import cached_property
+
+import polars as pl
+
+from auditkit.report import words
+from auditkit.report.checklists_study import Study, clauses
+
+_OUTCOMES = "outcomes/values.parquet"
+
+
+class DataFacts(Study):
+    def releases(self) -> str | None:
+        parts = {}
+        for name in self.cohorts:
+            facts = self.record.cohorts[name]
+            provider = facts["provider"]
+            if facts["synthetic"]:
+                parts[name] = "synthetic data, of no real release"
+            elif provider["release"]:
+                doi = f" (doi:{provider['doi']})" if provider["doi"] else ""
+                parts[name] = f"{provider['name']} {provider['release']}{doi}"
+            else:
+                return None
+        return clauses(parts)
+
+    def digests(self) -> str:
+        files = {file["sha256"] for file in self.record.inputs}
+        return f"The ledger holds the SHA-256 of {words.count(len(files), 'input')}."
+
+    def counts(self) -> str:
+        return clauses({layer.title: layer.size for layer in self.layers if layer.samples})
+
+    def exclusions(self) -> str:
+        reasons = self.record.table("samples")["excluded"].replace("", None).drop_nulls()
+        if reasons.is_empty():
+            return "No listed sample was excluded."
+        tally = reasons.value_counts().sort("count", "excluded", descending=[True, False])
+        listed = words.series((f"{reason} ({count:,})" for reason, count in tally.rows()), 6)
+        return f"{words.count(len(reasons), 'exclusion')} over all cohorts: {listed}."
+
+    def identifiers(self) -> str:
+        return (
+            "Samples are joined across a cohort’s files by id, and listed in the table “samples”."
+        )
+
+    def strata(self) -> str:
+        named = self.samples.unique("sample").filter(pl.col("stratum") != "")["stratum"]
+        if named.is_empty():
+            return "No stratum is recorded for the samples."
+        tally = named.value_counts().sort("count", "stratum", descending=[True, False])
+        listed = words.series((f"{name} ({count:,})" for name, count in tally.rows()), 4)
+        return f"Samples by stratum, over all cohorts: {listed}."
+
+    def outcome(self) -> str:
+        outcome = self.plan["outcome"]
+        scales = {
+            name: self.record.cohorts[name]["scale"] or "not declared"
+            for name in (*self.development, *self.tested_externally)
+        }
+        pooling = {
+            "keep": " Development cohorts are pooled on their own scales.",
+            "zscore": " They are standardised within each development cohort.",
+            "rank": " They are ranked within each development cohort.",
+        }.get(outcome["scales"], "")
+        return f"Outcome: {words.measure(outcome['measure'])}. Scale of {clauses(scales)}{pooling}"
+
+    @cached_property
+    def _outcomes(self) -> dict[str, dict[str, float]]:
+        """Summaries of the outcomes that are open, by layer and cohort."""
+        summaries = {}
+        for entry in self.record.current:
+            if _OUTCOMES not in self.record.ledger.files(entry):
+                continue
+            if not self.record.holds(entry, _OUTCOMES):
+                return {}
+            values = pl.scan_parquet(self.record.ledger.checked(entry, _OUTCOMES), glob=False)
+            value = pl.col("value")
+            by_cohort = (
+                values.filter(value.is_finite())
+                .group_by("origin")
+                .agg(
+                    mean=value.mean(),
+                    sd=value.std(),
+                    measured=pl.len(),
+                    cells=pl.col("sample").n_unique().cast(pl.Int64) * pl.col("target").n_unique(),
+                )
+            )
+            for row in by_cohort.sort("origin").collect().iter_rows(named=True):
+                held_out = entry.get("cohort") == "holdout"
+                summaries[row["origin"] + " holdout" * held_out] = row
+        return summaries
+
+    def outcome_summary(self) -> str | None:
+        parts = {
+            name: f"{words.decimal(row['mean'])} ({words.decimal(row['sd'])})"
+            for name, row in self._outcomes.items()
+        }
+        return f"Mean (SD) over all targets, in {clauses(parts)}" if parts else None
+
+    def missing_outcomes(self) -> str | None:
+        parts = {
+            name: f"{row['cells'] - row['measured']:,} of {row['cells']:,}"
+            for name, row in self._outcomes.items()
+        }
+        lead = "Outcomes are never imputed. Unmeasured among samples and targets with any value, in"
+        return f"{lead} {clauses(parts)}" if parts else None
+
+    def panel(self) -> str:
+        targets = self.record.targets
+        listed = f"{words.count(len(targets), 'target')}: {words.series(targets, 5)}."
+        if rule := self.plan["outcome"].get("choose"):
+            return f"{listed} Chosen on development rows: {words.phrase(rule['description'])}."
+        every = self.record.plan["panel"] == "all"
+        return f"{listed} {'All in the files were used' if every else 'The protocol lists them'}."
+
+    def panel_rationale(self) -> str | None:
+        return self.panel() if self.record.plan["panel"] in ("all", "development") else None
+
+    def block_rule(self) -> str | None:
+        if not self.candidates:
+            return None
+        if self.plan["require_blocks"] == "any":
+            return "A development sample needs one of the candidates’ blocks; the rest are imputed."
+        return "A development sample needs every block that the candidates use."
+
+    def units(self) -> str | None:
+        units: dict[str, dict[str, None]] = {}
+        for name in self.cohorts:
+            for block, facts in self.record.cohorts[name]["blocks"].items():
+                units.setdefault(block, {})[facts["unit"] or "as given in the files"] = None
+        parts = {block: " or ".join(names) for block, names in units.items()}
+        return f"Units of {clauses(parts)}" if parts else None
+
+    def overlap(self) -> str | None:
+        said = []
+        if len(self.development) > 1:
+            rows = self.samples.filter(pl.col("cohort").is_in(self.development))
+            shared = (rows["sample"].unique_counts() > 1).sum()
+            said.append(f"Samples in more than one development cohort: {shared:,}.")
+        if (identity := self.table("identity")) is not None:
+            tally = identity.group_by("cohort", "action").len().sort("cohort", "action").collect()
+            found = words.series(
+                f"{n:,} in {cohort} ({action})" for cohort, action, n in tally.rows()
+            )
+            said.append(f"External samples found to overlap an earlier cohort: {found or 'none'}.")
+        unknown = {name: self.record.cohorts[name]["groups_unknown"] for name in self.cohorts}
+        if listed := words.series(f"{n:,} in {name}" for name, n in unknown.items() if n):
+            said.append(
+                f"Samples whose group is unknown, so that relatives may be missed: {listed}."
+            )
+        return " ".join(said) or "Every sample’s group (patient or donor) is recorded."
+
+    def protocol(self) -> str:
+        amendments = len(self.methods.amendments)
+        since = f"after {words.count(amendments, 'amendment')}" if amendments else "never amended"
+        return f"protocol.toml is sealed in ledger entry {self.record.plan_entry['seq']}, {since}."
+
+    def software(self) -> str:
+        listed = words.series(self.methods.distributions)
+        return f"{listed}; the ledger holds a digest of each plugin’s source."
+
+    def environment(self) -> str:
+        facts = self.record.environment
+        libraries = words.series(" ".join(pair) for pair in facts["libraries"].items())
+        return f"Python {facts['python']} on {facts['platform']}, with {libraries}."
+
+    def duration(self) -> str | None:
+        if not (entry := self.record.stage("develop")):
+            return None
+        start, end = (
+            datetime.fromisoformat(one["time"])
+            for one in (self.record.entries[entry["seq"] - 1], entry)
+        )
+        seconds = words.count(max(1, round((end - start).total_seconds())), "second")
+        return f"Development took about {seconds} by the ledger’s times, any pause included."
+
+    def rerun(self) -> str:
+        return (
+            "Given the input files, “auditkit replay” recomputes the study and compares the "
+            "results; “auditkit run” makes it anew from the sealed protocol."
+        )
+
+    def raw_results(self) -> str | None:
+        if not {"predictions", "metrics"} <= set(self.record.table_names):
+            return None
+        return "Every prediction and metric is sealed, in the tables “predictions” and “metrics”."

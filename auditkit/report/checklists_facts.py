@@ -1,0 +1,158 @@
+"""The one set of study facts that every checklist is filled from."""
+
+import polars as pl
+
+from auditkit.contracts.findings import Guardrail
+from auditkit.record.study import Record
+from auditkit.report import words
+from auditkit.report.authors_results import with_interval
+from auditkit.report.checklists_data import DataFacts
+from auditkit.report.checklists_models import ModelFacts
+from auditkit.report.checklists_study import Inapplicable, clauses
+from auditkit.report.layers import LayerFacts, held_out
+from auditkit.resources import registry
+
+_NO_EXTERNAL = "The study has no external cohort with measured outcomes."
+
+
+class StudyFacts(DataFacts, ModelFacts):
+    """Adds what the record says of the results, and looks facts up by item."""
+
+    def __init__(self, record: Record) -> None:
+        super().__init__(record)
+        items = registry("checklists/items")
+        self._items = {name: item for name, item in items.items() if "anchor" in item}
+        self._known: dict[str, str | None] = {}
+
+    def get(self, name: str) -> str | None:
+        """The record's answer to an item; None if it has none."""
+        if name not in self._items:
+            return None
+        if self._items[name].get("about_models") and not self.candidates:
+            return Inapplicable("The study itself fitted no model.")
+        if name not in self._known:
+            self._known[name] = getattr(self, name)()
+        return self._known[name]
+
+    def needs_author(self, name: str) -> bool:
+        """False also where a later stage may yet bring the answer."""
+        settled = self.record.finished or name not in self._items or name in _SETTLED_AT_ONCE
+        return settled and not self.get(name)
+
+    def transfer_target(self) -> str:
+        targets = [
+            f"held-out {held_out(layer.by)} ({layer.split})"
+            for layer in self.layers
+            if layer.by not in (None, "group")
+        ]
+        targets += [
+            f"{name} ({cohort['role']})"
+            for name, cohort in self.cohorts.items()
+            if name not in self.development
+        ]
+        if not targets:
+            return "None: the study tests only unseen groups of its development data."
+        return f"Transfer to {words.series(targets)}."
+
+    def evidence(self) -> str:
+        return clauses({layer.title: layer.status for layer in self.layers})
+
+    def primary_metric(self) -> str:
+        scope = "over all sample–target rows" if self.pooled else "averaged over targets"
+        metric = self.plan["outcome"]["primary_metric"]
+        ranked = [
+            layer.cohort
+            for layer in self.layers
+            if layer.metric != metric and layer.role != "projection"
+        ]
+        other = f" Spearman correlation in {words.series(ranked)}, whose scale differs."
+        return f"{words.capital(words.metric(metric))}, {scope}." + other * bool(ranked)
+
+    def metrics(self) -> str | None:
+        if (metrics := self.table("metrics")) is None:
+            return None
+        names = metrics.select(pl.col("metric").unique(maintain_order=True)).collect()["metric"]
+        primary = self.plan["outcome"]["primary_metric"]
+        others = words.series(words.metric(name) for name in names if name != primary)
+        return self.primary_metric() + f" Also, where scales allow: {others}." * bool(others)
+
+    def intervals(self) -> str | None:
+        parts = {}
+        for layer in (layer for layer in self.layers if layer.scores.height):
+            cohort = self.cohorts.get(layer.cohort) or self.cohorts[self.development[0]]
+            within = " within strata" * (cohort["bootstrap"] == "within-strata")
+            parts[layer.title] = (
+                f"95% intervals from {cohort['resamples']:,} bootstrap resamples of groups{within}"
+                if layer.scores["low"].count()
+                else "no interval"
+            )
+        return clauses(parts) if parts else None
+
+    def tests(self) -> str | None:
+        titles = [
+            f"“{table.title}”"
+            for sealed in self.record.findings
+            if hasattr(table := sealed.finding, "frame")
+            and any(column.rpartition("_")[2] == "p" for column in table.frame.columns)
+        ]
+        if titles:
+            listed = words.series(dict.fromkeys(titles), 3)
+            return f"Methods describe the tests. P-values are in {listed}."
+        return "No table reports a p-value." if self.record.finished else None
+
+    def _scores(self, layers: list[LayerFacts]) -> str | None:
+        parts = {}
+        for layer in layers:
+            scored = dict.fromkeys(layer.scores["model"])
+            own = [name for name in scored if name not in self.plan["references"]]
+            shown = [self.record.selected] if self.record.selected in own else own[:6]
+            said = [
+                f"{name} {with_interval(score)}"
+                for name in [*shown, "mean"]
+                if name and (score := layer.score(name))
+            ]
+            if said:
+                parts[f"{layer.title} ({layer.status})"] = (
+                    f"{words.metric(layer.metric)} of {words.series(said)}"
+                )
+        return clauses(parts) if parts else None
+
+    def performance(self) -> str | None:
+        return self._scores(self.layers)
+
+    def external(self) -> str | None:
+        layers = [layer for layer in self.layers if layer.cohort in self.tested_externally]
+        return self._scores(layers) if layers else _NO_EXTERNAL
+
+    def subgroups(self) -> str | None:
+        return None
+
+    def cluster_method(self) -> str | None:
+        if self.tested_externally or any(layer.by == "cohort" for layer in self.layers):
+            return "Each external or held-out cohort is evaluated by itself."
+        if len(self.development) > 1:
+            return None
+        return Inapplicable("The study evaluates one cohort, and records no centres within it.")
+
+    def cluster_results(self) -> str | None:
+        parts = {}
+        for layer in (layer for layer in self.layers if layer.by == "cohort"):
+            model = self.record.selected or next(iter(self.candidates))
+            for fold in sorted(set(layer.scores["fold"]) - {""}):
+                if score := layer.score(model, fold):
+                    text = f"{words.metric(layer.metric)} of {model} {with_interval(score)}"
+                    parts[f"{fold} held out"] = text
+        said = [clauses(parts) if parts else None, self.tested_externally and self.external()]
+        method = self.cluster_method()
+        return method if isinstance(method, Inapplicable) else " ".join(filter(None, said)) or None
+
+    def distributions(self) -> str | None:
+        return None
+
+    def guardrails(self) -> str | None:
+        if not any(isinstance(sealed.finding, Guardrail) for sealed in self.record.findings):
+            return None
+        return "The guardrail table says, for each result, what it does not support."
+
+
+_SETTLED_AT_ONCE = ("releases", "panel_rationale")

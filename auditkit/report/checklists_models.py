@@ -1,0 +1,144 @@
+"""What the record says of a study's models and their validation, for the checklists."""
+
+import polars as pl
+
+from auditkit.report import words
+from auditkit.report.checklists_study import Inapplicable, Study, clauses
+from auditkit.report.layers import has_holdout, held_out
+
+_SHARED = {
+    "target": "; the same samples stand on both sides",
+    "class": "; the same samples stand on both sides",
+    "cohort": "; a sample that two cohorts share stands on both sides",
+}
+
+
+class ModelFacts(Study):
+    def models(self) -> str:
+        inputs = {name: " + ".join(model["blocks"]) for name, model in self.candidates.items()}
+        return f"Blocks of {clauses(inputs)} Learner of {self._described('learner')}"
+
+    def _described(self, part: str) -> str:
+        parts = {name: words.phrase(m[part]["description"]) for name, m in self.candidates.items()}
+        distinct = set(parts.values())
+        return f"each candidate: {distinct.pop()}." if len(distinct) == 1 else clauses(parts)
+
+    def screening(self) -> str:
+        return f"Features of {self._described('screen')} Selection sees training rows alone."
+
+    def preprocessing(self) -> str:
+        return "Median imputation and standardisation are learned from each fit’s training rows."
+
+    def _fits(self, by: str, column: str) -> dict[str, str]:
+        if (fits := self.table("fits")) is None:
+            return {}
+        own = fits.filter(pl.col("model").is_in(list(self.candidates)), cohort="development")
+        spans = own.group_by(by, maintain_order=True).agg(
+            low=pl.col(column).min(), high=pl.col(column).max()
+        )
+        return {
+            name: f"{low:,}" + f" to {high:,}" * (high != low)
+            for name, low, high in spans.collect().rows()
+        }
+
+    def features(self) -> str | None:
+        parts = self._fits("model", "features")
+        return f"Features in each fit of {clauses(parts)}" if parts else None
+
+    def fold_sizes(self) -> str | None:
+        parts = self._fits("split", "rows")
+        listed = "The table “splits” lists every training and test unit."
+        return f"Training rows in each fit of {clauses(parts)} {listed}" if parts else None
+
+    def tuning(self) -> str:
+        if not self.methods.tuned:
+            return "Nothing was tuned: the protocol fixes every setting."
+        metric = words.metric(self.plan["outcome"]["primary_metric"])
+        return (
+            f"Inner folds of each training part chose the settings, by convergence and then by "
+            f"{metric}; the table “settings” holds each choice."
+        )
+
+    def selection(self) -> str | None:
+        if len(self.candidates) == 1:
+            return "There is one candidate, so none was selected over another."
+        if self.record.selected:
+            return (
+                f"The one-standard-error rule on out-of-fold scores chose {self.record.selected}."
+            )
+        developed = self.record.stage("develop")
+        return "No candidate was selected: all are reported." if developed else None
+
+    def frozen_model(self) -> str | None:
+        if not self.record.stage("develop"):
+            return None
+        if not self.record.selected:
+            return "The study compares candidates, and freezes no final model."
+        if (models := self.table("models")) is None:
+            return None
+        own = models.filter(model=self.record.selected).select(pl.col("coefficient").count())
+        rest = "coefficients" if own.collect().item() else "a stored estimator beside it"
+        return (
+            f"The frozen model is sealed as the table “models”: features, medians, scales, {rest}."
+        )
+
+    def baselines(self) -> str:
+        others = [name for name in self.plan["references"] if name != "mean"]
+        first = list(self.candidates)[:1] if len(self.candidates) > 1 else []
+        compared = f" The first candidate is {first[0]}." if first else ""
+        return f"References: {words.series(['the training mean', *others])}.{compared}"
+
+    def output(self) -> str:
+        return "A number for each sample and target (regression), with no threshold."
+
+    def imbalance(self) -> str:
+        return Inapplicable("The outcome is modelled as continuous, so there are no classes.")
+
+    def prediction(self) -> str:
+        later = any(layer.role != "development" for layer in self.layers)
+        return "Development rows are predicted by the fit that left them out." + later * (
+            " Other cohorts are predicted by a frozen model, and the predictions are sealed."
+        )
+
+    def updating(self) -> str:
+        said = [
+            f"For {name}, reported beside the frozen model: {words.phrase(adapter['description'])}."
+            for name, cohort in self.cohorts.items()
+            for adapter in cohort["adapt"]
+        ]
+        if any(amendment["opened"] for amendment in self.methods.amendments):
+            said.append("The protocol was amended after an unlock; Methods give the reason.")
+        if has_holdout(self.record) and len(self.development) < len(self.cohorts):
+            said.append(
+                "For external cohorts the model is refitted with the holdout’s rows, once these "
+                "are evaluated; features and settings stay fixed."
+            )
+        return " ".join(said) or Inapplicable("No model was updated on evaluation data.")
+
+    def splits(self) -> str:
+        parts = {
+            name: words.phrase(one["description"]) for name, one in self.plan["splits"].items()
+        }
+        later = [layer.title for layer in self.layers if layer.role != "development"]
+        return clauses(parts) + f" Then: {'; '.join(later)}." * bool(later)
+
+    def grouping(self) -> str:
+        parts = {
+            name: f"whole {held_out(one['by'])} are held out"
+            + " (patients or donors)" * (one["by"] == "group")
+            + _SHARED.get(one["by"], "")
+            for name, one in self.plan["splits"].items()
+        }
+        return clauses(parts) + " The holdout is made of whole groups." * has_holdout(self.record)
+
+    def repeats(self) -> str | None:
+        if (splits := self.table("splits")) is None:
+            return None
+        counts = dict(splits.group_by("split").agg(pl.col("fold").n_unique()).collect().rows())
+        parts = {
+            name: words.count(counts[name], "seeded repeat")
+            if one["repeated"]
+            else f"one pass over {counts[name]} folds"
+            for name, one in self.plan["splits"].items()
+        }
+        return f"{clauses(parts)} The study’s seed is {self.plan['seed']}."

@@ -1,0 +1,54 @@
+"""What the checklists' facts about data, models and results all draw on."""
+
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from auditkit.contracts.findings import Figure, Table
+from auditkit.record.study import Record
+from auditkit.report.layers import LayerFacts, cohorts_of, included, list_layers
+from auditkit.report.methods import MethodFacts
+
+
+class Inapplicable(str):
+    """The record's reason why an item does not apply to this study."""
+
+
+class Study:
+    """A subclass has a method for each item, which gives None where the record cannot say."""
+
+    def __init__(self, record: Record) -> None:
+        self.record, self.plan, self.methods = record, record.protocol, MethodFacts(record)
+        self.cohorts: dict[str, dict[str, Any]] = record.protocol["cohorts"]
+        self.candidates: dict[str, dict[str, Any]] = record.protocol["candidates"]
+        self.development = cohorts_of(record, "development")
+        self.tested_externally = cohorts_of(record, "validation", "exploratory")
+        self.imported = any(cohort.get("predictions") for cohort in self.cohorts.values())
+        self.pooled = record.protocol["outcome"]["task"] == "pooled"
+
+    @cached_property
+    def layers(self) -> list[LayerFacts]:
+        return list_layers(self.record)
+
+    @cached_property
+    def samples(self) -> pl.DataFrame:
+        return included(self.record)
+
+    def table(self, name: str) -> pl.LazyFrame | None:
+        return self.record.scan(name) if name in self.record.table_names else None
+
+    def printed(self, *names: str) -> list[str]:
+        """The titles of the printed tables and figures whose names hold one of `names`."""
+        found = (sealed.finding for sealed in self.record.findings)
+        shown = (f for f in found if isinstance(f, Table | Figure) and f.place != "data")
+        return list(dict.fromkeys(f"“{f.title}”" for f in shown if f.name in names))
+
+
+def clauses(parts: dict[str, str], most: int = 8) -> str:
+    """The parts as "name: text; name: text."; names with the same text stand together."""
+    names: dict[str, list[str]] = {}
+    for name, text in parts.items():
+        names.setdefault(text, []).append(name)
+    said = [f"{', '.join(group)}: {text}" for text, group in names.items()]
+    return "; ".join(said[:most] + [f"and {len(said) - most:,} more"] * (len(said) > most)) + "."

@@ -1,0 +1,164 @@
+"""Exports a study as a folder and a zip that a journal or an archive can take, and verify."""
+
+import shutil
+import zipfile
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from auditkit.errors import InputError, RefusedError, listing
+from auditkit.ledger import verifier
+from auditkit.ledger.writer import GIT_ATTRIBUTES
+from auditkit.record.findings import write_json
+from auditkit.record.study import Entry, Record
+from auditkit.report.authors import AUTHORS, read_authors
+from auditkit.report.crate import METADATA, crate_metadata
+from auditkit.report.export_files import MOST_CSV_ROWS, ReaderFiles
+from auditkit.report.plain_text import render_text
+
+_COMPRESSED = (".parquet", ".png", ".xlsx")
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    folder: Path
+    archive: Path
+    files: int
+    withheld: list[str]
+    """The files of sample-level outcomes that were left out."""
+
+
+def export_study(
+    folder: str | Path, destination: str | Path, *, with_outcomes: bool = False
+) -> ExportResult:
+    """Write the folder `destination` and a zip beside it: both whole, or neither.
+
+    The study is only read. Sample-level outcomes are left out unless `with_outcomes`.
+    """
+    target, archive = _destinations(Path(folder), Path(destination))
+    _require_intact(Record(folder).folder, "Restore the study from a copy.")
+    record = Record(folder)
+    report = _current_report(record)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".export-", dir=target.parent) as scratch:
+            draft, packed = Path(scratch, "export"), Path(scratch, "export.zip")
+            withheld = _copy_ledger(record, report, draft, with_outcomes)
+            _require_intact(draft, f"{folder} changed while it was copied: export it again.")
+            _add_reader_files(Record(draft), report, withheld)
+            count = _pack(draft, packed, datetime.fromisoformat(record.entries[-1]["time"]))
+            _destinations(Path(folder), target)
+            if target.exists():
+                target.rmdir()
+            draft.rename(target)
+            packed.rename(archive)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the export {target}: {error.strerror or error}. Put that right, or "
+            "choose another place."
+        ) from None
+    return ExportResult(target, archive, count, withheld)
+
+
+def _destinations(study: Path, destination: Path) -> tuple[Path, Path]:
+    target = destination.with_suffix("") if destination.suffix.lower() == ".zip" else destination
+    if target.resolve().is_relative_to((study / "entries").resolve()):
+        raise InputError(f"{target} lies among the study’s sealed entries. Choose another place.")
+    if Path.cwd() == target.resolve():
+        raise InputError(f"{target} is the current folder. Name a new folder for the export.")
+    archive = target.with_name(f"{target.name}.zip") if target.name else target
+    for path in (target, archive):
+        empty = path == target and path.is_dir() and not any(path.iterdir())
+        if path.is_symlink() or (path.exists() and not empty):
+            raise InputError(
+                f"{path} exists already, and an export overwrites nothing. Remove it, or choose "
+                "another name."
+            )
+    return target, archive
+
+
+def _require_intact(folder: Path, remedy: str) -> None:
+    if failures := verifier.verify(folder).failures:
+        said = listing(map(verifier.printable, failures), 3)
+        raise RefusedError(f"{folder} does not verify, so it was not exported: {said}. {remedy}")
+
+
+def _current_report(record: Record) -> Entry:
+    """The last report, which must still tell the whole study and hold the authors' latest text."""
+    report = next((entry for entry in reversed(record.entries) if entry["event"] == "report"), None)
+    remedy = f"Run `auditkit report {record.folder}`, and export it again."
+    if not report:
+        raise RefusedError(f"{record.folder} has no report yet. {remedy}")
+    if any(map(verifier.changes_result, record.entries[report["seq"] + 1 :])):
+        raise RefusedError(f"{record.folder} has results that are newer than its report. {remedy}")
+    written = read_authors(record.folder / AUTHORS).source
+    if written and written != record.ledger.checked(report, AUTHORS).read_bytes():
+        raise RefusedError(f"{record.folder / AUTHORS} has changed since the report. {remedy}")
+    return report
+
+
+def _copy_ledger(record: Record, report: Entry, draft: Path, with_outcomes: bool) -> list[str]:
+    """Copies what the manifests name and nothing else, so no unsealed file leaves the machine."""
+    withheld = []
+    for entry in record.entries:
+        for name in (verifier.MANIFEST, *record.ledger.files(entry)):
+            path = f"{verifier.folder_name(entry)}/{name}"
+            if name.startswith("outcomes/") and not (with_outcomes and record.holds(entry, name)):
+                withheld.append(path)
+            else:
+                (draft / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(record.folder / path, draft / path)
+    for name in {*verifier.REPORTS, AUTHORS}.intersection(record.ledger.files(report)):
+        shutil.copyfile(draft / verifier.folder_name(report) / name, draft / name)
+    lines = (record.folder / verifier.LEDGER).read_bytes().splitlines(keepends=True)
+    (draft / verifier.LEDGER).write_bytes(b"".join(lines[: len(record.entries)]))
+    (draft / ".gitattributes").write_bytes(GIT_ATTRIBUTES)
+    if withheld:
+        (draft / "withheld.txt").write_bytes("".join(f"{path}\n" for path in withheld).encode())
+    return withheld
+
+
+def _add_reader_files(record: Record, report: Entry, withheld: list[str]) -> None:
+    draft, made = record.folder, ReaderFiles(record, report)
+    made.write_all()
+    shutil.copyfile(verifier.__file__, draft / "verify.py")
+    readme = render_text(
+        "export/README.txt",
+        record=record,
+        made=made,
+        withheld=withheld,
+        has_pdf=(draft / "report.pdf").exists(),
+        most_rows=f"{MOST_CSV_ROWS:,}",
+        missing=sum(
+            row["status"] == "missing"
+            for checklist in record.json(report, "checklists.json")
+            for row in checklist["rows"]
+        ),
+    )
+    (draft / "README.txt").write_bytes(readme.encode())
+    own = {
+        "README.txt": "What this export holds, and how to verify it",
+        "report.pdf": "The report, paginated",
+        "report.html": "The report, as one web page",
+        verifier.LEDGER: "The ledger",
+        "withheld.txt": "The sealed files that were left out",
+        "verify.py": "The verifier",
+    }
+    files = {path: name for path, name in own.items() if (draft / path).exists()} | made.written
+    write_json(draft / METADATA, crate_metadata(record, read_authors(draft / AUTHORS), files))
+
+
+def _pack(folder: Path, archive: Path, time: datetime) -> int:
+    """Zips the folder's content, with the metadata at the top as RO-Crate expects."""
+    names = verifier.list_files(folder)
+    with zipfile.ZipFile(archive, "w") as packed:
+        for name in sorted(names):
+            info = zipfile.ZipInfo.from_file(folder / name, name)
+            info.date_time, info.external_attr = time.timetuple()[:6], 0o100644 << 16
+            info.compress_type = (
+                zipfile.ZIP_STORED if name.endswith(_COMPRESSED) else zipfile.ZIP_DEFLATED
+            )
+            with (folder / name).open("rb") as source, packed.open(info, "w") as sink:
+                shutil.copyfileobj(source, sink)
+    return len(names)

@@ -1,0 +1,118 @@
+"""The files of an export that are made for readers: figures, tables and checklists."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from auditkit.contracts.findings import Table
+from auditkit.errors import RefusedError
+from auditkit.record.study import Entry, Record
+from auditkit.report import words
+from auditkit.report.exhibits import Exhibits, NumberedTable, list_exhibits
+from auditkit.report.figures_data import letter
+from auditkit.report.spreadsheets import Sheet, write_csv, write_workbook
+
+WORKBOOK = "supplementary-tables.xlsx"
+MOST_CSV_ROWS = 1_000_000
+_CHECKLIST_COLUMNS = ("id", "topic", "status", "answer", "anchor")
+
+
+class ReaderFiles:
+    """Writes into the folder of `record`, and notes each file's path and name in `written`.
+
+    The record is the exported copy, so nothing that was withheld from it can reach these files.
+    """
+
+    def __init__(self, record: Record, report: Entry) -> None:
+        self.record, self.report = record, report
+        self.written: dict[str, str] = {}
+        self.parquet_only: list[str] = []
+        self.exhibits: Exhibits = list_exhibits(Record(record.folder, before=report["seq"]))
+        if self.exhibits.numbering() != record.json(report, "numbering.json"):
+            raise RefusedError(
+                "The sealed report numbers its figures and tables differently from this version "
+                "of auditkit. Run `auditkit report` on the study, and export it again."
+            )
+
+    def write_all(self) -> None:
+        self._write_figures()
+        sheets = [*self._numbered_tables(), *self._checklists()]
+        self._write_sealed_tables()
+        banner = "SYNTHETIC DATA. " * self.record.synthetic + self.record.protocol["title"]
+        created = datetime.fromisoformat(self.report["time"])
+        write_workbook(self.record.folder / WORKBOOK, sheets, banner, created)
+        self.written[WORKBOOK] = "Every numbered table and checklist"
+
+    def _write(self, path: str, name: str, content: bytes | pl.DataFrame) -> None:
+        target = self.record.folder / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, bytes):
+            target.write_bytes(content)
+        else:
+            marked = pl.lit(True).alias("synthetic_data")
+            write_csv(target, content.with_columns([marked] * self.record.synthetic))
+        self.written[path] = name
+
+    def _write_figures(self) -> None:
+        legends = []
+        for figure in self.exhibits.figures:
+            stem, name = _slug(figure.label), f"{figure.label}. {words.sentence(figure.title)}"
+            for format in ("pdf", "png"):
+                self._write(f"figures/{stem}.{format}", name, figure.render(format))
+            for position, (title, data) in enumerate(figure.sources.items()):
+                panel = letter(position) if len(figure.sources) > 1 else ""
+                name_of_data = f"Source data of {figure.label}: {title}"
+                self._write(f"source-data/{stem}{panel}.csv", name_of_data, data)
+            evidence = f" Evidence: {figure.evidence}." * bool(figure.evidence)
+            legends.append(
+                f"{name} {figure.caption}{evidence}{' Synthetic data.' * self.record.synthetic}\n"
+            )
+        self._write("figures/legends.txt", "The figures’ legends", "\n".join(legends).encode())
+
+    def _numbered_tables(self) -> Iterator[Sheet]:
+        for table in self.exhibits.tables:
+            name, frame = f"{table.label}. {table.title}", _with_headings(table)
+            self._write(f"tables/{_slug(table.label)}.csv", name, frame)
+            evidence = f" Evidence: {table.evidence}." * bool(table.evidence)
+            yield Sheet(table.label, name, table.note + evidence, frame)
+
+    def _checklists(self) -> Iterator[Sheet]:
+        sealed: list[dict[str, Any]] = self.record.json(self.report, "checklists.json")
+        for number, checklist in enumerate(sealed, 1):
+            rows = [[row[column] for column in _CHECKLIST_COLUMNS] for row in checklist["rows"]]
+            frame = pl.DataFrame(rows, schema=list(_CHECKLIST_COLUMNS), orient="row")
+            place = pl.when(pl.col("anchor") != "").then("report.html#" + pl.col("anchor"))
+            frame = frame.select(pl.exclude("anchor"), place=place)
+            path = f"checklists/{number}-{_slug(checklist['name'])}.csv"
+            self._write(path, checklist["title"], frame)
+            yield Sheet(f"Checklist {number}", checklist["title"], checklist["citation"], frame)
+
+    def _write_sealed_tables(self) -> None:
+        findings = (sealed.finding for sealed in self.record.findings)
+        titles = {found.name: found.title for found in findings if isinstance(found, Table)}
+        for name in self.record.table_names:
+            if self.record.scan(name).select(pl.len()).collect().item() > MOST_CSV_ROWS:
+                self.parquet_only.append(name)
+            else:
+                title = titles.get(name, words.capital(words.spaced(name)))
+                self._write(f"results/{name}.csv", title, self.record.table(name))
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", text)[:60].strip("-")
+
+
+def _with_headings(table: NumberedTable) -> pl.DataFrame:
+    """The printed headings, where they keep the columns apart; an interval's ends follow theirs."""
+    names = {}
+    for column in table.frame.columns:
+        stem, _, end = column.rpartition("_")
+        bound = end in ("low", "high") and stem in table.headings
+        names[column] = f"{table.headings[stem]}, {end}" if bound else table.headings.get(column)
+    renamed = [name or column for column, name in names.items()]
+    if len(set(renamed)) < len(renamed):
+        return table.frame
+    return table.frame.rename(dict(zip(names, renamed, strict=True)))
