@@ -6,11 +6,14 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from auditkit.sdk import Bools, Floats, Learner, LinearFit, Setting, Training
+from auditkit.sdk import Bools, Floats, InputError, Learner, LinearFit, Setting, Training
 
 from .grid import Penalties, Shares, combinations, descending, spell
 from .means import outcome_mean, row_count
 from .ridge import solve_ridge, weighted
+
+MOST_FEATURES = 10_000
+"""The side of the largest Gram matrix, which takes 0.8 GB."""
 
 
 class ElasticNet(Learner):
@@ -60,6 +63,44 @@ class ElasticNet(Learner):
     ) -> tuple[Floats, Bools]:
         from .net_solver import solve_path
 
-        solutions, converged = np.zeros((len(l1), x.shape[1])), np.zeros(len(l1), dtype=bool)
-        solve_path(x.T @ x, y @ x, yty, l1, l2, self.tol, self.max_iter, solutions, converged)
+        rows, columns = x.shape
+        solutions, converged = np.zeros((len(l1), columns)), np.zeros(len(l1), dtype=bool)
+        if columns <= min(6 * rows + 200, MOST_FEATURES):
+            solve_path(
+                x.T @ x, y @ x, yty, rows, l1, l2, self.tol, self.max_iter, solutions, converged
+            )
+        else:
+            w, by_feature = np.zeros(columns), np.ascontiguousarray(x.T)
+            for k in range(len(l1)):
+                converged[k] = self._solve_wide(by_feature, y, yty, l1[k : k + 1], l2[k : k + 1], w)
+                solutions[k] = w
         return solutions, converged
+
+    def _solve_wide(
+        self, by_feature: Floats, y: Floats, yty: float, l1: Floats, l2: Floats, w: Floats
+    ) -> bool:
+        """Move `w` to one setting's optimum, through Gram matrices of the likeliest features."""
+        from .net_solver import assess, solve_path
+
+        xty, left, solved = by_feature @ y, self.max_iter, np.ones(1, dtype=bool)
+        while True:
+            support = np.flatnonzero(w)
+            slope = by_feature @ (y - w[support] @ by_feature[support])
+            if assess(xty, yty, w, slope, l1[0], l2[0])[1] <= self.tol * yty:
+                return True
+            if left <= 0 or not solved[0]:
+                return False
+            merit = np.abs(slope)
+            merit[support] = np.inf
+            count = min(len(w), len(support) + max(len(support), 100))
+            if count > MOST_FEATURES:
+                raise InputError(
+                    f"The Elastic Net would weigh more than {MOST_FEATURES:,} features at once. "
+                    'Screen the features, raise alpha or l1_ratio, or use the learner "ridge".'
+                )
+            chosen = np.sort(np.argpartition(merit, -count)[-count:])
+            part, start = by_feature[chosen], w[None, chosen]
+            left -= solve_path(
+                part @ part.T, xty[chosen], yty, len(y), l1, l2, self.tol, left, start, solved
+            )
+            w[chosen] = start[0]

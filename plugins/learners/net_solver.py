@@ -4,7 +4,8 @@ Coordinate descent finds most of the support in a few sweeps, but then crawls on
 features. Newton steps on the support finish the job, with one sweep between them to let
 features in. `slope` is always `X'(y - Xw)`.
 
-The kernels use plain loops: numba compiles them far faster than array expressions.
+The kernels use plain loops: numba compiles them far faster than array expressions. Its
+cache watches only a kernel's own file, so touch this one after editing a kernel that it calls.
 """
 
 import numpy as np
@@ -16,6 +17,10 @@ from .support import VACANT, follow, vacate
 
 DAMPING = 1e-10
 """The least shift of the factor's diagonal, as a share of the Gram matrix's largest entry."""
+ROUNDING = 1e-14
+"""A change in the objective that is only rounding, as a share of the outcome's scatter."""
+MOST_STALLS = 8
+"""After this many rounds without progress, the tolerance is beyond reach."""
 
 
 @kernel
@@ -34,6 +39,18 @@ def sweep(gram: Floats, w: Floats, slope: Floats, l1: float, l2: float) -> int:
             for k in range(len(w)):
                 slope[k] -= step * gram[j, k]
     return used
+
+
+@kernel
+def refresh(gram: Floats, xty: Floats, w: Floats, slope: Floats) -> None:
+    """Compute the slope afresh."""
+    for k in range(len(w)):
+        slope[k] = xty[k]
+    for j in range(len(w)):
+        step = w[j]
+        if step != 0.0:
+            for k in range(len(w)):
+                slope[k] -= step * gram[j, k]
 
 
 @kernel
@@ -56,11 +73,11 @@ def assess(
 
 
 @kernel
-def newton(upper: Floats, members: Ints, size: int, pull: Floats, w: Floats, leap: bool) -> None:
+def newton(upper: Floats, members: Ints, size: int, pull: Floats, w: Floats, leap: float) -> None:
     """Move `w` to the optimum on its support with signs held, dropping features that cross zero.
 
-    A leap drops all of them at once, which is quick but may go uphill. Otherwise `w` walks to
-    the first crossing and drops that feature alone, which always goes down.
+    Each step goes to the first crossing, which is always downhill, and then the share `leap` of
+    the rest of the way, which drops more features at once but may go uphill.
     """
     goal = np.empty(size)
     while True:
@@ -72,10 +89,11 @@ def newton(upper: Floats, members: Ints, size: int, pull: Floats, w: Floats, lea
             j = members[i]
             if j != VACANT and goal[i] * w[j] <= 0.0 and w[j] / (w[j] - goal[i]) <= reach:
                 reach, first = w[j] / (w[j] - goal[i]), i
+        reach += leap * (1.0 - reach)
         for i in range(size - 1, -1, -1):
             j = members[i]
             if j != VACANT:
-                new = goal[i] if leap else w[j] + reach * (goal[i] - w[j])
+                new = w[j] + reach * (goal[i] - w[j])
                 if i == first or new * w[j] <= 0.0:
                     new = 0.0
                     vacate(upper, members, size, i)
@@ -89,14 +107,18 @@ def solve_path(
     gram: Floats,
     xty: Floats,
     yty: float,
+    rows: int,
     l1s: Floats,
     l2s: Floats,
     tol: float,
     max_iter: int,
     solutions: Floats,
     converged: Bools,
-) -> None:
-    """Fill `solutions` and `converged`. Row 0 holds the start; each fit starts the next."""
+) -> int:
+    """Fill `solutions` and `converged`; returns the last fit's number of sweeps.
+
+    Row 0 of `solutions` holds the start, and each fit starts the next.
+    """
     p = len(xty)
     room = p + p // 4 + 8
     upper, members = np.empty((room, room)), np.empty(room, np.intp)
@@ -111,14 +133,17 @@ def solve_path(
         l1, l2 = l1s[k], l2s[k]
         # Where l2 is too small to mend a singular support, the rest pulls towards the last point.
         shift = l2 if l2 > floor else floor
-        size, leap, best = np.intp(0), True, np.inf
+        size, trust, best, stalls = np.intp(0), 1.0, np.inf, 0
         for sweeps in range(1, max_iter + 1):
             used = sweep(gram, w, slope, l1, l2)
             objective, gap = assess(xty, yty, w, slope, l1, l2)
-            if gap <= tol * yty or objective >= best:
+            stalls, best = (0, objective) if objective < best else (stalls + 1, best)
+            if gap <= tol * yty or stalls > MOST_STALLS:
                 break
-            best = objective
-            if sweeps < 3 + used * used // (40 * p):
+            # Sweeps get a budget in step with the cost of factoring. A support that nears the
+            # number of rows is close to singular: it gets more sweeps, and shorter leaps.
+            crowding = used / rows if used < rows else 1.0
+            if not stalls and sweeps < (3 + used * used / (40 * p)) * (1 + crowding * crowding):
                 continue
             size = follow(upper, members, size, gram, shift, w)
             if size == 0:
@@ -126,26 +151,17 @@ def solve_path(
             for j in range(p):
                 trial[j] = w[j]
                 pull[j] = xty[j] - (l1 if w[j] > 0.0 else -l1) + (shift - l2) * w[j]
-            newton(upper, members, size, pull, trial, leap)
+            leap = 1 - 1.2 * crowding * crowding if crowding < 0.88 else 0.07
+            newton(upper, members, size, pull, trial, trust * leap)
             refresh(gram, xty, trial, tilt)
             reached, trial_gap = assess(xty, yty, trial, tilt, l1, l2)
-            leap = reached <= objective or trial_gap <= tol * yty
-            if leap:
+            if reached <= objective + ROUNDING * yty:
                 w, trial, slope, tilt, gap = trial, w, tilt, slope, trial_gap
                 if gap <= tol * yty:
                     break
+            else:
+                trust *= 0.1
         converged[k] = gap <= tol * yty
         for j in range(p):
             solutions[k, j] = w[j]
-
-
-@kernel
-def refresh(gram: Floats, xty: Floats, w: Floats, slope: Floats) -> None:
-    """Compute the slope afresh."""
-    for k in range(len(w)):
-        slope[k] = xty[k]
-    for j in range(len(w)):
-        step = w[j]
-        if step != 0.0:
-            for k in range(len(w)):
-                slope[k] -= step * gram[j, k]
+    return sweeps
