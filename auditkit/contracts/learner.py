@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 from auditkit.contracts.base import Bools, Floats, Ints, Plugin
 from auditkit.errors import PluginError
@@ -66,6 +66,13 @@ class Learner(Plugin):
 
     collapses: ClassVar[bool] = False
     """True if identical rows may be merged into one weighted row that holds their mean outcome."""
+
+    def for_blocks(self, blocks: Sequence[str]) -> Self:
+        """This learner for a model of these blocks; override it if the grid depends on them."""
+        return self
+
+    def check(self) -> None:
+        """Raise an InputError for anything that would stop `fit`. Called before registering."""
 
     def settings(self) -> list[Setting]:
         """The grid, under the protocol's keys. A tie goes to the earlier setting."""

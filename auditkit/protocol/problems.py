@@ -1,8 +1,8 @@
 """Collects what is wrong with a protocol, and points at the line of each key."""
 
 import tomllib
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -24,6 +24,14 @@ class Problems:
     def add(self, place: Place, message: str) -> None:
         if (tuple(place), message) not in self.found:
             self.found.append((tuple(place), message))
+
+    @contextmanager
+    def noting(self, place: Place) -> Iterator[None]:
+        """Note an InputError of the block, and go on."""
+        try:
+            yield
+        except InputError as error:
+            self.add(place, str(error))
 
     def validate(
         self, model: type[M], values: Any, place: Place = (), siblings: Iterable[str] = ()

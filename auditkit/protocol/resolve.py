@@ -172,10 +172,14 @@ def resolve(document: Document, catalog: Catalog) -> Protocol:
                 return named(which, own, (kind, name, which))
             return named(which, getattr(keys.model, which), ("model", which))
 
-        return {
-            name: ModelSpec(name, tuple(table.blocks), part(name, "screen"), part(name, "learner"))
-            for name, table in tables.items()
-        }
+        def model(name: str) -> ModelSpec:
+            blocks, learner = tuple(tables[name].blocks), part(name, "learner")
+            if learner and learner.plugin:
+                with problems.noting((kind, name)):
+                    learner = Chosen(learner.offer, learner.plugin.for_blocks(blocks))
+            return ModelSpec(name, blocks, part(name, "screen"), learner)
+
+        return {name: model(name) for name in tables}
 
     references = models("references", keys.references)
     if keys.candidates:

@@ -7,11 +7,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from auditkit.errors import InputError, suggest
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
 from auditkit.record.findings import FINDINGS, SealedFinding, read_findings
+from auditkit.record.status import open_ledger
 
 Entry = dict[str, Any]
 
@@ -28,14 +30,9 @@ class Checkpoint:
 class Record:
     """The entries in force now or, with `before`, just before the entry of that `seq`."""
 
-    def __init__(self, folder: str | Path, before: int | None = None) -> None:
-        self.folder = Path(folder)
-        self.ledger = Ledger(self.folder)
-        if not (self.folder / "ledger.jsonl").is_file() or not self.ledger.entries:
-            raise InputError(
-                f"{self.folder} is not a study: it has no ledger.jsonl with an entry. "
-                "Name the folder that you gave to `auditkit run --out`."
-            )
+    def __init__(self, study: str | Path | Ledger, before: int | None = None) -> None:
+        self.ledger = study if isinstance(study, Ledger) else open_ledger(study)
+        self.folder = self.ledger.folder
         self.entries: list[Entry] = list(self.ledger.entries[:before])
         self.current: list[Entry] = verifier.current_entries(self.entries)
         self.plan_entry: Entry = next(entry for entry in self.current if "plan" in entry)
@@ -53,6 +50,10 @@ class Record:
     @cached_property
     def protocol(self) -> dict[str, Any]:
         return self.json(self.plan_entry, "protocol.json")
+
+    @property
+    def protocol_text(self) -> str:
+        return self.ledger.checked(self.plan_entry, "protocol.toml").read_text(encoding="utf-8")
 
     @cached_property
     def inputs(self) -> list[dict[str, Any]]:
@@ -115,7 +116,7 @@ class Record:
     def _parts(self) -> dict[str, list[tuple[Entry, str]]]:
         parts: dict[str, list[tuple[Entry, str]]] = {}
         for entry in self.current:
-            for name in sorted(self.ledger.files(entry)):
+            for name in sorted(self.ledger.files(entry), key=lambda name: (len(name), name)):
                 path = PurePosixPath(name)
                 if path.parent.name == "tables" and self.holds(entry, name):
                     parts.setdefault(path.name.partition(".")[0], []).append((entry, name))
@@ -128,7 +129,9 @@ class Record:
     def parts(self, name: str, entry: Entry | None = None) -> list[pl.LazyFrame]:
         """The files of one table, from every entry in force or from `entry` alone."""
         return [
-            pl.scan_parquet(self.ledger.checked(owner, file), glob=False, hive_partitioning=False)
+            pl.scan_parquet(
+                self.ledger.checked(owner, file), glob=False, hive_partitioning=False
+            ).with_columns(cs.enum().cast(pl.String))
             for owner, file in self._parts.get(name, [])
             if entry is None or owner["seq"] == entry["seq"]
         ]
@@ -142,6 +145,11 @@ class Record:
 
     def table(self, name: str) -> pl.DataFrame:
         return self.scan(name).collect()
+
+    def overall_metrics(self) -> pl.DataFrame:
+        """The rows of `metrics` over all targets and all folds."""
+        overall = pl.col("target").is_null() & pl.col("fold").is_null()
+        return self.scan("metrics").filter(overall).collect()
 
     def findings_of(self, entry: Entry) -> list[SealedFinding]:
         def read(name: str) -> pl.DataFrame | None:

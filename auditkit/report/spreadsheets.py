@@ -24,13 +24,17 @@ class Sheet:
     frame: pl.DataFrame
 
 
-def write_csv(path: Path, frame: pl.DataFrame) -> None:
-    """Numbers at full precision; an apostrophe goes before text that could pass for a formula."""
+def as_text(frame: pl.DataFrame) -> pl.DataFrame:
+    """An apostrophe goes before text that could pass for a formula."""
     frame = _flat(frame).with_columns(cs.string().str.replace(_FORMULA, "'$1"))
     frame.columns = [re.sub(_FORMULA, r"'\1", name) for name in frame.columns]
+    return frame
+
+
+def write_csv(path: Path, frame: pl.DataFrame) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     # With every text quoted, a semicolon in it cannot begin a cell either.
-    frame.write_csv(path, quote_style="non_numeric")
+    as_text(frame).write_csv(path, quote_style="non_numeric")
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,63 @@
+"""Commands that check a study."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import auditkit
+from auditkit.cli.display import progress_bars, say, show_frame
+from auditkit.cli.running import StudyFolder, WorkerCount
+from auditkit.errors import RefusedError
+
+
+def verify(context: typer.Context) -> None:
+    """Check the chain, the files and the order of events, and print the head."""
+    from auditkit.ledger import verifier
+
+    raise typer.Exit(verifier.main(context.args))
+
+
+def replay(
+    study: StudyFolder,
+    inputs: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="The raw inputs' folder, or a protocol that names them."),
+    ] = None,
+    allow: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Run this plugin or estimator.")
+    ] = None,
+    workers: WorkerCount = None,
+) -> None:
+    """Recompute the study, and compare it with what is sealed."""
+    with progress_bars() as progress:
+        result = auditkit.Study(study).replay(
+            inputs=inputs, allow=allow or (), workers=workers, progress=progress
+        )
+    say(*(f"Environment: {change}" for change in result.environment))
+    say(*(f"Not checked: {what}" for what in result.unchecked))
+    if not result.ok:
+        raise RefusedError("\n  ".join([f"{study} does not replay:", *result.differences]))
+    source = "the raw inputs" if result.from_inputs else "the sealed predictions and outcomes"
+    say(f"Replayed {len(result.stages)} stages from {source}: every value agrees.")
+
+
+def diff(
+    study: StudyFolder,
+    other: Annotated[Path, typer.Argument(metavar="OTHER", help="Another study's folder.")],
+) -> None:
+    """Show how two studies differ in protocol, inputs, labels and results."""
+    found = auditkit.Study(study).diff(other)
+    if found.shared_entries:
+        say(f"The ledgers share their first {found.shared_entries} entries.")
+    say(*found.protocol.splitlines())
+    show_frame(found.results)
+    if found.same:
+        say("The protocols, inputs, overall metrics and labels are the same.")
+
+
+def add_commands(app: typer.Typer) -> None:
+    settings = {"allow_extra_args": True, "ignore_unknown_options": True}
+    app.command(context_settings=settings, add_help_option=False)(verify)
+    for command in (replay, diff):
+        app.command()(command)

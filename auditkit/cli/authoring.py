@@ -1,0 +1,60 @@
+"""Commands that get data in and a submission out."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import auditkit
+from auditkit.cli.display import say, warn
+from auditkit.cli.running import StudyFolder
+
+
+def report(
+    study: StudyFolder,
+    paper: Annotated[str, typer.Option(metavar="SIZE", help="A4 or Letter.")] = "A4",
+    templates: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Your own templates and CSS.")
+    ] = None,
+    submission: Annotated[
+        bool, typer.Option("--submission", help="Fail while anything required is missing.")
+    ] = False,
+) -> None:
+    """Write and seal STUDY/report.html and STUDY/report.pdf."""
+    result = auditkit.Study(study).report(paper=paper, templates=templates, submission=submission)
+    warn(*result.messages)
+    say(*filter(None, (result.html, result.pdf)))
+
+
+def export(
+    study: StudyFolder,
+    destination: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new folder.")],
+    with_outcomes: Annotated[
+        bool, typer.Option("--with-outcomes", help="Include sample-level outcomes.")
+    ] = False,
+) -> None:
+    """Write a folder and a zip for a journal or an archive."""
+    result = auditkit.Study(study).export(destination, with_outcomes=with_outcomes)
+    say(f"Wrote {result.folder} and {result.archive}: {result.files:,} files.")
+    if result.withheld:
+        say(f"Withheld {len(result.withheld)} files of outcomes; --with-outcomes includes them.")
+
+
+def fetch(
+    provider: Annotated[str, typer.Argument(metavar="PROVIDER", help="See `auditkit plugins`.")],
+    project: Annotated[str, typer.Argument(metavar="PROJECT", help="The provider's name for it.")],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to put the files.")],
+    url: Annotated[
+        str | None, typer.Option("--url", metavar="URL", help="A mirror of the service.")
+    ] = None,
+) -> None:
+    """Download a project's open files, with checksums. Run it again to resume."""
+    from auditkit.catalog import Catalog
+
+    files = Catalog().find("fetcher", provider).value(project, folder, url)
+    say(f"{len(files):,} files are in {folder}.")
+
+
+def add_commands(app: typer.Typer) -> None:
+    for command in (report, export, fetch):
+        app.command()(command)

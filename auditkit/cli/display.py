@@ -1,0 +1,112 @@
+"""How commands show tables, progress and their closing summary."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from auditkit.ledger.verifier import printable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from auditkit.engine.workers import Progress
+    from auditkit.record.status import Status
+    from auditkit.study import Study
+
+
+def say(*lines: object) -> None:
+    """Print lines that may hold a study's text, which must not steer the terminal."""
+    for line in lines:
+        print(printable(str(line)))
+
+
+def show_rows(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Aligned columns, never wrapped or cut, so that a pipe gets every character."""
+
+    def text(value: Any) -> str:
+        return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
+
+    cells = [list(headings), *([text(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells), "")
+
+
+def show_frame(frame: pl.DataFrame) -> None:
+    if len(frame):
+        filled = frame.select(column.name for column in frame if column.null_count() < len(frame))
+        show_rows(filled.columns, filled.rows())
+
+
+def show_status(status: Status) -> None:
+    rows = [(one.cohort, one.state, one.label, one.reason) for one in status.cohorts]
+    show_rows(("cohort", "state", "label (while locked, at best)", "why"), rows)
+
+
+def show_summary(study: Study) -> None:
+    """The result so far, and the next step."""
+    import polars as pl
+
+    status = study.status()
+    say(status.title, "")
+    show_frame(study.summary())
+    if "guardrails" in study.tables():
+        for observed in study.table("guardrails").filter(pl.col("kind") == "alert")["observed"]:
+            say(f"! {observed}")
+    if sealed := [one.cohort for one in status.cohorts if one.state == "sealed"]:
+        say(f"Sealed, with outcomes still locked: {', '.join(sealed)}.")
+    reports = [
+        path for name in ("html", "pdf") if (path := study.folder / f"report.{name}").exists()
+    ]
+    if status.finished and reports:
+        say(f"Report: {', '.join(map(str, reports))}")
+    warn(*study.messages)
+    say(f"Ledger head: {status.head}", f"Next: {status.next_step}")
+
+
+def warn(*messages: str) -> None:
+    for message in messages:
+        print(message, file=sys.stderr)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Bars on a terminal; in a log, a line for each job and for each tenth of a long one."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    tasks: dict[str, bars.TaskID] = {}
+    display = bars.Progress(
+        *columns, console=console, disable=not console.is_terminal, speed_estimate_period=600
+    )
+
+    def update(title: str, done: int, total: int) -> None:
+        started = title not in tasks
+        if started:
+            tasks[title] = display.add_task(printable(title), total=total, completed=done)
+        display.update(tasks[title], completed=done, total=total)
+        if console.is_terminal:
+            return
+        if started:
+            warn(f"{printable(title)}...")
+        elif total >= 100 and done % (total // 10) == 0:
+            left = next(task for task in display.tasks if task.id == tasks[title]).time_remaining
+            warn(f"  {done:,} of {total:,}; about {duration(left or 0)} to go")
+
+    with display:
+        yield update
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,67 @@
+"""What every stage of a run has to hand."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from auditkit.contracts.base import Floats
+from auditkit.contracts.findings import Finding
+from auditkit.contracts.learner import Learner
+from auditkit.engine.assembly import Assembly
+from auditkit.engine.crossvalidation import CrossValidation
+from auditkit.engine.dataset import Dataset, Recipe
+from auditkit.engine.exposure import ExposureLog
+from auditkit.engine.splitting import group_codes
+from auditkit.engine.workers import Progress, Workers
+from auditkit.protocol.resolve import Protocol
+from auditkit.record.findings import SealedFinding, write_findings
+
+
+@dataclass(frozen=True)
+class Context:
+    assembly: Assembly
+    workers: Workers
+    progress: Progress
+    exposure: ExposureLog | None = None
+    """None in a replay, which is no new look at the outcomes."""
+    scratch: Path | None = None
+    """Where unfinished work is kept. None in a replay, which must trust none."""
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.assembly.protocol
+
+    @property
+    def learners(self) -> dict[str, Learner]:
+        return {name: model.learner.plugin for name, model in self.protocol.models.items()}
+
+    def recipes(self, names: Iterable[str]) -> list[Recipe]:
+        models = (self.protocol.models[name] for name in names)
+        return [Recipe(m.name, m.blocks, m.screen.plugin, m.learner.plugin) for m in models]
+
+    def dataset(self, rows: pl.DataFrame, observed: Floats) -> Dataset:
+        profiles = self.assembly.profiles(self.assembly.space, rows)
+        return Dataset(
+            **vars(profiles),
+            observed=np.ascontiguousarray(observed),
+            groups=group_codes(rows),
+            pooled=self.protocol.pooled,
+        )
+
+    def model_targets(self, targets: Sequence[str]) -> Sequence[str | None]:
+        """The target of each of a model's fits."""
+        return [None] if self.protocol.pooled else targets
+
+    def cross_validation(self, store: Path | None = None) -> CrossValidation:
+        keys = self.protocol.keys
+        metric = keys.outcome.primary_metric
+        return CrossValidation(keys.seed, metric, self.workers, self.progress, store)
+
+
+def write_engine_findings(
+    folder: Path, findings: Iterable[Finding], cohort: str, evidence: str = ""
+) -> None:
+    write_findings(folder, [SealedFinding(f, "engine", cohort, None, evidence) for f in findings])

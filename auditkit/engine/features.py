@@ -1,0 +1,82 @@
+"""Lays cohorts' blocks out on one list of features, matched by id."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.block import Block
+from auditkit.data.ids import match_features
+from auditkit.protocol.schema import STRATUM_BLOCK
+
+
+@dataclass(frozen=True)
+class FeatureSpace:
+    """Feature labels by block. A feature's number is its place when the blocks are joined."""
+
+    blocks: Mapping[str, Sequence[str]]
+
+    @cached_property
+    def spans(self) -> dict[str, range]:
+        ends = accumulate(map(len, self.blocks.values()))
+        return {
+            name: range(end - len(labels), end)
+            for (name, labels), end in zip(self.blocks.items(), ends, strict=True)
+        }
+
+    def __len__(self) -> int:
+        return sum(map(len, self.blocks.values()))
+
+    def matrix(
+        self,
+        blocks: Mapping[str, Block],
+        samples: Sequence[str],
+        lineages: Sequence[str],
+        aliases: Path | None = None,
+    ) -> Floats:
+        """Features by samples, so that gathering a model's features reads contiguous memory."""
+        values = np.full((len(self), len(samples)), np.nan)
+        for name, span in self.spans.items():
+            out, labels = values[span.start : span.stop], self.blocks[name]
+            if name == STRATUM_BLOCK:
+                out[:] = np.array(labels, dtype=str)[:, None] == np.array(lineages, dtype=str)
+            elif block := blocks.get(name):
+                _copy_matching(block, labels, samples, aliases, out)
+        return values
+
+
+def joined_labels(blocks: Iterable[Block], aliases: Path | None) -> list[str]:
+    """The first block's features, then those of later blocks that match none before them."""
+    labels: list[str] = []
+    for block in blocks:
+        known = _match(block.features, labels, aliases)
+        labels += [label for label, place in zip(block.features, known, strict=True) if place < 0]
+    return labels
+
+
+def positions(wanted: Iterable[str], available: Iterable[str]) -> Ints:
+    """Where each wanted name stands among the available ones, or -1."""
+    place = {name: index for index, name in enumerate(available)}
+    return np.array([place.get(name, -1) for name in wanted], dtype=np.intp)
+
+
+def _match(wanted: Sequence[str], available: Sequence[str], aliases: Path | None) -> Ints:
+    if not available or list(wanted) == list(available):
+        return positions(wanted, available)
+    return match_features(wanted, available, aliases)
+
+
+def _copy_matching(
+    block: Block, labels: Sequence[str], samples: Sequence[str], aliases: Path | None, out: Floats
+) -> None:
+    rows, columns = positions(samples, block.samples), _match(labels, block.features, aliases)
+    # In tiles, so that the transposition stays within the processor's cache.
+    for start in range(0, len(labels), 256):
+        tile = slice(start, start + 256)
+        out[tile] = block.values.take(columns[tile], axis=1).take(rows, axis=0).T
+    out[columns < 0] = np.nan
+    out[:, rows < 0] = np.nan

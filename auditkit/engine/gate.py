@@ -1,0 +1,96 @@
+"""The one door to outcome values. A locked one is read only after its unlock is in the ledger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from auditkit.contracts.base import Floats
+from auditkit.data.ids import match_features
+from auditkit.data.tables import read_table
+from auditkit.engine.assembly import Assembly
+from auditkit.engine.features import positions
+from auditkit.engine.matrices import to_matrix
+from auditkit.engine.members import Member
+from auditkit.engine.sidefiles import file_sha256
+from auditkit.errors import RefusedError
+from auditkit.record.study import Entry, Record
+
+
+@dataclass(frozen=True)
+class Gate:
+    assembly: Assembly
+
+    def development(self) -> Floats:
+        """The development rows' outcomes. The holdout's rows are never asked for."""
+        return self._read(self.assembly.rows("development"), self.assembly.targets)
+
+    def unlock(self, record: Record, cohort: str, release: Path | None = None) -> None:
+        """Spend the unlock, unless something would waste it."""
+        seal = _seal_of(record, cohort)
+        for name in record.ledger.files(seal):
+            record.ledger.checked(seal, name)
+        for member in self._holders(cohort):
+            for file in member.index.inputs if member.index else ():
+                if file.path and file_sha256(file.path) != file.sha256:
+                    raise RefusedError(f"{file.path} has changed since the seal. Restore it.")
+        if self.held_by_custodian(cohort) and not _following(record, "receipt", seal):
+            if release is None:
+                raise RefusedError(f"A custodian holds the outcomes of {cohort}. Add --release.")
+            from auditkit.ledger.custodian import accept_release
+
+            accept_release(record.ledger, cohort, release)
+        with record.ledger.append("unlock", cohort=cohort, seal=seal["seq"]) as draft:
+            (draft.folder / "seal.sha256").write_bytes(f"{seal['manifest_sha256']}\n".encode())
+
+    def held_by_custodian(self, cohort: str) -> bool:
+        return any(member.keys.commitment for member in self._holders(cohort))
+
+    def open(
+        self, record: Record, cohort: str, rows: pl.DataFrame, targets: Sequence[str]
+    ) -> Floats:
+        if not is_unlocked(record, cohort):
+            raise RefusedError(f"The outcomes of {cohort} are locked. Run `auditkit unlock`.")
+        if receipt := _following(record, "receipt", _seal_of(record, cohort)):
+            released = read_table(record.ledger.checked(receipt, "outcomes/outcomes.csv"))
+            held = released["target"].unique(maintain_order=True).to_list()
+            table = released.lazy().with_columns(pl.col("value").cast(float), origin=pl.lit(cohort))
+            member = self.assembly.members[cohort]
+            values = np.pad(to_matrix(table, rows, held, "value"), (0, 1))
+            values = values[:-1, match_features(targets, held, member.aliases)]
+            return np.where(
+                member.measured_cells(rows["sample"].to_list(), targets), values, np.nan
+            )
+        return self._read(rows, targets)
+
+    def _holders(self, cohort: str) -> list[Member]:
+        names = self.assembly.protocol.development if cohort == "holdout" else [cohort]
+        return [self.assembly.members[name] for name in names]
+
+    def _read(self, rows: pl.DataFrame, targets: Sequence[str]) -> Floats:
+        values = np.full((len(rows), len(targets)), np.nan)
+        for origin in rows["origin"].unique(maintain_order=True):
+            member, own = self.assembly.members[origin], (rows["origin"] == origin).to_numpy()
+            assert member.index is not None
+            read = member.cohort.read_outcomes(member.index, rows["sample"].filter(own).to_list())
+            columns = positions(targets, member.index.targets)
+            values[np.ix_(own, columns >= 0)] = read[:, columns[columns >= 0]]
+        return values
+
+
+def is_unlocked(record: Record, cohort: str) -> bool:
+    seal = record.stage(f"seal:{cohort}")
+    return bool(seal and _following(record, "unlock", seal))
+
+
+def _seal_of(record: Record, cohort: str) -> Entry:
+    if (seal := record.stage(f"seal:{cohort}")) is None:
+        raise RefusedError(f"{cohort} is not sealed yet, so its outcomes stay locked.")
+    return seal
+
+
+def _following(record: Record, event: str, seal: Entry) -> Entry | None:
+    found = (e for e in record.entries if e["event"] == event and e["seal"] == seal["seq"])
+    return next(found, None)

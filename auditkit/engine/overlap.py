@@ -1,0 +1,72 @@
+"""The identity audit: which of a cohort's samples an earlier cohort already holds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from auditkit.contracts.block import Block
+from auditkit.data.identity import near_identical
+from auditkit.engine.features import positions
+
+SCHEMA = dict.fromkeys(("sample", "other_cohort", "other_sample", "basis"), pl.String)
+
+
+@dataclass(frozen=True)
+class Party:
+    """The samples that a cohort puts to use."""
+
+    name: str
+    source: str
+    samples: pl.DataFrame
+    blocks: Mapping[str, Block]
+
+
+def find_overlap(later: Party, earlier: Sequence[Party]) -> pl.DataFrame:
+    """One row for each overlapping sample, with the most direct evidence found."""
+    samples = later.samples
+    found = [pairs for other in earlier for pairs in _pairs(later, other)]
+    found.append(samples.drop_nulls("overlap").select("sample", basis="overlap"))
+    direct = pl.concat([pl.DataFrame(schema=SCHEMA), *found], how="diagonal")
+    direct = direct.unique("sample", keep="first", maintain_order=True)
+    patients = samples.select("sample", "group")
+    siblings = (
+        direct.join(patients, on="sample", maintain_order="left")
+        .drop("sample")
+        .join(patients, on="group", maintain_order="left_right")
+        .with_columns(basis=pl.lit("same patient as an overlapping sample"))
+    )
+    everyone = pl.concat([direct, siblings.select(*SCHEMA)])
+    return everyone.unique("sample", keep="first", maintain_order=True).sort("sample")
+
+
+def _pairs(later: Party, other: Party) -> Iterator[pl.DataFrame]:
+    ids = pl.concat_list("sample", pl.col("xrefs").str.split(";"))
+    keys = {"same id": pl.concat_list("sample"), "same patient": pl.concat_list("group")}
+    # A bare number is local to its provider, so across two sources it shows nothing.
+    meaningless = r"^\d*$" if later.source != other.source else "^$"
+    label = pl.lit(other.name).alias("other_cohort")
+    for basis, key in (keys | {"cross-reference": ids}).items():
+        ours, theirs = (
+            party.samples.select("sample", key=key)
+            .explode("key")
+            .with_columns(pl.col("key").str.strip_chars().str.to_lowercase())
+            .filter(~pl.col("key").str.contains(meaningless))
+            for party in (later, other)
+        )
+        shared = ours.join(theirs.rename({"sample": "other_sample"}), on="key")
+        yield shared.sort("sample", "other_sample").select(
+            "sample", label, "other_sample", basis=pl.lit(basis)
+        )
+    for name in (name for name in later.blocks if name in other.blocks):
+        twins = near_identical(_used(later, name), _used(other, name)).sort("sample", "other")
+        yield twins.select(
+            "sample", label, other_sample="other", basis=pl.lit(f"near-identical {name} profile")
+        )
+
+
+def _used(party: Party, name: str) -> Block:
+    block = party.blocks[name]
+    rows = positions(party.samples["sample"].unique().sort(), block.samples)
+    rows = rows[rows >= 0]
+    return Block([block.samples[row] for row in rows], block.features, block.values[rows])

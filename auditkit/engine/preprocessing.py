@@ -1,0 +1,188 @@
+"""Median imputation and scaling: learned from training rows, then applied to any rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.learner import Features, Fit, LinearFit, Training
+from auditkit.engine.dataset import Cells, Dataset, Profiles, Recipe
+from auditkit.errors import PluginError
+from auditkit.jit import kernel
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The chosen features, and what was learned about each."""
+
+    features: Ints
+    medians: Floats
+    centres: Floats
+    scales: Floats
+
+    def apply(self, data: Profiles, cells: Cells) -> Features:
+        pieces = [
+            _standardised(
+                values, features, columns, self.medians[at], self.centres[at], self.scales[at]
+            )
+            for values, features, columns, at in _sides(data, self.features, cells)
+        ]
+        x = pieces[0][0] if len(pieces) == 1 else np.hstack([x for x, _ in pieces])
+        if not any(imputed for _, imputed in pieces):
+            return Features(x)
+        sides = _sides(data, self.features, cells)
+        return Features(x, np.hstack([np.isnan(v[np.ix_(f, c)]).T for v, f, c, _ in sides]))
+
+
+def prepare(
+    data: Dataset, recipe: Recipe, features: Ints, cells: Cells, seed: int, *, frozen: bool = False
+) -> tuple[Training, Scaling]:
+    """What the learner is given. A model to be `frozen` needs a median for every feature."""
+    y, weights, scatter = data.outcomes(cells), None, 0.0
+    if data.pooled and recipe.learner.collapses and not _uses_targets(data, features):
+        first, inverse = _distinct_columns(data, cells)
+        weights = np.bincount(inverse).astype(float)
+        means = np.bincount(inverse, y) / weights
+        scatter, y = float(np.square(y - means[inverse]).sum()), means
+        cells = Cells(cells.rows[first], cells.targets[first])
+    counts = np.ones(len(y)) if weights is None else weights
+    scaling = Scaling(features, *np.zeros((3, len(features))))
+    for values, local, columns, at in _sides(data, features, cells):
+        every = frozen or values is not data.values
+        needed = np.arange(len(local)) if every else np.flatnonzero(np.isnan(data.means[local]))
+        if len(needed):
+            scaling.medians[at][needed] = _medians(values[np.ix_(local[needed], columns)], counts)
+        scaling.centres[at], scaling.scales[at] = _moments(
+            values, local, columns, counts, scaling.medians[at]
+        )
+    scaled = scaling.apply(data, cells)
+    training = Training(
+        x=scaled.x,
+        missing=scaled.missing,
+        y=y,
+        weights=weights,
+        y_scatter=scatter,
+        groups=data.groups[cells.rows],
+        blocks=_blocks_of(data, recipe, features),
+        centres=scaling.centres,
+        scales=scaling.scales,
+        seed=seed,
+    )
+    return training, scaling
+
+
+def predict(data: Profiles, scaling: Scaling, fits: Sequence[Fit], cells: Cells) -> Floats:
+    """Cells by fits."""
+    inverse: Ints | slice = slice(None)
+    repeats_rows = len(cells.rows) > len(data.column)
+    if repeats_rows and not _uses_targets(data, scaling.features):
+        first, inverse = _distinct_columns(data, cells)
+        cells = Cells(cells.rows[first], cells.targets[first])
+    features = scaling.apply(data, cells)
+    linear = [fit for fit in fits if type(fit) is LinearFit]
+    if len(linear) == len(fits):
+        coefficients = np.array([fit.coefficients for fit in linear], dtype=float)
+        if coefficients.shape != (len(fits), len(scaling.features)):
+            raise PluginError("A LinearFit must have one coefficient for each feature.")
+        predicted = _linear(features.x, coefficients) + [fit.intercept for fit in linear]
+    else:
+        predicted = np.column_stack([fit.predict(features) for fit in fits])
+    if predicted.shape != (len(cells.rows), len(fits)):
+        raise PluginError("A fit must predict one number for each row.")
+    return predicted[inverse]
+
+
+def _distinct_columns(data: Profiles, cells: Cells) -> tuple[Ints, Ints]:
+    return np.unique(data.column[cells.rows], return_index=True, return_inverse=True)[1:]
+
+
+def _uses_targets(data: Profiles, features: Ints) -> bool:
+    return bool(len(features) and features[-1] >= len(data.values))
+
+
+def _sides(
+    data: Profiles, features: Ints, cells: Cells
+) -> Iterator[tuple[Floats, Ints, Ints, slice]]:
+    """For samples' features, then targets': the matrix, its rows and columns, and their place."""
+    own = int((features < len(data.values)).sum())
+    yield data.values, features[:own], data.column[cells.rows], slice(own)
+    if own < len(features):
+        yield data.target_values, features[own:] - len(data.values), cells.targets, slice(own, None)
+
+
+def _blocks_of(data: Profiles, recipe: Recipe, features: Ints) -> Ints:
+    blocks = np.zeros(len(features), dtype=np.intp)
+    for place, name in enumerate(recipe.blocks[1:], 1):
+        span = data.space.spans.get(name, range(len(data.values), 2**62))
+        blocks[(features >= span.start) & (features < span.stop)] = place
+    return blocks
+
+
+def _medians(values: Floats, counts: Floats) -> Floats:
+    """Each row's median, were each column repeated `counts` times; 0 for a row of gaps."""
+    order = np.argsort(values, axis=1)
+    ranked = np.take_along_axis(values, order, axis=1)
+    reached = np.where(np.isnan(ranked), 0.0, counts[order]).cumsum(axis=1)
+    half, rows = reached[:, -1:] / 2, np.arange(len(values))
+    low, high = (reached >= half).argmax(axis=1), (reached > half).argmax(axis=1)
+    return np.nan_to_num((ranked[rows, low] + ranked[rows, high]) / 2)
+
+
+@kernel
+def _moments(
+    values: Floats, features: Ints, columns: Ints, counts: Floats, medians: Floats
+) -> tuple[Floats, Floats]:
+    centres, scales, filled = np.empty(len(features)), np.ones(len(features)), np.empty(len(counts))
+    total = 0.0
+    for count in counts:
+        total += count
+    for j in range(len(features)):
+        row = values[features[j]]
+        # Measured from the first value, a constant feature has a variance of exactly 0.
+        first = medians[j] if np.isnan(row[columns[0]]) else row[columns[0]]
+        mean = variance = 0.0
+        for i in range(len(columns)):
+            value = row[columns[i]]
+            filled[i] = (medians[j] if np.isnan(value) else value) - first
+        for i in range(len(columns)):
+            mean += counts[i] * filled[i]
+        mean /= total
+        for i in range(len(columns)):
+            variance += counts[i] * (filled[i] - mean) * (filled[i] - mean)
+        centres[j] = first + mean
+        if variance > total * (1e-14 * centres[j]) ** 2:
+            scales[j] = np.sqrt(variance / total)
+    return centres, scales
+
+
+@kernel
+def _standardised(
+    values: Floats, features: Ints, columns: Ints, medians: Floats, centres: Floats, scales: Floats
+) -> tuple[Floats, bool]:
+    x, imputed = np.empty((len(columns), len(features))), False
+    # Eight features fill a cache line of `x`.
+    for start in range(0, len(features), 8):
+        for i in range(len(columns)):
+            for j in range(start, min(start + 8, len(features))):
+                value = values[features[j], columns[i]]
+                if np.isnan(value):
+                    value, imputed = medians[j], True
+                x[i, j] = value
+    for i in range(len(columns)):
+        for j in range(len(features)):
+            x[i, j] = (x[i, j] - centres[j]) / scales[j]
+    return x, imputed
+
+
+@kernel
+def _linear(x: Floats, coefficients: Floats) -> Floats:
+    """Unlike BLAS, this gives equal rows equal predictions, so ties stay ties."""
+    predicted = np.empty((len(x), len(coefficients)))
+    for i in range(len(x)):
+        for k in range(len(coefficients)):
+            total = 0.0
+            for j in range(x.shape[1]):
+                total += x[i, j] * coefficients[k, j]
+            predicted[i, k] = total
+    return predicted

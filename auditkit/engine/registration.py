@@ -1,0 +1,152 @@
+"""Registers a plan, or amends the one in force. Nothing changes without a recorded reason."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from auditkit.contracts.findings import Guardrail
+from auditkit.engine.assembly import Assembly
+from auditkit.engine.plan import cohort_facts, environment, input_records, make_plan
+from auditkit.engine.sidefiles import file_sha256
+from auditkit.errors import InputError, RefusedError, listing
+from auditkit.ledger.writer import Ledger
+from auditkit.protocol.document import IN_MEMORY, Document, last_name, plain
+from auditkit.protocol.schema import IMPORTED
+from auditkit.record.difference import protocol_diff
+from auditkit.record.findings import SealedFinding, write_findings, write_json
+from auditkit.record.study import Record
+
+LOCATIONS = "locations.json"
+
+
+def register(ledger: Ledger, assembly: Assembly, reason: str | None) -> dict[str, Any]:
+    """Make the assembly's plan the one in force, and return it."""
+    protocol, plan, inputs = assembly.protocol, make_plan(assembly), input_records(assembly)
+    paths = [{"path": file.pop("path"), "sha256": file["sha256"]} for file in inputs]
+    resolved = protocol.as_json() | {"stages": list(plan["stages"])}
+    text = protocol.document.without_local_paths()
+    record = Record(ledger) if ledger.entries else None
+    if not record or _amends(record, plan, resolved, inputs, reason):
+        event, fields = ("amend", {"reason": reason}) if record else ("register", {})
+        facts = cohort_facts(assembly)
+        with ledger.append(event, plan=plan, **fields) as draft:
+            (draft.folder / "protocol.toml").write_bytes(text.encode())
+            write_json(draft.folder / "protocol.json", resolved)
+            write_json(draft.folder / "inputs.json", inputs)
+            write_json(draft.folder / "cohorts.json", facts)
+            write_json(draft.folder / "environment.json", environment(protocol))
+            selected = None if protocol.candidates else IMPORTED
+            write_json(
+                draft.folder / "choice.json", {"targets": assembly.targets, "selected": selected}
+            )
+            if record:
+                before = record.protocol_text, record.inputs
+                patch = protocol_diff(before, (text, inputs), "before", "after")
+                (draft.folder / "diff.patch").write_bytes(patch.encode())
+                (draft.folder / "reason.txt").write_bytes(f"{reason}\n".encode())
+            events = [*ledger.entries, {"event": event, **fields}]
+            rows = _guardrails(
+                events, [name for name in assembly.members if facts[name]["synthetic"]]
+            )
+            write_findings(draft.folder, [SealedFinding(row, "engine") for row in rows])
+    document = protocol.document
+    located = {"base": str(document.base), "name": document.name, "text": document.text}
+    write_json(pending := ledger.folder / ".work" / LOCATIONS, located | {"inputs": paths})
+    pending.replace(ledger.folder / LOCATIONS)
+    return plan
+
+
+def located_document(record: Record) -> Document:
+    """The protocol as it was last run on this machine, with its paths whole."""
+    located = _locations(record.folder)
+    if not located or IN_MEMORY in located["text"]:
+        raise InputError(
+            f"{record.folder} does not know where its inputs lie. Run it once more from its "
+            f"protocol, as in `auditkit run PROTOCOL --out {record.folder}`; finished stages stand."
+        )
+    return Document.parse(located["text"], located["name"], Path(located["base"]))
+
+
+def refuse_changed_files(folder: Path) -> None:
+    """For when the inputs no longer load: if one was swapped, that is the cause to name."""
+    for file in _locations(folder).get("inputs", ()):
+        if file["path"] and file_sha256(Path(file["path"])) not in (None, file["sha256"]):
+            raise RefusedError(
+                f"{file['path']} has changed since it was sealed. Restore the sealed file."
+            )
+
+
+def _locations(folder: Path) -> dict[str, Any]:
+    try:
+        located = json.loads((folder / LOCATIONS).read_bytes())
+        return {key: located[key] for key in ("base", "name", "text", "inputs")}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _amends(
+    record: Record,
+    plan: dict[str, Any],
+    resolved: dict[str, Any],
+    inputs: list[dict[str, Any]],
+    reason: str | None,
+) -> bool:
+    """Whether an amendment is due. Raises if it is, and is not allowed."""
+    sealed = {(old["cohort"], old["name"]): old for old in record.inputs}
+    changed = [
+        old
+        for new in inputs
+        if (old := sealed.get((new["cohort"], new["name"]))) and old["sha256"] != new["sha256"]
+    ]
+    seals = [entry for entry in record.entries if entry["event"] == "seal"]
+    for file in changed:
+        if any(file["sha256"] in seal["outcomes"] for seal in seals):
+            raise RefusedError(
+                f"{file['name']} has changed since predictions were sealed against it. Restore the "
+                "sealed file. To use other outcomes, save them under a new name and amend the "
+                "protocol with --reason."
+            )
+    same_protocol = comparable(resolved) == comparable(record.protocol)
+    if plan == record.plan and same_protocol:
+        return False
+    if reason and reason.strip():
+        return True
+    if changed:
+        raise RefusedError(
+            f"{listing(file['name'] for file in changed)} has changed since it was sealed. Restore "
+            "it, or record the change as an amendment with --reason TEXT."
+        )
+    what = "Its plugins or inputs differ" if same_protocol else "The protocol differs"
+    raise RefusedError(
+        f"{what} from what is sealed in {record.folder}. To amend the study, add --reason TEXT; "
+        "whatever changes after an unlock is labelled retrospective. Or choose another --out."
+    )
+
+
+def comparable(resolved: dict[str, Any]) -> Any:
+    """Moving the data or rewording a plugin's description changes no protocol."""
+
+    def bare(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: bare(item) for key, item in value.items() if key != "description"}
+        return [bare(item) for item in value] if isinstance(value, list) else value
+
+    return bare(plain(resolved, last_name)) | {"title": resolved["title"]}
+
+
+def _guardrails(events: list[dict[str, Any]], synthetic: list[str]) -> list[Guardrail]:
+    rows = [Guardrail.from_rule("synthetic-data", names=listing(synthetic))] if synthetic else []
+    opened: dict[str, None] = {}
+    late, early = [], []
+    for entry in events:
+        if entry["event"] in ("unlock", "receipt"):
+            opened[entry["cohort"]] = None
+        elif entry["event"] == "amend":
+            late += [(f"“{entry['reason']}”", listing(opened))] if opened else []
+            early += [] if opened else [f"“{entry['reason']}”"]
+    if early:
+        rows.append(Guardrail.from_rule("amended-before-unlock", reasons="; ".join(early)))
+    if late:
+        said = "; ".join(reason for reason, _ in late)
+        rows.append(Guardrail.from_rule("amended-after-unlock", reasons=said, names=late[-1][1]))
+    return rows

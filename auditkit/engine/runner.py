@@ -1,0 +1,94 @@
+"""Takes a study through its stages, skipping those that are sealed already."""
+
+import shutil
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from auditkit import stats
+from auditkit.engine import analysing, development, finalising, opening, sealing
+from auditkit.engine.context import Context
+from auditkit.engine.gate import Gate, is_unlocked
+from auditkit.engine.plan import environment
+from auditkit.engine.view import LayerCache, View
+from auditkit.engine.workers import Workers, single_threaded_blas
+from auditkit.ledger.writer import Draft, Ledger
+from auditkit.record.findings import write_json
+from auditkit.record.study import Record
+
+Stage = Callable[[Context, Record, Draft], None]
+_STAGES: dict[str, Stage] = {
+    "split": development.split,
+    "develop": development.develop,
+    "seal:holdout": sealing.seal_holdout,
+    "seal": sealing.seal_external,
+    "open": opening.open_outcomes,
+    "refit": finalising.refit,
+}
+
+
+def stage_function(stage: str) -> Stage:
+    return _STAGES.get(stage) or _STAGES[stage.partition(":")[0]]
+
+
+@contextmanager
+def computing(workers: Workers) -> Iterator[None]:
+    """Give the cores to our own threads."""
+    token = stats.threads.set(workers.threads)
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        stats.threads.reset(token)
+
+
+@dataclass
+class Runner:
+    """The ledger must be locked, and its plan in force must be the context's."""
+
+    context: Context
+    ledger: Ledger
+    layers: LayerCache = field(default_factory=dict)
+
+    def advance(self, unlock: Collection[str], release: Path | None = None) -> None:
+        """Run every stage that needs no unlock, other than those of the cohorts in `unlock`."""
+        record, gate = Record(self.ledger), Gate(self.context.assembly)
+        waiting: set[str] = set()
+        with computing(self.context.workers):
+            for stage in record.protocol["stages"]:
+                kind, _, cohort = stage.partition(":")
+                if record.stage(stage) or cohort in waiting:
+                    continue
+                if "holdout" in waiting or (waiting and kind == "synthesise"):
+                    return
+                if kind == "open" and not is_unlocked(record, cohort):
+                    if cohort not in unlock:
+                        waiting.add(cohort)
+                        continue
+                    gate.unlock(record, cohort, release)
+                    record = Record(self.ledger)
+                self.run_stage(stage, record)
+                record = Record(self.ledger)
+
+    def run_stage(self, stage: str, record: Record) -> None:
+        kind, _, cohort = stage.partition(":")
+        fields = {"stage": stage, "key": record.plan["stages"][stage]}
+        started = time.monotonic()
+        with self.ledger.append(kind, **fields, **({"cohort": cohort} if cohort else {})) as draft:
+            if kind in analysing.STEPS:
+                self._analyse(stage, record, draft)
+            else:
+                stage_function(stage)(self.context, record, draft)
+            if (now := environment(self.context.protocol)) != record.environment:
+                write_json(draft.folder / "environment.json", now)
+            draft.fields["seconds"] = round(time.monotonic() - started, 1)
+        if kind == "develop" and (store := development.store_of(self.context, record)):
+            shutil.rmtree(store, ignore_errors=True)
+
+    def _analyse(self, stage: str, record: Record, draft: Draft) -> None:
+        analyses = {name: one.plugin for name, one in self.context.protocol.analyses.items()}
+        view = View(record, self.context, self.layers)
+        findings = analysing.analyse(stage, analyses, record, view, self.context.progress)
+        draft.fields["labels"] = analysing.write_analysis(draft.folder, findings, record)

@@ -1,0 +1,217 @@
+"""Predicts a locked cohort and seals the predictions, unless that would waste its unlock."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from auditkit.contracts.base import Bools, Floats
+from auditkit.contracts.block import Block
+from auditkit.contracts.findings import Guardrail
+from auditkit.data.ids import match_features
+from auditkit.engine.assembly import Assembly, measured_blocks
+from auditkit.engine.context import Context, write_engine_findings
+from auditkit.engine.dataset import Profiles
+from auditkit.engine.development import write_notes
+from auditkit.engine.features import positions
+from auditkit.engine.finalising import fit_final
+from auditkit.engine.frozen import FrozenModels
+from auditkit.engine.layers import rows_of
+from auditkit.engine.matrices import constants
+from auditkit.engine.members import included, reasons
+from auditkit.engine.plan import sample_counts
+from auditkit.engine.readiness import scale_shifts
+from auditkit.engine.tables import settings_table, write_predictions, write_samples
+from auditkit.errors import InputError, PluginError, RefusedError, listing
+from auditkit.ledger.writer import Draft
+from auditkit.protocol.schema import IMPORTED, STRATUM_BLOCK
+from auditkit.record.findings import write_json, write_table
+from auditkit.record.study import Record
+
+
+def seal_holdout(context: Context, record: Record, draft: Draft) -> None:
+    assembly, rows = context.assembly, rows_of(record, "holdout")
+    frozen = fit_final(context, record)
+    frozen.write(draft.folder, "holdout", context.learners)
+    data, measured = assembly.profiles(frozen.space, rows), measured_cells(assembly, rows, record)
+    predicted = {model: frozen.predict(model, data, measured) for model in frozen.names}
+    _seal(context, record, draft, "holdout", rows, predicted, [])
+
+
+def seal_external(context: Context, record: Record, draft: Draft) -> None:
+    assembly, name = context.assembly, draft.fields["cohort"]
+    member, chosen = assembly.members[name], context.protocol.candidates.get(record.selected or "")
+    if lacking := assembly.unserved(name).get(record.selected or ""):
+        raise RefusedError(
+            f'The cohort {name} has no {listing(lacking)}, which the selected model "'
+            f'{record.selected}" needs. Nothing was sealed for it. Add the data or drop the '
+            "cohort, and amend the study with --reason."
+        )
+    samples = assembly.external_samples(name, chosen.blocks if chosen else ())
+    if problem := too_few(assembly, name, samples):
+        raise RefusedError(problem)
+    rows = included(samples)
+    predicted: dict[str, Floats] = {}
+    guardrails: list[Guardrail] = []
+    if chosen:
+        guardrails += shift_guardrails(assembly, name, chosen.blocks)
+        guardrails += _predict(context, record, draft, rows, predicted)
+    if member.imported:
+        predicted[IMPORTED] = _imported(member.imported, rows, record.targets, name)
+        guardrails.append(Guardrail.from_rule("imported-predictions", name=name))
+    write_samples(draft.folder, samples)
+    write_notes(draft.folder, [member])
+    _seal(context, record, draft, name, rows, predicted, guardrails)
+
+
+def too_few(assembly: Assembly, name: str, samples: pl.DataFrame) -> str | None:
+    count, projection = len(included(samples)), assembly.keys.cohorts[name].role == "projection"
+    if count >= (1 if projection else assembly.keys.outcome.min_outcomes):
+        return None
+    return (
+        f"Only {count} of the {len(samples):,} samples of {name} can be used, too few to "
+        f"evaluate. Excluded: {reasons(samples)}. Check the sample and patient ids."
+    )
+
+
+def shift_guardrails(assembly: Assembly, name: str, blocks: tuple[str, ...]) -> list[Guardrail]:
+    """Refuses a block on another scale, unless the protocol allows it."""
+    member, first = assembly.members[name], assembly.members[assembly.protocol.development[0]]
+    training = {block: first.blocks[block] for block in measured_blocks(blocks)}
+    shifts = [how for _, how in scale_shifts(member.blocks, training)]
+    if shifts and not member.keys.allow_shift:
+        raise RefusedError(
+            f"The cohort {name} seems to be on another scale: {'; '.join(shifts)}. Nothing was "
+            "sealed for it. Declare the file's unit or convert it; if the difference is real, "
+            "set `allow_shift = true`."
+        )
+    return [Guardrail.from_rule("scale-shift", name=name, how=how) for how in shifts]
+
+
+def measured_cells(assembly: Assembly, rows: pl.DataFrame, record: Record) -> Bools:
+    cells = np.zeros((len(rows), len(record.targets)), dtype=bool)
+    for origin in rows["origin"].unique():
+        own = (rows["origin"] == origin).to_numpy()
+        samples = rows["sample"].filter(own).to_list()
+        cells[own] = assembly.members[origin].measured_cells(samples, record.targets)
+    return cells
+
+
+def _predict(
+    context: Context, record: Record, draft: Draft, rows: pl.DataFrame, predicted: dict[str, Floats]
+) -> Iterator[Guardrail]:
+    """Fills `predicted` from the frozen models, behind the coverage gate."""
+    assembly, name, refit = context.assembly, draft.fields["cohort"], record.stage("refit")
+    assert refit is not None and record.selected is not None
+    frozen = FrozenModels.read(record, refit, context.learners)
+    data, measured = assembly.profiles(frozen.space, rows), measured_cells(assembly, rows, record)
+    minimum, coverage = assembly.keys.cohorts[name].min_coverage, []
+    unmatched = rows.filter(~pl.col("lineage").is_in(list(assembly.lineages)))
+    blind_to_lineage = len(unmatched) > len(rows) / 2
+    for model in frozen.names:
+        only_lineage = context.protocol.models[model].blocks == (STRATUM_BLOCK,)
+        if only_lineage and blind_to_lineage and model != record.selected:
+            continue
+        table = frozen.coverage(model, data, minimum)
+        failed = table.filter(~pl.col("passed"))
+        coverage.append(table)
+        if len(failed) > len(table) / 2 and model == record.selected:
+            raise RefusedError(
+                f"The cohort {name} fails the coverage gate: {len(failed):,} of {len(table):,} "
+                f"models have under {minimum:.0%} of their features measured (the lowest has "
+                f"{min(failed['finite']):.0%}). Nothing was sealed for it. Check that its features "
+                "are named as in the development cohort."
+            )
+        if len(failed):
+            which = listing(failed["target"].fill_null("all targets"))
+            values = {"name": name, "model": model, "minimum": minimum, "which": which}
+            yield Guardrail.from_rule(
+                "coverage-failed", count=len(failed), total=len(table), **values
+            )
+        if len(failed) < len(table):
+            predicted[model] = frozen.predict(model, data, measured)
+            predicted[model][:, positions(failed["target"], record.targets)] = np.nan
+    for adapter in context.protocol.adapters[name]:
+        adapted = _adapted(context, data, adapter.offer.name, name)
+        values = frozen.predict(record.selected, adapted, measured)
+        gated = np.where(np.isnan(predicted[record.selected]), np.nan, values)
+        predicted[f"{record.selected}+{adapter.offer.name}"] = gated
+    table = pl.concat(coverage).select(*constants(cohort=name), pl.all())
+    write_table(draft.folder, "coverage", table)
+    if len(unmatched) and STRATUM_BLOCK in frozen.space.blocks:
+        names = listing(unmatched["stratum"].replace("", "none given").unique().sort())
+        rule = "lineages-mostly-unmatched" if blind_to_lineage else "lineages-unmatched"
+        yield Guardrail.from_rule(
+            rule, name=name, count=len(unmatched), total=len(rows), names=names
+        )
+
+
+def _adapted(context: Context, data: Profiles, adapter_name: str, cohort: str) -> Profiles:
+    adapter = next(a for a in context.protocol.adapters[cohort] if a.offer.name == adapter_name)
+    rows = context.assembly.rows("development", "holdout")
+    training, values = context.assembly.profiles(data.space, rows).values, data.values.copy()
+    for block in measured_blocks(list(data.space.blocks)):
+        own = slice(data.space.spans[block].start, data.space.spans[block].stop)
+        moved = adapter.plugin.adapt(values[own].T.copy(), training[own].T.copy())
+        if moved.shape != values[own].T.shape:
+            raise PluginError(f"The adapter {adapter_name} must keep the shape of the features.")
+        values[own] = moved.T
+    return replace(data, values=values)
+
+
+def _imported(table: Block, rows: pl.DataFrame, targets: list[str], cohort: str) -> Floats:
+    at = positions(rows["sample"], table.samples), match_features(targets, table.features)
+    values = np.pad(table.values, (0, 1), constant_values=np.nan)[np.ix_(*at)]
+    if np.isnan(values).all():
+        raise InputError(f"The predictions for {cohort} name none of its samples and targets.")
+    return values
+
+
+def _seal(
+    context: Context,
+    record: Record,
+    draft: Draft,
+    name: str,
+    rows: pl.DataFrame,
+    predicted: dict[str, Floats],
+    guardrails: list[Guardrail],
+) -> None:
+    assembly, role = context.assembly, record.plan["cohorts"][name]["role"]
+    write_predictions(draft.folder, predicted, rows, record.targets, name)
+    targets = context.model_targets(record.targets)
+    settings = [
+        settings_table(
+            learner.settings(), record.choice["settings"][model], targets, cohort=name, model=model
+        )
+        for model, learner in context.learners.items()
+        if model in predicted
+    ]
+    if settings:
+        write_table(draft.folder, "settings", pl.concat(settings))
+    overlap = assembly.overlap[name]
+    kept = pl.col("sample").is_in(rows["sample"].to_list())
+    action = pl.when(kept).then(pl.lit("kept")).otherwise(pl.lit("excluded"))
+    write_table(
+        draft.folder, "identity", overlap.select(*constants(cohort=name), pl.all(), action=action)
+    )
+    overlapping = len(overlap.filter(kept))
+    if count := overlapping or (len(overlap) if role == "validation" else 0):
+        bases = listing(overlap["basis"].unique(maintain_order=True), 3)
+        rule = "overlap-kept" if overlapping else "overlap-excluded"
+        guardrails.append(Guardrail.from_rule(rule, name=name, count=count, bases=bases))
+    write_engine_findings(draft.folder, guardrails, name)
+    counts = sample_counts(rows.with_columns(excluded=None))
+    write_json(
+        draft.folder / "cohort.json",
+        counts | {"targets": min(record.cohorts[name]["targets"], len(record.targets))},
+    )
+    holders = (assembly.members[origin].measured for origin in rows["origin"].unique().sort())
+    draft.fields.update(
+        role=role,
+        selected=record.selected,
+        references=[model for model in context.protocol.references if model in predicted],
+        outcomes=sorted({digest for held in holders if held for digest in held.digests}),
+        overlap=overlapping,
+        imported=record.selected == IMPORTED,
+    )

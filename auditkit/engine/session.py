@@ -1,0 +1,60 @@
+"""One call of `run` or `unlock`: load, register, and advance as far as allowed."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from auditkit.catalog import Catalog
+from auditkit.engine.assembly import Assembly
+from auditkit.engine.checking import refusals
+from auditkit.engine.context import Context
+from auditkit.engine.exposure import ExposureLog
+from auditkit.engine.gate import Gate
+from auditkit.engine.registration import refuse_changed_files, register
+from auditkit.engine.runner import Runner
+from auditkit.engine.trust import as_sealed
+from auditkit.engine.workers import Progress, Workers, silent
+from auditkit.errors import InputError, RefusedError, listing
+from auditkit.ledger import verifier
+from auditkit.ledger.writer import Ledger
+from auditkit.protocol.document import Document
+from auditkit.protocol.resolve import resolve
+from auditkit.record.study import Record
+
+
+def run_study(
+    document: Document,
+    catalog: Catalog,
+    ledger: Ledger,
+    workers: Workers,
+    progress: Progress | None,
+    *,
+    unlock: Collection[str] | None,
+    reason: str | None = None,
+    release: Path | None = None,
+) -> None:
+    """`unlock` names the cohorts that may be opened; None means all that no custodian holds."""
+    protocol = resolve(document, catalog)
+    if ledger.entries and not reason:
+        protocol = as_sealed(protocol, Record(ledger))
+    try:
+        assembly = Assembly(protocol, progress or silent)
+    except InputError:
+        refuse_changed_files(ledger.folder)
+        raise
+    # Found now, this costs nothing; found at a seal, it would come after the holdout is spent.
+    if found := refusals(assembly):
+        refuse_changed_files(ledger.folder)
+        raise RefusedError("\n".join(found))
+    if unlock is None:
+        names = ["holdout", *protocol.external]
+        unlock = [name for name in names if not Gate(assembly).held_by_custodian(name)]
+    with ledger.locked():
+        if ledger.entries and (failures := verifier.verify(ledger.folder).failures):
+            raise RefusedError(
+                f"{ledger.folder} is damaged: {listing(failures, 3)}. Restore it from a copy."
+            )
+        register(ledger, assembly, reason)
+        context = Context(
+            assembly, workers, progress or silent, ExposureLog(), ledger.folder / ".work"
+        )
+        Runner(context, ledger).advance(unlock, release)

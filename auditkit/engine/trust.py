@@ -1,0 +1,39 @@
+"""A study's protocol chooses what code runs, so a stranger's study needs the user's word."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from auditkit.catalog import Catalog
+from auditkit.errors import RefusedError
+from auditkit.protocol.document import Document
+from auditkit.protocol.resolve import Protocol, resolve
+from auditkit.record.study import Record
+
+
+def sealed_protocol(record: Record, catalog: Catalog, allow: Collection[str]) -> Protocol:
+    document = Document.parse(record.protocol_text, f"the protocol of {record.folder}", Path.cwd())
+    return allowed(as_sealed(resolve(document, catalog), record), record, allow)
+
+
+def as_sealed(protocol: Protocol, record: Record) -> Protocol:
+    """Without the default analyses that were installed after the study was registered."""
+    named = {*record.protocol["analyses"], *protocol.keys.analyses}
+    return replace(protocol, analyses={k: v for k, v in protocol.analyses.items() if k in named})
+
+
+def allowed(protocol: Protocol, record: Record, allow: Collection[str]) -> Protocol:
+    wanted = {one.offer.name for one in protocol.chosen() if not one.offer.built_in}
+    wanted |= {
+        path
+        for model in protocol.models.values()
+        for path in model.learner.plugin.imports()
+        if not path.startswith("sklearn.")
+    }
+    if refused := sorted(wanted - set(allow)):
+        flags = " ".join(f"--allow {name}" for name in refused)
+        raise RefusedError(
+            f"{record.folder} uses code that is not part of auditkit or scikit-learn. "
+            f"If you trust what you have installed under these names, add: {flags}"
+        )
+    return protocol

@@ -1,0 +1,119 @@
+"""The study as analyses see it: sealed tables, opened outcomes, and features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from auditkit.contracts.base import Floats
+from auditkit.contracts.block import Block
+from auditkit.contracts.layer import Layer
+from auditkit.engine.context import Context
+from auditkit.engine.dataset import Recipe
+from auditkit.engine.features import FeatureSpace
+from auditkit.engine.frozen import Fill, FrozenModels
+from auditkit.engine.layers import layers_of, outer_folds, with_folds
+from auditkit.engine.sealing import measured_cells
+from auditkit.errors import PluginError, suggest
+from auditkit.record.study import Record
+
+LayerCache = dict[tuple[str, int, str], list[Layer]]
+"""Layers that a run has built already. Statistics are remembered by the layer's identity."""
+
+
+class View:
+    """Implements `StudyView`. Without a `context` there are no raw inputs to read."""
+
+    def __init__(self, record: Record, context: Context | None, cache: LayerCache) -> None:
+        self._record, self._inputs, self._cache = record, context, cache
+        protocol = record.protocol
+        self.seed: int = protocol["seed"]
+        self.measure: str = protocol["outcome"]["measure"]
+        self.candidates: Mapping[str, Sequence[str]] = _blocks(protocol["candidates"])
+        self.references: Mapping[str, Sequence[str]] = _blocks(protocol["references"])
+        self.selected: str | None = record.selected
+        self.panel: str = record.plan["panel"]
+        self.layers: Sequence[Layer] = [
+            layer
+            for name in ("development", "holdout", *protocol["cohorts"])
+            for layer in self._layers_of(name)
+        ]
+
+    def _layers_of(self, cohort: str) -> list[Layer]:
+        record = self._record
+        stages = ["develop"] if cohort == "development" else [f"open:{cohort}", f"seal:{cohort}"]
+        if (latest := next(filter(None, map(record.stage, stages)), None)) is None:
+            return []
+        key = cohort, latest["seq"], record.plan_entry["manifest"] + record.label(cohort)
+        if key not in self._cache:
+            self._cache[key] = layers_of(record, cohort)
+        return self._cache[key]
+
+    @property
+    def _context(self) -> Context:
+        if self._inputs is None:
+            raise PluginError("An analysis that reads features must set `reads_inputs = True`.")
+        return self._inputs
+
+    def table(self, name: str) -> pl.DataFrame:
+        return self._record.table(name) if name in self._record.table_names else pl.DataFrame()
+
+    def features(self, layer: Layer, block: str) -> Block:
+        assembly = self._context.assembly
+        if block not in assembly.space.blocks:
+            raise PluginError(
+                f'No block is named "{block}". {suggest(block, assembly.space.blocks)}'
+            )
+        labels = assembly.space.blocks[block]
+        data = assembly.profiles(FeatureSpace({block: labels}), layer.samples)
+        return Block(layer.samples["sample"].to_list(), labels, data.values.T[data.column])
+
+    @cached_property
+    def _frozen(self) -> FrozenModels:
+        if (refit := self._record.stage("refit")) is None:
+            raise PluginError("The study has no frozen models yet.")
+        return FrozenModels.read(self._record, refit, self._context.learners)
+
+    def predict(self, layer: Layer, fill: Fill) -> Floats:
+        assembly, frozen, model = self._context.assembly, self._frozen, str(self.selected)
+        data = assembly.profiles(frozen.space, layer.samples)
+        values = frozen.predict(
+            model, data, measured_cells(assembly, layer.samples, self._record), fill
+        )
+        return np.where(np.isnan(layer.predicted[model]), np.nan, values)
+
+    def redevelop(
+        self,
+        models: Sequence[str],
+        *,
+        observed: Floats | None = None,
+        blocks: Mapping[str, Floats] | None = None,
+    ) -> Layer:
+        layer, context = self.layers[0], self._context
+        observed = layer.observed if observed is None else observed
+        assert layer.split is not None and observed is not None
+        data = context.dataset(layer.samples, observed)
+        if blocks:
+            values = data.values.take(data.column, axis=1)
+            for name, matrix in blocks.items():
+                values[data.space.spans[name].start : data.space.spans[name].stop] = matrix.T
+            data = replace(data, values=values, column=np.arange(len(observed)))
+        folds = outer_folds(self._record, layer.split, layer.samples, list(layer.targets))
+        recipes = [self._recipe(name) for name in models]
+        results = context.cross_validation().run(
+            "Redeveloping", data, layer.targets, folds, recipes
+        )
+        changed = replace(layer, observed=observed)
+        return with_folds(self._record, changed, layer.split, [result.fold for result in results])
+
+    def _recipe(self, name: str) -> Recipe:
+        known = name in self._context.protocol.models
+        model, _, dropped = (name, "", "") if known else name.rpartition("-without-")
+        [recipe] = self._context.recipes([model])
+        return replace(recipe, name=name, blocks=tuple(b for b in recipe.blocks if b != dropped))
+
+
+def _blocks(models: Mapping[str, Mapping[str, Sequence[str]]]) -> dict[str, Sequence[str]]:
+    return {name: model["blocks"] for name, model in models.items()}

@@ -1,0 +1,89 @@
+"""Runs pure tasks on threads or on a Dask cluster. Results do not depend on which."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from auditkit.errors import InputError
+
+D = TypeVar("D")
+T = TypeVar("T")
+R = TypeVar("R")
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Told what is being done, how many of its steps are finished, and how many it has."""
+
+
+def silent(title: str, done: int, total: int) -> None:
+    """Show no progress."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.count is not None and self.count < 1:
+            raise InputError(f"The number of workers must be 1 or more, not {self.count}.")
+
+    @property
+    def threads(self) -> int:
+        allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+        return self.count or len(allowed) or os.cpu_count() or 1
+
+    def map(self, function: Callable[[D, T], R], data: D, tasks: Sequence[T]) -> Iterator[R]:
+        """`function(data, task)` for each task, in order. A cluster's workers get `data` once."""
+        if self.scheduler and tasks:
+            yield from _on_cluster(self.scheduler, function, data, tasks)
+            return
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            yield from pool.map(lambda task: function(data, task), tasks)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """BLAS's own threads would fight the workers for cores, and change the last digits."""
+    import scipy.linalg.cython_blas  # noqa: F401  (a library must be loaded to be limited)
+
+    with threadpool_limits(1):
+        yield
+
+
+_limited_for_good: list[Any] = []
+
+
+def _on_worker(function: Callable[[D, T], R], data: D, task: T) -> R:
+    # A worker's threads share one limit, so no task may lift it on leaving.
+    if not _limited_for_good:
+        _limited_for_good.append(limit := single_threaded_blas())
+        limit.__enter__()
+    return function(data, task)
+
+
+def _on_cluster(
+    address: str, function: Callable[[D, T], R], data: D, tasks: Sequence[T]
+) -> Iterator[R]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('--scheduler needs Dask: install auditkit with "[cluster]".') from None
+    try:
+        client = Client(address, timeout=15, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        client.wait_for_workers(1)
+        # Dask's memory manager would drop the copies that let the run outlive a worker.
+        [shared] = client.scatter([data], broadcast=True, hash=False)
+        futures = [client.submit(_on_worker, function, shared, task, pure=False) for task in tasks]
+        futures.reverse()
+        while futures:
+            yield futures.pop().result()

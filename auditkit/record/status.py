@@ -1,0 +1,66 @@
+"""What is sealed, what is open and what comes next. It reads the ledger alone, so it is instant."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from auditkit.errors import InputError
+from auditkit.ledger import verifier
+from auditkit.ledger.writer import Ledger
+
+
+@dataclass(frozen=True)
+class CohortStatus:
+    cohort: str
+    role: str
+    state: str
+    """One of "planned", "sealed", "open" and "evaluated"."""
+    label: str
+    """The label that it has earned or, while it is locked, can still earn."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Status:
+    title: str
+    head: str
+    entries: int
+    cohorts: list[CohortStatus]
+    finished: bool
+    next_step: str
+    """A command to run."""
+
+
+def open_ledger(folder: str | Path) -> Ledger:
+    ledger = Ledger(folder)
+    if not ledger.entries:
+        raise InputError(
+            f"{folder} is not a study: it has no {verifier.LEDGER} with an entry. "
+            "Name the folder that you gave to `auditkit run --out`."
+        )
+    return ledger
+
+
+def status_of(folder: str | Path) -> Status:
+    ledger = open_ledger(folder)
+    history = verifier.History(ledger.entries)
+    protocol = json.loads(ledger.checked(history.plans[-1], "protocol.json").read_bytes())
+    planned = history.plan["cohorts"]
+    cohorts = [
+        CohortStatus(name, planned[name]["role"], history.state(name), *history.judge(name))
+        for name in ("development", "holdout", *protocol["cohorts"])
+        if name in planned
+    ]
+    pending = [stage for stage in protocol["stages"] if not history.current(stage)]
+    study = shlex.quote(str(folder))
+    if not pending:
+        next_step = (
+            f"auditkit {'verify' if Path(folder, 'report.html').exists() else 'report'} {study}"
+        )
+    elif pending[0].startswith("open:"):
+        next_step = f"auditkit unlock {study} {shlex.quote(pending[0].removeprefix('open:'))}"
+    else:
+        next_step = f"auditkit run PROTOCOL --out {study}"
+    entries = len(history.plans)
+    return Status(protocol["title"], ledger.head, entries, cohorts, not pending, next_step)

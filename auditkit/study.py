@@ -1,0 +1,271 @@
+"""The Python interface. The command line is a thin layer over it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import polars as pl
+
+from auditkit.errors import InputError, RefusedError, suggest
+from auditkit.ledger import verifier
+from auditkit.ledger.writer import GIT_ATTRIBUTES, Ledger
+from auditkit.record.difference import Difference, difference
+from auditkit.record.status import Status, open_ledger, status_of
+from auditkit.record.study import Record
+
+if TYPE_CHECKING:
+    from auditkit.catalog import Catalog
+    from auditkit.engine.checking import CheckResult
+    from auditkit.engine.replaying import ReplayResult
+    from auditkit.engine.workers import Progress
+    from auditkit.protocol.document import Document
+    from auditkit.report.export import ExportResult
+    from auditkit.report.publish import ReportResult
+
+ProtocolLike: TypeAlias = str | Path | Mapping[str, Any]
+"""A protocol file, or its keys as a dictionary, in which tables may stand in place of paths."""
+
+# The engine and the report are imported where they are used: reading a table needs neither.
+
+
+def check(
+    protocol: ProtocolLike,
+    *,
+    workers: int | None = None,
+    plugins: Iterable[object] = (),
+    progress: Progress | None = None,
+) -> CheckResult:
+    """Validate a protocol and its inputs, and describe the run. Nothing is written."""
+    from auditkit.catalog import Catalog
+    from auditkit.engine.assembly import Assembly
+    from auditkit.engine.checking import check_assembly
+    from auditkit.engine.workers import Workers, silent
+    from auditkit.protocol.resolve import resolve
+
+    assembly = Assembly(resolve(_document(protocol), Catalog(plugins)), progress or silent)
+    return check_assembly(assembly, Workers(workers))
+
+
+def run(
+    protocol: ProtocolLike,
+    out: str | Path,
+    *,
+    unlock: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    reason: str | None = None,
+    report: bool = True,
+    plugins: Iterable[object] = (),
+    progress: Progress | None = None,
+) -> Study:
+    """Run or resume a study. It stops before its first unlock, unless `unlock` is True.
+
+    `reason` records an amendment. `plugins` are modules or objects that implement hooks without
+    being installed. A finished study gets its report, unless `report` is False.
+    """
+    from auditkit.engine.session import run_study
+    from auditkit.engine.workers import Workers
+
+    study = Study.__new__(Study)
+    study._attach(out, plugins, _document(protocol))
+    _refuse_foreign_files(study.folder)
+    assert study._document is not None
+    run_study(
+        study._document,
+        study._catalog(),
+        Ledger(out),
+        Workers(workers, scheduler),
+        progress,
+        reason=reason,
+        unlock=None if unlock else [],
+    )
+    study._finish(report, progress)
+    return study
+
+
+class Study:
+    """A study's folder."""
+
+    def __init__(self, folder: str | Path, *, plugins: Iterable[object] = ()) -> None:
+        open_ledger(folder)
+        self._attach(folder, plugins, None)
+
+    def _attach(
+        self, folder: str | Path, plugins: Iterable[object], document: Document | None
+    ) -> None:
+        self.folder, self._plugins, self._document = Path(folder), list(plugins), document
+        self.messages: list[str] = []
+        """What the last report had to say, such as a library that the PDF needs."""
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.folder)!r})"
+
+    def _repr_html_(self) -> str:
+        status = self.status()
+        with pl.Config(fmt_str_lengths=80, tbl_hide_dataframe_shape=True, tbl_rows=-1):
+            table = self.summary()._repr_html_()
+        synthetic = " (synthetic data)" * Record(self.folder).synthetic
+        next_step = f"<p>Next: <code>{escape(status.next_step)}</code></p>"
+        return f"<p><b>{escape(status.title)}</b>{synthetic}</p>{table}{next_step}"
+
+    def status(self) -> Status:
+        return status_of(self.folder)
+
+    def tables(self) -> list[str]:
+        return Record(self.folder).table_names
+
+    def table(self, name: str) -> pl.DataFrame:
+        return Record(self.folder).table(name)
+
+    def summary(self) -> pl.DataFrame:
+        """The primary metric of each model in each layer that has been evaluated."""
+        record = Record(self.folder)
+        if "metrics" not in record.table_names:
+            return pl.DataFrame()
+        metrics = record.overall_metrics()
+        primary = pl.col("metric") == record.protocol["outcome"]["primary_metric"]
+        return metrics.filter(primary | ~primary.any().over("cohort")).drop("target", "fold")
+
+    def unlock(
+        self,
+        cohort: str,
+        *,
+        release: str | Path | None = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        report: bool = True,
+        progress: Progress | None = None,
+    ) -> Study:
+        """Open one cohort's outcomes, and go on until the next unlock."""
+        from auditkit.engine.registration import located_document
+        from auditkit.engine.session import run_study
+        from auditkit.engine.workers import Workers
+
+        record = Record(self.folder)
+        planned = record.plan["cohorts"]
+        locked = [name for name in planned if f"open:{name}" in record.plan["stages"]]
+        if cohort in planned and cohort not in locked:
+            raise RefusedError(f"{cohort} has no locked outcomes, so there is nothing to unlock.")
+        if cohort not in locked:
+            raise InputError(f'No locked cohort is named "{cohort}". {suggest(cohort, locked)}')
+        if record.state(cohort) == "planned":
+            raise RefusedError(f"{cohort} is not sealed yet. First run: {self.status().next_step}")
+        run_study(
+            self._document or located_document(record),
+            self._catalog(),
+            record.ledger,
+            Workers(workers, scheduler),
+            progress,
+            unlock=[cohort],
+            release=None if release is None else Path(release),
+        )
+        self._finish(report, progress)
+        return self
+
+    def report(
+        self, *, paper: str = "A4", templates: str | Path | None = None, submission: bool = False
+    ) -> ReportResult:
+        """Write and seal report.html and report.pdf."""
+        from auditkit.report.publish import write_report
+
+        result = write_report(
+            self.folder,
+            paper=paper,
+            templates=None if templates is None else Path(templates),
+            submission=submission,
+            checklists=self._catalog().values("checklist"),
+        )
+        self.messages = result.messages
+        return result
+
+    def export(self, destination: str | Path, *, with_outcomes: bool = False) -> ExportResult:
+        """Write a folder and a zip for a journal or an archive."""
+        from auditkit.report.export import export_study
+
+        return export_study(self.folder, Path(destination), with_outcomes=with_outcomes)
+
+    def verify(self, head: str | None = None, **trust: Any) -> verifier.Verdict:
+        return verifier.verify(self.folder, head, **trust)
+
+    def replay(
+        self,
+        *,
+        inputs: ProtocolLike | None = None,
+        allow: Collection[str] = (),
+        workers: int | None = None,
+        progress: Progress | None = None,
+    ) -> ReplayResult:
+        """Recompute and compare. `inputs` is the folder that the sealed protocol's paths start
+        from, or a copy of the protocol whose paths lead to your copies of the files."""
+        from auditkit.engine.replaying import replay
+        from auditkit.engine.workers import Workers, silent
+        from auditkit.protocol.document import Document
+
+        record, document = Record(self.folder), self._document
+        if isinstance(inputs, str | Path) and Path(inputs).is_dir():
+            document = Document.parse(record.protocol_text, "the sealed protocol", Path(inputs))
+        elif inputs is not None:
+            document = _document(inputs)
+        return replay(
+            record, self._catalog(), document, allow, Workers(workers), progress or silent
+        )
+
+    def predict(
+        self,
+        features: Any,
+        *,
+        samples: Any = None,
+        allow: Collection[str] = (),
+        allow_shift: bool = False,
+    ) -> pl.DataFrame:
+        """Apply the selected frozen models to a matrix, or to matrices by block name.
+
+        `samples` is a table with the columns sample and stratum, for a model that uses lineage.
+        """
+        from auditkit.engine.applying import apply_study
+
+        return apply_study(
+            Record(self.folder), self._catalog(), features, samples, allow, allow_shift
+        )
+
+    def diff(self, other: Study | str | Path) -> Difference:
+        return difference(Record(self.folder), Record(getattr(other, "folder", other)))
+
+    def _catalog(self) -> Catalog:
+        from auditkit.catalog import Catalog
+
+        return Catalog(self._plugins)
+
+    def _finish(self, report: bool, progress: Progress | None) -> None:
+        record = Record(self.folder)
+        # A report that the author made since, with options of their own, stands.
+        since = record.entries[max(entry["seq"] for entry in record.current) :]
+        if report and record.finished and not any(entry["event"] == "report" for entry in since):
+            if progress:
+                progress("Writing the report", 0, 1)
+            self.report()
+            if progress:
+                progress("Writing the report", 1, 1)
+
+
+def _document(protocol: ProtocolLike) -> Document:
+    from auditkit.protocol.document import Document
+
+    return (
+        Document.of_values(protocol) if isinstance(protocol, Mapping) else Document.read(protocol)
+    )
+
+
+def _refuse_foreign_files(folder: Path) -> None:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a folder for the study with --out.")
+    if (folder / verifier.LEDGER).exists():
+        return
+    for name in (*verifier.REPORTS, "locations.json", ".gitattributes"):
+        if (folder / name).is_file() and (folder / name).read_bytes() != GIT_ATTRIBUTES:
+            raise InputError(
+                f"{folder / name} would be overwritten. Choose a new folder for the study."
+            )
