@@ -17,8 +17,12 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import stat
+import subprocess
 import sys
+import tempfile
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -267,8 +271,6 @@ def folder_name(entry: Entry) -> str:
 
 def parse_manifest(data: bytes, folder: str) -> dict[str, str]:
     """Digests by name within `folder`, from the lines that sha256sum writes."""
-    import unicodedata
-
     *lines, rest = data.split(b"\n")
     if rest or not lines:
         raise Damage("is empty or lacks its last newline")
@@ -400,9 +402,8 @@ def _check_reports(
         try:
             if not os.path.lexists(study / name):
                 if name in sealed:
-                    verdict.notes.append(
-                        f"{name} is absent; the sealed one is in {folder_name(entries[reports[-1]])}"
-                    )
+                    folder = folder_name(entries[reports[-1]])
+                    verdict.notes.append(f"{name} is absent; the sealed one is in {folder}")
             elif file_sha256(study, name) != sealed.get(name):
                 verdict.failures.append(f"{name} is not a copy of the last sealed report")
         except Damage as damage:
@@ -462,7 +463,8 @@ class History:
         self.unlocks: dict[int, Entry] = {}  # by seq of the seal
         self.opens: dict[int, Entry] = {}  # by seq of the seal
         self.locked_until: dict[str, int] = {}  # by identity, the last seq before first access
-        self.admitted: set[str] = set()  # identities that the author has ever declared exposed
+        self.admitted: set[str] = set()  # cohorts that the author has ever declared exposed
+        self.names: dict[str, set[str]] = {}  # by identity, the cohorts sealed against it
         for entry in entries:
             self.add(entry)
 
@@ -480,11 +482,11 @@ class History:
             self.done[entry["stage"], entry["key"]] = entry
         if event in ("register", "amend"):
             cohorts = self.plan["cohorts"]
-            self.admitted |= {f"cohort {name}" for name in cohorts if cohorts[name]["exposed"]}
+            self.admitted |= {name for name in cohorts if cohorts[name]["exposed"]}
         elif event == "seal":
             self.seals[entry["seq"]] = entry
-            if f"cohort {entry['cohort']}" in self.admitted:
-                self.admitted.update(_identities(entry))
+            for identity in _identities(entry):
+                self.names.setdefault(identity, set()).add(entry["cohort"])
         elif event in ("unlock", "receipt") and (seal := self.seals.get(entry["seal"])):
             # A custodian hands outcomes over before the author records the fact.
             last = entry["seq"] - 1
@@ -521,7 +523,7 @@ class History:
     def judge(
         self, cohort: str, analysis: str | None = None, model: str | None = None
     ) -> tuple[str, str]:
-        """The label and its reason. While outcomes are locked, the best that can still be earned."""
+        """The label and its reason. Before the unlock, the best that can still be earned."""
         now = self.plan["cohorts"].get(cohort)
         if now is None:
             return PROJECTION, "the plan has no such cohort"
@@ -546,7 +548,8 @@ class History:
             or before["analyses"][analysis] != self.plan["analyses"].get(analysis)
         ):
             return RETROSPECTIVE, "the analysis was added or changed after the unlock"
-        if self.admitted.intersection(_identities(seal) if seal else [f"cohort {cohort}"]):
+        kin = {name for key in _identities(seal) for name in self.names[key]} if seal else set()
+        if self.admitted & {cohort, *kin.difference(self.plan["cohorts"])}:  # or a former name
             return EXPLORATORY, "the author declared that the outcomes had been seen"
         opened = self.opens.get(seal["seq"]) if seal else None
         if opened and opened["exposure"] not in ("none", "replay"):
@@ -606,10 +609,8 @@ class History:
     def _stage_objections(self, entry: Entry) -> Iterator[str]:
         event, stage, stages = entry["event"], entry["stage"], self.plan["stages"]
         kind, _, cohort = stage.partition(":")
-        if (
-            kind != event
-            or ((cohort or "cohort" in EVENTS[event])
-            and cohort != entry.get("cohort", cohort))
+        if kind != event or (
+            (cohort or "cohort" in EVENTS[event]) and cohort != entry.get("cohort", cohort)
         ):
             yield f"is filed under another stage, {stage}"
             return
@@ -660,7 +661,8 @@ def describe(entry: Entry) -> str:
     return f"{event} {entry.get('cohort') or str(entry.get('stage', '')).partition(':')[2]}".strip()
 
 
-def _check_order(entries: list[Entry], verdict: Verdict) -> History:
+def check_order(entries: list[Entry], verdict: Verdict) -> History:
+    """Replays an unbroken chain under the rules of order, and derives the labels."""
     history = History()
     for entry in entries:
         name = f"entry {entry['seq']} ({describe(entry)})"
@@ -729,16 +731,17 @@ def salted_digest(salt: str, table_sha256: str) -> str:
     return sha256(f"{salt}{table_sha256}".encode())
 
 
-def run_tool(command: Sequence[str], files: dict[str, bytes], stdin: bytes = b"") -> bytes:
-    """The output of an installed program, run in an empty folder with `files`. Damage if it fails."""
-    import shutil
-    import subprocess
-    import tempfile
-
-    program = shutil.which(command[0])
+def find_tool(name: str) -> str:
+    program = shutil.which(name)
     # A relative result is a file in the working folder, which may be the study.
     if not program or not Path(program).is_absolute():
-        raise UsageError(f"{command[0]} is needed for this: install it and put it on the PATH")
+        raise UsageError(f"{name} is needed for this: install it and put it on the PATH")
+    return program
+
+
+def run_tool(command: Sequence[str], files: dict[str, bytes], stdin: bytes = b"") -> bytes:
+    """The output of an installed program, run in an empty folder with `files`."""
+    program = find_tool(command[0])
     with tempfile.TemporaryDirectory() as folder:
         for name, data in files.items():
             Path(folder, name).write_bytes(data)
@@ -752,9 +755,12 @@ def run_tool(command: Sequence[str], files: dict[str, bytes], stdin: bytes = b""
 def ssh_signer(message: bytes, signature: bytes, namespace: str, trusted: bytes) -> str:
     """Who signed, out of an allowed-signers file or a list of public keys."""
     bare_key = re.compile(rb"^(?=(?:ssh-|ecdsa-|sk-)\S+ AAAA)", re.MULTILINE)
-    files = {"signature": signature, "trusted": bare_key.sub(b"key ", trusted)}
+    files = {"signature": signature, "trusted": bare_key.sub(b"key ", trusted) + b"\n"}
     common = ["-f", "trusted", "-s", "signature"]
-    found = run_tool(["ssh-keygen", "-Y", "find-principals", *common], files)
+    try:
+        found = run_tool(["ssh-keygen", "-Y", "find-principals", *common], files)
+    except Damage:
+        raise Damage("it is not a signature by a trusted key") from None
     name = found.decode(errors="replace").partition("\n")[0].strip()
     command = ["ssh-keygen", "-Y", "verify", *common, "-I", name, "-n", namespace]
     fingerprint = run_tool(command, files, message).decode(errors="replace").split()[-1]
@@ -768,19 +774,15 @@ def _seconds(time: str) -> float:
         raise Damage(f"{time} is not a date") from None
 
 
-def token_time(token: bytes, digest: str, roots: bytes) -> str:
-    """The time that an RFC 3161 token attests for `digest`; certificates are judged as of then."""
-    files = {"token": token, "roots": roots}
-    source = ["-in", "token", "-token_in"]
-    text = run_tool(["openssl", "ts", "-reply", *source, "-token_out", "-text"], files)
-    found = re.search(rb"^Time stamp: (\w{3}) +(\d+) ([\d:]{8})\S* (\d{4}) GMT", text, re.MULTILINE)
-    if not found:
+def token_time(token: bytes) -> str:
+    """The time in an RFC 3161 token, genuine or not."""
+    command = ["openssl", "ts", "-reply", "-in", "token", "-token_in", "-token_out", "-text"]
+    text = run_tool(command, {"token": token}).decode(errors="replace")
+    months = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
+    pattern = rf"^Time stamp: ({'|'.join(months)}) +(\d+) ([\d:]{{8}})\S* (\d{{4}}) GMT"
+    if not (found := re.search(pattern, text, re.MULTILINE)):
         raise Damage("the token holds no time")
-    month = b"JanFebMarAprMayJunJulAugSepOctNovDec".index(found[1]) // 3 + 1
-    time = f"{found[4].decode()}-{month:02d}-{int(found[2]):02d}T{found[3].decode()}Z"
-    trust = ["-CAfile", "roots", "-attime", str(int(_seconds(time)))]
-    run_tool(["openssl", "ts", "-verify", *source, "-digest", digest, *trust], files)
-    return time
+    return f"{found[4]}-{months.index(found[1]) + 1:02d}-{int(found[2]):02d}T{found[3]}Z"
 
 
 RECEIPT = {
@@ -847,7 +849,11 @@ class _Witnesses:
         return said, {"the whole ledger"} if whole else set()
 
     def timestamped(self, entry: Entry, trusted: bytes) -> tuple[str, set[str]]:
-        time = token_time(self.read(entry, "token.der"), entry["prev"], trusted)
+        files = {"token": self.read(entry, "token.der"), "roots": trusted}
+        time = token_time(files["token"])
+        command = ["openssl", "ts", "-verify", "-in", "token", "-token_in", "-CAfile", "roots"]
+        # Certificates are judged as of the stamp, so a token outlives them.
+        run_tool([*command, "-digest", entry["prev"], "-attime", f"{_seconds(time):.0f}"], files)
         covered = set()
         for cohort, seal in self.seals().items():
             unlock = self.history.unlocks.get(seal["seq"])
@@ -1039,7 +1045,7 @@ def verify(
     _check_reports(study, entries, manifests, verdict)
     if chain.failures:  # order has no meaning in a broken chain
         return verdict
-    history = _check_order(entries, verdict)
+    history = check_order(entries, verdict)
     if verdict.ok:
         verdict.assurance = _check_assurance(_Witnesses(study, chain, manifests, history), trust)
         verdict.failures += (
