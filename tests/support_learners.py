@@ -1,6 +1,9 @@
 """Synthetic training rows, prepared as the engine prepares them."""
 
 import numpy as np
+from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVR
 
 from auditkit.sdk import Features, Training
 
@@ -46,3 +49,38 @@ def correlated(rows, columns, seed=0):
 
 def fit_grid(learner, training):
     return learner.fit(training, learner.settings())
+
+
+def tuned(learner, raw, y, blocks, new, top=None):
+    """Predict `new` after tuning on five folds, each screened to `top` features a block.
+
+    Returns the predictions and the chosen setting.
+    """
+    settings, blocks = learner.settings(), np.asarray(blocks)
+
+    def predictions(rows, test, grid):
+        kept = np.arange(raw.shape[1])
+        if top:
+            strength = np.abs(y[rows] @ training_of(raw[rows], y[rows]).x)
+            ranked = np.argsort(-strength)
+            kept = np.concatenate([ranked[blocks[ranked] == b][:top] for b in np.unique(blocks)])
+        training = training_of(raw[rows][:, kept], y[rows], blocks=blocks[kept])
+        features = features_of(test[:, kept], training)
+        return np.array([fit.predict(features) for fit in learner.fit(training, grid)])
+
+    folds = np.arange(len(y)) % 5
+    errors = sum(
+        ((predictions(folds != k, raw[folds == k], settings) - y[folds == k]) ** 2).sum(axis=1)
+        for k in range(5)
+    )
+    best = settings[np.argmin(errors)]
+    return predictions(folds >= 0, new, [best])[0], best
+
+
+def rmse(predicted, observed):
+    return float(np.sqrt(np.mean((predicted - observed) ** 2)))
+
+
+def screened_svr():
+    """A factory, as a protocol may name one."""
+    return make_pipeline(SelectKBest(f_regression, k=3), SVR())

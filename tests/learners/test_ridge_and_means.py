@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from sklearn import linear_model
+from support_learners import correlated, features_of, fit_grid, training_of
+
+from auditkit.sdk import InputError
+from auditkit_plugins.learners import Ridge, StratumMean
+
+
+@pytest.mark.parametrize("shape", [(50, 10), (30, 30), (10, 50)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_ridge_equals_scikit_learns(shape, weighted):
+    weights = 1.0 + np.arange(shape[0]) % 4 if weighted else None
+    training = training_of(*correlated(*shape), weights=weights)
+    fits = fit_grid(Ridge(alpha=[0.1, 100, 1, 1]), training)
+    for alpha, fit in zip([100, 1, 0.1], fits, strict=True):
+        oracle = linear_model.Ridge(alpha=alpha).fit(training.x, training.y, weights)
+        np.testing.assert_allclose(fit.coefficients, oracle.coef_, atol=1e-10)
+        assert fit.intercept == pytest.approx(oracle.intercept_)
+
+
+@pytest.mark.parametrize("shape", [(50, 10), (10, 50)])
+def test_a_vanishing_penalty_on_copied_columns_gives_least_squares(shape):
+    raw, y = correlated(*shape)
+    training = training_of(np.hstack([raw, raw]), y)
+    (fit,) = fit_grid(Ridge(alpha=1e-30), training)
+    oracle = linear_model.LinearRegression().fit(raw, y)
+    np.testing.assert_allclose(fit.predict(training), oracle.predict(raw), atol=1e-7)
+
+
+def test_stratum_mean_counts_each_patient_once():
+    strata = np.eye(4)[:, :3]  # the third is absent from training, the fourth has no column
+    training = training_of(
+        strata[[0, 0, 0, 0, 1, 1]], [1, 2, 3, 10, 4, 14], groups=[7, 7, 7, 1, 2, 3]
+    )
+    (fit,) = fit_grid(StratumMean(), training)
+    overall = (2 + 10 + 4 + 14) / 4
+    assert fit.predict(features_of(strata, training)) == pytest.approx([6, 9, overall, overall])
+
+
+def test_stratum_mean_with_a_patient_in_two_strata_and_one_in_none():
+    strata = np.eye(3)[:, :2]
+    training = training_of(strata[[0, 0, 1, 1, 2]], [1, 3, 9, 11, 20], groups=[0, 1, 1, 2, 3])
+    (fit,) = fit_grid(StratumMean(), training)
+    assert fit.predict(features_of(strata, training)) == pytest.approx([2, 10, 38 / 4])
+
+
+def test_stratum_mean_refuses_other_features():
+    with pytest.raises(InputError, match=r'blocks = \["stratum"\]'):
+        fit_grid(StratumMean(), training_of(*correlated(10, 3)))
