@@ -13,7 +13,7 @@ def make_samples(rows, *, groups=None, strata=None, origin="cohort", **columns):
     strata = [""] * rows if strata is None else [str(stratum) for stratum in strata]
     return pl.DataFrame(
         {
-            "origin": [origin] * rows,
+            "origin": pl.Series(np.broadcast_to(origin, rows)),
             "sample": ids,
             "group": ids if groups is None else [str(group) for group in groups],
             "group_known": [True] * rows,
@@ -126,3 +126,18 @@ def figures(findings):
 
 def guardrails(findings):
     return {finding.rule: finding for finding in findings if isinstance(finding, Guardrail)}
+
+
+def run_analyses(plugin, study, layer=None):
+    """What a plugin package's analyses find on `layer`, or else on the whole study."""
+    analyses = {}
+    plugin.register_analyses(analyses.__setitem__)
+    if layer is None:
+        return [found for analysis in analyses.values() for found in analysis().on_study(study)]
+    unmet = {"per-target" if layer.pooled else "pooled"}
+    return [
+        found
+        for analysis in analyses.values()
+        if layer.role in analysis.roles and not analysis.needs & unmet
+        for found in analysis().on_layer(layer, study)
+    ]

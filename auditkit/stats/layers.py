@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import wraps
+from itertools import compress
 from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -164,7 +165,7 @@ def _fold_layers(layer: Layer) -> dict[str, Layer]:
         return replace(
             layer,
             samples=layer.samples.filter(fold.test_rows),
-            targets=[layer.targets[column] for column in np.flatnonzero(fold.test_targets)],
+            targets=list(compress(layer.targets, fold.test_targets)),
             predicted=fold.predicted
             or {model: values[cells] for model, values in layer.predicted.items()},
             observed=None if observed is None else observed[cells],

@@ -32,7 +32,7 @@ def on_common_targets(holdout: Layer, folds: Layer, model: str) -> list[Layer]:
     if holdout.pooled:
         return [holdout, folds]
     own = [stats.evaluable(layer, model) for layer in (holdout, folds)]
-    if np.array_equal(*own):
+    if np.array_equal(own[0], own[1]):
         return [holdout, folds]
     return [stats.only_cells(layer, own[0] & own[1]) for layer in (holdout, folds)]
 
@@ -89,6 +89,8 @@ class GroupMeans(Analysis):
         means = stats.group_means(layer)
         if len(means.samples) == len(layer.samples):
             return
+        if math.isnan(stats.estimate(means, model, layer.metric, intervals=False).overall):
+            return
         rows = [
             {
                 "unit": unit,
@@ -97,8 +99,6 @@ class GroupMeans(Analysis):
             }
             for unit, part in (("Samples", layer), ("Group means", means))
         ]
-        if any(math.isnan(row["estimate"]) for row in rows):
-            return
         yield Table(
             "group_means",
             frame(rows),

@@ -37,9 +37,9 @@ class Targets(Analysis):
         }
         note = caption(layer)
         if not layer.rank_only:
-            for metric in ("rmse", "r2"):
-                if metric != layer.metric:
-                    columns[metric] = stats.estimate(layer, model, metric, intervals=False).targets
+            for name in ("rmse", "r2"):
+                if name != layer.metric:
+                    columns[name] = stats.estimate(layer, model, name, intervals=False).targets
         if layer.role != "development":
             test = stats.permutation_test(layer, model)
             columns |= {"p": test.target_p, "q": test.target_q}
@@ -69,7 +69,7 @@ class Targets(Analysis):
         if len(table) == 1:
             return
         marks = {"Macro mean": result.overall} | ({"": 0.0} if metric.correlation else {})
-        heading = f"{counted(len(table), 'target')}"
+        heading = counted(len(table), "target")
         if many:
             data = histogram(result.targets)
             panel = Panel("histogram", data, heading, title, "Targets", marks=marks)

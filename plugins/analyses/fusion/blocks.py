@@ -22,7 +22,7 @@ from auditkit.sdk import (
 
 from ..common import frame, size_note
 from . import rules
-from .design import benchmark_layers
+from .design import benchmark_layers, datasets
 
 EVERY_BLOCK, EVERY_DATASET = "All blocks", "All datasets"
 MIN_SAMPLES = 10
@@ -36,13 +36,6 @@ def row_means(layer: Layer, study: StudyView) -> dict[str, Floats]:
         for name in names
         if name != "stratum"
     }
-
-
-def datasets(layer: Layer) -> dict[str, Bools]:
-    """The rows of each development cohort that have an outcome."""
-    origins, measured = layer.samples["origin"], np.isfinite(stats.outcomes(layer)).any(axis=1)
-    rows = {n: (origins == n).to_numpy() & measured for n in origins.unique(maintain_order=True)}
-    return {name: mask for name, mask in rows.items() if mask.any()}
 
 
 class Availability(Analysis):

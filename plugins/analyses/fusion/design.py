@@ -1,6 +1,8 @@
 """Which layers the fusion analyses apply to, and what their splits are called."""
 
-from auditkit.sdk import Layer, StudyView
+import numpy as np
+
+from auditkit.sdk import Bools, Layer, StudyView, stats
 
 from ..common import descriptive, present
 from .rules import Split
@@ -20,6 +22,13 @@ def applies(layer: Layer) -> bool:
 
 def benchmark_layers(study: StudyView) -> list[Layer]:
     return [layer for layer in study.layers if applies(layer)]
+
+
+def datasets(layer: Layer) -> dict[str, Bools]:
+    """The rows of each development cohort that have an outcome."""
+    origins, measured = layer.samples["origin"], np.isfinite(stats.outcomes(layer)).any(axis=1)
+    rows = {n: (origins == n).to_numpy() & measured for n in origins.unique(maintain_order=True)}
+    return {name: mask for name, mask in rows.items() if mask.any()}
 
 
 def split_of(layer: Layer) -> Split:

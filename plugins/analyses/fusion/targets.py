@@ -9,7 +9,7 @@ from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView,
 
 from ..common import MANY_TARGETS, frame, number, present, sentence_case, size_note
 from . import rules
-from .design import applies, benchmark_layers, fullest, split_of
+from .design import applies, benchmark_layers, datasets, fullest, split_of
 
 
 class TargetAudit(Analysis):
@@ -26,16 +26,11 @@ class TargetAudit(Analysis):
     def on_study(self, study: StudyView) -> Iterator[Finding]:
         for layer in benchmark_layers(study)[:1]:
             measured = np.isfinite(stats.outcomes(layer))
-            origins = layer.samples["origin"]
             table = pl.concat(
                 frame(
-                    {
-                        "dataset": origin,
-                        "target": layer.targets,
-                        "rows": measured[(origins == origin).to_numpy()].sum(axis=0),
-                    }
+                    {"dataset": name, "target": layer.targets, "rows": measured[rows].sum(axis=0)}
                 )
-                for origin in origins.unique(maintain_order=True)
+                for name, rows in datasets(layer).items()
             ).filter(pl.col("rows") > 0)
             yield Table(
                 "declared_targets",

@@ -1,0 +1,91 @@
+"""Cluster bootstraps and within-stratum permutations, against vectorised scipy.
+
+The data are synthetic, with ties, gaps and repeated donors. The peer ranks all resamples of one
+target in a single call, and is handed its resamples; auditkit's time includes drawing them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from scipy.stats import rankdata
+
+from auditkit.sdk import Floats, Ints, Layer, Resampling, stats
+from benchmarks.harness import Result, timed
+
+GOAL = 50
+SHAPES = {"quick": [(148, 20, 5000)], "full": [(148, 20, 5000), (681, 20, 2000), (880, 200, 2000)]}
+
+
+def synthetic_layer(rows: int, targets: int, resamples: int) -> Layer:
+    random = np.random.default_rng(0)
+    donors = np.arange(rows) * 29 // 30
+    predicted = random.normal(size=(rows, targets)).round(2)
+    observed = (0.3 * predicted + random.normal(size=predicted.shape)).round(2)
+    observed[random.random(observed.shape) < 0.05] = np.nan
+    samples = pl.DataFrame({"sample": np.arange(rows), "group": donors, "stratum": donors % 5})
+    return Layer(
+        cohort="synthetic",
+        role="validation",
+        samples=samples.cast(pl.String),
+        targets=[str(target) for target in range(targets)],
+        predicted={"model": predicted},
+        observed=observed,
+        resampling=Resampling(seed=0, resamples=resamples, permutations=resamples),
+    )
+
+
+def scipy_spearman(x: Floats, y: Floats) -> Floats:
+    """Row by row. Gaps are ranked last and then masked: `nan_policy="omit"` is far slower."""
+    kept = np.isfinite(x) & np.isfinite(y)
+    centre = (kept.sum(axis=1, keepdims=True) + 1) / 2
+    a, b = ((rankdata(np.where(kept, side, np.inf), axis=1) - centre) * kept for side in (x, y))
+    return np.vecdot(a, b) / np.sqrt(np.vecdot(a, a) * np.vecdot(b, b))
+
+
+def scipy_macro(layer: Layer, x_rows: Ints, y_rows: Ints) -> Floats:
+    """The macro correlation in each resample of rows; -1 pads a short resample."""
+    sides = (layer.predicted["model"], stats.outcomes(layer))
+    x, y = (np.pad(side, ((0, 1), (0, 0)), constant_values=np.nan).T for side in sides)
+    return np.mean([scipy_spearman(a[x_rows], b[y_rows]) for a, b in zip(x, y, strict=True)], 0)
+
+
+def drawn_rows(counts: Ints) -> Ints:
+    rows = np.full((len(counts), counts.sum(axis=1).max()), -1)
+    for resample, drawn in zip(rows, counts, strict=True):
+        resample[: drawn.sum()] = np.repeat(np.arange(len(drawn)), drawn)
+    return rows
+
+
+def compare(rows: int, targets: int, resamples: int) -> Iterator[Result]:
+    layer = synthetic_layer(rows, targets, resamples)
+    drawn, means = drawn_rows(stats.bootstrap_counts(layer)), stats.group_means(layer)
+    sources = stats.permutation_sources(means, resamples).astype(np.intp)
+    fixed = np.arange(sources.shape[1])[None]
+    # `replace` makes a new layer, which remembers no earlier result.
+    jobs = {
+        "Cluster bootstrap": (
+            lambda: stats.estimate(replace(layer), "model", "spearman").draws,
+            lambda: scipy_macro(layer, drawn, drawn),
+        ),
+        "Permutation test": (
+            lambda: stats.permutation_test(replace(layer), "model").null,
+            lambda: scipy_macro(means, fixed, sources),
+        ),
+    }
+    for name, (ours, peer) in jobs.items():
+        (seconds, found), (peer_seconds, expected) = timed(ours, 5), timed(peer, 1)
+        yield Result(
+            f"{name}, {resamples:,} × {rows} samples × {targets} targets",
+            "vectorised scipy",
+            seconds,
+            peer_seconds,
+            GOAL,
+            f"every resample within {np.abs(found - expected).max():.0e}",
+        )
+
+
+def run(quick: bool) -> Iterator[Result]:
+    for shape in SHAPES["quick" if quick else "full"]:
+        yield from compare(*shape)

@@ -1,0 +1,136 @@
+import math
+
+import pytest
+
+from auditkit_plugins.analyses.common import Interval, number
+from auditkit_plugins.analyses.core import rules
+from auditkit_plugins.analyses.core.rules import Contrast, Score
+
+SANGER = Interval(0.1015, 0.0637, 0.1357)
+
+
+def score(value=SANGER, metric="spearman"):
+    return Score("sanger", "expression", metric, metric, value)
+
+
+def lineage(*difference, within_folds=math.nan):
+    return Contrast("lineage", Interval(*difference), within_folds)
+
+
+def test_the_sanger_figures_refuse_better_than_lineage():
+    contrast = lineage(0.0462, -0.0065, 0.0986)
+    finding = rules.finding(score(), [Contrast("mean", SANGER), contrast])
+    assert finding.kind == "finding"
+    assert "not shown to beat lineage" in finding.observed and "−0.0065" in finding.observed
+    assert finding.not_supported == "That expression is better than lineage, or equivalent to it."
+    row = rules.against_reference(score(), contrast)
+    assert "neither superiority nor equivalence" in row.permitted
+    permutation = rules.permutation("sanger", "expression", 0.099, 0.02, 0.0004, strata=5)
+    assert "better than lineage" in permutation.not_supported and "0.00040" in permutation.observed
+
+
+def test_the_holdout_figures_permit_it():
+    holdout = Interval(0.4094, 0.3730, 0.4383)
+    contrasts = [lineage(0.1125, 0.0765, 0.1472), Contrast("mean", holdout)]
+    finding = rules.finding(score(holdout), contrasts)
+    assert finding.rule == "finding-better" and "closest, lineage, was +0.11" in finding.observed
+
+
+@pytest.mark.parametrize(
+    ("metric", "difference", "rule", "kind", "finding"),
+    [
+        ("spearman", (0.05, 0.0001, 0.1), "better", "detail", "better"),
+        ("spearman", (0.05, 0.0, 0.1), "unclear", "detail", "unclear"),
+        ("spearman", (0.0, -0.1, 0.1), "unclear", "detail", "unclear"),
+        ("spearman", (-0.05, -0.1, 0.0), "behind", "alert", "unclear"),
+        ("spearman", (-0.05, -0.1, -0.0001), "worse", "alert", "worse"),
+        ("spearman", (0.05,), "no-interval", "detail", "unclear"),
+        ("rmse", (0.05, 0.0001, 0.1), "worse", "alert", "worse"),
+        ("rmse", (-0.05, -0.1, -0.0001), "better", "detail", "better"),
+    ],
+)
+def test_a_reference_on_each_side_of_zero(metric, difference, rule, kind, finding):
+    own, contrast = score(metric=metric), lineage(*difference)
+    row = rules.against_reference(own, contrast)
+    assert (row.rule, row.kind) == (f"reference-{rule}", kind)
+    assert rules.finding(own, [contrast]).rule == f"finding-{finding}"
+
+
+def test_a_reference_below_chance_is_not_beaten_by_noise():
+    noise, lead = Interval(0.01, -0.02, 0.04), (0.08, 0.04, 0.12)
+    assert rules.against_reference(score(noise), lineage(*lead)).rule == "reference-artefact"
+    contrasts = [lineage(*lead), Contrast("mean", noise)]
+    assert rules.finding(score(noise), contrasts).rule == "finding-no-signal"
+    assert rules.verdict(score(), lineage(*lead, within_folds=0.0)) == "artefact"
+    assert rules.verdict(score(), lineage(*lead, within_folds=0.001)) == "better"
+
+
+def test_findings_without_an_estimate_or_an_interval_claim_nothing():
+    assert rules.finding(score(Interval(math.nan)), []).kind == "alert"
+    assert rules.finding(score(Interval(0.9)), [lineage(0.5)]).rule == "finding-no-comparison"
+
+
+@pytest.mark.parametrize(
+    ("difference", "candidate", "holdout"),
+    [
+        ((0.01, 0.0001, 0.02), "better", "better"),
+        ((0.0010, -0.0047, 0.0066), "unclear", "similar"),
+        ((-0.01, -0.02, -0.0001), "worse", "worse"),
+    ],
+)
+def test_candidates_and_the_holdout_gap(difference, candidate, holdout):
+    assert rules.against_candidate(score(), lineage(*difference)).rule == f"candidate-{candidate}"
+    assert rules.holdout_gap("spearman", "", Interval(*difference)).rule == f"holdout-{holdout}"
+
+
+def test_a_rise_in_error_is_a_worse_holdout():
+    assert rules.holdout_gap("rmse", "RMSE", Interval(0.1, 0.05, 0.15)).rule == "holdout-worse"
+
+
+@pytest.mark.parametrize(
+    ("statistic", "null_mean", "p", "strata", "rule"),
+    [
+        (0.1, 0.0, 0.049, 3, "beyond-strata"),
+        (0.1, 0.0, 0.049, 1, "beyond-null"),
+        (0.1, 0.0, 0.05, 3, "within-null"),
+        (-0.1, 0.0, 0.001, 3, "wrong-side"),
+        (-0.1, -0.3, 0.001, 3, "wrong-side"),
+    ],
+)
+def test_permutation(statistic, null_mean, p, strata, rule):
+    row = rules.permutation("x", "m", statistic, null_mean, p, strata=strata)
+    assert row.rule == f"permutation-{rule}"
+
+
+def names(rows):
+    return [row.rule for row in rows]
+
+
+def test_selection_is_optimistic_only_where_there_was_a_choice():
+    assert rules.selection("a", "a", 1) == []
+    assert names(rules.selection("a", "a", 2)) == ["selected-best", "selection-optimism"]
+    assert names(rules.selection("a", "b", 2)) == ["selected-simpler", "selection-optimism"]
+
+
+def test_only_a_panel_chosen_beforehand_qualifies_the_holdout():
+    assert "conditional" in rules.panel("preselected", 20)[0].permitted
+    assert "authors' word" in rules.panel("author-declared", 20)[0].permitted
+    assert rules.panel("development", 20) == rules.panel("all", 20) == []
+
+
+def test_unknown_donors_and_few_groups_may_overstate_precision():
+    assert rules.precision("x", 94, 0, 30) == []
+    assert names(rules.precision("x", 94, 1, 30)) == ["groups-unknown"]
+    assert names(rules.precision("x", 94, 0, 29)) == ["groups-few"]
+
+
+def test_stability_and_discoveries():
+    assert rules.stability("m", 0.5).rule == "features-stable"
+    assert rules.stability("m", 0.499).rule == "features-unstable"
+    assert "CDK6, MDM4" in rules.discoveries("x", ["CDK6", "MDM4"], 17, 20).observed
+    assert rules.discoveries("x", [], 18, 20).rule == "targets-none-discovered"
+
+
+def test_a_small_number_is_never_printed_as_zero():
+    values = [0.4071, -0.00004, 0.0, 1234.56, math.nan]
+    assert [number(v) for v in values] == ["0.407", "−0.000040", "0", "1,234.6", "undefined"]
