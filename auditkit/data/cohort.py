@@ -70,8 +70,8 @@ class Cohort:
         """Whether a file named SYNTHETIC.txt lies beside any of its inputs."""
         _ = self.samples
         matrices = [matrix for name in self.block_names for matrix in self._features[name]]
-        matrices += filter(None, [self._outcomes])
         paths = [found.data for matrix in matrices for found in self._folder.present(matrix)]
+        paths += [found.data for found in self._outcome_files]
         paths += [file.path for file in self.inputs if file.path and file.path != self.aliases]
         folders = {path.parent for path in paths if isinstance(path, Path)}
         return any((folder / "SYNTHETIC.txt").exists() for folder in folders)
@@ -102,6 +102,13 @@ class Cohort:
                 f"{type(self.source).__name__} would see outcome values: give their unit by name."
             )
         return matrix
+
+    @property
+    def _outcome_files(self) -> list[Found]:
+        try:
+            return self._folder.present(self._outcomes) if self._outcomes else []
+        except InputError:
+            return []  # raised again if they are asked for; a projection never asks
 
     @property
     def block_names(self) -> list[str]:
@@ -152,18 +159,19 @@ class Cohort:
 
     def read_outcomes(self, index: OutcomeIndex, samples: Sequence[str]) -> Floats:
         """Samples by the index's targets, NaN where unmeasured. Only the gate calls this."""
-        matrix = self._require_outcomes()
-        files = self._folder.locate(matrix)
-        # Checked first, so that a swapped file is refused as such even if it cannot be parsed.
-        current = [found.fingerprint() for found in files]
-        if [file.sha256 for file in current] != [file.sha256 for file in index.inputs]:
-            raise RefusedError(
-                f"The outcomes of {self.name} ({listing(file.name for file in index.inputs)}) "
-                "have changed since they were indexed. Restore the original."
-            )
-        for found, file in zip(files, current, strict=True):
-            self._folder.record(found, file)
-        block = self._read("outcomes", [matrix], outcomes=True).block
+        changed = RefusedError(
+            f"The outcomes of {self.name} ({listing(file.name for file in index.inputs)}) "
+            "have changed since they were indexed. Restore the original."
+        )
+        try:
+            matrix = self._require_outcomes()
+            block = self._read("outcomes", [matrix], outcomes=True).block
+        except InputError as error:
+            # They could be parsed when they were indexed.
+            raise RefusedError(f"{changed} {error}") from None
+        parsed = [self._folder.input_of(found).sha256 for found in self._folder.locate(matrix)]
+        if parsed != [file.sha256 for file in index.inputs]:
+            raise changed
         row_of = {sample: at for at, sample in enumerate(block.samples)}
         column_of = {label: at for at, label in enumerate(block.features)}
         rows = np.array([row_of.get(sample, -1) for sample in samples], dtype=np.intp)
@@ -210,11 +218,7 @@ class Cohort:
         return {target: at for at, target in targets.items()}
 
     def _refuse_outcomes_as_features(self, name: str, matrices: list[Matrix]) -> None:
-        try:
-            outcomes = self._folder.present(self._outcomes) if self._outcomes else []
-        except InputError:
-            return  # outcomes that cannot be described cannot be read; a projection needs none
-        locked = {found.identity for found in outcomes}
+        locked = {found.identity for found in self._outcome_files}
         for found in (found for matrix in matrices for found in self._folder.present(matrix)):
             if found.identity in locked:
                 raise InputError(

@@ -52,6 +52,7 @@ class Folder:
         self.notes: dict[str, pl.DataFrame] = {}
         self.columns_read: dict[object, set[str]] = {}
         """The columns of each table that the source has seen."""
+        self._names: set[str] = set()
         self._in_memory: dict[int, tuple[object, Found]] = {}
 
     def find(self, file: Location) -> str | None:
@@ -178,7 +179,7 @@ class Folder:
                 try:
                     yield sheet
                 except NotANumberError as error:
-                    raise InputError(f"{error} {advice}") from None
+                    raise InputError(f"{error} {advice}".rstrip()) from None
                 if sealed:
                     self.record(found, file.finish())
 
@@ -186,6 +187,9 @@ class Folder:
         return self.inputs[_key(found)]
 
     def record(self, found: Found, file: InputFile) -> None:
+        if _key(found) not in self.inputs and file.name in self._names:
+            file = replace(file, name=f"{file.name} ({file.sha256[:8]})")  # from another folder
+        self._names.add(file.name)
         if self.inputs.setdefault(_key(found), file).sha256 != file.sha256:
             raise RefusedError(
                 f"{file.name} changed while it was in use. Restore it and run again."

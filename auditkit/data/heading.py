@@ -53,12 +53,12 @@ def find_header(rows: Sequence[Row], expected: Expected) -> range:
                 return range(at, at + 1)
     extents = [_extent(row) for row in rows]
     usual = max(median_high(extents[len(rows) // 2 :]), min(2, max(extents)))
-    for at, row in enumerate(rows):
-        numbers_follow = any(
-            _NUMBER.fullmatch(cell) for below in rows[at + 1 : at + 2] for cell in below
-        )
+    for at, (row, below) in enumerate(zip(rows, [*rows[1:], []], strict=True)):
+        numbers_follow = any(map(_NUMBER.fullmatch, below))
         if row[0].startswith("#") and not (numbers_follow and extents[at] >= usual):
             continue
+        if "" in row[1 : extents[at]] and not numbers_follow and _filled(below) > _filled(row):
+            continue  # names for groups of columns
         if extents[at] >= usual or (numbers_follow and extents[at] > usual / 2):
             if sum(bool(_DECIMAL.fullmatch(cell)) for cell in row) >= len(row) / 2:
                 break
@@ -78,3 +78,7 @@ def align(header: Row, body: Sequence[Row]) -> Row:
 
 def _extent(row: Row) -> int:
     return next(at + 1 for at in reversed(range(len(row))) if row[at])
+
+
+def _filled(row: Row) -> int:
+    return len(row) - row.count("")

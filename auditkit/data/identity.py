@@ -23,6 +23,7 @@ _MOST_FEATURES = 3000
 _LEAST_SAMPLES = 6
 _SAMPLES_TO_STANDARDISE = 20
 _DISCRETE_LEVELS = 10
+_HIGHEST_LOGARITHM = 50
 _NEIGHBOUR = 4
 """The neighbour to compare with. Nearer ones may be further copies."""
 _NEARER = 0.2
@@ -71,13 +72,26 @@ def _character(values: Floats) -> tuple[Bools, Bools]:
 
 
 def _views(x: Floats, y: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """Each undoes one kind of change: a linear unit, a logarithm, or scaling by feature."""
+    """Each undoes one kind of change: a linear unit, any monotone one, or scaling by feature."""
+    x, y = _logged(x), _logged(y)
     for u, v in ((x, y), (_ranks(x), _ranks(y))):
         u, v = _by_row(u), _by_row(v)
         centre = _mean(np.vstack([u, v]), 0)
         yield u - centre, v - centre
     if min(len(x), len(y)) >= _SAMPLES_TO_STANDARDISE:
-        yield _by_row(_by_row(x.T).T), _by_row(_by_row(y.T).T)
+        # Weighted, or features that hardly vary would have their noise magnified.
+        weight = np.sqrt(_spread(x.T) * _spread(y.T)).T
+        yield _by_row(_by_row(x.T).T * weight), _by_row(_by_row(y.T).T * weight)
+
+
+def _logged(values: Floats) -> Floats:
+    """On a linear scale, a few abundant genes would decide everything."""
+    linear = np.nanmin(values) >= 0 and np.nanmax(values) > _HIGHEST_LOGARITHM
+    return np.log1p(values) if linear else values
+
+
+def _spread(values: Floats) -> Floats:
+    return np.sqrt(_mean((values - _mean(values, 1)) ** 2, 1))
 
 
 def _mean(values: Floats, axis: int) -> Floats:
@@ -86,8 +100,7 @@ def _mean(values: Floats, axis: int) -> Floats:
 
 def _by_row(values: Floats) -> Floats:
     """Standardised; a constant row becomes gaps."""
-    centred = values - _mean(values, 1)
-    return centred / np.sqrt(_mean(centred**2, 1))
+    return (values - _mean(values, 1)) / _spread(values)
 
 
 def _ranks(values: Floats) -> Floats:

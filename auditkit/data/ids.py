@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from auditkit.contracts.base import Ints
 
@@ -33,9 +34,16 @@ class Label:
 
 def fold(text: str) -> str:
     """Without case and spacing."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text)
-    return "".join(text.split()).casefold()
+    return "".join(unicodedata.normalize("NFKC", text).split()).casefold()
+
+
+def one_spelling(column: pl.Series) -> pl.Series:
+    """Names that differ in case or spacing alone, all spelled in the commonest way."""
+    counts = column.drop_nulls().rename("name").value_counts()
+    names = counts.sort("count", "name", descending=[True, False])["name"]
+    usual: dict[str, str] = {}
+    spelling = {name: usual.setdefault(fold(name), name) for name in names}
+    return column.replace(spelling) if len(usual) < len(spelling) else column
 
 
 def column_key(name: str) -> str:
@@ -45,7 +53,7 @@ def column_key(name: str) -> str:
 
 def parse_label(label: str) -> Label:
     """`NAME (id)`, or either part alone. A bracket that holds no id is part of the name."""
-    label = label.strip()
+    label = unicodedata.normalize("NFKC", label).strip()
     if label.endswith(")") and (match := _BRACKETED.fullmatch(label)):
         name, inner = match.groups()
         if ids := _gene_id(inner):
@@ -127,16 +135,8 @@ def match_features(
 
 def respell(ids: Iterable[str | None], listed: Sequence[str]) -> list[str | None]:
     """Each id as it is listed, whatever its case and spacing; None if it is not."""
-    exact = set(listed)
-    folded = _positions((fold(name), at) for at, name in enumerate(listed))
-
-    def spelled(name: str | None) -> str | None:
-        if name is None or name in exact:
-            return name
-        found = folded.get(fold(name), [])
-        return listed[found[0]] if len(found) == 1 else None
-
-    return [spelled(name) for name in ids]
+    spelling = {fold(name): name for name in listed}
+    return [name and spelling.get(fold(name)) for name in ids]
 
 
 def _positions(pairs: Iterable[tuple[str, int]]) -> dict[str, list[int]]:

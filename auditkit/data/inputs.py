@@ -1,5 +1,6 @@
 """An input's bytes, hashed as they are read, so that the digest covers what was parsed."""
 
+import csv
 import gzip
 import hashlib
 import io
@@ -59,12 +60,12 @@ class HashedFile(io.RawIOBase):
 
 
 @contextmanager
-def blaming(name: str, advice: str = "") -> Iterator[None]:
+def blaming(name: str) -> Iterator[None]:
     """Put the file's name before any complaint about it."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{name}: {error} {advice}".rstrip()) from None
+        raise InputError(f"{name}: {error}") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(
             f"{name}: The gzip data is cut short or damaged. Download the file again."
@@ -72,6 +73,11 @@ def blaming(name: str, advice: str = "") -> Iterator[None]:
     except UnicodeDecodeError:
         raise InputError(
             f'{name}: Its encoding is not UTF-8. Save it again as "CSV UTF-8".'
+        ) from None
+    except csv.Error:
+        raise InputError(
+            f"{name}: It has a cell of over {csv.field_size_limit():,} characters. "
+            "Close any open quotation mark, and separate cells with commas or tabs."
         ) from None
     except OSError as error:
         raise InputError(f"{name}: It cannot be read ({error.strerror}).") from None

@@ -9,9 +9,12 @@ import polars as pl
 from auditkit.contracts.base import Floats
 from auditkit.contracts.source import FeaturesInRows, Layout, Long, PerSample, Wide
 from auditkit.data import limits
-from auditkit.data.ids import column_key
+from auditkit.data.ids import column_key, one_spelling
 from auditkit.data.sheet import Expected, Sheet, as_text
 from auditkit.errors import InputError
+
+_UNNAMED = {"", "Unnamed: 0", "V1", "X", "...1"}
+"""A blank first header, and what pandas and R make of one."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def _rectangle(
         leading = {name: at for at, name in enumerate(sheet.header) if name}
         text |= {name: at for name, at in leading.items() if at not in positions or at == 0}
         positions |= dict.fromkeys(leading.values())
-    elif not sheet.header[0]:
+    elif sheet.header[0] in _UNNAMED:
         positions[0] = None  # a row counter, where the ids are in another column
     if len(positions) == len(sheet.header):
         raise InputError("It has no column of values. Separate cells with commas or tabs.")
@@ -99,6 +102,7 @@ def _keyed_values(sheet: Sheet, keys: list[str], value: str) -> tuple[pl.DataFra
 def _long(sheet: Sheet, layout: Long) -> Parsed:
     record, feature = _names(layout.record), _names(layout.feature)
     table, cells = _keyed_values(sheet, list(dict.fromkeys(record + feature)), layout.value)
+    table = pl.DataFrame([one_spelling(column) for column in table])
     features, column = _factorise(table.select(feature))
     records, row = _factorise(table.select(record))
     pairs = pl.DataFrame({"pair": row * features.height + column})

@@ -1,14 +1,12 @@
 """Brings a source's list of samples into the one shape that the engine uses."""
 
-from collections import Counter
-
 import polars as pl
 
-from auditkit.data.ids import fold
+from auditkit.data.ids import fold, one_spelling
 from auditkit.data.numbers import MISSING
 from auditkit.data.sheet import as_text
 from auditkit.errors import InputError, PluginError, listing
-from auditkit.resources import REGISTRIES, registry
+from auditkit.resources import registry
 
 _COLUMNS = ["sample", "group", "group_known", "stratum", "lineage", "xrefs", "excluded", "overlap"]
 _UNKNOWN = {fold(word) for word in MISSING} - {"none"}
@@ -25,11 +23,16 @@ def standardise(listed: pl.DataFrame) -> pl.DataFrame:
         raise InputError("It lists no samples.")
     if len(blank := table["sample"].is_null().arg_true()):
         raise InputError(f"Sample number {blank[0] + 1} has no id. Name or remove its row.")
-    if len(repeated := table["sample"].filter(table["sample"].is_duplicated()).unique().sort()):
+    if len(
+        repeated := table["sample"]
+        .filter(one_spelling(table["sample"]).is_duplicated())
+        .unique()
+        .sort()
+    ):
         raise InputError(f"Samples are listed twice: {listing(repeated)}. Keep one row for each.")
 
-    group = _one_spelling(table["group"], _UNKNOWN | {"unknown", "-", "?"})
-    stratum = _one_spelling(table["stratum"], _UNKNOWN).fill_null("")
+    group = _known(table["group"], _UNKNOWN | {"unknown", "-", "?"})
+    stratum = _known(table["stratum"], _UNKNOWN).fill_null("")
     lineages = _lineages()
     table = table.with_columns(
         group=pl.coalesce(group, "sample"),
@@ -41,16 +44,11 @@ def standardise(listed: pl.DataFrame) -> pl.DataFrame:
     return table.select(*_COLUMNS, pl.exclude(_COLUMNS)).sort("sample")
 
 
-def _one_spelling(column: pl.Series, unknown: set[str]) -> pl.Series:
+def _known(column: pl.Series, unknown: set[str]) -> pl.Series:
     """`P1` and `p 1` are one patient, and must not land on two sides of a split."""
-    spelling: dict[str, str | None] = dict.fromkeys(unknown)
-    for name, _ in Counter(column.drop_nulls().sort()).most_common():
-        spelling.setdefault(fold(name), name)
-    return pl.Series([name and spelling[fold(name)] for name in column], dtype=pl.String)
+    return one_spelling(column.set(column.str.to_lowercase().is_in(unknown).fill_null(False), None))
 
 
 def _lineages() -> dict[str, str]:
-    if not (REGISTRIES / "lineages.toml").exists():
-        return {}
     known = registry("lineages")["lineages"]
     return {fold(name): usual for usual, synonyms in known.items() for name in (usual, *synonyms)}

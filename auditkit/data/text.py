@@ -4,8 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from typing import Any, TextIO
+from concurrent.futures import ThreadPoolExecutor
+from typing import TextIO
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,8 @@ from auditkit.data.sheet import Expected, Sheet, as_text, without_empty_rows
 from auditkit.errors import InputError
 
 CHUNK_CHARACTERS = 2**22
-_HEAD_LINES = 60
+_HEAD_ROWS = 60
+_HEAD_LINES = 5000
 _HEAD_CHARACTERS = 2**18
 _LINES_IN_A_CELL = 200
 
@@ -50,12 +51,17 @@ class TextSheet(Sheet):
 
     def _read_head(self) -> list[str]:
         lines: list[str] = []
-        size = long_lines = 0
-        while len(lines) < _HEAD_LINES and (size < _HEAD_CHARACTERS or long_lines < 8):
+        size = rows = long_lines = 0
+        while (
+            rows < _HEAD_ROWS
+            and len(lines) < _HEAD_LINES
+            and (size < _HEAD_CHARACTERS or long_lines < 8)
+        ):
             if not (line := self._read_line()):
                 break
             lines.append(line)
             size += len(line)
+            rows += not line.startswith(("#", "\n"))
             long_lines += len(line) > 1000
         if any("\0" in line for line in lines):
             raise InputError(
@@ -155,9 +161,8 @@ class TextSheet(Sheet):
         texts: list[list[str]] = []
         values = bytearray()  # grows in place, where joining arrays would need twice the room
         lines_before = self._header_lines
-        for chunk in self._chunks():
-            lines = chunk.split("\n")[:-1]
-            plain = self._plain_matrix(lines, len(text_positions)) if leading else None
+        for chunk in _read_ahead(self._chunks()):
+            plain = self._plain_matrix(chunk, len(text_positions)) if leading else None
             if plain:
                 rows, numbers = plain
             else:
@@ -166,7 +171,7 @@ class TextSheet(Sheet):
             texts += [[row[at] for at in text_positions] for row in rows]
             values += numbers.data.cast("B")
             limits.refuse_past(len(values) // 8, limits.MATRIX_CELLS, "values")
-            lines_before += len(lines)
+            lines_before += len(rows) if plain else chunk.count("\n")
         self.number_reader.finish()
         columns = [
             as_text(pl.Series([row[at] for row in texts], dtype=pl.String))
@@ -182,42 +187,48 @@ class TextSheet(Sheet):
         cells = pl.Series([row[at] for row in rows for at in numeric], dtype=pl.String)
         return self.number_reader.read(cells, place)
 
-    def _plain_matrix(self, lines: list[str], leading: int) -> tuple[list[Any], Floats] | None:
+    def _plain_matrix(self, chunk: str, leading: int) -> tuple[list[list[str]], Floats] | None:
         """Each line's leading cells and all the numbers, or None if anything is unusual.
 
-        Polars is slow on thousands of columns, so it gets the numbers as one long column.
+        Polars is slow on thousands of columns, so it gets the numbers as one long column, with
+        the separator for a line end. An infinity before each row shows that none is ragged.
         """
         gap = re.escape(self._separator)
-        start = re.compile(rf'(?:(?:"[^"]*"|[^"{gap}]*){gap}){{{leading}}}')
-        width = len(self.header) - leading
-        starts, rests = [], ["0"]  # a first number, lest Polars skip leading blanks
-        for line in filter(None, lines):
-            if not (match := start.match(line)):
+        start = re.compile(rf'(?:(?:"[^"\n]*"|[^"\n{gap}]*){gap}){{{leading}}}')
+        starts, cells, position = [], [], 0
+        while position < len(chunk):
+            if not (match := start.match(chunk, position)):
                 return None
+            position = chunk.index("\n", match.end()) + 1
             starts.append(match.group())
-            rests.append(line[match.end() :])
-        content = "\n".join([*rests, ""]).encode()
-        cells = np.frombuffer(content, np.uint8)
-        is_gap = cells == ord(self._separator)
-        ends = np.flatnonzero(cells == ord("\n"))
-        if any(np.count_nonzero(is_gap[a:b]) != width - 1 for a, b in pairwise(ends)):
-            return None
+            cells += ["inf", chunk[match.end() : position - 1]]
         try:
-            numbers = (
-                pl.read_csv(
-                    content.replace(self._separator.encode(), b"\n"),
-                    has_header=False,
-                    separator="\x1f",
-                    quote_char=None,
-                    schema={"value": pl.Float64},
-                    null_values=["NA"] if b"NA" in content else None,
-                )
-                .to_series()
-                .to_numpy()[1:]
+            column = pl.read_csv(
+                self._separator.join([*cells, ""]).encode(),
+                has_header=False,
+                separator="\n",
+                eol_char=self._separator,
+                quote_char=None,
+                schema={"value": pl.Float64},
+                null_values="NA",
             )
-        except pl.exceptions.PolarsError:
+            numbers = (
+                column["value"].to_numpy().reshape(len(starts), len(self.header) - leading + 1)
+            )
+        except (pl.exceptions.PolarsError, ValueError):
             return None
-        if len(numbers) != len(starts) * width or np.isinf(numbers).any():
+        infinite = np.isinf(numbers)
+        if not infinite[:, 0].all() or infinite[:, 1:].any():
             return None
-        self.number_reader.saw_point |= b"." in content
-        return list(csv.reader(starts, delimiter=self._separator)), numbers
+        self.number_reader.saw_point |= any("." in row for row in cells)
+        rows = list(csv.reader(starts, delimiter=self._separator))
+        return rows, np.ascontiguousarray(numbers[:, 1:])
+
+
+def _read_ahead(chunks: Iterator[str]) -> Iterator[str]:
+    """Hash, unpack and decode the next chunk while this one is parsed."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, chunks, "")
+        while chunk := coming.result():
+            coming = pool.submit(next, chunks, "")
+            yield chunk

@@ -24,9 +24,8 @@ def sheet_as_csv(content: bytes, name: str | None) -> str:
             if not found:
                 raise InputError(f'It has no sheet "{name}". Its sheets are {listing(names, 20)}.')
         else:
-            found = [
-                s for s in names if len(names) == 1 or book.load_sheet(s, header_row=None).width
-            ]
+            # A sheet of notes has one column.
+            found = [s for s in names if len(names) == 1 or book.load_sheet(s).width > 1]
             if len(found) > 1:
                 raise InputError(
                     f"It has several sheets ({listing(found, 20)}). "
