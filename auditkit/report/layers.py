@@ -1,5 +1,6 @@
 """The layers of evidence, as the report names and counts them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
