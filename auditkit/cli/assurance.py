@@ -1,0 +1,145 @@
+"""Commands that raise a study's assurance level: sign, timestamp and the custodian's two."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from auditkit.errors import InputError, listing
+
+StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
+
+
+def add_commands(app: typer.Typer) -> None:
+    custodian = typer.Typer(
+        no_args_is_help=True, help="Hold outcomes for an author, and release them against a seal."
+    )
+    custodian.command()(commit)
+    custodian.command()(release)
+    app.command()(sign)
+    app.command()(timestamp)
+    app.add_typer(custodian, name="custodian")
+
+
+def sign(
+    study: StudyFolder,
+    key: Annotated[Path, typer.Option(help="Your private SSH key, such as ~/.ssh/id_ed25519.")],
+) -> None:
+    """Sign the ledger as it stands. Do it last: later entries need a new signature."""
+    from auditkit.ledger import assurance
+
+    entry = assurance.sign(study, key)
+    _say(f"Signed entries 0 to {entry['seq'] - 1}. Auditors check it with --signers KEY.pub.")
+
+
+def timestamp(
+    study: StudyFolder,
+    url: Annotated[
+        str | None, typer.Option(help="An RFC 3161 authority. It is sent the head hash alone.")
+    ] = None,
+    query: Annotated[
+        Path | None, typer.Option(help="Contact nobody: write the request to this new file.")
+    ] = None,
+    reply: Annotated[
+        Path | None, typer.Option(help="Add the authority's reply to such a request.")
+    ] = None,
+) -> None:
+    """Have an authority stamp the head. Do it after the seal and before the unlock."""
+    from auditkit.ledger import assurance, verifier
+
+    if [url, query, reply].count(None) != 2:
+        raise InputError("Give one of --url, --query and --reply. No authority is built in.")
+    if query:
+        request = assurance.timestamp_query(study)
+        with query.open("xb") as file:
+            file.write(request)
+        _say(f"Wrote {query}. Add the authority's reply with --reply before the study goes on.")
+        return
+    entry = (
+        assurance.add_timestamp(study, reply) if reply else assurance.timestamp(study, url or "")
+    )
+    cohorts = verifier.verify(study).cohorts
+    waiting = (name for name, cohort in cohorts.items() if cohort["state"] == "sealed")
+    _say(f"Stamped at {entry['stamped']}. Sealed and still locked: {listing(waiting)}.")
+
+
+def commit(
+    table: Annotated[
+        Path,
+        typer.Argument(
+            help="Outcomes: a row for each sample, or the columns sample, target, value."
+        ),
+    ],
+    key: Annotated[Path, typer.Option(help="Your public SSH key (.pub), for the receipt.")],
+    out: Annotated[Path, typer.Option(metavar="VAULT", help="A new folder, to keep private.")],
+    samples: Annotated[
+        Path | None,
+        typer.Option(help="A table of the samples to hold; needed if they are TABLE's columns."),
+    ] = None,
+) -> None:
+    """Commit to a table of outcomes, and write the commitment that the author seals against."""
+    from auditkit.ledger.custodian import read_commitment
+
+    path = commit_table(table, key, out, samples)
+    held = read_commitment(path)
+    _say(f"Committed to {len(held.samples):,} samples ({listing(held.samples, 3)})")
+    _say(f"and {len(held.targets):,} targets ({listing(held.targets, 3)}).")
+    _say(f"Send the author {path} and no other file. Publish its digest:")
+    print(held.digest)
+
+
+def commit_table(table: Path, public_key: Path, vault: Path, samples: Path | None = None) -> Path:
+    """Reads outcomes as a study would, and commits to them. Returns the commitment's path."""
+    import numpy as np
+    import polars as pl
+
+    from auditkit.catalog import Catalog
+    from auditkit.data.cohort import Cohort
+    from auditkit.data.ids import column_key
+    from auditkit.data.tables import read_table
+    from auditkit.ledger import custodian
+
+    listed: Path | pl.DataFrame
+    if samples is None:
+        cells = read_table(table)
+        column = next((c for c in cells.columns if column_key(c) == "sample"), cells.columns[0])
+        listed = cells.select(column).drop_nulls().unique()
+    else:
+        listed = samples
+    source = Catalog().find("source", "table").value(samples=listed, outcomes=table)
+    cohort = Cohort(table.name, source, base=Path(), measure="value")
+    index = cohort.outcome_index(None)
+
+    def write_table(path: Path) -> None:
+        rows, columns = np.nonzero(index.measured)
+        long = {
+            "sample": pl.Series(index.samples).gather(rows),
+            "target": pl.Series(index.targets).gather(columns),
+            "value": cohort.read_outcomes(index, index.samples)[rows, columns],
+        }
+        pl.DataFrame(long).write_csv(path)
+
+    measured = (row.tolist() for row in index.measured)
+    return custodian.commit(vault, public_key, index.samples, index.targets, measured, write_table)
+
+
+def release(
+    vault: Annotated[Path, typer.Argument(help="The folder that `commit` made.")],
+    ledger: Annotated[Path, typer.Argument(help="The author's ledger.jsonl, or their study.")],
+    cohort: Annotated[str, typer.Argument(help="The cohort's name in the author's protocol.")],
+    key: Annotated[Path, typer.Option(help="Your private SSH key.")],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="A new folder, for the author.")],
+) -> None:
+    """Release the outcomes, once, with a signed receipt for the author's seal."""
+    from auditkit.ledger import custodian
+
+    receipt = custodian.release(vault, ledger, cohort, key, out)
+    _say(f"Released for seal {receipt['seal']} of study {receipt['ledger_id']}. Send {out}.")
+    _say(f"The author runs: auditkit unlock STUDY {cohort} --release {out.name}")
+
+
+def _say(message: str) -> None:
+    from auditkit.ledger.verifier import printable
+
+    print(printable(message), file=sys.stderr)
