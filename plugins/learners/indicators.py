@@ -53,7 +53,7 @@ class MissingnessIndicators(ArrayLearner):
         shares = np.average(patterns, axis=0, weights=weights)
         scales = np.sqrt(shares * (1 - shares))
         design = np.hstack([training.x, (patterns - shares) / scales])
-        mean, width = outcome_mean(training), len(gappy)
+        mean, width = outcome_mean(training), training.x.shape[1]
         alphas = np.array([setting["alpha"] for setting in settings], dtype=float)
         fits = []
         for solution in solve_ridge(design, training.y - mean, weights, alphas):

@@ -4,6 +4,8 @@ Numba cannot cache code that holds a function's address, so the routines are lin
 Fortran reads our rows as its columns: what is upper triangular here is lower triangular there.
 """
 
+from typing import Any
+
 import llvmlite.binding
 import numpy as np
 from numba import types
@@ -12,7 +14,7 @@ from numba.extending import get_cython_function_address
 from auditkit.sdk import Floats, kernel
 
 
-def _link(library: str, name: str, pointers: int) -> types.ExternalFunction:
+def _link(library: str, name: str, pointers: int) -> Any:
     address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     llvmlite.binding.add_symbol(f"auditkit_{name}", address)
     return types.ExternalFunction(f"auditkit_{name}", types.void(*[types.uintp] * pointers))
@@ -72,7 +74,7 @@ def solve_shifted(gram: Floats, shifts: Floats, vectors: Floats) -> bool:
             for j in range(len(row)):
                 row[j] = source[j]
             row[0] += shifts[k, i]
-        if not extend_cholesky(upper, np.intp(0), size):
+        if not extend_cholesky(upper, np.intp(0), size):  # type: ignore[arg-type]
             return False
         solve_cholesky(upper, size, vectors[k])
     return True

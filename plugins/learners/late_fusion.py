@@ -3,6 +3,9 @@
 Inner folds cut from the training rows would flatter a block of noise, because its columns were
 screened on all of those rows. So the weights and penalties form the grid, which the engine tunes
 on patient-grouped folds that it screens afresh.
+
+The predictions are first brought to a common spread, the weighted mean of their own. Otherwise a
+block that its penalty has silenced could hold a large weight, unnoticed by a rank metric.
 """
 
 import itertools
@@ -13,11 +16,11 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field
 
-from auditkit.sdk import InputError, Learner, LinearFit, Setting, Training
+from auditkit.sdk import Floats, InputError, Learner, LinearFit, Setting, Training
 
 from .grid import Penalties, check_size, descending, spell
 from .means import outcome_mean
-from .ridge import solve_ridge
+from .ridge import solve_ridge, weighted
 
 
 class LateFusion(Learner):
@@ -74,15 +77,25 @@ class LateFusion(Learner):
         if (training.blocks >= len(self.blocks)).any():
             raise InputError('Give the learner "late-fusion" the same `blocks` as its model.')
         mean = outcome_mean(training)
-        coefficients = np.zeros((len(settings), training.x.shape[1]))
+        directions = np.zeros((len(settings), training.x.shape[1]))
+        weights = np.array([[s[f"weight.{block}"] for block in self.blocks] for s in settings])
+        spreads = np.zeros_like(weights)
         for position, block in enumerate(self.blocks):
             columns = np.flatnonzero(training.blocks == position)
-            weights = np.array([setting[f"weight.{block}"] for setting in settings])
-            rows = np.flatnonzero(weights)
-            wanted = [settings[row][f"alpha.{block}"] for row in rows]
+            x, rows = training.x[:, columns], np.flatnonzero(weights[:, position])
+            wanted = [settings[row][f"alpha.{block}"] for row in rows.tolist()]
             alphas, which = np.unique(wanted, return_inverse=True)
-            ridges = solve_ridge(
-                training.x[:, columns], training.y - mean, training.weights, alphas
-            )
-            coefficients[np.ix_(rows, columns)] = weights[rows, None] * ridges[which]
-        return [LinearFit(row, mean) for row in coefficients]
+            ridges = solve_ridge(x, training.y - mean, training.weights, alphas)
+            fitted, _ = weighted(x @ ridges.T, training.y, training.weights)
+            spread = np.linalg.norm(fitted, axis=0)
+            spreads[rows, position] = spread[which]
+            directions[np.ix_(rows, columns)] = _divided(ridges, spread[:, None])[which]
+        # A block that predicts a constant, as when the screen left it empty, gives up its weight.
+        weights *= spreads > 0
+        weights = _divided(weights, weights.sum(axis=1, keepdims=True))
+        common = (weights * spreads).sum(axis=1, keepdims=True)
+        return [LinearFit(w, mean) for w in common * weights[:, training.blocks] * directions]
+
+
+def _divided(values: Floats, by: Floats) -> Floats:
+    return np.divide(values, by, out=np.zeros_like(values), where=by > 0)

@@ -133,7 +133,9 @@ def solve_path(
         l1, l2 = l1s[k], l2s[k]
         # Where l2 is too small to mend a singular support, the rest pulls towards the last point.
         shift = l2 if l2 > floor else floor
-        size, trust, best, stalls = np.intp(0), 1.0, np.inf, 0
+        # A literal 0 would have numba compile the callees twice.
+        size: int = np.intp(0)  # type: ignore[assignment]
+        trust, best, stalls = 1.0, np.inf, 0
         for sweeps in range(1, max_iter + 1):
             used = sweep(gram, w, slope, l1, l2)
             objective, gap = assess(xty, yty, w, slope, l1, l2)

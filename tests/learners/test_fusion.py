@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.stats import zscore
 from sklearn import linear_model
 from support_learners import correlated, features_of, fit_grid, rmse, training_of, tuned
 
@@ -26,7 +27,10 @@ def test_late_fusion_is_a_weighted_mean_of_scikit_learns_ridges():
     assert len({repr(setting) for setting in grid}) == len(grid) == 3 * 2 + 9 * 4 + 3 * 8
     for setting, fit in zip(grid, fit_grid(learner, training), strict=True):
         weights = {name: weight for name in "abc" if (weight := setting[f"weight.{name}"])}
-        expected = sum(w * ridges[name, setting[f"alpha.{name}"]] for name, w in weights.items())
+        parts = [ridges[name, setting[f"alpha.{name}"]] for name in weights]
+        shares = np.array(list(weights.values()))
+        spread = shares @ np.std(parts, axis=1)
+        expected = training.y.mean() + spread * shares @ zscore(parts, axis=1)
         assert sum(weights.values()) == 1
         np.testing.assert_allclose(fit.predict(training), expected, atol=1e-10)
 
@@ -42,6 +46,14 @@ def test_late_fusion_wins_where_one_block_is_noise(noise_features, top, seed):
     early, _ = tuned(TUNED_RIDGE, *problem)
     assert setting["weight.noise"] == 0
     assert rmse(late, y[150:]) < 0.85 * rmse(early, y[150:])
+
+
+def test_a_block_that_the_screen_emptied_does_not_dilute_the_others():
+    training = training_of(*correlated(30, 5))
+    (ridge,) = fit_grid(Ridge(alpha=3), training)
+    _, only_empty, mixed = fit_grid(LateFusion(alpha=3, steps=2, blocks=["a", "b"]), training)
+    np.testing.assert_allclose(mixed.coefficients, ridge.coefficients)
+    assert not only_empty.coefficients.any()
 
 
 def test_late_fusion_must_know_the_blocks():
