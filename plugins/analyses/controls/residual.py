@@ -1,0 +1,109 @@
+"""Performance once the means of targets, and of their lineages, are removed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from auditkit.sdk import (
+    Analysis,
+    Finding,
+    Floats,
+    Guardrail,
+    Layer,
+    Method,
+    StudyView,
+    Table,
+    stats,
+)
+
+from ..common import Interval, caption, descriptive, frame, layer_name
+from ..transfer.ranks import centred_ranks, codes, paired, without_means
+from .signal import FOLD_DEPENDENCE, tested_parts
+
+NOTHING, TARGETS, LINEAGES = "nothing", "target means", "target and lineage means"
+HEADINGS = {
+    NOTHING: "As they are",
+    TARGETS: "Less target means",
+    LINEAGES: "Less lineage means too",
+}
+COLUMNS = {NOTHING: "raw", TARGETS: "within_targets", LINEAGES: "within_lineages"}
+
+
+def residual_correlation(layer: Layer, model: str, removed: str) -> Interval:
+    """The correlation over all sample-target cells, with means removed within each fold."""
+    sums, cells, means = np.zeros((len(layer.samples), 3)), 0, 0
+    for rows, part in tested_parts(layer):
+        y, x = paired(part, model)
+        if layer.rank_only:
+            y, x = (centred_ranks(side.reshape(-1, 1)).reshape(side.shape) for side in (y, x))
+        strata = codes(part.samples["stratum"]) * (removed == LINEAGES)
+        measured = np.isfinite(y)
+        cells += int(measured.sum())
+        if removed == NOTHING:
+            one = np.zeros(y.size, np.intp)
+            y, x = (without_means(side.ravel(), one).reshape(side.shape) for side in (y, x))
+        else:
+            y, x = without_means(y, strata), without_means(x, strata)
+            means += sum(measured[strata == one].any(axis=0).sum() for one in np.unique(strata))
+        sums[rows] += np.transpose([np.nansum(one, axis=1) for one in (y * x, y * y, x * x)])
+    if cells <= means:
+        return Interval(np.nan)
+    estimate = float(_correlation(sums.sum(axis=0)))
+    if descriptive(layer):
+        return Interval(estimate)
+    # The resamples keep the removed means fixed, and so miss the freedom that those used up.
+    variance = cells / (cells - means) * (FOLD_DEPENDENCE if layer.folds else 1)
+    limits = np.array(stats.percentile_interval(_correlation(stats.bootstrap_counts(layer) @ sums)))
+    low, high = np.clip(estimate + np.sqrt(variance) * (limits - estimate), -1, 1)
+    return Interval(estimate, float(low), float(high))
+
+
+def _correlation(sums: Floats) -> Floats:
+    scale = np.sqrt(sums[..., 1] * sums[..., 2])
+    return sums[..., 0] / np.where(scale > 0, scale, 1)
+
+
+class ResidualPerformance(Analysis):
+    """Correlation over all sample-target pairs, before and after removing their means."""
+
+    def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        steps = [NOTHING, TARGETS] + [LINEAGES] * (layer.samples["stratum"].n_unique() > 1)
+        results = {
+            model: {step: residual_correlation(layer, model, step) for step in steps}
+            for model in stats.models(layer)
+        }
+        model = stats.main_model(layer, study)
+        defined = [step for step in steps[1:] if not np.isnan(results[model][step].estimate)]
+        if not defined:
+            return
+        yield Method(
+            "Residual performance was the correlation over all sample–target pairs after removing "
+            "from outcomes and predictions each target's mean, and then its mean in each lineage, "
+            "within each fold or cohort. Outcomes on another scale were ranked first. Bootstrap "
+            "limits were widened for the means removed and, in cross-validation, by the square "
+            "root of two for the dependence between folds."
+        )
+        rows = [
+            {"model": name}
+            | {k: v for step in steps for k, v in found[step].columns(COLUMNS[step]).items()}
+            for name, found in results.items()
+        ]
+        note = "Folds are pooled, with no interval." if descriptive(layer) else caption(layer)
+        yield Table(
+            "residual_performance",
+            frame(rows),
+            f"{'Rank' if layer.rank_only else 'Pearson'} correlation over all sample–target pairs",
+            f"{note} A model with nothing left to vary scores 0.",
+            place="results",
+            headings={COLUMNS[step]: HEADINGS[step] for step in steps},
+        )
+        left = results[model][defined[-1]]
+        outcome = "signal" if left.side > 0 else "no-signal"
+        yield Guardrail.from_rule(
+            f"residual-{'described' if left.low is None else outcome}",
+            where=layer_name(layer),
+            model=model,
+            removed=defined[-1],
+            before=Interval(results[model][NOTHING].estimate).text(),
+            after=left.text(),
+        )

@@ -1,0 +1,79 @@
+"""How much rank signal is lost between the development domain and an external cohort."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import Field
+
+from auditkit.sdk import Analysis, Finding, Guardrail, Method, StudyView, Table, stats
+
+from ..common import frame, layer_name, number
+from .evidence import COMBINED, Evidence, aligned
+from .pooling import pool, target_bootstrap
+from .prose import over_targets
+from .scope import internal_layer
+
+
+class Attenuation(Analysis):
+    """Each external cohort's target correlations minus the internal ones."""
+
+    by_default = True
+
+    resamples: int = Field(20_000, ge=100)
+    """The number of resamples of the targets."""
+
+    def on_study(self, study: StudyView) -> Iterator[Finding]:
+        evidence, internal = Evidence.gather(study, 1), internal_layer(study)
+        if evidence is None or internal is None:
+            return
+        targets, baseline = evidence.targets, layer_name(internal)
+        found = stats.estimate(internal, evidence.model, "spearman", intervals=False)
+        before = aligned(found.targets, internal, targets)
+        outside = list(zip(evidence.names, evidence.correlations, strict=True))
+        outside.append((COMBINED, pool(evidence.correlations, evidence.errors)[0].estimate))
+        outside = [(name, after) for name, after in outside if np.isfinite(after - before).any()]
+        if not outside:
+            return
+        rows = []
+        for name, after in outside:
+            both = np.isfinite(after - before)
+            change = target_bootstrap(after - before, self.resamples, study.seed)
+            means = {"internal": before[both].mean(), "external": after[both].mean()}
+            rows.append({"compared": name, "targets": int(both.sum())} | means | change.columns())
+            if name in evidence.names:
+                yield Guardrail.from_rule(
+                    "attenuated" if change.side < 0 else "attenuation-unclear",
+                    cohorts=[internal.cohort, name],
+                    where=name,
+                    baseline=baseline,
+                    change=over_targets(change),
+                    **{key: number(value) for key, value in means.items()},
+                )
+        involved = [internal.cohort, *evidence.names]
+        yield Method(
+            "Attenuation was each target's external Spearman correlation minus that in "
+            f"{baseline}; its mean has an interval from {self.resamples:,} resamples of targets."
+        )
+        yield Table(
+            "attenuation",
+            frame(rows),
+            f"Change in macro Spearman correlation from {baseline}",
+            f"On the targets evaluable in both. The 95% intervals, from {self.resamples:,} "
+            "resamples of targets, show sensitivity to the panel, not to the choice of samples.",
+            place="results",
+            headings={"compared": "External cohort", "estimate": "Change"},
+            cohorts=involved,
+        )
+        each = {
+            "compared": [name for name, _ in outside for _ in targets],
+            "target": targets * len(outside),
+            "internal": np.tile(before, len(outside)),
+            "external": np.concatenate([after for _, after in outside]),
+        }
+        yield Table(
+            "attenuation_targets",
+            frame(each | {"change": np.subtract(each["external"], each["internal"])}),
+            "Attenuation of each target",
+            place="data",
+            cohorts=involved,
+        )

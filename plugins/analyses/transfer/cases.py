@@ -1,0 +1,65 @@
+"""A projection's cases: samples averaged within each donor and condition."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from auditkit.sdk import Analysis, Floats, Layer, stats
+
+ALL_CASES = "All"
+FEWEST_CASES = 3
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Cases by targets, for each condition."""
+
+    values: dict[str, Floats]
+    focus: str
+    """The condition that is summarised."""
+    control: str | None
+    """The condition that the focus is compared with, if both have enough cases."""
+    shared_donors: int
+    """How many donors have a case in both."""
+
+
+class ByCondition(Analysis):
+    """Runs by default, and tells a cohort's cases from its controls."""
+
+    by_default = True
+    needs = frozenset()
+
+    column: str = "condition"
+    """The column of the samples that holds their condition."""
+    case: str = "Tumor"
+    """The condition of interest, in any letter case. Without it, the commonest is summarised."""
+    control: str = "Normal"
+    """The condition to compare it with."""
+
+    def cases(self, layer: Layer, predicted: Floats) -> Cases:
+        conditions = self._conditions(layer)
+        values, donors = {}, {}
+        for name in conditions.unique().sort():
+            part = replace(layer, predicted={"": predicted}, observed=None)
+            means = stats.group_means(stats.subset(part, (conditions == name).to_numpy()))
+            values[name], donors[name] = means.predicted[""], set(means.samples["group"])
+        focus = self.case if self.case in values else max(values, key=lambda n: len(values[n]))
+        sizes = [len(values.get(name, ())) for name in (self.case, self.control)]
+        if min(sizes) < FEWEST_CASES or self.case == self.control:
+            return Cases(values, focus, None, 0)
+        return Cases(values, focus, self.control, len(donors[focus] & donors[self.control]))
+
+    def _conditions(self, layer: Layer) -> pl.Series:
+        if self.column not in layer.samples.columns:
+            return pl.Series([ALL_CASES] * len(layer.samples))
+        given = layer.samples[self.column].fill_null("").str.strip_chars()
+        if (given == "").all():
+            return given.replace("", ALL_CASES)
+        known = {name.casefold(): name for name in (self.case, self.control)}
+        return pl.Series([known.get(name.casefold(), name or "Unspecified") for name in given])
+
+
+def complete_targets(predicted: Floats) -> list[int]:
+    """The targets that are predicted for every sample."""
+    return np.flatnonzero(np.isfinite(predicted).all(axis=0)).tolist()

@@ -1,0 +1,71 @@
+"""Whether a stricter coverage gate would have let the same models through."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import polars as pl
+from pydantic import Field
+
+from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats
+
+from ..common import frame, joined
+from .scope import external
+
+
+def coverage_of(layer: Layer, study: StudyView) -> pl.DataFrame:
+    """The rows of the table `coverage` for the layer's main model."""
+    table = study.table("coverage")
+    if table.is_empty():
+        return table
+    return table.filter(cohort=layer.cohort, model=stats.main_model(layer, study))
+
+
+class CoverageThresholds(Analysis):
+    """How many frozen models each external cohort could use under other coverage gates."""
+
+    by_default = True
+
+    thresholds: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field(
+        (0.8, 0.9, 0.95), min_length=1
+    )
+    """The shares of a model's features that a cohort might be required to measure."""
+
+    def on_study(self, study: StudyView) -> Iterator[Finding]:
+        limits = {f"at_{100 * one:g}".replace(".", "_"): one for one in sorted(self.thresholds)}
+        rows, guardrails = [], []
+        for layer in external(study):
+            if (table := coverage_of(layer, study)).is_empty():
+                continue
+            shares = table["finite"].to_numpy()
+            eligible = {name: int((shares >= one - 1e-12).sum()) for name, one in limits.items()}
+            span = {"lowest": shares.min(), "highest": shares.max()}
+            rows.append({"compared": layer.cohort, "models": len(shares)} | span | eligible)
+            lost = int(table["passed"].sum()) - min(eligible.values())
+            guardrails.append(
+                Guardrail.from_rule(
+                    "coverage-fragile" if lost > 0 else "coverage-robust",
+                    cohorts=[layer.cohort],
+                    where=layer.cohort,
+                    lowest=shares.min(),
+                    strictest=max(self.thresholds),
+                    lost=lost,
+                    total=len(shares),
+                )
+            )
+        if not rows:
+            return
+        shown = {name: f"{100 * one:g}%" for name, one in limits.items()}
+        yield Method(
+            f"The frozen models that met coverage gates of {joined([*shown.values()])} were "
+            "counted in each external cohort; no feature, model or prediction was changed."
+        )
+        yield Table(
+            "coverage_thresholds",
+            frame(rows),
+            "Frozen models eligible under other coverage gates",
+            "Coverage is the share of a model's input values that the cohort measures.",
+            headings={"compared": "Cohort", "lowest": "Lowest coverage", "highest": "Highest"}
+            | {name: f"Eligible at {text}" for name, text in shown.items()},
+            cohorts=[row["compared"] for row in rows],
+        )
+        yield from guardrails

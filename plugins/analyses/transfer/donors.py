@@ -1,0 +1,110 @@
+"""What is known of a cohort's donors, and whether it matters."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import NonNegativeInt
+
+from auditkit.sdk import Finding, Guardrail, Layer, Method, StudyView, Table, stats
+
+from ..common import (
+    Interval,
+    bootstrap_note,
+    frame,
+    layer_name,
+    metric_name,
+    number,
+    size_note,
+)
+from .scenarios import donor_scenarios, repeated_rows
+from .scope import Sensitivity, strongest_lineage
+
+
+class DonorAudit(Sensitivity):
+    """Known and repeated donors, and the primary estimate under other ways to count them."""
+
+    roles = frozenset({"validation", "exploratory"})
+
+    max_omissions: NonNegativeInt = 4
+    """If no more samples than this share a donor, each of them is left out in turn."""
+
+    def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        known, repeated = layer.samples["group_known"], repeated_rows(layer)
+        if known.all() and not repeated.any():
+            return
+        groups, unknown = layer.samples["group"], int((~known).sum())
+        counts = {
+            "Samples": len(known),
+            "Samples of a known donor": len(known) - unknown,
+            "Known donors": groups.filter(known).n_unique(),
+            "Donors with several samples": groups.filter(repeated).n_unique(),
+            "Samples that share a donor": int(repeated.sum()),
+            "Samples of an unknown donor": unknown,
+            "Resampling units": groups.n_unique(),
+        }
+        yield Table(
+            "donor_audit",
+            pl.DataFrame({"item": list(counts), "count": list(counts.values())}),
+            f"Donor information in {layer_name(layer)}",
+            "A sample of an unknown donor is resampled as a donor of its own.",
+        )
+        if repeated.any():
+            sharing = layer.samples.filter(repeated).select("group", "sample", "stratum")
+            title = "Samples that share a donor"
+            yield Table("repeated_donors", sharing.sort("group", "sample"), title, place="data")
+        yield from self._sensitivities(layer, study)
+
+    def _sensitivities(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        model, metric = stats.main_model(layer, study), layer.metric
+        reference = strongest_lineage(layer, study, metric)
+        small, rows = len(layer.targets) <= self.max_targets, []
+        for scenario, part in donor_scenarios(layer, self.max_omissions):
+            intervals = small or part is layer
+            row: dict[str, Any] = {
+                "scenario": scenario,
+                "samples": len(part.samples),
+                "units": part.samples["group"].n_unique(),
+                **Interval.of(stats.estimate(part, model, metric, intervals=intervals)).columns(),
+            }
+            if reference:
+                gain = stats.difference(part, model, reference, metric, intervals=intervals)
+                row |= Interval.of(gain).columns("difference")
+            if not np.isnan(row["estimate"]):
+                rows.append(row)
+        if len(rows) < 2:
+            return
+        title = metric_name(layer)
+        yield Method(
+            "Where donors were repeated, the primary estimate was recomputed on each donor's "
+            "first sample by id, on donor means, with donors ignored and, if at most "
+            f"{self.max_omissions} samples shared a donor, without each of them. Where some "
+            "donors were unknown, it was recomputed on the samples of known donors."
+        )
+        table = frame(rows)
+        yield Table(
+            "donor_sensitivity",
+            table,
+            f"The {title} of {model} under other treatments of donors",
+            f"{size_note(layer)}; {bootstrap_note(layer)}, paired for differences and not adjusted "
+            "for the number of scenarios. Where donors are ignored, samples are resampled singly.",
+            headings={"units": "Resampling units", "difference": f"Minus {reference}"},
+        )
+        estimates = table["estimate"].to_numpy()
+        # An error has no null value, so only its difference from the reference is judged.
+        judged = ["low", "high"] if stats.METRICS[metric].correlation else []
+        judged += ["difference_low", "difference_high"] if reference else []
+        if not small or not judged:
+            return
+        signs = np.sign(table.select(judged).to_numpy()).reshape(len(table), -1, 2)
+        verdicts = np.nan_to_num(np.trunc(signs.mean(axis=2)))
+        changed = table["scenario"].filter((verdicts != verdicts[0]).any(axis=1))
+        yield Guardrail.from_rule(
+            "donors-matter" if len(changed) else "donors-do-not-matter",
+            where=layer_name(layer),
+            metric=title,
+            least=number(estimates.min()),
+            most=number(estimates.max()),
+            changed="; ".join(f"“{scenario}”" for scenario in changed),
+        )

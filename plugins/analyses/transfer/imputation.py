@@ -1,0 +1,153 @@
+"""Whether the values given to absent features change what the frozen model says."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import Field, PositiveInt
+
+from auditkit.sdk import Finding, Floats, Guardrail, Layer, Method, StudyView, Table, stats
+
+from ..common import frame, number
+from .cases import ByCondition, complete_targets
+from .contrasts import mann_whitney
+from .coverage import coverage_of
+from .ranks import row_agreement
+from .scope import EXTERNAL
+
+FILLS: dict[Literal["zero", "mean"], str] = {"zero": "Zero", "mean": "Training mean"}
+
+
+class Imputation(ByCondition):
+    """Predictions with absent features set to zero or the training mean, not the median."""
+
+    roles = EXTERNAL
+    reads_inputs = True
+
+    top: PositiveInt = 3
+    """How many of the lowest targets make a profile's short list."""
+    fdr: float = Field(0.05, gt=0, lt=1)
+    """The false discovery rate for the repeated contrasts of a projection."""
+
+    def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        coverage = coverage_of(layer, study)
+        if coverage.is_empty() or (coverage["finite"] == 1).all():
+            return
+        sealed = layer.predicted[stats.main_model(layer, study)]
+        if not (columns := complete_targets(sealed)):
+            return
+        sealed, targets = sealed[:, columns], [layer.targets[column] for column in columns]
+        refilled = {fill: study.predict(layer, fill)[:, columns] for fill in FILLS}
+        rows = []
+        for fill, values in refilled.items():
+            levels = {"Samples": (sealed, values)}
+            if layer.role == "projection":
+                old, new = (self.cases(layer, one).values for one in (sealed, values))
+                levels |= {f"{name} cases": (old[name], new[name]) for name in old}
+            rows += [
+                {"fill": FILLS[fill], "profiles": name} | self._changes(*pair, targets)
+                for name, pair in levels.items()
+            ]
+        results = frame(rows)
+        yield Method(
+            "Where an external cohort lacked features, the sealed predictions, which use training "
+            "medians, were compared with predictions that use zero or the training mean."
+        )
+        yield Table(
+            "imputation",
+            results,
+            f"Predictions for {layer.cohort} under other fills for absent features",
+            f"Against the sealed predictions of {len(targets):,} targets. Spearman correlations "
+            "and short lists are across the targets of one profile. Descriptive: no interval.",
+            headings={
+                "mean_change": "Mean absolute change",
+                "largest_change": "Largest",
+                "spearman": "Mean Spearman",
+                "kept": f"Lowest {self.top} unchanged",
+            },
+        )
+        yield _target_shifts(layer, coverage, targets, sealed, refilled)
+        if layer.role == "projection":
+            yield from self._contrasts(layer, sealed, refilled)
+        samples = results.filter(profiles="Samples")
+        changed = (samples["n"] - samples["kept"]).max()
+        yield Guardrail.from_rule(
+            "imputation-matters" if changed else "imputation-stable",
+            where=layer.cohort,
+            largest=number(samples["largest_change"].to_numpy().max()),
+            changed=changed,
+            samples=len(sealed),
+            top=self.top,
+        )
+
+    def _changes(self, sealed: Floats, other: Floats, targets: list[str]) -> dict[str, Any]:
+        change = np.abs(other - sealed)
+        spearman, overlap = row_agreement(sealed, other, targets, min(self.top, len(targets)))
+        return {
+            "n": len(sealed),
+            "mean_change": change.mean(),
+            "largest_change": change.max(),
+            "spearman": float(stats.defined_mean(spearman)),
+            "kept": int((overlap == 1).sum()),
+        }
+
+    def _contrasts(
+        self, layer: Layer, sealed: Floats, refilled: dict[Any, Floats]
+    ) -> Iterator[Table]:
+        def contrast(values: Floats) -> tuple[Floats, Floats]:
+            cases = self.cases(layer, values)
+            focus, control = cases.values[self.case], cases.values[self.control]
+            q = stats.benjamini_hochberg(mann_whitney(focus, control)[0])
+            return np.median(focus, axis=0) - np.median(control, axis=0), q < self.fdr
+
+        if self.cases(layer, sealed).control is None:
+            return
+        before, found = contrast(sealed)
+        rows = []
+        for fill, values in refilled.items():
+            after, still = contrast(values)
+            rows.append(
+                {
+                    "fill": FILLS[fill],
+                    "discoveries": int(still.sum()),
+                    "verdicts_changed": int((still != found).sum()),
+                    "largest_change": round(np.abs(after - before).max(), 10),
+                }
+            )
+        yield Table(
+            "imputation_contrasts",
+            frame(rows),
+            f"The {self.case} minus {self.control} contrasts under other fills",
+            f"The sealed projections give {found.sum():,} of {len(found):,} targets with "
+            f"q < {self.fdr:g}. In a linear model, a feature that every sample lacks moves all "
+            "samples alike, so unchanged contrasts are expected and validate nothing.",
+            headings={
+                "discoveries": f"Targets with q < {self.fdr:g}",
+                "largest_change": "Largest change in a difference",
+            },
+        )
+
+
+def _target_shifts(
+    layer: Layer,
+    coverage: pl.DataFrame,
+    targets: list[str],
+    sealed: Floats,
+    refilled: dict[Any, Floats],
+) -> Table:
+    shifts = {f"shift_{fill}": (values - sealed).mean(axis=0) for fill, values in refilled.items()}
+    absent = coverage.select("target", absent=pl.col("features") - pl.col("present"))
+    table = frame({"target": targets} | shifts).join(absent, "target", "left")
+    return Table(
+        "imputation_targets",
+        table.select("target", "absent", *shifts).sort(-pl.col("shift_zero").abs(), "target"),
+        f"Absent features and mean shift of each target in {layer.cohort}",
+        f"Shifts are from the sealed predictions, averaged over {len(sealed):,} samples.",
+        place="supplement" if layer.role == "projection" else "data",
+        headings={
+            "absent": "Absent features",
+            "shift_zero": "Shift with zero",
+            "shift_mean": "Shift with the training mean",
+        },
+    )

@@ -1,0 +1,136 @@
+"""The statistics of a synthesis: every matrix is cohorts by targets, with NaN for a gap."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from auditkit.sdk import Floats, Ints, derive_seed, kernel
+
+from ..common import Interval
+
+Z_95 = 1.959963984540054
+_BATCH_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """Pooled correlations, one for each target, with 95% limits and a two-sided p-value."""
+
+    estimate: Floats
+    low: Floats
+    high: Floats
+    p: Floats
+
+
+def fisher_z(correlation: Floats) -> Floats:
+    """A perfect correlation, which a small resample can give, stays finite."""
+    return np.arctanh(np.clip(correlation, -0.999999, 0.999999))
+
+
+def z_errors(low: Floats, high: Floats) -> Floats:
+    """Standard errors on the z scale from 95% limits; NaN where the interval has no width."""
+    errors = (fisher_z(high) - fisher_z(low)) / (2 * Z_95)
+    return np.where(errors > 0, errors, np.nan)
+
+
+def pool(correlations: Floats, errors: Floats) -> tuple[Pooled, Pooled, Floats]:
+    """Fixed effect, DerSimonian-Laird random effects and I². NaN under two usable cohorts."""
+    usable = np.isfinite(correlations + errors)
+    cohorts = usable.sum(axis=0)
+    z = np.where(usable, fisher_z(correlations), 0.0)
+    variances = np.where(usable, errors**2, np.inf)
+    variances[:, cohorts < 2] = np.nan
+    weights = 1 / variances
+    total = weights.sum(axis=0)
+    q = (weights * (z - (weights * z).sum(axis=0) / total) ** 2).sum(axis=0)
+    excess = np.maximum(q - (cohorts - 1), 0)
+    between = excess / (total - (weights**2).sum(axis=0) / total)
+    i_squared = excess / np.maximum(q, 1)
+    return _weighted(z, weights), _weighted(z, 1 / (variances + between)), i_squared
+
+
+def _weighted(z: Floats, weights: Floats) -> Pooled:
+    from scipy.special import ndtr
+
+    total = weights.sum(axis=0)
+    mean, error = (weights * z).sum(axis=0) / total, total**-0.5
+    limits = np.tanh(mean - Z_95 * error), np.tanh(mean + Z_95 * error)
+    return Pooled(np.tanh(mean), *limits, 2 * ndtr(-np.abs(mean) / error))
+
+
+def sign_test(positive: int, targets: int, chance: float) -> float:
+    """The one-sided exact binomial p-value of at least `positive` successes."""
+    from scipy.special import bdtrc
+
+    return float(bdtrc(positive - 1, targets, chance))
+
+
+def agreement(first: Floats, second: Floats) -> tuple[int, float, float]:
+    """The number of pairs, Spearman's correlation between two vectors and its two-sided p."""
+    from scipy.stats import spearmanr
+
+    both = np.isfinite(first + second)
+    first, second = first[both], second[both]
+    if len(first) < 3 or np.ptp(first) == 0 or np.ptp(second) == 0:
+        return len(first), np.nan, np.nan
+    result = spearmanr(first, second)
+    return len(first), float(result.statistic), float(result.pvalue)
+
+
+def target_bootstrap(values: Floats, resamples: int, seed: int) -> Interval:
+    """The mean over targets, with 95% percentile limits from resampling the targets."""
+    values = values[np.isfinite(values)]
+    if len(values) < 2:
+        return Interval(float(values[0]))
+    rng = np.random.default_rng(derive_seed(seed, "targets"))
+    means = [
+        values[rng.integers(len(values), size=(size, len(values)), dtype=np.int32)].mean(axis=1)
+        for size in _batches(resamples, len(values))
+    ]
+    low, high = np.percentile(np.concatenate(means), [2.5, 97.5])
+    return Interval(float(values.mean()), float(low), float(high))
+
+
+def block_permutation(
+    ranks: Sequence[tuple[Floats, Floats]], permutations: int, seed: int
+) -> tuple[int, float]:
+    """How many targets are positive in every cohort, and the plus-one p-value of that count.
+
+    Each cohort gives its centred outcome and prediction ranks, donors by targets, 0 in a gap.
+    A donor's outcomes move as one block, which keeps the dependence between targets.
+    """
+    rng = np.random.default_rng(seed)
+    pairs = [(np.ascontiguousarray(y), np.ascontiguousarray(x)) for y, x in ranks]
+    count = int(np.all([(y * x).sum(axis=0) > 0 for y, x in pairs], axis=0).sum())
+    as_many = 0
+    for size in _batches(permutations, max(max(y.shape) for y, _ in pairs)):
+        positive = np.ones((size, pairs[0][0].shape[1]), dtype=bool)
+        for y, x in pairs:
+            orders = rng.permuted(np.tile(np.arange(len(y)), (size, 1)), axis=1)
+            positive &= _permuted_products(y, x, orders) > 0
+        as_many += int((positive.sum(axis=1) >= count).sum())
+    return count, (1 + as_many) / (1 + permutations)
+
+
+@kernel
+def _permuted_products(y: Floats, x: Floats, orders: Ints) -> Floats:
+    sums = np.zeros((len(orders), y.shape[1]))
+    for draw in range(len(orders)):
+        for row in range(len(y)):
+            moved = orders[draw, row]
+            for target in range(y.shape[1]):
+                sums[draw, target] += y[moved, target] * x[row, target]
+    return sums
+
+
+def _batches(total: int, width: int) -> list[int]:
+    step = max(1, _BATCH_CELLS // width)
+    return [min(step, total - start) for start in range(0, total, step)]
+
+
+def tiers(correlations: Floats, pooled_q: Floats, cohort_q: Floats, fdr: float) -> list[str]:
+    """A: positive everywhere, and under `fdr` pooled and in some cohort. B: positive. C: not."""
+    positive = ~(correlations <= 0).any(axis=0)
+    supported = (pooled_q < fdr) & (cohort_q < fdr).any(axis=0)
+    return np.where(positive, np.where(supported, "A", "B"), "C").tolist()

@@ -1,0 +1,61 @@
+"""Ranks, and what is left of a matrix once the means of its strata are removed."""
+
+import numpy as np
+import polars as pl
+
+from auditkit.sdk import Bools, Floats, Ints, Layer, stats
+
+
+def codes(labels: pl.Series) -> Ints:
+    """A number from 0 for each distinct label."""
+    return labels.fill_null("").rank("dense").to_numpy().astype(np.intp) - 1
+
+
+def paired(layer: Layer, model: str) -> tuple[Floats, Floats]:
+    """Outcomes and predictions, NaN wherever either is, and for targets that are not evaluable."""
+    observed, predicted = stats.outcomes(layer), layer.predicted[model]
+    kept = np.isfinite(observed + predicted) & stats.evaluable(layer, model)
+    return np.where(kept, observed, np.nan), np.where(kept, predicted, np.nan)
+
+
+def centred_ranks(values: Floats) -> Floats:
+    """Each column's midranks less their mean. Gaps stay NaN."""
+    from scipy.stats import rankdata
+
+    ranks = rankdata(values, axis=0, nan_policy="omit")
+    return ranks - (np.isfinite(values).sum(axis=0) + 1) / 2
+
+
+def without_means(values: Floats, strata: Ints) -> Floats:
+    """Each column less its mean within each stratum. Equal values leave exact zeros."""
+    residuals = np.empty_like(values)
+    for stratum in np.unique(strata):
+        rows = strata == stratum
+        offsets = values[rows] - np.fmin.reduce(values[rows], axis=0)
+        residuals[rows] = offsets - stats.defined_mean(offsets)
+    return residuals
+
+
+def partial_spearman(observed: Floats, predicted: Floats, strata: Ints) -> Floats:
+    """For each column, the correlation of the ranks' residuals on stratum indicators."""
+    y, x = (without_means(centred_ranks(side), strata) for side in (observed, predicted))
+    scale = np.sqrt(np.nansum(y**2, axis=0) * np.nansum(x**2, axis=0))
+    partial = np.nansum(y * x, axis=0) / np.where(scale > 0, scale, 1)
+    return np.where(np.isfinite(y).any(axis=0), partial, np.nan)
+
+
+def lowest(values: Floats, names: list[str], count: int) -> Bools:
+    """Which `count` cells of each row are the lowest; a tie goes to the earlier name."""
+    by_name = np.argsort(names, kind="stable")
+    chosen = by_name[np.argsort(values[:, by_name], axis=1, kind="stable")[:, :count]]
+    mask = np.zeros(values.shape, dtype=bool)
+    np.put_along_axis(mask, chosen, True, axis=1)
+    return mask
+
+
+def row_agreement(
+    first: Floats, second: Floats, names: list[str], top: int
+) -> tuple[Floats, Floats]:
+    """For each row: Spearman's correlation across targets, and the share of `top` sets shared."""
+    shared = lowest(first, names, top) & lowest(second, names, top)
+    return stats.score("spearman", first.T, second.T), shared.sum(axis=1) / top

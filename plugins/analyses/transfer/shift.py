@@ -1,0 +1,147 @@
+"""How far the cohorts lie apart in the features that the frozen model uses."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+from pydantic import PositiveFloat
+
+from auditkit.sdk import (
+    Analysis,
+    Figure,
+    Finding,
+    Floats,
+    Guardrail,
+    Layer,
+    Method,
+    Panel,
+    StudyView,
+    Table,
+)
+
+from ..common import development, frame, number
+from .contrasts import principal_components, standardised_differences
+from .prose import sizes_note
+from .scope import external
+
+NOT_MEASURED = ("stratum", "target_features")
+CURVE_POINTS = 101
+MOST_CURVES = 6
+
+
+class DomainShift(Analysis):
+    """Principal components and standardised mean differences between the cohorts."""
+
+    by_default = True
+    reads_inputs = True
+
+    thresholds: tuple[PositiveFloat, PositiveFloat] = (1.0, 2.0)
+    """The share of features whose absolute difference exceeds each of these is reported."""
+    substantial: PositiveFloat = 0.5
+    """A cohort has shifted if its median absolute difference from development exceeds this."""
+
+    def on_study(self, study: StudyView) -> Iterator[Finding]:
+        training, cohorts = development(study), external(study)
+        if training is None or not cohorts or (used := study.table("models")).is_empty():
+            return
+        used = used.filter(cohort="external", model=study.selected)
+        used = used.select(pl.col("block", "feature").cast(pl.String)).unique()
+        for block in used["block"].unique().sort():
+            if block not in NOT_MEASURED:
+                labels = set(used.filter(block=block)["feature"])
+                yield from self._block([training, *cohorts], block, labels, study)
+
+    def _block(
+        self, layers: Sequence[Layer], block: str, labels: set[str], study: StudyView
+    ) -> Iterator[Finding]:
+        values = {}
+        for layer in layers:
+            found = study.features(layer, block)
+            matrix = found.values[:, [label in labels for label in found.features]]
+            first = layer.samples["sample"].is_first_distinct().to_numpy()
+            matrix = matrix[first & np.isfinite(matrix).any(axis=1)]
+            if len(matrix) > 1:
+                values[layer.cohort] = matrix
+        if len(values) < 2:
+            return
+        shared = np.all([np.isfinite(one).sum(axis=0) > 1 for one in values.values()], axis=0)
+        values = {name: matrix[:, shared] for name, matrix in values.items()}
+        shifts = {}
+        for first, second in combinations(values, 2):
+            sizes = np.abs(standardised_differences(values[second], values[first]))
+            if np.isfinite(sizes).any():
+                shifts[second, first] = sizes[np.isfinite(sizes)]
+        if not shifts:
+            return
+        yield Method(
+            "Domain shift was described, on the frozen model's features that every cohort "
+            "measures, by principal components of the standardised features and by each "
+            "feature's standardised mean difference (SMD) between two cohorts. Neither changed "
+            "a model or a prediction."
+        )
+        cohorts = list(values)
+        note = (
+            f"{sizes_note([layer for layer in layers if layer.cohort in values])}. On the "
+            f"{shared.sum():,} of the model's {len(labels):,} {block} features that all of them "
+            "measure. Descriptive: there is no interval."
+        )
+        yield Figure(
+            f"domain_shift_{block}",
+            [self._curves(shifts), _components(values)],
+            f"Shift in {block} between the cohorts",
+            note,
+            cohorts=cohorts,
+        )
+        rows = [
+            {"block": block, "compared": name, "against": other, "features": len(sizes)}
+            | {"median": np.median(sizes)}
+            | {f"share_{i}": np.mean(sizes > limit) for i, limit in enumerate(self.thresholds, 1)}
+            for (name, other), sizes in shifts.items()
+        ]
+        yield Table(
+            "domain_shift",
+            frame(rows),
+            f"Standardised mean differences in {block}",
+            f"{note} Features that are constant in both cohorts are left out.",
+            headings={"compared": "Cohort", "median": "Median |SMD|"}
+            | {f"share_{i}": f"Share over {limit:g}" for i, limit in enumerate(self.thresholds, 1)},
+            cohorts=cohorts,
+        )
+        for (name, other), sizes in shifts.items():
+            if other == layers[0].cohort:
+                yield Guardrail.from_rule(
+                    "domain-shifted" if np.median(sizes) > self.substantial else "domain-similar",
+                    cohorts=[other, name],
+                    where=name,
+                    block=block,
+                    median=number(float(np.median(sizes))),
+                    share=np.mean(sizes > self.thresholds[0]),
+                    limit=self.thresholds[0],
+                )
+
+    def _curves(self, shifts: dict[tuple[str, str], Floats]) -> Panel:
+        drawn = list(shifts.items())[:MOST_CURVES]
+        reach = max(1.25 * max(self.thresholds), *(np.quantile(one, 0.98) for _, one in drawn))
+        x = np.linspace(0, reach, CURVE_POINTS)
+        curves = pl.concat(
+            frame(
+                {
+                    "x": x,
+                    "y": np.searchsorted(np.sort(sizes), x, side="right") / len(sizes),
+                    "series": f"{name} against {other}",
+                }
+            )
+            for (name, other), sizes in drawn
+        )
+        marks = {f"|SMD| = {limit:g}": limit for limit in self.thresholds}
+        axes = "Cumulative share of features", "Absolute SMD"
+        return Panel("lines", curves, "Standardised mean differences", *axes, marks=marks)
+
+
+def _components(values: dict[str, Floats]) -> Panel:
+    scores, shares = principal_components(np.vstack(list(values.values())))
+    series = [name for name, matrix in values.items() for _ in matrix]
+    points = frame({"x": scores[:, 0], "y": scores[:, 1], "series": series})
+    y_label, x_label = (f"Component {i + 1} ({shares[i]:.0%} of variance)" for i in (1, 0))
+    return Panel("scatter", points, "Principal components", y_label, x_label)

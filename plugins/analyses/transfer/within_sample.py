@@ -1,0 +1,168 @@
+"""Ranking the targets within each sample: another task than ranking samples for a target."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from auditkit.sdk import Finding, Floats, Guardrail, Layer, Method, StudyView, Table, stats
+
+from ..common import (
+    MEAN,
+    Interval,
+    bootstrap_note,
+    frame,
+    layer_name,
+    model_name,
+    size_note,
+)
+from .ranks import row_agreement
+from .scenarios import AS_PLANNED, donor_scenarios
+from .scope import HeldOutAnalysis, lineage_models
+
+ENDPOINTS = ("spearman", "overlap")
+
+
+class WithinSample(HeldOutAnalysis):
+    """Rank correlation and top-set overlap across the targets of each sample."""
+
+    top: PositiveInt = 3
+    """How many of the lowest targets make a sample's short list."""
+    min_targets: int = Field(5, ge=3)
+    """A sample with fewer measured targets is left out."""
+    resamples: int = Field(10_000, ge=100)
+    """The number of paired bootstrap resamples."""
+    max_omissions: NonNegativeInt = 4
+    """If no more samples than this share a donor, each of them is left out in turn."""
+
+    @model_validator(mode="after")
+    def _short_list_is_a_choice(self) -> Self:
+        if "min_targets" in self.model_fields_set and self.min_targets <= self.top:
+            raise ValueError("min_targets must exceed top, or every short list would be right")
+        return self
+
+    def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        model = stats.main_model(layer, study)
+        comparators = [name for name in (MEAN, *lineage_models(layer, study)) if name != model]
+        models = [model, *(name for name in comparators if name in layer.predicted)]
+        rows = [
+            {"scenario": scenario} | row
+            for scenario, part in donor_scenarios(layer, self.max_omissions)
+            for row in self._summaries(part, models)
+        ]
+        if not rows or rows[0]["scenario"] != AS_PLANNED:
+            return
+        results = frame(rows)
+        planned = results.filter(scenario=AS_PLANNED)
+        resampled = replace(layer, resampling=replace(layer.resampling, resamples=self.resamples))
+        note = (
+            f"{size_note(layer)}, of which {rows[0]['samples']:,} have at least {self._fewest} "
+            f"measured targets; {bootstrap_note(resampled)}, paired for differences "
+            "and not adjusted for multiplicity."
+        )
+        yield Method(
+            "Within each sample, predicted and measured targets were compared by Spearman's "
+            f"correlation and by the overlap of their {self.top} lowest values, with ties "
+            "resolved by name. The comparators were the targets' training means and the lineage "
+            f"references. Means over samples have intervals from {self.resamples:,} paired "
+            "resamples, and were recomputed under each treatment of donors."
+        )
+        yield Table("within_sample_all", results, "Within-sample ranking in full", note, "data")
+        yield self._main_table(layer, planned, model, note)
+        if len(models) == 1:
+            return
+        if results.height > planned.height:
+            yield self._donor_table(results, planned, model, note)
+        for endpoint in ENDPOINTS:
+            gains = planned.filter(endpoint=endpoint).drop_nulls("gain_low").sort("gain_low")
+            for weakest in gains.head(1).iter_rows(named=True):
+                gain = Interval(weakest["gain"], weakest["gain_low"], weakest["gain_high"])
+                yield Guardrail.from_rule(
+                    f"within-sample-{endpoint}-{'gain' if gain.side > 0 else 'no-gain'}",
+                    where=layer_name(layer),
+                    model=model,
+                    top=self.top,
+                    comparator=model_name(weakest["model"]),
+                    gain=gain.text(signed=True),
+                )
+
+    @property
+    def _fewest(self) -> int:
+        return max(self.min_targets, self.top + 1)
+
+    def _summaries(self, layer: Layer, models: list[str]) -> Iterator[dict[str, Any]]:
+        observed = stats.outcomes(layer)
+        cells = np.isfinite(sum((layer.predicted[name] for name in models), observed))
+        kept = cells.sum(axis=1) >= self._fewest
+        if kept.sum() < max(layer.min_outcomes, 2):
+            return
+        layer, cells = stats.subset(layer, kept), cells[kept]
+        observed = np.where(cells, observed[kept], np.nan)
+        scores: Floats = np.array(
+            [
+                row_agreement(
+                    observed,
+                    np.where(cells, layer.predicted[name], np.nan),
+                    list(layer.targets),
+                    self.top,
+                )
+                for name in models
+            ]
+        )
+        counts = stats.bootstrap_counts(layer, self.resamples).astype(np.float64)
+        means, draws = scores.mean(axis=2), scores @ counts.T / counts.sum(axis=1)
+        low, high = stats.percentile_interval(draws)
+        gains = np.array([means[0] - means, *stats.percentile_interval(draws[0] - draws)])
+        gains[:, 0] = np.nan
+        for at in np.ndindex(means.shape):
+            yield {
+                "samples": len(observed),
+                "model": models[at[0]],
+                "endpoint": ENDPOINTS[at[1]],
+                "estimate": means[at],
+                "low": low[at],
+                "high": high[at],
+            } | dict(zip(("gain", "gain_low", "gain_high"), gains[:, *at], strict=True))
+
+    def _main_table(self, layer: Layer, planned: pl.DataFrame, model: str, note: str) -> Table:
+        return Table(
+            "within_sample",
+            _side_by_side(planned, planned, "model"),
+            f"Ranking of the targets within each sample of {layer_name(layer)}",
+            f"{note} A gain is {model} minus the row's comparator; overlap is a share.",
+            place="supplement" if layer.role == "holdout" else "results",
+            headings=self._headings("Gain"),
+        )
+
+    def _donor_table(
+        self, results: pl.DataFrame, planned: pl.DataFrame, model: str, note: str
+    ) -> Table:
+        hardest = planned.filter(endpoint="spearman").drop_nulls("gain").sort("gain")["model"][0]
+        return Table(
+            "within_sample_donors",
+            _side_by_side(results.filter(model=model), results.filter(model=hardest), "scenario"),
+            f"Within-sample ranking by {model} under other treatments of donors",
+            f"{note} Gains are over {hardest}, the comparator that ranks best.",
+            headings=self._headings(f"Gain over {hardest}"),
+        )
+
+    def _headings(self, gain: str) -> dict[str, str]:
+        return {
+            "spearman": "Mean Spearman",
+            "spearman_gain": gain,
+            "overlap": f"Top-{self.top} overlap",
+            "overlap_gain": gain,
+        }
+
+
+def _side_by_side(levels: pl.DataFrame, gains: pl.DataFrame, key: str) -> pl.DataFrame:
+    """One row for each `key`, with each endpoint's level and gain."""
+    parts = [levels.filter(endpoint=ENDPOINTS[0]).select(key)]
+    for name in ENDPOINTS:
+        renamed = {name: "estimate", f"{name}_low": "low", f"{name}_high": "high"}
+        parts.append(levels.filter(endpoint=name).select(**renamed))
+        parts.append(gains.filter(endpoint=name).select(pl.col("^gain.*$").name.prefix(f"{name}_")))
+    return pl.concat(parts, how="horizontal")
