@@ -15,9 +15,11 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
+from operator import call
 from pathlib import Path
 
 import numpy as np
@@ -28,13 +30,20 @@ from threadpoolctl import threadpool_limits
 
 from auditkit.sdk import Floats, Training
 from auditkit_plugins import learners
-from benchmarks.harness import DATA, Result
+from benchmarks.harness import DATA, Result, timed
 
 RATIOS, ALPHAS, TOL, MAX_ITER = (0.1, 0.5, 0.9), (0.1, 0.01, 0.001), 1e-4, 20_000
 GRID = [{"l1_ratio": ratio, "alpha": alpha} for ratio in RATIOS for alpha in ALPHAS]
 THRESHOLDS = (1e-7, 1e-8, 1e-9, 1e-10, 1e-11, 1e-12, 1e-14)
-REAL_SHAPES = [(50, 50), (50, 2000), (100, 500), (500, 100), (700, 300), (250, 1000), (700, 2000)]
-SYNTHETIC_SHAPES = [(5000, 50), (1500, 600), (5000, 500), (5000, 2000)]
+REAL_SHAPES = [(50, 50), (50, 2000), (100, 500), (500, 100), (700, 300), (250, 1000), (300, 2000)]
+# Rows, columns and shared factors. Without factors, coordinate descent is at its best.
+SYNTHETIC_SHAPES = [
+    (5000, 50, 25),
+    (1500, 600, 25),
+    (5000, 500, 25),
+    (5000, 2000, 25),
+    (2000, 500, 0),
+]
 
 
 @dataclass(frozen=True)
@@ -92,12 +101,13 @@ def real(rows: int, columns: int, draw: int) -> Problem:
     return standardised(whole.x[:, top], whole.y)
 
 
-def synthetic(rows: int, columns: int) -> Problem:
-    """Features that owe three quarters of their variance to 25 shared factors."""
+def synthetic(rows: int, columns: int, shared: int) -> Problem:
+    """With 25 shared factors, features owe them three quarters of their variance."""
     rng = np.random.default_rng([rows, columns])
-    factors = rng.normal(size=(rows, 25))
-    x = factors @ rng.normal(size=(25, columns)) + 3 * rng.normal(size=(rows, columns))
-    return standardised(x, 0.05 * factors[:, :6].sum(axis=1) + 0.25 * rng.normal(size=rows))
+    factors = rng.normal(size=(rows, shared))
+    x = factors @ rng.normal(size=(shared, columns)) + 3 * rng.normal(size=(rows, columns))
+    signal = 0.05 * factors[:, :6].sum(axis=1) if shared else 0.01 * x[:, :20].sum(axis=1)
+    return standardised(x, signal + 0.25 * rng.normal(size=rows))
 
 
 def attempt(job: Callable[[], list[Floats]]) -> Attempt:
@@ -110,7 +120,7 @@ def attempt(job: Callable[[], list[Floats]]) -> Attempt:
     return Attempt(min(seconds), np.vstack(fits))
 
 
-def ours(problem: Problem) -> Attempt:
+def our_job(problem: Problem) -> Callable[[], list[Floats]]:
     rows, columns = problem.x.shape
     training = Training(
         x=problem.x,
@@ -123,7 +133,22 @@ def ours(problem: Problem) -> Attempt:
         seed=0,
     )
     learner = learners.ElasticNet()
-    return attempt(lambda: [fit.coefficients for fit in learner.fit(training, GRID)])
+    return lambda: [fit.coefficients for fit in learner.fit(training, GRID)]
+
+
+def ours(problem: Problem) -> Attempt:
+    return attempt(our_job(problem))
+
+
+def two_threads(problem: Problem) -> Result:
+    """Wall time, unlike the other rows."""
+    job, seconds, fits = our_job(problem), {}, {}
+    for count in (1, 2):
+        with ThreadPoolExecutor(count) as pool:
+            seconds[count], fits[count] = timed(lambda: list(pool.map(call, [job] * 100)))
+    accuracy = "identical" if np.array_equal(fits[1], fits[2]) else "DIFFERENT"
+    name = "100 Elastic Net grids, {:,} × {:,}, on two threads".format(*problem.x.shape)
+    return Result(name, "one thread", seconds[2], seconds[1], 1.8, accuracy)
 
 
 def plain(problem: Problem) -> Attempt:
@@ -229,16 +254,20 @@ def against_fastest(peers: dict[str, Peer], problem: Problem, kind: str) -> Resu
 
 
 def run(quick: bool) -> Iterator[Result]:
-    ours(synthetic(20, 10))  # compiles, and loads the BLAS that is limited next
+    ours(synthetic(20, 10, 2))  # compiles, and loads the BLAS that is limited next
     with ExitStack() as stack, threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         peers = start_peers(stack)
-        problems = [(synthetic(*s), "synthetic") for s in SYNTHETIC_SHAPES[: 2 if quick else None]]
+        problems = [
+            (synthetic(*s), f"synthetic, {s[2]} factors")
+            for s in SYNTHETIC_SHAPES[: 2 if quick else None]
+        ]
         if (DATA / "drugs").is_dir():
             yield from paper_shape(peers, drugs=2 if quick else 8)
             problems[:0] = [(real(*s, 0), "real") for s in REAL_SHAPES[: 4 if quick else None]]
         else:
             print(f"No real data in {DATA}; only synthetic shapes are timed.", file=sys.stderr)
+        yield two_threads(synthetic(700, 300, 25))
         results = []
         for problem, kind in problems:
             results.append(against_fastest(peers, problem, kind))
