@@ -1,6 +1,6 @@
 """Metrics, cluster bootstraps and permutation tests. Plugins reach them as `sdk.stats`."""
 
-from auditkit.stats.estimates import Estimate, difference, estimate
+from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
 from auditkit.stats.layers import (
     defined_mean,
     evaluable,
@@ -48,4 +48,5 @@ __all__ = [
     "score",
     "subset",
     "threads",
+    "within_folds",
 ]

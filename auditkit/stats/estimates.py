@@ -19,7 +19,7 @@ from auditkit.stats.layers import (
     outcomes,
     per_layer,
 )
-from auditkit.stats.metrics import METRICS, complete, flatten, unweighted, weighted_scores
+from auditkit.stats.metrics import METRICS, complete, unweighted, weighted_scores
 from auditkit.stats.resampling import (
     can_resample,
     compact_counts,
@@ -85,7 +85,7 @@ def estimate(layer: Layer, model: str, metric: str, *, intervals: bool = True) -
             f"{METRICS[metric].title} has no meaning. Use a rank metric."
         )
     if layer.repeated:
-        return _mean_of_folds(layer, lambda part: estimate(part, model, metric, intervals=False))
+        return within_folds(layer, lambda part: estimate(part, model, metric, intervals=False))
     family = _family(metric)
     overall, targets = _points(layer, model, family)[metric]
     if not intervals or np.isnan(overall) or not can_resample(layer):
@@ -99,7 +99,7 @@ def difference(
 ) -> Estimate:
     """`model` minus `other`, on the cells that both predict and on the same resamples."""
     if layer.repeated:
-        return _mean_of_folds(
+        return within_folds(
             layer, lambda part: difference(part, model, other, metric, intervals=False)
         )
     shared = _shared_cells(layer, model, other) or layer
@@ -138,7 +138,8 @@ def _shared_cells(layer: Layer, model: str, other: str) -> Layer | None:
     return None if np.array_equal(first, second) else only_cells(layer, first & second)
 
 
-def _mean_of_folds(layer: Layer, measure: Callable[[Layer], Estimate]) -> Estimate:
+def within_folds(layer: Layer, measure: Callable[[Layer], Estimate]) -> Estimate:
+    """The mean of `measure` over the folds, which offsets between folds cannot affect."""
     overall = np.empty(len(layer.folds))
     targets = np.full((len(layer.folds), len(layer.targets)), np.nan)
     for position, fold in enumerate(layer.folds):
@@ -157,7 +158,7 @@ def _target_scores(
 
     def scores(columns: Ints) -> dict[str, Floats]:
         y, x = (np.ascontiguousarray(side[:, columns].T) for side in (observed, predicted))
-        found = flatten(weighted_scores(metric, y, x, counts), flat[columns])
+        found = weighted_scores(metric, y, x, counts, flat[columns])
         return {name: values[:, :width] for name, values in found.items()}
 
     return scores
@@ -181,8 +182,8 @@ def _pooled_scores(layer: Layer, model: str, metric: str, resamples: int) -> dic
         if resamples
         else unweighted(len(kept))
     )
-    scores = weighted_scores(metric, observed[kept][None], predicted[kept][None], counts, rows)
-    flatten(scores, flat_in_folds(layer, model, True))
+    y, x, flat = observed[kept][None], predicted[kept][None], flat_in_folds(layer, model, True)
+    scores = weighted_scores(metric, y, x, counts, flat, rows)
     return {name: values[0, : resamples or 1] for name, values in scores.items()}
 
 

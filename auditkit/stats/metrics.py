@@ -74,33 +74,31 @@ def sort_cells(values: Floats, kept: Bools) -> tuple[Floats, Ints]:
 
 
 def weighted_scores(
-    metric: str, observed: Floats, predicted: Floats, counts: Lanes, rows: Ints | None = None
+    metric: str,
+    observed: Floats,
+    predicted: Floats,
+    counts: Lanes,
+    flat: Bools | bool = False,
+    rows: Ints | None = None,
 ) -> dict[str, Floats]:
     """Targets by resamples, for `metric` and for the metrics that come from the same sums.
 
-    The inputs are targets by cells. `rows` gives each cell's row of `counts`, if not its own.
+    The inputs are targets by cells. `flat` targets score as constants do: no correlation, and no
+    calibration. `rows` gives each cell's row of `counts`, if not its own.
     """
     kept = complete(observed, predicted)
-    flat = constant(predicted, kept, axis=1)
+    flat = flat | constant(predicted, kept, axis=1)
     if not METRICS[metric].rank:
         scores = _from_moments(observed, predicted, kept, counts, rows)
-    else:
-        (x, x_order), (y, y_order) = sort_cells(predicted, kept), sort_cells(observed, kept)
-        out = np.empty((len(x), counts.shape[0] * counts.shape[2]))
-        cells = np.arange(x.shape[1]) if rows is None else rows
-        weighted_spearman(x, y, x_order, y_order, kept.sum(axis=1), cells, counts, out)
-        scores = {metric: out}
-    return flatten(scores, flat)
-
-
-def flatten(scores: dict[str, Floats], flat: Bools) -> dict[str, Floats]:
-    """Give the `flat` targets the scores of a constant: no correlation, and no calibration."""
-    for name, values in scores.items():
-        if METRICS[name].correlation:
-            values[flat] = 0.0
-        elif not METRICS[name].better:
-            values[flat] = np.nan
-    return scores
+        scores["pearson"][flat] = 0.0
+        scores["calibration_intercept"][flat] = scores["calibration_slope"][flat] = np.nan
+        return scores
+    (x, x_order), (y, y_order) = sort_cells(predicted, kept), sort_cells(observed, kept)
+    out = np.empty((len(x), counts.shape[0] * counts.shape[2]))
+    sizes = np.where(flat, 0, kept.sum(axis=1))  # no pairs score 0, at no cost
+    cells = np.arange(x.shape[1]) if rows is None else rows
+    weighted_spearman(x, y, x_order, y_order, sizes, cells, counts, out)
+    return {metric: out}
 
 
 def _from_moments(

@@ -21,7 +21,7 @@ threads: ContextVar[int] = ContextVar("threads", default=1)
 MIN_FREE_GROUPS = 4
 """The fewest groups, beyond one for each stratum that is kept, that give an interval."""
 CHUNK = 32
-LANES = 128
+LANES = 256
 SCRATCH = 2**25
 """The most cells times lanes that a kernel holds at once."""
 

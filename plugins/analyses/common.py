@@ -136,6 +136,16 @@ def caption(layer: Layer) -> str:
     return f"{size_note(layer)}; {bootstrap_note(layer)}."
 
 
+def pooling_note(layer: Layer) -> str:
+    """A warning, with a leading space, for correlations of predictions pooled over folds."""
+    if not layer.folds or layer.repeated:
+        return ""
+    return (
+        " Pooling folds lowers correlations, because a fold's training mean falls as its own "
+        "outcomes rise; a prediction that is constant within each fold scores 0."
+    )
+
+
 def histogram(values: Floats, bins: int = 30, span: Floats | None = None) -> pl.DataFrame:
     """The source data of a histogram panel. Series that share a `span` share their bins."""
     span = values if span is None else span

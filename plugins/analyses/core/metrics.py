@@ -7,7 +7,7 @@ import polars as pl
 
 from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats
 
-from ..common import Interval, caption, frame, layer_name, sentence_case
+from ..common import Interval, caption, frame, layer_name, pooling_note, sentence_case
 from . import rules
 
 MOST_RANKED_CELLS = 1_000_000
@@ -73,7 +73,7 @@ def _summary(layer: Layer, table: pl.DataFrame) -> Iterator[Table]:
         .sort(pl.col("metric").cast(pl.Enum(list(titles))), maintain_order=True)
         .select(pl.col("metric").replace(titles), "model", "estimate", "low", "high"),
         f"All metrics, {scope}",
-        f"{caption(layer)} A constant prediction has no calibration line.",
+        f"{caption(layer)} A constant prediction has no calibration line.{pooling_note(layer)}",
         headings={"metric": "Metric", "model": "Model", "estimate": "Estimate (95% CI)"},
     )
 

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from auditkit.sdk import Analysis, Figure, Finding, Layer, Method, StudyView, Table, stats
 
 from ..common import (
@@ -59,15 +57,11 @@ def score_of(layer: Layer, model: str) -> rules.Score:
 
 
 def contrast_of(layer: Layer, model: str, other: str) -> rules.Contrast:
-    by_fold = [
-        stats.difference(stats.fold_layer(layer, fold), model, other, layer.metric, intervals=False)
-        for fold in layer.folds
-    ]
-    return rules.Contrast(
-        other,
-        Interval.of(stats.difference(layer, model, other, layer.metric)),
-        float(stats.defined_mean(np.array([result.overall for result in by_fold]))),
+    within = stats.within_folds(
+        layer, lambda part: stats.difference(part, model, other, layer.metric, intervals=False)
     )
+    pooled = stats.difference(layer, model, other, layer.metric)
+    return rules.Contrast(other, Interval.of(pooled), within.overall)
 
 
 def _table(layer: Layer, score: rules.Score, contrasts: list[rules.Contrast]) -> Table:

@@ -7,7 +7,7 @@ import polars as pl
 
 from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats
 
-from ..common import MANY_TARGETS, frame, number, present, sentence_case, size_note
+from ..common import MANY_TARGETS, frame, number, pooling_note, present, sentence_case, size_note
 from . import rules
 from .design import applies, benchmark_layers, datasets, fullest, split_of
 
@@ -60,7 +60,8 @@ def _beside_pooled(layer: Layer, study: StudyView) -> Iterator[Finding]:
         "Pooled metrics beside their means over targets",
         f"{size_note(layer)}. Pooled metrics mix differences between targets with differences "
         "between samples; per-target ones compare samples only."
-        + (" Values are averaged over the seeded repeats." if layer.repeated else ""),
+        + (" Values are averaged over the seeded repeats." if layer.repeated else "")
+        + pooling_note(layer),
         place="results",
         headings={"model": "Model"}
         | {f"pooled_{metric}": f"Pooled {title}" for metric, title in titles.items()}
@@ -68,11 +69,16 @@ def _beside_pooled(layer: Layer, study: StudyView) -> Iterator[Finding]:
     )
     model = stats.main_model(layer, study)
     pooled, within = rows[model]["pooled_spearman"], rows[model]["target_spearman"]
+    if layer.folds:
+        pooled = stats.within_folds(
+            layer, lambda part: stats.estimate(part, model, "spearman", intervals=False)
+        ).overall
     if len(layer.targets) > 1 and not np.isnan([pooled, within]).any():
         yield Guardrail.from_rule(
             "pooled-and-per-target",
             where=layer.split or layer.cohort,
             model=model,
+            rows="a fold's rows, on average," if layer.folds else "all rows",
             pooled=number(pooled),
             within=number(within),
         )
