@@ -211,6 +211,8 @@ def parse_entry(line: bytes) -> Entry:
     entry = parse_object(line)
     if entry.get("format", FORMAT) != FORMAT:
         raise Damage(f"has format {entry['format']!r:.20}; this verifier knows format {FORMAT}")
+    if re.search(rb"\s", re.sub(rb'"[^"\\]*(?:\\.[^"\\]*)*"', b"", line)):
+        raise Damage("has white space outside its strings, which RFC 8785 forbids")
     event = entry.get("event")
     if not isinstance(event, str) or event not in EVENTS:
         raise Damage(f"has the unknown event {event!r:.40}")
@@ -1044,6 +1046,7 @@ def verify(
     manifests = _check_files(study, entries, verdict)
     _check_reports(study, entries, manifests, verdict)
     if chain.failures:  # order has no meaning in a broken chain
+        verdict.notes = ["the chain is broken, so order, labels and assurance were not checked"]
         return verdict
     history = check_order(entries, verdict)
     if verdict.ok:

@@ -89,7 +89,7 @@ class Ledger:
 
     def publish(self, entry: Entry, name: str) -> None:
         """Copies a sealed report to the top level."""
-        with self.locked():
+        with self.locked(), self._writing():
             self._replace(name, self.checked(entry, name).read_bytes())
 
     @contextmanager
@@ -155,7 +155,7 @@ class Ledger:
         (draft.folder / MANIFEST).write_bytes(manifest)
         for path in (*draft.folder.rglob("*"), draft.folder):
             _sync(path)
-        if not seq:  # an empty folder of entries would look like a study that lost its ledger
+        if not seq:
             self._replace(".gitattributes", GIT_ATTRIBUTES)
         (self.folder / "entries").mkdir(exist_ok=True)
         draft.folder.rename(self.folder / folder)
