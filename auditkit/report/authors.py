@@ -21,7 +21,7 @@ from auditkit.report.plain_text import render_text
 
 AUTHORS = "authors.toml"
 _NO_REASON = re.compile(r"(n\.?/?a|not[ _-]applicable)\W*", re.IGNORECASE)
-_PLACEHOLDER = re.compile(r"\W*(todo|tbd|tbc|fixme)?\W*", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\W*+(todo|tbd|tbc|fixme)?\W*+", re.IGNORECASE)
 
 
 def _listed(value: Any) -> Any:
@@ -98,9 +98,7 @@ def read_authors(path: Path) -> Authors:
 
 
 def _written(texts: Mapping[str, str]) -> dict[str, str]:
-    return {
-        key: text.strip() for key, text in texts.items() if not _PLACEHOLDER.fullmatch(text[:50])
-    }
+    return {key: text.strip() for key, text in texts.items() if not _PLACEHOLDER.fullmatch(text)}
 
 
 def load_authors(record: Record) -> Authors:
@@ -151,7 +149,8 @@ def scaffold_authors(record: Record, extra: Mapping[str, Path] | None = None) ->
             for item in registry.items_of(row, imported=facts.imported):
                 if facts.needs_author(item):
                     asked.setdefault(item, []).append(f"{name} {row.id}")
-    metric = f"/{record.protocol['outcome']['primary_metric']}"
+    model = record.selected or next(iter(record.protocol["candidates"]), "")
+    metric = f"/{model}/{record.protocol['outcome']['primary_metric']}"
     names = Results(record).named
     text = render_text(
         "authors/authors.toml",
@@ -159,7 +158,7 @@ def scaffold_authors(record: Record, extra: Mapping[str, Path] | None = None) ->
         questions=[
             (name, item.ask, asked[name]) for name, item in registry.items.items() if name in asked
         ],
-        examples=[name for name in names if name.endswith(metric) and name.isprintable()][:12],
+        examples=[name for name in names if name.endswith(metric) and name.isprintable()][:8],
     )
     try:
         with suppress(FileExistsError), path.open("xb") as file:

@@ -1,6 +1,5 @@
 """What the record says of a study's data and provenance, for the checklists."""
 
-from datetime import datetime
 from functools import cached_property
 
 import polars as pl
@@ -31,7 +30,7 @@ class DataFacts(Study):
         return f"The ledger holds the SHA-256 of {words.count(len(files), 'input')}."
 
     def counts(self) -> str:
-        return clauses({layer.title: layer.size for layer in self.layers if layer.samples})
+        return "In " + clauses({layer.cohort: layer.size for layer in self.layers if layer.samples})
 
     def exclusions(self) -> str:
         reasons = self.record.table("samples")["excluded"].replace("", None).drop_nulls()
@@ -168,14 +167,13 @@ class DataFacts(Study):
         return f"Python {facts['python']} on {facts['platform']}, with {libraries}."
 
     def duration(self) -> str | None:
-        if not (entry := self.record.stage("develop")):
+        timed = [entry["seconds"] for entry in self.record.current if "seconds" in entry]
+        if not timed:
             return None
-        start, end = (
-            datetime.fromisoformat(one["time"])
-            for one in (self.record.entries[entry["seq"] - 1], entry)
+        return (
+            f"The {words.count(len(timed), 'sealed stage')} took {sum(timed):,.1f} s on "
+            f"{self.record.environment['platform']}, not counting any interrupted attempt."
         )
-        seconds = words.count(max(1, round((end - start).total_seconds())), "second")
-        return f"Development took about {seconds} by the ledger’s times, any pause included."
 
     def rerun(self) -> str:
         return (

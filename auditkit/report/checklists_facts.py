@@ -2,17 +2,18 @@
 
 import polars as pl
 
-from auditkit.contracts.findings import Guardrail
+from auditkit.contracts.findings import Guardrail, Table
 from auditkit.record.study import Record
 from auditkit.report import words
 from auditkit.report.authors_results import with_interval
 from auditkit.report.checklists_data import DataFacts
 from auditkit.report.checklists_models import ModelFacts
-from auditkit.report.checklists_study import Inapplicable, clauses
+from auditkit.report.checklists_study import Inapplicable, clauses, short_name
 from auditkit.report.layers import LayerFacts, held_out
 from auditkit.resources import registry
 
 _NO_EXTERNAL = "The study has no external cohort with measured outcomes."
+_SETTLED_AT_ONCE = ("releases", "panel_rationale")
 
 
 class StudyFacts(DataFacts, ModelFacts):
@@ -55,7 +56,7 @@ class StudyFacts(DataFacts, ModelFacts):
         return f"Transfer to {words.series(targets)}."
 
     def evidence(self) -> str:
-        return clauses({layer.title: layer.status for layer in self.layers})
+        return "Evidence in " + clauses({layer.cohort: layer.status for layer in self.layers})
 
     def primary_metric(self) -> str:
         scope = "over all sample–target rows" if self.pooled else "averaged over targets"
@@ -81,18 +82,18 @@ class StudyFacts(DataFacts, ModelFacts):
         for layer in (layer for layer in self.layers if layer.scores.height):
             cohort = self.cohorts.get(layer.cohort) or self.cohorts[self.development[0]]
             within = " within strata" * (cohort["bootstrap"] == "within-strata")
-            parts[layer.title] = (
+            parts[short_name(layer)] = (
                 f"95% intervals from {cohort['resamples']:,} bootstrap resamples of groups{within}"
                 if layer.scores["low"].count()
                 else "no interval"
             )
-        return clauses(parts) if parts else None
+        return f"In {clauses(parts)}" if parts else None
 
     def tests(self) -> str | None:
         titles = [
             f"“{table.title}”"
             for sealed in self.record.findings
-            if hasattr(table := sealed.finding, "frame")
+            if isinstance(table := sealed.finding, Table)
             and any(column.rpartition("_")[2] == "p" for column in table.frame.columns)
         ]
         if titles:
@@ -101,21 +102,22 @@ class StudyFacts(DataFacts, ModelFacts):
         return "No table reports a p-value." if self.record.finished else None
 
     def _scores(self, layers: list[LayerFacts]) -> str | None:
-        parts = {}
+        sentences = []
         for layer in layers:
             scored = dict.fromkeys(layer.scores["model"])
             own = [name for name in scored if name not in self.plan["references"]]
-            shown = [self.record.selected] if self.record.selected in own else own[:6]
+            shown = [name for name in own if name == self.record.selected] or own[:6]
+            # A constant's correlation is 0 by convention, and tells the reader nothing.
+            shown += ["mean"] * (layer.metric not in ("spearman", "pearson"))
             said = [
-                f"{name} {with_interval(score)}"
-                for name in [*shown, "mean"]
-                if name and (score := layer.score(name))
+                f"{with_interval(score)} for {'the training mean' if name == 'mean' else name}"
+                for name in shown
+                if (score := layer.score(name))
             ]
             if said:
-                parts[f"{layer.title} ({layer.status})"] = (
-                    f"{words.metric(layer.metric)} of {words.series(said)}"
-                )
-        return clauses(parts) if parts else None
+                metric, where = words.metric(layer.metric), short_name(layer)
+                sentences.append(f"In {where}, {layer.status}: {metric} {words.series(said)}.")
+        return " ".join(sentences) or None
 
     def performance(self) -> str | None:
         return self._scores(self.layers)
@@ -125,7 +127,7 @@ class StudyFacts(DataFacts, ModelFacts):
         return self._scores(layers) if layers else _NO_EXTERNAL
 
     def subgroups(self) -> str | None:
-        return None
+        return self.printed("lineage_subgroups")
 
     def cluster_method(self) -> str | None:
         if self.tested_externally or any(layer.by == "cohort" for layer in self.layers):
@@ -147,12 +149,9 @@ class StudyFacts(DataFacts, ModelFacts):
         return method if isinstance(method, Inapplicable) else " ".join(filter(None, said)) or None
 
     def distributions(self) -> str | None:
-        return None
+        return self.printed("distributions", "domain_shift")
 
     def guardrails(self) -> str | None:
         if not any(isinstance(sealed.finding, Guardrail) for sealed in self.record.findings):
             return None
         return "The guardrail table says, for each result, what it does not support."
-
-
-_SETTLED_AT_ONCE = ("releases", "panel_rationale")

@@ -15,8 +15,9 @@ _SHARED = {
 
 class ModelFacts(Study):
     def models(self) -> str:
-        inputs = {name: " + ".join(model["blocks"]) for name, model in self.candidates.items()}
-        return f"Blocks of {clauses(inputs)} Learner of {self._described('learner')}"
+        listed = words.series(self.candidates, 8)
+        learners = self._described("learner")
+        return f"Candidates: {listed}; Methods tabulate their blocks. Learner of {learners}"
 
     def _described(self, part: str) -> str:
         parts = {name: words.phrase(m[part]["description"]) for name, m in self.candidates.items()}
@@ -119,8 +120,11 @@ class ModelFacts(Study):
         parts = {
             name: words.phrase(one["description"]) for name, one in self.plan["splits"].items()
         }
-        later = [layer.title for layer in self.layers if layer.role != "development"]
-        return clauses(parts) + f" Then: {'; '.join(later)}." * bool(later)
+        later = [layer.cohort for layer in self.layers if layer.role != "development"]
+        return (
+            f"Split {clauses(parts)}"
+            + f" Kept apart from development: {words.series(later)}." * bool(later)
+        )
 
     def grouping(self) -> str:
         parts = {
@@ -129,7 +133,9 @@ class ModelFacts(Study):
             + _SHARED.get(one["by"], "")
             for name, one in self.plan["splits"].items()
         }
-        return clauses(parts) + " The holdout is made of whole groups." * has_holdout(self.record)
+        return f"Split {clauses(parts)}" + " The holdout is made of whole groups." * has_holdout(
+            self.record
+        )
 
     def repeats(self) -> str | None:
         if (splits := self.table("splits")) is None:
@@ -141,4 +147,4 @@ class ModelFacts(Study):
             else f"one pass over {counts[name]} folds"
             for name, one in self.plan["splits"].items()
         }
-        return f"{clauses(parts)} The study’s seed is {self.plan['seed']}."
+        return f"Split {clauses(parts)} The study’s seed is {self.plan['seed']}."

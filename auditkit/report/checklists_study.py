@@ -7,6 +7,7 @@ import polars as pl
 
 from auditkit.contracts.findings import Figure, Table
 from auditkit.record.study import Record
+from auditkit.report import words
 from auditkit.report.layers import LayerFacts, cohorts_of, included, list_layers
 from auditkit.report.methods import MethodFacts
 
@@ -38,11 +39,16 @@ class Study:
     def table(self, name: str) -> pl.LazyFrame | None:
         return self.record.scan(name) if name in self.record.table_names else None
 
-    def printed(self, *names: str) -> list[str]:
-        """The titles of the printed tables and figures whose names hold one of `names`."""
+    def printed(self, *names: str) -> str | None:
+        """Points at the printed tables and figures of these names, if there are any."""
         found = (sealed.finding for sealed in self.record.findings)
         shown = (f for f in found if isinstance(f, Table | Figure) and f.place != "data")
-        return list(dict.fromkeys(f"“{f.title}”" for f in shown if f.name in names))
+        titles = dict.fromkeys(f"“{f.title}”" for f in shown if f.name in names)
+        return f"See {words.series(titles, 3)}." if titles else None
+
+
+def short_name(layer: LayerFacts) -> str:
+    return f"{layer.cohort} ({layer.split})" if layer.split else layer.cohort
 
 
 def clauses(parts: dict[str, str], most: int = 8) -> str:

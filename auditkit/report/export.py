@@ -141,6 +141,7 @@ def _add_reader_files(record: Record, report: Entry, withheld: list[str]) -> Non
         "README.txt": "What this export holds, and how to verify it",
         "report.pdf": "The report, paginated",
         "report.html": "The report, as one web page",
+        AUTHORS: "The authors’ own text and answers",
         verifier.LEDGER: "The ledger",
         "withheld.txt": "The sealed files that were left out",
         "verify.py": "The verifier",

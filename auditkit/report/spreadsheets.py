@@ -14,6 +14,7 @@ from auditkit.record.findings import defined
 MOST_SHEET_CELLS = 200_000
 # What a spreadsheet would run on opening a CSV file; the last four are full-width forms.
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
+_NUMBER = r"^-[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,10 @@ class Sheet:
 
 
 def as_text(frame: pl.DataFrame) -> pl.DataFrame:
-    """An apostrophe goes before text that could pass for a formula."""
-    frame = _flat(frame).with_columns(cs.string().str.replace(_FORMULA, "'$1"))
+    """An apostrophe goes before text that could pass for a formula and is no number."""
+    text = cs.string()
+    guarded = pl.when(text.str.contains(_NUMBER)).then(text)
+    frame = _flat(frame).with_columns(guarded.otherwise(text.str.replace(_FORMULA, "'$1")))
     frame.columns = [re.sub(_FORMULA, r"'\1", name) for name in frame.columns]
     return frame
 

@@ -98,7 +98,9 @@ def test_print_formats_are_170_mm_wide():
     (page,) = PdfReader(io.BytesIO(render_figure(SMALL, "pdf"))).pages
     assert float(page.mediabox.width) / 72 * 25.4 == pytest.approx(170)
     assert not page.images
-    assert {font.get_object()["/Subtype"] for font in page["/Resources"]["/Font"].values()} == {"/Type0"}
+    assert {font.get_object()["/Subtype"] for font in page["/Resources"]["/Font"].values()} == {
+        "/Type0"
+    }
     picture = Image.open(io.BytesIO(render_figure(SMALL, "png")))
     assert picture.info["dpi"] == pytest.approx((600, 600), abs=0.01)
     assert picture.width == pytest.approx(170 / 25.4 * 600, abs=1)
