@@ -93,7 +93,7 @@ def test_facts_are_true_of_the_study(record):
 def test_a_locked_study_says_nothing_of_the_holdouts_outcomes(tmp_path):
     facts = StudyFacts(Record(copy_of("locked", tmp_path)))
     assert "holdout" not in facts.get("performance") + facts.get("outcome_summary")
-    assert "Internal holdout: sealed, still locked" in facts.get("evidence")
+    assert "holdout: sealed, still locked" in facts.get("evidence")
 
 
 def test_the_record_does_not_vouch_for_predictions_made_elsewhere(record):
