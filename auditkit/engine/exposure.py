@@ -86,7 +86,7 @@ class ExposureLog:
             chunk = np.ascontiguousarray(values[:, part].T, dtype=float)
             widths[part] = _stripe_widths(chunk)
             bits[part] = _bits(_steps(chunk, widths[part]), phases)
-        arrays = {
+        arrays: dict[str, Any] = {
             "samples": ids,
             "names": names,
             "named": named,

@@ -563,7 +563,7 @@ class History:
             panels = (PANEL_LABELS.get(plan["panel"], CONDITIONAL) for plan in (before, self.plan))
             return weakest(panels), "held out from the development cohort"
         if roles != {"validation"}:
-            return EXPLORATORY, "its role was not validation throughout"
+            return EXPLORATORY, "its role is, or was, exploratory"
         if seal and seal["overlap"]:
             return EXPLORATORY, "some of its samples overlap an earlier cohort"
         if seal and not seal["outcomes"]:
