@@ -144,12 +144,15 @@ class StudyFacts(DataFacts, ModelFacts):
                 if score := layer.score(model, fold):
                     text = f"{words.metric(layer.metric)} of {model} {with_interval(score)}"
                     parts[f"{fold} held out"] = text
-        said = [clauses(parts) if parts else None, self.tested_externally and self.external()]
+        said = [
+            clauses(parts) if parts else None,
+            self.external() if self.tested_externally else None,
+        ]
         method = self.cluster_method()
         return method if isinstance(method, Inapplicable) else " ".join(filter(None, said)) or None
 
     def distributions(self) -> str | None:
-        return self.printed("distributions", "domain_shift")
+        return self.printed("domain_shift")
 
     def guardrails(self) -> str | None:
         if not any(isinstance(sealed.finding, Guardrail) for sealed in self.record.findings):

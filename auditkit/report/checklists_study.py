@@ -39,11 +39,11 @@ class Study:
     def table(self, name: str) -> pl.LazyFrame | None:
         return self.record.scan(name) if name in self.record.table_names else None
 
-    def printed(self, *names: str) -> str | None:
-        """Points at the printed tables and figures of these names, if there are any."""
+    def printed(self, name: str) -> str | None:
+        """Points at the printed tables and figures of this name, if there are any."""
         found = (sealed.finding for sealed in self.record.findings)
         shown = (f for f in found if isinstance(f, Table | Figure) and f.place != "data")
-        titles = dict.fromkeys(f"“{f.title}”" for f in shown if f.name in names)
+        titles = dict.fromkeys(f"“{f.title}”" for f in shown if f.name == name)
         return f"See {words.series(titles, 3)}." if titles else None
 
 

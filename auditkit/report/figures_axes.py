@@ -10,7 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedFormatter, FixedLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from auditkit.contracts.findings import Panel
@@ -73,7 +73,7 @@ class Scale:
     def apply(self, axis: Axis) -> None:
         axis.axes.set(**{f"{axis.axis_name}lim": (self.low, self.high)})  # type: ignore[attr-defined]
         axis.set_major_locator(FixedLocator(self.ticks))
-        axis.set_major_formatter(lambda _, position: self.labels[position])
+        axis.set_major_formatter(FixedFormatter(self.labels))
 
 
 def _tick_labels(ticks: list[float], step: float) -> list[str]:
@@ -92,7 +92,7 @@ def write(
         canvas = axes.figure
         shift = np.array(by) / 72 / canvas.get_size_inches()  # type: ignore[union-attr]
         box = axes.get_position()
-        x, y = box.p0 + box.size * at + shift
+        x, y = box.p0 + box.size * np.array(at) + shift
         canvas.text(x, y, text, linespacing=LEADING, **how)
 
 

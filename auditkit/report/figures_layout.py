@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import ceil
+from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure as Canvas
@@ -106,7 +107,7 @@ def compose(figure: Figure, *, synthetic: bool) -> Canvas:
     def at(x: float, down: float) -> tuple[float, float]:
         return x / WIDTH, 1 - down / total
 
-    bold = {"weight": "bold", "va": "baseline", "linespacing": LEADING}
+    bold: dict[str, Any] = {"weight": "bold", "va": "baseline", "linespacing": LEADING}
     if synthetic:
         place = at(WIDTH - MARGIN, MARGIN + TEXT)
         canvas.text(*place, "SYNTHETIC DATA", ha="right", color=WARNING, **bold)
@@ -129,10 +130,13 @@ def compose(figure: Figure, *, synthetic: bool) -> Canvas:
 
 def _plots(figure: Figure) -> list[Plot]:
     frames = [plotted(panel) for panel in figure.panels]
-    palette = Palette(
-        series=(name for frame in frames for name in distinct(frame, "series")),
-        marks=(name for panel in figure.panels for name in panel.marks),
-    )
+    by_kind: dict[str, list[str]] = {}
+    for panel, frame in zip(figure.panels, frames, strict=True):
+        names = distinct(frame, "series")
+        # Series that only class the rows come in any order; sorted, they look alike in each figure.
+        classes = "label" in frame.columns and frame["label"].is_unique().all()
+        by_kind.setdefault(panel.kind, []).extend(sorted(names) if classes else names)
+    palette = Palette(by_kind.values(), (name for panel in figure.panels for name in panel.marks))
     return [
         (_PLOTS[panel.kind] if frame["value"].count() else EmptyPlot)(panel, frame, palette)
         for panel, frame in zip(figure.panels, frames, strict=True)

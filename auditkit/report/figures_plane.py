@@ -1,5 +1,7 @@
 """Plots with two numeric axes: scatters, lines and histograms."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -72,7 +74,7 @@ class Scatter(Plane):
     def draw_data(self, axes: Axes, width: float, height: float) -> None:
         count = self.data.height
         dense = count > MOST_VECTORS
-        size, opacity = (4.0, 1.0) if count <= 100 else (1.6, 0.4) if dense else (2.6, 0.7)
+        size, opacity = (4.0, 1.0) if count <= 100 else (1.6, 0.4) if dense else (3.0, 0.75)
         for style, rows in self.parts():
             look = style.points(size)
             axes.plot(rows["x"], rows["value"], alpha=opacity, rasterized=dense, zorder=2, **look)
@@ -106,16 +108,16 @@ class Scatter(Plane):
 class Lines(Plane):
     """A line for each series; an undefined value leaves a gap."""
 
-    def _look(self, style: Style) -> dict[str, object]:
+    def _look(self, style: Style) -> dict[str, Any]:
         few = self.data.height <= 30 * len(self.series)
         return (style.points(3.2) if few else {}) | style.stroke()
 
     def key(self, style: Style) -> Artist:
-        return Line2D([], [], **self._look(style))  # type: ignore[arg-type]
+        return Line2D([], [], **self._look(style))
 
     def draw_data(self, axes: Axes, width: float, height: float) -> None:
         for style, rows in self.parts():
-            axes.plot(rows["x"], rows["value"], **self._look(style))  # type: ignore[arg-type]
+            axes.plot(rows["x"], rows["value"], **self._look(style))
 
 
 class Histogram(Plane):
@@ -138,7 +140,8 @@ class Histogram(Plane):
             start, end, count = bins.to_numpy().T
             bars = boxes(start, end, np.zeros(1), count)
             if len(self.series) == 1:
-                look = style.fill() | {"edgecolor": "white" if len(bars) <= 80 else "face"}
+                look = style.fill()
+                look["edgecolor"] = "white" if len(bars) <= 80 else "face"
                 axes.add_collection(PolyCollection(bars, **look), False)
             elif bars:
                 look = {"facecolor": style.colour, "alpha": 0.15, "linewidth": 0}

@@ -123,7 +123,9 @@ class Bars(Forest):
     ) -> None:
         y, value = rows.select("y", "value").to_numpy().T
         bars = boxes(np.zeros(1), value, y - thickness / 2, y + thickness / 2)
-        look = style.fill() | ({"linewidth": 0} if points < 2 else {})
+        look = style.fill()
+        if points < 2:
+            look["linewidth"] = 0
         axes.add_collection(PolyCollection(bars, rasterized=len(y) > MOST_VECTORS, **look), False)
         self.draw_intervals(axes, rows, INK, min(0.9, points / 4))
 

@@ -1,8 +1,9 @@
 """How figures look, and how much room their text takes. Lengths are in points."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,15 @@ class Style:
     hatch: str = ""
     dashes: tuple[float, ...] = ()
 
+    @classmethod
+    def at(cls, place: int) -> "Style":
+        return cls(
+            _COLOURS[place % len(_COLOURS)],
+            _MARKERS[place % len(_MARKERS)],
+            _HATCHES[place % len(_HATCHES)],
+            _DASHES[place % len(_DASHES)],
+        )
+
     def points(self, size: float = 3.8) -> dict[str, Any]:
         return {
             "linestyle": "none",
@@ -71,13 +81,17 @@ class Style:
 
 
 class Palette:
-    """One style for each series and each reference line, throughout a figure."""
+    """One style for each series and each reference line, throughout a figure.
 
-    def __init__(self, series: Iterable[str], marks: Iterable[str]) -> None:
-        self.series = {"": Style()} | {
-            name: Style(*(kind[i % len(kind)] for kind in (_COLOURS, _MARKERS, _HATCHES, _DASHES)))
-            for i, name in enumerate(dict.fromkeys(filter(None, series)))
-        }
+    Series differ in style within each of `groups`; across them the clearest styles are reused.
+    """
+
+    def __init__(self, groups: Collection[Sequence[str]], marks: Iterable[str]) -> None:
+        places: dict[str, int] = {}
+        for name in dict.fromkeys(name for group in groups for name in group if name):
+            taken = {places.get(other) for group in groups if name in group for other in group}
+            places[name] = next(place for place in count() if place not in taken)
+        self.series = {"": Style()} | {name: Style.at(place) for name, place in places.items()}
         self.marks = {"": {"color": MUTED, "linewidth": 0.6}} | {
             name: Style(INK, dashes=_DASHES[1 + i % (len(_DASHES) - 1)]).stroke()
             for i, name in enumerate(dict.fromkeys(filter(None, marks)))
@@ -131,8 +145,8 @@ def fitted(text: str, width: float, size: float, lines: int = 1, bold: bool = Fa
 
 def _fitting(text: str, width: float, size: float, bold: bool) -> int:
     """How many leading characters fit; at least one."""
-    for count, character in enumerate(text):
+    for fitting, character in enumerate(text):
         width -= size * _advance(character, bold)
         if width < 0:
-            return max(count, 1)
+            return max(fitting, 1)
     return len(text)

@@ -78,6 +78,15 @@ def test_a_series_keeps_its_style_across_panels_and_differs_in_grey():
     assert len({marker for _, marker in first}) == 3
 
 
+def test_classes_of_rows_look_alike_whichever_comes_first():
+    def colours(series):
+        data = pl.DataFrame({"label": ["a", "b"], "estimate": [1.0, 2.0], "series": series})
+        (axes,) = compose(figure(Panel("forest", data, "")), synthetic=False).axes
+        return [line.get_markerfacecolor() for line in axes.lines if line.get_marker() != "None"]
+
+    assert colours(["q < 0.05", "q ≥ 0.05"]) == colours(["q ≥ 0.05", "q < 0.05"])[::-1]
+
+
 @pytest.mark.parametrize("values", [[0, 1], [1.1, 1.13], [-3e-9, 4e-9], [5, 5], [0, 0], [0, 7e9]])
 def test_tick_labels_say_where_the_ticks_are(values):
     scale = Scale.over(values, length=150)
