@@ -154,7 +154,7 @@ def _merge(
 def _reduce(repeats: Floats, how: Repeats, logged: bool) -> Floats:
     if how != "sum":
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            return {"mean": np.nanmean, "median": np.nanmedian}[how](repeats, axis=0)
+            return np.nanmean(repeats, axis=0) if how == "mean" else np.nanmedian(repeats, axis=0)
     total = np.nansum(units.STEPS["exp2m1"](repeats) if logged else repeats, axis=0)
     total[np.isnan(repeats).all(axis=0)] = np.nan
     return units.STEPS["log2p1"](total) if logged else total
@@ -175,16 +175,16 @@ def join(parts: Sequence[Assembled], aliases: Path | None) -> Assembled:
         columns = match_features(block.features, features, aliases)
         columns[np.bincount(columns + 1)[columns + 1] > 1] = -1  # two labels, one column
         known = {label: at for at, label in enumerate(features)}
-        for at in np.flatnonzero(columns < 0):
+        for at in np.flatnonzero(columns < 0).tolist():
             columns[at] = known.get(block.features[at], len(features))
             if columns[at] == len(features):
                 features.append(block.features[at])
         new = [at for at, sample in enumerate(block.samples) if sample not in samples]
         rows = [samples.setdefault(block.samples[at], len(samples)) for at in new]
-        placed.append((block, new, rows, columns))
+        placed.append((block, new, np.array(rows, dtype=np.intp), columns))
     values = np.full((len(samples), len(features)), np.nan)
-    for block, new, rows, columns in placed:
-        values[np.ix_(rows, columns)] = block.values[new]
+    for block, new, destination, columns in placed:
+        values[np.ix_(destination, columns)] = block.values[new]
     return Assembled(
         Block(list(samples), features, values, parts[0].block.unit),
         " ".join(dict.fromkeys(part.note for part in parts)),

@@ -175,7 +175,8 @@ class Cohort:
         row_of = {sample: at for at, sample in enumerate(block.samples)}
         column_of = {label: at for at, label in enumerate(block.features)}
         rows = np.array([row_of.get(sample, -1) for sample in samples], dtype=np.intp)
-        values = block.values[np.ix_(rows, [column_of[label] for label in index.labels])]
+        columns = np.array([column_of[label] for label in index.labels], dtype=np.intp)
+        values = block.values[np.ix_(rows, columns)]
         values[rows < 0] = np.nan
         return values
 

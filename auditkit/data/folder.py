@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -116,7 +117,7 @@ class Folder:
         if found := self.search(file):
             return found
         file = _described(file)
-        first, *others = file.names
+        first, *others = list(file.names)
         message = f"{self.path / first} was not found"
         message += f", nor {listing(others)}." if others else "."
         parent = (self.path / first).parent
@@ -146,7 +147,8 @@ class Folder:
         for found, part in zip(files[1:], parts, strict=True):
             with blaming(found.name):
                 values.append(_in_the_order_of(first, part, files[0].name))
-        return Parsed(pl.DataFrame({"id": list(matrix.file)}), first.features, np.vstack(values))
+        samples = list(cast(Mapping[str, Location], matrix.file))
+        return Parsed(pl.DataFrame({"id": samples}), first.features, np.vstack(values))
 
     def _parse_file(self, found: Found, matrix: Matrix, outcomes: bool) -> Parsed:
         cache = None

@@ -31,7 +31,7 @@ _SCHEMA = pl.Schema({"sample": pl.String, "other": pl.String, "similarity": pl.F
 
 
 def near_identical(a: Block, b: Block, aliases: Path | None = None) -> pl.DataFrame:
-    """Pairs of a `sample` of `a` and an `other` of `b`, named differently, with one profile."""
+    """Pairs of a `sample` of `a` and an `other` of `b` that have one profile."""
     x, y = _shared_features(a, b, aliases)
     if x.shape[1] < _LEAST_FEATURES or not len(x) or not len(y):
         return _SCHEMA.to_frame()
@@ -47,12 +47,11 @@ def near_identical(a: Block, b: Block, aliases: Path | None = None) -> pl.DataFr
             for u, v in _views(x, y):
                 alike = _correlation(u, v)
                 best = np.maximum(best, alike * _stands_out(alike, alike >= needed, u, v))
-    rows, columns = np.nonzero((best >= needed) & x_telling[:, None] & y_telling)
-    pairs = [(a.samples[i], b.samples[j], best[i, j]) for i, j in zip(rows, columns, strict=True)]
+    twins = np.argwhere((best >= needed) & x_telling[:, None] & y_telling).tolist()
+    pairs = [(a.samples[i], b.samples[j], best[i, j]) for i, j in twins]
     found = pl.DataFrame(pairs, schema=_SCHEMA, orient="row")
     # Rounded, so that a sealed table does not depend on the order of a matrix product's sums.
-    found = found.with_columns(pl.col("similarity").round(6))
-    return found.filter(pl.col("sample") != pl.col("other")).sort("sample", "other")
+    return found.with_columns(pl.col("similarity").round(6)).sort("sample", "other")
 
 
 def _shared_features(a: Block, b: Block, aliases: Path | None) -> tuple[Floats, Floats]:

@@ -53,7 +53,7 @@ class HashedFile(io.RawIOBase):
 
     def unpacked(self) -> io.BufferedReader:
         """The content, with gzip undone."""
-        stream = io.BufferedReader(self, BUFFER_BYTES)
+        stream: io.BufferedReader = io.BufferedReader(self, BUFFER_BYTES)
         if not stream.peek(2).startswith(b"\x1f\x8b"):
             return stream
         return io.BufferedReader(cast(Any, gzip.GzipFile(fileobj=stream)), BUFFER_BYTES)

@@ -105,13 +105,16 @@ def _long(sheet: Sheet, layout: Long) -> Parsed:
     table = pl.DataFrame([one_spelling(column) for column in table])
     features, column = _factorise(table.select(feature))
     records, row = _factorise(table.select(record))
-    pairs = pl.DataFrame({"pair": row * features.height + column})
-    if pairs["pair"].n_unique() < pairs.height:
+    limits.refuse_past(records.height * features.height, limits.MATRIX_CELLS, "values")
+    taken = np.zeros((records.height, features.height), dtype=bool)
+    taken[row, column] = True
+    if np.count_nonzero(taken) < len(cells):
+        pairs = pl.DataFrame({"pair": row * features.height + column})
         # A second value for a pair goes to a second record of that name, to be merged or refused.
         repeat = pairs.select(pl.int_range(pl.len()).over("pair").alias("#")).to_series()
         records, row = _factorise(table.select(record).with_columns(repeat))
         records = records.drop("#")
-    limits.refuse_past(records.height * features.height, limits.MATRIX_CELLS, "values")
+        limits.refuse_past(records.height * features.height, limits.MATRIX_CELLS, "values")
     values = np.full((records.height, features.height), np.nan)
     values[row, column] = cells
     return Parsed(_with_id(records), _with_id(features), values)

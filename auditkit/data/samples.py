@@ -10,6 +10,8 @@ from auditkit.resources import registry
 
 _COLUMNS = ["sample", "group", "group_known", "stratum", "lineage", "xrefs", "excluded", "overlap"]
 _UNKNOWN = {fold(word) for word in MISSING} - {"none"}
+_NOTHING = _UNKNOWN | {"none", "no", "false", "0", "-"}
+"""What people write for no reason, or no other id."""
 
 
 def standardise(listed: pl.DataFrame) -> pl.DataFrame:
@@ -34,12 +36,15 @@ def standardise(listed: pl.DataFrame) -> pl.DataFrame:
     group = _known(table["group"], _UNKNOWN | {"unknown", "-", "?"})
     stratum = _known(table["stratum"], _UNKNOWN).fill_null("")
     lineages = _lineages()
+    xrefs = pl.col("xrefs").fill_null("").str.replace_all(r"\s*;\s*", ";").str.split(";")
     table = table.with_columns(
         group=pl.coalesce(group, "sample"),
         group_known=group.is_not_null(),
         stratum=stratum,
         lineage=pl.Series([lineages.get(fold(name), name) for name in stratum], dtype=pl.String),
-        xrefs=pl.col("xrefs").fill_null(""),
+        xrefs=xrefs.list.filter(~pl.element().str.to_lowercase().is_in(_NOTHING)).list.join(";"),
+        excluded=_known(table["excluded"], _NOTHING),
+        overlap=_known(table["overlap"], _NOTHING),
     )
     return table.select(*_COLUMNS, pl.exclude(_COLUMNS)).sort("sample")
 

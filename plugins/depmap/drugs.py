@@ -4,7 +4,17 @@ from collections.abc import Callable
 
 import polars as pl
 
-from auditkit.sdk import File, Files, InputError, Long, Matrix, labelled, listing, registry
+from auditkit.sdk import (
+    File,
+    Files,
+    InputError,
+    Long,
+    Matrix,
+    column_key,
+    labelled,
+    listing,
+    registry,
+)
 
 from .release import release_file, release_matrix
 
@@ -24,13 +34,13 @@ def drug_response(files: Files, dataset: str, measure: str, chosen: str | None) 
         raise InputError(f'{dataset} has no measure "{measure}". Use "auc".')
     file = File(chosen or forms, hint=hint)
     found = files.find(file)
-    header = [name.upper() for name in files.header(file)] if found else []
+    header = list(map(column_key, files.header(file))) if found else []
     compounds = _usual_names(files)
-    if "DRUG_ID" in header:
+    if column_key("DRUG_ID") in header:
         return _fitted(files, file, header, dataset, measure, compounds)
     if found and measure != "auc":
         raise InputError(f'{found} holds AUC, not "{measure}". Use GDSC\'s fitted curves.')
-    if any(name.startswith("DPC-") for name in header):
+    if any(name.startswith("dpc-") for name in header):
         return _harmonized(files, file, dataset)
     return release_matrix(
         file,
@@ -99,6 +109,10 @@ def _fitted(
 
     def labels(features: pl.DataFrame) -> pl.Expr:
         label = labelled("DRUG_NAME", drug) if "DRUG_NAME" in features.columns else drug
+        twice = features.select(pl.exclude("DRUG_NAME")).is_duplicated()
+        if twice.any():
+            first = features.filter(twice)["DRUG_ID"][0]
+            raise InputError(f"The drug with id {first} has two names. Give it one.")
         if "DATASET" not in features.columns:
             return label
         held = features["DATASET"].str.to_uppercase()
@@ -108,7 +122,10 @@ def _fitted(
             )
         return pl.when(held == dataset).then(label)
 
-    columns = ["DRUG_ID", *(name for name in ("DRUG_NAME", "DATASET") if name in header)]
+    columns = [
+        "DRUG_ID",
+        *(name for name in ("DRUG_NAME", "DATASET") if column_key(name) in header),
+    ]
     model_of = {sanger: model for model, sanger in linked.filter(~shared).rows()}
     return Matrix(
         file,

@@ -52,7 +52,8 @@ class DepMap(Source):
             "only": pl.when(~organoid).then(pl.lit("not an organoid")),
             "include": pl.lit(None),
         }
-        cosmic = pl.format("COSMIC:{}", pl.col("COSMICID").str.strip_suffix(".0"))
+        digits = pl.col("COSMICID").str.replace_all(r"[.,]0$|\D", "").replace("", None)
+        cosmic = pl.format("COSMIC:{}", digits)
         xrefs = pl.concat_str(
             [cosmic if name == "COSMICID" else name for name in _XREFS],
             separator=";",
@@ -62,7 +63,7 @@ class DepMap(Source):
             "sample",
             "group",
             "stratum",
-            xrefs=xrefs.str.replace_all(r"\s*[,;]\s*", ";"),
+            xrefs=xrefs.str.replace_all(",", ";"),
             excluded=excluded[self.organoids],
         )
 

@@ -156,6 +156,16 @@ def test_a_bad_list_of_samples_is_refused(tmp_path, listed, cause):
         _ = table_cohort(tmp_path, samples=listed, columns={"group": "patient"}).samples
 
 
+def test_a_placeholder_neither_excludes_nor_links_a_sample(tmp_path):
+    listed = "id,drop,also\nS1,NA,NA\nS2,no,X1; n/a\nS3,contaminated,\n"
+    cohort = table_cohort(tmp_path, samples=listed, columns={"excluded": "drop", "xrefs": "also"})
+    assert cohort.samples.select("excluded", "xrefs").rows() == [
+        (None, ""),
+        (None, "X1"),
+        ("contaminated", ""),
+    ]
+
+
 def test_unlisted_samples_are_left_out_and_reported(tmp_path):
     cohort = table_cohort(tmp_path, MATRIX + "S9,1,1\n")
     assert_block(cohort.block("x"), GENES, VALUES)

@@ -130,6 +130,9 @@ def test_fitted_curves(tmp_path):
     cohort = release(tmp_path, {FITTED: CURVES}, "ln_ic50", dataset="GDSC1")
     assert_outcomes(cohort, ["GDSC1:163"], {"ACH-1": [-1], "ACH-2": [1]})
     assert cohort.unlisted["outcomes"] == ["SIDM9"]
+    renamed = {FITTED: CURVES.replace("JQ1,-1", "JQ-1,-1")}
+    with pytest.raises(InputError, match="id 163 has two names"):
+        release(tmp_path / "b", renamed, "auc", dataset="GDSC1").outcome_index(None)
     with pytest.raises(InputError, match="holds GDSC1, not GDSC2"):
         depmap_cohort(tmp_path, "auc", dataset="GDSC2", outcomes=FITTED).outcome_index(None)
 
