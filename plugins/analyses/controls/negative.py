@@ -155,7 +155,7 @@ class NegativeControls(Analysis):
 
     def _judged(self, layer: Layer, found: Signal, within: bool) -> tuple[float, float, float]:
         error = chance_error(layer, found.excess, within_strata=within)
-        mark = round(found.mark, 12)
+        mark = round(found.mark, 12) + 0.0
         return found.score, mark, mark + NormalDist().inv_cdf(1 - self.alpha) * error
 
     def _exhibits(

@@ -50,6 +50,13 @@ def effective_size(layer: Layer, correlation: float) -> float:
     return float(sizes.sum() ** 2 / (sizes.sum() + correlation * (sizes * (sizes - 1)).sum()))
 
 
+def _free_share(layer: Layer) -> float:
+    """The share of the variance that a bootstrap sees: it misses one donor's in each stratum."""
+    donors = layer.samples["group"].n_unique()
+    stratified = layer.resampling.bootstrap == "within-strata"
+    return max(donors - (layer.samples["stratum"].n_unique() if stratified else 1), 1) / donors
+
+
 def attenuated(observed: Floats, attenuation: float, seed: int) -> Floats:
     """Ranks mixed with other samples' ranks, so that each correlation loses that share of itself.
 
@@ -131,7 +138,7 @@ class Power(Analysis):
         pilot = stats.fold_layer(source, source.folds[0]) if source.repeated else source
         pilot = one_row_per_donor(pilot).get(FIRST_PER_DONOR, pilot)
         pilot = replace(pilot, resampling=layer.resampling)
-        scale = np.sqrt(len(pilot.samples) / size)
+        scale = np.sqrt(len(pilot.samples) / size * _free_share(layer) / _free_share(pilot))
         levels = {self._assumed(layer), *(() if layer.role == "holdout" else self.alternatives)}
         for level in sorted(levels):
             observed = attenuated(stats.outcomes(pilot), level, derive_seed(study.seed, "power"))

@@ -13,12 +13,13 @@ from ..common import (
     Interval,
     bootstrap_note,
     frame,
+    joined,
     layer_name,
     metric_name,
     number,
     size_note,
 )
-from .scenarios import donor_scenarios, repeated_rows
+from .scenarios import KNOWN_ONLY, donor_scenarios, repeated_rows
 from .scope import Sensitivity, strongest_lineage
 
 
@@ -91,20 +92,37 @@ class DonorAudit(Sensitivity):
             "for the number of scenarios. Where donors are ignored, samples are resampled singly.",
             headings={"units": "Resampling units", "difference": f"Minus {reference}"},
         )
-        estimates = table["estimate"].to_numpy()
-        # An error has no null value, so only its difference from the reference is judged.
-        judged = ["low", "high"] if stats.METRICS[metric].correlation else []
-        judged += ["difference_low", "difference_high"] if reference else []
-        if not small or not judged:
-            return
-        signs = np.sign(table.select(judged).to_numpy()).reshape(len(table), -1, 2)
-        verdicts = np.nan_to_num(np.trunc(signs.mean(axis=2)))
-        changed = table["scenario"].filter((verdicts != verdicts[0]).any(axis=1))
+        if small:
+            yield from _guardrails(layer, table, reference)
+
+
+def _guardrails(layer: Layer, table: pl.DataFrame, reference: str | None) -> Iterator[Guardrail]:
+    """A verdict is the side of zero on which an interval lies. An error itself has none."""
+    sides = [("low", "high")] * stats.METRICS[layer.metric].correlation
+    sides += [("difference_low", "difference_high")] * bool(reference)
+    if not sides:
+        return
+    verdicts = [
+        (pl.col(low) > 0).cast(pl.Int8) - (pl.col(high) < 0).cast(pl.Int8) for low, high in sides
+    ]
+    table = table.with_columns(
+        changed=pl.any_horizontal(one.ne_missing(one.first()) for one in verdicts)
+    )
+    values = {"where": layer_name(layer), "metric": metric_name(layer)}
+    whole = table.filter(~pl.col("scenario").str.starts_with(KNOWN_ONLY))
+    if whole.height > 1:
+        changed = whole.filter("changed")["scenario"]
         yield Guardrail.from_rule(
             "donors-matter" if len(changed) else "donors-do-not-matter",
-            where=layer_name(layer),
-            metric=title,
-            least=number(estimates.min()),
-            most=number(estimates.max()),
-            changed="; ".join(f"“{scenario}”" for scenario in changed),
+            least=number(whole["estimate"].to_numpy().min()),
+            most=number(whole["estimate"].to_numpy().max()),
+            changed=joined([f"“{scenario}”" for scenario in changed]),
+            **values,
+        )
+    for row in table.filter(scenario=KNOWN_ONLY).to_dicts():
+        yield Guardrail.from_rule(
+            "known-donors-differ" if row["changed"] else "known-donors-agree",
+            samples=row["samples"],
+            score=Interval(row["estimate"], row["low"], row["high"]).text(),
+            **values,
         )

@@ -44,7 +44,9 @@ class LineageSensitivity(Sensitivity):
     needs = frozenset({"outcomes", "per-target", "strata"})
 
     min_samples: int = Field(7, ge=FEWEST_DESCRIBED)
-    """A smaller lineage is only described: it gets no interval and enters no range."""
+    """A lineage with fewer samples is only described."""
+    interval_donors: int = Field(20, ge=2)
+    """A lineage with fewer donors gets no interval: its bootstrap would be too narrow."""
     retained: float = Field(0.5, ge=0, le=1)
     """The signal counts as mostly lineage if adjustment leaves less than this share of it."""
 
@@ -80,9 +82,10 @@ class LineageSensitivity(Sensitivity):
             "lineage_subgroups",
             lineages,
             f"Macro Spearman correlation of {model} within each lineage and without it",
-            f"{size_note(layer)}. Lineages of at least {self.min_samples} samples have "
-            f"{bootstrap_note(layer)} (for panels of up to {self.max_targets:,} targets); smaller "
-            "ones are descriptive. No allowance is made for the number of subgroups.",
+            f"{size_note(layer)}. Lineages of at least {self.interval_donors} donors have "
+            f"{bootstrap_note(layer)} (for panels of up to {self.max_targets:,} targets); those "
+            f"under {self.min_samples} samples are descriptive. No allowance is made for "
+            "the number of subgroups.",
             headings={"estimate": "Within the lineage", "left_out": "Without the lineage"},
         )
         yield self._figure(layer, study, adjusted, lineages)
@@ -98,13 +101,15 @@ class LineageSensitivity(Sensitivity):
             fewest = min(layer.min_outcomes, self.min_samples) if full else FEWEST_DESCRIBED
             part = replace(stats.subset(scored, inside), min_outcomes=fewest)
             rest = replace(stats.subset(scored, ~inside), min_outcomes=FEWEST_DESCRIBED)
-            intervals = full and len(layer.targets) <= self.max_targets
+            donors = part.samples["group"].n_unique()
+            intervals = donors >= self.interval_donors and len(layer.targets) <= self.max_targets
             within = stats.estimate(part, model, "spearman", intervals=intervals)
             rows.append(
                 {
                     "lineage": name,
                     "samples": int(inside.sum()),
-                    "donors": part.samples["group"].n_unique(),
+                    "donors": donors,
+                    "descriptive": not full,
                     **Interval.of(within).columns(),
                     "left_out": stats.estimate(rest, model, "spearman", intervals=False).overall,
                 }
@@ -143,7 +148,7 @@ class LineageSensitivity(Sensitivity):
             panels,
             f"Robustness of the rank signal in {layer_name(layer)}",
             f"{size_note(layer)}; bars are {bootstrap_note(layer)}. The lineage-adjusted estimate "
-            f"and lineages under {self.min_samples} samples have none. At most the "
+            f"and lineages under {self.interval_donors} donors have none. At most the "
             f"{MOST_DRAWN} largest lineages are drawn.",
             place="supplement" if layer.role == "holdout" else "results",
         )

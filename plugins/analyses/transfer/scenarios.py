@@ -9,6 +9,7 @@ import polars as pl
 from auditkit.sdk import Bools, Layer, stats
 
 AS_PLANNED, FIRST_PER_DONOR, DONOR_MEANS = "As planned", "First sample per donor", "Donor means"
+KNOWN_ONLY = "Known donors only"
 
 
 def repeated_rows(layer: Layer) -> Bools:
@@ -41,10 +42,10 @@ def donor_scenarios(layer: Layer, max_omissions: int) -> Iterator[tuple[str, Lay
     known = layer.samples["group_known"].to_numpy()
     if layer.min_outcomes <= known.sum() < len(known):
         documented = stats.subset(layer, known)
-        yield "Known donors only", documented
+        yield KNOWN_ONLY, documented
         if repeated_rows(documented).any():
-            yield "Known donors only, donor means", stats.group_means(documented)
-            yield "Known donors only, donors ignored", _ungrouped(documented)
+            yield f"{KNOWN_ONLY}, donor means", stats.group_means(documented)
+            yield f"{KNOWN_ONLY}, donors ignored", _ungrouped(documented)
 
 
 def _ungrouped(layer: Layer) -> Layer:

@@ -197,7 +197,7 @@ def _guardrails(
         cohorts=names,
         count=len(best),
         total=results.height,
-        targets=listing(best),
+        targets=listing(best, 10),
     )
     for pair in evidence.pairs:
         first, second = (evidence.layers[index] for index in pair)

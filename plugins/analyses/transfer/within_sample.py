@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Self
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import polars as pl
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from auditkit.sdk import Finding, Floats, Guardrail, Layer, Method, StudyView, Table, stats
 
@@ -32,25 +33,20 @@ class WithinSample(HeldOutAnalysis):
     top: PositiveInt = 3
     """How many of the lowest targets make a sample's short list."""
     min_targets: int = Field(5, ge=3)
-    """A sample with fewer measured targets is left out."""
+    """A sample with fewer measured targets, or with no more than `top`, is left out."""
     resamples: int = Field(10_000, ge=100)
     """The number of paired bootstrap resamples."""
     max_omissions: NonNegativeInt = 4
     """If no more samples than this share a donor, each of them is left out in turn."""
 
-    @model_validator(mode="after")
-    def _short_list_is_a_choice(self) -> Self:
-        if "min_targets" in self.model_fields_set and self.min_targets <= self.top:
-            raise ValueError("min_targets must exceed top, or every short list would be right")
-        return self
-
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         model = stats.main_model(layer, study)
         comparators = [name for name in (MEAN, *lineage_models(layer, study)) if name != model]
         models = [model, *(name for name in comparators if name in layer.predicted)]
+        scenarios = donor_scenarios(layer, self.max_omissions)
         rows = [
             {"scenario": scenario} | row
-            for scenario, part in donor_scenarios(layer, self.max_omissions)
+            for scenario, part in islice(scenarios, 1 if layer.role == "holdout" else None)
             for row in self._summaries(part, models)
         ]
         if not rows or rows[0]["scenario"] != AS_PLANNED:
@@ -68,7 +64,7 @@ class WithinSample(HeldOutAnalysis):
             f"correlation and by the overlap of their {self.top} lowest values, with ties "
             "resolved by name. The comparators were the targets' training means and the lineage "
             f"references. Means over samples have intervals from {self.resamples:,} paired "
-            "resamples, and were recomputed under each treatment of donors."
+            "resamples, and in external cohorts were recomputed under each treatment of donors."
         )
         yield Table("within_sample_all", results, "Within-sample ranking in full", note, "data")
         yield self._main_table(layer, planned, model, note)
