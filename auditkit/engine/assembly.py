@@ -174,7 +174,8 @@ class Assembly:
         """For the holdout and each external cohort, its samples that an earlier cohort holds."""
 
         def party(name: str, samples: pl.DataFrame) -> Party:
-            return Party(name, self.keys.cohorts[name].source, samples, self.members[name].blocks)
+            member = self.members[name]
+            return Party(name, member.keys.source, samples, member.blocks, member.aliases)
 
         def internal(*parts: str) -> list[Party]:
             origins = self.protocol.development

@@ -16,6 +16,7 @@ from auditkit.engine.matrices import to_matrix
 from auditkit.engine.members import Member
 from auditkit.engine.sidefiles import file_sha256
 from auditkit.errors import RefusedError
+from auditkit.ledger.custodian import accept_release
 from auditkit.record.study import Entry, Record
 
 
@@ -39,8 +40,6 @@ class Gate:
         if self.held_by_custodian(cohort) and not _following(record, "receipt", seal):
             if release is None:
                 raise RefusedError(f"A custodian holds the outcomes of {cohort}. Add --release.")
-            from auditkit.ledger.custodian import accept_release
-
             accept_release(record.ledger, cohort, release)
         with record.ledger.append("unlock", cohort=cohort, seal=seal["seq"]) as draft:
             (draft.folder / "seal.sha256").write_bytes(f"{seal['manifest_sha256']}\n".encode())

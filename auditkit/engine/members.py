@@ -15,6 +15,7 @@ from auditkit.data.ids import match_features
 from auditkit.engine.features import positions
 from auditkit.engine.sidefiles import SideFiles
 from auditkit.errors import InputError, listing
+from auditkit.ledger.custodian import read_commitment
 from auditkit.protocol.resolve import Protocol
 
 
@@ -53,8 +54,6 @@ class Member:
 
     def find_outcomes(self, targets: Sequence[str] | None) -> None:
         if self.keys.commitment:
-            from auditkit.ledger.custodian import read_commitment
-
             held = read_commitment(self.files.note(self.keys.commitment))
             targets = targets or held.targets
             columns = match_features(targets, held.targets, self.aliases)

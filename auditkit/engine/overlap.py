@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 
@@ -20,6 +21,7 @@ class Party:
     source: str
     samples: pl.DataFrame
     blocks: Mapping[str, Block]
+    aliases: Path | None
 
 
 def find_overlap(later: Party, earlier: Sequence[Party]) -> pl.DataFrame:
@@ -59,8 +61,8 @@ def _pairs(later: Party, other: Party) -> Iterator[pl.DataFrame]:
             "sample", label, "other_sample", basis=pl.lit(basis)
         )
     for name in (name for name in later.blocks if name in other.blocks):
-        twins = near_identical(_used(later, name), _used(other, name)).sort("sample", "other")
-        yield twins.select(
+        twins = near_identical(_used(later, name), _used(other, name), later.aliases)
+        yield twins.sort("sample", "other").select(
             "sample", label, other_sample="other", basis=pl.lit(f"near-identical {name} profile")
         )
 

@@ -35,7 +35,7 @@ def layer_keys(protocol: Protocol) -> dict[str, CohortKeys]:
     """The protocol's keys for each layer; the internal ones follow the first development cohort."""
     cohorts = protocol.keys.cohorts
     internal = ["development"] * bool(protocol.development) + ["holdout"] * protocol.has_holdout
-    layers = dict.fromkeys(internal, cohorts[protocol.development[0]])
+    layers = dict.fromkeys(internal, cohorts[(protocol.development or protocol.external)[0]])
     return layers | {name: cohorts[name] for name in protocol.external}
 
 

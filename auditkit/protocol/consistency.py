@@ -17,7 +17,7 @@ def check_consistency(keys: ProtocolKeys, problems: Problems) -> None:
 
 def _check_names(keys: ProtocolKeys, problems: Problems) -> None:
     reserved = {
-        "cohorts": {"development", "holdout", "external"},
+        "cohorts": {"development", "holdout"},
         "candidates": {MEAN, IMPORTED},
         "references": {MEAN, IMPORTED, *map(str.casefold, keys.candidates)},
         "splits": set(),

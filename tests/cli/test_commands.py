@@ -1,0 +1,133 @@
+"""The contract: commands, exit statuses, ledger lines and tables."""
+
+import hashlib
+import io
+import json
+import shutil
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from support_study import Lab
+
+import auditkit
+from auditkit.cli import main
+
+COLUMNS = {
+    "samples": "cohort sample group stratum excluded",
+    "splits": "split fold inner_fold unit part",
+    "predictions": "cohort origin split fold model sample target predicted",
+    "settings": "cohort split fold model target parameter value",
+    "metrics": "cohort split fold model target metric estimate low high evidence",
+    "guardrails": "observed permitted not_supported",
+}
+
+
+@pytest.fixture
+def call(monkeypatch, capfd):
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["auditkit", *map(str, arguments)])
+        monkeypatch.delenv("AUDITKIT_TRACEBACK", raising=False)
+        with pytest.raises(SystemExit) as exited:
+            main()
+        sys.stdout.flush()
+        return exited.value.code or 0, *capfd.readouterr()
+
+    return call
+
+
+def test_a_study_from_check_to_replay(tmp_path, call):
+    lab = Lab(tmp_path)
+    status, out, _ = call("check", lab.protocol)
+    assert status == 0 and "seal:holdout" in out and not lab.out.exists()
+    status, out, err = call("run", lab.protocol, "--out", lab.out, "--workers", 1)
+    assert status == 0 and f"Next: auditkit unlock {lab.out} holdout" in out
+    assert "Cross-validating" in err and "Cross-validating" not in out
+    assert call("unlock", lab.out, "other")[0] == 1
+    assert call("unlock", lab.out, "hodlout")[::2] == (
+        2,
+        'auditkit: No locked cohort is named "hodlout". Did you mean "holdout"?\n',
+    )
+    assert call("unlock", lab.out, "holdout")[0] == 0
+    assert f"Next: auditkit unlock {lab.out} other" in call("status", lab.out)[1]
+    status, out, _ = call("unlock", lab.out, "other")
+    assert status == 0 and "blinded validation" in out and "synthetic" in out
+    assert (lab.out / "report.pdf").read_bytes().startswith(b"%PDF")
+    assert call("report", lab.out)[0] == call("replay", lab.out)[0] == 0
+
+    assert set(call("table", lab.out)[1].split()) >= set(COLUMNS)
+    for name, columns in COLUMNS.items():
+        printed = pl.read_csv(io.StringIO(call("table", lab.out, name)[1]), infer_schema=False)
+        assert set(printed.columns) >= set(columns.split()) and len(printed)
+        if name == "predictions":
+            sealed = auditkit.Study(lab.out).table(name)["predicted"]
+            assert printed["predicted"].cast(float).equals(sealed)
+    printed = call("predict", lab.out, lab.external.folder / "expression.csv")[1]
+    assert pl.read_csv(io.StringIO(printed)).columns == ["sample", "T0", "T1", "T2"]
+    assert "are the same" in call("diff", lab.out, lab.out)[1]
+
+    previous = "0" * 64
+    for seq, line in enumerate((lab.out / "ledger.jsonl").read_bytes().splitlines()):
+        entry = json.loads(line)
+        assert (entry["seq"], entry["prev"]) == (seq, previous)
+        previous = hashlib.sha256(line).hexdigest()
+        if shutil.which("sha256sum"):
+            subprocess.run(
+                ["sha256sum", "--quiet", "-c", entry["manifest"]], cwd=lab.out, check=True
+            )
+    status, out, _ = call("verify", lab.out, "--head", previous)
+    assert status == 0 and previous in out
+    next(lab.out.glob("entries/*/protocol.toml")).write_text("")
+    assert call("verify", lab.out)[0] == call("replay", lab.out)[0] == 1
+
+
+def test_bad_input_exits_with_2_and_names_the_file(tmp_path, call):
+    lab = Lab(tmp_path)
+    (lab.external.folder / "outcomes.csv").unlink()
+    (lab.discovery.folder / "expression.csv").write_text("<!DOCTYPE html><html></html>")
+    status, out, err = call("check", lab.protocol)
+    assert (status, out) == (2, "") and "outcomes.csv" in err and "expression.csv" in err
+    for command in ("status", "table", "report", "verify", "replay"):
+        status, _, err = call(command, tmp_path / "nowhere")
+        assert status == 2 and "nowhere" in err
+    assert call("run", tmp_path / "none.toml", "--out", lab.out)[0] == call("run")[0] == 2
+    assert not lab.out.exists() and not (tmp_path / "nowhere").exists()
+
+
+def test_a_misspelt_target_gets_the_nearest_name(tmp_path, call):
+    lab = Lab(tmp_path)
+    lab.keys["outcome"]["targets"] = ["T0", "TT1"]
+    status, _, err = call("check", lab.protocol)
+    assert status == 2 and 'lack TT1. Did you mean "T1"?' in err
+
+
+def test_help_status_and_verify_load_no_numerical_library(tmp_path):
+    Lab(tmp_path).run(unlock=False)
+    for arguments in (["--help"], ["status", "study"], ["verify", "study"]):
+        command = [sys.executable, "-X", "importtime", "-m", "auditkit", *arguments]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+        imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+        assert "auditkit.cli" in imported and imported.isdisjoint({"numpy", "polars", "pluggy"})
+
+
+def test_tables_in_memory_give_the_same_study(tmp_path):
+    import pandas as pd
+
+    lab = Lab(tmp_path)
+    from_files = lab.run("files")
+    made, keys = lab.discovery, lab.keys["cohorts"]
+    for cohort in keys.values():
+        cohort["path"] = str(tmp_path)
+    keys["discovery"] |= {
+        "samples": made.samples,
+        "features": {
+            "expression": auditkit.Block(made.samples["id"].to_list(), made.genes, made.x)
+        },
+        "outcomes": pd.DataFrame(made.y, index=made.samples["id"].to_list(), columns=made.targets),
+    }
+    lab.keys["title"] = "<script>A synthetic study</script>"
+    study = auditkit.run(lab.keys, lab.out).unlock("holdout").unlock("other", report=False)
+    assert study.table("predictions").equals(from_files.table("predictions"))
+    page = study._repr_html_() + auditkit.check(lab.keys)._repr_html_()
+    assert "<table" in page and "<script>" not in page and study.replay().from_inputs

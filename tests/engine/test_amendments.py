@@ -1,0 +1,148 @@
+"""Changes need reasons, and labels follow from the order of events."""
+
+import shutil
+
+import polars as pl
+import pytest
+from support_study import Lab, events, make_cohort, overall, write_matrix
+
+import auditkit
+
+HOLDOUT = "internal confirmation, conditional on panel selection"
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path)
+
+
+def labels(study):
+    return dict(study.summary().filter(model="expression").select("cohort", "evidence").rows())
+
+
+def test_the_order_of_a_study_and_its_labels(lab):
+    study = lab.run(unlock=False)
+    assert events(study)[-1] == "seal holdout"
+    assert study.status().next_step.endswith("holdout")
+    assert events(study.unlock("holdout"))[-2:] == ["refit", "seal other"]
+    done = events(study.unlock("other", report=False))
+    assert done[-4:] == ["unlock other", "open other", "evaluate other", "synthesise"]
+    assert labels(study) == {
+        "development": "cross-validated",
+        "holdout": HOLDOUT,
+        "other": "blinded validation",
+    }
+    assert events(lab.run()) == events(study.unlock("other", report=False)) == done
+    assert study.verify().ok
+
+
+def test_all_external_cohorts_are_sealed_before_any_is_unlocked(lab):
+    lab.keys["cohorts"]["third"] = make_cohort(lab.folder / "third", 5).keys("validation")
+    study = lab.run(unlock=False).unlock("holdout").unlock("third")
+    assert events(study)[-5:-2] == ["seal other", "seal third", "unlock third"]
+    assert not study.status().finished and "other" not in labels(study)
+
+
+def test_a_changed_protocol_needs_a_reason_and_is_recorded(lab):
+    lab.run(unlock=False)
+    lab.keys["model"]["screen"]["top"] = 5
+    with pytest.raises(auditkit.RefusedError, match="--reason"):
+        lab.run()
+    study = lab.run(reason="Fewer features")
+    assert "+top = 5" in next(lab.out.glob("entries/*amend/diff.patch")).read_text()
+    assert events(study).count("develop") == 2 and events(study).count("split") == 1
+    assert labels(study)["holdout"] == HOLDOUT
+    assert set(study.table("fits").filter(model="expression")["features"]) == {5}
+
+
+@pytest.mark.parametrize(
+    ("table", "key", "value"), [("model", "learner", "ridge"), ("outcome", "primary_metric", "mae")]
+)
+def test_a_change_after_the_unlock_is_retrospective(lab, table, key, value):
+    lab.run()
+    lab.keys[table][key] = value
+    study = lab.run(reason="A second thought")
+    assert labels(study)["other"] == labels(study)["holdout"] == "retrospective"
+    assert "amended-after-unlock" in study.table("guardrails")["rule"]
+    assert study.verify().ok and study.replay().ok
+
+
+def test_an_analysis_added_later_lowers_only_itself(lab):
+    lab.run()
+    lab.keys["analyses"]["permutation"] = True
+    study = lab.run(reason="A referee asked")
+    assert labels(study)["other"] == "blinded validation"
+    assert set(study.table("permutation").filter(cohort="other")["evidence"]) == {"retrospective"}
+    assert events(study).count("unlock other") == 1
+
+
+def test_a_cohort_is_added_to_a_finished_study_without_retraining(lab):
+    before = len(events(lab.run()))
+    lab.keys["cohorts"]["third"] = make_cohort(lab.folder / "third", 5).keys("validation")
+    study = lab.run(reason="A new cohort")
+    stages = [f"{stage} third" for stage in ("seal", "unlock", "open", "evaluate")]
+    assert events(study)[before:] == ["amend", *stages, "synthesise"]
+    assert labels(study)["third"] == labels(study)["other"] == "blinded validation"
+
+
+def test_deleting_the_study_does_not_restore_blinding(lab):
+    lab.run()
+    shutil.rmtree(lab.out)
+    assert labels(lab.run())["other"] == "blinded validation", "the same study again is a replay"
+    shutil.rmtree(lab.out)
+    lab.keys["model"]["screen"]["top"] = 5
+    study = lab.run()
+    assert labels(study)["other"] == labels(study)["holdout"] == "exploratory"
+    assert "seen-before" in study.table("guardrails")["rule"]
+
+
+def test_another_seed_does_not_make_a_fresh_holdout(lab):
+    lab.run(unlock=False)
+    lab.keys["seed"] = 2
+    assert labels(lab.run("again"))["holdout"] == "exploratory"
+
+
+def test_a_changed_feature_file_is_refused_without_a_reason(lab):
+    study = lab.run(unlock=False)
+    lab.external.x[0, 0] += 1
+    lab.external.write()
+    with pytest.raises(auditkit.RefusedError, match=r"expression\.csv has changed"):
+        study.unlock("holdout")
+
+
+def test_a_study_holds_no_local_path_and_can_move(lab, tmp_path_factory):
+    lab.keys["cohorts"]["other"]["outcomes"] = str(lab.external.folder / "outcomes.csv")
+    lab.run(unlock=False)
+    moved = shutil.move(lab.out, tmp_path_factory.mktemp("elsewhere") / "study")
+    study = auditkit.Study(moved).unlock("holdout").unlock("other", report=False)
+    sealed = [moved / "ledger.jsonl", *(p for p in moved.glob("entries/**/*") if p.is_file())]
+    assert not [path for path in sealed if lab.folder.name.encode() in path.read_bytes()]
+    assert study.replay().from_inputs
+
+
+def test_diff_names_what_differs(lab):
+    first = lab.run("first")
+    assert first.diff(first).same
+    lab.keys["model"]["screen"]["top"] = 3
+    found = first.diff(lab.run("second"))
+    assert "-top = 8\n+top = 3" in found.protocol and found.shared_entries == 0
+    row = found.results.filter(cohort="other", model="expression").row(0, named=True)
+    assert (row["evidence"], row["evidence_second"]) == ("blinded validation", "exploratory")
+
+
+@pytest.mark.parametrize("form", ["wide", "long"])
+def test_predictions_made_elsewhere_are_sealed_and_evaluated(lab, form):
+    made = lab.external
+    path = lab.folder / "network.csv"
+    write_matrix(path, made.samples["id"], made.targets, made.x[:, :3] - made.x[:, 1:4])
+    if form == "long":
+        names = {"variable_name": "Target", "value_name": "Predicted"}
+        pl.read_csv(path).unpivot(index="id", **names).rename({"id": "sample"}).write_csv(path)
+    lab.keys = {key: lab.keys[key] for key in ("title", "seed", "outcome")}
+    lab.keys["cohorts"] = {"other": made.keys("validation", predictions="network.csv")}
+    study = lab.run(report=form == "wide")
+    row = overall(study, "other", "imported")
+    assert row["estimate"] > 0.6 and row["evidence"] == "blinded validation"
+    assert study.verify().ok and study.replay().ok
+    if form == "wide":
+        assert "training was not observed" in (lab.out / "report.html").read_text(encoding="utf-8")

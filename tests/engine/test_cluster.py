@@ -1,0 +1,37 @@
+"""The same tasks on a local Dask cluster of separate processes."""
+
+import numpy as np
+import pytest
+from support_study import Lab
+
+from auditkit.engine import workers
+
+distributed = pytest.importorskip("distributed")
+
+
+def test_a_cluster_gives_the_same_predictions_and_outlives_a_worker(tmp_path, monkeypatch):
+    lab, sent, on_cluster = Lab(tmp_path, targets=4), [], workers._on_cluster
+    lab.keys["splits"]["nested"]["folds"] = 6
+    local = lab.run("local", unlock=False)
+
+    def recording(address, function, data, tasks):
+        sent.append(data.observed)
+        return on_cluster(address, function, data, tasks)
+
+    monkeypatch.setattr(workers, "_on_cluster", recording)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with distributed.LocalCluster(n_workers=2, processes=True, **options) as cluster:
+        doomed = cluster.workers[0].process.process
+
+        def kill_one(title, done, total):
+            if title.startswith("Cross") and done == 1:
+                import psutil
+
+                psutil.Process(doomed.pid).kill()
+
+        study = lab.run(unlock=False, scheduler=cluster.scheduler_address, progress=kill_one)
+        assert not doomed.is_alive()
+    assert study.table("predictions").equals(local.table("predictions"))
+    held = lab.discovery.rows(study.table("samples").filter(part="holdout")["sample"])
+    locked = np.r_[lab.discovery.y[held].ravel(), lab.external.y.ravel()]
+    assert len(sent) == 2 and not any(np.isin(locked, observed).any() for observed in sent)

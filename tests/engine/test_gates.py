@@ -1,0 +1,178 @@
+"""Who is excluded and why, and what is refused before a seal."""
+
+import numpy as np
+import polars as pl
+import pytest
+from support_study import Lab, events, overall, write_matrix
+
+import auditkit
+from auditkit.sdk import Learner, LinearFit, hookimpl
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path)
+
+
+def excluded(study, cohort):
+    rows = study.table("samples").filter(cohort=cohort).drop_nulls("excluded")
+    return dict(rows.select("sample", "excluded").rows())
+
+
+def rules(study):
+    return set(study.table("guardrails")["rule"])
+
+
+def test_every_exclusion_has_its_reason(lab):
+    lab.discovery.y[0], lab.discovery.x[1] = np.nan, np.nan
+    lab.discovery.write()
+    assert excluded(lab.run(unlock=False), "discovery") == {
+        "discovery-000": "no measured outcome",
+        "discovery-001": "no expression features",
+    }
+
+
+@pytest.mark.parametrize("role", ["validation", "exploratory"])
+def test_overlap_is_excluded_from_a_validation_cohort_only(tmp_path, role):
+    lab = Lab(tmp_path, genes=400)
+    made = lab.external
+    made.samples = made.samples.with_columns(made.samples["patient"].scatter(0, "DISCOVERY-p003"))
+    made.x[4] = lab.discovery.x[9]  # and sample 5 is of the same patient
+    made.write()
+    lab.keys["cohorts"]["other"]["role"] = role
+    study = lab.run()
+    found = dict(study.table("identity").filter(cohort="other").select("sample", "basis").rows())
+    assert found == {
+        "external_lab-000": "same patient",
+        "external_lab-004": "near-identical expression profile",
+        "external_lab-005": "same patient as an overlapping sample",
+    }
+    predicted = set(study.table("predictions").filter(cohort="other")["sample"])
+    if role == "validation":
+        assert set(excluded(study, "other")) == set(found) and predicted.isdisjoint(found)
+        assert overall(study, "other")["evidence"] == "blinded validation"
+    else:
+        assert predicted >= set(found) and "overlap-kept" in rules(study)
+
+
+def drop_genes(lab, genes):
+    made = lab.external
+    kept = [i for i, gene in enumerate(made.genes) if gene not in genes]
+    path = made.folder / "expression.csv"
+    write_matrix(path, made.samples["id"], [made.genes[i] for i in kept], made.x[:, kept])
+
+
+@pytest.mark.parametrize(("absent", "passes"), [(2, True), (3, False)])
+def test_the_coverage_gate_stands_at_80_percent(tmp_path, absent, passes):
+    lab = Lab(tmp_path, genes=200)
+    lab.keys["model"]["screen"]["top"] = 10
+    used = lab.run("first").table("models").filter(cohort="external", model="expression")
+    own = used.filter(pl.col("feature").is_unique(), target="T0")["feature"]
+    drop_genes(lab, list(own[:absent]))
+    study = lab.run()
+    targets = set(study.table("predictions").filter(cohort="other", model="expression")["target"])
+    assert ("T0" in targets) == passes != ("coverage-failed" in rules(study))
+    assert targets >= {"T1", "T2"}
+
+
+@pytest.mark.parametrize("how", ["absent", "blank"])
+def test_a_cohort_with_too_few_features_is_not_sealed(lab, how):
+    if how == "absent":
+        drop_genes(lab, lab.external.genes[:20])
+    else:
+        lab.external.x[:, :20] = np.nan
+        lab.external.write()
+    with pytest.raises(auditkit.RefusedError, match="coverage gate"):
+        lab.run()
+    assert "seal other" not in events(lab.out)
+
+
+def test_linear_values_are_refused_before_anything_is_spent(lab):
+    lab.external.x = 2**lab.external.x
+    lab.external.write()
+    assert "another scale" in auditkit.check(lab.protocol).refusals[0]
+    with pytest.raises(auditkit.RefusedError, match="another scale"):
+        lab.run()
+    assert not lab.out.exists()
+    lab.keys["cohorts"]["other"]["allow_shift"] = True
+    assert "scale-shift" in rules(lab.run())
+
+
+def test_an_external_cohort_needs_the_selected_models_blocks_only(lab):
+    made = lab.discovery
+    write_matrix(made.folder / "noise.csv", made.samples["id"], ["N1", "N2"], made.x[::-1, -2:])
+    lab.keys["cohorts"]["discovery"]["features"]["noise"] = "discovery/noise.csv"
+    lab.keys["candidates"]["both"] = {"blocks": ["expression", "noise"]}
+    assert 'other cannot serve the model "both"' in auditkit.check(lab.protocol).notes[0]
+    study = lab.run()
+    assert study.table("selection").filter("selected")["model"].to_list() == ["expression"]
+    assert not excluded(study, "other")
+
+
+def test_scales_differ_unless_declared_the_same(lab):
+    assert set(lab.run("first").table("metrics").filter(cohort="other")["metric"]) == {"spearman"}
+    for cohort in lab.keys["cohorts"].values():
+        cohort["scale"] = "units"
+    assert overall(lab.run(), "other", metric="rmse")["estimate"] == pytest.approx(1, abs=0.25)
+
+
+def test_a_projection_stops_at_its_seal(lab):
+    lab.keys["cohorts"]["other"]["role"] = "projection"
+    del lab.keys["cohorts"]["other"]["outcomes"]
+    study = lab.run()
+    assert "unlock other" not in events(study) and study.status().finished
+    assert len(study.table("predictions").filter(cohort="other", model="expression")) == 120
+    with pytest.raises(auditkit.RefusedError, match="nothing to unlock"):
+        study.unlock("other")
+
+
+def test_no_lineage_reference_where_most_lineages_are_unknown(lab):
+    lab.external.samples = lab.external.samples.with_columns(tissue=pl.lit("Elsewhere"))
+    lab.external.write()
+    study = lab.run()
+    assert set(study.table("predictions").filter(cohort="other")["model"]) == {"expression", "mean"}
+    assert "lineages-mostly-unmatched" in rules(study)
+
+
+class Stubborn(Learner):
+    """Its better setting never converges."""
+
+    options: list[str] = ["good but unconverged", "poor"]  # noqa: RUF012
+
+    def settings(self):
+        return [{"kind": kind} for kind in self.options]
+
+    def fit(self, training, settings):
+        slopes = np.linalg.lstsq(training.x, training.y)[0]
+        poor = [setting["kind"] == "poor" for setting in settings]
+        return [LinearFit(-slopes if one else slopes, 0.0, converged=one) for one in poor]
+
+
+class StubbornPlugin:
+    @hookimpl
+    def register_learners(self, register):
+        register("stubborn", Stubborn)
+
+
+def test_convergence_outranks_the_score(lab):
+    lab.keys["model"]["learner"] = "stubborn"
+    study = lab.run(plugins=[StubbornPlugin()])
+    assert set(study.table("settings").filter(model="expression")["value"]) == {"poor"}
+
+
+def test_a_final_fit_that_did_not_converge_is_refused(lab):
+    lab.keys["model"]["learner"] = {"name": "stubborn", "options": ["good but unconverged"]}
+    with pytest.raises(auditkit.RefusedError, match="did not converge"):
+        lab.run(plugins=[StubbornPlugin()])
+    assert "seal holdout" not in events(lab.out)
+    assert "folds-not-converged" in rules(auditkit.Study(lab.out))
+
+
+def test_a_target_with_too_few_outcomes_is_not_evaluable(lab):
+    lab.external.y[5:, 2] = np.nan
+    lab.external.write()
+    study = lab.run()
+    scores = study.table("metrics").filter(cohort="other", model="expression").drop_nulls("target")
+    evaluated = scores.drop_nulls("estimate")
+    assert set(evaluated["target"]) == {"T0", "T1"}
+    assert overall(study, "other")["estimate"] == pytest.approx(evaluated["estimate"].mean())

@@ -1,0 +1,120 @@
+"""Replay catches what a rebuilt chain hides from `verify`."""
+
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from support_study import Lab, write_matrix
+
+import auditkit
+from auditkit.ledger import verifier
+from auditkit.ledger.writer import Ledger
+from auditkit.sdk import Analysis, Method, hookimpl
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("replay"))
+    lab.keys["analyses"]["references"] = True
+    lab.run()
+    return lab
+
+
+def forged(lab, folder, stage, file, change):
+    """A copy with one table changed, and every manifest and line written again around it."""
+    old, new = Ledger(lab.out), Ledger(folder)
+    own = {"seq", "time", "event", "prev", "manifest", "manifest_sha256"}
+    for entry in old.entries:
+        with new.append(
+            entry["event"], **{k: v for k, v in entry.items() if k not in own}
+        ) as draft:
+            skipped = shutil.ignore_patterns(verifier.MANIFEST, verifier.ENTRY_COPY)
+            shutil.copytree(old.folder_of(entry), draft.folder, dirs_exist_ok=True, ignore=skipped)
+            if entry.get("stage") == stage:
+                path = min(draft.folder.glob(file))
+                pl.read_parquet(path.read_bytes()).with_columns(change).write_parquet(path)
+    study = auditkit.Study(folder)
+    assert study.verify().ok
+    return study
+
+
+def test_an_honest_study_replays_and_is_left_untouched(lab):
+    before = sorted((path, path.stat().st_mtime_ns) for path in lab.out.rglob("*"))
+    result = auditkit.Study(lab.out).replay()
+    assert result.ok and result.from_inputs and not result.environment
+    assert {"develop", "seal:other", "evaluate:other"} <= set(result.stages)
+    assert sorted((path, path.stat().st_mtime_ns) for path in lab.out.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("stage", "file", "change", "needs_inputs"),
+    [
+        ("evaluate:other", "tables/metrics*", pl.col("estimate") + 0.001, False),
+        ("evaluate:other", "tables/guardrails*", pl.col("permitted") + " And more.", False),
+        ("seal:other", "tables/predictions*", pl.col("predicted").reverse(), False),
+        ("develop", "tables/selection*", pl.col("score") + 0.01, False),
+        # Ranks stay the same, so no sealed metric of this rank-only cohort gives these away.
+        ("seal:other", "tables/predictions*", pl.col("predicted") * 1.001, True),
+        ("open:other", "outcomes/values*", pl.col("value") * 2, True),
+    ],
+)
+def test_a_doctored_value_is_caught(lab, tmp_path, stage, file, change, needs_inputs):
+    study = forged(lab, tmp_path / "forged", stage, file, change)
+    sealed_only = study.replay()
+    assert not sealed_only.from_inputs and sealed_only.unchecked
+    assert sealed_only.ok == needs_inputs
+    assert study.replay(inputs=lab.folder).differences[0].startswith(stage)
+
+
+def test_other_inputs_are_named(lab, tmp_path):
+    shutil.copytree(lab.folder, tmp_path / "copy")
+    with (tmp_path / "copy/discovery/expression.csv").open("a") as file:
+        file.write("\n")
+    [difference] = auditkit.Study(lab.out).replay(inputs=tmp_path / "copy").differences
+    assert "expression.csv is not the file that was sealed" in difference
+
+
+def test_a_changed_environment_is_reported(lab, monkeypatch):
+    monkeypatch.setattr("platform.python_version", lambda: "3.99.0")
+    result = auditkit.Study(lab.out).replay()
+    assert result.ok and result.environment[0].endswith("3.99.0 here")
+
+
+class Remark(Analysis):
+    """Says one sentence."""
+
+    def on_study(self, study):
+        yield Method("A remark.")
+
+
+class RemarkPlugin:
+    @hookimpl
+    def register_analyses(self, register):
+        register("remark", Remark)
+
+
+def test_a_strangers_plugin_runs_only_when_allowed(tmp_path):
+    lab = Lab(tmp_path)
+    lab.keys["analyses"]["remark"] = True
+    study = lab.run(plugins=[RemarkPlugin()])
+    with pytest.raises(auditkit.InputError, match='No analysis is named "remark"'):
+        auditkit.Study(lab.out).replay()
+    with pytest.raises(auditkit.RefusedError, match="--allow remark"):
+        study.replay()
+    assert study.replay(allow=["remark"]).ok
+
+
+def test_predict_applies_the_frozen_models(lab, tmp_path):
+    study, made = auditkit.Study(lab.out), lab.external
+    sealed = study.table("predictions").filter(cohort="other", model="expression")
+    expected = sealed.pivot("target", index="sample", values="predicted")
+    assert study.predict(made.folder / "expression.csv").equals(expected)
+    write_matrix(tmp_path / "turned.csv", made.genes, made.samples["id"], made.x.T)
+    assert study.predict(tmp_path / "turned.csv").equals(expected)
+    ids = made.samples["id"].to_list()
+    assert study.predict(auditkit.Block(ids, made.genes, made.x)).equals(expected)
+    with pytest.raises(auditkit.RefusedError, match="another scale"):
+        study.predict(auditkit.Block(ids, made.genes, np.exp(made.x)))
+    with pytest.raises(auditkit.RefusedError, match="80%"):
+        study.predict(auditkit.Block(ids, made.genes[:3], made.x[:, :3]))
