@@ -128,4 +128,3 @@ def test_noise_does_not_beat_a_reference_that_is_nearly_constant_within_folds():
 
     fired = guardrails(References().on_layer(layer, FakeStudy([layer])))
     assert {"finding-no-signal", "reference-artefact"} <= set(fired)
-    assert "reference-better" not in fired

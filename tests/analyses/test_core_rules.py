@@ -23,7 +23,7 @@ def test_the_sanger_figures_refuse_better_than_lineage():
     assert finding.kind == "finding"
     assert "not shown to beat lineage" in finding.observed and "−0.0065" in finding.observed
     assert finding.not_supported == "That expression is better than lineage, or equivalent to it."
-    row = rules.against_reference(score(), contrast)
+    [row] = rules.against_reference(score(), contrast)
     assert "neither superiority nor equivalence" in row.permitted
     permutation = rules.permutation("sanger", "expression", 0.099, 0.02, 0.0004, strata=5)
     assert "better than lineage" in permutation.not_supported and "0.00040" in permutation.observed
@@ -39,26 +39,26 @@ def test_the_holdout_figures_permit_it():
 @pytest.mark.parametrize(
     ("metric", "difference", "rule", "kind", "finding"),
     [
-        ("spearman", (0.05, 0.0001, 0.1), "better", "detail", "better"),
+        ("spearman", (0.05, 0.0001, 0.1), None, None, "better"),
         ("spearman", (0.05, 0.0, 0.1), "unclear", "detail", "unclear"),
         ("spearman", (0.0, -0.1, 0.1), "unclear", "detail", "unclear"),
         ("spearman", (-0.05, -0.1, 0.0), "behind", "alert", "unclear"),
         ("spearman", (-0.05, -0.1, -0.0001), "worse", "alert", "worse"),
         ("spearman", (0.05,), "no-interval", "detail", "unclear"),
         ("rmse", (0.05, 0.0001, 0.1), "worse", "alert", "worse"),
-        ("rmse", (-0.05, -0.1, -0.0001), "better", "detail", "better"),
+        ("rmse", (-0.05, -0.1, -0.0001), None, None, "better"),
     ],
 )
 def test_a_reference_on_each_side_of_zero(metric, difference, rule, kind, finding):
     own, contrast = score(metric=metric), lineage(*difference)
-    row = rules.against_reference(own, contrast)
-    assert (row.rule, row.kind) == (f"reference-{rule}", kind)
+    rows = [(row.rule, row.kind) for row in rules.against_reference(own, contrast)]
+    assert rows == ([(f"reference-{rule}", kind)] if rule else [])
     assert rules.finding(own, [contrast]).rule == f"finding-{finding}"
 
 
 def test_a_reference_below_chance_is_not_beaten_by_noise():
     noise, lead = Interval(0.01, -0.02, 0.04), (0.08, 0.04, 0.12)
-    assert rules.against_reference(score(noise), lineage(*lead)).rule == "reference-artefact"
+    assert rules.against_reference(score(noise), lineage(*lead))[0].rule == "reference-artefact"
     contrasts = [lineage(*lead), Contrast("mean", noise)]
     assert rules.finding(score(noise), contrasts).rule == "finding-no-signal"
     assert rules.verdict(score(), lineage(*lead, within_folds=0.0)) == "artefact"

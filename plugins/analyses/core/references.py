@@ -40,7 +40,8 @@ class References(Analysis):
         yield rules.finding(score, contrasts)
         if math.isnan(score.value.estimate):
             return
-        yield from (rules.against_reference(score, contrast) for contrast in contrasts)
+        for contrast in contrasts:
+            yield from rules.against_reference(score, contrast)
         yield _table(layer, score, contrasts)
         if layer.role != "development" and contrasts:
             yield _figure(layer, study, score, contrasts)

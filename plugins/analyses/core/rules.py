@@ -60,12 +60,14 @@ def verdict(score: Score, contrast: Contrast) -> Verdict:
     return "behind" if metric.better * contrast.difference.estimate < 0 else "unclear"
 
 
-def against_reference(score: Score, contrast: Contrast) -> Guardrail:
-    """One reference's row: an alert if the reference scored better."""
+def against_reference(score: Score, contrast: Contrast) -> list[Guardrail]:
+    """A row for a reference that was not beaten: an alert if it scored better."""
     rule = f"reference-{verdict(score, contrast)}"
+    if rule == "reference-better":
+        return []  # the finding and the table say so
     if rule == "reference-unclear" and contrast.difference.low is None:
         rule = "reference-no-interval"
-    return Guardrail.from_rule(rule, **score.words(), **contrast.words())
+    return [Guardrail.from_rule(rule, **score.words(), **contrast.words())]
 
 
 def finding(score: Score, contrasts: Sequence[Contrast]) -> Guardrail:
