@@ -105,6 +105,8 @@ def commit_table(table: Path, public_key: Path, vault: Path, samples: Path | Non
         cells = read_table(table)
         column = next((c for c in cells.columns if column_key(c) == "sample"), cells.columns[0])
         listed = cells.select(column).drop_nulls().unique()
+        if listed.is_empty():
+            raise InputError(f"{table} has no rows. Give a table with a row for each sample.")
     else:
         listed = samples
     source = Catalog().find("source", "table").value(samples=listed, outcomes=table)

@@ -205,6 +205,12 @@ def test_a_private_key_is_never_put_in_a_commitment(exchange, keys, tmp_path):
         commit_table(tmp_path / "table.csv", keys / "custodian", tmp_path / "again")
 
 
+def test_a_table_without_rows_is_named(keys, tmp_path):
+    (tmp_path / "bare.csv").write_text("sample,KRAS\n")
+    with pytest.raises(InputError, match=r"bare\.csv has no rows"):
+        commit_table(tmp_path / "bare.csv", keys / "custodian.pub", tmp_path / "vault")
+
+
 def test_the_exchange_reaches_the_custodian_level_even_with_outcomes_withheld(exchange):
     exchange.release()
     table = exchange.accept()
