@@ -34,8 +34,8 @@ def residual_correlation(layer: Layer, model: str, removed: str) -> Interval:
     sums, cells, means = np.zeros((len(layer.samples), 3)), 0, 0
     for rows, part in tested_parts(layer):
         y, x = paired(part, model)
-        if layer.rank_only:
-            y, x = (centred_ranks(side.reshape(-1, 1)).reshape(side.shape) for side in (y, x))
+        if stats.METRICS[layer.metric].rank:
+            y, x = (_ranks(side, together=removed == NOTHING) for side in (y, x))
         strata = codes(part.samples["stratum"]) * (removed == LINEAGES)
         measured = np.isfinite(y)
         cells += int(measured.sum())
@@ -56,6 +56,13 @@ def residual_correlation(layer: Layer, model: str, removed: str) -> Interval:
     limits = np.array(stats.percentile_interval(_correlation(stats.bootstrap_counts(layer) @ sums)))
     low, high = np.clip(estimate + np.sqrt(variance) * (limits - estimate), -1, 1)
     return Interval(estimate, float(low), float(high))
+
+
+def _ranks(values: Floats, *, together: bool) -> Floats:
+    """Ranks as shares, over all cells `together` or for each target."""
+    columns = values.reshape(-1, 1) if together else values
+    sizes = np.maximum(np.isfinite(columns).sum(axis=0), 1)
+    return (centred_ranks(columns) / sizes).reshape(values.shape)
 
 
 def _correlation(sums: Floats) -> Floats:
@@ -79,7 +86,8 @@ class ResidualPerformance(Analysis):
         yield Method(
             "Residual performance was the correlation over all sample–target pairs after removing "
             "from outcomes and predictions each target's mean, and then its mean in each lineage, "
-            "within each fold or cohort. Outcomes on another scale were ranked first. Bootstrap "
+            "within each fold or cohort. Under a rank metric, ranks took the place of values: "
+            "over all pairs at first, and for each target once its mean was removed. Bootstrap "
             "limits were widened for the means removed and, in cross-validation, by the square "
             "root of two for the dependence between folds."
         )
@@ -88,11 +96,12 @@ class ResidualPerformance(Analysis):
             | {k: v for step in steps for k, v in found[step].columns(COLUMNS[step]).items()}
             for name, found in results.items()
         ]
+        kind = "Rank" if stats.METRICS[layer.metric].rank else "Pearson"
         note = "Folds are pooled, with no interval." if descriptive(layer) else caption(layer)
         yield Table(
             "residual_performance",
             frame(rows),
-            f"{'Rank' if layer.rank_only else 'Pearson'} correlation over all sample–target pairs",
+            f"{kind} correlation over all sample–target pairs",
             f"{note} A model with nothing left to vary scores 0.",
             place="results",
             headings={COLUMNS[step]: HEADINGS[step] for step in steps},
