@@ -33,15 +33,19 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
     arrows: list[tuple[Box, Box]] = []
 
     def stage(title: str, lines: list[str], look: Look = "plain") -> None:
-        boxes.append(Box(title, lines, len(boxes), 0, 1, look))
+        boxes.append(Box(title, [". ".join(lines)], len(boxes), 0, 1, look))
 
     def fan_out(branches: Sequence[LayerFacts]) -> None:
         trunk = boxes[-1]
+        if len(branches) == 1:
+            stage(branches[0].title, _layer_lines(record, branches[0]), _look(branches[0].role))
+            arrows.append((trunk, boxes[-1]))
+            return
         for start in range(0, len(branches), _ABREAST):
             row, abreast = boxes[-1].row + 1, branches[start : start + _ABREAST]
             step = 1.02 / len(abreast)
             for index, layer in enumerate(abreast):
-                look: Look = "untested" if layer.role == "projection" else "tested"
+                look = _look(layer.role)
                 edges = index * step, (index + 1) * step - 0.02
                 boxes.append(Box(layer.title, _layer_lines(record, layer), row, *edges, look))
                 if not start:
@@ -80,13 +84,17 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
     return Diagram("Study design", _DESIGN + _dashes(record), boxes, arrows)
 
 
+def _look(role: str) -> Look:
+    return "untested" if role == "projection" else "tested"
+
+
 def _dashes(record: Record) -> str:
     return " A dashed box has no measured outcomes." if cohorts_of(record, "projection") else ""
 
 
 def _scheme(record: Record, layer: LayerFacts) -> str:
     description = record.protocol["splits"][layer.split]["description"]
-    return f"{words.capital(description)}; {held_out(layer.by)} held out"
+    return f"{words.capital(held_out(layer.by))} held out: {description.partition(' (')[0]}"
 
 
 def _layer_lines(record: Record, layer: LayerFacts) -> list[str]:
@@ -117,10 +125,10 @@ def flow_diagram(record: Record) -> Diagram:
         if "holdout" in kept["part"]:
             lines = [f"{words.capital(p)}: {_size(kept.filter(part=p))}" for p in _PARTS]
         heading = [f"Role: {cohort['role']}", f"{words.count(listed.height, 'sample')} listed"]
-        start = Box(name, heading, row, 0, 0.22)
-        look: Look = "untested" if cohort["role"] == "projection" else "tested"
-        end = Box(f"Included: {kept.height:,}", lines, row, 0.67, 1, look)
-        aside = Box(f"Excluded: {dropped.height:,}", _reasons(dropped), row, 0.245, 0.645, "aside")
+        start = Box(name, heading, row, 0, 0.2)
+        look = _look(cohort["role"])
+        end = Box(f"Included: {kept.height:,}", lines, row, 0.61, 1, look)
+        aside = Box(f"Excluded: {dropped.height:,}", _reasons(dropped), row, 0.22, 0.59, "aside")
         boxes += [start, aside, end]
         arrows.append((start, end))
     return Diagram("Cohort flow", _FLOW + _dashes(record), boxes, arrows)

@@ -114,6 +114,8 @@ def _draw(diagram: Diagram, synthetic: bool) -> "Figure":
     from matplotlib.figure import Figure
     from matplotlib.patches import Rectangle
 
+    from auditkit.report.figures_style import WARNING
+
     placed = _place(diagram.boxes)
     height = max(place.bottom for place in placed.values()) + (13 if synthetic else 1)
     figure = Figure(figsize=(WIDTH / 72, height / 72))
@@ -147,5 +149,5 @@ def _draw(diagram: Diagram, synthetic: bool) -> "Figure":
             middle = (max(start.left, end.left) + min(start.right, end.right)) / 2
             _arrow(figure, (middle, start.bottom), (middle, end.top))
     if synthetic:
-        axes.text(WIDTH - 1, height - 3, "Synthetic data", ha="right", size=_SIZE)
+        axes.text(WIDTH - 1, height - 3, "SYNTHETIC DATA", ha="right", weight="bold", color=WARNING)
     return figure

@@ -85,11 +85,14 @@ class Document:
             return self._environment.get_template("report.html").render(
                 medium=medium, summary=self._summary, first_page_only=first_page_only
             )
-        except jinja2.TemplateError as error:
+        except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
-            *_, at = (frame for frame in frames if not frame.filename.endswith(".py"))
+            at = [frame for frame in frames if frame.filename.endswith(".html")][-1:]
+            # A fault in our own code, which a template merely called, is not the template's.
+            if not at or not (isinstance(error, jinja2.TemplateError) or at[0] is frames[-1]):
+                raise
             raise InputError(
-                f"{at.filename}, line {at.lineno}: {error.message}. Correct the template."
+                f"{at[0].filename}, line {at[0].lineno}: {error}\nCorrect the template."
             ) from None
 
     def _picture(self, figure: NumberedFigure, medium: str) -> Markup:

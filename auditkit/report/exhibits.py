@@ -32,6 +32,10 @@ class Exhibit:
     evidence: str = ""
 
     @property
+    def kind(self) -> str:
+        return self.label.partition(" ")[0]
+
+    @property
     def supplementary(self) -> bool:
         return self.number.startswith("S")
 
@@ -171,7 +175,6 @@ def list_exhibits(record: Record) -> Exhibits:
     add_own("methods-data", overview.cohorts(record))
     exhibits.add_diagram(flow_diagram(record), "flow", record.synthetic)
     add_own("methods-models", overview.models(record))
-    add_own(sections[0], overview.selection(record))
     for section in sections:
         add_findings(section, "results")
     add_own("guardrails", overview.guardrails(exhibits.statements))

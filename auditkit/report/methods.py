@@ -10,6 +10,9 @@ from auditkit.contracts.findings import Method
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
 from auditkit.report.layers import external_cohorts, included, sealed_table, size
+from auditkit.report.overview import recipe
+
+_PARAGRAPH = 800  # characters
 
 
 @dataclass(frozen=True)
@@ -21,24 +24,11 @@ class MethodFacts:
         return size(rows.height, rows["group"].n_unique())
 
     @property
-    def unit_notes(self) -> dict[str, list[str]]:
-        """What was assumed or converted, and for which blocks."""
-        notes: dict[str, list[str]] = {}
-        for cohort in self.record.protocol["cohorts"]:
-            for name, block in self.record.cohorts[cohort]["blocks"].items():
-                if block["note"]:
-                    notes.setdefault(block["note"], []).append(f"{name} in {cohort}")
-        return notes
-
-    @property
-    def recipes(self) -> dict[tuple[str, str], list[str]]:
-        """The models that share each screen and learner."""
-        protocol = self.record.protocol
-        recipes: dict[tuple[str, str], list[str]] = {}
-        for name, model in (protocol["candidates"] | protocol["references"]).items():
-            if model["blocks"]:
-                recipe = model["screen"]["description"], model["learner"]["description"]
-                recipes.setdefault(recipe, []).append(name)
+    def recipes(self) -> dict[str, list[str]]:
+        """The candidates that share each learner and screen."""
+        recipes: dict[str, list[str]] = {}
+        for name, model in self.record.protocol["candidates"].items():
+            recipes.setdefault(recipe(model), []).append(name)
         return recipes
 
     @property
@@ -92,13 +82,19 @@ class MethodFacts:
 
     @property
     def analyses(self) -> list[str]:
-        """A paragraph for each analysis. A sentence that it repeats for each layer stands once."""
+        """What the analyses say that they did. A sentence repeated for each layer stands once."""
         sentences: dict[str, dict[str, None]] = {}
         for sealed in self.record.findings:
             if isinstance(sealed.finding, Method):
                 said = re.split(r"(?<=\.) (?=[A-Z])", sealed.finding.text)
                 sentences.setdefault(sealed.analysis, {}).update(dict.fromkeys(said))
-        return [" ".join(said) for said in sentences.values()]
+        paragraphs: list[str] = []
+        for text in map(" ".join, sentences.values()):
+            if paragraphs and len(paragraphs[-1]) + len(text) < _PARAGRAPH:
+                paragraphs[-1] += f" {text}"
+            else:
+                paragraphs.append(text)
+        return paragraphs
 
     @property
     def assurance(self) -> verifier.Assurance:

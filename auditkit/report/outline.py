@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from auditkit.report.checklists import Checklist
 from auditkit.report.exhibits import Exhibits
@@ -56,6 +57,13 @@ class Outline:
         self._add("checklists", "Reporting checklists", titles)
         self._add("provenance", "Provenance")
         self._add("supplement", "Supplementary material")
+
+    @property
+    def halves(self) -> tuple[list[Section], list[Section]]:
+        """The parts as two columns of the contents, as near equal in length as may be."""
+        lines = list(accumulate(1 + len(part.children) for part in self.parts))
+        cut = 1 + min(range(len(lines)), key=lambda at: abs(2 * lines[at] - lines[-1]))
+        return self.parts[:cut], self.parts[cut:]
 
     def _add(self, anchor: str, title: str, children: Mapping[str, str] | None = None) -> None:
         part = Section(anchor, str(len(self.parts) + 1), title, f"{anchor}.html")

@@ -1,6 +1,7 @@
 """The tables that the report itself draws from the record, rather than from an analysis."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
@@ -9,7 +10,7 @@ from auditkit.contracts.findings import Table
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
 from auditkit.report import words
-from auditkit.report.layers import LayerFacts, included, sealed_table
+from auditkit.report.layers import LayerFacts, included
 from auditkit.report.statements import Statement
 
 _MOST_MODELS = 5
@@ -52,7 +53,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
         rows.append(row(layer, layer.title))
         folds = sorted(set(layer.scores["fold"]) - {""})
         if layer.by == "cohort" and len(folds) <= _MOST_FOLDS:
-            rows += [row(layer, f"– {fold} held out", fold) for fold in folds]
+            rows += [row(layer, f"– {fold}", fold) for fold in folds]
     frame = _frame(rows).with_columns(pl.col("^model_.*$").cast(pl.Float64))
     pooled = record.protocol["outcome"]["task"] == "pooled"
     note = [
@@ -89,12 +90,14 @@ def cohorts(record: Record) -> Table:
         facts, own = record.cohorts[name], samples.filter(cohort=name)
         provider, measured = facts["provider"], cohort["role"] != "projection"
         source = " ".join(filter(None, [provider["name"], provider["release"]]))
-        blocks = [f"{name} ({block['features']:,})" for name, block in facts["blocks"].items()]
+        blocks = [
+            f"{words.spaced(name)} ({block['features']:,})"
+            for name, block in facts["blocks"].items()
+        ]
         rows.append(
             {
-                "cohort": name,
-                "role": cohort["role"],
-                "source": source + " (synthetic)" * facts["synthetic"],
+                "cohort": f"{name} ({cohort['role']})",
+                "source": "Synthetic" if facts["synthetic"] else source,
                 "samples": own.height,
                 "groups": own["group"].n_unique(),
                 "targets": facts["targets"] if measured else None,
@@ -102,41 +105,50 @@ def cohorts(record: Record) -> Table:
                 "scale": facts["scale"] if measured else "no outcomes",
             }
         )
-    note = "Counts are of included samples. A group is a patient or donor."
+    note = " ".join(["Counts are of included samples.", *_unit_notes(record)])
     headings = {"blocks": "Blocks (features)", "scale": "Outcome scale"}
     return Table("cohorts", _frame(rows), "Cohorts and their data", note, "results", headings)
+
+
+def recipe(model: dict[str, Any]) -> str:
+    """A model's learner, and the features that it is given."""
+    learner, screen = (words.phrase(model[part]["description"]) for part in ("learner", "screen"))
+    return f"{learner}, on {screen}" if model["blocks"] else learner
+
+
+def _unit_notes(record: Record) -> list[str]:
+    """What was assumed or converted, and for which blocks of which cohorts."""
+    notes: dict[str, dict[str, list[str]]] = {}
+    for cohort in record.protocol["cohorts"]:
+        for name, block in record.cohorts[cohort]["blocks"].items():
+            if block["note"]:
+                notes.setdefault(block["note"], {}).setdefault(cohort, []).append(
+                    words.spaced(name)
+                )
+    said = []
+    for note, blocks in notes.items():
+        places: dict[str, list[str]] = {}
+        for cohort, names in blocks.items():
+            places.setdefault(words.series(names), []).append(cohort)
+        where = "; ".join(f"{names} in {words.series(within)}" for names, within in places.items())
+        said.append(f"{words.capital(where)}: {words.sentence(note)}")
+    return said
 
 
 def models(record: Record) -> Table:
     rows = [
         {
-            "model": name,
-            "role": "selected" if name == record.selected else kind[:-1],
-            "blocks": ", ".join(model["blocks"]) or "none",
-            "features": words.capital(model["screen"]["description"]) if model["blocks"] else None,
-            "learner": words.capital(model["learner"]["description"]),
+            "model": model_title(record, name),
+            "blocks": ", ".join(map(words.spaced, model["blocks"])) or "none",
+            "learner": words.capital(recipe(model)),
         }
-        for kind in ("candidates", "references")
-        for name, model in record.protocol[kind].items()
+        for name, model in (record.protocol["candidates"] | record.protocol["references"]).items()
     ]
-    for earlier, row in zip([dict(row) for row in rows], rows[1:], strict=False):
-        row |= {key: "As above" for key in ("features", "learner") if row[key] == earlier[key]}
+    for earlier, row in reversed(list(pairwise(rows))):
+        if row["learner"] == earlier["learner"]:
+            row["learner"] = "As above"
     note = "Candidates are in the protocol's order, simplest first. A reference cannot be selected."
     return Table("model_specification", _frame(rows), "Candidates and references", note, "results")
-
-
-def selection(record: Record) -> Table:
-    numbers = dict.fromkeys(("score", "standard_error", "threshold"), pl.Float64)
-    frame = sealed_table(record, "selection", model=pl.String, **numbers, selected=pl.Boolean)
-    return Table(
-        "selection",
-        frame if frame.height > 1 else frame.clear(),
-        "Selection by the one-standard-error rule",
-        "The threshold lies one standard error from the best candidate's score; the simplest "
-        "candidate that reaches it is selected.",
-        "results",
-        {"score": words.heading(record.protocol["outcome"]["primary_metric"])},
-    )
 
 
 def guardrails(statements: Sequence[Statement]) -> Table:
@@ -180,8 +192,8 @@ def inputs(record: Record) -> Table:
         _frame(record.inputs)
         .group_by("name", "sha256", maintain_order=True)
         .agg(pl.col("cohort").unique(maintain_order=True).str.join(", "), pl.col("size").first())
-        .select("cohort", "name", "size", "sha256")
+        .select("cohort", "name", "size", pl.col("sha256").str.head(16))
     )
-    headings = {"name": "File", "size": "Bytes", "sha256": "SHA-256"}
-    note = "The register entry's inputs.json lists every file."
+    headings = {"name": "File", "size": "Bytes", "sha256": "SHA-256 begins"}
+    note = "The register entry's inputs.json lists every file with its whole digest."
     return Table("inputs", frame, "Input files", note, "supplement", headings)

@@ -1,6 +1,6 @@
 """Orders the guardrail rows, and chooses those that the first page has room for."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from auditkit.contracts.findings import Guardrail
@@ -24,7 +24,7 @@ class Statement:
 class FirstPage:
     alerts: Sequence[Statement]
     findings: Sequence[Statement]
-    not_shown: Sequence[str]
+    not_shown: Sequence[Statement]
     alerts_left_out: int
     tight: bool
 
@@ -60,6 +60,8 @@ def first_pages(
     )
     ranked = sorted(findings, key=lambda found: roles.get(found.section, len(_STERNEST_FIRST)))
     ranked = _in_turns(ranked, [found.section for found in ranked])
+    limits.sort(key=lambda limit: -roles.get(limit.section, -1))
+    limits = _in_turns(limits, [limit.section for limit in limits])
     kinds = [alert.rule.rule for alert in alerts]
     urgent = _in_turns(alerts, kinds)
     for most, tight in ((7, False), (5, False), (5, True), (3, True), (1, True), (0, True)):
@@ -67,7 +69,9 @@ def first_pages(
         shown = [found for found in findings if found in ranked[:most]]
         sources = [*raised, *ranked[:most], *limits]
         denied = _in_turns(sources, [source.rule.kind for source in sources])
-        not_shown = _distinct(source.rule.not_supported for source in denied)[: most + 1]
+        claims = [source.rule.not_supported for source in denied]
+        distinct = [s for at, s in enumerate(denied) if claims[at] not in ("", *claims[:at])]
+        not_shown = sorted(distinct[: most + 1], key=sources.index)
         yield FirstPage(raised, shown, not_shown, len(alerts) - len(raised), tight)
 
 
@@ -75,7 +79,3 @@ def _in_turns(statements: Sequence[Statement], keys: Sequence[str]) -> list[Stat
     """The first of each key, then the second of each, and so on."""
     turns = sorted(range(len(keys)), key=lambda at: keys[:at].count(keys[at]))
     return [statements[at] for at in turns]
-
-
-def _distinct(texts: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(filter(None, texts)))

@@ -6,6 +6,7 @@ from statistics import median
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from auditkit.report import words
 
@@ -49,8 +50,9 @@ def set_table(frame: pl.DataFrame, headings: Mapping[str, str], *, whole: bool =
     shown = frame if whole else frame.head(MOST_ROWS)
     bounds = {name: pair for name in frame.columns if (pair := _bounds(name, frame.columns))}
     merged = {bound for pair in bounds.values() for bound in pair}
+    fine = _has_close_numbers(shown.drop(merged))
     columns = [
-        _column(shown, name, headings.get(name) or words.heading(name), bounds.get(name))
+        _column(shown, name, headings.get(name) or words.heading(name), bounds.get(name), fine)
         for name in frame.columns
         if name not in merged and frame[name].null_count() < frame.height
     ]
@@ -61,33 +63,26 @@ def set_table(frame: pl.DataFrame, headings: Mapping[str, str], *, whole: bool =
     )
 
 
-def number_cells(
-    values: Sequence[float | None],
-    lows: Sequence[float | None] = (),
-    highs: Sequence[float | None] = (),
-) -> list[Cell]:
-    """Numbers at one precision, each with its interval if it has one."""
-    places = _places([value for value in values if words.defined(value)])
-    gaps = [None] * len(values)
-    return [
-        Cell(words.decimal(value, places), words.interval(low, high, places), value)
-        if words.defined(value)
-        else Cell(words.UNDEFINED)
-        for value, low, high in zip(values, lows or gaps, highs or gaps, strict=True)
-    ]
-
-
 def _bounds(name: str, names: Sequence[str]) -> tuple[str, str] | None:
     pair = ("low", "high") if name == "estimate" else (f"{name}_low", f"{name}_high")
     return pair if set(pair) <= set(names) else None
 
 
-def _column(frame: pl.DataFrame, name: str, heading: str, bounds: tuple[str, str] | None) -> Column:
+def _column(
+    frame: pl.DataFrame, name: str, heading: str, bounds: tuple[str, str] | None, fine: bool
+) -> Column:
     values, dtype = frame[name].to_list(), frame[name].dtype
     if not dtype.is_numeric() or name in _IDENTIFIERS:
         return Column(heading, [Cell(_text(name, value)) for value in values])
-    if bounds or (dtype.is_float() and name.rpartition("_")[2] not in ("p", "q")):
-        cells = number_cells(values, *(frame[bound].to_list() for bound in bounds or ()))
+    if bounds or (dtype.is_float() and not _is_p_value(name)):
+        places = _places(values, fine)
+        limits = frame.select(bounds).rows() if bounds else [(None, None)] * len(values)
+        cells = [
+            Cell(words.decimal(value, places), words.interval(low, high, places), value)
+            if words.defined(value)
+            else Cell(words.UNDEFINED)
+            for value, (low, high) in zip(values, limits, strict=True)
+        ]
     else:
         write = words.p_value if dtype.is_float() else "{:,}".format
         cells = [
@@ -106,15 +101,25 @@ def _text(name: str, value: Any) -> str:
     return words.metric(text) if name == "metric" else words.shorten(text, MOST_CHARACTERS)
 
 
-def _places(values: Sequence[float]) -> int:
+def _is_p_value(name: str) -> bool:
+    return name.rpartition("_")[2] in ("p", "q")
+
+
+def _has_close_numbers(frame: pl.DataFrame) -> bool:
+    """True if three decimals would merge half of the different numbers in a row or a column."""
+    numbers = frame.select(cs.float() - cs.by_name(*filter(_is_p_value, frame.columns)))
+    for line in (*numbers.rows(), *numbers.get_columns()):
+        distinct = {round(value, 4) for value in line if words.defined(value) and abs(value) > 0.01}
+        if distinct and 2 * len({round(value, 3) for value in distinct}) <= len(distinct):
+            return True
+    return False
+
+
+def _places(values: Sequence[float | None], fine: bool) -> int:
     """Three decimals; fewer for large numbers, and four to tell small or close ones apart."""
-    sizes = [abs(value) for value in values if value]
-    if all(float(size).is_integer() for size in sizes) and any(size > 1 for size in sizes):
+    sizes = [abs(value) for value in values if words.defined(value) and value] or [1.0]
+    if all(float(size).is_integer() for size in sizes) and max(sizes) > 1:
         return 0
-    typical = median(sizes) if sizes else 1.0
-    if typical >= 10:
+    if median(sizes) >= 10:
         return 1
-    close = len(values) <= 12 and len({round(size, 3) for size in sizes}) < len(
-        {round(size, 4) for size in sizes}
-    )
-    return 4 if typical < 0.01 or close else 3
+    return 4 if fine or median(sizes) < 0.01 else 3

@@ -5,11 +5,12 @@ WeasyPrint would measure every cell twice to do this; an estimate from the lette
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from auditkit.report.tables import Column
 
 # Lengths are in em of the table's type.
-_PAGE, _PADDING, _LONGEST_WORD, _SMALLEST_TYPE = 54.0, 1.1, 28.0, 0.75
+_PAGE, _PADDING, _INDENT, _LONGEST_WORD, _SMALLEST_TYPE = 54.0, 1.1, 0.65, 33.0, 0.75
 
 
 @dataclass(frozen=True)
@@ -48,15 +49,18 @@ def _needs(column: Column, stacked: bool) -> tuple[float, float]:
 
 def fit_columns(columns: Sequence[Column]) -> Fit:
     stacked = sum(_needs(column, False)[1] for column in columns) > _PAGE
-    least, most = zip(*(_needs(column, stacked) for column in columns), strict=True)
+    # Text after numbers is indented, to stand clear of them.
+    indents = [0, *(_INDENT * (a.numeric and not b.numeric) for a, b in pairwise(columns))]
+    needs = [_needs(column, stacked) for column in columns]
+    least, most = (
+        [need[at] + by for need, by in zip(needs, indents, strict=True)] for at in (0, 1)
+    )
     # Damped, so that one column of long text does not squeeze the others to single words.
     wishes = [(b - a) ** 0.6 for a, b in zip(least, most, strict=True)]
     spare = max(_PAGE - sum(least), 0)
     widths = most
     if sum(most) > _PAGE:
-        widths = tuple(
-            a + spare * w / (sum(wishes) or 1) for a, w in zip(least, wishes, strict=True)
-        )
+        widths = [a + spare * w / (sum(wishes) or 1) for a, w in zip(least, wishes, strict=True)]
     return Fit(
         shares=[round(100 * width / sum(widths), 2) for width in widths],
         stacked=stacked,

@@ -1,6 +1,7 @@
 """How the report writes numbers, counts and names."""
 
 import math
+import re
 from collections.abc import Iterable
 from typing import TypeGuard
 
@@ -30,7 +31,7 @@ def decimal(value: float | None, places: int = 3) -> str:
 
 
 def interval(low: float | None, high: float | None, places: int = 3) -> str:
-    if not (defined(low) and defined(high)):
+    if not (defined(low) and defined(high)) or low == high:
         return ""
     return f"{decimal(low, places)} to {decimal(high, places)}"
 
@@ -72,6 +73,17 @@ def phrase(text: str) -> str:
 def sentence(text: str) -> str:
     text = text.strip()
     return text if not text or text[-1] in ".?!…" else text + "."
+
+
+def run_on(sentences: Iterable[str]) -> list[str]:
+    """The sentences, less an opening such as "In the holdout," where it was just said."""
+    said, opening = [], ""
+    for text in map(sentence, sentences):
+        lead, _, rest = text.partition(", ")
+        repeated = lead == opening and lead.startswith("In ")
+        said.append(capital(rest) if repeated and re.match(r"the |its |\d", rest) else text)
+        opening = lead
+    return said
 
 
 def metric(name: str) -> str:
