@@ -33,7 +33,9 @@ STEPS = 64  # phases in one period of the wave, which is two stripes
 UNROUNDED = 5  # with this many decimals, rounding no longer matters
 NOISE = 0.02  # share of bits that saving the same values again may flip
 EVIDENCE_BITS = 17  # unrelated values pass for a note less than once in 2**17
-MOST_MISMATCH = 0.2  # as a share of chance's; an independent replicate has more
+# Mismatches allowed, as a share of chance's; a second measurement of the samples has more.
+# Among many single targets, one would come close by luck, so those are held to less.
+MISMATCH_OVERALL, MISMATCH_OF_ONE = 0.2, 0.06
 PROBES = 256  # targets with unknown names that are looked for by their values
 CHUNK_CELLS = 1 << 18
 
@@ -284,7 +286,8 @@ class _Comparison:
 
 def _convincing(scores: Array, tests: int) -> Array:
     evidence, wrong, chance = scores
-    return (evidence > EVIDENCE_BITS + np.log2(max(tests, 1))) & (wrong <= MOST_MISMATCH * chance)
+    allowed = MISMATCH_OF_ONE if tests > 1 else MISMATCH_OVERALL
+    return (evidence > EVIDENCE_BITS + np.log2(max(tests, 1))) & (wrong <= allowed * chance)
 
 
 def _chunks(targets: int, samples: int) -> Iterator[slice]:
@@ -307,7 +310,7 @@ def _stripe_widths(values: Array) -> Array:
     mean = values.sum(axis=1, where=measured) / count
     spread = np.sqrt(((values - mean[:, None]) ** 2).sum(axis=1, where=measured) / count)
     # Off the powers of two, or whole numbers would all fall on the same side of the wave.
-    widths = 1.13 * 2 ** np.log2(np.where(spread > 1e-12 * np.abs(mean), spread, 1)).round()
+    widths = 0.79 * 2 ** np.log2(np.where(spread > 1e-12 * np.abs(mean), spread, 1)).round()
     low = values.min(axis=1, where=measured, initial=np.inf)
     high = values.max(axis=1, where=measured, initial=-np.inf)
     at_ends = ((values == low[:, None]) | (values == high[:, None])).sum(axis=1)

@@ -10,6 +10,11 @@ SAMPLES = [f"ACH-{number:06d}" for number in range(120)]
 TARGETS = [f"GENE{number} ({1000 + number})" for number in range(12)]
 
 
+@pytest.fixture(autouse=True)
+def seeded_key(home):
+    (home / "exposure.key").write_bytes(bytes(range(32)))
+
+
 def effects(seed=0):
     random = np.random.default_rng(seed)
     values = np.linspace(-1.5, 0, 12) + random.normal(size=(120, 12)) * np.linspace(0.5, 0.15, 12)
@@ -131,7 +136,8 @@ def test_the_log_holds_no_ids_and_one_enciphered_bit_a_cell(home):
     assert 0.4 < (bits[1:] == bits[:-1]).mean() < 0.6
 
 
-def test_concurrent_runs_lose_no_note():
+def test_concurrent_runs_agree_on_a_key_and_lose_no_note(home):
+    (home / "exposure.key").unlink()
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda seed: note(effects(seed), study=f"study {seed}"), range(6)))
     assert all(f"study {seed}" in check(effects(seed)).reason for seed in range(6))
