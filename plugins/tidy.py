@@ -27,9 +27,11 @@ def flag(table: pl.DataFrame, column: str, *, key: str, file: str | None) -> pl.
 
 
 def require_filled(table: pl.DataFrame, column: str, *, key: str, file: str | None) -> None:
+    """`file` is None while a matrix is being read, as the host then names it."""
     blank = table.filter(pl.col(column).is_null())[key].fill_null("a row")
     if len(blank):
-        raise sdk.InputError(f'{file}: "{column}" is blank for {sdk.listing(blank)}. Fill it in.')
+        message = f'"{column}" is blank for {sdk.listing(blank)}. Fill it in.'
+        raise sdk.InputError(f"{file}: {message}" if file else message)
 
 
 def require_unique(ids: pl.Series, file: str | None) -> None:

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-
-from auditkit import sdk
+from numpy.typing import NDArray
 
 from .files import write_matrix
 from .people import People, Sample
@@ -77,7 +76,7 @@ def write_models(folder: Path, people: People) -> None:
 
 
 def _write_omics(
-    path: Path, lines: Sequence[Sample], labels: Sequence[str], values: sdk.Floats | sdk.Ints
+    path: Path, lines: Sequence[Sample], labels: Sequence[str], values: NDArray[np.number]
 ) -> None:
     """One row a sequencing run. The first few models also have a run that is not the default."""
     models = [line.id for line in [*lines[:REPEATED_RUNS], *lines]]

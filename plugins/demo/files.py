@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
-
-from auditkit import sdk
+from numpy.typing import NDArray
 
 ROWS_AT_ONCE = 64
 
@@ -14,7 +14,7 @@ def write_matrix(
     path: Path,
     ids: Mapping[str, Sequence[str]],
     labels: Sequence[str],
-    values: sdk.Floats | sdk.Ints,
+    values: NDArray[np.number],
 ) -> None:
     """A CSV of id columns and then numbers, with blanks for NaN.
 

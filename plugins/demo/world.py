@@ -69,7 +69,7 @@ class World:
             level += random("bias", provider).normal(0, 0.3, count)
         values = random("expression", provider).normal(level, 0.7, (len(samples), count))
         values += programmes(samples) @ loadings
-        return np.maximum(values, 0, out=values)
+        return np.clip(values, 0, 17, out=values)  # TPM cannot pass a million
 
     def copy_number(self, samples: Sequence[Sample], provider: str) -> sdk.Floats:
         """Linear ratios, shared by runs of neighbouring genes."""

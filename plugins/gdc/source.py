@@ -62,15 +62,22 @@ class Gdc(sdk.Source):
 
     def describe_features(self, files: sdk.Files) -> dict[str, sdk.Matrix]:
         listed = self._count_files(files).filter(pl.col("excluded").is_null())
+        located = _locate(files, listed)
+        note = "Rows of one symbol were summed, and files of one sample averaged, as TPM."
+        # One file speaks for all, as the host refuses files whose genes differ.
+        for path in list(located.values())[:1]:
+            for comment in files.comments(path):
+                if "gene-model:" in comment:
+                    note += f" The gene model is {comment.partition(':')[2].strip()}."
         expression = sdk.Matrix(
-            _locate(files, listed),
+            located,
             layout=sdk.PerSample(("gene_id", "gene_name"), "tpm_unstranded"),
             unit="tpm",
             samples=dict(listed.select("File ID", "sample").rows()),
             features=_gene_labels,
             repeated_samples="mean",
             repeated_features="sum",
-            note="Rows of one symbol were summed, and files of one sample averaged, as TPM.",
+            note=note,
         )
         return {"expression": expression}
 

@@ -36,12 +36,21 @@ class Biobank(Collection):
 
     def expression(self) -> sdk.Matrix:
         file, unit = self.file("expression", self.options.expression), self.options.expression_unit
-        if self.files.find(file) and tidy.has_column(self.files, file, "sample_ID"):
+        name = self.files.find(file)
+        if name and tidy.has_column(self.files, file, "sample_ID"):
             return sdk.Matrix(
                 file,
+                layout=sdk.Wide(id="sample_ID"),
                 unit=unit or "log2_tpm",
-                features=pl.col("id").str.replace(r"(?i)_exp$", ""),
+                features=pl.col("id").str.replace(r"(?i)[_ ]exp$", ""),
                 note="The provider removed genes with a mean of 0.1 or less from this file.",
+            )
+        # The first column is never read as values, so a sample there would be lost.
+        first = self.files.header(file)[0] if name else ""
+        if first and not first.lower().startswith(("gene", "ensembl")):
+            raise sdk.InputError(
+                f'{name} starts with the column "{first}". Put "gene" first, or "sample_ID" if '
+                "each row is an organoid."
             )
         return sdk.Matrix(
             file,
@@ -67,7 +76,7 @@ class Biobank(Collection):
             file,
             layout=sdk.Long(("sample_ID", "library"), ("gene", "ensembl_id"), "LFC"),
             unit="crispr_lfc",
-            samples=lambda screens: self._one_screen_each(screens, name),
+            samples=self._one_screen_each,
             features=sdk.labelled("gene", tidy.ensembl_gene("ensembl_id")),
         )
 
@@ -96,9 +105,9 @@ class Biobank(Collection):
         found = organoids.join(ids, on="sample_ID", how="left", maintain_order="left")
         return found.with_columns(pl.col("broad").fill_null(""))
 
-    def _one_screen_each(self, screens: pl.DataFrame, file: str | None) -> pl.Expr:
+    def _one_screen_each(self, screens: pl.DataFrame) -> pl.Expr:
         """The two-library rule. It looks at ids and the covariate, never at a score."""
-        tidy.require_filled(screens, "sample_ID", key="library", file=file)
+        tidy.require_filled(screens, "sample_ID", key="library", file=None)
         sample, library = pl.col("sample_ID"), pl.col("library").str.to_lowercase()
         single = library.n_unique().over(sample) == 1
         twice = screens.filter(~single)["sample_ID"].unique().sort().to_list()
@@ -111,7 +120,7 @@ class Biobank(Collection):
         if undecided := sorted({*twice} - {*screens.filter(kept)["sample_ID"]}):
             covariates = self.file("covariates")
             raise sdk.InputError(
-                f"{file} has two screens of {sdk.listing(undecided)}, and nothing says which to "
+                f"It has two screens of {sdk.listing(undecided)}, and nothing says which to "
                 f'keep. Set library = "minLib" or "v1_1", or add {covariates.names[0]} with its '
                 f'column "library". {covariates.hint}'
             )

@@ -66,7 +66,7 @@ class Passports(Collection):
             file,
             layout=STACKED,
             unit=unit or (lambda values: _unit_of(values, name)),
-            samples=lambda records: self._pick_columns(records, "data_source", name),
+            samples=lambda records: self._pick_columns(records, "data_source"),
             features=lambda genes: _gene_labels(genes, by_symbol=True),
             repeated_samples="mean",
             repeated_features="sum",
@@ -94,7 +94,7 @@ class Passports(Collection):
             layout=STACKED,
             unit="scaled_bayes_factor" if bayes else "fitness_fold_change",
             flip=self.options.dependent == "higher" and bayes,
-            samples=lambda records: self._pick_columns(records, "source", name, by_name),
+            samples=lambda records: self._pick_columns(records, "source", by_name),
             features=lambda genes: _gene_labels(genes, by_symbol=False),
             repeated_samples="mean",
         )
@@ -107,22 +107,22 @@ class Passports(Collection):
         return "Cell Line" if self.files.find(self.file("line_outcomes")) else None
 
     def _pick_columns(
-        self, records: pl.DataFrame, maker: str, file: str, by_name: Mapping[str, str] | None = None
+        self, records: pl.DataFrame, maker: str, by_name: Mapping[str, str] | None = None
     ) -> pl.Expr:
         """Columns that passed quality control; Broad's only on request, and after Sanger's."""
         key = "model_id" if by_name is None else "model_name"
         for row in (key, maker):
             if row not in records.columns:
                 raise sdk.InputError(
-                    f'{file} has no header row "{row}". Use the file as Cell Model Passports '
-                    "gives it."
+                    f'It has no header row "{row}". Use the file as Cell Model Passports gives it.'
                 )
         model = pl.col(key)
         if by_name is not None:
             model = model.replace_strict(by_name, default=None, return_dtype=pl.String)
         passed = pl.repeat(True, pl.len())
         if "qc_pass" in records.columns:
-            passed = pl.lit(tidy.flag(records, "qc_pass", key=key, file=file))
+            tidy.require_filled(records.drop_nulls(key), "qc_pass", key=key, file=None)
+            passed = pl.lit(sdk.as_flag(records["qc_pass"]))
         own = passed & pl.col(maker).str.to_lowercase().ne_missing("broad")
         only_broad = passed & ~pl.col(key).is_in(records.filter(own)[key].to_list())
         return pl.when(own | (only_broad & self.options.broad_data)).then(model)

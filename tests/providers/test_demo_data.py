@@ -10,7 +10,7 @@ from auditkit.data.ids import match_features
 from auditkit_plugins import demo
 from auditkit_plugins.broad_nextgen import BroadNextGen
 from auditkit_plugins.demo.people import FULL, SMALL, People
-from auditkit_plugins.demo.world import PANEL
+from auditkit_plugins.demo.world import PANEL, World
 from auditkit_plugins.gdc import Gdc
 from auditkit_plugins.sanger import Sanger
 
@@ -87,3 +87,9 @@ def test_each_lineage_name_has_one_meaning_and_projects_use_them():
     names = [name.casefold() for key, others in lineages().items() for name in (key, *others)]
     assert len(names) == len(set(names))
     assert set(sdk.registry("gdc")["projects"]) <= set(lineages())
+
+
+def test_full_size_expression_stays_within_its_unit():
+    values = World(FULL).expression(People.of(FULL).sanger, "sanger")
+    assert values.min() >= 0
+    assert values.max() <= np.log2(1e6 + 1)

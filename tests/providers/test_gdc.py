@@ -52,6 +52,12 @@ def test_only_genes_are_kept_and_symbols_are_summed_before_the_log(folder):
     }
 
 
+def test_the_gene_model_is_reported(folder):
+    gdc = cohort(Gdc, folder)
+    gdc.block("expression")
+    assert "The gene model is GENCODE v36." in gdc.units["expression"]
+
+
 def test_cases_stay_text_and_tissue_type_is_carried_through(folder):
     gdc = cohort(Gdc, folder)
     assert gdc.samples.select("sample", "group", "condition", "lineage").rows() == [

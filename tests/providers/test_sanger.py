@@ -146,8 +146,19 @@ def test_tpm_is_summed_by_symbol_and_then_logged(biobank):
 
 
 def test_the_figshare_file_is_not_logged_again(biobank):
-    put(biobank, "logged.csv", "sample_ID,MYC_exp\nA,3\nB,0\n")
+    put(biobank, "logged.csv", "MYC_exp,sample_ID\n3,A\n0,B\n")
     assert values(cohort(Sanger, biobank, expression="logged.csv"), "MYC") == {"A": 3, "B": 0}
+
+
+def test_a_sample_in_the_first_column_is_not_lost_in_silence(biobank):
+    put(biobank, "moved.csv", "A,B,gene,ENSEMBL_ID\n7,0,MYC,ENSG00000136997\n")
+    with pytest.raises(InputError, match='starts with the column "A"'):
+        cohort(Sanger, biobank, expression="moved.csv").block("expression")
+
+
+def test_a_trailing_separator_adds_no_screen(passports):
+    name = put(passports, "saved.tsv", FITNESS.rstrip().replace("\n", ",\n") + ",\n", "\t").name
+    assert outcomes(cohort(Sanger, passports, outcomes=name), "MYC") == {"SIDM1": -1, "SIDM2": -3}
 
 
 def test_a_model_list_beside_the_biobank_adds_links_to_broad(biobank):
