@@ -5,7 +5,7 @@ from functools import cached_property
 import polars as pl
 
 from auditkit.report import words
-from auditkit.report.checklists_study import Study, clauses
+from auditkit.report.checklists_study import Inapplicable, Study, clauses
 
 _OUTCOMES = "outcomes/values.parquet"
 
@@ -118,9 +118,9 @@ class DataFacts(Study):
     def panel_rationale(self) -> str | None:
         return self.panel() if self.record.plan["panel"] in ("all", "development") else None
 
-    def block_rule(self) -> str | None:
+    def block_rule(self) -> str:
         if not self.candidates:
-            return None
+            return Inapplicable("The study itself reads no feature block.")
         if self.plan["require_blocks"] == "any":
             return "A development sample needs one of the candidates’ blocks; the rest are imputed."
         return "A development sample needs every block that the candidates use."
@@ -139,12 +139,13 @@ class DataFacts(Study):
             rows = self.samples.filter(pl.col("cohort").is_in(self.development))
             shared = (rows["sample"].unique_counts() > 1).sum()
             said.append(f"Samples in more than one development cohort: {shared:,}.")
-        if (identity := self.table("identity")) is not None:
+        has_earlier = self.development or len(self.cohorts) > 1
+        if has_earlier and (identity := self.table("identity")) is not None:
             tally = identity.group_by("cohort", "action").len().sort("cohort", "action").collect()
             found = words.series(
                 f"{n:,} in {cohort} ({action})" for cohort, action, n in tally.rows()
             )
-            said.append(f"External samples found to overlap an earlier cohort: {found or 'none'}.")
+            said.append(f"Sealed test samples found to overlap earlier data: {found or 'none'}.")
         unknown = {name: self.record.cohorts[name]["groups_unknown"] for name in self.cohorts}
         if listed := words.series(f"{n:,} in {name}" for name, n in unknown.items() if n):
             said.append(
