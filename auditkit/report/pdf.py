@@ -1,7 +1,9 @@
 """Paginates the page with WeasyPrint, which may read the report's fonts and nothing else."""
 
 import contextlib
+import gc
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +36,23 @@ class Printer:
     def _lay_out(self, html: str) -> Any:
         from weasyprint import HTML
 
+        # WeasyPrint breaks a line after its first word if only the space that ends a run of text
+        # overflows it. So such spaces move into the element that follows, or go.
+        html = re.sub(r"\s+(<(?:a|b|i|span|code)\b[^>]*>)", r"\1 ", html)
+        html = re.sub(r"\s+(?=</(?:p|li|td|figcaption)>)", "", html)
         return HTML(string=html, url_fetcher=self._fetcher).render(font_config=self._fonts)
 
     def count_pages(self, html: str) -> int:
         return len(self._lay_out(html).pages)
 
     def print(self, html: str) -> bytes:
-        return bytes(self._lay_out(html).write_pdf())
+        collecting = gc.isenabled()
+        gc.disable()  # layout makes millions of objects that all stay in use
+        try:
+            return bytes(self._lay_out(html).write_pdf())
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def find_printer() -> Printer | None:

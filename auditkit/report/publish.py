@@ -49,20 +49,20 @@ def write_report(
         scaffold_authors(record, checklists or {})
         authors = load_authors(record)
         filled = fill_checklists(record, authors, checklists or {})
-        printer = pdf.find_printer()
         if submission:
-            _require_ready(record, printer)
+            _require_finished(record)
             require_complete(filled, authors)
         files = {"authors.toml": authors.source, "checklists.json": checklists_json(filled)}
         source = _source_digest(record, templates, paper, files)
-        entry = next((e for e in reversed(record.entries) if e["event"] == "report"), None)
-        if (
-            not entry
-            or entry.get("source") != source
-            or (printer and PDF not in ledger.files(entry))
-        ):
-            document = Document(record, authors, filled, paper=paper, templates=templates)
-            entry = _seal(ledger, document, printer, files, source=source, paper=paper)
+        entry = next((e for e in reversed(record.entries) if e["event"] == "report"), {})
+        unchanged = entry.get("source") == source
+        if not (unchanged and PDF in ledger.files(entry)):
+            printer = pdf.find_printer()
+            if submission and not printer:
+                raise RefusedError(f"{record.folder} is not ready to submit. {pdf.INSTALL}")
+            if printer or not unchanged:
+                document = Document(record, authors, filled, paper=paper, templates=templates)
+                entry = _seal(ledger, document, printer, files, source=source, paper=paper)
         has_pdf = PDF in ledger.files(entry)
         for name in (HTML, PDF) if has_pdf else (HTML,):
             ledger.publish(entry, name)
@@ -104,11 +104,9 @@ def _source_digest(record: Record, templates: Path | None, *choices: object) -> 
     return digest.hexdigest()
 
 
-def _require_ready(record: Record, printer: pdf.Printer | None) -> None:
+def _require_finished(record: Record) -> None:
     if waiting := [stage for stage in record.plan["stages"] if not record.stage(stage)]:
         raise RefusedError(
             f"{record.folder} is not ready to submit: the stages {words.series(waiting)} are "
             "missing. `auditkit status` says what comes next."
         )
-    if not printer:
-        raise RefusedError(f"{record.folder} is not ready to submit. {pdf.INSTALL}")

@@ -187,7 +187,7 @@ def test_a_broken_template_is_named_with_its_line(copy, tmp_path, no_pango, faul
 
 
 def test_a_submission_is_refused_with_what_is_missing(copy):
-    with pytest.raises(RefusedError, match="releases"):
+    with pytest.raises(RefusedError, match="panel_rationale"):
         write_report(copy, submission=True)
 
 
