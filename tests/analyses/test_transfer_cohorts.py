@@ -167,6 +167,21 @@ def test_beating_the_mean_but_not_lineage_within_samples_is_no_gain():
     assert "Donor means" in tables(found)["within_sample_donors"]["scenario"]
 
 
+def test_losing_to_a_comparator_within_samples_is_called_a_loss():
+    layer = ranked_cohort()
+    found = on_layer(WithinSample(), predicting(layer, lineage=layer.observed))
+    assert set(guardrails(found)) == {"within-sample-spearman-loss", "within-sample-overlap-loss"}
+
+
+def test_a_large_panel_gets_estimates_without_the_costly_intervals():
+    layer = ranked_cohort(repeats=2)
+    assert "within_sample_donors" not in tables(on_layer(WithinSample(max_targets=7), layer))
+    scenarios = tables(on_layer(DonorAudit(max_targets=7), layer))["donor_sensitivity"]
+    assert (scenarios["estimate"].count(), scenarios["low"].count()) == (4, 1)
+    second, analysis = cohort("b", seed=1), Concordance(permutations=4000, max_targets=4)
+    assert "2,000 simultaneous" in on_study(analysis, layer, second)[0].text
+
+
 def test_three_cohorts_with_their_own_targets_are_pooled_by_name():
     first, second, third = (cohort(name, seed=seed) for seed, name in enumerate("abc"))
     third = replace(third, targets=["other", *third.targets[:0:-1]])

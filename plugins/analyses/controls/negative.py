@@ -63,7 +63,7 @@ def shuffled(observed: Floats, strata: Ints, rng: np.random.Generator) -> Floats
 def scrambled(values: Floats, samples: Ints, rng: np.random.Generator) -> Floats:
     """Rows dealt to other samples. Who lacks the block still does, and equal samples stay equal."""
     _, source = np.unique(samples, return_index=True)
-    measured = ~np.isnan(values).all(axis=1)[source]
+    measured = np.isfinite(values).sum(axis=1)[source] > 0
     source[measured] = rng.permutation(source[measured])
     return values[source[samples]]
 
@@ -105,7 +105,7 @@ class NegativeControls(Analysis):
             f"{self.alpha:g}, with the variance doubled for the dependence between folds."
         )
         yield from self._exhibits(layer, model, actual, controls)
-        yield from _guardrails(layer, model, controls)
+        yield from _guardrails(layer, model, actual, controls)
 
     def _shuffles(self, layer: Layer, study: StudyView, model: str) -> Iterator[Control]:
         def control(name: str, against: str, strata: Ints) -> Control:
@@ -183,7 +183,9 @@ class NegativeControls(Analysis):
         yield Figure("negative_controls", [panel], title, note, place="supplement")
 
 
-def _guardrails(layer: Layer, model: str, controls: Sequence[Control]) -> Iterator[Guardrail]:
+def _guardrails(
+    layer: Layer, model: str, actual: float, controls: Sequence[Control]
+) -> Iterator[Guardrail]:
     samples = layer.samples["sample"]
     reused = any(
         not set(samples.filter(fold.train_rows)).isdisjoint(samples.filter(fold.test_rows))
@@ -194,6 +196,7 @@ def _guardrails(layer: Layer, model: str, controls: Sequence[Control]) -> Iterat
         yield Guardrail.from_rule(
             "scramble-identifies-samples" if one.block and reused else rule,
             model=model,
+            actual=number(actual),
             block=one.block,
             control=one.name.lower(),
             against=one.against,

@@ -128,8 +128,8 @@ class Power(Analysis):
     def _forecast(
         self, layer: Layer, source: Layer, model: str, study: StudyView
     ) -> Iterator[dict[str, Any]]:
-        predicted = np.isfinite(aligned(layer.predicted[model], layer, source.targets)).any(axis=0)
-        source = stats.only_cells(source, predicted)
+        predicted = np.isfinite(aligned(layer.predicted[model], layer, source.targets)).sum(axis=0)
+        source = stats.only_cells(source, predicted > 0)
         references = [
             name for name in present(layer, study.references) if name in stats.models(source)
         ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import polars as pl
 from pydantic import Field
 
 from auditkit.sdk import Analysis, Finding, Guardrail, Method, StudyView, Table, stats
@@ -72,7 +73,7 @@ class Attenuation(Analysis):
         }
         yield Table(
             "attenuation_targets",
-            frame(each | {"change": np.subtract(each["external"], each["internal"])}),
+            frame(each).with_columns(change=pl.col("external") - pl.col("internal")),
             "Attenuation of each target",
             place="data",
             cohorts=involved,

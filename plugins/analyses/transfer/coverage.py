@@ -32,7 +32,7 @@ class CoverageThresholds(Analysis):
 
     def on_study(self, study: StudyView) -> Iterator[Finding]:
         limits = {f"at_{100 * one:g}".replace(".", "_"): one for one in sorted(self.thresholds)}
-        rows, guardrails = [], []
+        rows, guardrails, cohorts = [], [], []
         for layer in external(study):
             if (table := coverage_of(layer, study)).is_empty():
                 continue
@@ -40,6 +40,7 @@ class CoverageThresholds(Analysis):
             eligible = {name: int((shares >= one - 1e-12).sum()) for name, one in limits.items()}
             span = {"lowest": shares.min(), "highest": shares.max()}
             rows.append({"compared": layer.cohort, "models": len(shares)} | span | eligible)
+            cohorts.append(layer.cohort)
             lost = int(table["passed"].sum()) - min(eligible.values())
             guardrails.append(
                 Guardrail.from_rule(
@@ -66,6 +67,6 @@ class CoverageThresholds(Analysis):
             "Coverage is the share of a model's input values that the cohort measures.",
             headings={"compared": "Cohort", "lowest": "Lowest coverage", "highest": "Highest"}
             | {name: f"Eligible at {text}" for name, text in shown.items()},
-            cohorts=[row["compared"] for row in rows],
+            cohorts=cohorts,
         )
         yield from guardrails

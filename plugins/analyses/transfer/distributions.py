@@ -37,13 +37,13 @@ class Distributions(HeldOutAnalysis):
             "distributions",
             [
                 self._histogram(found.draws, "Bootstrap", bounds),
-                self._histogram(test.null, "Permutation null", {"Donor means": test.statistic}),
+                self._histogram(test.null, "Permutation null", {"Observed": test.statistic}),
             ],
             f"Resampled macro Spearman correlation of {model} in {layer_name(layer)}",
             f"{size_note(layer)}. The limits are {bootstrap_note(layer)}. The null comes from "
             f"{len(test.null):,} permutations of donors' mean outcomes within lineages "
             f"({sides} {p_text(test.p)}); it keeps what lineage explains, so it need not centre "
-            "on zero.",
+            "on zero. The observed value is that of the donor means.",
         )
 
     def _histogram(self, draws: Floats, title: str, marks: dict[str, float]) -> Panel:

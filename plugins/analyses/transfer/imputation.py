@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field, PositiveInt
 
-from auditkit.sdk import Finding, Floats, Guardrail, Layer, Method, StudyView, Table, stats
+from auditkit.sdk import Bools, Finding, Floats, Guardrail, Layer, Method, StudyView, Table, stats
 
 from ..common import frame, number
 from .cases import ByCondition, complete_targets
@@ -95,7 +95,7 @@ class Imputation(ByCondition):
     def _contrasts(
         self, layer: Layer, sealed: Floats, refilled: dict[Any, Floats]
     ) -> Iterator[Table]:
-        def contrast(values: Floats) -> tuple[Floats, Floats]:
+        def contrast(values: Floats) -> tuple[Floats, Bools]:
             cases = self.cases(layer, values)
             focus, control = cases.values[self.case], cases.values[self.control]
             q = stats.benjamini_hochberg(mann_whitney(focus, control)[0])

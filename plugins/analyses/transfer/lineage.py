@@ -45,7 +45,7 @@ class LineageSensitivity(Sensitivity):
 
     min_samples: int = Field(7, ge=FEWEST_DESCRIBED)
     """A lineage with fewer samples is only described."""
-    interval_donors: int = Field(20, ge=2)
+    interval_donors: int = Field(30, ge=2)
     """A lineage with fewer donors gets no interval: its bootstrap would be too narrow."""
     retained: float = Field(0.5, ge=0, le=1)
     """The signal counts as mostly lineage if adjustment leaves less than this share of it."""
@@ -197,7 +197,8 @@ class LineageGain(HeldOutAnalysis):
     """With fewer evaluable targets the test is not run: four can never give p < 0.05."""
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
-        model, rows = stats.main_model(layer, study), []
+        model = stats.main_model(layer, study)
+        rows: list[dict[str, Any]] = []
         for reference in lineage_models(layer, study):
             gains = stats.difference(layer, model, reference, "spearman", intervals=False).targets
             gains = gains[np.isfinite(gains)]

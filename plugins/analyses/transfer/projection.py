@@ -1,6 +1,7 @@
 """What the frozen model says of a cohort that has no outcomes."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -105,7 +106,11 @@ class Projection(ByCondition):
             "Benjamini–Hochberg procedure."
         )
         differing = int((results["q"] < self.fdr).sum())
-        values = {"where": layer.cohort, "case": cases.focus, "control": cases.control}
+        values: dict[str, Any] = {
+            "where": layer.cohort,
+            "case": cases.focus,
+            "control": cases.control,
+        }
         yield Guardrail.from_rule(
             "projections-differ" if differing else "projections-do-not-differ",
             count=differing,

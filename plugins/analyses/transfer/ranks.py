@@ -46,11 +46,13 @@ def partial_spearman(observed: Floats, predicted: Floats, strata: Ints) -> Float
 
 def lowest(values: Floats, names: list[str], count: int) -> Bools:
     """Which `count` cells of each row are the lowest; a tie goes to the earlier name."""
-    by_name = np.argsort(names, kind="stable")
-    chosen = by_name[np.argsort(values[:, by_name], axis=1, kind="stable")[:, :count]]
-    mask = np.zeros(values.shape, dtype=bool)
-    np.put_along_axis(mask, chosen, True, axis=1)
-    return mask
+    place = min(count, values.shape[1]) - 1
+    boundary = np.partition(values, place, axis=1)[:, [place]]
+    chosen = values <= boundary
+    for row in np.flatnonzero(chosen.sum(axis=1) > count):
+        tied = sorted(np.flatnonzero(values[row] == boundary[row]), key=names.__getitem__)
+        chosen[row, tied[count - chosen[row].sum() :]] = False
+    return chosen
 
 
 def row_agreement(

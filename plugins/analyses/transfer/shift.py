@@ -59,8 +59,8 @@ class DomainShift(Analysis):
         for layer in layers:
             found = study.features(layer, block)
             matrix = found.values[:, [label in labels for label in found.features]]
-            first = layer.samples["sample"].is_first_distinct().to_numpy()
-            matrix = matrix[first & np.isfinite(matrix).any(axis=1)]
+            once = layer.samples["sample"].is_first_distinct().to_numpy()
+            matrix = matrix[once & np.isfinite(matrix).any(axis=1)]
             if len(matrix) > 1:
                 values[layer.cohort] = matrix
         if len(values) < 2:

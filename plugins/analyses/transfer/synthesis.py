@@ -157,7 +157,7 @@ def _tier_counts(results: pl.DataFrame) -> dict[str, int]:
 
 def _target_tables(evidence: Evidence, results: pl.DataFrame, cohort_q: Floats) -> Iterator[Table]:
     names = evidence.names
-    shown = evidence.correlations if len(names) <= MOST_COHORTS_PRINTED else []
+    shown = list(evidence.correlations) if len(names) <= MOST_COHORTS_PRINTED else []
     each = {f"spearman_{position}": row for position, row in enumerate(shown, 1)}
     printed = results.with_columns(**each).fill_nan(None)
     printed = printed.select("target", "tier", *each, pl.exclude("target", "tier", "p", *each))

@@ -25,6 +25,7 @@ from .scenarios import AS_PLANNED, donor_scenarios
 from .scope import HeldOutAnalysis, lineage_models
 
 ENDPOINTS = ("spearman", "overlap")
+VERDICTS = {1: "gain", 0: "no-gain", -1: "loss"}
 
 
 class WithinSample(HeldOutAnalysis):
@@ -38,15 +39,18 @@ class WithinSample(HeldOutAnalysis):
     """The number of paired bootstrap resamples."""
     max_omissions: NonNegativeInt = 4
     """If no more samples than this share a donor, each of them is left out in turn."""
+    max_targets: PositiveInt = 500
+    """With more targets than this, no other treatment of donors is tried."""
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         model = stats.main_model(layer, study)
         comparators = [name for name in (MEAN, *lineage_models(layer, study)) if name != model]
         models = [model, *(name for name in comparators if name in layer.predicted)]
         scenarios = donor_scenarios(layer, self.max_omissions)
+        varied = layer.role != "holdout" and len(layer.targets) <= self.max_targets
         rows = [
             {"scenario": scenario} | row
-            for scenario, part in islice(scenarios, 1 if layer.role == "holdout" else None)
+            for scenario, part in islice(scenarios, None if varied else 1)
             for row in self._summaries(part, models)
         ]
         if not rows or rows[0]["scenario"] != AS_PLANNED:
@@ -64,20 +68,22 @@ class WithinSample(HeldOutAnalysis):
             f"correlation and by the overlap of their {self.top} lowest values, with ties "
             "resolved by name. The comparators were the targets' training means and the lineage "
             f"references. Means over samples have intervals from {self.resamples:,} paired "
-            "resamples, and in external cohorts were recomputed under each treatment of donors."
+            "resamples."
         )
         yield Table("within_sample_all", results, "Within-sample ranking in full", note, "data")
         yield self._main_table(layer, planned, model, note)
         if len(models) == 1:
             return
         if results.height > planned.height:
+            yield Method("In external cohorts they were recomputed under each treatment of donors.")
             yield self._donor_table(results, planned, model, note)
         for endpoint in ENDPOINTS:
-            gains = planned.filter(endpoint=endpoint).drop_nulls("gain_low").sort("gain_low")
+            gains = planned.filter(endpoint=endpoint).drop_nulls("gain_low")
+            gains = gains.sort(pl.col("gain_high") >= 0, "gain_low")
             for weakest in gains.head(1).iter_rows(named=True):
                 gain = Interval(weakest["gain"], weakest["gain_low"], weakest["gain_high"])
                 yield Guardrail.from_rule(
-                    f"within-sample-{endpoint}-{'gain' if gain.side > 0 else 'no-gain'}",
+                    f"within-sample-{endpoint}-{VERDICTS[gain.side]}",
                     where=layer_name(layer),
                     model=model,
                     top=self.top,
