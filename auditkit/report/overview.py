@@ -80,7 +80,8 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
 def model_title(record: Record, model: str) -> str:
     if model in record.protocol["references"]:
         return "Training mean" if model == "mean" else f"{model} (reference)"
-    return f"{model} (selected)" if model == record.selected else model
+    chosen = model == record.selected and len(record.protocol["candidates"]) > 1
+    return f"{model} (selected)" if chosen else model
 
 
 def cohorts(record: Record) -> Table:
@@ -101,7 +102,7 @@ def cohorts(record: Record) -> Table:
                 "samples": own.height,
                 "groups": own["group"].n_unique(),
                 "targets": facts["targets"] if measured else None,
-                "blocks": ", ".join(blocks),
+                "blocks": ", ".join(blocks) or None,
                 "scale": facts["scale"] if measured else "no outcomes",
             }
         )

@@ -39,7 +39,7 @@ class Printer:
         # WeasyPrint breaks a line after its first word if only the space that ends a run of text
         # overflows it. So such spaces move into the element that follows, or go.
         html = re.sub(r"\s+(<(?:a|b|i|span|code)\b[^>]*>)", r"\1 ", html)
-        html = re.sub(r"\s+(?=</(?:p|li|td|figcaption)>)", "", html)
+        html = re.sub(r"\s+(?=</(?:p|li|td|h\d|figcaption)>)", "", html)
         return HTML(string=html, url_fetcher=self._fetcher).render(font_config=self._fonts)
 
     def count_pages(self, html: str) -> int:

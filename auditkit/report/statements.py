@@ -9,6 +9,8 @@ from auditkit.report.layers import ACROSS, LayerFacts, section_of
 
 # Where room is short, the sternest tests keep their place.
 _STERNEST_FIRST = ("validation", "holdout", "exploratory", "development", "projection")
+# How many findings to print, and whether in smaller type.
+_ROOM = ((7, False), (5, False), (5, True), (3, True), (2, True), (1, True), (0, True))
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class FirstPage:
     findings: Sequence[Statement]
     not_shown: Sequence[Statement]
     alerts_left_out: int
+    findings_left_out: int
     tight: bool
 
 
@@ -64,7 +67,7 @@ def first_pages(
     limits = _in_turns(limits, [limit.section for limit in limits])
     kinds = [alert.rule.rule for alert in alerts]
     urgent = _in_turns(alerts, kinds)
-    for most, tight in ((7, False), (5, False), (5, True), (3, True), (1, True), (0, True)):
+    for most, tight in _ROOM:
         raised = [a for a in alerts if a in urgent[: max(len(set(kinds)), most + 1)]]
         shown = [found for found in findings if found in ranked[:most]]
         sources = [*raised, *ranked[:most], *limits]
@@ -72,7 +75,8 @@ def first_pages(
         claims = [source.rule.not_supported for source in denied]
         distinct = [s for at, s in enumerate(denied) if claims[at] not in ("", *claims[:at])]
         not_shown = sorted(distinct[: most + 1], key=sources.index)
-        yield FirstPage(raised, shown, not_shown, len(alerts) - len(raised), tight)
+        left_out = len(alerts) - len(raised), len(findings) - len(shown)
+        yield FirstPage(raised, shown, not_shown, *left_out, tight)
 
 
 def _in_turns(statements: Sequence[Statement], keys: Sequence[str]) -> list[Statement]:

@@ -35,11 +35,14 @@ def _longest_word(text: str) -> float:
     return min(max(map(_width, text.split()), default=0.0), _LONGEST_WORD)
 
 
-def _needs(column: Column, stacked: bool) -> tuple[float, float]:
-    """The least width that breaks no word or number, and the width that wraps no cell."""
+def _needs(column: Column, lines: int) -> tuple[float, float]:
+    """The least width that breaks no word or number, and the width that wraps no cell.
+
+    An interval runs on after its estimate, or stands under it on one or two `lines`.
+    """
     if column.numeric:
         parts = [(_width(c.text), _width(f" ({c.aside})") if c.aside else 0) for c in column.cells]
-        least = most = max(max(a, 0.9 * b) if stacked else a + b for a, b in parts)
+        least = most = max((a + b, max(a, 0.9 * b), max(a, 0.56 * b))[lines] for a, b in parts)
     else:
         least = max(_longest_word(cell.text) for cell in column.cells)
         most = max(_width(cell.text) for cell in column.cells)
@@ -48,10 +51,11 @@ def _needs(column: Column, stacked: bool) -> tuple[float, float]:
 
 
 def fit_columns(columns: Sequence[Column]) -> Fit:
-    stacked = sum(_needs(column, False)[1] for column in columns) > _PAGE
+    stacked = sum(_needs(column, 0)[1] for column in columns) > _PAGE
+    lines = 2 if sum(_needs(column, 1)[0] for column in columns) > 1.1 * _PAGE else int(stacked)
     # Text after numbers is indented, to stand clear of them.
     indents = [0, *(_INDENT * (a.numeric and not b.numeric) for a, b in pairwise(columns))]
-    needs = [_needs(column, stacked) for column in columns]
+    needs = [_needs(column, lines) for column in columns]
     least, most = (
         [need[at] + by for need, by in zip(needs, indents, strict=True)] for at in (0, 1)
     )

@@ -8,11 +8,13 @@ import pytest
 import tinyhtml5
 from support_study import Lab, events, overall
 
+from auditkit.contracts.findings import Guardrail
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
-from auditkit.report import pdf
+from auditkit.report import exhibits, pdf
 from auditkit.report.publish import write_report
+from auditkit.report.statements import Statement
 
 MARKUP = '<img src="logo.png"></style>{{ 7*7 }}$x_$ & <script>'
 AUTHORS = f"""
@@ -150,13 +152,6 @@ def test_an_unchanged_study_adds_no_entry_and_gets_its_copies_back(copy):
     assert verifier.verify(copy).ok
 
 
-def test_letter_paper_makes_a_new_sealed_report(copy):
-    result = write_report(copy, paper="letter")
-    assert tuple(pypdf.PdfReader(result.pdf).pages[0].mediabox) == (0, 0, 612, 792)
-    assert events(copy).count("report") == 2
-    assert verifier.verify(copy).ok
-
-
 def test_without_pango_the_page_is_written_and_no_stale_pdf_stays(copy, no_pango):
     (copy / "authors.toml").write_text('names = ["A. Author"]')
     result = write_report(copy)
@@ -204,11 +199,25 @@ def test_a_locked_study_gets_an_interim_report(tmp_path, no_pango):
 
 def test_the_printer_opens_no_file(tmp_path):
     style = tmp_path / "small.css"
-    style.write_text("@page { size: 100pt }")
+    style.write_text("@page { size: 300pt }")
 
     def width(address):
         printed = pdf.find_printer().print(f'<link rel="stylesheet" href="{address}">')
         return round(pypdf.PdfReader(io.BytesIO(printed)).pages[0].mediabox.width)
 
-    assert width(f"data:text/css,{style.read_text()}") == 100
+    assert width(f"data:text/css,{style.read_text()}") == 300
     assert width(style.as_uri()) == 595
+
+
+def test_a_crowded_summary_is_cut_to_one_letter_page_and_says_so(copy, monkeypatch):
+    rules = [Guardrail(f"{n} " + "long words " * 70, "", "x", "r", "finding") for n in range(7)]
+    crowd = [Statement(rule, "results-1", "cross-validated") for rule in rules]
+    monkeypatch.setattr(exhibits, "list_statements", lambda *_: crowd)
+    (copy / "authors.toml").write_text("checklists = []")
+    first, second, *_ = pages_of(write_report(copy, paper="letter").pdf)
+    assert "For want of room" in first
+    assert "self-attested" in first
+    assert "Contents" in second
+    assert tuple(pypdf.PdfReader(copy / "report.pdf").pages[0].mediabox) == (0, 0, 612, 792)
+    assert events(copy).count("report") == 2
+    assert verifier.verify(copy).ok
