@@ -53,6 +53,7 @@ def test_an_honest_study_passes_and_is_forecast_before_each_unlock(tmp_path):
     assert {"controls-pass", "residual-signal"} <= rules(study, cohort="development")
     order = events(study)
     assert order.index("forecast other") < order.index("unlock other")
+    assert set(study.table("power")["evidence"]) == {"cross-validated"}
     compared = study.table("power_realised")
     assert set(compared["cohort"]) == {"holdout", "other"}
     assert (compared["forecast_width"] / compared["realised_width"]).is_between(0.5, 2).all()

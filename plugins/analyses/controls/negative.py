@@ -97,7 +97,7 @@ class NegativeControls(Analysis):
         controls = [*self._shuffles(layer, study, model), *self._scrambles(layer, study, model)]
         yield Method(
             f"As negative controls, development of {model} was rerun "
-            f"{counted(self.repeats, 'time')} each on outcomes shuffled target by target, on "
+            f"{'once' if self.repeats == 1 else f'{self.repeats} times'} each on outcomes shuffled target by target, on "
             "outcomes shuffled within strata, and with each block's rows scrambled. The score was "
             "the mean over folds and targets of Spearman's correlation. The marks were zero, the "
             "score's exact mean under permutation within folds and strata, and the model without "

@@ -31,6 +31,8 @@ from ..transfer.scope import new_donor_split
 from .signal import signal
 
 FEWEST_REPEATED_DONORS = 10
+EVIDENCE = ("development",)
+"""A forecast rests on cross-validation, and must not take the locked cohort's label."""
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -111,12 +113,14 @@ class Power(Analysis):
                 "gain_width": "Its width",
                 "chance": "Chance of beating it",
             },
+            cohorts=EVIDENCE,
         )
         assumed = [row for row in rows if row["attenuation"] == self._assumed(layer)]
         hardest = min(assumed, key=lambda row: row["chance"])
         chance = hardest["chance"]
         yield Guardrail.from_rule(
             "power-enough" if chance >= self.enough else "power-low",
+            cohorts=EVIDENCE,
             where=layer_name(layer),
             model=model,
             other=model_name(hardest["reference"]),
