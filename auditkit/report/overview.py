@@ -65,6 +65,8 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     ]
     if any(record.protocol["splits"][layer.split]["repeated"] for layer in layers if layer.split):
         note.append("Seeded repeats give the mean of their folds, with no interval.")
+    if len(rows) > len(layers):
+        note.append("A dash introduces one fold, named for the cohort held out.")
     if left_out := len(wanted) - len(models):
         note.append(f"The Results give {words.count(left_out, 'further model')}.")
     return Table(
