@@ -95,9 +95,10 @@ class NegativeControls(Analysis):
         if np.isnan(actual):
             return
         controls = [*self._shuffles(layer, study, model), *self._scrambles(layer, study, model)]
+        times = "once" if self.repeats == 1 else f"{self.repeats} times"
         yield Method(
             f"As negative controls, development of {model} was rerun "
-            f"{'once' if self.repeats == 1 else f'{self.repeats} times'} each on outcomes shuffled target by target, on "
+            f"{times} each on outcomes shuffled target by target, on "
             "outcomes shuffled within strata, and with each block's rows scrambled. The score was "
             "the mean over folds and targets of Spearman's correlation. The marks were zero, the "
             "score's exact mean under permutation within folds and strata, and the model without "
