@@ -121,12 +121,27 @@ def _blocks_of(data: Profiles, recipe: Recipe, features: Ints) -> Ints:
 
 def _medians(values: Floats, counts: Floats) -> Floats:
     """Each row's median, were each column repeated `counts` times; 0 for a row of gaps."""
-    order = np.argsort(values, axis=1)
-    ranked = np.take_along_axis(values, order, axis=1)
-    reached = np.where(np.isnan(ranked), 0.0, counts[order]).cumsum(axis=1)
-    half, rows = reached[:, -1:] / 2, np.arange(len(values))
-    low, high = (reached >= half).argmax(axis=1), (reached > half).argmax(axis=1)
+    ranked, rows = np.sort(values, axis=1), np.arange(len(values))
+    if (counts == 1).all():
+        present = (~np.isnan(values)).sum(axis=1)
+        low, high = (present - 1) // 2, present // 2
+    else:
+        reached = np.where(np.isnan(ranked), 0.0, counts[np.argsort(values, axis=1)]).cumsum(axis=1)
+        half = reached[:, -1:] / 2
+        low, high = (reached >= half).argmax(axis=1), (reached > half).argmax(axis=1)
     return np.nan_to_num((ranked[rows, low] + ranked[rows, high]) / 2)
+
+
+@kernel
+def _gather(row: Floats, columns: Ints, fill: float, out: Floats) -> bool:
+    """Copies a feature's values, with `fill` for gaps, and tells whether there were any."""
+    for i in range(len(columns)):
+        out[i] = row[np.uintp(columns[i])]  # unsigned, so that numba adds no test for wrapping
+    gaps = 0
+    for i in range(len(columns)):
+        gaps += np.isnan(out[i])
+        out[i] = fill if np.isnan(out[i]) else out[i]
+    return gaps > 0
 
 
 @kernel
@@ -138,18 +153,14 @@ def _moments(
     for count in counts:
         total += count
     for j in range(len(features)):
-        row = values[features[j]]
+        _gather(values[features[j]], columns, medians[j], filled)
         # Measured from the first value, a constant feature has a variance of exactly 0.
-        first = medians[j] if np.isnan(row[columns[0]]) else row[columns[0]]
-        mean = variance = 0.0
+        first, mean, variance = filled[0], 0.0, 0.0
         for i in range(len(columns)):
-            value = row[columns[i]]
-            filled[i] = (medians[j] if np.isnan(value) else value) - first
-        for i in range(len(columns)):
-            mean += counts[i] * filled[i]
+            mean += counts[i] * (filled[i] - first)
         mean /= total
         for i in range(len(columns)):
-            variance += counts[i] * (filled[i] - mean) * (filled[i] - mean)
+            variance += counts[i] * (filled[i] - first - mean) * (filled[i] - first - mean)
         centres[j] = first + mean
         if variance > total * (1e-14 * centres[j]) ** 2:
             scales[j] = np.sqrt(variance / total)
@@ -161,17 +172,19 @@ def _standardised(
     values: Floats, features: Ints, columns: Ints, medians: Floats, centres: Floats, scales: Floats
 ) -> tuple[Floats, bool]:
     x, imputed = np.empty((len(columns), len(features))), False
-    # Eight features fill a cache line of `x`.
+    strip = np.empty((8, len(columns)))  # eight features fill a cache line of `x`
     for start in range(0, len(features), 8):
+        width = min(8, len(features) - start)
+        for k in range(width):
+            j, line = start + k, strip[k]
+            imputed |= _gather(values[features[j]], columns, medians[j], line)
+            centre, factor = centres[j], 1 / scales[j]
+            for i in range(len(columns)):
+                line[i] = (line[i] - centre) * factor
         for i in range(len(columns)):
-            for j in range(start, min(start + 8, len(features))):
-                value = values[features[j], columns[i]]
-                if np.isnan(value):
-                    value, imputed = medians[j], True
-                x[i, j] = value
-    for i in range(len(columns)):
-        for j in range(len(features)):
-            x[i, j] = (x[i, j] - centres[j]) / scales[j]
+            out = x[i, start:]
+            for k in range(width):
+                out[k] = strip[k, i]
     return x, imputed
 
 

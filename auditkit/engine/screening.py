@@ -118,7 +118,7 @@ def _shifted(values: Floats, used: Ints) -> tuple[Floats, Floats]:
                 shift = value
                 break
         for i in range(len(used)):
-            value = row[used[i]] - shift
+            value = row[np.uintp(used[i])] - shift
             value = 0.0 if np.isnan(value) else value
             x[feature, i], squares[feature, i] = value, value * value
     return x, squares
