@@ -99,6 +99,7 @@ class FakeStudy:
     candidates: dict = field(default_factory=lambda: {"model": ["expression"]})
     references: dict = field(default_factory=lambda: {"lineage": ["stratum"], "mean": []})
     selected: str | None = "model"
+    protocol: dict = field(default_factory=dict)
     seed: int = 1
     measure: str = "gene_effect"
     panel: str = "preselected"

@@ -1,7 +1,7 @@
 """Analyses turn sealed predictions into findings."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import ClassVar, Literal, Protocol, TypeAlias
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
 import polars as pl
 
@@ -16,6 +16,9 @@ Need: TypeAlias = Literal["outcomes", "common-scale", "strata", "per-target", "p
 class StudyView(Protocol):
     """What the study has sealed and opened so far. It offers no locked outcome."""
 
+    protocol: Mapping[str, Any]
+    """The sealed protocol, with every default filled in. A plugin's table has its `name`, its
+    options and its `description`. It must not be changed."""
     seed: int
     measure: str
     candidates: Mapping[str, Sequence[str]]
@@ -63,6 +66,8 @@ class Analysis(Plugin):
     """The host calls `on_layer` only for layers of these `roles` that meet these needs."""
     reads_inputs: ClassVar[bool] = False
     """True if it calls `features`, `predict` or `redevelop`, so a replay needs the raw inputs."""
+    exploratory: ClassVar[bool] = False
+    """True to lower the label of everything that it finds to "exploratory"."""
 
     def before_unlock(self, layer: Layer, study: StudyView) -> Iterable[Finding]:
         """Called for each layer that is sealed and still locked."""

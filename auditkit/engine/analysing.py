@@ -36,7 +36,8 @@ def analyse(
             cohorts = list(getattr(finding, "cohorts", ()))
             if layer or not cohorts:
                 cohorts += [cohort] if layer else _measured_cohorts(view)
-            label = verifier.weakest([record.label(one, name) for one in cohorts])
+            lowered = [verifier.EXPLORATORY] * analyses[name].exploratory
+            label = verifier.weakest([*lowered, *(record.label(one, name) for one in cohorts)])
             sealed.append(
                 SealedFinding(finding, name, cohort or None, layer and layer.split, label)
             )

@@ -153,12 +153,12 @@ class Assembly:
         tuned = any(len(model.learner.plugin.settings()) > 1 for model in models)
         inner = keys.inner_folds if tuned or "inner_folds" in keys.model_fields_set else None
         with self._problems.noting(("splits", name)):
-            groups = self._target_groups(keys.classes) if keys.by in BY_TARGET else {}
+            groups = self.target_groups(keys.classes) if keys.by in BY_TARGET else {}
             scheme, rows = self.protocol.schemes[name].plugin, self.rows("development")
             return split_table(name, scheme, keys.by, inner, rows, groups, self.keys.seed)
         return pl.DataFrame()
 
-    def _target_groups(self, classes: str | None) -> dict[str, str]:
+    def target_groups(self, classes: str | None) -> dict[str, str]:
         """One compound under two names is one group, which takes the first of the names."""
         indexes = filter(None, (self.members[name].index for name in self.protocol.development))
         compound = {t: c for i in indexes for t, c in zip(i.targets, i.compounds, strict=True)}

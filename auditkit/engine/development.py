@@ -63,6 +63,10 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
         targets, raw = [pool[column] for column in kept], raw[:, kept]
         data = replace(data, observed=harmonised(scales, raw, rows, raw, rows).copy())
     write_outcomes(draft.folder, raw, rows, targets)
+    if len(protocol.development) > 1:
+        same = context.assembly.target_groups(None)
+        compounds = {"target": targets, "compound": [same[target] for target in targets]}
+        write_table(draft.folder, "compounds", pl.DataFrame(compounds))
 
     validation, recipes = (
         context.cross_validation(store_of(context, record)),
@@ -144,7 +148,10 @@ def _choose_panel(
             f"The panel rule {protocol.panel_rule.offer.name} chose no valid targets."
         )
     ranks = {column: rank for rank, column in enumerate(kept, 1)}
+    panel: dict[str, Sequence[object]]
     panel = {"target": pool, "rank": [ranks.get(column) for column in range(len(pool))]}
+    if predicted is not None:
+        panel["spearman"] = stats.score("spearman", data.observed, predicted).tolist()
     write_table(folder, "panel", pl.DataFrame(panel).sort("rank", "target", nulls_last=True))
     return kept
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -29,6 +30,7 @@ class View:
     def __init__(self, record: Record, context: Context | None, cache: LayerCache) -> None:
         self._record, self._inputs, self._cache = record, context, cache
         protocol = record.protocol
+        self.protocol: Mapping[str, Any] = protocol
         self.seed: int = protocol["seed"]
         self.measure: str = protocol["outcome"]["measure"]
         self.candidates: Mapping[str, Sequence[str]] = _blocks(protocol["candidates"])

@@ -37,6 +37,8 @@ def _check_cohorts(keys: ProtocolKeys, problems: Problems) -> None:
         internal = cohort.role == "development"
         for key in cohort.model_fields_set & set(_EXTERNAL_ONLY if internal else _DEVELOPMENT_ONLY):
             problems.add(("cohorts", name, key), f"a {cohort.role} cohort has none. Remove it.")
+        if len({adapter.name for adapter in cohort.adapt}) < len(cohort.adapt):
+            problems.add(("cohorts", name, "adapt"), "an adapter is listed twice. Keep one.")
         if not developed and (cohort.adapt or not cohort.predictions):
             problems.add(
                 ("cohorts", name, "role"),

@@ -34,7 +34,7 @@ def row_means(layer: Layer, study: StudyView) -> dict[str, Floats]:
     return {
         name: stats.defined_mean(study.features(layer, name).values.T)
         for name in names
-        if name != "stratum"
+        if name not in ("stratum", "target_features")
     }
 
 

@@ -1,0 +1,37 @@
+"""A split that holds out whole classes of targets, beside one that holds out single targets."""
+
+from collections.abc import Iterator
+
+from auditkit.sdk import Analysis, Finding, Guardrail, Layer, StudyView, stats
+
+from ..common import MEAN, number
+from .comparing import Comparison
+
+
+class ClassSplit(Analysis):
+    """The best candidate on classes of targets that it has not seen."""
+
+    by_default = True
+    roles = frozenset({"development"})
+
+    def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        if layer.by != "class":
+            return
+        better = stats.METRICS[layer.metric].better
+        best = max(
+            (Comparison(layer, name, MEAN) for name in study.candidates),
+            key=lambda one: better * one.score(one.model),
+        )
+        words = {"split": layer.split, "model": best.model, "result": best.text()}
+        single = next((other for other in study.layers if other.by == "target"), None)
+        if single is None:
+            yield Guardrail.from_rule("classes-held-out", **words)
+            return
+        easier = Comparison(single, best.model, MEAN)
+        yield Guardrail.from_rule(
+            "classes-and-targets-held-out",
+            other=single.split,
+            score=number(easier.score(best.model)),
+            mean=number(easier.score(MEAN)),
+            **words,
+        )

@@ -1,0 +1,216 @@
+"""Compounds that several development cohorts measured: do the assays agree, and do models carry?
+
+Holding out a dataset usually changes the compounds too. On a common compound it does not, but the
+same samples may then stand in training with that compound, so those are scored apart.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from auditkit.sdk import (
+    Analysis,
+    Bools,
+    Figure,
+    Finding,
+    Floats,
+    Guardrail,
+    Layer,
+    Method,
+    Panel,
+    StudyView,
+    Table,
+    stats,
+)
+
+from ..common import MANY_TARGETS, counted, frame, histogram, number, present, size_note
+from ..core.candidates import selects
+from ..fusion.design import datasets
+from ..transfer.ranks import codes
+
+NEW, SEEN, OTHER = "Common, new donors", "Common, donors in training", "Not common"
+
+
+@dataclass(frozen=True)
+class Compounds:
+    """A layer's targets, with those that name one compound taken together."""
+
+    names: list[str]
+    of_target: np.ndarray
+
+    def means(self, values: Floats, units: np.ndarray, count: int) -> Floats:
+        """`count` units by compounds, from rows by targets; `units` gives each row's."""
+        rows, targets = np.nonzero(np.isfinite(values))
+        cells, size = units[rows] * len(self.names) + self.of_target[targets], len(self.names)
+        sums, counts = (
+            np.bincount(cells, weights, count * size) for weights in (values[rows, targets], None)
+        )
+        return (sums / np.where(counts, counts, np.nan)).reshape(count, size)
+
+
+class CommonTargets(Analysis):
+    """Agreement between datasets on the targets that they share, and transfer on those alone."""
+
+    roles = frozenset({"development"})
+
+    def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        table = study.table("compounds")
+        own = layer.targets if table.is_empty() else table["compound"].to_list()
+        names, of_target = np.unique(own, return_inverse=True)
+        compounds = Compounds(names.tolist(), of_target)
+        pairs = agreement(layer, compounds)
+        if selects(layer, study):
+            yield from _agreement_findings(layer, pairs)
+        if layer.by == "cohort" and not pairs.is_empty():
+            yield from _transfer_findings(layer, study, compounds)
+
+
+def agreement(layer: Layer, compounds: Compounds) -> pl.DataFrame:
+    """For each pair of datasets, a row for each compound that both measured."""
+    samples, observed = codes(layer.samples["sample"]), stats.outcomes(layer)
+    values = {
+        name: compounds.means(observed[rows], samples[rows], samples.max() + 1)
+        for name, rows in datasets(layer).items()
+    }
+    found = []
+    for (first, x), (second, y) in combinations(values.items(), 2):
+        common = np.isfinite(x).any(axis=0) & np.isfinite(y).any(axis=0)
+        x, y = x[:, common], y[:, common]
+        shared = np.isfinite(x + y).sum(axis=0)
+        enough = np.where(shared >= layer.min_outcomes, 1, np.nan)
+        if common.any():
+            columns = {
+                "target": np.array(compounds.names)[common],
+                "first": first,
+                "second": second,
+                "samples": shared,
+                "spearman": stats.score("spearman", x, y) * enough,
+                "offset": stats.defined_mean(y - x) * enough,
+            }
+            found.append(frame(columns))
+    return pl.concat(found) if found else pl.DataFrame()
+
+
+def _agreement_findings(layer: Layer, pairs: pl.DataFrame) -> Iterator[Finding]:
+    if pairs.is_empty():
+        yield Guardrail.from_rule("common-none")
+        return
+    note = (
+        f"{size_note(layer)}; no intervals. Each row uses the samples that both datasets measured, "
+        f"and needs {layer.min_outcomes}."
+    )
+    title = "Agreement between datasets on common targets"
+    yield Table(
+        "common_targets",
+        pairs,
+        title,
+        note,
+        place="data" if len(pairs) > MANY_TARGETS else "supplement",
+        headings={
+            "target": "Target",
+            "first": "First dataset",
+            "second": "Second dataset",
+            "samples": "Shared samples",
+            "spearman": "Spearman correlation",
+            "offset": "Mean of second minus first",
+        },
+    )
+    yield Method(
+        "A target was common if two development cohorts measured it, under any spelling or id of "
+        "the same compound. Their agreement was Spearman's correlation over the shared samples."
+    )
+    scored = pairs.drop_nulls("spearman")
+    if scored.is_empty():
+        yield Guardrail.from_rule("common-unpaired", targets=_count(pairs))
+        return
+    values, axis = scored["spearman"].to_numpy(), "Spearman correlation between the datasets"
+    bars = scored.sort("spearman", descending=True).select(
+        label="target", value="spearman", series=pl.format("{} and {}", "first", "second")
+    )
+    panel = (
+        Panel("histogram", histogram(values), "Common targets", axis, "Targets")
+        if len(scored) > MANY_TARGETS
+        else Panel("bars", bars, "Common targets", axis, marks={"": 0.0})
+    )
+    yield Figure("common_targets", [panel], title, note)
+    low, median, high = map(number, np.quantile(values, [0, 0.5, 1]))
+    yield Guardrail.from_rule(
+        "common-agreement", targets=_count(scored), low=low, median=median, high=high
+    )
+
+
+def _count(pairs: pl.DataFrame) -> str:
+    return counted(pairs["target"].n_unique(), "common target")
+
+
+def kinds_of_cell(
+    layer: Layer, compounds: Compounds, train: Bools, test: Bools
+) -> dict[str, Bools]:
+    """Test rows by targets: was the compound in training, and with this donor?"""
+    donors = codes(layer.samples["group"])
+    known = compounds.means(stats.outcomes(layer)[train], donors[train], donors.max() + 1)
+    known = np.isfinite(known)[:, compounds.of_target]
+    seen, common = known[donors[test]], known.any(axis=0)
+    return {NEW: common & ~seen, SEEN: seen, OTHER: ~common & ~seen}
+
+
+def _transfer_rows(layer: Layer, models: list[str], compounds: Compounds) -> list[dict[str, Any]]:
+    rows = []
+    for fold in layer.folds:
+        observed = stats.outcomes(layer)[fold.test_rows]
+        predicted = stats.fold_layer(layer, fold).predicted
+        made = np.all([np.isfinite(observed + predicted[model]) for model in models], axis=0)
+        for kind, cells in kinds_of_cell(layer, compounds, fold.train_rows, fold.test_rows).items():
+            cells = cells & made
+            if not (kept := cells.sum(axis=0) >= layer.min_outcomes).any():
+                continue
+            y = np.where(cells, observed, np.nan)[:, kept]
+            place = {"fold": fold.name, "cells": kind, "targets": int(kept.sum())}
+            rows += [
+                place
+                | {"rows": int(cells[:, kept].sum()), "model": model}
+                | {
+                    metric: float(stats.score(metric, y, predicted[model][:, kept]).mean())
+                    for metric in ("spearman", "rmse")
+                }
+                for model in models
+            ]
+    return rows
+
+
+def _transfer_findings(layer: Layer, study: StudyView, compounds: Compounds) -> Iterator[Finding]:
+    rows = _transfer_rows(
+        layer, present(layer, {**study.candidates, **study.references}), compounds
+    )
+    if not rows:
+        return
+    table = frame(rows)
+    yield Table(
+        "common_transfer",
+        table,
+        "Held-out datasets, by what training held of each outcome",
+        f"{size_note(layer)}; means over the targets with {layer.min_outcomes} such rows, with no "
+        "intervals. A donor is in training if another dataset measured the same target in it.",
+        place="supplement" if len(table) > MANY_TARGETS else "results",
+        headings={
+            "fold": "Held-out dataset",
+            "cells": "Outcomes",
+            "targets": "Targets",
+            "rows": "Rows",
+            "model": "Model",
+            "spearman": "Spearman correlation",
+            "rmse": "RMSE",
+        },
+    )
+    model = stats.main_model(layer, study)
+    means = dict(table.filter(model=model).group_by("cells").agg(pl.mean("spearman")).rows())
+    if NEW in means or SEEN in means:
+        new, seen = (
+            number(means[kind]) if kind in means else "not evaluable" for kind in (NEW, SEEN)
+        )
+        rule = "common-transfer" if NEW in means else "common-transfer-seen-only"
+        yield Guardrail.from_rule(rule, split=layer.split, model=model, new=new, seen=seen)
