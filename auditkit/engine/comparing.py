@@ -16,7 +16,6 @@ def frame_differences(sealed: pl.DataFrame, fresh: pl.DataFrame) -> Iterator[str
         old_shape, new_shape = (f"{len(f):,} rows of {f.columns}" for f in (sealed, fresh))
         yield f"{old_shape} are sealed, but {new_shape} were computed"
         return
-    sealed, fresh = (frame.with_columns(cs.enum().cast(pl.String)) for frame in (sealed, fresh))
     for old, new in zip(sealed, fresh, strict=True):
         if old.dtype.is_numeric() and new.dtype.is_numeric():
             near = old.is_close(new, abs_tol=TOLERANCE * 1e-3, rel_tol=TOLERANCE)
@@ -24,10 +23,8 @@ def frame_differences(sealed: pl.DataFrame, fresh: pl.DataFrame) -> Iterator[str
         else:
             same = old.cast(pl.String).eq_missing(new.cast(pl.String))
         if len(rows := (~same).arg_true()):
-            keys = (
-                sealed.select(cs.string()).row(rows[0]) if sealed.select(cs.string()).width else ()
-            )
-            where = ", ".join(str(key) for key in keys if key is not None)[:200]
+            keys = sealed.select(~cs.numeric() & ~cs.boolean())[rows[0]].rows()
+            where = ", ".join(str(key) for row in keys for key in row if key is not None)[:200]
             yield (
                 f"{len(rows):,} of {len(old):,} values of {old.name} differ; the first is sealed "
                 f"as {old[rows[0]]} but computed as {new[rows[0]]} ({where})"

@@ -99,8 +99,8 @@ class FrozenModels:
             fit.coefficients if fit else np.full(width, np.nan)
             for fit, width in zip(linear, widths, strict=True)
         ]
-        models = fits.select("model", "target")[np.repeat(np.arange(len(fits)), widths)]
-        models = models.with_columns(
+        owner = np.repeat(np.arange(len(fits)), widths)
+        models = fits.select(pl.col("model", "target").cast(pl.Categorical))[owner].with_columns(
             block=coded(block_names, joined("features")),
             feature=coded(labels, joined("features")),
             median=joined("medians"),
@@ -127,10 +127,8 @@ class FrozenModels:
         space: FeatureSpace | None = None,
     ) -> "FrozenModels":
         """The models that `entry` sealed; without a `space`, on just the features they use."""
-        [models], [fits] = (
-            pl.collect_all(record.parts(name, entry)) for name in ("models", "fits")
-        )
-        used = models.select("block", "feature").unique(maintain_order=True)
+        [stored], fits = record.parts("models", entry), record.parts("fits", entry)[0].collect()
+        used = stored.select("block", "feature").unique(maintain_order=True).collect()
         blocks = {str(name): own["feature"].to_list() for (name,), own in used.group_by("block")}
         target_features = blocks.pop(TARGET_BLOCK, [])
         space = space or FeatureSpace(dict(sorted(blocks.items())))
@@ -140,7 +138,11 @@ class FrozenModels:
             schema={"block": str, "feature": str},
             orient="row",
         ).with_row_index("number")
-        models = models.join(numbering, on=["block", "feature"], how="left", maintain_order="left")
+        models = (
+            stored.join(numbering.lazy(), on=["block", "feature"], maintain_order="left")
+            .select("number", "median", "centre", "scale", "coefficient")
+            .collect()
+        )
         ends = np.cumsum(fits["features"].to_numpy())[:-1]
         numbers = np.split(models["number"].to_numpy().astype(np.intp), ends)
         medians, centres, scales, coefficients = (

@@ -1,5 +1,6 @@
 """A study's protocol chooses what code runs, so a stranger's study needs the user's word."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,9 @@ from auditkit.errors import RefusedError
 from auditkit.protocol.document import Document
 from auditkit.protocol.resolve import Protocol, resolve
 from auditkit.record.study import Record
+
+# A looser pattern would let a study call any function that scikit-learn's modules import.
+_SCIKIT_CLASS = re.compile(r"sklearn\.[a-z][a-z_]*\.[A-Z]\w*")
 
 
 def sealed_protocol(record: Record, catalog: Catalog, allow: Collection[str]) -> Protocol:
@@ -28,7 +32,7 @@ def allowed(protocol: Protocol, record: Record, allow: Collection[str]) -> Proto
         path
         for model in protocol.models.values()
         for path in model.learner.plugin.imports()
-        if not path.startswith("sklearn.")
+        if not _SCIKIT_CLASS.fullmatch(path)
     }
     if refused := sorted(wanted - set(allow)):
         flags = " ".join(f"--allow {name}" for name in refused)

@@ -131,7 +131,7 @@ class Record:
         return [
             pl.scan_parquet(
                 self.ledger.checked(owner, file), glob=False, hive_partitioning=False
-            ).with_columns(cs.enum().cast(pl.String))
+            ).with_columns((cs.enum() | cs.categorical()).cast(pl.String))
             for owner, file in self._parts.get(name, [])
             if entry is None or owner["seq"] == entry["seq"]
         ]

@@ -105,6 +105,13 @@ def test_a_strangers_plugin_runs_only_when_allowed(tmp_path):
     assert study.replay(allow=["remark"]).ok
 
 
+@pytest.mark.parametrize("path", ["lab.models.Network", "sklearn.datasets.clear_data_home"])
+def test_an_import_path_is_not_followed_unless_allowed(lab, path):
+    keys = lab.keys | {"model": {"learner": {"name": "sklearn", "estimator": path}}}
+    with pytest.raises(auditkit.RefusedError, match=f"--allow {path}"):
+        auditkit.Study(lab.out).replay(inputs=keys)
+
+
 def test_predict_applies_the_frozen_models(lab, tmp_path):
     study, made = auditkit.Study(lab.out), lab.external
     sealed = study.table("predictions").filter(cohort="other", model="expression")
