@@ -232,7 +232,9 @@ class Study:
         )
 
     def diff(self, other: Study | str | Path) -> Difference:
-        return difference(Record(self.folder), Record(getattr(other, "folder", other)))
+        return difference(
+            Record(self.folder), Record(other.folder if isinstance(other, Study) else other)
+        )
 
     def _catalog(self) -> Catalog:
         from auditkit.catalog import Catalog

@@ -95,9 +95,9 @@ def commit_table(table: Path, public_key: Path, vault: Path, samples: Path | Non
     import polars as pl
 
     from auditkit.catalog import Catalog
-    from auditkit.data.cohort import Cohort
     from auditkit.data.ids import column_key
     from auditkit.data.tables import read_table
+    from auditkit.engine.sidefiles import plain_cohort
     from auditkit.ledger import custodian
 
     listed: Path | pl.DataFrame
@@ -109,8 +109,7 @@ def commit_table(table: Path, public_key: Path, vault: Path, samples: Path | Non
             raise InputError(f"{table} has no rows. Give a table with a row for each sample.")
     else:
         listed = samples
-    source = Catalog().find("source", "table").value(samples=listed, outcomes=table)
-    cohort = Cohort(table.name, source, base=Path(), measure="value")
+    cohort = plain_cohort(Catalog(), table.name, samples=listed, outcomes=table)
     index = cohort.outcome_index(None)
 
     def write_table(path: Path) -> None:

@@ -17,6 +17,7 @@ from auditkit.engine.dataset import Profiles
 from auditkit.engine.features import positions
 from auditkit.engine.frozen import FrozenModels
 from auditkit.engine.readiness import scale_shifts
+from auditkit.engine.sidefiles import plain_cohort
 from auditkit.engine.trust import sealed_protocol
 from auditkit.errors import InputError, RefusedError, listing
 from auditkit.protocol.schema import STRATUM_BLOCK, CohortKeys
@@ -88,8 +89,7 @@ def _cohort(
         raise InputError(f"The selected model needs exactly these blocks: {wanted}.")
     if samples is None:
         samples = _ids_in(features[needed[0]], frozen.space.blocks[needed[0]])
-    source = catalog.find("source", "table").value(samples=samples, features=features)
-    return Cohort("to predict", source, base=Path.cwd(), measure="")
+    return plain_cohort(catalog, "to predict", samples=samples, features=features)
 
 
 def _ids_in(matrix: Any, labels: Sequence[str]) -> Any:

@@ -31,7 +31,7 @@ class Assembly:
 
     def __init__(self, protocol: Protocol, progress: Progress = silent) -> None:
         self.protocol, self.keys = protocol, protocol.keys
-        self.files = SideFiles(protocol.document.base)
+        self.files = SideFiles(protocol.document.base, protocol.catalog)
         self.block_names = [b for model in protocol.models.values() for b in model.blocks]
         self.members: dict[str, Member] = {}
         self.targets: list[str] = []
@@ -62,17 +62,16 @@ class Assembly:
     def _load(self, name: str) -> None:
         member = self.members[name] = Member(self.protocol, name)
         internal, place = name in self.protocol.development, ("cohorts", name)
-        member.cohort.samples  # noqa: B018  (without its samples, nothing else is worth saying)
+        samples = member.cohort.samples["sample"]  # without these, nothing else is worth saying
         for block in measured_blocks(self.block_names):
             if internal or block in member.cohort.block_names:
                 with self._problems.noting(place):
                     member.blocks[block] = member.cohort.block(block)
-        if member.keys.predictions:
-            member.imported = member.files.predictions(member.keys.predictions)
         wanted = member.keys.targets or self.keys.outcome.targets
         if not internal and self.protocol.development:
             wanted = member.keys.targets or self.targets or wanted
-        elif member.imported:
+        if member.keys.predictions:
+            member.imported = member.files.predictions(member.keys.predictions, samples, wanted)
             wanted = wanted or list(member.imported.features)
         if member.keys.role != "projection":
             member.find_outcomes(wanted)
@@ -141,8 +140,8 @@ class Assembly:
                 with self._problems.noting(("cohorts", name, "holdout")):
                     own = included(samples).filter(origin=name)
                     locked += holdout_groups(own, share, self.keys.seed)
-        part = pl.when(pl.col("group").is_in(locked)).then(pl.lit("holdout"))
-        part = part.otherwise(pl.lit("development"))
+        held_out = pl.when(pl.col("group").is_in(locked)).then(pl.lit("holdout"))
+        part = held_out.otherwise(pl.lit("development"))
         return samples.with_columns(part=pl.when(pl.col("excluded").is_null()).then(part))
 
     def rows(self, *parts: str) -> pl.DataFrame:
@@ -201,7 +200,9 @@ class Assembly:
         if member.keys.role == "validation":
             why = pl.format("overlaps {} ({})", "other_cohort", "basis")
             pairs = self.overlap[name].select("sample", pl.coalesce(why, "basis")).rows()
-            reason = pl.col("sample").replace_strict(dict(pairs), default=None, return_dtype=str)
+            reason = pl.col("sample").replace_strict(
+                dict(pairs), default=None, return_dtype=pl.String
+            )
             samples = excluding(samples, reason.is_not_null(), reason)
         samples = member.with_blocks(samples, measured_blocks(blocks))
         if member.imported and not self.protocol.candidates:

@@ -53,8 +53,10 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     )
     raw = Gate(context.assembly).development()
     if context.exposure:
-        origin = {"ledger_id": record.checkpoint.ledger_id, "fingerprint": None}
-        context.exposure.note(rows["sample"].to_list(), pool, raw, locked=False, **origin)
+        samples, ledger_id = rows["sample"].to_list(), record.checkpoint.ledger_id
+        context.exposure.note(
+            samples, pool, raw, ledger_id=ledger_id, fingerprint=None, locked=False
+        )
     scales = protocol.keys.outcome.scales
     data = context.dataset(rows, harmonised(scales, raw, rows, raw, rows))
     targets = pool
@@ -168,7 +170,7 @@ def _write_folds(
     for name, result in ((key, one) for key, folds in results.items() for one in folds):
         fold = result.fold
         place = {"cohort": "development", "split": name, "fold": fold.name}
-        tested = [targets[column] for column in np.flatnonzero(fold.test_targets)]
+        tested = [targets[column] for column in np.flatnonzero(fold.test_targets).tolist()]
         write_predictions(folder, fold.predicted, rows.filter(fold.test_rows), tested, **place)
         for model, records in result.fits.items():
             grid, chosen = context.learners[model].settings(), records["setting"].tolist()

@@ -87,7 +87,7 @@ class FrozenModels:
                 "features": widths,
                 "converged": [bool(one.fit.converged) for one in self.fitted],
                 "intercept": pl.Series(
-                    [fit and float(fit.intercept) for fit in linear], dtype=float
+                    [fit and float(fit.intercept) for fit in linear], dtype=pl.Float64
                 ),
             }
         )

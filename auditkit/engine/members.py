@@ -35,7 +35,7 @@ class Member:
 
     def __init__(self, protocol: Protocol, name: str) -> None:
         self.name, self.keys = name, protocol.keys.cohorts[name]
-        self.files = SideFiles(protocol.document.base)
+        self.files = SideFiles(protocol.document.base, protocol.catalog)
         self.aliases: Path | None = (
             self.files.note(self.keys.aliases) if self.keys.aliases else None
         )
@@ -90,7 +90,7 @@ class Member:
         if self.measured is None:
             return samples
         some = self.measured_cells(samples["sample"].to_list(), self.measured.targets).any(axis=1)
-        return excluding(samples, pl.Series(~some), "no measured outcome")
+        return excluding(samples, pl.Series(np.asarray(~some)), "no measured outcome")
 
     def with_blocks(self, samples: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
         """`samples`, with those excluded that lack what a model of these blocks needs."""

@@ -148,7 +148,8 @@ def sample_counts(samples: pl.DataFrame) -> dict[str, int]:
 
 
 def cohort_facts(assembly: Assembly) -> dict[str, dict[str, Any]]:
-    protocol, facts = assembly.protocol, {}
+    protocol = assembly.protocol
+    facts: dict[str, dict[str, Any]] = {}
     for name, member in assembly.members.items():
         external = name in protocol.external
         held = set(member.measured.targets if member.measured else assembly.targets)

@@ -41,7 +41,7 @@ def register(ledger: Ledger, assembly: Assembly, reason: str | None) -> dict[str
             )
             if record:
                 before = record.protocol_text, record.inputs
-                patch = protocol_diff(before, (text, inputs), "before", "after")
+                patch = protocol_diff(before, (text, inputs), ("before", "after"))
                 (draft.folder / "diff.patch").write_bytes(patch.encode())
                 (draft.folder / "reason.txt").write_bytes(f"{reason}\n".encode())
             events = [*ledger.entries, {"event": event, **fields}]

@@ -66,7 +66,7 @@ def _outcome_sums(
     outcomes = [
         np.where(part.targets, data.observed[part.rows], np.nan)[None]
         if data.pooled
-        else data.observed[np.ix_(part.rows, targets)].T[:, :, None]
+        else data.observed[np.ix_(part.rows, np.array(targets))].T[:, :, None]
         for part in parts
     ]
     everything = np.concatenate(outcomes, axis=1)

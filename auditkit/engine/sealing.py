@@ -9,7 +9,6 @@ import polars as pl
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Guardrail
-from auditkit.data.ids import match_features
 from auditkit.engine.assembly import Assembly, measured_blocks
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.dataset import Profiles
@@ -23,7 +22,7 @@ from auditkit.engine.members import included, reasons
 from auditkit.engine.plan import sample_counts
 from auditkit.engine.readiness import scale_shifts
 from auditkit.engine.tables import settings_table, write_predictions, write_samples
-from auditkit.errors import InputError, PluginError, RefusedError, listing
+from auditkit.errors import PluginError, RefusedError, listing
 from auditkit.ledger.writer import Draft
 from auditkit.protocol.schema import IMPORTED, STRATUM_BLOCK
 from auditkit.record.findings import write_json, write_table
@@ -58,7 +57,7 @@ def seal_external(context: Context, record: Record, draft: Draft) -> None:
         guardrails += shift_guardrails(assembly, name, chosen.blocks)
         guardrails += _predict(context, record, draft, rows, predicted)
     if member.imported:
-        predicted[IMPORTED] = _imported(member.imported, rows, record.targets, name)
+        predicted[IMPORTED] = _imported(member.imported, rows, record.targets)
         guardrails.append(Guardrail.from_rule("imported-predictions", name=name))
     write_samples(draft.folder, samples)
     write_notes(draft.folder, [member])
@@ -134,8 +133,8 @@ def _predict(
             predicted[model][:, positions(failed["target"], record.targets)] = np.nan
     for adapter in context.protocol.adapters[name]:
         adapted = _adapted(context, data, adapter.offer.name, name)
-        values = frozen.predict(record.selected, adapted, measured)
-        gated = np.where(np.isnan(predicted[record.selected]), np.nan, values)
+        moved = frozen.predict(record.selected, adapted, measured)
+        gated = np.where(np.isnan(predicted[record.selected]), np.nan, moved)
         predicted[f"{record.selected}+{adapter.offer.name}"] = gated
     table = pl.concat(coverage).select(*constants(cohort=name), pl.all())
     write_table(draft.folder, "coverage", table)
@@ -160,12 +159,9 @@ def _adapted(context: Context, data: Profiles, adapter_name: str, cohort: str) -
     return replace(data, values=values)
 
 
-def _imported(table: Block, rows: pl.DataFrame, targets: list[str], cohort: str) -> Floats:
-    at = positions(rows["sample"], table.samples), match_features(targets, table.features)
-    values = np.pad(table.values, (0, 1), constant_values=np.nan)[np.ix_(*at)]
-    if np.isnan(values).all():
-        raise InputError(f"The predictions for {cohort} name none of its samples and targets.")
-    return values
+def _imported(table: Block, rows: pl.DataFrame, targets: list[str]) -> Floats:
+    at = positions(rows["sample"], table.samples), positions(targets, table.features)
+    return np.pad(table.values, (0, 1), constant_values=np.nan)[np.ix_(*at)]
 
 
 def _seal(

@@ -4,15 +4,16 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import polars as pl
 
-from auditkit.contracts.base import Floats
+from auditkit.catalog import Catalog
 from auditkit.contracts.block import Block
-from auditkit.data.cohort import InputFile
+from auditkit.data.cohort import Cohort, InputFile
 from auditkit.data.ids import match_features
 from auditkit.data.tables import read_table
+from auditkit.engine.features import positions
 from auditkit.errors import InputError, listing
 
 
@@ -25,11 +26,17 @@ def file_sha256(path: Path) -> str | None:
         return None
 
 
+def plain_cohort(catalog: Catalog, name: str, measure: str = "value", **keys: Any) -> Cohort:
+    """Loose tables, read as the `table` source reads a cohort's."""
+    return Cohort(name, catalog.find("source", "table").value(**keys), base=Path(), measure=measure)
+
+
 @dataclass
 class SideFiles:
     """Reads them, and remembers each for the seal."""
 
     base: Path
+    catalog: Catalog
     inputs: list[InputFile] = field(default_factory=list)
 
     def note(self, name: str) -> Path:
@@ -39,53 +46,32 @@ class SideFiles:
         self.inputs.append(InputFile(path.name, path, digest, path.stat().st_size))
         return path
 
-    def by_target(self, name: str, targets: Sequence[str]) -> pl.DataFrame:
-        """The rows of `targets`, less the first column, which names them."""
-        table = read_table(path := self.note(name)).drop_nulls(pl.first())
-        if table.width < 2 or table[:, 0].is_duplicated().any():
-            raise InputError(f"{path} must name each target once, beside one column or more.")
-        rows = match_features(targets, table[:, 0].to_list())
-        if lacking := [target for target, row in zip(targets, rows, strict=True) if row < 0]:
-            raise InputError(f"{path} has no row for {listing(lacking)}. Add one for each target.")
-        return table[rows, 1:]
-
     def target_features(self, name: str, targets: Sequence[str]) -> Block:
-        table = self.by_target(name, targets)
-        return Block(targets, table.columns, _numbers(table, name))
+        rows_named, file = pl.DataFrame({"target": targets}), {name: self.note(name)}
+        block = plain_cohort(self.catalog, name, samples=rows_named, features=file).block(name)
+        rows = positions(targets, block.samples)
+        _require(name, "features", targets, (rows >= 0).tolist())
+        return Block(targets, block.features, block.values[rows])
 
     def classes(self, name: str, targets: Sequence[str]) -> list[str]:
-        classes = self.by_target(name, targets)[:, 0]
-        if lacking := [target for target, kind in zip(targets, classes, strict=True) if not kind]:
-            raise InputError(f"{name} gives no class for {listing(lacking)}. Fill it in.")
-        return classes.to_list()
+        table = read_table(self.note(name)).filter(pl.first().is_not_null())
+        if table.width != 2 or table[:, 0].is_duplicated().any():
+            raise InputError(f"{name} must have two columns: each target, once, and its class.")
+        rows = match_features(targets, table[:, 0].to_list())
+        classes = [table[row, 1] if row >= 0 else None for row in rows.tolist()]
+        _require(name, "class", targets, classes)
+        return [str(kind) for kind in classes]
 
-    def predictions(self, name: str) -> Block:
+    def predictions(self, name: str, samples: pl.Series, targets: Sequence[str] | None) -> Block:
         """Samples by targets, from a table of that shape or of sample, target, predicted."""
-        table = read_table(path := self.note(name))
-        long = table.rename(str.lower, strict=False)
-        if {"sample", "target", "predicted"} <= set(long.columns):
-            twice = long.filter(pl.struct("sample", "target").is_duplicated())
-            if len(twice):
-                sample, target = twice.select("sample", "target").row(0)
-                raise InputError(f"{path} predicts {target} twice for {sample}. Keep one row.")
-            table = long.pivot("target", index="sample", values="predicted")
-        samples = table[:, 0]
-        if table.width < 2 or samples.has_nulls() or samples.is_duplicated().any():
-            raise InputError(
-                f"{path} must have a row for each sample, with its id first and a column for each "
-                "target; or the columns sample, target and predicted."
-            )
-        return Block(samples.to_list(), table.columns[1:], _numbers(table[:, 1:], name))
+        keys = {"samples": samples.to_frame(), "outcomes": self.note(name)}
+        table = plain_cohort(self.catalog, name, "predicted", **keys)
+        index = table.outcome_index(targets)
+        if not index.measured.any():
+            raise InputError(f"{name} predicts none of the cohort's samples and targets.")
+        return Block(index.samples, index.targets, table.read_outcomes(index, index.samples))
 
 
-def _numbers(table: pl.DataFrame, name: str) -> Floats:
-    blank = pl.all().str.to_lowercase().is_in(["na", "nan", ""])
-    table = table.select(pl.when(~blank).then(pl.all()))
-    numbers = table.cast(pl.Float64, strict=False).to_numpy()
-    wrong = table.select(pl.all().is_not_null()).to_numpy() & ~np.isfinite(numbers)
-    for row, column in np.argwhere(wrong)[:1].tolist():
-        raise InputError(
-            f'{name}: column "{table.columns[column]}" holds "{table[row, column]}". '
-            "Write a number with a decimal point there, or leave it blank."
-        )
-    return numbers
+def _require(name: str, what: str, targets: Sequence[str], found: Sequence[object]) -> None:
+    if lacking := [target for target, one in zip(targets, found, strict=True) if not one]:
+        raise InputError(f"{name} gives no {what} for {listing(lacking)}. Add a row for each.")

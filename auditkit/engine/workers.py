@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -72,7 +72,7 @@ def _on_cluster(
     address: str, function: Callable[[D, T], R], data: D, tasks: Sequence[T]
 ) -> Iterator[R]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise InputError('--scheduler needs Dask: install auditkit with "[cluster]".') from None
     try:
@@ -81,9 +81,15 @@ def _on_cluster(
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
         client.wait_for_workers(1)
-        # Dask's memory manager would drop the copies that let the run outlive a worker.
+        # Every worker gets a copy, so the run outlives any one of them.
         [shared] = client.scatter([data], broadcast=True, hash=False)
         futures = [client.submit(_on_worker, function, shared, task, pure=False) for task in tasks]
         futures.reverse()
-        while futures:
-            yield futures.pop().result()
+        try:
+            while futures:
+                yield futures.pop().result()
+        except (KilledWorker, CancelledError) as error:
+            raise InputError(
+                f"The cluster at {address} lost its workers ({type(error).__name__}). Finished "
+                "tasks are kept: mend the cluster, and run the same command again."
+            ) from None

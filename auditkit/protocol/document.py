@@ -12,6 +12,11 @@ from auditkit.errors import InputError
 
 MAX_BYTES = 1_000_000
 IN_MEMORY = "(in memory)"
+_PASTED = {
+    "```": "It has the ``` fence of the page it was copied from; remove that.",
+    "“": 'It has curly quotes; type straight ones (").',
+    "\N{NO-BREAK SPACE}": "It has no-break spaces, as copied text may; type ordinary ones.",
+}
 
 
 @dataclass(frozen=True)
@@ -42,9 +47,8 @@ class Document:
         try:
             return cls(name, text, tomllib.loads(text), base)
         except tomllib.TOMLDecodeError as error:
-            advice = 'Put text in straight double quotes, and write paths with "/".'
-            if set(text) & set("“”‘’"):
-                advice = 'It has curly quotes; type straight ones (").'
+            found = (advice for mark, advice in _PASTED.items() if mark in text)
+            advice = next(found, 'Put text in double quotes, and write paths with "/".')
             raise InputError(f"{name} is not valid TOML: {error}. {advice}") from None
         except RecursionError:
             raise InputError(f"{name} nests its lists or tables too deeply.") from None

@@ -191,6 +191,7 @@ def resolve(document: Document, catalog: Catalog) -> Protocol:
     for name, options in keys.analyses.items():
         if options is False:
             choose("analysis", name, {}, ("analyses", name))
+    rule = keys.outcome.choose
     protocol = Protocol(
         document,
         keys,
@@ -211,8 +212,7 @@ def resolve(document: Document, catalog: Catalog) -> Protocol:
             for name, options in ({ALWAYS_RUN: True} | defaults | keys.analyses).items()
             if options is not False
         },
-        panel_rule=keys.outcome.choose
-        and named("panel", keys.outcome.choose, ("outcome", "choose")),
+        panel_rule=named("panel", rule, ("outcome", "choose")) if rule else None,
     )
     problems.raise_any()
     return protocol

@@ -167,7 +167,7 @@ class ProtocolKeys(Keys):
     """Simplest first: the one-standard-error rule follows this order."""
     references: dict[str, ModelKeys] = {}
     """Baselines that cannot be selected. The training mean is always one."""
-    splits: dict[str, SplitKeys] = {"nested": SplitKeys(name="group-kfold")}
+    splits: dict[str, SplitKeys] = {"nested": SplitKeys.model_validate({"name": "group-kfold"})}
     """The first split selects the candidate and its settings."""
     analyses: dict[str, dict[str, Any] | bool] = {}
     """Options by analysis; `true` adds one with its defaults, and `false` turns one off."""

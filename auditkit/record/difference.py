@@ -25,14 +25,14 @@ class Difference:
 
 
 def protocol_diff(
-    before: tuple[str, list[dict]], after: tuple[str, list[dict]], *names: str
+    before: tuple[str, list[dict]], after: tuple[str, list[dict]], names: tuple[str, str]
 ) -> str:
     """Each side is a protocol's text with its inputs."""
-    sides = (
+    old, new = (
         [*text.splitlines(), *(f"# {i['cohort']}: {i['name']} {i['sha256']}" for i in inputs)]
         for text, inputs in (before, after)
     )
-    return "".join(f"{line}\n" for line in difflib.unified_diff(*sides, *names, lineterm=""))
+    return "".join(f"{line}\n" for line in difflib.unified_diff(old, new, *names, lineterm=""))
 
 
 def difference(first: Record, second: Record) -> Difference:
@@ -50,7 +50,7 @@ def difference(first: Record, second: Record) -> Difference:
     same &= pl.col("evidence") == pl.col("evidence_second")
     return Difference(
         sum(a == b for a, b in zip(first.entries, second.entries, strict=False)),
-        protocol_diff(sides[0], sides[1], str(first.folder), str(second.folder)),
+        protocol_diff(sides[0], sides[1], (str(first.folder), str(second.folder))),
         results.filter(~same),
     )
 
