@@ -16,9 +16,9 @@ CITATION = re.compile(r"\{result:([^{}]{0,500})\}", re.IGNORECASE)
 _PARTS = ("estimate", "low", "high")
 
 
-def with_interval(row: dict[str, Any]) -> str:
-    interval = words.interval(row["low"], row["high"])
-    return words.decimal(row["estimate"]) + (f" (95% interval {interval})" if interval else "")
+def with_interval(row: dict[str, Any], places: int = 3) -> str:
+    interval = words.interval(row["low"], row["high"], places)
+    return words.decimal(row["estimate"], places) + f" (95% interval {interval})" * bool(interval)
 
 
 def layer_name(layer: LayerFacts) -> str:

@@ -109,8 +109,9 @@ class StudyFacts(DataFacts, ModelFacts):
             shown = [name for name in own if name == self.record.selected] or own[:6]
             # A constant's correlation is 0 by convention, and tells the reader nothing.
             shown += ["mean"] * (layer.metric not in ("spearman", "pearson"))
+            places = 4 if len(shown) > 2 else 3  # candidates' scores lie close together
             said = [
-                f"{with_interval(score)} for {'the training mean' if name == 'mean' else name}"
+                f"{with_interval(score, places)} for {words.model(name)}"
                 for name in shown
                 if (score := layer.score(name))
             ]

@@ -4,7 +4,7 @@ import polars as pl
 
 from auditkit.report import words
 from auditkit.report.checklists_study import Inapplicable, Study, clauses
-from auditkit.report.layers import has_holdout, held_out
+from auditkit.report.layers import has_holdout, held_out, scheme
 
 _SHARED = {
     "target": "; the same samples stand on both sides",
@@ -117,9 +117,7 @@ class ModelFacts(Study):
         return " ".join(said) or Inapplicable("No model was updated on evaluation data.")
 
     def splits(self) -> str:
-        parts = {
-            name: words.phrase(one["description"]) for name, one in self.plan["splits"].items()
-        }
+        parts = {name: scheme(one) for name, one in self.plan["splits"].items()}
         later = [layer.cohort for layer in self.layers if layer.role != "development"]
         return (
             f"Split {clauses(parts)}"

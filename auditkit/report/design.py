@@ -8,7 +8,7 @@ import polars as pl
 from auditkit.record.study import Record
 from auditkit.report import words
 from auditkit.report.diagram import Box, Diagram, Look
-from auditkit.report.layers import LayerFacts, cohorts_of, held_out, size
+from auditkit.report.layers import LayerFacts, cohorts_of, held_out, scheme, size
 
 _ABREAST = 3
 _MOST_REASONS = 4
@@ -67,7 +67,7 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
             [
                 splits[0].size,
                 f"Candidates: {words.series(protocol['candidates'], 6)}",
-                f"References: {words.series(protocol['references'], 6)}",
+                f"References: {words.series(map(words.model, protocol['references']), 6)}",
             ],
         )
     if splits and (holdout or external):
@@ -93,7 +93,7 @@ def _dashes(record: Record) -> str:
 
 
 def _scheme(record: Record, layer: LayerFacts) -> str:
-    description = record.protocol["splits"][layer.split]["description"]
+    description = scheme(record.protocol["splits"][layer.split])
     return f"{words.capital(held_out(layer.by))} held out: {description.partition(' (')[0]}"
 
 

@@ -23,7 +23,7 @@ from auditkit.report.fonts import embedded, font_faces
 from auditkit.report.methods import MethodFacts
 from auditkit.report.outline import Outline
 from auditkit.report.pdf import Printer
-from auditkit.report.statements import first_pages
+from auditkit.report.statements import first_pages, merged
 from auditkit.report.tables import set_table
 from auditkit.report.widths import fit_columns
 from auditkit.resources import TEMPLATES
@@ -97,7 +97,7 @@ class Document:
 
     def _picture(self, figure: NumberedFigure, medium: str) -> Markup:
         if figure.anchor not in self._drawn:
-            self._drawn[figure.anchor] = figure.render("svg", live_text=True).decode()
+            self._drawn[figure.anchor] = _ungrouped(figure.render("svg", live_text=True).decode())
         svg = self._drawn[figure.anchor]
         if medium == "print":  # as an image it skips the HTML parser and the cascade
             data = base64.b64encode(svg.encode()).decode()
@@ -109,6 +109,19 @@ class Document:
         svg = re.sub(r"<[^>]+>", lambda tag: own_ids(tag[0]), svg[svg.index("<svg ") :])
         opening = Markup('<svg role="img" aria-label="{}" ').format(figure.alt)
         return opening + Markup(svg.removeprefix("<svg "))
+
+
+def _ungrouped(svg: str) -> str:
+    """The SVG less the groups that only name things: half its nodes, each slow to print."""
+    plain: list[bool] = []
+
+    def kept(tag: re.Match[str]) -> str:
+        if tag[0] == "</g>":
+            return "" if plain.pop() else tag[0]
+        plain.append(bool(re.fullmatch(r'<g( id="[^"]*")?>', tag[0])))
+        return "" if plain[-1] else tag[0]
+
+    return re.sub(r"<g\b[^>]*(?<!/)>|</g>", kept, svg)
 
 
 def _environment(templates: Path | None) -> jinja2.Environment:
@@ -130,6 +143,8 @@ def _environment(templates: Path | None) -> jinja2.Environment:
         "fit_columns": fit_columns,
         "words": words,
         "held_out": layers.held_out,
+        "scheme": layers.scheme,
+        "merged": merged,
         "trust_options": verifier.TRUST_OPTIONS,
     }
     environment.globals |= helpers

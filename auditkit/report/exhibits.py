@@ -15,7 +15,7 @@ from auditkit.report import overview
 from auditkit.report.design import design_diagram, flow_diagram
 from auditkit.report.diagram import Diagram, render_diagram
 from auditkit.report.figures import alt_text, render_figure
-from auditkit.report.layers import ACROSS, LayerFacts, list_layers, section_of
+from auditkit.report.layers import ACROSS, LayerFacts, labelled_findings, list_layers, section_of
 from auditkit.report.statements import Statement, list_statements
 
 
@@ -152,8 +152,8 @@ class Exhibits:
 
 def list_exhibits(record: Record) -> Exhibits:
     """The figures and tables of the report on `record`. Nothing is drawn until it is asked for."""
-    layers = list_layers(record)
-    exhibits = Exhibits(layers, list_statements(record, layers))
+    layers, findings = list_layers(record), labelled_findings(record)
+    exhibits = Exhibits(layers, list_statements(findings, layers))
     sections = [*(layer.anchor for layer in layers), ACROSS]
 
     def add_own(section: str, table: Table) -> None:
@@ -161,7 +161,7 @@ def list_exhibits(record: Record) -> Exhibits:
             exhibits.add_table(table, section, sealed=table.name in record.table_names)
 
     def add_findings(section: str, place: str) -> None:
-        for sealed in record.findings:
+        for sealed in findings:
             found = sealed.finding
             if getattr(found, "place", None) != place or section_of(sealed, layers) != section:
                 continue

@@ -27,6 +27,7 @@ class Plane(Plot):
 
     marks_upright = True
     from_zero = False
+    most_height = 165.0
 
     def titles(self) -> tuple[str, str]:
         return self.panel.other_label, self.panel.value_label
@@ -35,7 +36,7 @@ class Plane(Plot):
         return self.data.drop_nulls("value")["x"].to_numpy()
 
     def measure(self, width: float) -> None:
-        self.height = min(width * 0.72, 185)
+        self.height = min(width * 0.72, self.most_height)
         self.least_height = min(self.height, 100)
         marks = list(self.marks.values())
         self.xs = np.r_[self.x_values(), marks if self.marks_upright else []]
@@ -124,6 +125,7 @@ class Histogram(Plane):
     """Filled bins for one series; outlines for several, so that none hides another."""
 
     from_zero = True
+    most_height = 105.0
 
     def titles(self) -> tuple[str, str]:
         return self.panel.value_label, self.panel.other_label or "Count"

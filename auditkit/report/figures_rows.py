@@ -58,8 +58,8 @@ class Forest(Plot):
         self.measure_x_title(self.panel.value_label, width)
         rows = len(self.labels.texts)
         self.least_height = max(self.labels.least_height, min(rows * self.slots * 3.2, 520), 20)
-        wished = rows * max(14 if rows <= 12 else 10.5, self.slots * self.slot + 5)
-        self.height = max(self.least_height + 2 * rows, min(wished, 560))
+        wished = rows * max(13 if rows <= 12 else 9.5, self.slots * self.slot + 3)
+        self.height = max(self.least_height + rows, min(wished, 560))
 
     def draw(self, axes: Axes, width: float, height: float) -> None:
         numbers = self.data.select("value", "low", "high").to_numpy().ravel()
@@ -113,7 +113,7 @@ class Bars(Forest):
     """Horizontal bars from zero."""
 
     from_zero = True
-    slot = 8.0
+    slot = 6.5
 
     def key(self, style: Style) -> Artist:
         return Patch(**style.fill())

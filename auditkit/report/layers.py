@@ -1,11 +1,14 @@
 """The layers of evidence, as the report names and counts them."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import polars as pl
 
+from auditkit.ledger import verifier
 from auditkit.record.findings import SealedFinding
 from auditkit.record.study import Record
 from auditkit.report import words
@@ -63,6 +66,26 @@ def size(samples: int, groups: int) -> str:
 def held_out(by: str | None) -> str:
     """What a split keeps out of training, in the plural."""
     return _HELD_OUT.get(by or "", "groups")
+
+
+def scheme(split: dict[str, Any]) -> str:
+    """A split's description. A scheme calls its units groups, which in the report are donors."""
+    described = re.sub(r"\bgroups\b", held_out(split["by"]), words.phrase(split["description"]))
+    return re.sub(r"\bgroup\b", split["by"], described)
+
+
+def labelled_findings(record: Record) -> list[SealedFinding]:
+    """The findings, none labelled above what the ledger now gives.
+
+    A forecast is sealed before the unlock, whose check for earlier exposure may lower the label.
+    """
+    label = cache(record.label)
+    return [
+        replace(one, evidence=verifier.weakest([one.evidence, label(one.cohort, one.analysis)]))
+        if one.cohort and one.evidence
+        else one
+        for one in record.findings
+    ]
 
 
 def cohorts_of(record: Record, *roles: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The facts that the Methods are written from: the protocol, the ledger and sealed counts."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import polars as pl
 from auditkit.contracts.findings import Method
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
-from auditkit.report.layers import external_cohorts, included, sealed_table, size
+from auditkit.report.layers import cohorts_of, external_cohorts, included, sealed_table, size
 from auditkit.report.overview import recipe
 
 _PARAGRAPH = 800  # characters
@@ -22,6 +23,19 @@ class MethodFacts:
     def size(self, cohort: str) -> str:
         rows = included(self.record).filter(cohort=cohort)
         return size(rows.height, rows["group"].n_unique())
+
+    @property
+    def shared_samples(self) -> int:
+        """How many samples occur in more than one development cohort."""
+        own = pl.col("cohort").is_in(cohorts_of(self.record, "development"))
+        samples = included(self.record).filter(own)["sample"]
+        return samples.filter(samples.is_duplicated()).n_unique()
+
+    @property
+    def blocks(self) -> list[str]:
+        """The blocks that any candidate uses."""
+        candidates = self.record.protocol["candidates"].values()
+        return list(dict.fromkeys(block for model in candidates for block in model["blocks"]))
 
     @property
     def recipes(self) -> dict[str, list[str]]:
@@ -82,14 +96,15 @@ class MethodFacts:
 
     @property
     def analyses(self) -> list[str]:
-        """What the analyses say that they did. A sentence repeated for each layer stands once."""
-        sentences: dict[str, dict[str, None]] = {}
+        """What each analysis did: once what holds for several layers, then the rest."""
+        sentences: dict[str, Counter[str]] = {}
         for sealed in self.record.findings:
             if isinstance(sealed.finding, Method):
                 said = re.split(r"(?<=\.) (?=[A-Z])", sealed.finding.text)
-                sentences.setdefault(sealed.analysis, {}).update(dict.fromkeys(said))
+                sentences.setdefault(sealed.analysis, Counter()).update(said)
         paragraphs: list[str] = []
-        for text in map(" ".join, sentences.values()):
+        for counts in sentences.values():
+            text = " ".join(sorted(counts, key=lambda one: counts[one] == 1))
             if paragraphs and len(paragraphs[-1]) + len(text) < _PARAGRAPH:
                 paragraphs[-1] += f" {text}"
             else:

@@ -46,7 +46,7 @@ class Outline:
         self._add("methods", "Methods", methods)
         results = {layer.anchor: layer.title for layer in exhibits.layers}
         about = [item.section for item in exhibits.ordered]
-        about += [s.section for s in exhibits.statements if s.rule.kind in ("finding", "detail")]
+        about += [s.section for s in exhibits.statements if s.rule.kind != "alert" and s.is_result]
         self._add(
             "results", "Results", results | ({ACROSS: "Across layers"} if ACROSS in about else {})
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 import polars as pl
@@ -11,10 +12,11 @@ from auditkit.ledger import verifier
 from auditkit.record.study import Record
 from auditkit.report import words
 from auditkit.report.layers import LayerFacts, included
-from auditkit.report.statements import Statement
+from auditkit.report.statements import Statement, merged
 
 _MOST_MODELS = 5
 _MOST_FOLDS = 4
+_MOST_FILES = 8
 _BETTER = {"mae": "lower", "rmse": "lower"}
 
 
@@ -53,8 +55,10 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
         rows.append(row(layer, layer.title))
         folds = sorted(set(layer.scores["fold"]) - {""})
         if layer.by == "cohort" and len(folds) <= _MOST_FOLDS:
-            rows += [row(layer, f"– {fold}", fold) for fold in folds]
+            each = [row(layer, f"– {fold}", fold) for fold in folds]
+            rows += [*each, *_average(each)]
     frame = _frame(rows).with_columns(pl.col("^model_.*$").cast(pl.Float64))
+    alike = len(rows) > 1 and frame["evidence"].n_unique() == 1
     pooled = record.protocol["outcome"]["task"] == "pooled"
     note = [
         *(f"{words.heading(m)}: {_BETTER.get(m, 'higher')} is better." for m in metrics),
@@ -63,12 +67,17 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
         else "Values are means over the evaluable targets.",
         "Ranges are 95% bootstrap intervals that resample whole groups (patients or donors).",
     ]
+    if any(layer.split and layer.scores["low"].count() for layer in layers):
+        note.append("In cross-validation they hold the models fixed, so are somewhat too narrow.")
     if any(record.protocol["splits"][layer.split]["repeated"] for layer in layers if layer.split):
         note.append("Seeded repeats give the mean of their folds, with no interval.")
     if len(rows) > len(layers):
         note.append("A dash introduces one fold, named for the cohort held out.")
     if left_out := len(wanted) - len(models):
         note.append(f"The Results give {words.count(left_out, 'further model')}.")
+    if alike and models:
+        note.append(f"Evidence: {layers[0].status}.")
+        frame = frame.drop("evidence")
     return Table(
         "headline",
         frame,
@@ -77,6 +86,15 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
         "results",
         {f"model_{place + 1}": model_title(record, model) for place, model in enumerate(models)},
     )
+
+
+def _average(folds: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The unweighted mean of the folds' rows, which is what the fold-by-fold rules quote."""
+    if len(folds) < 2:
+        return []
+    keys = [key for key in folds[0] if key.startswith("model_")]
+    means = {k: fmean(row[k] for row in folds) for k in keys if None not in (f[k] for f in folds)}
+    return [folds[0] | dict.fromkeys(keys) | means | {"layer": "Average of these folds"}]
 
 
 def model_title(record: Record, model: str) -> str:
@@ -116,7 +134,8 @@ def cohorts(record: Record) -> Table:
 def recipe(model: dict[str, Any]) -> str:
     """A model's learner, and the features that it is given."""
     learner, screen = (words.phrase(model[part]["description"]) for part in ("learner", "screen"))
-    return f"{learner}, on {screen}" if model["blocks"] else learner
+    plain = not model["blocks"] or (model["blocks"] == ["stratum"] and screen == "all features")
+    return learner if plain else f"{learner}, on {screen}"
 
 
 def _unit_notes(record: Record) -> list[str]:
@@ -157,13 +176,13 @@ def models(record: Record) -> Table:
 def guardrails(statements: Sequence[Statement]) -> Table:
     rows = [
         {
-            "observed": statement.rule.observed,
-            "permitted": statement.rule.permitted,
-            "not_supported": statement.rule.not_supported,
+            "observed": rule.observed,
+            "permitted": rule.permitted,
+            "not_supported": rule.not_supported,
         }
-        for statement in statements
+        for rule in merged(statements)
     ]
-    note = "Each row was computed by a fixed rule from the sealed tables."
+    note = "Fixed rules computed each row from the sealed tables. Like observations share a row."
     headings = {"permitted": "Permitted interpretation"}
     title = "What the results permit, and what they do not support"
     return Table("guardrails", _frame(rows), title, note, "results", headings)
@@ -197,6 +216,9 @@ def inputs(record: Record) -> Table:
         .agg(pl.col("cohort").unique(maintain_order=True).str.join(", "), pl.col("size").first())
         .select("cohort", "name", "size", pl.col("sha256").str.head(16))
     )
+    listed = frame.filter(pl.int_range(pl.len()).over("cohort") < _MOST_FILES)
     headings = {"name": "File", "size": "Bytes", "sha256": "SHA-256 begins"}
     note = "The register entry's inputs.json lists every file with its whole digest."
-    return Table("inputs", frame, "Input files", note, "supplement", headings)
+    if left_out := frame.height - listed.height:
+        note += f" At most {_MOST_FILES} a cohort are printed, which leaves out {left_out:,}."
+    return Table("inputs", listed, "Input files", note, "supplement", headings)

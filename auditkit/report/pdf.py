@@ -1,7 +1,6 @@
 """Paginates the page with WeasyPrint, which may read the report's fonts and nothing else."""
 
 import contextlib
-import gc
 import io
 import re
 from pathlib import Path
@@ -46,13 +45,7 @@ class Printer:
         return len(self._lay_out(html).pages)
 
     def print(self, html: str) -> bytes:
-        collecting = gc.isenabled()
-        gc.disable()  # layout makes millions of objects that all stay in use
-        try:
-            return bytes(self._lay_out(html).write_pdf())
-        finally:
-            if collecting:
-                gc.enable()
+        return bytes(self._lay_out(html).write_pdf())
 
 
 def find_printer() -> Printer | None:

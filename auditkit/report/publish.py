@@ -1,7 +1,9 @@
 """Writes a study's report, seals it, and puts copies at the top of the study."""
 
+import gc
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,7 +46,7 @@ def write_report(
         raise InputError(f"{templates} is not a folder. Name the folder that holds your templates.")
     paper = PAPERS[paper.casefold()]
     ledger = Record(folder).ledger
-    with ledger.locked():
+    with ledger.locked(), _without_collection():
         record = Record(folder)
         scaffold_authors(record, checklists or {})
         authors = load_authors(record)
@@ -71,6 +73,18 @@ def write_report(
         record.folder / PDF if has_pdf else None,
         [] if has_pdf else [pdf.INSTALL],
     )
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Drawing and layout make millions of objects, which the collector would keep searching."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _seal(

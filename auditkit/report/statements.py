@@ -1,11 +1,15 @@
 """Orders the guardrail rows, and chooses those that the first page has room for."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from auditkit.contracts.findings import Guardrail
-from auditkit.record.study import Record
+from auditkit.record.findings import SealedFinding
+from auditkit.report import words
 from auditkit.report.layers import ACROSS, LayerFacts, section_of
+from auditkit.report.tables import MOST_CHARACTERS
+from auditkit.resources import registry
 
 # Where room is short, the sternest tests keep their place.
 _STERNEST_FIRST = ("validation", "holdout", "exploratory", "development", "projection")
@@ -21,6 +25,16 @@ class Statement:
     section: str
     evidence: str
 
+    @property
+    def is_result(self) -> bool:
+        """False for a limit of the design. Other limits are unwelcome results, and told as such."""
+        return not self.wording.get("of_design")
+
+    @property
+    def wording(self) -> dict[str, Any]:
+        """The rule's entry in the registry, if it has one."""
+        return dict(registry("guardrails").get(self.rule.rule, {}))
+
 
 @dataclass(frozen=True)
 class FirstPage:
@@ -32,13 +46,15 @@ class FirstPage:
     tight: bool
 
 
-def list_statements(record: Record, layers: Sequence[LayerFacts]) -> list[Statement]:
+def list_statements(
+    findings: Sequence[SealedFinding], layers: Sequence[LayerFacts]
+) -> list[Statement]:
     """Alerts, then results by layer, then limits; each wording once."""
     found = {
         (rule.observed, rule.permitted): Statement(
             rule, section_of(sealed, layers), sealed.evidence
         )
-        for sealed in record.findings
+        for sealed in findings
         if isinstance(rule := sealed.finding, Guardrail)
     }
     sections = [*(layer.anchor for layer in layers), ACROSS]
@@ -52,6 +68,22 @@ def list_statements(record: Record, layers: Sequence[LayerFacts]) -> list[Statem
     return sorted(found.values(), key=place)
 
 
+def merged(statements: Sequence[Statement]) -> list[Guardrail]:
+    """The rules, with observations that permit and refuse the same claims told together."""
+    rules: list[Guardrail] = []
+    places: dict[tuple[str, ...], int] = {}
+    for rule in (statement.rule for statement in statements):
+        key = rule.kind, rule.permitted, rule.not_supported
+        at = places.get(key)
+        if at is None or len(rules[at].observed + rule.observed) >= MOST_CHARACTERS:
+            places[key] = len(rules)
+            rules.append(rule)
+        else:
+            both = f"{words.sentence(rules[at].observed)} {rule.observed}"
+            rules[at] = replace(rule, observed=both)
+    return rules
+
+
 def first_pages(
     statements: Sequence[Statement], layers: Sequence[LayerFacts]
 ) -> Iterator[FirstPage]:
@@ -63,8 +95,10 @@ def first_pages(
     )
     ranked = sorted(findings, key=lambda found: roles.get(found.section, len(_STERNEST_FIRST)))
     ranked = _in_turns(ranked, [found.section for found in ranked])
+    limits = [limit for limit in limits if limit.wording.get("first_page", True)]
     limits.sort(key=lambda limit: -roles.get(limit.section, -1))
     limits = _in_turns(limits, [limit.section for limit in limits])
+    limits.sort(key=lambda limit: not limit.is_result)
     kinds = [alert.rule.rule for alert in alerts]
     urgent = _in_turns(alerts, kinds)
     for most, tight in _ROOM:

@@ -98,6 +98,8 @@ def _text(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    if name == "model" and text == "mean":
+        return "Training mean"
     return words.metric(text) if name == "metric" else words.shorten(text, MOST_CHARACTERS)
 
 
@@ -106,7 +108,12 @@ def _is_p_value(name: str) -> bool:
 
 
 def _has_close_numbers(frame: pl.DataFrame) -> bool:
-    """True if three decimals would merge half of the different numbers in a row or a column."""
+    """True if three decimals would merge half of the different numbers in a row or a column, or
+    hide the differences that the table gives."""
+    if frame.schema.get("difference") == pl.Float64:
+        sizes = frame["difference"].drop_nulls().abs().to_list()
+        if sizes and median(sizes) < 0.001:
+            return True
     numbers = frame.select(cs.float() - cs.by_name(*filter(_is_p_value, frame.columns)))
     for line in (*numbers.rows(), *numbers.get_columns()):
         distinct = {round(value, 4) for value in line if words.defined(value) and abs(value) > 0.01}

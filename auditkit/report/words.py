@@ -1,8 +1,8 @@
 """How the report writes numbers, counts and names."""
 
 import math
-import re
-from collections.abc import Iterable
+import string
+from collections.abc import Collection, Iterable
 from typing import TypeGuard
 
 UNDEFINED = "–"
@@ -75,15 +75,23 @@ def sentence(text: str) -> str:
     return text if not text or text[-1] in ".?!…" else text + "."
 
 
-def run_on(sentences: Iterable[str]) -> list[str]:
-    """The sentences, less an opening such as "In the holdout," where it was just said."""
+def run_on(sentences: Iterable[str], names: Collection[str] = ()) -> list[str]:
+    """The sentences, less an opening such as "In the holdout," where it was just said.
+
+    It stays before a number, and before one of `names`, whose case is the user's.
+    """
     said, opening = [], ""
     for text in map(sentence, sentences):
         lead, _, rest = text.partition(", ")
-        repeated = lead == opening and lead.startswith("In ")
-        said.append(capital(rest) if repeated and re.match(r"the |its |\d", rest) else text)
+        repeated = lead == opening and lead.startswith(("In ", "With "))
+        dropped = repeated and not rest.startswith((*names, *string.digits))
+        said.append(capital(rest) if dropped else text)
         opening = lead
     return said
+
+
+def model(name: str) -> str:
+    return "the training mean" if name == "mean" else name
 
 
 def metric(name: str) -> str:

@@ -44,20 +44,36 @@ class Interval:
 
     def text(self, *, signed: bool = False) -> str:
         """Such as "0.102 (95% CI 0.064 to 0.136)"."""
-        point = number(self.estimate, signed=signed)
         if self.low is None or self.high is None:
-            return point
-        return f"{point} (95% CI {number(self.low)} to {number(self.high)})"
+            return number(self.estimate, signed=signed)
+        places = _places(max(abs(self.estimate), abs(self.low), abs(self.high)))
+        low, high = (number(end, places=places) for end in (self.low, self.high))
+        return f"{number(self.estimate, signed=signed, places=places)} (95% CI {low} to {high})"
 
 
-def number(value: float, *, signed: bool = False) -> str:
-    """Three decimals, or more where fewer would hide a small value's first two digits."""
+def number(value: float, *, signed: bool = False, places: int | None = None) -> str:
+    """Three decimals, or more where fewer would hide a small value's first two digits.
+
+    `places` fixes the decimals, unless that would round the value onto zero.
+    """
     if math.isnan(value):
         return "undefined"
     if abs(value) < 1e-12:
         return "0"
-    decimals = 1 if abs(value) >= 100 else max(3, 1 - math.floor(math.log10(abs(value))))
-    return f"{value:{'+' if signed else ''},.{decimals}f}".replace("-", "−")
+    if places is None or round(value, places) == 0:
+        places = _places(abs(value))
+    return f"{value:{'+' if signed else ''},.{places}f}".replace("-", "−")
+
+
+def _places(size: float) -> int:
+    if not size >= 1e-12:
+        return 3
+    return 1 if size >= 100 else max(3, 1 - math.floor(math.log10(size)))
+
+
+def p_text(p: float) -> str:
+    """Such as "p = 0.027", rounded as the tables round it."""
+    return "p < 0.0001" if p < 0.0001 else f"p = {p:.{4 if p < 0.01 else 3}f}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -92,6 +108,11 @@ def model_name(model: str) -> str:
     return "the training mean" if model == MEAN else model
 
 
+def model_label(model: str) -> str:
+    """A model's name in a heading or a figure, where "mean" would read as an average."""
+    return "Training mean" if model == MEAN else model
+
+
 def metric_name(layer: Layer, metric: str | None = None) -> str:
     """Such as "macro Spearman correlation" or "pooled RMSE"; the primary metric by default."""
     title = stats.METRICS[metric or layer.metric].title
@@ -112,6 +133,12 @@ def present(layer: Layer, names: Mapping[str, object]) -> list[str]:
 def development(study: StudyView) -> Layer | None:
     """The first split's layer, on which candidates are selected."""
     return next((layer for layer in study.layers if layer.role == "development"), None)
+
+
+def chosen_by_score(study: StudyView) -> bool:
+    """True if out-of-fold predictions chose the targets, which inflates every score of them."""
+    panel = study.table("panel")
+    return "spearman" in panel.columns and panel["rank"].has_nulls()
 
 
 def size_note(layer: Layer) -> str:

@@ -94,7 +94,8 @@ def test_each_layer_has_one_finding_and_printable_results(found):
         frames = [f.frame for f in findings if isinstance(f, Table)]
         frames += [panel.data for f in findings if isinstance(f, Figure) for panel in f.panels]
         for frame in frames:
-            assert 0 < frame.width <= 9 and frame.height and frame.equals(frame.fill_nan(None))
+            printed = [name for name in frame.columns if not name.endswith(("low", "high"))]
+            assert 0 < len(printed) <= 9 and frame.height and frame.equals(frame.fill_nan(None))
 
 
 def test_many_targets_are_summarised():

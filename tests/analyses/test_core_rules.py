@@ -21,12 +21,14 @@ def test_the_sanger_figures_refuse_better_than_lineage():
     contrast = lineage(0.0462, -0.0065, 0.0986)
     finding = rules.finding(score(), [Contrast("mean", SANGER), contrast])
     assert finding.kind == "finding"
-    assert "not shown to beat lineage" in finding.observed and "−0.0065" in finding.observed
+    assert "not shown to beat lineage" in finding.observed and "−0.006 to" in finding.observed
     assert finding.not_supported == "That expression is better than lineage, or equivalent to it."
     [row] = rules.against_reference(score(), contrast)
     assert "neither superiority nor equivalence" in row.permitted
     permutation = rules.permutation("sanger", "expression", 0.099, 0.02, 0.0004, strata=5)
-    assert "better than lineage" in permutation.not_supported and "0.00040" in permutation.observed
+    assert (
+        "better than lineage" in permutation.not_supported and "p = 0.0004" in permutation.observed
+    )
 
 
 def test_the_holdout_figures_permit_it():
@@ -134,3 +136,31 @@ def test_stability_and_discoveries():
 def test_a_small_number_is_never_printed_as_zero():
     values = [0.4071, -0.00004, 0.0, 1234.56, math.nan]
     assert [number(v) for v in values] == ["0.407", "−0.000040", "0", "1,234.6", "undefined"]
+
+
+def test_the_finding_is_not_restated_for_the_reference_that_it_quotes():
+    other = Contrast("tissue", Interval(0.06, -0.01, 0.1))
+    found, row = rules.conclusions(score(), [lineage(0.04, -0.01, 0.1), other])
+    assert "neither superiority nor equivalence" in found.permitted
+    assert "lineage" in found.observed and "tissue" in row.observed
+    assert rules.conclusions(score(), [lineage(-0.04, -0.1, 0.01)])[1].kind == "alert"
+
+
+@pytest.mark.parametrize(
+    ("difference", "fired"),
+    [
+        ((-0.05, -0.1, -0.0001), []),
+        ((-0.05, -0.1, 0.0), ["error-not-below-mean"]),
+        ((0.05, 0.0, 0.1), ["error-not-below-mean"]),
+        ((0.05, 0.0001, 0.1), ["error-above-mean"]),
+        ((0.05,), []),
+    ],
+)
+def test_errors_against_the_training_mean(difference, fired):
+    rows = rules.errors("here", "model", "RMSE", 0.4, 0.4, Interval(*difference))
+    assert [row.rule for row in rows] == fired
+
+
+def test_an_interval_has_one_precision_but_no_limit_is_rounded_onto_zero():
+    assert Interval(0.019, 0.0042, 0.036).text() == "0.019 (95% CI 0.004 to 0.036)"
+    assert Interval(0.019, -0.0002, 0.036).text() == "0.019 (95% CI −0.00020 to 0.036)"

@@ -19,7 +19,7 @@ def test_the_papers_table_2_has_fusion_better_in_four_of_five_splits():
     row = rules.against_first(SEEDS, "rmse", scores, "fusion", "expression")
     assert "fusion was better than expression in 4 of 5 splits and worse in 1" in row.observed
     assert "−0.00062, SD 0.0013" in row.observed
-    assert row.kind == "finding" and "significance" in row.not_supported
+    assert row.kind == "finding" and "significant" in row.not_supported
 
 
 def test_the_papers_table_1_has_fusion_worse_in_every_dataset_and_worst_on_gdsc2():
@@ -57,7 +57,7 @@ def test_folds_are_counted_in_the_metrics_direction(values, as_error, as_correla
         ([0.29, 0.19, 0.29], "wins-every-fold", "alert"),
         ([0.29, 0.20, 0.29], "wins-on-average", "alert"),
         ([0.29, 0.19, 0.90], "wins-most-folds", "alert"),
-        ([0.29, 0.21, 0.90], "trails", "detail"),
+        ([0.29, 0.21, 0.90], "wins-some-folds", "finding"),
         ([0.30, 0.20, 0.30], "trails", "detail"),
     ],
 )
@@ -89,4 +89,4 @@ def test_block_correlations():
 
 def test_the_audit_counts_cells_and_distinct_targets():
     row = rules.audit(SEEDS, "rmse", "fusion", "expression", [("a", -1), ("a", -1), ("b", 1)])
-    assert "in 2 of 3 target-fold cells and a worse one in 1, over 2 distinct" in row.observed
+    assert "in 2 of 3 target–fold cells and a worse one in 1, over 2 distinct" in row.observed

@@ -1,11 +1,14 @@
+from types import SimpleNamespace
+
 import polars as pl
 import pytest
 
 from auditkit.contracts.findings import Guardrail
+from auditkit.record.findings import SealedFinding
 from auditkit.report import words
-from auditkit.report.layers import ACROSS
-from auditkit.report.statements import Statement, first_pages
-from auditkit.report.tables import MOST_ROWS, set_table
+from auditkit.report.layers import ACROSS, labelled_findings, scheme
+from auditkit.report.statements import Statement, first_pages, merged
+from auditkit.report.tables import MOST_CHARACTERS, MOST_ROWS, set_table
 from auditkit.report.widths import fit_columns
 
 
@@ -60,5 +63,45 @@ def test_the_shortest_first_page_keeps_every_kind_of_alert():
 
 
 def test_a_repeated_opening_is_dropped_but_a_name_keeps_its_case():
-    said = words.run_on(["In A, x won", "In A, the gap grew", "In A, x held", "In B, the gap fell"])
+    sentences = ["In A, x won", "In A, the gap grew", "In A, x held", "In B, the gap fell"]
+    said = words.run_on(sentences, ["x"])
     assert said == ["In A, x won.", "The gap grew.", "In A, x held.", "In B, the gap fell."]
+
+
+@pytest.mark.parametrize(("difference", "text"), [(0.0009, "0.2345"), (0.001, "0.234")])
+def test_a_fourth_decimal_shows_small_differences(difference, text):
+    assert printed(rmse=[0.23449], difference=[difference])[0][0][0] == text
+
+
+def test_a_split_names_what_it_holds_out():
+    split = {"by": "target", "description": "5 splits of 20% of groups, each group grouped"}
+    assert scheme(split) == "5 splits of 20% of targets, each target grouped"
+
+
+@pytest.mark.parametrize(
+    ("sealed", "now", "shown"),
+    [
+        ("blinded validation", "exploratory", "exploratory"),
+        ("cross-validated", "blinded validation", "cross-validated"),
+    ],
+)
+def test_a_forecast_shows_the_weaker_of_its_sealed_and_its_present_label(sealed, now, shown):
+    forecast = SealedFinding(Guardrail("", "", ""), "power", "other", evidence=sealed)
+    record = SimpleNamespace(findings=[forecast], label=lambda *_: now)
+    assert labelled_findings(record)[0].evidence == shown
+
+
+@pytest.mark.parametrize(("length", "rows"), [(MOST_CHARACTERS // 2 - 1, 2), (MOST_CHARACTERS, 3)])
+def test_like_observations_share_a_row_unless_it_would_be_cut(length, rows):
+    rules = [Guardrail("a" * length, "p", "n"), Guardrail("b", "p", "other")]
+    rules.append(Guardrail("c" * length, "p", "n"))
+    told = merged([Statement(rule, ACROSS, "") for rule in rules])
+    assert len(told) == rows
+    assert all(any(rule.observed in row.observed for row in told) for rule in rules)
+
+
+def test_unwelcome_results_come_before_limits_of_design_on_the_first_page():
+    rules = ["declared-targets", "folds-not-refitted", "attenuated"]
+    limits = [Statement(Guardrail("", "", rule, rule, "limit"), ACROSS, "") for rule in rules]
+    shown = next(first_pages(limits, [])).not_shown
+    assert [limit.rule.rule for limit in shown] == ["attenuated", "declared-targets"]

@@ -14,6 +14,7 @@ from ..common import (
     development,
     forest,
     frame,
+    model_label,
     number,
     present,
     sentence_case,
@@ -112,7 +113,7 @@ def _figure(
         return "Candidate" if name in study.candidates else "Reference"
 
     first, title = next((name, score.title) for name, score in scores.items())
-    rows = [(name, score.value, series(name)) for name, score in scores.items()]
+    rows = [(model_label(name), score.value, series(name)) for name, score in scores.items()]
     panels = [forest(rows, "Scores", title, zero=stats.METRICS[layer.metric].correlation)]
     text = f"The {title} of each model's out-of-fold predictions."
     if contrasts:
@@ -147,7 +148,8 @@ class Stability(Analysis):
             summary.drop(["lowest", "highest"] if layer.pooled else []),
             "Stability of the screened features",
             f"Jaccard similarity of the feature sets, averaged over pairs of the {len(layer.folds)}"
-            " outer folds and then over targets. Folds share training samples, which raises it.",
+            f" outer folds{'' if layer.pooled else ' and then over targets'}. Folds share training "
+            "samples, which raises it.",
             headings={
                 "model": "Candidate",
                 "jaccard": "Mean Jaccard similarity",

@@ -1,6 +1,7 @@
 """The `metrics` table: every model, metric, target and fold."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,9 +10,12 @@ from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView,
 
 from ..common import Interval, caption, frame, layer_name, pooling_note, sentence_case
 from . import rules
+from .extremes import extreme_predictions
 
 MOST_RANKED_CELLS = 1_000_000
 """Above this, a pooled Spearman correlation gets an interval only as the primary metric."""
+_CALIBRATION = " The ideal intercept is 0 and the ideal slope 1. A constant prediction has no line."
+_OUTSIDE = " Where resampling biases a metric, as it does R², an interval can miss its estimate."
 
 
 class Metrics(Analysis):
@@ -30,6 +34,7 @@ class Metrics(Analysis):
         )
         yield from _summary(layer, table)
         yield from _not_evaluable(layer)
+        yield from extreme_predictions(layer, study)
         if layer.rank_only:
             yield Guardrail.from_rule("rank-only", where=layer_name(layer))
         yield from _methods(layer)
@@ -62,20 +67,27 @@ def metric_rows(layer: Layer, fold: str | None, metrics: list[str]) -> Iterator[
 
 
 def _summary(layer: Layer, table: pl.DataFrame) -> Iterator[Table]:
+    """One row for each model, so that neither table is ever cut."""
     overall = table.filter(pl.col("fold").is_null(), pl.col("target").is_null())
-    if layer.rank_only or overall["estimate"].is_null().all():
+    overall = overall.drop_nulls("estimate")
+    if layer.rank_only:
         return
-    titles = {name: sentence_case(metric.title) for name, metric in stats.METRICS.items()}
-    scope = "over all sample-target rows" if layer.pooled else "as means over evaluable targets"
-    yield Table(
-        "metric_summary",
-        overall.drop_nulls("estimate")
-        .sort(pl.col("metric").cast(pl.Enum(list(titles))), maintain_order=True)
-        .select(pl.col("metric").replace(titles), "model", "estimate", "low", "high"),
-        f"All metrics, {scope}",
-        f"{caption(layer)} A constant prediction has no calibration line.{pooling_note(layer)}",
-        headings={"metric": "Metric", "model": "Model", "estimate": "Estimate (95% CI)"},
-    )
+    scope = "over all sample–target rows" if layer.pooled else "as means over evaluable targets"
+    line = pl.col("metric").str.starts_with("calibration")
+    for name, rows, title, note in (
+        ("metric_summary", overall.filter(~line), "Correlations and errors", pooling_note(layer)),
+        ("calibration", overall.filter(line), "Calibration", _CALIBRATION),
+    ):
+        if rows.is_empty():
+            continue
+        by_model: dict[str, dict[str, Any]] = {}
+        for model, metric, *values in rows.drop("fold", "target").rows():
+            by_model.setdefault(model, {"model": model}).update(Interval(*values).columns(metric))
+        if ((rows["estimate"] < rows["low"]) | (rows["estimate"] > rows["high"])).any():
+            note += _OUTSIDE
+        headings = {metric: sentence_case(stats.METRICS[metric].title) for metric in rows["metric"]}
+        wide = frame(list(by_model.values()))
+        yield Table(name, wide, f"{title}, {scope}", caption(layer) + note, headings=headings)
 
 
 def _not_evaluable(layer: Layer) -> Iterator[Finding]:
@@ -100,7 +112,7 @@ def _methods(layer: Layer) -> Iterator[Method]:
     """Sentences that are the same for like layers, so that a report can print each once."""
     yield Method(
         (
-            "Metrics were computed over all measured sample-target rows, and for each target"
+            "Metrics were computed over all measured sample–target rows, and for each target"
             if layer.pooled
             else "Metrics were computed for each target over its measured samples, and averaged "
             "with equal weight (the macro mean) over the targets"
@@ -122,3 +134,8 @@ def _methods(layer: Layer) -> Iterator[Method]:
         "All models shared the resamples, so differences are paired. Intervals hold the fitted "
         "models and the targets fixed, and are not adjusted for multiple comparisons."
     )
+    if layer.folds:
+        yield Method(
+            "Out-of-fold predictions share training rows and the models were not refitted in "
+            "each resample, so cross-validated intervals are somewhat too narrow."
+        )

@@ -57,10 +57,10 @@ class Permutation(Analysis):
             positive = targets.filter(targets["statistic"] > 0)
             passed = positive.filter(positive["q"] < LEVEL).sort("statistic", descending=True)
             yield rules.discoveries(where, passed["target"].to_list(), len(positive), len(targets))
-        yield Method(f"In {where}, the {sides} test used {design}.")
         yield Method(
             "Permutation tests held the predictions fixed, averaged each group's samples first, "
             "and took the Spearman correlation as their statistic (its absolute value if "
             "two-sided). P-values follow the plus-one rule, and the targets' p-values were "
             "adjusted by the Benjamini–Hochberg procedure within each cohort."
         )
+        yield Method(f"In {where}, the test was {sides} and used {design}.")

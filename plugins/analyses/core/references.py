@@ -3,16 +3,29 @@
 import math
 from collections.abc import Iterator
 
-from auditkit.sdk import Analysis, Figure, Finding, Layer, Method, StudyView, Table, stats
+from auditkit.sdk import (
+    Analysis,
+    Figure,
+    Finding,
+    Guardrail,
+    Layer,
+    Method,
+    StudyView,
+    Table,
+    stats,
+)
 
 from ..common import (
+    MEAN,
     Interval,
     caption,
+    chosen_by_score,
     descriptive,
     forest,
     frame,
     layer_name,
     metric_name,
+    model_label,
     model_name,
     present,
     sentence_case,
@@ -37,11 +50,14 @@ class References(Analysis):
             if name != model
             and not math.isnan((contrast := contrast_of(layer, model, name)).difference.estimate)
         ]
-        yield rules.finding(score, contrasts)
+        inflated = layer.role == "development" and chosen_by_score(study)
+        for row in rules.conclusions(score, contrasts):
+            if not (inflated and row.rule == "finding-better"):
+                yield row
         if math.isnan(score.value.estimate):
             return
-        for contrast in contrasts:
-            yield from rules.against_reference(score, contrast)
+        if stats.METRICS[layer.metric].correlation and score.value.side > 0:
+            yield from _errors(layer, model)
         yield _table(layer, score, contrasts)
         if layer.role != "development" and contrasts:
             yield _figure(layer, study, score, contrasts)
@@ -63,6 +79,14 @@ def contrast_of(layer: Layer, model: str, other: str) -> rules.Contrast:
     )
     pooled = stats.difference(layer, model, other, layer.metric)
     return rules.Contrast(other, Interval.of(pooled), within.overall)
+
+
+def _errors(layer: Layer, model: str) -> list[Guardrail]:
+    if layer.rank_only or MEAN not in stats.models(layer):
+        return []
+    own, mean = (stats.estimate(layer, name, "rmse").overall for name in (model, MEAN))
+    difference = Interval.of(stats.difference(layer, model, MEAN, "rmse"))
+    return rules.errors(layer_name(layer), model, metric_name(layer, "rmse"), own, mean, difference)
 
 
 def _table(layer: Layer, score: rules.Score, contrasts: list[rules.Contrast]) -> Table:
@@ -111,7 +135,7 @@ def _figure(
     ]
     scores.append((f"{model}, {layer.cohort}", score.value, "Model"))
     scores += [
-        (f"{c.other}, {layer.cohort}", score_of(layer, c.other).value, "Reference")
+        (f"{model_label(c.other)}, {layer.cohort}", score_of(layer, c.other).value, "Reference")
         for c in contrasts
     ]
     differences = [(f"minus {model_name(c.other)}", c.difference, "Paired") for c in contrasts]

@@ -7,7 +7,7 @@ from typing import Literal
 
 from auditkit.sdk import Guardrail, listing, stats
 
-from ..common import LEVEL, MEAN, Interval, counted, joined, model_name, number
+from ..common import LEVEL, MEAN, Interval, counted, joined, model_name, number, p_text
 
 FEW_GROUPS = 30
 """Below this, percentile intervals cover noticeably less often than they state."""
@@ -91,6 +91,28 @@ def finding(score: Score, contrasts: Sequence[Contrast]) -> Guardrail:
     return Guardrail.from_rule(rule, references=references, **score.words(), **closest.words())
 
 
+def conclusions(score: Score, contrasts: Sequence[Contrast]) -> list[Guardrail]:
+    """The finding, and a row for each unbeaten reference that the finding does not cover."""
+    found = finding(score, contrasts)
+    if math.isnan(score.value.estimate):
+        return [found]
+    rows = [row for contrast in contrasts for row in against_reference(score, contrast)]
+    # The finding quotes one inconclusive comparison, and refuses the same claim.
+    said = ("reference-unclear", found.not_supported)
+    return [found, *(row for row in rows if (row.rule, row.not_supported) != said)]
+
+
+def errors(
+    where: str, model: str, title: str, own: float, mean: float, difference: Interval
+) -> list[Guardrail]:
+    """A model that ranks well need not predict values better than the training mean."""
+    if difference.low is None or difference.side < 0:
+        return []
+    rule = "error-above-mean" if difference.side > 0 else "error-not-below-mean"
+    figures = {"own": number(own), "mean": number(mean), "difference": difference.text(signed=True)}
+    return [Guardrail.from_rule(rule, where=where, model=model, metric=title, **figures)]
+
+
 def against_candidate(score: Score, contrast: Contrast) -> Guardrail:
     """A candidate minus the first one."""
     side = stats.METRICS[score.metric].better * contrast.difference.side
@@ -125,7 +147,7 @@ def permutation(
     else:
         rule = "permutation-beyond-strata" if strata > 1 else "permutation-beyond-null"
     return Guardrail.from_rule(
-        rule, where=where, model=model, statistic=number(statistic), p=number(p)
+        rule, where=where, model=model, statistic=number(statistic), p=p_text(p)
     )
 
 

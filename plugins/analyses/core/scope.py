@@ -17,6 +17,8 @@ class Scope(Analysis):
     by_default = True
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        if layer.folds and not layer.repeated:
+            yield Guardrail.from_rule("folds-not-refitted")
         if layer.role == "development" and not selects(layer, study):
             return  # the same samples as in the first split
         samples = layer.samples.unique("sample", maintain_order=True)

@@ -20,7 +20,16 @@ from auditkit.sdk import (
     stats,
 )
 
-from ..common import counted, descriptive, frame, histogram, present, sentence_case, size_note
+from ..common import (
+    counted,
+    descriptive,
+    frame,
+    histogram,
+    model_label,
+    present,
+    sentence_case,
+    size_note,
+)
 from . import rules
 from .design import applies, benchmark_layers, fullest, split_of
 
@@ -171,7 +180,7 @@ def _score_tables(
             note,
             place="results",
             headings=headings
-            | {f"{model}_score": model for model in scores}
+            | {f"{model}_score": model_label(model) for model in scores}
             | {"difference": f"{main} minus {first}"},
         )
     yield Table(
@@ -214,7 +223,14 @@ def _figure(layer: Layer, scores: rules.Scores, candidates: list[str]) -> Figure
         return Panel("bars", data, heading, axis, _fold_heading(layer), marks=marks)
 
     values = {model: list(by_fold.values()) for model, by_fold in scores.items()}
-    panels = [panel(values, "Scores", sentence_case(title), False)]
+    panels = [
+        panel(
+            {model_label(name): own for name, own in values.items()},
+            "Scores",
+            sentence_case(title),
+            False,
+        )
+    ]
     text = f"The {title} of each model in {counted(len(folds), split.unit)}."
     if len(candidates) > 1:
         differences = {

@@ -15,6 +15,8 @@ Scores = Mapping[str, Mapping[str, float]]
 """By model, then by fold. Every model has the same folds."""
 
 TIE = 1e-12
+PLACES = 4
+"""Models' errors in a benchmark often part only in the fourth decimal."""
 AVAILABILITY_SPREAD = 0.01
 STRONG_CORRELATION = 0.7
 DEVELOPMENT = ("development",)
@@ -85,9 +87,9 @@ def alone(split: Split, metric: str, scores: Scores, model: str) -> Guardrail:
         "folds-one-candidate",
         **split.words(metric, len(values)),
         model=model,
-        mean=number(fmean(values)),
-        low=number(min(values)),
-        high=number(max(values)),
+        mean=number(fmean(values), places=PLACES),
+        low=number(min(values), places=PLACES),
+        high=number(max(values), places=PLACES),
     )
 
 
@@ -111,7 +113,7 @@ def baseline(
     elif 2 * wins > len(own):
         rule = "baseline-wins-most-folds"
     else:
-        rule = "baseline-trails"
+        rule = "baseline-wins-some-folds" if wins else "baseline-trails"
     return Guardrail.from_rule(
         rule,
         cohorts=DEVELOPMENT,
@@ -120,8 +122,8 @@ def baseline(
         Reference=sentence_case(model_name(reference)),
         wins=wins,
         best=best,
-        own=number(means[reference]),
-        theirs=number(means[best]),
+        own=number(means[reference], places=PLACES),
+        theirs=number(means[best], places=PLACES),
     )
 
 
@@ -149,6 +151,7 @@ def audit(
     return Guardrail.from_rule(
         "target-audit",
         split=split.name,
+        held_out=split.held_out,
         metric=stats.METRICS[metric].title,
         model=model,
         first=first,

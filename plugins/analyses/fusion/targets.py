@@ -7,7 +7,16 @@ import polars as pl
 
 from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats
 
-from ..common import MANY_TARGETS, frame, number, pooling_note, present, sentence_case, size_note
+from ..common import (
+    MANY_TARGETS,
+    frame,
+    layer_name,
+    number,
+    pooling_note,
+    present,
+    sentence_case,
+    size_note,
+)
 from . import rules
 from .design import applies, benchmark_layers, datasets, fullest, split_of
 
@@ -52,6 +61,8 @@ def _beside_pooled(layer: Layer, study: StudyView) -> Iterator[Finding]:
             result = stats.estimate(layer, model, metric, intervals=False)
             cells[f"pooled_{metric}"] = result.overall
             cells[f"target_{metric}"] = float(stats.defined_mean(result.targets))
+        if layer.folds and not layer.repeated:
+            cells["fold_spearman"] = _within_folds(layer, model)
         rows[model] = cells
     titles = {metric: stats.METRICS[metric].title for metric in metrics}
     yield Table(
@@ -63,25 +74,28 @@ def _beside_pooled(layer: Layer, study: StudyView) -> Iterator[Finding]:
         + (" Values are averaged over the seeded repeats." if layer.repeated else "")
         + pooling_note(layer),
         place="results",
-        headings={"model": "Model"}
+        headings={"model": "Model", "fold_spearman": "Mean per-fold Spearman correlation"}
         | {f"pooled_{metric}": f"Pooled {title}" for metric, title in titles.items()}
         | {f"target_{metric}": f"Mean per-target {title}" for metric, title in titles.items()},
     )
     model = stats.main_model(layer, study)
-    pooled, within = rows[model]["pooled_spearman"], rows[model]["target_spearman"]
-    if layer.folds:
-        pooled = stats.within_folds(
-            layer, lambda part: stats.estimate(part, model, "spearman", intervals=False)
-        ).overall
+    pooled = rows[model].get("fold_spearman", rows[model]["pooled_spearman"])
+    within = rows[model]["target_spearman"]
     if len(layer.targets) > 1 and not np.isnan([pooled, within]).any():
         yield Guardrail.from_rule(
             "pooled-and-per-target",
-            where=layer.split or layer.cohort,
+            where=layer_name(layer),
             model=model,
             rows="a fold's rows, on average," if layer.folds else "all rows",
             pooled=number(pooled),
             within=number(within),
         )
+
+
+def _within_folds(layer: Layer, model: str) -> float:
+    return stats.within_folds(
+        layer, lambda part: stats.estimate(part, model, "spearman", intervals=False)
+    ).overall
 
 
 def _audit(layer: Layer, model: str, first: str) -> Iterator[Finding]:

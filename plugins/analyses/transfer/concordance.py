@@ -19,10 +19,10 @@ from auditkit.sdk import (
     stats,
 )
 
-from ..common import frame, number
+from ..common import frame, number, p_text
 from .evidence import Evidence, aligned
 from .pooling import agreement, block_permutation, sign_test
-from .prose import p_text, sizes_note
+from .prose import sizes_note
 from .ranks import centred_ranks
 
 FEWEST_PERMUTATIONS = 1000

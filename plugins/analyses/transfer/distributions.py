@@ -11,9 +11,9 @@ from ..common import (
     bootstrap_note,
     histogram,
     layer_name,
+    p_text,
     size_note,
 )
-from .prose import p_text
 from .scope import HeldOutAnalysis
 
 

@@ -120,9 +120,14 @@ def _guardrails(layer: Layer, table: pl.DataFrame, reference: str | None) -> Ite
             **values,
         )
     for row in table.filter(scenario=KNOWN_ONLY).to_dicts():
+        gain = ""
+        if row.get("difference") is not None:
+            lead = Interval(row["difference"], row["difference_low"], row["difference_high"])
+            gain = f", which differed from that of {reference} by {lead.text(signed=True)}"
         yield Guardrail.from_rule(
             "known-donors-differ" if row["changed"] else "known-donors-agree",
             samples=row["samples"],
+            gain=gain,
             score=Interval(row["estimate"], row["low"], row["high"]).text(),
             **values,
         )

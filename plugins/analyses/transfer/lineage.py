@@ -26,9 +26,9 @@ from ..common import (
     frame,
     layer_name,
     number,
+    p_text,
     size_note,
 )
-from .prose import p_text
 from .ranks import codes, paired, partial_spearman
 from .scenarios import one_row_per_donor
 from .scope import HeldOutAnalysis, Sensitivity, lineage_models
@@ -63,7 +63,7 @@ class LineageSensitivity(Sensitivity):
             "Partial Spearman correlations removed lineage means from the ranks of outcomes and "
             "predictions. The macro Spearman correlation was also estimated without each lineage "
             f"in turn, and within each lineage of at least {self.min_samples} samples; lineages "
-            f"of {FEWEST_DESCRIBED} or more but fewer than that were only described."
+            f"below that size were only described, if they had {FEWEST_DESCRIBED} or more."
         )
         yield Table(
             "lineage_adjusted",

@@ -7,10 +7,6 @@ from auditkit.sdk import Layer
 from ..common import Interval, size_note
 
 
-def p_text(p: float) -> str:
-    return "p < 0.0001" if p < 0.0001 else f"p = {p:.2g}"
-
-
 def over_targets(interval: Interval) -> str:
     """Resampling a fixed panel gives no confidence interval for new samples, so say so."""
     return interval.text().replace("95% CI", "95% interval over targets")

@@ -82,9 +82,9 @@ class DomainShift(Analysis):
         )
         cohorts = list(values)
         note = (
-            f"{sizes_note([layer for layer in layers if layer.cohort in values])}. On the "
-            f"{shared.sum():,} of the model's {len(labels):,} {block} features that all of them "
-            "measure. Descriptive: there is no interval."
+            f"{sizes_note([layer for layer in layers if layer.cohort in values])}. The model "
+            f"uses {len(labels):,} {block} features, and all cohorts measure the {shared.sum():,} "
+            "compared here. Descriptive: there is no interval."
         )
         yield Figure(
             f"domain_shift_{block}",
@@ -112,7 +112,7 @@ class DomainShift(Analysis):
             if other == layers[0].cohort:
                 yield Guardrail.from_rule(
                     "domain-shifted" if np.median(sizes) > self.substantial else "domain-similar",
-                    cohorts=[other, name],
+                    cohorts=[name],
                     where=name,
                     block=block,
                     median=number(float(np.median(sizes))),

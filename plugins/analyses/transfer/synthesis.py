@@ -93,10 +93,12 @@ class Synthesis(Analysis):
     def _summary(self, evidence: Evidence, results: pl.DataFrame, combined: Interval) -> Table:
         counts = _tier_counts(results)
         columns = {name: name.lower().replace(" ", "_") for name in counts}
+        passed = results.filter(pl.col("q") < self.fdr)["estimate"]
         row = {
             "targets": results["estimate"].count(),
             **combined.columns(),
-            "discoveries": int((results["q"] < self.fdr).sum()),
+            "discoveries": int((passed > 0).sum()),
+            "reversed": int((passed < 0).sum()),
             **{columns[name]: count for name, count in counts.items()},
         }
         return Table(
@@ -106,7 +108,11 @@ class Synthesis(Analysis):
             f"The 95% interval, from {self.resamples:,} resamples of targets, shows sensitivity "
             "to the panel, not to the choice of samples.",
             place="results",
-            headings={"estimate": COMBINED, "discoveries": f"Pooled q < {self.fdr:g}"}
+            headings={
+                "estimate": COMBINED,
+                "discoveries": f"Positive with q < {self.fdr:g}",
+                "reversed": f"Negative with q < {self.fdr:g}",
+            }
             | {column: name for name, column in columns.items()},
             cohorts=evidence.names,
         )

@@ -59,7 +59,7 @@ class WithinSample(HeldOutAnalysis):
         planned = results.filter(scenario=AS_PLANNED)
         resampled = replace(layer, resampling=replace(layer.resampling, resamples=self.resamples))
         note = (
-            f"{size_note(layer)}, of which {rows[0]['samples']:,} have at least {self._fewest} "
+            f"{size_note(layer)}, of which {rows[0]['samples']:,} had at least {self._fewest} "
             f"measured targets; {bootstrap_note(resampled)}, paired for differences "
             "and not adjusted for multiplicity."
         )
@@ -75,7 +75,9 @@ class WithinSample(HeldOutAnalysis):
         if len(models) == 1:
             return
         if results.height > planned.height:
-            yield Method("In external cohorts they were recomputed under each treatment of donors.")
+            yield Method(
+                "In external cohorts, these means were recomputed under each treatment of donors."
+            )
             yield self._donor_table(results, planned, model, note)
         for endpoint in ENDPOINTS:
             gains = planned.filter(endpoint=endpoint).drop_nulls("gain_low")
