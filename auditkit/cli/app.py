@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from auditkit.cli import assurance, auditing, authoring, running
+from auditkit.cli import assurance, auditing, authoring, creating, running
 
 app = typer.Typer(
     add_completion=False,
@@ -31,5 +31,5 @@ def options(
     """Prediction studies that a sceptic can check. Start with: auditkit demo demo"""
 
 
-for module in (running, authoring, auditing, assurance):
+for module in (running, creating, authoring, auditing, assurance):
     module.add_commands(app)

@@ -11,6 +11,15 @@ from auditkit.data.ids import column_key
 from auditkit.errors import InputError, listing
 
 
+class SeveralSheetsError(InputError):
+    def __init__(self, sheets: list[str]) -> None:
+        self.sheets = sheets
+        super().__init__(
+            f"It has several sheets ({listing(sheets, 20)}). "
+            f'Name one after the file, as in "book.xlsx#{sheets[0]}".'
+        )
+
+
 def sheet_as_csv(content: bytes, name: str | None) -> str:
     import fastexcel
 
@@ -27,10 +36,7 @@ def sheet_as_csv(content: bytes, name: str | None) -> str:
             # A sheet of notes has one column.
             found = [s for s in names if len(names) == 1 or book.load_sheet(s).width > 1]
             if len(found) > 1:
-                raise InputError(
-                    f"It has several sheets ({listing(found, 20)}). "
-                    f'Name one after the file, as in "book.xlsx#{found[0]}".'
-                )
+                raise SeveralSheetsError(found)
         chosen = (found or names)[0]
         text = book.load_sheet(chosen, header_row=None, dtypes="string").to_polars()
         numbers = book.load_sheet(chosen, header_row=None, dtypes="float").to_polars()

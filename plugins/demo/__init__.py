@@ -1,6 +1,6 @@
 """Synthetic cohorts in the four providers' layouts, with a protocol for each of two studies."""
 
-import shutil
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -40,8 +40,19 @@ def write(folder: Path, full_size: bool = False) -> list[Path]:
         writer.write(place, world, people)
     for name in PROTOCOLS:
         if not (folder / name).exists():  # keep the user's edits
-            shutil.copyfile(Path(__file__).with_name(name), folder / name)
+            (folder / name).write_text(_protocol(name), encoding="utf-8")
     return [folder / name for name in PROTOCOLS]
+
+
+def _protocol(name: str) -> str:
+    """The design that `auditkit new study` offers, under a title that says what the data are."""
+    design = (sdk.TEMPLATES / "study" / name).read_text(encoding="utf-8")
+    titled = re.sub(
+        r'(?m)^(title = ")(.)', lambda m: f"{m[1]}Synthetic demo: {m[2].lower()}", design
+    )
+    return (
+        f"# All inputs are synthetic. `auditkit new study --design` starts a real study.\n{titled}"
+    )
 
 
 @sdk.hookimpl

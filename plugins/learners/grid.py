@@ -16,7 +16,15 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-ONE_OR_MORE = (Field(min_length=1), BeforeValidator(as_list))
+class _OrOne:
+    """Tells the JSON Schema that one value may stand for the list."""
+
+    def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> dict[str, Any]:
+        several = handler(core)
+        return {"anyOf": [several["items"], several]}
+
+
+ONE_OR_MORE = (Field(min_length=1), BeforeValidator(as_list), _OrOne())
 Penalties = Annotated[
     list[Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]], *ONE_OR_MORE
 ]

@@ -1,0 +1,1 @@
+"""Starting points: a protocol, its JSON Schema, and a plugin package."""

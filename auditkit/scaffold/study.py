@@ -1,0 +1,128 @@
+"""Writes a first protocol, from a design or from a look at a folder."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from auditkit.catalog import Catalog
+from auditkit.errors import InputError, listing, suggest
+from auditkit.resources import TEMPLATES
+from auditkit.scaffold.guess import ANY_MEASURE, Guess
+from auditkit.scaffold.rendering import render
+from auditkit.scaffold.schema import schema_text
+from auditkit.scaffold.survey import survey
+
+SCHEMA_FILE = "protocol.schema.json"
+_FEWEST_FOR_A_HOLDOUT = 100
+
+
+@dataclass(frozen=True)
+class Drafted:
+    """A protocol's text, and what its author should know of it."""
+
+    text: str
+    said: list[str]
+
+
+def designs() -> dict[str, str]:
+    paths = sorted((TEMPLATES / "study").glob("*.toml"))
+    return {path.stem: path.read_text(encoding="utf-8") for path in paths}
+
+
+def new_study(
+    protocol: Path,
+    *,
+    design: str | None = None,
+    data: Path | None = None,
+    measure: str | None = None,
+) -> list[str]:
+    """Write `protocol` with its schema beside it, and return what was guessed."""
+    if design and (data or measure):
+        raise InputError("Give --design, or --from and --measure; a design names its own data.")
+    if os.path.lexists(protocol):
+        raise InputError(f"{protocol} exists already. Name a new file for the protocol.")
+    catalog = Catalog()
+    if design:
+        drafted = _from_design(design)
+    else:
+        drafted = _from_folder(data or protocol.parent, protocol.parent, catalog, measure)
+    protocol.parent.mkdir(parents=True, exist_ok=True)
+    with protocol.open("x", encoding="utf-8") as file:
+        file.write(f"#:schema ./{SCHEMA_FILE}\n{drafted.text}")
+    schema = protocol.with_name(SCHEMA_FILE)
+    if os.path.lexists(schema):
+        return [*drafted.said, f"Kept {schema} as it is; `auditkit schema` prints today's."]
+    schema.write_text(schema_text(catalog), encoding="utf-8")
+    return drafted.said
+
+
+def _from_design(name: str) -> Drafted:
+    if (text := designs().get(name)) is None:
+        raise InputError(f'No design is named "{name}". {suggest(name, designs())}')
+    cohorts = tomllib.loads(text)["cohorts"].values()
+    folders = listing(dict.fromkeys(cohort["path"] for cohort in cohorts))
+    return Drafted(text, [f"Put the downloads in {folders}, or change each cohort's path."])
+
+
+def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) -> Drafted:
+    if not data.is_dir():
+        raise InputError(f"{data} is not a folder. Name the folder of your files with --from.")
+    outcomes = [tomllib.loads(text)["outcome"] for text in designs().values()]
+    # The draft has a model for each target, so the measure of such a design wins a tie.
+    usual = [one["measure"] for one in sorted(outcomes, key=lambda one: "task" in one)]
+    notes: list[str] = []
+    measures = [measure] if measure else [ANY_MEASURE, *usual]
+    measure, guesses = survey(data, catalog, measures, notes)
+    guesses.sort(key=lambda guess: (not guess.has_outcomes, -guess.samples))
+    if not guesses or not guesses[0].has_outcomes:
+        seen = [f"{guess.folder}: {' '.join(guess.said)}" for guess in guesses]
+        advice = (
+            f"No cohort with features and outcomes was found in {data}. A cohort is a folder of "
+            "one provider's downloads, or of tables such as samples.csv, expression.csv and "
+            f"outcomes.csv that share sample ids. Or start from --design {' or '.join(designs())}."
+        )
+        raise InputError("\n".join([advice, *seen, *notes]))
+    first, cohorts = guesses[0], _cohorts(guesses, base)
+    shared = [name for name in first.blocks if all(name in guess.blocks for guess in guesses)]
+    if not shared:
+        notes.append("The cohorts share no block by name. Rename their blocks alike, or drop one.")
+    elif lacking := [name for name in first.blocks if name not in shared]:
+        notes.append(f"No candidate uses {listing(lacking)}, which some cohorts lack.")
+    blocks = sorted(shared or first.blocks, key=lambda name: name != "expression")
+    candidates = {blocks[0]: blocks[:1]} | ({"all_blocks": blocks} if len(blocks) > 1 else {})
+    if len(guesses) > 1:
+        notes.append("Roles: the largest cohort with outcomes develops the models.")
+    text = render(
+        "study/surveyed.toml.jinja",
+        title=f"A study of {data.resolve().name}"[:300],
+        measure=measure,
+        cohorts=cohorts,
+        holdout=first.samples >= _FEWEST_FOR_A_HOLDOUT,
+        candidates=candidates,
+        lineages=first.has_lineages,
+        notes=notes,
+    )
+    said = [
+        line
+        for name, (keys, guess) in cohorts.items()
+        for line in (f"{name} ({keys['role']}), in {guess.folder}", *(f"  {s}" for s in guess.said))
+    ]
+    return Drafted(text, [*said, *notes])
+
+
+def _cohorts(guesses: list[Guess], base: Path) -> dict[str, tuple[dict[str, Any], Guess]]:
+    cohorts: dict[str, tuple[dict[str, Any], Guess]] = {}
+    for guess in guesses:
+        stem = "".join(filter(str.isprintable, guess.folder.resolve().name))[:50] or "cohort"
+        taken = {"development", "holdout", *map(str.casefold, cohorts)}
+        names = [stem, f"{stem}_cohort", *(f"{stem}_{n + 2}" for n in range(len(guesses)))]
+        external = "validation" if guess.has_outcomes else "projection"
+        keys = {
+            "role": external if cohorts else "development",
+            "source": guess.keys["source"],
+            "path": Path(os.path.relpath(guess.folder.resolve(), base.resolve())).as_posix(),
+        }
+        cohorts[next(n for n in names if n.casefold() not in taken)] = keys | guess.keys, guess
+    return cohorts

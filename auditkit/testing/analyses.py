@@ -1,0 +1,104 @@
+"""Checks of an analysis, at every stage of two synthetic studies."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from auditkit.contracts.analysis import Analysis
+from auditkit.contracts.findings import Figure, Table
+from auditkit.engine.analysing import analyse
+from auditkit.engine.workers import silent
+from auditkit.record.findings import SealedFinding, write_findings
+from auditkit.report.figures_data import plotted
+from auditkit.testing.studies import Moment, moments
+from auditkit.testing.trial import Trial, require, snapshot
+
+_RAW_INPUTS = ("features", "predict", "redevelop")
+# Quantiles of a distribution are outcome values too, but they are few.
+_MOST_VALUES_SHOWN = 0.8
+
+
+class _Lent:
+    """A view with its own copy of the layers, which notes whether raw inputs were asked for."""
+
+    def __init__(self, view: Any, copies: dict[int, Any]) -> None:
+        self._view, self.read_inputs = view, False
+        self.layers = copy.deepcopy(view.layers, copies)
+
+    def __getattr__(self, name: str) -> Any:
+        self.read_inputs |= name in _RAW_INPUTS
+        return getattr(self._view, name)
+
+
+class AnalysisTrial(Trial[Analysis]):
+    _read_inputs = False
+
+    def inputs(self) -> list[Moment]:
+        copies: dict[int, Any] = {}
+        return [replace(moment, view=_Lent(moment.view, copies)) for moment in moments()]
+
+    def state(self, inputs: list[Moment]) -> Any:
+        layers = {id(layer): layer for moment in inputs for layer in moment.view.layers}
+        return snapshot(layers)
+
+    def output(self, inputs: list[Moment]) -> list[list[SealedFinding]]:
+        analyses = {type(self.plugin).__name__: self.plugin}
+        found = [analyse(one.stage, analyses, one.record, one.view, silent) for one in inputs]
+        self._read_inputs = any(moment.view.read_inputs for moment in inputs)
+        return found
+
+    def _findings(self) -> list[Any]:
+        return [sealed.finding for stage in self.first.output for sealed in stage]
+
+    def check_reports_something(self) -> None:
+        require(
+            self._findings(),
+            "It found nothing to report in the kit's studies, so the other checks say little. "
+            "Look at its `roles` and `needs`.",
+        )
+
+    def check_findings_can_be_sealed(self) -> None:
+        for findings in filter(None, self.first.output):
+            with TemporaryDirectory() as folder:
+                write_findings(Path(folder), findings)
+        for finding in self._findings():
+            for panel in finding.panels if isinstance(finding, Figure) else ():
+                plotted(panel)
+
+    def check_inputs_declared(self) -> None:
+        _ = self.first
+        require(
+            self.plugin.reads_inputs or not self._read_inputs,
+            "It calls features, predict or redevelop. Set `reads_inputs = True`, or a replay "
+            "without the raw files will fail.",
+        )
+
+    def check_outcomes_can_be_withheld(self) -> None:
+        layers = {id(layer): layer for moment in moments() for layer in moment.view.layers}
+        columns = [
+            np.unique(column[~np.isnan(column)])
+            for layer in layers.values()
+            if layer.observed is not None
+            for column in layer.observed.T
+        ]
+        for name, frame in self._exported():
+            shown = frame.select(cs.float()).to_numpy()
+            require(
+                all(np.isin(column, shown).mean() <= _MOST_VALUES_SHOWN for column in columns),
+                f'"{name}" holds the outcomes of single samples, which an export must be able '
+                "to withhold. Put them in a Table with `discloses_outcomes=True`.",
+            )
+
+    def _exported(self) -> Iterator[tuple[str, pl.DataFrame]]:
+        for finding in self._findings():
+            if isinstance(finding, Table) and not finding.discloses_outcomes:
+                yield finding.name, finding.frame
+            elif isinstance(finding, Figure):
+                yield from ((finding.name, panel.data) for panel in finding.panels)

@@ -1,0 +1,128 @@
+"""Two synthetic studies, run once, and every view of them that the engine gave an analysis."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+from typing import Any
+
+from auditkit.catalog import Catalog
+from auditkit.contracts.analysis import Analysis, StudyView
+from auditkit.contracts.base import Register
+from auditkit.contracts.findings import Finding
+from auditkit.contracts.layer import Layer
+from auditkit.hookspecs import hookimpl
+from auditkit.record.study import Record
+from auditkit.study import run
+from auditkit.testing.example import write_example
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A stage of a study at which analyses run."""
+
+    stage: str
+    view: Any
+    record: Record
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    """Lasts until the interpreter ends, since views read from it."""
+    return TemporaryDirectory(ignore_cleanup_errors=True)
+
+
+@cache
+def moments() -> list[Moment]:
+    folder = Path(_scratch().name)
+    return [
+        moment
+        for design in (_per_target, _pooled)
+        for moment in _watch(design(folder), folder / design.__name__)
+    ]
+
+
+def _watch(keys: dict[str, Any], out: Path) -> list[Moment]:
+    views: dict[str, StudyView] = {}
+
+    class Watcher(Analysis):
+        """Keeps what it is shown."""
+
+        roles = Analysis.roles | {"projection"}
+        needs = frozenset()
+        reads_inputs = True
+
+        def before_unlock(self, layer: Layer, study: StudyView) -> Iterable[Finding]:
+            views[f"forecast:{layer.cohort}"] = study
+            return ()
+
+        def on_layer(self, layer: Layer, study: StudyView) -> Iterable[Finding]:
+            views[f"evaluate:{layer.cohort}"] = study
+            return ()
+
+        def on_study(self, study: StudyView) -> Iterable[Finding]:
+            views["synthesise"] = study
+            return ()
+
+    @hookimpl
+    def register_analyses(register: Register[Analysis]) -> None:
+        register("conformance-kit", Watcher)
+
+    analyses = {name: name == "metrics" for name in Catalog().names("analysis")}
+    keys = keys | {"title": "Synthetic", "seed": 1, "analyses": analyses | {"conformance-kit": {}}}
+    plugin = SimpleNamespace(register_analyses=register_analyses)
+    run(keys, out, unlock=True, report=False, workers=1, plugins=[plugin])
+    record = Record(out)
+    return [Moment(stage, view, record) for stage, view in views.items()]
+
+
+def _cohort(folder: Path, role: str, samples: int, **keys: Any) -> dict[str, Any]:
+    return {
+        "role": role,
+        "source": "table",
+        "path": str(write_example(folder, samples)),
+        "samples": "models.csv",
+        "features": {"expression": "tpm.csv", "copy_number": "copy_number.csv"},
+        "units": {"expression": "tpm"},
+        "resamples": 50,
+        "permutations": 50,
+        **({} if role == "projection" else {"outcomes": "lfc.csv"}),
+        **keys,
+    }
+
+
+def _models() -> dict[str, Any]:
+    return {
+        "model": {"screen": {"name": "correlation", "top": 8}, "learner": "ridge"},
+        "candidates": {
+            "expression": {"blocks": ["expression"]},
+            "both": {"blocks": ["expression", "copy_number"]},
+        },
+    }
+
+
+def _per_target(folder: Path) -> dict[str, Any]:
+    return _models() | {
+        "outcome": {"measure": "gene_effect"},
+        "cohorts": {
+            "lines": _cohort(folder / "lines", "development", 100, holdout=0.3, scale="one"),
+            "pilot": _cohort(folder / "pilot", "exploratory", 36, scale="one"),
+            "blinded": _cohort(folder / "blinded", "validation", 48),
+            "tumours": _cohort(folder / "tumours", "projection", 24),
+        },
+        "references": {"lineage": {"blocks": ["stratum"], "screen": "none"}},
+        "splits": {"nested": {"name": "group-kfold", "folds": 3}},
+    }
+
+
+def _pooled(folder: Path) -> dict[str, Any]:
+    return _models() | {
+        "outcome": {"measure": "auc", "task": "pooled", "primary_metric": "rmse", "scales": "keep"},
+        "cohorts": {name: _cohort(folder / name, "development", 30) for name in ("one", "two")},
+        "splits": {
+            "unseen_targets": {"name": "group-shuffle", "by": "target", "seeds": [1, 2, 3]},
+            "unseen_cohort": {"name": "leave-one-out", "by": "cohort"},
+        },
+    }

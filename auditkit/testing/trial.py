@@ -1,0 +1,108 @@
+"""The checks that every kind of plugin must pass."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from functools import cached_property
+from tempfile import TemporaryDirectory
+from typing import Any, Generic, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from auditkit.contracts.base import P
+from auditkit.errors import listing
+
+
+class ConformanceError(AssertionError):
+    """A plugin breaks its contract."""
+
+
+def require(kept: object, otherwise: str) -> None:
+    if not kept:
+        raise ConformanceError(otherwise)
+
+
+@contextmanager
+def scratch_home() -> Iterator[None]:
+    """Keeps the kit out of the user's own cache and exposure log."""
+    from unittest.mock import patch
+
+    with (
+        TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        patch.dict(os.environ, AUDITKIT_HOME=folder),
+    ):
+        yield
+
+
+def snapshot(value: Any) -> Any:
+    """A copy that `==` compares exactly, with NaN equal to NaN."""
+    if isinstance(value, np.ndarray):
+        return value.shape, value.tobytes() if value.dtype != object else snapshot(value.tolist())
+    if isinstance(value, pl.DataFrame):
+        return snapshot(value.to_dict(as_series=False))
+    if is_dataclass(value):
+        return [snapshot(getattr(value, field.name)) for field in fields(value)]
+    if isinstance(value, Mapping):
+        return [(key, snapshot(item)) for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        return [snapshot(item) for item in value]
+    return repr(value) if isinstance(value, float) else value
+
+
+class Run(NamedTuple):
+    inputs_changed: bool
+    output: Any
+
+
+class Trial(ABC, Generic[P]):
+    """Puts one plugin to work on examples. Each method `check_*` is one promise of its contract."""
+
+    def __init__(self, plugin: P, measure: str) -> None:
+        self.plugin, self.measure = plugin, measure
+
+    @classmethod
+    def promises(cls) -> list[str]:
+        methods = (name for base in reversed(cls.__mro__) for name in vars(base))
+        checks = dict.fromkeys(name for name in methods if name.startswith("check_"))
+        return [name.removeprefix("check_") for name in checks]
+
+    @abstractmethod
+    def inputs(self) -> Any:
+        """A new copy of what the plugin is given."""
+
+    @abstractmethod
+    def output(self, inputs: Any) -> Any:
+        """What the plugin makes of it."""
+
+    def state(self, inputs: Any) -> Any:
+        return snapshot(inputs)
+
+    @cached_property
+    def first(self) -> Run:
+        inputs = self.inputs()
+        before = self.state(inputs)
+        output = self.output(inputs)
+        return Run(self.state(inputs) != before, output)
+
+    def check_documented(self) -> None:
+        kind = type(self.plugin)
+        require(kind.__doc__ and self.plugin.describe().strip(), "Give the class a docstring.")
+        bare = [name for name, field in kind.model_fields.items() if not field.description]
+        require(not bare, f"Write a docstring under each option: {listing(bare)}.")
+
+    def check_deterministic(self) -> None:
+        expected = snapshot(self.first.output)
+        with ThreadPoolExecutor(1) as pool:
+            again = pool.submit(self.output, self.inputs()).result()
+        require(
+            snapshot(again) == expected,
+            "The same inputs gave another result. Take every random number from the seed that "
+            "the host gives, and keep no state between calls.",
+        )
+
+    def check_inputs_unchanged(self) -> None:
+        require(not self.first.inputs_changed, "It changed what it was given. Work on a copy.")
