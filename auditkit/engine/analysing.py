@@ -39,7 +39,7 @@ def analyse(
             lowered = [verifier.EXPLORATORY] * analyses[name].exploratory
             label = verifier.weakest([*lowered, *(record.label(one, name) for one in cohorts)])
             sealed.append(
-                SealedFinding(finding, name, cohort or None, layer and layer.split, label)
+                SealedFinding(finding, name, cohort or None, layer.split if layer else None, label)
             )
         progress(f"{_TITLES[kind]} {cohort}".strip(), done, len(calls))
     return sealed

@@ -1,6 +1,7 @@
 """How much a chosen panel's out-of-fold score overstates what new samples show."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
@@ -21,6 +22,7 @@ from ..analyses.common import (
     MANY_TARGETS,
     Interval,
     bootstrap_note,
+    chosen_by_score,
     counted,
     frame,
     metric_name,
@@ -48,8 +50,8 @@ class PanelOptimism(Analysis):
 
 def _choice(panel: pl.DataFrame, study: StudyView) -> Guardrail:
     kept = panel.drop_nulls("rank")
-    words = {"kept": counted(len(kept), "target"), "pool": len(panel)}
-    if "spearman" not in panel.columns or len(kept) == len(panel):
+    words: dict[str, Any] = {"kept": counted(len(kept), "target"), "pool": len(panel)}
+    if not chosen_by_score(study):
         return Guardrail.from_rule("panel-chosen", **words)
     chosen, every = (stats.defined_mean(part["spearman"].to_numpy()) for part in (kept, panel))
     return Guardrail.from_rule(

@@ -3,11 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from auditkit_plugins.analyses import controls, core, fusion, transfer
+from auditkit_plugins import adapters, panels
+from auditkit_plugins.analyses import controls, core, extensions, fusion, transfer
 
 ROOT = Path(__file__).parents[2]
 ANALYSES = {}
-for package in (core, fusion, transfer, controls):
+for package in (core, fusion, transfer, controls, extensions, panels, adapters):
     package.register_analyses(ANALYSES.__setitem__)
 
 

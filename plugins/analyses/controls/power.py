@@ -22,7 +22,16 @@ from auditkit.sdk import (
     stats,
 )
 
-from ..common import MEAN, frame, layer_name, model_name, number, present, size_note
+from ..common import (
+    MEAN,
+    chosen_by_score,
+    frame,
+    layer_name,
+    model_name,
+    number,
+    present,
+    size_note,
+)
 from ..transfer.evidence import aligned
 from ..transfer.pooling import Z_95
 from ..transfer.ranks import centred_ranks, codes
@@ -118,8 +127,9 @@ class Power(Analysis):
         assumed = [row for row in rows if row["attenuation"] == self._assumed(layer)]
         hardest = min(assumed, key=lambda row: row["chance"])
         chance = hardest["chance"]
+        enough = "power-inflated" if chosen_by_score(study) else "power-enough"
         yield Guardrail.from_rule(
-            "power-enough" if chance >= self.enough else "power-low",
+            enough if chance >= self.enough else "power-low",
             cohorts=EVIDENCE,
             where=layer_name(layer),
             model=model,

@@ -16,7 +16,7 @@ from auditkit.sdk import (
     stats,
 )
 
-from ..common import Interval, caption, descriptive, frame, layer_name
+from ..common import Interval, caption, chosen_by_score, descriptive, frame, layer_name
 from ..transfer.ranks import centred_ranks, codes, paired, without_means
 from .signal import FOLD_DEPENDENCE, tested_parts
 
@@ -108,8 +108,9 @@ class ResidualPerformance(Analysis):
         )
         left = results[model][defined[-1]]
         outcome = "signal" if left.side > 0 else "no-signal"
+        inflated = layer.role == "development" and chosen_by_score(study)
         yield Guardrail.from_rule(
-            f"residual-{'described' if left.low is None else outcome}",
+            f"residual-{'described' if left.low is None or inflated else outcome}",
             where=layer_name(layer),
             model=model,
             removed=defined[-1],

@@ -1,6 +1,7 @@
 """A split that holds out whole classes of targets, beside one that holds out single targets."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from auditkit.sdk import Analysis, Finding, Guardrail, Layer, StudyView, stats
 
@@ -22,7 +23,7 @@ class ClassSplit(Analysis):
             (Comparison(layer, name, MEAN) for name in study.candidates),
             key=lambda one: better * one.score(one.model),
         )
-        words = {"split": layer.split, "model": best.model, "result": best.text()}
+        words: dict[str, Any] = {"split": layer.split, "model": best.model, "result": best.text()}
         single = next((other for other in study.layers if other.by == "target"), None)
         if single is None:
             yield Guardrail.from_rule("classes-held-out", **words)

@@ -152,8 +152,8 @@ def kinds_of_cell(
 ) -> dict[str, Bools]:
     """Test rows by targets: was the compound in training, and with this donor?"""
     donors = codes(layer.samples["group"])
-    known = compounds.means(stats.outcomes(layer)[train], donors[train], donors.max() + 1)
-    known = np.isfinite(known)[:, compounds.of_target]
+    means = compounds.means(stats.outcomes(layer)[train], donors[train], donors.max() + 1)
+    known = np.isfinite(means)[:, compounds.of_target]
     seen, common = known[donors[test]], known.any(axis=0)
     return {NEW: common & ~seen, SEEN: seen, OTHER: ~common & ~seen}
 
@@ -207,7 +207,8 @@ def _transfer_findings(layer: Layer, study: StudyView, compounds: Compounds) -> 
         },
     )
     model = stats.main_model(layer, study)
-    means = dict(table.filter(model=model).group_by("cells").agg(pl.mean("spearman")).rows())
+    own = table.filter(model=model)
+    means = dict(own.group_by("cells").agg(pl.mean("spearman")).rows())
     if NEW in means or SEEN in means:
         new, seen = (
             number(means[kind]) if kind in means else "not evaluable" for kind in (NEW, SEEN)
