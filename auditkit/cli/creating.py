@@ -82,7 +82,7 @@ def plugins(
     offers = sorted(catalog.offers, key=lambda offer: (list(KINDS).index(offer.kind), offer.name))
     named = [offer for offer in offers if offer.name == name]
     for offer in named:
-        say(f"{offer.kind} {offer.name}, from {_origin(offer)}", _summary(offer), "")
+        say(f"{offer.kind} {offer.name} ({_origin(offer)})", _summary(offer), "")
         if rows := list(_options(offer)):
             show_rows(("option", "default", "meaning"), rows)
     if name is None or name in KINDS:
@@ -101,6 +101,11 @@ def plugins(
 
 
 def _faults(catalog: Catalog) -> Iterator[str]:
+    from auditkit.scaffold.schema import fault_in_options
+
+    for offer in catalog.offers:
+        if not offer.built_in and (why := fault_in_options(offer)):
+            yield f'The {offer.kind} "{offer.name}" ({_origin(offer)}) has unusable options: {why}'
     for origin, why in catalog.broken.items():
         yield f"The plugin {origin} failed to load: {why}. Mend it or uninstall it."
     for kind, name in dict.fromkeys((offer.kind, offer.name) for offer in catalog.offers):

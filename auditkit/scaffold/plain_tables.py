@@ -1,108 +1,55 @@
 """Guesses which of a folder's tables lists the samples, and which hold features or outcomes."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from auditkit.data.ids import column_key, fold
-from auditkit.data.inputs import blaming, open_hashed
-from auditkit.data.numbers import MISSING
-from auditkit.data.sheet import Expected, as_text
-from auditkit.data.tables import open_sheet
-from auditkit.data.workbook import SeveralSheetsError
-from auditkit.errors import InputError, listing
-from auditkit.scaffold.guess import Guess
+from auditkit.errors import listing
+from auditkit.scaffold.glance import (
+    COLUMNS,
+    NUMBER,
+    OUTCOMES,
+    SAMPLES,
+    Glance,
+    glances,
+    holds_numbers,
+)
+from auditkit.scaffold.guess import RESERVED, TRAINING, Guess
 
 MAX_TABLES = 50
-_WIDEST_SAMPLE_TABLE, _LEADING = 200, 6
-_TABLE = re.compile(
-    r"(?!readme|synthetic\.|licen[cs]e|[.~]).*\.(csv|tsv|tab|txt|parquet|arrow|feather|xlsx?)(\.gz)?",
-    re.I,
-)
-_NUMBER = r"(?i)^([+-]?[\d.,]+(e[+-]?\d+)?|[+-]?inf|true|false)$"
-_SAMPLES = "sample|meta|clinical|annot|pheno|model|patient|cohort"
-_OUTCOMES = (
-    r"outcome|respon|\bauc|ic50|effect|depend|viab|sensitiv|drug|crispr|\blfc|fitness|target|^y$"
-)
-_BLOCKS = {
-    "expression": r"expr|\bm?rna|tpm|fpkm|transcript|\bgex",
-    "copy_number": r"copy|\bcn[av]?\b",
-    "mutation": r"\bmut|variant",
-    "methylation": "methyl",
-    "protein": r"prote|rppa",
-    "features": "feature|^x$",
-}
-_ID = "(id|no|number|code|barcode|name)?"
-# For each column, patterns in order of preference, and what it means to have none.
-_COLUMNS = {
-    "group": (
-        [f"(patient|donor){_ID}", f"(subject|participant|individual|case){_ID}", "group"],
-        "patient",
-        "so each sample counts as its own. If patients have several samples, name the column "
-        'under columns, as group = "...", or they will cross the splits',
-    ),
-    "stratum": (
-        [".*lineage|stratum", "tissue(oforigin)?|organ|primarysite", "(cancer|tumou?r|tissue)type"],
-        "lineage",
-        "so folds are not stratified",
-    ),
-}
+_UNNORMALISED = r"\b(raw|counts?)\b"
 
 
-@dataclass(frozen=True)
-class Glance:
-    """A table's header and its columns of text. Columns of numbers are dropped when read."""
-
-    name: str
-    header: list[str]
-    text: dict[int, pl.Series]
-    """By position. The first column counts as text, since ids may be numbers."""
-    numbers: list[int]
-    rows: int
-
-    def called(self, pattern: str) -> bool:
-        """Whether the file's name, or its sheet's, holds the pattern."""
-        stem = self.name.partition("#")[2] or self.name.partition(".")[0]
-        words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", stem)
-        return bool(re.search(pattern, words, re.I))
-
-    def column(self, patterns: list[str]) -> str | None:
-        matches = (n for p in patterns for n in self.header if re.fullmatch(p, column_key(n)))
-        return next(matches, None)
-
-    def ids(self, at: int) -> set[str]:
-        return set(map(fold, self.text[at].drop_nulls().unique()))
-
-    @property
-    def mentioned(self) -> set[str]:
-        return set(map(fold, self.header)).union(*map(self.ids, self.text))
-
-    @property
-    def describes_samples(self) -> bool:
-        named = any(self.column(patterns) for patterns, *_ in _COLUMNS.values())
-        return not self.numbers or named or (self.called(_SAMPLES) and not self.block)
-
-    @property
-    def block(self) -> str | None:
-        """A name that fits both is taken for outcomes, which must never become features."""
-        names = (name for name, pattern in _BLOCKS.items() if self.called(pattern))
-        return None if self.called(_OUTCOMES) else next(names, None)
-
-
-def guess_tables(folder: Path, notes: list[str]) -> Guess | None:
-    paths = sorted(p for p in folder.iterdir() if p.is_file() and _TABLE.fullmatch(p.name))
+def guess_tables(folder: Path, paths: list[Path], notes: list[str]) -> list[Guess]:
+    """One cohort; or two, where the names of some files set them aside for testing."""
     if len(paths) > MAX_TABLES:
         notes.append(f"{folder} was passed over: it has more than {MAX_TABLES} tables.")
-        return None
-    tables = [glance for path in paths for glance in _glances(path, notes)]
+        return []
+    tables = [glance for path in paths for glance in glances(folder, path, notes)]
+    reserved = [table for table in tables if table.called(RESERVED)]
+    others = [table for table in tables if not table.called(RESERVED)]
+    if reserved and (first := _cohort(folder, others, [])) and first.has_outcomes:
+        common = [t for t in others if (t.block or t.describes_samples) and not t.called(TRAINING)]
+        if second := _cohort(folder, reserved + common, notes):
+            return [first, replace(second, name=f"{second.name}_test")]
+        said = [*first.said, f"Left aside for testing: {listing(t.name for t in reserved)}."]
+        return [replace(first, said=said)]
+    return [guess] if tables and (guess := _cohort(folder, tables, notes)) else []
+
+
+def _cohort(folder: Path, tables: list[Glance], notes: list[str]) -> Guess | None:
     if not (found := _sample_table(tables)):
-        if tables:
-            names = listing(table.name for table in tables)
-            notes.append(f"{folder} was passed over: no two of {names} share sample ids.")
+        names = listing(table.name for table in tables)
+        notes.append(
+            f"{folder} was passed over: no two of {names} share sample ids."
+            if len(tables) > 1
+            else f"{folder} was passed over: {names} is its only table. Features and outcomes "
+            "need a file each, so that the outcomes can be locked."
+        )
         return None
     samples, at = found
     ids = samples.ids(at)
@@ -112,71 +59,83 @@ def guess_tables(folder: Path, notes: list[str]) -> Guess | None:
         if table.numbers
         and table.mentioned & ids
         and (table is not samples or not samples.describes_samples)
-        and (table.block or table.called(_OUTCOMES) or not table.describes_samples)
+        and (table.block or table.called(OUTCOMES) or not table.describes_samples)
     ]
-    features, outcomes = _features_and_outcomes(matrices, ids)
+    lists = [table.name for table in matrices if table.block and _long_columns(table, ids)]
+    features, offered = _features_and_outcomes([t for t in matrices if t.name not in lists], ids)
+    said = [
+        f"{name} has several rows for a sample. To use it as features, save it as a matrix."
+        for name in lists
+    ]
     if not features:
+        notes += said
         notes.append(
             f"{folder} was passed over: no matrix of features has the ids of {samples.name}."
         )
         return None
 
-    said = [f"Samples: {samples.name}, with {len(ids):,} ids in {_column_name(samples, at)}."]
-    columns = {"sample": samples.header[at]} if samples.header[at] else {}
-    for key, (patterns, meaning, otherwise) in _COLUMNS.items():
-        if name := samples.column(patterns):
-            columns[key] = name
-        said.append(
-            f'The {meaning}: column "{name}".'
-            if name
-            else f"No {meaning} column was found, {otherwise}."
-        )
+    columns, described = _sample_columns(samples, at)
     keys: dict[str, Any] = {"source": "table", "samples": samples.name, "columns": columns}
     keys["features"] = {block: table.name for block, table in features.items()}
-    said += [f"Features ({block}): {table.name}." for block, table in features.items()]
-    wide = list(features.values())
-    if outcomes:
-        keys["outcomes"] = outcomes.name
-        basis = "name" if outcomes.called(_OUTCOMES) else "shape alone"
-        said.append(f"Outcomes: {outcomes.name}, going by its {basis}.")
-        if long := _long_columns(outcomes, ids):
+    said = [*described, *(f"Features ({b}): {t.name}." for b, t in features.items()), *said]
+    wide, long = list(features.values()), None
+    if offered:
+        keys["outcomes"] = offered[0].name
+        if long := _long_columns(offered[0], ids):
             keys["outcome_columns"] = long
         else:
-            wide.append(outcomes)
-    if annotations := {t.header[at] for t in wide for at in t.text if at} - {"", *columns.values()}:
+            wide.append(offered[0])
+    said += _on_outcomes(offered, long["value"] if long else None, samples)
+    if annotations := {n for t in wide for n in _annotations(t, ids)} - {"", *columns.values()}:
         keys["annotations"] = sorted(annotations)
-    used = {table.name for table in (samples, *features.values(), outcomes) if table}
-    if unused := [table.name for table in tables if table.name not in used]:
+    told = {table.name for table in (samples, *features.values(), *offered)} | set(lists)
+    if unused := [table.name for table in tables if table.name not in told]:
         said.append(f"Not used: {listing(unused, 10)}.")
-    lineages = "stratum" in columns
-    return Guess(folder, keys, list(features), len(ids), lineages, outcomes is not None, said)
+    size = len(ids & offered[0].mentioned) if offered else len(ids)
+    name, lineages = folder.resolve().name, "stratum" in columns
+    return Guess(name, folder, keys, list(features), size, lineages, bool(offered), said)
 
 
-def _glances(path: Path, notes: list[str], sheet_name: str | None = None) -> Iterator[Glance]:
-    name = f"{path.name}#{sheet_name}" if sheet_name else path.name
-    try:
-        with blaming(str(path.parent / name)), open_hashed(path, name) as file:
-            try:
-                sheet = open_sheet(file, Expected(sheet=sheet_name, secret=True))
-            except SeveralSheetsError as several:
-                for one in several.sheets:
-                    yield from _glances(path, notes, one)
-                return
-            width = len(sheet.header)
-            read = sheet.columns(range(width if width <= _WIDEST_SAMPLE_TABLE else _LEADING))
-    except InputError as error:
-        notes.append(f"Passed over {error}")
-        return
-    cells = dict(enumerate(map(as_text, read)))
-    numbers = [at for at, column in cells.items() if at and _holds_numbers(column)]
-    text = {at: column for at, column in cells.items() if at not in numbers}
-    yield Glance(name, sheet.header, text, numbers, len(cells[0]))
+def _sample_columns(samples: Glance, at: int) -> tuple[dict[str, str], list[str]]:
+    where = f'column "{samples.header[at]}"' if samples.header[at] else "its first column"
+    said = [f"Samples: {samples.name}, with {len(samples.ids(at)):,} ids in {where}."]
+    columns = {"sample": samples.header[at]} if samples.header[at] else {}
+    for key, (patterns, meaning, otherwise) in COLUMNS.items():
+        if not (name := samples.column(patterns)):
+            said.append(f"No {meaning} column was found, {otherwise}.")
+            continue
+        columns[key], place = name, samples.header.index(name)
+        count = f", with {len(samples.ids(place)):,} distinct" if place in samples.text else ""
+        said.append(f'The {meaning}: column "{name}"{count}.')
+    return columns, said
 
 
-def _holds_numbers(column: pl.Series) -> bool:
-    """A stray word among numbers must be refused later, and not make the column an annotation."""
-    filled = column.filter(~column.str.to_lowercase().is_in([word.lower() for word in MISSING]))
-    return 2 * filled.str.contains(_NUMBER).sum() >= len(filled)
+def _on_outcomes(offered: list[Glance], column: str | None, samples: Glance) -> list[str]:
+    if not offered:
+        said = ["No table of outcomes was found."]
+        if samples.describes_samples and samples.numbers:
+            said.append(
+                f"If a column of {samples.name} is the outcome, move it to outcomes.csv with the "
+                "ids: outcomes need a file of their own, so that they can be locked."
+            )
+        return said
+    first, *others = offered
+    where = f'{first.name}, column "{column}"' if column else first.name
+    basis = "name" if first.called(OUTCOMES) else "shape alone: make sure that it holds no features"
+    said = [f"Outcomes: {where}, going by its {basis}."]
+    if others:
+        said.append(f"To use {listing(t.name for t in others)} instead, change `outcomes`.")
+    return said
+
+
+def _annotations(table: Glance, ids: set[str]) -> list[str]:
+    """The columns of text but one, which holds the samples' ids or else the features' labels."""
+    naming = _id_column(table, ids)
+    return [table.header[at] for at in table.text if at != naming]
+
+
+def _id_column(table: Glance, ids: set[str]) -> int:
+    return max(table.text, key=lambda at: len(table.ids(at) & ids))
 
 
 def _sample_table(tables: list[Glance]) -> tuple[Glance, int] | None:
@@ -191,14 +150,14 @@ def _sample_table(tables: list[Glance]) -> tuple[Glance, int] | None:
             # Repeats in a table of samples are for `check` to report; elsewhere they are no ids.
             distinct = len(ids) / max(table.rows, 1)
             if shared and (distinct == 1 or (distinct > 0.9 and table.describes_samples)):
-                known = sum(bool(table.column(patterns)) for patterns, *_ in _COLUMNS.values())
+                known = sum(bool(table.column(patterns)) for patterns, *_ in COLUMNS.values())
                 merit = (
-                    not table.called(_OUTCOMES),
+                    not table.called(OUTCOMES),
                     known,
-                    table.describes_samples and table.called(_SAMPLES),
+                    table.describes_samples and table.called(SAMPLES),
                     shared,
                     len(table.header),
-                    not _holds_numbers(column),
+                    not holds_numbers(column),
                 )
                 ranked.append((merit, table, at))
     return max(ranked, key=lambda one: one[0])[1:] if ranked else None
@@ -206,32 +165,35 @@ def _sample_table(tables: list[Glance]) -> tuple[Glance, int] | None:
 
 def _features_and_outcomes(
     matrices: list[Glance], ids: set[str]
-) -> tuple[dict[str, Glance], Glance | None]:
-    """By name where names tell. Else the widest is the features, and the narrowest the outcomes."""
+) -> tuple[dict[str, Glance], list[Glance]]:
+    """The features, and what could be the outcomes, likeliest first.
+
+    By name where names tell. Else the widest is the features, and the narrowest the outcomes.
+    """
 
     def width(table: Glance) -> int:
         return table.rows if ids & set(map(fold, table.header)) else len(table.header)
 
     features: dict[str, Glance] = {}
-    for table in matrices:
+    for table in sorted(matrices, key=lambda t: t.called(_UNNORMALISED)):
         if table.block:
             features.setdefault(table.block, table)
-    named = [table for table in matrices if table.called(_OUTCOMES)]
-    unknown = sorted((t for t in matrices if not t.block and not t.called(_OUTCOMES)), key=width)
+    named = [table for table in matrices if table.called(OUTCOMES)]
+    unknown = sorted((t for t in matrices if not t.block and not t.called(OUTCOMES)), key=width)
     if unknown and not features:
         features["features"] = unknown.pop()
-    return features, next(iter(named or unknown), None)
+    return features, named or unknown
 
 
 def _long_columns(table: Glance, ids: set[str]) -> dict[str, str] | None:
     """The columns of outcomes that have a row for each sample and target."""
-    sample = max(table.text, key=lambda at: len(table.ids(at) & ids))
+    sample = _id_column(table, ids)
     repeats = len(table.ids(sample)) < table.rows
     pairs = (
         at
         for at, column in table.text.items()
         if at != sample
-        and not _holds_numbers(column)
+        and not holds_numbers(column)
         and pl.DataFrame({"a": table.text[sample], "b": column}).n_unique() > len(table.ids(sample))
     )
     if not table.ids(sample) & ids or not repeats or (target := next(pairs, None)) is None:
@@ -241,14 +203,10 @@ def _long_columns(table: Glance, ids: set[str]) -> dict[str, str] | None:
         (
             name
             for name in values
-            if re.search(f"value|{_OUTCOMES}", name, re.I) and not column_key(name).endswith("id")
+            if re.search(f"value|{OUTCOMES}", name, re.I) and not column_key(name).endswith("id")
         ),
         values[-1],
     )
-    if re.match(_NUMBER, value):
+    if re.match(NUMBER, value):
         return None  # the file has no header, and this is a value
     return {"sample": table.header[sample], "target": table.header[target], "value": value}
-
-
-def _column_name(table: Glance, at: int) -> str:
-    return f'column "{table.header[at]}"' if table.header[at] else "its first column"

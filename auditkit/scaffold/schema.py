@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from auditkit.catalog import KINDS, Catalog
+from auditkit.catalog import KINDS, Catalog, Offer
 from auditkit.protocol.schema import CohortKeys, ProtocolKeys, SplitKeys
 
 Schema = dict[str, Any]
@@ -24,9 +24,26 @@ class _Lenient(GenerateJsonSchema):
         return False
 
 
+def fault_in_options(offer: Offer) -> str | None:
+    """Options are compiled on first use, so a plugin can load and yet have unusable ones."""
+    try:
+        if KINDS[offer.kind][1] is not object:
+            offer.value.model_rebuild()
+    except Exception as error:
+        return f"{type(error).__name__}: {error}".splitlines()[0]
+    return None
+
+
+def usable(catalog: Catalog) -> list[Offer]:
+    """The plugins that a protocol can name."""
+    classes = (offer for offer in catalog.offers if KINDS[offer.kind][1] is not object)
+    return [offer for offer in classes if not fault_in_options(offer)]
+
+
 def protocol_schema(catalog: Catalog) -> Schema:
-    offers = [offer for offer in catalog.offers if KINDS[offer.kind][1] is not object]
-    models = [ProtocolKeys, CohortKeys, SplitKeys, *(offer.value for offer in offers)]
+    offers = usable(catalog)
+    models: list[type[BaseModel]] = [ProtocolKeys, CohortKeys, SplitKeys]
+    models += [offer.value for offer in offers]
     references, whole = models_json_schema(
         [(model, "validation") for model in models], schema_generator=_Lenient
     )

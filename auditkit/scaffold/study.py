@@ -9,7 +9,7 @@ from typing import Any
 from auditkit.catalog import Catalog
 from auditkit.errors import InputError, listing, suggest
 from auditkit.resources import TEMPLATES
-from auditkit.scaffold.guess import ANY_MEASURE, Guess
+from auditkit.scaffold.guess import ANY_MEASURE, RESERVED, TRAINING, Guess, says
 from auditkit.scaffold.rendering import render
 from auditkit.scaffold.schema import schema_text
 from auditkit.scaffold.survey import survey
@@ -75,9 +75,9 @@ def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) 
     notes: list[str] = []
     measures = [measure] if measure else [ANY_MEASURE, *usual]
     measure, guesses = survey(data, catalog, measures, notes)
-    guesses.sort(key=lambda guess: (not guess.has_outcomes, -guess.samples))
+    guesses.sort(key=_claim_to_develop)
     if not guesses or not guesses[0].has_outcomes:
-        seen = [f"{guess.folder}: {' '.join(guess.said)}" for guess in guesses]
+        seen = [f"{guess.folder}: {line}" for guess in guesses for line in guess.said]
         advice = (
             f"No cohort with features and outcomes was found in {data}. A cohort is a folder of "
             "one provider's downloads, or of tables such as samples.csv, expression.csv and "
@@ -93,7 +93,9 @@ def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) 
     blocks = sorted(shared or first.blocks, key=lambda name: name != "expression")
     candidates = {blocks[0]: blocks[:1]} | ({"all_blocks": blocks} if len(blocks) > 1 else {})
     if len(guesses) > 1:
-        notes.append("Roles: the largest cohort with outcomes develops the models.")
+        notes.append(
+            "Check the roles, guessed from names and sizes: a run reads development outcomes."
+        )
     text = render(
         "study/surveyed.toml.jinja",
         title=f"A study of {data.resolve().name}"[:300],
@@ -112,10 +114,16 @@ def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) 
     return Drafted(text, [*said, *notes])
 
 
+def _claim_to_develop(guess: Guess) -> tuple[bool, bool, bool, int]:
+    """The strongest sorts first."""
+    named = says(guess.name, RESERVED), not says(guess.name, TRAINING)
+    return not guess.has_outcomes, *named, -guess.samples
+
+
 def _cohorts(guesses: list[Guess], base: Path) -> dict[str, tuple[dict[str, Any], Guess]]:
     cohorts: dict[str, tuple[dict[str, Any], Guess]] = {}
     for guess in guesses:
-        stem = "".join(filter(str.isprintable, guess.folder.resolve().name))[:50] or "cohort"
+        stem = "".join(filter(str.isprintable, guess.name))[:50] or "cohort"
         taken = {"development", "holdout", *map(str.casefold, cohorts)}
         names = [stem, f"{stem}_cohort", *(f"{stem}_{n + 2}" for n in range(len(guesses)))]
         external = "validation" if guess.has_outcomes else "projection"

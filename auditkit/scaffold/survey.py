@@ -12,8 +12,10 @@ from auditkit.data.cohort import Cohort
 from auditkit.data.folder import Folder
 from auditkit.errors import InputError, listing
 from auditkit.ledger.verifier import LEDGER
+from auditkit.scaffold.glance import tables_in
 from auditkit.scaffold.guess import ANY_MEASURE, Guess
 from auditkit.scaffold.plain_tables import guess_tables
+from auditkit.scaffold.schema import usable
 
 MAX_DEPTH, MAX_FOLDERS = 3, 200
 
@@ -24,12 +26,12 @@ def survey(
     """The one of `measures` that most cohorts have, and the cohorts."""
     sources = [
         offer
-        for offer in catalog.offers
+        for offer in usable(catalog)
         if offer.kind == "source"
         and not any(field.is_required() for field in offer.value.model_fields.values())
     ]
     found: list[dict[str, Guess]] = []
-    folders = [root]
+    folders, plain, passed_over = [root], [], list[str]()
     for count, folder in enumerate(folders, 1):
         if count > MAX_FOLDERS:
             raise InputError(f"{root} has over {MAX_FOLDERS} folders. Name one nearer the data.")
@@ -37,10 +39,19 @@ def survey(
             found.append(by_measure)
             if any(guess.claims_folders for guess in by_measure.values()):
                 continue
-        elif guess := guess_tables(folder, notes):
-            found.append({ANY_MEASURE: guess})
+        else:
+            plain += (tables := tables_in(folder))
+            found += [{ANY_MEASURE: guess} for guess in guess_tables(folder, tables, passed_over)]
         if len(folder.relative_to(root).parts) < MAX_DEPTH:
             folders += sorted(filter(_may_hold_data, folder.iterdir()))
+    if not any(guess.has_outcomes for one in found for guess in one.values()):
+        # One cohort's tables may lie in several folders, such as clinical/ and omics/.
+        spread = any(path.parent != root for path in plain)
+        together = guess_tables(root, plain, unread := list[str]()) if spread else []
+        if any(guess.has_outcomes for guess in together):
+            found = [one for one in found if one[ANY_MEASURE].keys["source"] != "table"]
+            found, passed_over = found + [{ANY_MEASURE: guess} for guess in together], unread
+    notes += passed_over
     votes = Counter(m for m in measures for one in found if m in one and m != ANY_MEASURE)
     measure = max(votes, key=votes.__getitem__, default=measures[0])
     if others := [other for other in votes if other != measure]:
@@ -84,9 +95,9 @@ def _provided(
 
 
 def _reading(folder: Path, offer: Offer, measure: str, notes: list[str]) -> Guess | None:
-    cohort = Cohort(folder.name, offer.value(), base=folder, measure=measure)
     blocks: list[str] = []
     try:
+        cohort = Cohort(folder.name, offer.value(), base=folder, measure=measure)
         if not (blocks := cohort.block_names):
             return None
         samples = cohort.samples["excluded"].null_count()
@@ -105,7 +116,8 @@ def _reading(folder: Path, offer: Offer, measure: str, notes: list[str]) -> Gues
     nested = any("/" in found.name for matrix in each for found in files.present(matrix))
     lineages = cohort.samples["stratum"].n_unique() > 1
     said = [f"The source {offer.name} recognises it: {samples:,} samples, {listing(blocks, 10)}."]
-    return Guess(folder, {"source": offer.name}, blocks, samples, lineages, False, said, nested)
+    name, keys = folder.resolve().name, {"source": offer.name}
+    return Guess(name, folder, keys, blocks, samples, lineages, False, said, nested)
 
 
 def _variants(offer: Offer) -> Iterator[dict[str, Any]]:

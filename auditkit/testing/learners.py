@@ -1,7 +1,7 @@
 """Checks of a learner, on synthetic training rows."""
 
 import json
-import pickletools
+import pickle
 import sys
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -174,10 +174,7 @@ class LearnerTrial(Trial[Learner]):
 
 
 def _is_pickle(frozen: bytes) -> bool:
-    try:
-        return len(list(pickletools.genops(frozen))) > 1
-    except ValueError:
-        return False
+    return frozen.startswith(pickle.PROTO) and frozen.endswith(pickle.STOP)
 
 
 @cache

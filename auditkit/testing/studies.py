@@ -8,6 +8,8 @@ from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
 
+import polars as pl
+
 from auditkit.catalog import Catalog
 from auditkit.contracts.analysis import Analysis, StudyView
 from auditkit.contracts.base import Register
@@ -104,25 +106,40 @@ def _models() -> dict[str, Any]:
 
 
 def _per_target(folder: Path) -> dict[str, Any]:
+    """A chosen panel; a holdout; and external cohorts that are adapted or lack a feature."""
+    adapted = {"adapt": ["standardise"]}
+    cohorts = {
+        "lines": _cohort(folder / "lines", "development", 100, holdout=0.3, scale="one"),
+        "pilot": _cohort(folder / "pilot", "exploratory", 36, scale="one", **adapted),
+        "blinded": _cohort(folder / "blinded", "validation", 48),
+        "tumours": _cohort(folder / "tumours", "projection", 24, **adapted),
+    }
+    for file in (folder / "pilot/tpm.csv", folder / "tumours/tpm.csv"):
+        pl.read_csv(file).drop(pl.nth(2)).write_csv(file)
     return _models() | {
-        "outcome": {"measure": "gene_effect"},
-        "cohorts": {
-            "lines": _cohort(folder / "lines", "development", 100, holdout=0.3, scale="one"),
-            "pilot": _cohort(folder / "pilot", "exploratory", 36, scale="one"),
-            "blinded": _cohort(folder / "blinded", "validation", 48),
-            "tumours": _cohort(folder / "tumours", "projection", 24),
-        },
+        "outcome": {"measure": "gene_effect", "choose": {"name": "most-variable", "top": 5}},
+        "cohorts": cohorts,
         "references": {"lineage": {"blocks": ["stratum"], "screen": "none"}},
         "splits": {"nested": {"name": "group-kfold", "folds": 3}},
     }
 
 
 def _pooled(folder: Path) -> dict[str, Any]:
-    return _models() | {
-        "outcome": {"measure": "auc", "task": "pooled", "primary_metric": "rmse", "scales": "keep"},
-        "cohorts": {name: _cohort(folder / name, "development", 30) for name in ("one", "two")},
+    """Two datasets; target features; and targets, classes and datasets held out."""
+    cohorts = {name: _cohort(folder / name, "development", 30) for name in ("one", "two")}
+    targets = pl.DataFrame({"target": pl.read_csv(folder / "one/lfc.csv").columns[1:]})
+    features, classes = folder / "target_features.csv", folder / "classes.csv"
+    targets.with_columns(size=pl.row_index()).write_csv(features)
+    targets.with_columns(kind=pl.format("class{}", pl.row_index() % 3)).write_csv(classes)
+    keys = _models()
+    keys["candidates"]["with_targets"] = {"blocks": ["expression", "target_features"]}
+    pooling = {"task": "pooled", "scales": "keep", "target_features": str(features)}
+    return keys | {
+        "outcome": {"measure": "auc", "primary_metric": "rmse", **pooling},
+        "cohorts": cohorts,
         "splits": {
             "unseen_targets": {"name": "group-shuffle", "by": "target", "seeds": [1, 2, 3]},
             "unseen_cohort": {"name": "leave-one-out", "by": "cohort"},
+            "unseen_class": {"name": "leave-one-out", "by": "class", "classes": str(classes)},
         },
     }
