@@ -52,7 +52,7 @@ class StudyFacts(DataFacts, ModelFacts):
             if name not in self.development
         ]
         if not targets:
-            return "None: the study tests only unseen groups of its development data."
+            return "No transfer: the study tests only unseen groups of its development data."
         return f"Transfer to {words.series(targets)}."
 
     def evidence(self) -> str:

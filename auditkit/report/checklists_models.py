@@ -103,7 +103,7 @@ class ModelFacts(Study):
 
     def updating(self) -> str:
         said = [
-            f"For {name}, reported beside the frozen model: {words.phrase(adapter['description'])}."
+            f"For {name}, the adaptation “{adapter['name']}” is reported beside the frozen model."
             for name, cohort in self.cohorts.items()
             for adapter in cohort["adapt"]
         ]
@@ -142,7 +142,7 @@ class ModelFacts(Study):
         parts = {
             name: words.count(counts[name], "seeded repeat")
             if one["repeated"]
-            else f"one pass over {counts[name]} folds"
+            else f"one pass over {words.count(counts[name], 'fold')}"
             for name, one in self.plan["splits"].items()
         }
         return f"Split {clauses(parts)} The study’s seed is {self.plan['seed']}."

@@ -1,7 +1,6 @@
 """Fills the templates. One source gives the web page and the PDF."""
 
 import base64
-import re
 import traceback
 from collections.abc import Sequence
 from functools import partial
@@ -24,6 +23,7 @@ from auditkit.report.methods import MethodFacts
 from auditkit.report.outline import Outline
 from auditkit.report.pdf import Printer
 from auditkit.report.statements import first_pages, merged
+from auditkit.report.svg import lean_svg
 from auditkit.report.tables import set_table
 from auditkit.report.widths import fit_columns
 from auditkit.resources import TEMPLATES
@@ -97,31 +97,14 @@ class Document:
 
     def _picture(self, figure: NumberedFigure, medium: str) -> Markup:
         if figure.anchor not in self._drawn:
-            self._drawn[figure.anchor] = _ungrouped(figure.render("svg", live_text=True).decode())
+            drawn = figure.render("svg", live_text=True)
+            self._drawn[figure.anchor] = lean_svg(drawn, figure.anchor, figure.alt)
         svg = self._drawn[figure.anchor]
-        if medium == "print":  # as an image it skips the HTML parser and the cascade
-            data = base64.b64encode(svg.encode()).decode()
-            return Markup('<img src="data:image/svg+xml;base64,{}" alt="{}">').format(
-                data, figure.alt
-            )
-        # Inline, so that it has the page's fonts; its ids must then be unique in the page.
-        own_ids = partial(re.sub, r'(\bid="|url\(#|href="#)', rf"\g<1>{figure.anchor}-")
-        svg = re.sub(r"<[^>]+>", lambda tag: own_ids(tag[0]), svg[svg.index("<svg ") :])
-        opening = Markup('<svg role="img" aria-label="{}" ').format(figure.alt)
-        return opening + Markup(svg.removeprefix("<svg "))
-
-
-def _ungrouped(svg: str) -> str:
-    """The SVG less the groups that only name things: half its nodes, each slow to print."""
-    plain: list[bool] = []
-
-    def kept(tag: re.Match[str]) -> str:
-        if tag[0] == "</g>":
-            return "" if plain.pop() else tag[0]
-        plain.append(bool(re.fullmatch(r'<g( id="[^"]*")?>', tag[0])))
-        return "" if plain[-1] else tag[0]
-
-    return re.sub(r"<g\b[^>]*(?<!/)>|</g>", kept, svg)
+        if medium == "screen":  # inline, so that it has the page's fonts
+            return Markup(svg)
+        # As an image it skips the HTML parser and the cascade.
+        data = base64.b64encode(svg.encode()).decode()
+        return Markup('<img src="data:image/svg+xml;base64,{}" alt="{}">').format(data, figure.alt)
 
 
 def _environment(templates: Path | None) -> jinja2.Environment:

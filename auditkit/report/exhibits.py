@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 
 import polars as pl
 
 from auditkit.contracts.findings import Figure, Table
+from auditkit.record.findings import SealedFinding
 from auditkit.record.study import Record
 from auditkit.report import overview
 from auditkit.report.design import design_diagram, flow_diagram
@@ -150,24 +151,52 @@ class Exhibits:
         )
 
 
+def _printable(findings: Sequence[SealedFinding]) -> list[SealedFinding]:
+    """The figures and tables to print; first those of the analyses that make the main findings."""
+    leading = {one.analysis for one in findings if getattr(one.finding, "kind", "") == "finding"}
+    printable = (
+        one
+        for one in findings
+        if isinstance(found := one.finding, Figure)
+        or (isinstance(found, Table) and found.frame.height and not found.discloses_outcomes)
+    )
+    return sorted(printable, key=lambda one: one.analysis not in leading)
+
+
+def _titled_apart(
+    findings: Sequence[SealedFinding], layers: Sequence[LayerFacts]
+) -> Iterator[SealedFinding]:
+    """A title that several layers share gains its layer's name, so that it can stand alone."""
+    names = {layer.anchor: layer.title for layer in layers}
+    titles = Counter((type(one.finding), getattr(one.finding, "title", "")) for one in findings)
+    for one in findings:
+        found, name = one.finding, names.get(section_of(one, layers))
+        if name and isinstance(found, Figure | Table) and titles[type(found), found.title] > 1:
+            title = f"{found.title} ({name[0].lower()}{name[1:]})"
+            yield replace(one, finding=replace(found, title=title))
+        else:
+            yield one
+
+
 def list_exhibits(record: Record) -> Exhibits:
     """The figures and tables of the report on `record`. Nothing is drawn until it is asked for."""
     layers, findings = list_layers(record), labelled_findings(record)
     exhibits = Exhibits(layers, list_statements(findings, layers))
     sections = [*(layer.anchor for layer in layers), ACROSS]
+    printed = list(_titled_apart(_printable(findings), layers))
 
     def add_own(section: str, table: Table) -> None:
         if table.frame.height:
             exhibits.add_table(table, section, sealed=table.name in record.table_names)
 
     def add_findings(section: str, place: str) -> None:
-        for sealed in findings:
+        for sealed in printed:
             found = sealed.finding
             if getattr(found, "place", None) != place or section_of(sealed, layers) != section:
                 continue
             if isinstance(found, Figure):
                 exhibits.add_figure(found, section, sealed.evidence, record.synthetic)
-            elif isinstance(found, Table) and found.frame.height and not found.discloses_outcomes:
+            elif isinstance(found, Table):
                 exhibits.add_table(found, section, sealed.evidence, sealed=True)
 
     add_own("summary", overview.headline(record, layers))

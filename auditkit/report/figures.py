@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import polars as pl
 
 from auditkit.contracts.findings import Figure, Panel
+from auditkit.report import words
 from auditkit.report.figures_data import letter, plotted, short_number
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 Format: TypeAlias = Literal["svg", "pdf", "png"]
 
+PNG_DPI = 600
 # Without a date, the same figure gives the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {
     "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
@@ -45,7 +47,7 @@ def render_figure(
 def save_canvas(
     draw: Callable[[], "Canvas"], format: Format, *, salt: str, live_text: bool = False
 ) -> bytes:
-    """Draw and save in the house style, whatever the user's matplotlibrc. A PNG has 600 dpi.
+    """Draw and save in the house style, whatever the user's matplotlibrc.
 
     An SVG's letters are outlines, unless `live_text` leaves them as text in DejaVu Sans, which the
     page must then supply. matplotlib's settings are global, so call this from one thread at a time.
@@ -58,9 +60,8 @@ def save_canvas(
     output = io.BytesIO()
     with matplotlib.style.context(["default", SETTINGS, own]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        draw().savefig(
-            output, format=format, dpi=300 if format == "svg" else 600, metadata=_METADATA[format]
-        )
+        dpi = 300 if format == "svg" else PNG_DPI  # also for what a vector file holds as a picture
+        draw().savefig(output, format=format, dpi=dpi, metadata=_METADATA[format])
     return output.getvalue()
 
 
@@ -84,7 +85,7 @@ def _content(panel: Panel) -> str:
     if panel.kind in ("scatter", "lines"):
         return (
             f" of {value} ({_span(data['value'])}) against {panel.other_label or 'x'}"
-            f" ({_span(data['x'])}), {data.height:,} points"
+            f" ({_span(data['x'])}), {words.count(data.height, 'point')}"
         )
     data = data.sort("value", maintain_order=True)
     lowest, highest = (_named_value(data.row(row, named=True)) for row in (0, -1))

@@ -143,7 +143,8 @@ class Histogram(Plane):
             bars = boxes(start, end, np.zeros(1), count)
             if len(self.series) == 1:
                 look = style.fill()
-                look["edgecolor"] = "white" if len(bars) <= 80 else "face"
+                narrow = (np.diff(self.x_scale.share(np.c_[start, end])) * width < 3).any()
+                look["edgecolor"] = "face" if narrow else "white"
                 axes.add_collection(PolyCollection(bars, **look), False)
             elif bars:
                 look = {"facecolor": style.colour, "alpha": 0.15, "linewidth": 0}

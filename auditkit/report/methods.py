@@ -10,8 +10,8 @@ import polars as pl
 from auditkit.contracts.findings import Method
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
+from auditkit.report import words
 from auditkit.report.layers import cohorts_of, external_cohorts, included, sealed_table, size
-from auditkit.report.overview import recipe
 
 _PARAGRAPH = 800  # characters
 
@@ -37,13 +37,12 @@ class MethodFacts:
         candidates = self.record.protocol["candidates"].values()
         return list(dict.fromkeys(block for model in candidates for block in model["blocks"]))
 
-    @property
-    def recipes(self) -> dict[str, list[str]]:
-        """The candidates that share each learner and screen."""
-        recipes: dict[str, list[str]] = {}
+    def sharing(self, part: str) -> dict[str, list[str]]:
+        """The candidates by the description of their "learner" or their "screen"."""
+        shared: dict[str, list[str]] = {}
         for name, model in self.record.protocol["candidates"].items():
-            recipes.setdefault(recipe(model), []).append(name)
-        return recipes
+            shared.setdefault(words.phrase(model[part]["description"]), []).append(name)
+        return shared
 
     @property
     def coverage_gates(self) -> list[str]:

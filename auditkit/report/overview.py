@@ -28,7 +28,13 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     """The primary metric by layer, for the selected or compared candidates and the references."""
     references = list(record.protocol["references"])
     scored = dict.fromkeys(model for layer in layers for model in layer.scores["model"])
-    others = [model for model in scored if model not in record.protocol["candidates"]]
+    # Adapted predictions are exploratory, so cannot stand in a row under their layer's label.
+    adapted = {
+        f"{record.selected}+{adapter['name']}"
+        for cohort in record.protocol["cohorts"].values()
+        for adapter in cohort.get("adapt", ())
+    }
+    others = [model for model in scored if model not in {*record.protocol["candidates"], *adapted}]
     compared = all(layer.role == "development" for layer in layers) or not record.selected
     candidates = list(record.protocol["candidates"]) if compared else [str(record.selected)]
     wanted = [model for model in dict.fromkeys([*candidates, *others]) if model in scored]
@@ -131,13 +137,6 @@ def cohorts(record: Record) -> Table:
     return Table("cohorts", _frame(rows), "Cohorts and their data", note, "results", headings)
 
 
-def recipe(model: dict[str, Any]) -> str:
-    """A model's learner, and the features that it is given."""
-    learner, screen = (words.phrase(model[part]["description"]) for part in ("learner", "screen"))
-    plain = not model["blocks"] or (model["blocks"] == ["stratum"] and screen == "all features")
-    return learner if plain else f"{learner}, on {screen}"
-
-
 def _unit_notes(record: Record) -> list[str]:
     """What was assumed or converted, and for which blocks of which cohorts."""
     notes: dict[str, dict[str, list[str]]] = {}
@@ -157,18 +156,24 @@ def _unit_notes(record: Record) -> list[str]:
     return said
 
 
+def _described(plugin: dict[str, Any]) -> str:
+    return words.capital(words.phrase(plugin["description"]))
+
+
 def models(record: Record) -> Table:
     rows = [
         {
             "model": model_title(record, name),
             "blocks": ", ".join(map(words.spaced, model["blocks"])) or "none",
-            "learner": words.capital(recipe(model)),
+            "learner": _described(model["learner"]),
+            "features": _described(model["screen"]) if model["blocks"] else None,
         }
         for name, model in (record.protocol["candidates"] | record.protocol["references"]).items()
     ]
     for earlier, row in reversed(list(pairwise(rows))):
-        if row["learner"] == earlier["learner"]:
-            row["learner"] = "As above"
+        for part in ("learner", "features"):
+            if row[part] and row[part] == earlier[part]:
+                row[part] = "As above"
     note = "Candidates are in the protocol's order, simplest first. A reference cannot be selected."
     return Table("model_specification", _frame(rows), "Candidates and references", note, "results")
 

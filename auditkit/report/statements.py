@@ -49,7 +49,7 @@ class FirstPage:
 def list_statements(
     findings: Sequence[SealedFinding], layers: Sequence[LayerFacts]
 ) -> list[Statement]:
-    """Alerts, then results by layer, then limits; each wording once."""
+    """Alerts, then each layer's findings and details, then limits; each wording once."""
     found = {
         (rule.observed, rule.permitted): Statement(
             rule, section_of(sealed, layers), sealed.evidence
@@ -59,11 +59,11 @@ def list_statements(
     }
     sections = [*(layer.anchor for layer in layers), ACROSS]
 
-    def place(statement: Statement) -> tuple[int, int]:
-        at = sections.index(statement.section)
-        if statement.rule.kind == "alert":  # the whole study's, then from the last layer back
+    def place(statement: Statement) -> tuple[int, ...]:
+        at, kind = sections.index(statement.section), statement.rule.kind
+        if kind == "alert":  # the whole study's, then from the last layer back
             return 0, -at
-        return 2 if statement.rule.kind == "limit" else 1, at
+        return (2, at) if kind == "limit" else (1, at, kind != "finding")
 
     return sorted(found.values(), key=place)
 

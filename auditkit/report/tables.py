@@ -12,7 +12,7 @@ from auditkit.report import words
 
 MOST_ROWS = 40
 MOST_COLUMNS = 10
-MOST_CHARACTERS = 600
+MOST_CHARACTERS = 1200
 _IDENTIFIERS = {"fold", "inner_fold", "seed", "seq", "year"}
 
 
@@ -98,7 +98,7 @@ def _text(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-    if name == "model" and text == "mean":
+    if name in ("model", "reference") and text == "mean":
         return "Training mean"
     return words.metric(text) if name == "metric" else words.shorten(text, MOST_CHARACTERS)
 

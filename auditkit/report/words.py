@@ -1,7 +1,6 @@
 """How the report writes numbers, counts and names."""
 
 import math
-import string
 from collections.abc import Collection, Iterable
 from typing import TypeGuard
 
@@ -53,7 +52,11 @@ def series(items: Iterable[object], most: int = 30) -> str:
 
 
 def shorten(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
+    """At most `most` characters, cut between words unless that loses too much."""
+    if len(text) <= most:
+        return text
+    end = text.rfind(" ", most * 3 // 4, most)
+    return text[: most - 1 if end < 0 else end].rstrip() + "…"
 
 
 def spaced(name: str) -> str:
@@ -78,14 +81,18 @@ def sentence(text: str) -> str:
 def run_on(sentences: Iterable[str], names: Collection[str] = ()) -> list[str]:
     """The sentences, less an opening such as "In the holdout," where it was just said.
 
-    It stays before a number, and before one of `names`, whose case is the user's.
+    It stays before a number. One of the models' `names` keeps its case, which is the user's.
     """
     said, opening = [], ""
     for text in map(sentence, sentences):
         lead, _, rest = text.partition(", ")
         repeated = lead == opening and lead.startswith(("In ", "With "))
-        dropped = repeated and not rest.startswith((*names, *string.digits))
-        said.append(capital(rest) if dropped else text)
+        if not repeated or rest[:1].isdigit():
+            said.append(text)
+        elif any(rest.startswith(f"{name} ") for name in names):
+            said.append(f"The model {rest}")
+        else:
+            said.append(capital(rest))
         opening = lead
     return said
 

@@ -32,7 +32,7 @@ class EachFeature(Adapter):
 
 
 class Standardise(EachFeature):
-    """Giving each feature the training rows' mean and standard deviation."""
+    """Each feature is given the training rows' mean and standard deviation."""
 
     def moved(self, external: Floats, training: Floats) -> Floats:
         spread = external.std() if np.ptp(external) else np.inf
@@ -40,7 +40,7 @@ class Standardise(EachFeature):
 
 
 class QuantileMap(EachFeature):
-    """Mapping each feature's ranks onto the training rows' quantiles."""
+    """Each feature's ranks are mapped onto the training rows' quantiles."""
 
     def moved(self, external: Floats, training: Floats) -> Floats:
         ordered = np.sort(external)

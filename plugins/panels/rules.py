@@ -7,6 +7,8 @@ from pydantic import Field
 
 from auditkit.sdk import Floats, Ints, PanelRule, stats
 
+from ..analyses.common import counted
+
 
 class Highest(PanelRule):
     """Keeps the well-measured targets that score highest. A tie goes to the earlier target."""
@@ -35,7 +37,7 @@ class MostVariable(Highest):
         return np.nanvar(observed, axis=0)
 
     def describe(self) -> str:
-        return f"the {self.top:,} targets whose outcomes vary most"
+        return f"the {counted(self.top, 'target')} whose outcomes vary most"
 
 
 class MostPredictable(Highest):
@@ -49,6 +51,6 @@ class MostPredictable(Highest):
 
     def describe(self) -> str:
         return (
-            f"the {self.top:,} targets with the highest out-of-fold Spearman correlation "
+            f"the {counted(self.top, 'target')} with the highest out-of-fold Spearman correlation "
             "under the first candidate"
         )

@@ -126,8 +126,24 @@ def test_unknown_donors_and_few_groups_may_overstate_precision():
     assert names(rules.precision("x", 94, 0, 29)) == ["groups-few"]
 
 
+@pytest.mark.parametrize(
+    ("value", "flagged"),
+    [
+        (Interval(0.598, 0.552, 0.589), True),
+        (Interval(0.551, 0.552, 0.589), True),
+        (Interval(0.589, 0.552, 0.589), False),
+        (Interval(0.598), False),
+    ],
+)
+def test_an_interval_that_misses_its_estimate_is_flagged(value, flagged):
+    assert names(rules.biased_interval(score(value))) == ["interval-misses-estimate"] * flagged
+
+
 def test_stability_and_discoveries():
     assert rules.stability("m", 0.5).rule == "features-stable"
+    assert rules.stability("m", 0.999).rule == "features-stable"
+    assert rules.stability("m", 1).rule == "features-constant"
+    assert "1 of 1 target had" in rules.discoveries("x", ["CDK6"], 1, 1).observed
     assert rules.stability("m", 0.499).rule == "features-unstable"
     assert "CDK6, MDM4" in rules.discoveries("x", ["CDK6", "MDM4"], 17, 20).observed
     assert rules.discoveries("x", [], 18, 20).rule == "targets-none-discovered"

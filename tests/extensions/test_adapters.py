@@ -5,6 +5,8 @@ import pytest
 from scipy.stats import rankdata, zscore
 from support_study import Lab, overall
 
+from auditkit.record.study import Record
+from auditkit.report.exhibits import list_exhibits
 from auditkit.sdk import InputError
 from auditkit_plugins.adapters import QuantileMap, Standardise
 
@@ -48,6 +50,9 @@ def test_adapting_does_harm_where_the_shift_is_real_and_stays_exploratory(tmp_pa
     assert rows["evidence"].to_list() == ["exploratory"] * 2
     assert overall(study, "other")["evidence"] == "blinded validation"
     assert overall(study, "other", "expression+standardise")["evidence"] == "exploratory"
+    first_page, *others = list_exhibits(Record(study.folder)).tables
+    assert not any("+" in heading for heading in first_page.headings.values())
+    assert "adaptation" in [table.name for table in others]
 
 
 def test_a_projection_is_adapted_with_no_claim_of_accuracy(tmp_path):

@@ -140,8 +140,8 @@ def test_drug_features_pass_the_screen_and_reach_an_external_cohort(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("drugs.csv", "drug,size\nT0,1\n", "has no row for T1"),
-        ("classes.csv", "drug,class\nT0,a\nT0,b\n", "must name each target once"),
+        ("drugs.csv", "drug,size\nT0,1\n", "gives no features for T1"),
+        ("classes.csv", "drug,class\nT0,a\nT0,b\n", "must have two columns: each target, once"),
     ],
 )
 def test_a_faulty_table_of_drugs_is_named(tmp_path, name, text, message):

@@ -56,10 +56,12 @@ def test_the_choice_ignores_the_holdout_and_a_listed_pool_stays_conditional(tmp_
     lab.discovery.y[:, [1, 4]] *= [3, 5]
     lab.discovery.y[held, 0] *= 100
     lab.discovery.write()
+    lab.keys["analyses"]["scope"] = True
     study = lab.run()
     assert study.table("panel").drop_nulls("rank")["target"].to_list() == ["T4", "T1"]
     assert "conditional" in overall(study, "holdout")["evidence"]
-    assert {"panel-chosen", "optimism-not-shown"} <= rules(study)
+    assert {"panel-chosen", "optimism-not-shown", "pool-preselected"} <= rules(study)
+    assert "panel-preselected" not in rules(study)
 
 
 def test_optimism_in_an_error_is_the_holdouts_excess(tmp_path):

@@ -125,6 +125,12 @@ def test_markup_stays_text(reported):
     assert "{{ 7*7 }}" in pages_of(reported[1].pdf)[0]
 
 
+def test_no_two_tables_share_a_title(reported):
+    titles = [table.title for table in exhibits.list_exhibits(Record(reported[0].folder)).tables]
+    assert len(set(titles)) == len(titles)
+    assert any(title.endswith("(internal holdout)") for title in titles)
+
+
 def test_the_methods_follow_the_ledger(reported):
     record = Record(reported[0].folder)
     text = text_of(parse(reported[1].html).find(".//main"))

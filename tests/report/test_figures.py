@@ -1,4 +1,5 @@
 import io
+import re
 from itertools import combinations
 from xml.etree import ElementTree
 
@@ -19,6 +20,7 @@ from auditkit.report.figures import alt_text, render_figure
 from auditkit.report.figures_axes import Scale
 from auditkit.report.figures_layout import compose
 from auditkit.report.figures_style import SETTINGS
+from auditkit.report.svg import lean_svg
 
 SMALL = figure(rows("bars", 2, MODELS))
 
@@ -113,6 +115,19 @@ def test_print_formats_are_170_mm_wide():
     picture = Image.open(io.BytesIO(render_figure(SMALL, "png")))
     assert picture.info["dpi"] == pytest.approx((600, 600), abs=0.01)
     assert picture.width == pytest.approx(170 / 25.4 * 600, abs=1)
+
+
+def test_a_lean_svg_keeps_its_text_marks_and_references():
+    drawn = figure(rows("bars", 2, MODELS), points("scatter", 9, MODELS))
+    full = render_figure(drawn, "svg", live_text=True)
+    before, after = map(ElementTree.fromstring, (full, lean_svg(full, "one", "a\0<b>")))
+    for tag in ("text", "use", "pattern"):
+        kept = [(one.text or "").strip() for one in after.findall(f".//{{*}}{tag}")]
+        assert kept == [(one.text or "").strip() for one in before.findall(f".//{{*}}{tag}")] != []
+    ids = {one.get("id") for one in after.iter()}
+    named = re.findall(r'(?:href="|url\()#([\w-]+)', ElementTree.tostring(after, "unicode"))
+    assert named and all(name.startswith("one-") and name in ids for name in named)
+    assert after.get("aria-label") == "a <b>"
 
 
 def test_markup_stays_text():

@@ -1,15 +1,20 @@
-"""Markup, template syntax and formulas in a study's names, through the report and the export."""
+"""Markup, template syntax and formulas in a study's title, ids and authors' text stay text."""
 
 import csv
+import json
 import zipfile
 
 import polars as pl
 import pypdf
 import pytest
 import tinyhtml5
+import tomlkit
+from PIL import Image
 from support_study import Lab
+from weasyprint import URLFetcher
 
 from auditkit.ledger import verifier
+from auditkit.report import figures
 from auditkit.report.export import export_study
 from auditkit.report.publish import write_report
 
@@ -17,15 +22,32 @@ TARGET = "=T<b>{{7*7}}$x_$"
 LINEAGE = '@L<img src="logo.png">{0}'
 SAMPLE = "+S<script>{%raw%}"
 COHORT = "-C<i>&amp;</g>"
+IDS = (TARGET, LINEAGE, SAMPLE, COHORT)
+TITLE = '=H("x")"></style><b>{{7*7}}'
+AUTHOR = "<u>A</u>{{6*7}}"
+ANSWER = "=SUM(A1)<hr>{%if%}"
+SECRET = "the-contents-of-an-outside-file"
+
+
+def naming(folder):
+    """Text that names files which exist, in each way that a page or a template could load one."""
+    Image.new("RGB", (2, 2)).save(folder / "logo.png")
+    (folder / "secret.css").write_text(f"body::before {{ content: '{SECRET}' }}")
+    logo, secret = (folder / "logo.png").as_uri(), folder / "secret.css"
+    return (
+        f'<img src="{logo}"> <link rel="stylesheet" href="{secret.as_uri()}"> '
+        f'<style>p {{ background: url({logo}) }}</style> {{% include "{secret}" %}}'
+    )
 
 
 @pytest.fixture(scope="module")
-def exported(tmp_path_factory):
+def made(tmp_path_factory):
+    """The export, the authors' section, and the address of everything that printing asked for."""
     folder = tmp_path_factory.mktemp("markup")
-    lab = Lab(folder, seed=43)
-    for made in (lab.discovery, lab.external):
-        made.targets[0] = TARGET
-        made.samples = made.samples.with_columns(
+    lab = Lab(folder, seed=43, genes=6)
+    for cohort in (lab.discovery, lab.external):
+        cohort.targets[0] = TARGET
+        cohort.samples = cohort.samples.with_columns(
             id=SAMPLE + pl.col("id"), tissue=pl.col("tissue").replace("Lung", LINEAGE)
         )
     # With one repeated donor, the report names the samples that it leaves out in turn.
@@ -33,48 +55,91 @@ def exported(tmp_path_factory):
     lab.external.samples = lab.external.samples.with_columns(patient=pl.Series(donors))
     lab.discovery.write()
     lab.external.write()
-    lab.keys["outcome"]["targets"] = lab.discovery.targets
+    lab.keys["title"], lab.keys["outcome"]["targets"] = TITLE, lab.discovery.targets
+    lab.keys["model"]["learner"] = {"name": "ridge", "alpha": 1}
     lab.keys["cohorts"][COHORT] = lab.keys["cohorts"].pop("other")
-    for name in ("targets", "references", "lineage-sensitivity", "donor-audit"):
+    del lab.keys["cohorts"]["discovery"]["holdout"], lab.keys["references"]
+    for name in ("targets", "lineage-sensitivity", "donor-audit"):
         del lab.keys["analyses"][name]
     lab.run(workers=1)
-    (lab.out / "authors.toml").write_text("checklists = ['benchmark-fields']")
-    write_report(lab.out)
-    return export_study(lab.out, folder / "export").folder
+    section = naming(folder)
+    authors = {
+        "names": [AUTHOR],
+        "checklists": ["benchmark-fields"],
+        "answers": {"panel_rationale": ANSWER},
+        "sections": {"Introduction": section},
+    }
+    (lab.out / "authors.toml").write_text(tomlkit.dumps(authors))
+    asked, fetch = [], URLFetcher.fetch
+
+    def noting(fetcher, url, *more, **options):
+        asked.append(url)
+        return fetch(fetcher, url, *more, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(URLFetcher, "fetch", noting)
+        patch.setattr(figures, "PNG_DPI", 20)  # no test can read a PNG's text
+        write_report(lab.out)
+        return export_study(lab.out, folder / "export").folder, section, asked
 
 
-def test_names_stay_text_in_the_page_and_its_figures(exported):
+def squeezed(text):
+    return "".join(text.split())
+
+
+def pdf_text(*paths):
+    pages = (page for path in paths for page in pypdf.PdfReader(path).pages)
+    return squeezed("".join(page.extract_text() for page in pages))
+
+
+def test_they_stay_text_in_the_page_and_its_figures(made):
+    exported, section, _ = made
     html = (exported / "report.html").read_text(encoding="utf-8")
     page = tinyhtml5.parse(html, namespace_html_elements=False)
-    cells = "\n".join("".join(cell.itertext()) for cell in page.iter("td"))
-    drawn = "\n".join("".join(svg.itertext()) for svg in page.findall(".//figure/div/*"))
-    assert all(name in cells for name in (TARGET, LINEAGE, SAMPLE, COHORT))
-    assert all(name in drawn for name in (TARGET, LINEAGE, COHORT))
-    assert page.find(".//img") is None
+
+    def text(path):
+        return "\n".join("".join(found.itertext()) for found in page.findall(path))
+
+    assert text("head/title") == text(".//h1") == TITLE
+    assert AUTHOR in text(".//header/p")
+    assert section in text(".//section/p")
+    assert all(name in text(".//td") for name in (*IDS, ANSWER))
+    assert all(name in text(".//figure/div/*") for name in (TARGET, LINEAGE, COHORT))
+    assert not [tag for tag in ("img", "link", "u", "hr") if page.findall(f".//{tag}")]
     assert len(page.findall(".//script")) == 1
 
 
-def test_names_stay_text_in_the_pdfs(exported):
-    def text(*paths):
-        pages = (page for path in paths for page in pypdf.PdfReader(path).pages)
-        return "".join("".join(page.extract_text().split()) for page in pages)
-
-    report, drawn = text(exported / "report.pdf"), text(*exported.glob("figures/*.pdf"))
-    assert all(name.replace(" ", "") in report for name in (TARGET, LINEAGE, SAMPLE, COHORT))
-    assert all(name.replace(" ", "") in drawn for name in (TARGET, LINEAGE, COHORT))
+def test_they_stay_text_in_the_pdfs(made):
+    exported, section, _ = made
+    report, drawn = pdf_text(exported / "report.pdf"), pdf_text(*exported.glob("figures/*.pdf"))
+    assert all(squeezed(text) in report for text in (*IDS, TITLE, AUTHOR, ANSWER, section))
+    assert all(squeezed(name) in drawn for name in (TARGET, LINEAGE, COHORT))
 
 
-def test_names_are_no_formulas_and_no_file_names(exported):
+def test_nothing_that_they_name_is_read(made):
+    exported, _, asked = made
+    assert any(url.startswith("data:") for url in asked)
+    assert [url for url in asked if not url.startswith("data:") and not url.endswith(".ttf")] == []
+    assert SECRET not in pdf_text(exported / "report.pdf")
+    assert SECRET not in (exported / "report.html").read_text(encoding="utf-8")
+
+
+def test_they_are_no_formulas_and_no_file_names(made):
+    exported, *_ = made
     cells = {
         cell
         for path in exported.rglob("*.csv")
         for row in csv.reader(path.read_text(encoding="utf-8").splitlines())
         for cell in row
     }
-    for name in (TARGET, LINEAGE, SAMPLE, COHORT):
+    for name in IDS:
         assert any(cell.startswith(f"'{name}") for cell in cells)
-        assert not any(cell.startswith(name) for cell in cells)
+    assert any(ANSWER in cell for cell in cells)
+    assert not any(cell.startswith((*IDS, TITLE, ANSWER)) for cell in cells)
     with zipfile.ZipFile(exported / "supplementary-tables.xlsx") as book:
         assert not any(b"<f" in book.read(n) for n in book.namelist() if "worksheets/" in n)
     assert not [path for path in exported.rglob("*") if set(path.name) & set("<>&{")]
+    assert TITLE in (exported / "README.txt").read_text(encoding="utf-8")
+    crate = json.loads((exported / "ro-crate-metadata.json").read_bytes())
+    assert {TITLE, AUTHOR} <= {item.get("name") for item in crate["@graph"]}
     assert verifier.verify(exported).ok

@@ -65,7 +65,7 @@ def test_the_shortest_first_page_keeps_every_kind_of_alert():
 def test_a_repeated_opening_is_dropped_but_a_name_keeps_its_case():
     sentences = ["In A, x won", "In A, the gap grew", "In A, x held", "In B, the gap fell"]
     said = words.run_on(sentences, ["x"])
-    assert said == ["In A, x won.", "The gap grew.", "In A, x held.", "In B, the gap fell."]
+    assert said == ["In A, x won.", "The gap grew.", "The model x held.", "In B, the gap fell."]
 
 
 @pytest.mark.parametrize(("difference", "text"), [(0.0009, "0.2345"), (0.001, "0.234")])
@@ -105,3 +105,8 @@ def test_unwelcome_results_come_before_limits_of_design_on_the_first_page():
     limits = [Statement(Guardrail("", "", rule, rule, "limit"), ACROSS, "") for rule in rules]
     shown = next(first_pages(limits, [])).not_shown
     assert [limit.rule.rule for limit in shown] == ["attenuated", "declared-targets"]
+
+
+def test_text_is_cut_between_words_where_it_has_any():
+    assert words.shorten("improve drug response prediction", 26) == "improve drug response…"
+    assert words.shorten("a " + "b" * 30, 8) == "a bbbbb…"

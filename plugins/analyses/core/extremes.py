@@ -39,14 +39,14 @@ def extreme_predictions(layer: Layer, study: StudyView) -> Iterator[Guardrail]:
 
 def _training_range(layer: Layer, study: StudyView) -> tuple[Floats, Floats] | None:
     """By target. A fold trains on part of the development outcomes, so its range is no wider."""
-    roles = {"development"} | (
-        {"holdout"} if layer.role in ("validation", "exploratory") else set()
-    )
     sources = {other.role: other for other in study.layers if other.observed is not None}
     if "development" not in sources:
         return None
+    trained_on = [sources["development"]]
+    if layer.role in ("validation", "exploratory") and "holdout" in sources:
+        trained_on.append(sources["holdout"])
     ranges = []
-    for source in (sources[role] for role in roles & sources.keys()):
+    for source in trained_on:
         values = stats.outcomes(source)
         axis = None if layer.pooled else 0
         ends = np.array([np.fmin.reduce(values, axis), np.fmax.reduce(values, axis)])

@@ -56,6 +56,7 @@ class References(Analysis):
                 yield row
         if math.isnan(score.value.estimate):
             return
+        yield from rules.biased_interval(score)
         if stats.METRICS[layer.metric].correlation and score.value.side > 0:
             yield from _errors(layer, model)
         yield _table(layer, score, contrasts)

@@ -102,6 +102,13 @@ def conclusions(score: Score, contrasts: Sequence[Contrast]) -> list[Guardrail]:
     return [found, *(row for row in rows if (row.rule, row.not_supported) != said)]
 
 
+def biased_interval(score: Score) -> list[Guardrail]:
+    """A percentile interval can miss its own estimate."""
+    if not score.value.misses:
+        return []
+    return [Guardrail.from_rule("interval-misses-estimate", **score.words())]
+
+
 def errors(
     where: str, model: str, title: str, own: float, mean: float, difference: Interval
 ) -> list[Guardrail]:
@@ -132,7 +139,8 @@ def selection(selected: str, best: str, candidates: int) -> list[Guardrail]:
 
 
 def stability(model: str, jaccard: float) -> Guardrail:
-    rule = "features-stable" if jaccard >= 0.5 else "features-unstable"
+    varied = "features-stable" if jaccard >= 0.5 else "features-unstable"
+    rule = "features-constant" if jaccard == 1 else varied
     return Guardrail.from_rule(rule, model=model, jaccard=number(jaccard))
 
 
@@ -157,7 +165,7 @@ def discoveries(where: str, passed: Sequence[str], positive: int, tested: int) -
         "targets-discovered" if passed else "targets-none-discovered",
         where=where,
         positive=positive,
-        tested=tested,
+        tested=counted(tested, "target"),
         passed=len(passed),
         names=listing(passed),
         level=LEVEL,
@@ -170,11 +178,15 @@ def holdout_gap(metric: str, title: str, gap: Interval) -> Guardrail:
     return Guardrail.from_rule(rule, metric=title, difference=gap.text(signed=True))
 
 
-def panel(how: str, targets: int) -> list[Guardrail]:
-    """The holdout is conditional on a panel whose choice may have seen its samples."""
+def panel(how: str, targets: int, *, by_rule: bool = False) -> list[Guardrail]:
+    """The holdout is conditional on a list whose making may have seen its samples.
+
+    The list is the panel or, if the panel was chosen `by_rule`, the pool that it came from.
+    """
     if how not in ("preselected", "author-declared"):
         return []
-    return [Guardrail.from_rule(f"panel-{how}", targets=counted(targets, "target"))]
+    listed = "pool" if by_rule else "panel"
+    return [Guardrail.from_rule(f"{listed}-{how}", targets=counted(targets, "target"))]
 
 
 def precision(where: str, samples: int, unknown: int, groups: int) -> list[Guardrail]:
@@ -194,7 +206,7 @@ def not_evaluable(where: str, names: Sequence[str], targets: int, least: int) ->
         "not-evaluable",
         where=where,
         count=len(names),
-        targets=targets,
+        targets=counted(targets, "target"),
         least=least,
         names=listing(names),
     )

@@ -29,7 +29,8 @@ class Scope(Analysis):
             samples["group"].n_unique(),
         )
         if layer.role == "holdout":
-            yield from rules.panel(study.panel, len(layer.targets))
+            by_rule = not study.table("panel").is_empty()
+            yield from rules.panel(study.panel, len(layer.targets), by_rule=by_rule)
         if samples["stratum"].n_unique() > 1:
             yield from _composition(layer, samples)
 

@@ -16,6 +16,7 @@ from ..common import (
     histogram,
     layer_name,
     sentence_case,
+    size_note,
 )
 
 
@@ -80,7 +81,7 @@ class Targets(Analysis):
             [panel],
             f"Performance by target in {layer_name(layer)}",
             f"The {metric.title} of {model} for each evaluable target. "
-            + (f"n = {len(layer.samples):,} samples." if many else note),
+            + (f"{size_note(layer)}. The table target_results lists them all." if many else note),
             place="supplement" if layer.role == "development" else "results",
         )
 

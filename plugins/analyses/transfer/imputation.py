@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 
 from auditkit.sdk import Bools, Finding, Floats, Guardrail, Layer, Method, StudyView, Table, stats
 
-from ..common import frame, number
+from ..common import counted, frame, number
 from .cases import ByCondition, complete_targets
 from .contrasts import mann_whitney
 from .coverage import coverage_of
@@ -58,8 +58,9 @@ class Imputation(ByCondition):
             "imputation",
             results,
             f"Predictions for {layer.cohort} under other fills for absent features",
-            f"Against the sealed predictions of {len(targets):,} targets. Spearman correlations "
-            "and short lists are across the targets of one profile. Descriptive: no interval.",
+            f"Against the sealed predictions of {counted(len(targets), 'target')}. "
+            "Spearman correlations and short lists are across the targets of one profile. "
+            "Descriptive: no interval.",
             headings={
                 "mean_change": "Mean absolute change",
                 "largest_change": "Largest",
@@ -119,7 +120,7 @@ class Imputation(ByCondition):
             "imputation_contrasts",
             frame(rows),
             f"The {self.case} minus {self.control} contrasts under other fills",
-            f"The sealed projections give {found.sum():,} of {len(found):,} targets with "
+            f"The sealed projections give {found.sum():,} of {counted(len(found), 'target')} with "
             f"q < {self.fdr:g}. In a linear model, a feature that every sample lacks moves all "
             "samples alike, so unchanged contrasts are expected and validate nothing.",
             headings={
@@ -143,7 +144,7 @@ def _target_shifts(
         "imputation_targets",
         table.select("target", "absent", *shifts).sort(-pl.col("shift_zero").abs(), "target"),
         f"Absent features and mean shift of each target in {layer.cohort}",
-        f"Shifts are from the sealed predictions, averaged over {len(sealed):,} samples.",
+        f"Shifts are from the sealed predictions, averaged over {counted(len(sealed), 'sample')}.",
         place="supplement" if layer.role == "projection" else "data",
         headings={
             "absent": "Absent features",

@@ -84,9 +84,13 @@ class LineageSensitivity(Sensitivity):
             f"Macro Spearman correlation of {model} within each lineage and without it",
             f"{size_note(layer)}. Lineages of at least {self.interval_donors} donors have "
             f"{bootstrap_note(layer)} (for panels of up to {self.max_targets:,} targets); those "
-            f"under {self.min_samples} samples are descriptive. No allowance is made for "
+            f"under {self.min_samples} samples are only described. No allowance is made for "
             "the number of subgroups.",
-            headings={"estimate": "Within the lineage", "left_out": "Without the lineage"},
+            headings={
+                "descriptive": f"Under {self.min_samples} samples",
+                "estimate": "Within the lineage",
+                "left_out": "Without the lineage",
+            },
         )
         yield self._figure(layer, study, adjusted, lineages)
         yield from self._guardrails(layer, primary.overall, adjusted, lineages)

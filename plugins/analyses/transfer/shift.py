@@ -20,7 +20,7 @@ from auditkit.sdk import (
     Table,
 )
 
-from ..common import development, frame, number
+from ..common import counted, development, frame, number
 from .contrasts import principal_components, standardised_differences
 from .prose import sizes_note
 from .scope import external
@@ -83,8 +83,8 @@ class DomainShift(Analysis):
         cohorts = list(values)
         note = (
             f"{sizes_note([layer for layer in layers if layer.cohort in values])}. The model "
-            f"uses {len(labels):,} {block} features, and all cohorts measure the {shared.sum():,} "
-            "compared here. Descriptive: there is no interval."
+            f"uses {counted(len(labels), f'{block} feature')}, and all cohorts measure the "
+            f"{shared.sum():,} compared here. Descriptive: there is no interval."
         )
         yield Figure(
             f"domain_shift_{block}",
