@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
-from auditkit.errors import InputError, RefusedError, suggest
+from auditkit import notebook
+from auditkit.errors import InputError, RefusedError, listing, suggest
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import GIT_ATTRIBUTES, Ledger
 from auditkit.record.difference import Difference, difference
-from auditkit.record.status import Status, open_ledger, status_of
+from auditkit.record.status import Status, current_report, open_ledger, status_of
 from auditkit.record.study import Record
 
 if TYPE_CHECKING:
@@ -66,22 +66,23 @@ def run(
     `reason` records an amendment. `plugins` are modules or objects that implement hooks without
     being installed. A finished study gets its report, unless `report` is False.
     """
+    from auditkit.catalog import Catalog
     from auditkit.engine.session import run_study
     from auditkit.engine.workers import Workers
 
-    study = Study.__new__(Study)
-    study._attach(out, plugins, _document(protocol))
-    _refuse_foreign_files(study.folder)
-    assert study._document is not None
+    document, plugins = _document(protocol), list(plugins)
+    _refuse_foreign_files(Path(out))
     run_study(
-        study._document,
-        study._catalog(),
+        document,
+        Catalog(plugins),
         Ledger(out),
         Workers(workers, scheduler),
         progress,
         reason=reason,
         unlock=None if unlock else [],
     )
+    study = Study(out, plugins=plugins)
+    study._document = document  # tables in memory can be found nowhere else
     study._finish(report, progress)
     return study
 
@@ -91,12 +92,8 @@ class Study:
 
     def __init__(self, folder: str | Path, *, plugins: Iterable[object] = ()) -> None:
         open_ledger(folder)
-        self._attach(folder, plugins, None)
-
-    def _attach(
-        self, folder: str | Path, plugins: Iterable[object], document: Document | None
-    ) -> None:
-        self.folder, self._plugins, self._document = Path(folder), list(plugins), document
+        self.folder, self._plugins = Path(folder), list(plugins)
+        self._document: Document | None = None
         self.messages: list[str] = []
         """What the last report had to say, such as a library that the PDF needs."""
 
@@ -105,11 +102,8 @@ class Study:
 
     def _repr_html_(self) -> str:
         status = self.status()
-        with pl.Config(fmt_str_lengths=80, tbl_hide_dataframe_shape=True, tbl_rows=-1):
-            table = self.summary()._repr_html_()
-        synthetic = " (synthetic data)" * Record(self.folder).synthetic
-        next_step = f"<p>Next: <code>{escape(status.next_step)}</code></p>"
-        return f"<p><b>{escape(status.title)}</b>{synthetic}</p>{table}{next_step}"
+        remarks = [*self.alerts(), *self.messages, f"Next: {status.next_step}"]
+        return notebook.page(status.title, [self.summary()], remarks)
 
     def status(self) -> Status:
         return status_of(self.folder)
@@ -129,6 +123,10 @@ class Study:
         primary = pl.col("metric") == record.protocol["outcome"]["primary_metric"]
         return metrics.filter(primary | ~primary.any().over("cohort")).drop("target", "fold")
 
+    def alerts(self) -> list[str]:
+        """What a reader of the summary must know, such as that outcomes had been seen."""
+        return self.table("guardrails").filter(kind="alert")["observed"].to_list()
+
     def unlock(
         self,
         cohort: str,
@@ -147,8 +145,11 @@ class Study:
         record = Record(self.folder)
         planned = record.plan["cohorts"]
         locked = [name for name in planned if f"open:{name}" in record.plan["stages"]]
-        if cohort in planned and cohort not in locked:
-            raise RefusedError(f"{cohort} has no locked outcomes, so there is nothing to unlock.")
+        if cohort not in locked and cohort in (*planned, *record.protocol["cohorts"]):
+            raise RefusedError(
+                f"There is nothing to unlock under the name {cohort}. The cohorts that have "
+                f"locked outcomes are: {listing(locked)}."
+            )
         if cohort not in locked:
             raise InputError(f'No locked cohort is named "{cohort}". {suggest(cohort, locked)}')
         if record.state(cohort) == "planned":
@@ -244,8 +245,7 @@ class Study:
     def _finish(self, report: bool, progress: Progress | None) -> None:
         record = Record(self.folder)
         # A report that the author made since, with options of their own, stands.
-        since = record.entries[max(entry["seq"] for entry in record.current) :]
-        if report and record.finished and not any(entry["event"] == "report" for entry in since):
+        if report and record.finished and not current_report(record.entries):
             if progress:
                 progress("Writing the report", 0, 1)
             self.report()
@@ -256,9 +256,9 @@ class Study:
 def _document(protocol: ProtocolLike) -> Document:
     from auditkit.protocol.document import Document
 
-    return (
-        Document.of_values(protocol) if isinstance(protocol, Mapping) else Document.read(protocol)
-    )
+    if isinstance(protocol, Mapping):
+        return Document.of_values(protocol)
+    return Document.read(protocol)
 
 
 def _refuse_foreign_files(folder: Path) -> None:

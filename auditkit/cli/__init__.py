@@ -14,6 +14,7 @@ def main() -> None:
         _run_app()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)  # not 0: a failed check may have been cut short
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -22,14 +23,16 @@ def _run_app() -> None:
     # Our own workers use the cores, and a BLAS thread pool takes time just to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from auditkit.cli.app import app
+    from auditkit.cli.display import warn
     from auditkit.errors import AuditkitError
-    from auditkit.ledger.verifier import printable
 
     try:
         app(prog_name="auditkit")
     except (AuditkitError, OSError) as error:
         if os.environ.get("AUDITKIT_TRACEBACK") or isinstance(error, BrokenPipeError):
             raise
-        lines = map(printable, str(error).splitlines())
-        print("auditkit: " + "\n".join(lines), file=sys.stderr)
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        warn(*f"auditkit: {message}".splitlines())
         sys.exit(getattr(error, "exit_code", 2))

@@ -1,14 +1,13 @@
 """Commands that raise a study's assurance level: sign, timestamp and the custodian's two."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from auditkit.cli.display import warn
+from auditkit.cli.running import StudyFolder
 from auditkit.errors import InputError, listing
-
-StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
 
 
 def add_commands(app: typer.Typer) -> None:
@@ -30,7 +29,7 @@ def sign(
     from auditkit.ledger import assurance
 
     entry = assurance.sign(study, key)
-    _say(f"Signed entries 0 to {entry['seq'] - 1}. Auditors check it with --signers KEY.pub.")
+    warn(f"Signed entries 0 to {entry['seq'] - 1}. Auditors check it with --signers KEY.pub.")
 
 
 def timestamp(
@@ -54,14 +53,14 @@ def timestamp(
         request = assurance.timestamp_query(study)
         with query.open("xb") as file:
             file.write(request)
-        _say(f"Wrote {query}. Add the authority's reply with --reply before the study goes on.")
+        warn(f"Wrote {query}. Add the authority's reply with --reply before the study goes on.")
         return
     entry = (
         assurance.add_timestamp(study, reply) if reply else assurance.timestamp(study, url or "")
     )
     cohorts = verifier.verify(study).cohorts
     waiting = (name for name, cohort in cohorts.items() if cohort["state"] == "sealed")
-    _say(f"Stamped at {entry['stamped']}. Sealed and still locked: {listing(waiting)}.")
+    warn(f"Stamped at {entry['stamped']}. Sealed and still locked: {listing(waiting)}.")
 
 
 def commit(
@@ -83,9 +82,9 @@ def commit(
 
     path = commit_table(table, key, out, samples)
     held = read_commitment(path)
-    _say(f"Committed to {len(held.samples):,} samples ({listing(held.samples, 3)})")
-    _say(f"and {len(held.targets):,} targets ({listing(held.targets, 3)}).")
-    _say(f"Send the author {path} and no other file. Publish its digest:")
+    warn(f"Committed to {len(held.samples):,} samples ({listing(held.samples, 3)})")
+    warn(f"and {len(held.targets):,} targets ({listing(held.targets, 3)}).")
+    warn(f"Send the author {path} and no other file. Publish its digest:")
     print(held.digest)
 
 
@@ -136,11 +135,5 @@ def release(
     from auditkit.ledger import custodian
 
     receipt = custodian.release(vault, ledger, cohort, key, out)
-    _say(f"Released for seal {receipt['seal']} of study {receipt['ledger_id']}. Send {out}.")
-    _say(f"The author runs: auditkit unlock STUDY {cohort} --release {out.name}")
-
-
-def _say(message: str) -> None:
-    from auditkit.ledger.verifier import printable
-
-    print(printable(message), file=sys.stderr)
+    warn(f"Released for seal {receipt['seal']} of study {receipt['ledger_id']}. Send {out}.")
+    warn(f"The author runs: auditkit unlock STUDY {cohort} --release {out.name}")

@@ -8,7 +8,7 @@ import typer
 import auditkit
 from auditkit.cli.display import progress_bars, say, show_frame
 from auditkit.cli.running import StudyFolder, WorkerCount
-from auditkit.errors import RefusedError
+from auditkit.errors import InputError, RefusedError
 
 
 def verify(context: typer.Context) -> None:
@@ -27,19 +27,35 @@ def replay(
     allow: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Run this plugin or estimator.")
     ] = None,
+    save_report: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Keep the fresh report in a new folder.")
+    ] = None,
     workers: WorkerCount = None,
 ) -> None:
-    """Recompute the study, and compare it with what is sealed."""
+    """Recompute the study and its report, and compare them with what is sealed."""
+    if save_report and save_report.exists():
+        raise InputError(f"{save_report} exists. Name a new folder for the report.")
     with progress_bars() as progress:
         result = auditkit.Study(study).replay(
             inputs=inputs, allow=allow or (), workers=workers, progress=progress
         )
     say(*(f"Environment: {change}" for change in result.environment))
-    say(*(f"Not checked: {what}" for what in result.unchecked))
+    for what in result.unchecked:
+        say(*f"Not checked: {what}".splitlines())
+    if save_report and result.report.fresh:
+        save_report.mkdir(parents=True)
+        for name, content in result.report.fresh.items():
+            (save_report / name).write_bytes(content)
+        say(f"The fresh report is in {save_report}.")
     if not result.ok:
         raise RefusedError("\n  ".join([f"{study} does not replay:", *result.differences]))
     source = "the raw inputs" if result.from_inputs else "the sealed predictions and outcomes"
     say(f"Replayed {len(result.stages)} stages from {source}: every value agrees.")
+    if confirmed := result.report.confirmed:
+        say(f"Identical to a fresh rendering: {', '.join(confirmed)}.")
+    if result.report.unchecked:
+        advice = " Read a fresh one: --save-report FOLDER." * bool(result.report.fresh)
+        say(f"The report is not confirmed{' in full' * bool(confirmed)}.{advice}")
 
 
 def diff(

@@ -37,7 +37,7 @@ def export(
     result = auditkit.Study(study).export(destination, with_outcomes=with_outcomes)
     say(f"Wrote {result.folder} and {result.archive}: {result.files:,} files.")
     if result.withheld:
-        say(f"Withheld {len(result.withheld)} files of outcomes; --with-outcomes includes them.")
+        say(f"Files of outcomes withheld: {len(result.withheld)}. --with-outcomes includes them.")
 
 
 def fetch(

@@ -35,8 +35,10 @@ def show_rows(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def show_frame(frame: pl.DataFrame) -> None:
+    from auditkit.notebook import filled_columns
+
     if len(frame):
-        filled = frame.select(column.name for column in frame if column.null_count() < len(frame))
+        filled = filled_columns(frame)
         show_rows(filled.columns, filled.rows())
 
 
@@ -47,14 +49,10 @@ def show_status(status: Status) -> None:
 
 def show_summary(study: Study) -> None:
     """The result so far, and the next step."""
-    import polars as pl
-
     status = study.status()
     say(status.title, "")
     show_frame(study.summary())
-    if "guardrails" in study.tables():
-        for observed in study.table("guardrails").filter(pl.col("kind") == "alert")["observed"]:
-            say(f"! {observed}")
+    say(*(f"! {alert}" for alert in study.alerts()))
     if sealed := [one.cohort for one in status.cohorts if one.state == "sealed"]:
         say(f"Sealed, with outcomes still locked: {', '.join(sealed)}.")
     reports = [
@@ -68,7 +66,7 @@ def show_summary(study: Study) -> None:
 
 def warn(*messages: str) -> None:
     for message in messages:
-        print(message, file=sys.stderr)
+        print(printable(message), file=sys.stderr)
 
 
 @contextmanager
@@ -97,13 +95,17 @@ def progress_bars() -> Iterator[Progress]:
         if console.is_terminal:
             return
         if started:
-            warn(f"{printable(title)}...")
+            warn(f"{title}...")
         elif total >= 100 and done % (total // 10) == 0:
             left = next(task for task in display.tasks if task.id == tasks[title]).time_remaining
             warn(f"  {done:,} of {total:,}; about {duration(left or 0)} to go")
 
-    with display:
-        yield update
+    try:
+        with display:
+            yield update
+    except KeyboardInterrupt:
+        warn("Interrupted. Nothing sealed was lost: run the same command again to go on.")
+        raise
 
 
 def duration(seconds: float) -> str:

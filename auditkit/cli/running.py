@@ -1,5 +1,6 @@
 """Commands that take a study from its protocol to its results."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +17,7 @@ from auditkit.cli.display import (
     show_summary,
     warn,
 )
-from auditkit.errors import RefusedError
+from auditkit.errors import RefusedError, listing
 
 ProtocolFile = Annotated[Path, typer.Argument(metavar="PROTOCOL", help="A protocol file.")]
 StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="A study's folder.")]
@@ -54,7 +55,7 @@ def check(protocol: ProtocolFile, workers: WorkerCount = None) -> None:
     say(f"Development fits {result.grids:,} grids of settings{timed}.")
     if result.refusals:
         raise RefusedError("\n".join(result.refusals))
-    say(f"Next: auditkit run {protocol} --out STUDY")
+    say(f"Next: auditkit run {shlex.quote(str(protocol))} --out STUDY")
 
 
 def run(
@@ -149,8 +150,10 @@ def predict(
     predicted = auditkit.Study(study).predict(
         features, samples=samples, allow=allow or (), allow_shift=allow_shift
     )
-    if failed := [column.name for column in predicted if column.null_count()]:
-        warn(f"Left empty, for too few features in the matrix: {', '.join(failed)}.")
+    if targets := [column.name for column in predicted if column.is_null().all()]:
+        warn(f"Left empty, for too few features or for want of a model: {listing(targets)}.")
+    if samples_left := [row[0] for row in predicted.iter_rows() if set(row[1:]) == {None}]:
+        warn(f"Left empty, as they are excluded or lack a block: {listing(samples_left)}.")
     sys.stdout.buffer.write(as_text(predicted).write_csv().encode())
 
 

@@ -10,17 +10,19 @@ import polars as pl
 from auditkit.catalog import Catalog
 from auditkit.contracts.block import Block
 from auditkit.data.cohort import Cohort
-from auditkit.data.ids import match_features
+from auditkit.data.frames import as_frame
+from auditkit.data.ids import match_features, one_spelling
 from auditkit.data.tables import read_table
 from auditkit.engine.assembly import measured_blocks
 from auditkit.engine.dataset import Profiles
 from auditkit.engine.features import positions
 from auditkit.engine.frozen import FrozenModels
+from auditkit.engine.members import included, with_blocks
 from auditkit.engine.readiness import scale_shifts
 from auditkit.engine.sidefiles import plain_cohort
 from auditkit.engine.trust import sealed_protocol
 from auditkit.errors import InputError, RefusedError, listing
-from auditkit.protocol.schema import STRATUM_BLOCK, CohortKeys
+from auditkit.protocol.schema import STRATUM_BLOCK, TARGET_BLOCK, CohortKeys
 from auditkit.record.study import Record
 
 
@@ -32,7 +34,7 @@ def apply_study(
     allow: Collection[str],
     allow_shift: bool,
 ) -> pl.DataFrame:
-    """A row for each sample and a column for each target; null where the coverage gate fails."""
+    """A row for each sample and a column for each target; null where nothing can be predicted."""
     if (refit := record.stage("refit")) is None:
         raise RefusedError(
             f"{record.folder} has no frozen models. A study has them once it has selected a "
@@ -40,15 +42,16 @@ def apply_study(
         )
     protocol, model = sealed_protocol(record, catalog, allow), str(record.selected)
     names = protocol.models[model].blocks
+    if TARGET_BLOCK in names:
+        raise InputError("Models with target features predict a cohort of a protocol only.")
     learners = {name: one.learner.plugin for name, one in protocol.models.items()}
     frozen = FrozenModels.read(record, refit, learners)
-    if frozen.target_features:
-        raise InputError("Models with target features predict a cohort of a protocol only.")
     cohort = _cohort(catalog, frozen, measured_blocks(names), features, sample_table)
     blocks = {name: cohort.block(name) for name in measured_blocks(names)}
-    samples = cohort.samples
-    for block in blocks.values():
-        samples = samples.filter(pl.col("sample").is_in(list(block.samples)))
+    listed = cohort.samples
+    samples = included(with_blocks(listed, blocks, list(blocks), protocol.keys.require_blocks))
+    if samples.is_empty():
+        raise InputError(f"No sample has values in {listing(blocks)}. Use the same ids in each.")
     if STRATUM_BLOCK in names and not any(samples["lineage"]):
         raise InputError(f'The model "{model}" needs lineages. Give them with --samples FILE.')
     values = frozen.space.matrix(blocks, samples["sample"].to_list(), samples["lineage"].to_list())
@@ -58,50 +61,61 @@ def apply_study(
         column=np.arange(len(samples)),
         target_values=np.empty((0, 0)),
     )
-    minimum = CohortKeys.model_fields["min_coverage"].default
-    coverage = frozen.coverage(model, data, minimum)
-    failed = coverage.filter(~pl.col("passed"))
-    if len(failed) == len(coverage):
+    uncovered = _uncovered_targets(frozen, model, data)
+    shifts = scale_shifts(blocks, _like_training(frozen, model))
+    if not allow_shift and (shift := next(shifts, None)):
+        unit = record.cohorts["development"]["blocks"][shift[0]]["unit"] or "the training unit"
         raise RefusedError(
-            f"No model has {minimum:.0%} of its features in the matrix (the most is "
-            f"{max(coverage['finite']):.0%}). It needs features such as "
-            f"{listing(frozen.space.blocks[names[0]], 3)}, with one row for each sample."
-        )
-    shifts = [how for _, how in scale_shifts(blocks, _like_training(frozen, model))]
-    if shifts and not allow_shift:
-        raise RefusedError(
-            f"The matrix seems to be on another scale: {'; '.join(shifts)}. Convert it, or add "
+            f"The matrix seems to be on another scale: {shift[1]}. Convert it to {unit}, or add "
             "--allow-shift if the difference is real."
         )
     predicted = frozen.predict(model, data, np.ones((len(samples), len(record.targets)), bool))
-    predicted[:, positions(failed["target"], record.targets)] = np.nan
+    predicted[:, positions(uncovered, record.targets)] = np.nan
     table = pl.DataFrame(predicted, schema=record.targets, orient="row").fill_nan(None)
-    return table.insert_column(0, samples["sample"])
+    table.insert_column(0, samples["sample"])
+    return listed.select("sample").join(table, on="sample", how="left", maintain_order="left")
+
+
+def _uncovered_targets(frozen: FrozenModels, model: str, data: Profiles) -> pl.Series:
+    minimum = CohortKeys.model_fields["min_coverage"].default
+    coverage = frozen.coverage(model, data, minimum)
+    if not coverage["passed"].any():
+        unmeasured = np.isnan(data.values).any(axis=1)
+        labels = [label for labels in frozen.space.blocks.values() for label in labels]
+        used = np.concatenate([one.scaling.features for one in frozen.of(model)])
+        lacking = (labels[number] for number in np.unique(used[unmeasured[used]]))
+        raise RefusedError(
+            f"No model has {minimum:.0%} of its features in the matrix (the most is "
+            f"{max(coverage['finite']):.0%}). It lacks {listing(lacking, 3)}. Name features as "
+            "in the development cohort."
+        )
+    return coverage.filter(~pl.col("passed"))["target"]
 
 
 def _cohort(
     catalog: Catalog, frozen: FrozenModels, needed: list[str], features: Any, samples: Any
 ) -> Cohort:
+    if not needed:  # a model of lineages alone, whose one input is the table of samples
+        return plain_cohort(catalog, "to predict", samples=features if samples is None else samples)
     if not isinstance(features, Mapping):
-        features = dict.fromkeys(needed[:1], features)
-    if not needed or set(features) != set(needed):
-        wanted = " ".join(f"{name}=FILE" for name in needed) or "no matrix"
+        features = {needed[0]: features}
+    if set(features) != set(needed):
+        wanted = " ".join(f"{name}=FILE" for name in needed)
         raise InputError(f"The selected model needs exactly these blocks: {wanted}.")
     if samples is None:
-        samples = _ids_in(features[needed[0]], frozen.space.blocks[needed[0]])
+        ids = [_ids_in(features[name], frozen.space.blocks.get(name, ())) for name in needed]
+        samples = one_spelling(pl.concat(ids)).unique().to_frame()
     return plain_cohort(catalog, "to predict", samples=samples, features=features)
 
 
-def _ids_in(matrix: Any, labels: Sequence[str]) -> Any:
-    """A table of a matrix's samples, which are on the side that does not name the features."""
-    if isinstance(matrix, Block):
-        return pl.DataFrame({"sample": matrix.samples})
-    if not isinstance(matrix, str | Path):
-        return matrix
-    table = read_table(Path(matrix))
-    sides = table[:, 0].drop_nulls().to_list(), table.columns[1:]
+def _ids_in(matrix: Any, labels: Sequence[str]) -> pl.Series:
+    """A matrix's samples, which are on the side that does not name the features."""
+    table = read_table(matrix) if isinstance(matrix, str | Path) else as_frame(matrix)
+    if table.dtypes[0].is_float():
+        raise InputError("The frame has no sample ids. Put them in its first column or its index.")
+    sides = table[:, 0].drop_nulls().cast(pl.String).to_list(), table.columns[1:]
     ids = min(sides, key=lambda side: (match_features(labels, side) >= 0).sum())
-    return pl.DataFrame({"sample": ids})
+    return pl.Series("sample", ids, pl.String)
 
 
 def _like_training(frozen: FrozenModels, model: str) -> dict[str, Block]:

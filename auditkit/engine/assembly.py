@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from auditkit.contracts.base import Floats
+from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
 from auditkit.engine.dataset import Profiles
 from auditkit.engine.features import FeatureSpace, joined_labels
-from auditkit.engine.members import Member, excluding, included, reasons
-from auditkit.engine.overlap import Party, find_overlap
+from auditkit.engine.members import Member, excluding, included, reasons, with_blocks
+from auditkit.engine.overlap import Party, find_overlap, with_linked_patients
 from auditkit.engine.sidefiles import SideFiles
 from auditkit.engine.splitting import BY_TARGET, holdout_groups, split_table
 from auditkit.engine.workers import Progress, silent
@@ -47,17 +47,24 @@ class Assembly:
             with self._problems.noting(("cohorts", name)):
                 self._load(name)
         progress("Reading cohorts", len(order), len(order))
-        self._problems.raise_any()
+        self._stop_if_unsound()
         self._check_targets()
-        self._problems.raise_any()
+        self._stop_if_unsound()
         self.internal = self._internal_samples()
         self.target_features = Block(self.targets, [], np.empty((len(self.targets), 0)))
         if table := self.keys.outcome.target_features:
             with self._problems.noting(("outcome", "target_features")):
                 self.target_features = self.files.target_features(table, self.targets)
-        self._problems.raise_any()
+        self._stop_if_unsound()
         self.splits = [self._split(name) for name in protocol.schemes]
         self._problems.raise_any()
+
+    def _stop_if_unsound(self) -> None:
+        """Development's checks build on one another, but not on the external cohorts."""
+        external = self.protocol.external if self.protocol.development else []
+        apart = {("cohorts", name) for name in external}
+        if any(place[:2] not in apart for place, _ in self._problems.found):
+            self._problems.raise_any()
 
     def _load(self, name: str) -> None:
         member = self.members[name] = Member(self.protocol, name)
@@ -120,7 +127,7 @@ class Assembly:
         frames = []
         for name in self.protocol.development:
             member = self.members[name]
-            frame = member.with_blocks(member.listed, needed)
+            frame = with_blocks(member.listed, member.blocks, needed, self.keys.require_blocks)
             frames.append(frame.select(pl.lit(name).alias("origin"), pl.all()))
             if len(kept := included(frame)) < self.keys.outcome.min_outcomes:
                 self._problems.add(
@@ -128,12 +135,10 @@ class Assembly:
                     f"only {len(kept)} of its {len(frame):,} samples can be used. Excluded: "
                     f"{reasons(frame)}. Check that the files use the same sample ids.",
                 )
-        self._problems.raise_any()
+        self._stop_if_unsound()
         if not frames:
             return pl.DataFrame()
-        # A sample that two cohorts share has one patient, whichever cohort knows it.
-        known_first = pl.col("group", "group_known").sort_by(~pl.col("group_known"), "origin")
-        samples = pl.concat(frames, how="diagonal").with_columns(known_first.first().over("sample"))
+        samples = with_linked_patients(pl.concat(frames, how="diagonal"))
         locked: list[str] = []
         for name in self.protocol.development:
             if share := self.keys.cohorts[name].holdout:
@@ -146,6 +151,14 @@ class Assembly:
 
     def rows(self, *parts: str) -> pl.DataFrame:
         return self.internal.filter(pl.col("part").is_in(parts))
+
+    def measured_cells(self, rows: pl.DataFrame, targets: Sequence[str]) -> Bools:
+        cells = np.zeros((len(rows), len(targets)), dtype=bool)
+        for origin in rows["origin"].unique():
+            own = (rows["origin"] == origin).to_numpy()
+            samples = rows["sample"].filter(own).to_list()
+            cells[own] = self.members[origin].measured_cells(samples, targets)
+        return cells
 
     def _split(self, name: str) -> pl.DataFrame:
         keys, models = self.keys.splits[name], self.protocol.models.values()
@@ -204,7 +217,9 @@ class Assembly:
                 dict(pairs), default=None, return_dtype=pl.String
             )
             samples = excluding(samples, reason.is_not_null(), reason)
-        samples = member.with_blocks(samples, measured_blocks(blocks))
+        samples = with_blocks(
+            samples, member.blocks, measured_blocks(blocks), self.keys.require_blocks
+        )
         if member.imported and not self.protocol.candidates:
             lacks = ~pl.col("sample").is_in(list(member.imported.samples))
             samples = excluding(samples, lacks, "no imported prediction")

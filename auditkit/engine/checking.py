@@ -1,18 +1,20 @@
 """What a user needs to know before a long run. No study is written and no outcome is read."""
 
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
+from auditkit import notebook
 from auditkit.data.ids import match_features
 from auditkit.engine.assembly import Assembly, measured_blocks
 from auditkit.engine.context import Context
 from auditkit.engine.members import included
 from auditkit.engine.plan import cohort_facts, make_plan
 from auditkit.engine.runner import computing
-from auditkit.engine.sealing import shift_guardrails, too_few
+from auditkit.engine.sealing import nothing_evaluable, shift_guardrails, too_few
 from auditkit.engine.splitting import folds_of
 from auditkit.engine.workers import Workers, silent
 from auditkit.errors import RefusedError, listing
@@ -39,22 +41,23 @@ class CheckResult:
 
     def _repr_html_(self) -> str:
         tables = (self.cohorts, self.exclusions, self.blocks, self.models)
-        said = pl.DataFrame({"note": [*self.refusals, *self.notes]}, schema={"note": str})
-        with pl.Config(fmt_str_lengths=400, tbl_hide_dataframe_shape=True, tbl_rows=-1):
-            return "".join(table._repr_html_() for table in (*tables, said) if len(table))
+        refused = (f"Refused: {refusal}" for refusal in self.refusals)
+        return notebook.page(self.title, tables, [*refused, *self.notes])
 
 
 def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckResult:
     """With `workers`, a long run is also timed."""
     protocol, facts = assembly.protocol, cohort_facts(assembly)
     rosters = {name: assembly.internal.filter(origin=name) for name in protocol.development}
-    notes = []
+    notes = list(_internal_notes(assembly))
     for name in protocol.external:
         for model, lacking in assembly.unserved(name).items():
             notes.append(f'{name} cannot serve the model "{model}": it has no {listing(lacking)}.')
         rosters[name] = assembly.external_samples(name, _simplest_served(assembly, name) or ())
         notes += _external_notes(assembly, name, rosters[name], facts[name]["absent_targets"])
     for name, member in assembly.members.items():
+        if unknown := facts[name]["groups_unknown"]:
+            notes.append(f"{name}: {unknown:,} samples name no patient, so each counts as one.")
         for what, ids in member.cohort.unlisted.items():
             if ids:
                 notes.append(
@@ -104,8 +107,11 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
 
 
 def refusals(assembly: Assembly) -> list[str]:
-    """What would stop an external cohort's seal even with the simplest candidate it can serve."""
-    found = []
+    """What would stop development, or a cohort's seal even with the simplest candidate."""
+    found: list[str] = []
+    if assembly.protocol.development:
+        rows = assembly.rows("development")
+        found += filter(None, [nothing_evaluable(assembly, "development", rows)])
     for name in assembly.protocol.external:
         blocks = _simplest_served(assembly, name)
         if blocks is None and assembly.protocol.candidates:
@@ -132,12 +138,40 @@ def _simplest_served(assembly: Assembly, name: str) -> tuple[str, ...] | None:
     return next((model.blocks for model in candidates if model.name not in unserved), None)
 
 
+def _internal_notes(assembly: Assembly) -> Iterator[str]:
+    if assembly.protocol.development:
+        yield from _sparse_targets(assembly, "development", assembly.rows("development"))
+    if assembly.protocol.has_holdout:
+        yield from _sparse_targets(assembly, "holdout", assembly.rows("holdout"))
+        if len(twins := assembly.overlap["holdout"]):
+            yield (
+                f"holdout: {len(twins):,} samples overlap the development rows, and are kept "
+                f"({listing(twins['sample'], 3)}). If they are one patient's, give them one group."
+            )
+
+
+def _sparse_targets(
+    assembly: Assembly, name: str, rows: pl.DataFrame, absent: Sequence[str] = ()
+) -> list[str]:
+    least, targets = assembly.keys.outcome.min_outcomes, np.array(assembly.targets)
+    few = assembly.measured_cells(rows, assembly.targets).sum(axis=0) < least
+    sparse = targets[few & ~np.isin(targets, absent)]
+    if not len(sparse) or assembly.protocol.pooled:
+        return []
+    return [
+        f"{name}: {len(sparse):,} of {len(targets):,} targets have under {least} measured "
+        f"samples, and will not be evaluated ({listing(sparse, 3)})."
+    ]
+
+
 def _external_notes(
     assembly: Assembly, name: str, samples: pl.DataFrame, absent: list[str]
 ) -> list[str]:
     member, notes = assembly.members[name], []
     if absent:
         notes.append(f"{name} has no outcome for {listing(absent)}.")
+    if member.measured:
+        notes += _sparse_targets(assembly, name, included(samples), absent)
     if member.measured and assembly.rank_only(name):
         notes.append(f"{name} is not declared to share the training scale: rank metrics only.")
     if len(overlap := assembly.overlap[name]) and member.keys.role != "validation":

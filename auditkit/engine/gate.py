@@ -53,7 +53,7 @@ class Gate:
         if not is_unlocked(record, cohort):
             raise RefusedError(f"The outcomes of {cohort} are locked. Run `auditkit unlock`.")
         if receipt := _following(record, "receipt", _seal_of(record, cohort)):
-            released = read_table(record.ledger.checked(receipt, "outcomes/outcomes.csv"))
+            released = read_table(record.outcomes_file(receipt, "outcomes/outcomes.csv"))
             held = released["target"].unique(maintain_order=True).to_list()
             table = released.lazy().with_columns(pl.col("value").cast(float), origin=pl.lit(cohort))
             member = self.assembly.members[cohort]

@@ -12,7 +12,6 @@ from auditkit.engine.crossvalidation import out_of_fold
 from auditkit.engine.harmonising import harmonised
 from auditkit.engine.matrices import to_matrix
 from auditkit.engine.splitting import OuterFold, folds_of
-from auditkit.errors import InputError
 from auditkit.record.study import Entry, Record
 
 OUTCOMES = "outcomes/values.parquet"
@@ -48,12 +47,7 @@ def _stored_outcomes(record: Record, cohort: str) -> Floats | None:
     entry = record.stage("develop" if cohort == "development" else f"open:{cohort}")
     if entry is None:
         return None
-    if not record.holds(entry, OUTCOMES):
-        raise InputError(
-            f"{record.folder} is an export that withholds its outcomes. Ask the author for one "
-            "made with --with-outcomes, or give the raw inputs with --inputs FOLDER."
-        )
-    table = pl.scan_parquet(record.ledger.checked(entry, OUTCOMES), glob=False)
+    table = pl.scan_parquet(record.outcomes_file(entry, OUTCOMES), glob=False)
     return to_matrix(table, rows_of(record, cohort), record.targets, "value")
 
 

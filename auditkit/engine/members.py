@@ -1,6 +1,6 @@
 """One cohort as a study uses it: its targets, and why each excluded sample is out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -50,7 +50,6 @@ class Member:
         self.index: OutcomeIndex | None = None
         self.measured: Measured | None = None
         self.imported: Block | None = None
-        self._need_all = protocol.keys.require_blocks == "all"
 
     def find_outcomes(self, targets: Sequence[str] | None) -> None:
         if self.keys.commitment:
@@ -92,21 +91,25 @@ class Member:
         some = self.measured_cells(samples["sample"].to_list(), self.measured.targets).any(axis=1)
         return excluding(samples, pl.Series(np.asarray(~some)), "no measured outcome")
 
-    def with_blocks(self, samples: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-        """`samples`, with those excluded that lack what a model of these blocks needs."""
-        lacking = {name: pl.Series(~self._has(name, samples["sample"])) for name in names}
-        if not self._need_all and lacking:
-            none = pl.all_horizontal(map(pl.lit, lacking.values()))
-            return excluding(samples, none, "no features")
-        for name, lacks in lacking.items():
-            samples = excluding(samples, lacks, f"no {name} features")
-        return samples
 
-    def _has(self, name: str, samples: pl.Series) -> Bools:
-        if (block := self.blocks.get(name)) is None:
-            return np.zeros(len(samples), dtype=bool)
-        some = ~np.isnan(np.fmax.reduce(block.values, axis=1))
-        return np.append(some, False)[positions(samples, block.samples)]
+def with_blocks(
+    samples: pl.DataFrame, blocks: Mapping[str, Block], names: Sequence[str], require: str
+) -> pl.DataFrame:
+    """`samples`, with those excluded that lack what a model of the blocks `names` needs."""
+    lacking = {name: pl.Series(~_has(blocks.get(name), samples["sample"])) for name in names}
+    if require == "any" and lacking:
+        none = pl.all_horizontal(map(pl.lit, lacking.values()))
+        return excluding(samples, none, "no features")
+    for name, lacks in lacking.items():
+        samples = excluding(samples, lacks, f"no {name} features")
+    return samples
+
+
+def _has(block: Block | None, samples: pl.Series) -> Bools:
+    if block is None:
+        return np.zeros(len(samples), dtype=bool)
+    some = ~np.isnan(np.fmax.reduce(block.values, axis=1))
+    return np.append(some, False)[positions(samples, block.samples)]
 
 
 def excluding(

@@ -8,6 +8,7 @@ import polars as pl
 
 from auditkit.contracts.block import Block
 from auditkit.data.identity import near_identical
+from auditkit.data.ids import one_spelling
 from auditkit.engine.features import positions
 
 SCHEMA = dict.fromkeys(("sample", "other_cohort", "other_sample", "basis"), pl.String)
@@ -40,6 +41,26 @@ def find_overlap(later: Party, earlier: Sequence[Party]) -> pl.DataFrame:
     )
     everyone = pl.concat([direct, siblings.select(*SCHEMA)])
     return everyone.unique("sample", keep="first", maintain_order=True).sort("sample")
+
+
+def with_linked_patients(samples: pl.DataFrame) -> pl.DataFrame:
+    """Development cohorts' samples, with one name for patients that a shared sample links.
+
+    Two cohorts may number their patients apart, or spell an id otherwise, or one may not know them.
+    """
+    if samples["origin"].n_unique() == 1:
+        return samples
+    ranked = samples.with_row_index("_row").sort(~pl.col("group_known"), "origin", "group")
+    links = ranked.select(one_spelling(ranked["sample"]), one_spelling(ranked["group"]))
+    first = pl.int_range(len(links), eager=True).alias("first")
+    spread = pl.col("first").min().over("sample")
+    while True:
+        known = links.with_columns(first).with_columns(spread)
+        reached = known.select(pl.col("first").min().over("group")).to_series()
+        if reached.equals(first):
+            named = ranked.with_columns(pl.col("group", "group_known").gather(first))
+            return named.sort("_row").drop("_row")
+        first = reached
 
 
 def _pairs(later: Party, other: Party) -> Iterator[pl.DataFrame]:

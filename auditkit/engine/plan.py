@@ -81,6 +81,7 @@ def make_plan(assembly: Assembly) -> dict[str, Any]:
     for name in protocol.external:
         own = protocol.keys.cohorts[name]
         gate = own.model_dump(include={"targets", "min_coverage", "allow_shift"})
+        gate |= protocol.keys.model_dump(include={"require_blocks"}, exclude_defaults=True)
         adapters = [adapter.identity() for adapter in protocol.adapters[name]]
         roster = assembly.external_samples(name, ())
         seal(name, stages.get("refit"), _inputs(assembly, name), roster, gate, adapters)
@@ -97,9 +98,12 @@ def make_plan(assembly: Assembly) -> dict[str, Any]:
 
 def selects(protocol: Protocol) -> bool:
     """A benchmark across targets, cohorts or seeds compares its candidates and selects none."""
+    return not _is_benchmark(protocol) or protocol.has_holdout or bool(protocol.external)
+
+
+def _is_benchmark(protocol: Protocol) -> bool:
     name, first = next(iter(protocol.schemes.items()))
-    by_patient = protocol.keys.splits[name].by == "group" and not first.plugin.repeated
-    return by_patient or protocol.has_holdout or bool(protocol.external)
+    return protocol.keys.splits[name].by != "group" or first.plugin.repeated
 
 
 def _inputs(assembly: Assembly, name: str) -> list[Any]:
@@ -118,6 +122,8 @@ def _models(assembly: Assembly) -> list[Any]:
         [[name, keys.by] for name, keys in protocol.keys.splits.items()],
         protocol.keys.outcome.model_dump(include={"measure", "task", "scales"}),
         protocol.panel_rule and protocol.panel_rule.identity(),
+        # A benchmark that gains a cohort has yet to select its candidate.
+        *["selects"] * (_is_benchmark(protocol) and selects(protocol)),
     ]
 
 

@@ -9,6 +9,7 @@ from auditkit.engine.assembly import Assembly
 from auditkit.engine.plan import cohort_facts, environment, input_records, make_plan
 from auditkit.engine.sidefiles import file_sha256
 from auditkit.errors import InputError, RefusedError, listing
+from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
 from auditkit.protocol.document import IN_MEMORY, Document, last_name, plain
 from auditkit.protocol.schema import IMPORTED
@@ -19,8 +20,8 @@ from auditkit.record.study import Record
 LOCATIONS = "locations.json"
 
 
-def register(ledger: Ledger, assembly: Assembly, reason: str | None) -> dict[str, Any]:
-    """Make the assembly's plan the one in force, and return it."""
+def register(ledger: Ledger, assembly: Assembly, reason: str | None) -> None:
+    """Make the assembly's plan the one in force."""
     protocol, plan, inputs = assembly.protocol, make_plan(assembly), input_records(assembly)
     paths = [{"path": file.pop("path"), "sha256": file["sha256"]} for file in inputs]
     resolved = protocol.as_json() | {"stages": list(plan["stages"])}
@@ -28,32 +29,31 @@ def register(ledger: Ledger, assembly: Assembly, reason: str | None) -> dict[str
     record = Record(ledger) if ledger.entries else None
     if not record or _amends(record, plan, resolved, inputs, reason):
         event, fields = ("amend", {"reason": reason}) if record else ("register", {})
-        facts = cohort_facts(assembly)
         with ledger.append(event, plan=plan, **fields) as draft:
             (draft.folder / "protocol.toml").write_bytes(text.encode())
             write_json(draft.folder / "protocol.json", resolved)
             write_json(draft.folder / "inputs.json", inputs)
-            write_json(draft.folder / "cohorts.json", facts)
             write_json(draft.folder / "environment.json", environment(protocol))
-            selected = None if protocol.candidates else IMPORTED
-            write_json(
-                draft.folder / "choice.json", {"targets": assembly.targets, "selected": selected}
-            )
             if record:
                 before = record.protocol_text, record.inputs
                 patch = protocol_diff(before, (text, inputs), ("before", "after"))
                 (draft.folder / "diff.patch").write_bytes(patch.encode())
                 (draft.folder / "reason.txt").write_bytes(f"{reason}\n".encode())
-            events = [*ledger.entries, {"event": event, **fields}]
-            rows = _guardrails(
-                events, [name for name in assembly.members if facts[name]["synthetic"]]
-            )
-            write_findings(draft.folder, [SealedFinding(row, "engine") for row in rows])
+            write_facts(draft.folder, assembly, [*ledger.entries, {"event": event, **fields}])
     document = protocol.document
     located = {"base": str(document.base), "name": document.name, "text": document.text}
     write_json(pending := ledger.folder / ".work" / LOCATIONS, located | {"inputs": paths})
     pending.replace(ledger.folder / LOCATIONS)
-    return plan
+
+
+def write_facts(folder: Path, assembly: Assembly, events: list[dict[str, Any]]) -> None:
+    """What a plan's entry says of the cohorts, and of the `events` up to itself."""
+    facts = cohort_facts(assembly)
+    write_json(folder / "cohorts.json", facts)
+    selected = None if assembly.protocol.candidates else IMPORTED
+    write_json(folder / "choice.json", {"targets": assembly.targets, "selected": selected})
+    synthetic = [name for name in assembly.members if facts[name]["synthetic"]]
+    write_plan_findings(folder, synthetic, events)
 
 
 def located_document(record: Record) -> Document:
@@ -110,6 +110,7 @@ def _amends(
     if plan == record.plan and same_protocol:
         return False
     if reason and reason.strip():
+        _refuse_raised_labels(record, plan)
         return True
     if changed:
         raise RefusedError(
@@ -123,6 +124,20 @@ def _amends(
     )
 
 
+def _refuse_raised_labels(record: Record, plan: dict[str, Any]) -> None:
+    """Undoing an amendment brings earlier results back, with the labels that they had then."""
+    history = verifier.History([*record.entries, {"event": "amend", "plan": plan}])
+    for cohort in plan["cohorts"]:
+        revived = history.current(f"evaluate:{cohort}") or {}
+        for analysis, claimed in revived.get("labels", {}).items():
+            label, why = history.judge(cohort, analysis)
+            if verifier.weakest([claimed, label]) != claimed:
+                raise RefusedError(
+                    f'This amendment would label {cohort} "{claimed}" again, but it is {label} '
+                    f"for good: {why}. Keep `exposed = true`, or whatever lowered the label."
+                )
+
+
 def comparable(resolved: dict[str, Any]) -> Any:
     """Moving the data or rewording a plugin's description changes no protocol."""
 
@@ -134,7 +149,7 @@ def comparable(resolved: dict[str, Any]) -> Any:
     return bare(plain(resolved, last_name)) | {"title": resolved["title"]}
 
 
-def _guardrails(events: list[dict[str, Any]], synthetic: list[str]) -> list[Guardrail]:
+def write_plan_findings(folder: Path, synthetic: list[str], events: list[dict[str, Any]]) -> None:
     rows = [Guardrail.from_rule("synthetic-data", names=listing(synthetic))] if synthetic else []
     opened: dict[str, None] = {}
     late, early = [], []
@@ -149,4 +164,4 @@ def _guardrails(events: list[dict[str, Any]], synthetic: list[str]) -> list[Guar
     if late:
         said = "; ".join(reason for reason, _ in late)
         rows.append(Guardrail.from_rule("amended-after-unlock", reasons=said, names=late[-1][1]))
-    return rows
+    write_findings(folder, [SealedFinding(row, "engine") for row in rows])

@@ -5,6 +5,7 @@ study departs from its protocol.
 """
 
 import json
+import shutil
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -23,18 +24,25 @@ from auditkit.engine.development import selection_table
 from auditkit.engine.frozen import ESTIMATORS
 from auditkit.engine.layers import OUTCOMES
 from auditkit.engine.plan import environment, make_plan
-from auditkit.engine.registration import comparable, located_document, refuse_changed_files
+from auditkit.engine.registration import (
+    comparable,
+    located_document,
+    refuse_changed_files,
+    write_facts,
+    write_plan_findings,
+)
+from auditkit.engine.rereporting import ReportCheck, check_report
 from auditkit.engine.runner import computing, stage_function
 from auditkit.engine.trust import allowed, as_sealed, sealed_protocol
 from auditkit.engine.view import LayerCache, View
 from auditkit.engine.workers import Progress, Workers
 from auditkit.errors import AuditkitError, InputError, listing
 from auditkit.ledger import verifier
-from auditkit.ledger.writer import Draft
+from auditkit.ledger.writer import Draft, Ledger
 from auditkit.protocol.document import Document
 from auditkit.protocol.resolve import Protocol, resolve
 from auditkit.record.findings import FINDINGS
-from auditkit.record.study import Entry, Record
+from auditkit.record.study import Entry, Record, WithheldError
 
 _MOST_FOR_A_FILE = 3
 _NOT_COMPARED = ("environment.json", verifier.ENTRY_COPY, ESTIMATORS)
@@ -49,6 +57,8 @@ class ReplayResult:
     environment: list[str] = field(default_factory=list)
     """How this installation differs from the one that was sealed."""
     unchecked: list[str] = field(default_factory=list)
+    report: ReportCheck = field(default_factory=ReportCheck, repr=False)
+    """How the sealed report compares with a fresh one. Its remarks are in the lists above too."""
 
     @property
     def ok(self) -> bool:
@@ -96,15 +106,45 @@ def replay(
         result.unchecked.append(
             f"these analyses need the raw inputs: {listing(sorted(skipped), 20)}"
         )
-    if not result.differences:
+    if result.differences:
+        return result
+    if not record.finished:
+        result.unchecked.append("the study is unfinished; see `auditkit status`")
+    with TemporaryDirectory() as scratch:
+        ledger = _Refilled(record.folder, Path(scratch))
         with computing(workers):
-            _Replay(record, context, analyses, skipped, progress, result).run()
+            _Replay(record, ledger, protocol, context, analyses, skipped, progress, result).run()
+        if result.ok and any(entry["event"] == "report" for entry in record.entries):
+            progress("Comparing the report", 0, 1)
+            result.report = check_report(Record(ledger), catalog.values("checklist"))
+            progress("Comparing the report", 1, 1)
+    result.differences += result.report.differences
+    result.unchecked += result.report.unchecked
     return result
+
+
+class _Refilled(Ledger):
+    """A ledger in which recomputed files stand in for the outcomes that an export withholds."""
+
+    def __init__(self, folder: Path, scratch: Path) -> None:
+        super().__init__(folder)
+        self._scratch = scratch
+        self._refills: dict[tuple[int, str], Path] = {}
+
+    def refill(self, entry: Entry, name: str, fresh: Path) -> None:
+        kept = self._scratch / str(len(self._refills))
+        self._refills[entry["seq"], name] = shutil.copyfile(fresh, kept)
+
+    def checked(self, entry: Entry, relative_name: str) -> Path:
+        refill = self._refills.get((entry["seq"], relative_name))
+        return refill or super().checked(entry, relative_name)
 
 
 @dataclass
 class _Replay:
     record: Record
+    ledger: _Refilled
+    protocol: Protocol
     context: Context | None
     analyses: dict[str, Any]
     skipped: set[str]
@@ -113,18 +153,22 @@ class _Replay:
     layers: LayerCache = field(default_factory=dict)
 
     def run(self) -> None:
-        for entry in (entry for entry in self.record.current if "stage" in entry):
+        for entry in self.record.current:
             with TemporaryDirectory() as folder:
                 try:
                     found = list(self._redo(entry, Path(folder)))
+                except WithheldError:
+                    raise
                 except AuditkitError as error:
-                    if self.context is None and isinstance(error, InputError):
-                        raise
                     found = [f"cannot be redone: {error}"]
-            self.result.differences += (f"{entry['stage']}: {one}" for one in found)
+            stage = entry.get("stage", entry["event"])
+            self.result.differences += (f"{stage}: {one}" for one in found)
 
     def _redo(self, entry: Entry, folder: Path) -> Iterator[str]:
-        stage, before = entry["stage"], Record(self.record.folder, before=entry["seq"])
+        if "stage" not in entry:
+            yield from self._fact_differences(entry, folder)
+            return
+        stage, before = entry["stage"], Record(self.ledger, before=entry["seq"])
         if entry["event"] in analysing.STEPS:
             view = View(before, self.context, self.layers)
             findings = analysing.analyse(stage, self.analyses, before, view, self.progress)
@@ -141,6 +185,18 @@ class _Replay:
         else:
             return
         self.result.stages.append(stage)
+
+    def _fact_differences(self, entry: Entry, folder: Path) -> Iterator[str]:
+        record, events = self.record, self.record.entries[: entry["seq"] + 1]
+        if self.context:
+            write_facts(folder, self.context.assembly, events)
+        else:
+            names = [*self.protocol.development, *self.protocol.external]
+            declared = self.protocol.keys.synthetic
+            synthetic = [name for name in names if declared or record.cohorts[name]["synthetic"]]
+            write_plan_findings(folder, synthetic, events)
+        for name in verifier.list_files(folder):
+            yield from self._compare(entry, name, folder / name)
 
     def _selection_differences(self) -> Iterator[str]:
         layer = View(self.record, None, self.layers).layers[0]
@@ -188,6 +244,7 @@ class _Replay:
 
     def _compare(self, entry: Entry, name: str, fresh: Path) -> Iterator[str]:
         if not self.record.holds(entry, name):
+            self.ledger.refill(entry, name, fresh)
             return
         sealed = self.record.ledger.checked(entry, name).read_bytes()
         if name.endswith(".json"):

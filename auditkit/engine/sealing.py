@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from auditkit.contracts.base import Bools, Floats
+from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Guardrail
 from auditkit.engine.assembly import Assembly, measured_blocks
@@ -33,7 +33,8 @@ def seal_holdout(context: Context, record: Record, draft: Draft) -> None:
     assembly, rows = context.assembly, rows_of(record, "holdout")
     frozen = fit_final(context, record)
     frozen.write(draft.folder, "holdout", context.learners)
-    data, measured = assembly.profiles(frozen.space, rows), measured_cells(assembly, rows, record)
+    data = assembly.profiles(frozen.space, rows)
+    measured = assembly.measured_cells(rows, record.targets)
     predicted = {model: frozen.predict(model, data, measured) for model in frozen.names}
     _seal(context, record, draft, "holdout", rows, predicted, [])
 
@@ -65,12 +66,23 @@ def seal_external(context: Context, record: Record, draft: Draft) -> None:
 
 
 def too_few(assembly: Assembly, name: str, samples: pl.DataFrame) -> str | None:
-    count, projection = len(included(samples)), assembly.keys.cohorts[name].role == "projection"
-    if count >= (1 if projection else assembly.keys.outcome.min_outcomes):
+    rows, projection = included(samples), assembly.keys.cohorts[name].role == "projection"
+    if len(rows) < (1 if projection else assembly.keys.outcome.min_outcomes):
+        return (
+            f"Only {len(rows)} of the {len(samples):,} samples of {name} can be used, too few to "
+            f"evaluate. Excluded: {reasons(samples)}. Check the sample and patient ids."
+        )
+    return None if projection else nothing_evaluable(assembly, name, rows)
+
+
+def nothing_evaluable(assembly: Assembly, name: str, rows: pl.DataFrame) -> str | None:
+    counts = assembly.measured_cells(rows, assembly.targets).sum(axis=0)
+    most = counts.sum() if assembly.protocol.pooled else counts.max()
+    if most >= (least := assembly.keys.outcome.min_outcomes):
         return None
     return (
-        f"Only {count} of the {len(samples):,} samples of {name} can be used, too few to "
-        f"evaluate. Excluded: {reasons(samples)}. Check the sample and patient ids."
+        f"Nothing could be evaluated in {name}: no target has more than {most} measured samples "
+        f"there, and `min_outcomes` under [outcome] is {least}. Add samples, or lower it."
     )
 
 
@@ -88,15 +100,6 @@ def shift_guardrails(assembly: Assembly, name: str, blocks: tuple[str, ...]) -> 
     return [Guardrail.from_rule("scale-shift", name=name, how=how) for how in shifts]
 
 
-def measured_cells(assembly: Assembly, rows: pl.DataFrame, record: Record) -> Bools:
-    cells = np.zeros((len(rows), len(record.targets)), dtype=bool)
-    for origin in rows["origin"].unique():
-        own = (rows["origin"] == origin).to_numpy()
-        samples = rows["sample"].filter(own).to_list()
-        cells[own] = assembly.members[origin].measured_cells(samples, record.targets)
-    return cells
-
-
 def _predict(
     context: Context, record: Record, draft: Draft, rows: pl.DataFrame, predicted: dict[str, Floats]
 ) -> Iterator[Guardrail]:
@@ -104,7 +107,8 @@ def _predict(
     assembly, name, refit = context.assembly, draft.fields["cohort"], record.stage("refit")
     assert refit is not None and record.selected is not None
     frozen = FrozenModels.read(record, refit, context.learners)
-    data, measured = assembly.profiles(frozen.space, rows), measured_cells(assembly, rows, record)
+    data = assembly.profiles(frozen.space, rows)
+    measured = assembly.measured_cells(rows, record.targets)
     minimum, coverage = assembly.keys.cohorts[name].min_coverage, []
     unmatched = rows.filter(~pl.col("lineage").is_in(list(assembly.lineages)))
     blind_to_lineage = len(unmatched) > len(rows) / 2

@@ -15,6 +15,7 @@ from auditkit.data.ids import match_features
 from auditkit.data.tables import read_table
 from auditkit.engine.features import positions
 from auditkit.errors import InputError, listing
+from auditkit.protocol.problems import Problems
 
 
 def file_sha256(path: Path) -> str | None:
@@ -28,7 +29,10 @@ def file_sha256(path: Path) -> str | None:
 
 def plain_cohort(catalog: Catalog, name: str, measure: str = "value", **keys: Any) -> Cohort:
     """Loose tables, read as the `table` source reads a cohort's."""
-    return Cohort(name, catalog.find("source", "table").value(**keys), base=Path(), measure=measure)
+    problems = Problems(name, "")
+    if (source := problems.validate(catalog.find("source", "table").value, keys)) is None:
+        raise problems.error()
+    return Cohort(name, source, base=Path(), measure=measure)
 
 
 @dataclass

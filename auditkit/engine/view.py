@@ -16,7 +16,6 @@ from auditkit.engine.dataset import Recipe
 from auditkit.engine.features import FeatureSpace
 from auditkit.engine.frozen import Fill, FrozenModels
 from auditkit.engine.layers import layers_of, outer_folds, with_folds
-from auditkit.engine.sealing import measured_cells
 from auditkit.errors import PluginError, suggest
 from auditkit.record.study import Record
 
@@ -81,9 +80,8 @@ class View:
     def predict(self, layer: Layer, fill: Fill) -> Floats:
         assembly, frozen, model = self._context.assembly, self._frozen, str(self.selected)
         data = assembly.profiles(frozen.space, layer.samples)
-        values = frozen.predict(
-            model, data, measured_cells(assembly, layer.samples, self._record), fill
-        )
+        measured = assembly.measured_cells(layer.samples, self._record.targets)
+        values = frozen.predict(model, data, measured, fill)
         return np.where(np.isnan(layer.predicted[model]), np.nan, values)
 
     def redevelop(

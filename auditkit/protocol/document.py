@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 
 import tomlkit
@@ -56,6 +56,7 @@ class Document:
     @classmethod
     def of_values(cls, values: Mapping[str, Any]) -> "Document":
         """A protocol given from Python, where a table may stand in place of a path."""
+        values = _as_if_typed(values)
         return cls("the protocol", tomlkit.dumps(plain(values)), values, Path.cwd())
 
     def without_local_paths(self) -> str:
@@ -71,6 +72,17 @@ class Document:
         document = tomlkit.parse(self.text)
         scrub(document)
         return tomlkit.dumps(document)
+
+
+def _as_if_typed(value: Any) -> Any:
+    """With the lists, numbers and text of a file in place of their kin in Python and NumPy."""
+    if isinstance(value, Mapping):
+        return {str(key): _as_if_typed(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple | range):
+        return [_as_if_typed(item) for item in value]
+    if hasattr(value, "shape") and len(value.shape) <= 1:  # a NumPy number, a vector or a series
+        return _as_if_typed(value.tolist() if hasattr(value, "tolist") else value.to_list())
+    return str(value) if isinstance(value, PurePath) else value
 
 
 def last_name(text: str) -> str:

@@ -58,11 +58,22 @@ class Problems:
                 self.add((*place, *keys), message)
             return None
 
+    def without_faults(self, values: Any, place: Place = ()) -> Any:
+        """`values`, less each key at which a problem was found."""
+        if not isinstance(values, dict):
+            return values
+        faulty = {at for at, _ in self.found}
+        kept = (key for key in values if (*place, key) not in faulty)
+        return {key: self.without_faults(values[key], (*place, key)) for key in kept}
+
+    def error(self) -> InputError:
+        shown = [self.describe(*problem) for problem in self.found[:_MOST_SHOWN]]
+        more = len(self.found) - len(shown)
+        return InputError("\n".join(shown + [f"and {more} more."] * bool(more)))
+
     def raise_any(self) -> None:
         if self.found:
-            shown = [self.describe(*problem) for problem in self.found[:_MOST_SHOWN]]
-            more = len(self.found) - len(shown)
-            raise InputError("\n".join(shown + [f"and {more} more."] * bool(more)))
+            raise self.error()
 
     def describe(self, place: Place, message: str) -> str:
         keys = [key for key in place if isinstance(key, str)]

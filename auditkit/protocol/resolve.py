@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from auditkit.catalog import Catalog, Offer
 from auditkit.contracts.analysis import Analysis
@@ -146,10 +146,13 @@ class Protocol:
 def resolve(document: Document, catalog: Catalog) -> Protocol:
     """The protocol, or an InputError that lists everything wrong with it."""
     problems = Problems(document.name, document.text)
-    keys = problems.validate(ProtocolKeys, document.values)
-    problems.raise_any()
-    assert keys is not None
-    check_consistency(keys, problems)
+    if keys := problems.validate(ProtocolKeys, document.values):
+        check_consistency(keys, problems)
+    else:  # the plugins' keys can still be checked, if the rest stands without the faulty ones
+        try:
+            keys = ProtocolKeys.model_validate(problems.without_faults(document.values))
+        except ValidationError:
+            raise problems.error() from None
     for cohort in keys.cohorts.values():
         internal = cohort.role == "development"
         cohort.resamples = cohort.resamples or (2000 if internal else 5000)

@@ -8,6 +8,7 @@ MEAN = "mean"
 IMPORTED = "imported"
 STRATUM_BLOCK = "stratum"
 TARGET_BLOCK = "target_features"
+_By = Literal["group", "stratum", "target", "class", "cohort"]
 _BY_SYNONYMS = {"patient": "group", "lineage": "stratum", "drug": "target", "dataset": "cohort"}
 
 
@@ -138,8 +139,11 @@ class SplitKeys(PluginKeys):
     """A way to split the development rows. Further keys belong to its scheme."""
 
     by: Annotated[
-        Literal["group", "stratum", "target", "class", "cohort"],
-        BeforeValidator(lambda by: _BY_SYNONYMS.get(by, by) if isinstance(by, str) else by),
+        _By,
+        BeforeValidator(
+            lambda by: _BY_SYNONYMS.get(by, by) if isinstance(by, str) else by,
+            json_schema_input_type=Literal[_By, *_BY_SYNONYMS],
+        ),
     ] = "group"
     """What is held out whole: a patient, a lineage, a target, a class of targets or a cohort."""
     inner_folds: int = Field(5, ge=2)

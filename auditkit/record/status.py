@@ -2,7 +2,9 @@
 
 import json
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from auditkit.errors import InputError
@@ -42,6 +44,12 @@ def open_ledger(folder: str | Path) -> Ledger:
     return ledger
 
 
+def current_report(entries: Sequence[verifier.Entry]) -> verifier.Entry | None:
+    """The last report, unless a later entry changes a result."""
+    since = takewhile(lambda entry: not verifier.changes_result(entry), reversed(entries))
+    return next((entry for entry in since if entry["event"] == "report"), None)
+
+
 def status_of(folder: str | Path) -> Status:
     ledger = open_ledger(folder)
     history = verifier.History(ledger.entries)
@@ -55,11 +63,12 @@ def status_of(folder: str | Path) -> Status:
     pending = [stage for stage in protocol["stages"] if not history.current(stage)]
     study = shlex.quote(str(folder))
     if not pending:
-        next_step = (
-            f"auditkit {'verify' if Path(folder, 'report.html').exists() else 'report'} {study}"
-        )
+        next_step = f"auditkit {'verify' if current_report(ledger.entries) else 'report'} {study}"
     elif pending[0].startswith("open:"):
-        next_step = f"auditkit unlock {study} {shlex.quote(pending[0].removeprefix('open:'))}"
+        cohort = pending[0].removeprefix("open:")
+        held = protocol["cohorts"].get(cohort, {}).get("commitment")
+        next_step = f"auditkit unlock {study} {shlex.quote(cohort)}"
+        next_step += " --release FOLDER" if held else ""
     else:
         next_step = f"auditkit run PROTOCOL --out {study}"
     entries = len(history.plans)

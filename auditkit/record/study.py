@@ -9,13 +9,17 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from auditkit.errors import InputError, suggest
+from auditkit.errors import InputError, RefusedError, suggest
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
 from auditkit.record.findings import FINDINGS, SealedFinding, read_findings
 from auditkit.record.status import open_ledger
 
 Entry = dict[str, Any]
+
+
+class WithheldError(InputError):
+    """An export leaves out outcomes that are needed."""
 
 
 @dataclass(frozen=True)
@@ -99,18 +103,29 @@ class Record:
 
     def state(self, cohort: str) -> str:
         """One of "planned", "sealed", "open" and "evaluated"."""
-        reached = {"evaluate": "evaluated", "open": "open", "seal": "sealed"}
-        return next((to for at, to in reached.items() if self.stage(f"{at}:{cohort}")), "planned")
+        return verifier.History(self.entries).state(cohort)
 
     @cached_property
     def _withheld(self) -> set[str]:
-        path = self.folder / "withheld.txt"
+        path = self.ledger.folder / "withheld.txt"
         return set(path.read_text(encoding="utf-8").splitlines()) if path.is_file() else set()
 
     def holds(self, entry: Entry, name: str) -> bool:
         """False for a file of outcomes that an export left out."""
-        path = self.ledger.folder_of(entry) / name
-        return path.exists() or path.relative_to(self.folder).as_posix() not in self._withheld
+        if f"{verifier.folder_name(entry)}/{name}" in self._withheld:
+            try:
+                self.ledger.checked(entry, name)
+            except RefusedError:
+                return False
+        return True
+
+    def outcomes_file(self, entry: Entry, name: str) -> Path:
+        if not self.holds(entry, name):
+            raise WithheldError(
+                f"{self.folder} is an export that withholds its outcomes. Ask the author for one "
+                "made with --with-outcomes, or give `replay` the raw inputs with --inputs FOLDER."
+            )
+        return self.ledger.checked(entry, name)
 
     @cached_property
     def _parts(self) -> dict[str, list[tuple[Entry, str]]]:
@@ -138,8 +153,9 @@ class Record:
 
     def scan(self, name: str) -> pl.LazyFrame:
         if name not in self._parts:
+            later = "" if self.finished else " yet"
             raise InputError(
-                f'{self.folder} has no table "{name}" yet. {suggest(name, self.table_names)}'
+                f'{self.folder} has no table "{name}"{later}. {suggest(name, self.table_names)}'
             )
         return pl.concat(self.parts(name), how="diagonal_relaxed")
 
