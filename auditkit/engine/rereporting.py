@@ -1,6 +1,5 @@
 """Sets the last sealed report again, and compares it with the one that the study holds."""
 
-import copy
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,9 +9,9 @@ from pathlib import Path
 
 from auditkit.record.status import current_report
 from auditkit.record.study import Entry, Record
-from auditkit.report import pdf, publish
+from auditkit.report import pdf
 from auditkit.report.authors import AUTHORS, load_authors
-from auditkit.report.checklists import checklists_json, fill_checklists
+from auditkit.report.checklists import fill_checklists
 from auditkit.report.document import Document
 from auditkit.report.publish import HTML, PAPERS, PDF
 
@@ -29,7 +28,10 @@ class ReportCheck:
     """The fresh rendering, by file name."""
 
 
-def check_report(now: Record, checklists: Mapping[str, Path]) -> ReportCheck:
+def check_report(
+    now: Record, checklists: Mapping[str, Path], templates: Path | None = None
+) -> ReportCheck:
+    """Only equal bytes confirm a file. Other text is a difference, within one version."""
     if (entry := current_report(now.entries)) is None:
         return ReportCheck(unchecked=["the report, which is older than the results in force"])
     record, ledger = Record(now.ledger, before=entry["seq"]), now.ledger
@@ -40,49 +42,54 @@ def check_report(now: Record, checklists: Mapping[str, Path]) -> ReportCheck:
         for name in (HTML, PDF)
         if name == HTML or name in ledger.files(entry)
     }
-    fresh, same_source = _set_again(record, entry, checklists, sealed)
-    check = ReportCheck([name for name in fresh if fresh[name] == sealed[name]], fresh=fresh)
-    passages = [] if HTML in check.confirmed else list(_changed_text(sealed[HTML], fresh[HTML]))
-    shown = passages[:_MOST_SHOWN]
+    document = _document(record, entry, checklists, templates)
+    _match_summary(document, sealed[HTML])
+    check = ReportCheck(fresh={HTML: document.for_screen().encode()})
+    if PDF in sealed and (printer := pdf.find_printer()):
+        check.fresh[PDF] = printer.print(document.for_print())
+    check.confirmed = [name for name, fresh in check.fresh.items() if fresh == sealed[name]]
+    if HTML not in check.confirmed:
+        _compare_text(_Text(sealed[HTML]), _Text(check.fresh[HTML]), check)
+    if PDF in sealed and PDF not in check.confirmed and not check.differences:
+        why = "differs from a fresh one" if PDF in check.fresh else "needs Pango to be set again"
+        check.unchecked.append(f"{PDF}, which {why}. Only its bytes can be compared, not its text")
+    return check
+
+
+def _document(
+    record: Record, entry: Entry, checklists: Mapping[str, Path], templates: Path | None
+) -> Document:
+    authors = load_authors(record, record.ledger.checked(entry, AUTHORS))
+    printed = {checklist["name"] for checklist in record.json(entry, "checklists.json")}
+    own = {name: path for name, path in checklists.items() if name in printed}
+    # The size goes into a stylesheet, so it is never taken from the study as it stands.
+    paper = PAPERS.get(str(entry.get("paper")).casefold(), "A4")
+    filled = fill_checklists(record, authors, own)
+    return Document(record, authors, filled, paper=paper, templates=templates)
+
+
+def _compare_text(sealed: "_Text", fresh: "_Text", check: ReportCheck) -> None:
+    passages = list(_changed_passages(sealed.runs, fresh.runs))
+    shown = [f"{HTML} {passage}" for passage in passages[:_MOST_SHOWN]]
     if more := len(passages) - len(shown):
-        shown.append(f"and {more:,} more passages")
-    if passages and same_source:
-        check.differences = [f"{HTML}: {passage}" for passage in shown]
-        return check
-    if passages:
-        said = (
-            f"{HTML}, which reads otherwise than a fresh one. Its entry says that another "
-            "auditkit, or other templates or checklists, set it; judge the differences yourself:"
-        )
-        check.unchecked.append("\n  ".join([said, *shown]))
-    elif HTML not in check.confirmed:
+        shown.append(f"and {more:,} more passages differ")
+    if not passages:
         check.unchecked.append(
             f"the figures and styling of {HTML}. Its prose and tables are those of a fresh one, "
             "but other bytes differ, as they do between versions of its libraries"
         )
-    if PDF in sealed and PDF not in check.confirmed:
-        why = "is not byte for byte a fresh one" if PDF in fresh else "needs Pango to be set again"
-        check.unchecked.append(f"{PDF}, which {why}; its text is not compared")
-    return check
-
-
-def _set_again(
-    record: Record, entry: Entry, checklists: Mapping[str, Path], sealed: Mapping[str, bytes]
-) -> tuple[dict[str, bytes], bool]:
-    """The pages from the built-in templates, and whether the entry names this code as its maker."""
-    with_sealed_authors = copy.copy(record)
-    with_sealed_authors.folder = record.ledger.checked(entry, AUTHORS).parent
-    authors = load_authors(with_sealed_authors)
-    filled = fill_checklists(record, authors, checklists)
-    # The size goes into a stylesheet, so it is never taken from the study as it stands.
-    paper = PAPERS.get(str(entry.get("paper")).casefold(), "A4")
-    document, pages = Document(record, authors, filled, paper=paper, templates=None), {}
-    _match_summary(document, sealed[HTML])
-    if PDF in sealed and (printer := pdf.find_printer()):
-        pages[PDF] = printer.print(document.for_print())
-    files = {AUTHORS: authors.source, "checklists.json": checklists_json(filled)}
-    source = publish._source_digest(record, None, paper, files)
-    return {HTML: document.for_screen().encode(), **pages}, source == entry.get("source")
+    elif sealed.generator and sealed.generator != fresh.generator:
+        said = (
+            f"{HTML}, which says that {sealed.generator[:60]} set it; this is {fresh.generator}. "
+            "Install that version, or judge the differences yourself:"
+        )
+        check.unchecked.append("\n  ".join([said, *shown]))
+    else:
+        advice = (
+            "If the author used templates or checklists of their own, get them, and name the "
+            "templates with --templates FOLDER. They can run code, so read them first."
+        )
+        check.differences = [*shown, advice]
 
 
 def _match_summary(document: Document, sealed: bytes) -> None:
@@ -106,11 +113,14 @@ class _Text(HTMLParser):
     def __init__(self, page: bytes) -> None:
         super().__init__()
         self.runs: list[str] = []
+        self.generator: str | None = None
         self._open: Counter[str] = Counter()
         self.feed(page.decode(errors="replace"))
         self.close()
 
-    def handle_starttag(self, tag: str, attrs: object) -> None:
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if ("name", "generator") in attrs:
+            self.generator = dict(attrs).get("content")
         self._open[tag] += 1
 
     def handle_endtag(self, tag: str) -> None:
@@ -121,12 +131,11 @@ class _Text(HTMLParser):
             self.runs.append(" ".join(data.split()))
 
 
-def _changed_text(sealed: bytes, fresh: bytes) -> Iterator[str]:
-    old, new = _Text(sealed).runs, _Text(fresh).runs
+def _changed_passages(old: list[str], new: list[str]) -> Iterator[str]:
     for change, i, j, k, m in SequenceMatcher(None, old, new).get_opcodes():
         if change != "equal":
             sides = (" ".join(runs).split() for runs in (old[i:j], new[k:m]))
-            yield 'it has "{}" where a fresh one has "{}"'.format(*_from_first_change(*sides))
+            yield 'has "{}" where a fresh one has "{}"'.format(*_from_first_change(*sides))
 
 
 def _from_first_change(old: list[str], new: list[str]) -> Iterator[str]:

@@ -101,9 +101,9 @@ def _written(texts: Mapping[str, str]) -> dict[str, str]:
     return {key: text.strip() for key, text in texts.items() if not _PLACEHOLDER.fullmatch(text)}
 
 
-def load_authors(record: Record) -> Authors:
-    """The study's authors' file, with each `{result: NAME}` replaced by its value."""
-    authors = read_authors(record.folder / AUTHORS)
+def load_authors(record: Record, path: Path | None = None) -> Authors:
+    """The authors' file, the study's own by default, with each `{result: NAME}` filled in."""
+    authors = read_authors(path or record.folder / AUTHORS)
     results, source = Results(record), "\n".join(authors.problems().lines)
     uncommented = re.sub(r"(?m)^[ \t]*#.*", "", source)
     failures: dict[str, str] = {}

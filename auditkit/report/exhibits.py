@@ -16,6 +16,7 @@ from auditkit.report import overview
 from auditkit.report.design import design_diagram, flow_diagram
 from auditkit.report.diagram import Diagram, render_diagram
 from auditkit.report.figures import alt_text, render_figure
+from auditkit.report.figures_data import letter
 from auditkit.report.layers import ACROSS, LayerFacts, labelled_findings, list_layers, section_of
 from auditkit.report.statements import Statement, list_statements
 
@@ -131,7 +132,7 @@ class Exhibits:
                 caption=figure.caption,
                 alt=alt_text(figure),
                 sources={
-                    f"{chr(ord('a') + index)}. {panel.title}": panel.data
+                    f"{letter(index)}. {panel.title}": panel.data
                     for index, panel in enumerate(figure.panels)
                 },
                 render=partial(render_figure, figure, synthetic=synthetic),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from auditkit.sdk import Layer, stats
 
 from ..common import Interval, counted, descriptive, metric_name, model_name, number
+from ..fusion.rules import tally
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class Comparison:
         )
         if not descriptive(self.layer):
             return f"{scores}, a difference of {self.difference().text(signed=True)}"
-        better, folds = stats.METRICS[self.layer.metric].better, self.by_fold()
-        wins = sum(better * difference > 1e-12 for difference in folds)
+        folds = self.by_fold()
+        wins, _ = tally(self.layer.metric, folds)
         return f"{scores} on average, and was the better in {wins} of {counted(len(folds), 'fold')}"
 
     def permits(self) -> str:
