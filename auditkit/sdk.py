@@ -36,6 +36,7 @@ from auditkit.errors import InputError, PluginError, RefusedError, listing, sugg
 from auditkit.grouping import deal_groups, grouped_folds
 from auditkit.hookspecs import hookimpl
 from auditkit.jit import kernel
+from auditkit.report import words
 from auditkit.resources import TEMPLATES, registry
 
 __all__ = [
@@ -95,4 +96,5 @@ __all__ = [
     "registry",
     "stats",
     "suggest",
+    "words",
 ]

@@ -196,11 +196,13 @@ class Study:
         *,
         inputs: ProtocolLike | None = None,
         allow: Collection[str] = (),
+        templates: str | Path | None = None,
         workers: int | None = None,
         progress: Progress | None = None,
     ) -> ReplayResult:
         """Recompute and compare. `inputs` is the folder that the sealed protocol's paths start
-        from, or a copy of the protocol whose paths lead to your copies of the files."""
+        from, or a copy of the protocol whose paths lead to your copies of the files.
+        `templates` are those that the author set the report with."""
         from auditkit.engine.replaying import replay
         from auditkit.engine.workers import Workers, silent
         from auditkit.protocol.document import Document
@@ -210,8 +212,11 @@ class Study:
             document = Document.parse(record.protocol_text, "the sealed protocol", Path(inputs))
         elif inputs is not None:
             document = _document(inputs)
+        if templates is not None and not Path(templates).is_dir():
+            raise InputError(f"{templates} is not a folder. Name the one that holds the templates.")
+        own = None if templates is None else Path(templates)
         return replay(
-            record, self._catalog(), document, allow, Workers(workers), progress or silent
+            record, self._catalog(), document, allow, Workers(workers), progress or silent, own
         )
 
     def predict(

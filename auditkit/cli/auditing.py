@@ -27,6 +27,9 @@ def replay(
     allow: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Run this plugin or estimator.")
     ] = None,
+    templates: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="The author's own report templates.")
+    ] = None,
     save_report: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep the fresh report in a new folder.")
     ] = None,
@@ -37,7 +40,11 @@ def replay(
         raise InputError(f"{save_report} exists. Name a new folder for the report.")
     with progress_bars() as progress:
         result = auditkit.Study(study).replay(
-            inputs=inputs, allow=allow or (), workers=workers, progress=progress
+            inputs=inputs,
+            allow=allow or (),
+            templates=templates,
+            workers=workers,
+            progress=progress,
         )
     say(*(f"Environment: {change}" for change in result.environment))
     for what in result.unchecked:

@@ -72,6 +72,7 @@ def replay(
     allow: Collection[str],
     workers: Workers,
     progress: Progress,
+    templates: Path | None = None,
 ) -> ReplayResult:
     """With a `document` from the caller its inputs must load; otherwise they are used if found."""
     result = ReplayResult(differences=list(verifier.verify(record.folder).failures))
@@ -116,7 +117,7 @@ def replay(
             _Replay(record, ledger, protocol, context, analyses, skipped, progress, result).run()
         if result.ok and any(entry["event"] == "report" for entry in record.entries):
             progress("Comparing the report", 0, 1)
-            result.report = check_report(Record(ledger), catalog.values("checklist"))
+            result.report = check_report(Record(ledger), catalog.values("checklist"), templates)
             progress("Comparing the report", 1, 1)
     result.differences += result.report.differences
     result.unchecked += result.report.unchecked

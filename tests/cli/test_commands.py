@@ -54,7 +54,10 @@ def test_a_study_from_check_to_replay(tmp_path, call):
     status, out, _ = call("unlock", lab.out, "other")
     assert status == 0 and "blinded validation" in out and "synthetic" in out
     assert (lab.out / "report.pdf").read_bytes().startswith(b"%PDF")
-    assert call("report", lab.out)[0] == call("replay", lab.out)[0] == 0
+    assert call("report", lab.out)[0] == 0
+    status, out, _ = call("replay", lab.out, "--save-report", tmp_path / "fresh")
+    assert status == 0 and "Identical to a fresh rendering: report.html, report.pdf" in out
+    assert (tmp_path / "fresh/report.pdf").read_bytes() == (lab.out / "report.pdf").read_bytes()
 
     assert set(call("table", lab.out)[1].split()) >= set(COLUMNS)
     for name, columns in COLUMNS.items():
@@ -95,11 +98,12 @@ def test_bad_input_exits_with_2_and_names_the_file(tmp_path, call):
     assert not lab.out.exists() and not (tmp_path / "nowhere").exists()
 
 
-def test_a_misspelt_target_gets_the_nearest_name(tmp_path, call):
+def test_a_misspelt_target_is_named_beside_other_problems(tmp_path, call):
     lab = Lab(tmp_path)
     lab.keys["outcome"]["targets"] = ["T0", "TT1"]
+    (lab.external.folder / "outcomes.csv").unlink()
     status, _, err = call("check", lab.protocol)
-    assert status == 2 and 'lack TT1. Did you mean "T1"?' in err
+    assert status == 2 and 'lack TT1. Did you mean "T1"?' in err and "outcomes.csv" in err
 
 
 def test_help_status_and_verify_load_no_numerical_library(tmp_path):

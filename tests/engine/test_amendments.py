@@ -76,6 +76,35 @@ def test_an_analysis_added_later_lowers_only_itself(lab):
     assert events(study).count("unlock other") == 1
 
 
+def test_undoing_an_amendment_restores_results_but_no_admitted_blinding(lab):
+    metrics = lab.run().table("metrics")
+    lab.keys["outcome"]["primary_metric"] = "mae"
+    lab.run(reason="A second thought")
+    del lab.keys["outcome"]["primary_metric"]
+    study = lab.run(reason="As it was")
+    assert study.table("metrics").equals(metrics) and events(study)[-1] == "amend"
+    assert "amended-after-unlock" in study.table("guardrails")["rule"]
+    lab.keys["cohorts"]["other"]["exposed"] = True
+    lab.run(reason="I had seen them")
+    del lab.keys["cohorts"]["other"]["exposed"]
+    with pytest.raises(auditkit.RefusedError, match="exploratory for good"):
+        lab.run(reason="No, I had not")
+    assert labels(study)["other"] == "exploratory"
+
+
+def test_a_pooled_benchmark_selects_a_candidate_once_it_gains_a_cohort(lab):
+    lab.keys["outcome"]["task"] = "pooled"
+    lab.keys["splits"] = {"drugs": {"name": "leave-one-out", "by": "target"}}
+    del lab.keys["cohorts"]["discovery"]["holdout"]
+    other = lab.keys["cohorts"].pop("other")
+    assert "selection" not in lab.run().tables()
+    lab.keys["cohorts"]["other"] = other
+    study = lab.run(reason="A new cohort")
+    assert labels(study)["other"] == "blinded validation"
+    inner = study.table("splits").filter(fold="T0").drop_nulls("inner_fold")
+    assert set(inner["unit"]) == {"T1", "T2"}
+
+
 def test_a_cohort_is_added_to_a_finished_study_without_retraining(lab):
     before = len(events(lab.run()))
     lab.keys["cohorts"]["third"] = make_cohort(lab.folder / "third", 5).keys("validation")
@@ -131,7 +160,8 @@ def test_diff_names_what_differs(lab):
 
 
 @pytest.mark.parametrize("form", ["wide", "long"])
-def test_predictions_made_elsewhere_are_sealed_and_evaluated(lab, form):
+def test_predictions_made_elsewhere_are_sealed_and_evaluated(lab, form, monkeypatch):
+    monkeypatch.setattr("auditkit.report.pdf.find_printer", lambda: None)
     made = lab.external
     path = lab.folder / "network.csv"
     write_matrix(path, made.samples["id"], made.targets, made.x[:, :3] - made.x[:, 1:4])

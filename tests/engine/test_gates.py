@@ -176,3 +176,52 @@ def test_a_target_with_too_few_outcomes_is_not_evaluable(lab):
     evaluated = scores.drop_nulls("estimate")
     assert set(evaluated["target"]) == {"T0", "T1"}
     assert overall(study, "other")["estimate"] == pytest.approx(evaluated["estimate"].mean())
+
+
+@pytest.mark.parametrize("cohort", ["discovery", "external"])
+def test_a_cohort_in_which_no_target_is_evaluable_is_refused_at_once(lab, cohort):
+    made = getattr(lab, cohort)
+    made.y[np.arange(len(made.y))[:, None] // 9 != np.arange(3)] = np.nan
+    made.write()
+    with pytest.raises(auditkit.RefusedError, match="Nothing could be evaluated"):
+        lab.run()
+    assert not lab.out.exists()
+
+
+def test_check_tells_of_sparse_targets_and_of_twins_across_the_holdout(tmp_path):
+    lab = Lab(tmp_path, genes=400)
+    lab.discovery.x[40:] = lab.discovery.x[:40]
+    lab.external.y[5:, 2] = np.nan
+    lab.discovery.write(), lab.external.write()
+    notes = " ".join(auditkit.check(lab.protocol).notes)
+    assert "samples overlap the development rows" in notes
+    assert "other: 1 of 3 targets have under 10 measured samples" in notes and "(T2)" in notes
+
+
+def test_patients_that_a_shared_sample_links_stay_together(lab):
+    """The second cohort numbers its patients apart, and has one more sample of each."""
+    made, shared = lab.external, lab.discovery.samples["id"][:20].str.to_uppercase()
+    patients = [f"q{number % 20}" for number in range(40)]
+    made.samples = made.samples.with_columns(
+        id=shared.append(made.samples["id"][20:]), patient=pl.Series(patients)
+    )
+    lab.keys["cohorts"]["other"] = made.write().keys("development")
+    lab.keys["outcome"]["scales"] = "keep"
+    study = lab.run(unlock=False)
+    tested = study.table("splits").filter(pl.col("inner_fold").is_null(), part="test")
+    fold = dict(tested.select("unit", "fold").rows())  # and none for the holdout
+    ids = lab.discovery.samples["id"][:20], made.samples["id"][:20], made.samples["id"][20:]
+    assert all(len(set(map(fold.get, linked))) == 1 for linked in zip(*ids, strict=True))
+    assert len(set(map(fold.get, ids[0]))) == 4
+
+
+def test_a_looser_rule_for_blocks_reaches_a_sealed_cohort(lab):
+    for name, made in (("discovery", lab.discovery), ("other", lab.external)):
+        kept = slice(5 if name == "other" else 0, None)
+        write_matrix(made.folder / "more.csv", made.samples["id"][kept], ["M"], made.x[kept, :1])
+        lab.keys["cohorts"][name]["features"]["more"] = f"{made.folder.name}/more.csv"
+    lab.keys["candidates"]["expression"]["blocks"].append("more")
+    del lab.keys["cohorts"]["discovery"]["holdout"]
+    assert len(excluded(lab.run(unlock=False), "other")) == 5
+    lab.keys["require_blocks"] = "any"
+    assert not excluded(lab.run(unlock=False, reason="Keep more samples"), "other")

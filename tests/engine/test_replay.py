@@ -1,16 +1,28 @@
 """Replay catches what a rebuilt chain hides from `verify`."""
 
+import re
 import shutil
 
 import numpy as np
 import polars as pl
 import pytest
-from support_study import Lab, write_matrix
+from support_study import Lab, overall, write_matrix
 
 import auditkit
+from auditkit.engine.rereporting import ReportCheck, _compare_text, _Text
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
 from auditkit.sdk import Analysis, Method, hookimpl
+
+
+@pytest.fixture(scope="module")
+def reported(lab, tmp_path_factory):
+    """A copy of the study with a report, as a machine without Pango makes it."""
+    folder = shutil.copytree(lab.out, tmp_path_factory.mktemp("reported") / "study")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("auditkit.report.pdf.find_printer", lambda: None)
+        auditkit.Study(folder).report()
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +33,9 @@ def lab(tmp_path_factory):
     return lab
 
 
-def forged(lab, folder, stage, file, change):
-    """A copy with one table changed, and every manifest and line written again around it."""
-    old, new = Ledger(lab.out), Ledger(folder)
+def forged(original, folder, stage, file, change):
+    """A copy with one file changed, and every manifest and line written again around it."""
+    old, new = Ledger(original), Ledger(folder)
     own = {"seq", "time", "event", "prev", "manifest", "manifest_sha256"}
     for entry in old.entries:
         with new.append(
@@ -31,9 +43,13 @@ def forged(lab, folder, stage, file, change):
         ) as draft:
             skipped = shutil.ignore_patterns(verifier.MANIFEST, verifier.ENTRY_COPY)
             shutil.copytree(old.folder_of(entry), draft.folder, dirs_exist_ok=True, ignore=skipped)
-            if entry.get("stage") == stage:
-                path = min(draft.folder.glob(file))
+            if entry.get("stage", entry["event"]) != stage:
+                continue
+            path = min(draft.folder.glob(file))
+            if isinstance(change, pl.Expr):
                 pl.read_parquet(path.read_bytes()).with_columns(change).write_parquet(path)
+            else:
+                path.write_bytes(path.read_bytes().replace(*map(str.encode, change)))
     study = auditkit.Study(folder)
     assert study.verify().ok
     return study
@@ -54,17 +70,55 @@ def test_an_honest_study_replays_and_is_left_untouched(lab):
         ("evaluate:other", "tables/guardrails*", pl.col("permitted") + " And more.", False),
         ("seal:other", "tables/predictions*", pl.col("predicted").reverse(), False),
         ("develop", "tables/selection*", pl.col("score") + 0.01, False),
+        ("register", "findings.json", ("synthetic", "genuine"), False),
+        ("register", "cohorts.json", ('"groups_unknown": 0', '"groups_unknown": 1'), True),
         # Ranks stay the same, so no sealed metric of this rank-only cohort gives these away.
         ("seal:other", "tables/predictions*", pl.col("predicted") * 1.001, True),
         ("open:other", "outcomes/values*", pl.col("value") * 2, True),
     ],
 )
 def test_a_doctored_value_is_caught(lab, tmp_path, stage, file, change, needs_inputs):
-    study = forged(lab, tmp_path / "forged", stage, file, change)
+    study = forged(lab.out, tmp_path / "forged", stage, file, change)
     sealed_only = study.replay()
     assert not sealed_only.from_inputs and sealed_only.unchecked
     assert sealed_only.ok == needs_inputs
     assert study.replay(inputs=lab.folder).differences[0].startswith(stage)
+
+
+def test_a_doctored_report_is_caught(reported, tmp_path):
+    true = f"{overall(auditkit.Study(reported), 'other')['estimate']:.3f}"
+    edit = "report", "report.html", (true, "0.999")
+    result = forged(reported, tmp_path / "doctored", *edit).replay()
+    assert not result.ok and not result.report.confirmed
+    assert any("0.999" in said and true in said for said in result.differences)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        (
+            '"auditkit 1"><p>Was 0.5',
+            '"auditkit 0"><p>Was 0.9',
+            r'auditkit 0 set it(.|\n)*"Was 0.9"',
+        ),
+        ("<svg>1", "<svg>2", "the figures and styling"),
+    ],
+)
+def test_what_may_differ_innocently_is_named_as_unchecked(old, new, said):
+    page = '<meta name="generator" content="auditkit 1"><p>Was 0.5</p><svg>1</svg>'
+    check = ReportCheck()
+    _compare_text(_Text(page.replace(old, new).encode()), _Text(page.encode()), check)
+    assert not check.differences and re.search(said, check.unchecked[0])
+
+
+def test_an_export_that_withholds_outcomes_replays_from_the_inputs(lab, reported, tmp_path):
+    exported = auditkit.Study(reported).export(tmp_path / "export")
+    study = auditkit.Study(exported.folder)
+    assert exported.withheld
+    with pytest.raises(auditkit.InputError, match="withholds its outcomes"):
+        study.replay()
+    result = study.replay(inputs=lab.folder)
+    assert result.ok and not result.unchecked and result.report.confirmed == ["report.html"]
 
 
 def test_other_inputs_are_named(lab, tmp_path):
@@ -125,3 +179,20 @@ def test_predict_applies_the_frozen_models(lab, tmp_path):
         study.predict(auditkit.Block(ids, made.genes, np.exp(made.x)))
     with pytest.raises(auditkit.RefusedError, match="80%"):
         study.predict(auditkit.Block(ids, made.genes[:3], made.x[:, :3]))
+
+
+def test_predict_matches_features_by_name_in_any_kind_of_table(lab):
+    import pandas as pd
+
+    study, made = auditkit.Study(lab.out), lab.external
+    expected, ids = study.predict(made.folder / "expression.csv"), made.samples["id"].to_list()
+    labels = [f"{gene} ({number})" for number, gene in enumerate(made.genes, 1)]
+    shuffled = pd.DataFrame(made.x, index=ids, columns=labels).iloc[::-1, ::-1]
+    for table in (shuffled, shuffled.T, pl.from_pandas(shuffled.reset_index())):
+        assert study.predict(table).equals(expected)
+    for unnamed in (made.x, shuffled.reset_index(drop=True)):
+        with pytest.raises(auditkit.InputError, match=r"Block|no sample ids"):
+            study.predict(unnamed)
+    shuffled.loc[ids[0]] = np.nan
+    predicted = study.predict(shuffled)
+    assert predicted.row(0) == (ids[0], None, None, None) and predicted[1:].equals(expected[1:])

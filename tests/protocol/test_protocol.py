@@ -1,5 +1,10 @@
 """Errors give the key, the line and the nearest valid name."""
 
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import polars as pl
 import pytest
 
 from auditkit import InputError, PluginError, hookimpl
@@ -85,8 +90,18 @@ def test_a_mistake_is_placed_and_mended(tmp_path, old, new, line, said):
 def test_all_problems_are_shown_at_once(tmp_path):
     text = TEXT.replace("top =", "tops =").replace("alpha", "alfa").replace("holdout", "hold")
     with pytest.raises(InputError) as raised:
-        load(tmp_path, text)
-    assert len(str(raised.value).splitlines()) == 3
+        load(tmp_path, text.replace("[outcome]", "[outcome]\ntask = 'pool'\nmetric = 'mae'"))
+    assert len(str(raised.value).splitlines()) == 5
+
+
+def test_numpy_values_and_paths_are_sealed_as_a_file_would_give_them(tmp_path):
+    keys = tomllib.loads(TEXT) | {"seed": np.int64(1)}
+    keys["model"]["learner"]["alpha"] = np.array([0.01, 0.1])
+    keys["outcome"]["targets"] = pl.Series(["A", "B"])
+    keys["cohorts"]["own"]["samples"] = Path("samples.csv")
+    document = Document.of_values(keys)
+    assert tomllib.loads(document.text) == tomllib.loads(TEXT)
+    assert resolve(document, Catalog()).as_json() == load(tmp_path, TEXT).as_json()
 
 
 def test_a_protocol_saved_on_windows_is_the_same(tmp_path):
