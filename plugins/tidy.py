@@ -1,6 +1,5 @@
 """Steps on tables of text that several providers' sources share."""
 
-import re
 from collections.abc import Mapping
 
 import polars as pl
@@ -8,13 +7,23 @@ import polars as pl
 from auditkit import sdk
 
 # A case of the Human Cancer Models Initiative, without the suffix that tells its models apart.
-HCMI_ID = r"HCM-[A-Z]+-\d+-[A-Z]\d+"
+HCMI_ID = r"(?i)HCM\p{Pd}[A-Z]+\p{Pd}\d+\p{Pd}[A-Z]\d+"
 
 
 def has_column(files: sdk.Files, file: sdk.File, name: str) -> bool:
     """Whatever its case, spaces and underscores, as in `Files.table`."""
-    wanted, *found = (re.sub(r"[\s_]", "", c).casefold() for c in [name, *files.header(file)])
-    return wanted in found
+    return sdk.column_key(name) in map(sdk.column_key, files.header(file))
+
+
+def id_key(ids: pl.Expr) -> pl.Expr:
+    """Equal for two spellings of one id, to join and group by."""
+    return ids.map_elements(sdk.column_key, return_dtype=pl.String)
+
+
+def look_up(ids: pl.Expr, table: Mapping[str, str]) -> pl.Expr:
+    """What `table` holds for each id, however it is spelled; null if nothing."""
+    keyed = {sdk.column_key(key): value for key, value in table.items()}
+    return id_key(ids).replace_strict(keyed, default=None, return_dtype=pl.String)
 
 
 def flag(table: pl.DataFrame, column: str, *, key: str, file: str | None) -> pl.Series:
@@ -35,7 +44,8 @@ def require_filled(table: pl.DataFrame, column: str, *, key: str, file: str | No
 
 
 def require_unique(ids: pl.Series, file: str | None) -> None:
-    repeated = ids.drop_nulls().filter(ids.drop_nulls().is_duplicated())
+    known = ids.drop_nulls()
+    repeated = known.filter(known.str.to_lowercase().is_duplicated())
     if len(repeated):
         names = sdk.listing(repeated.unique(maintain_order=True))
         raise sdk.InputError(f"{file} lists {names} more than once. Keep one row for each.")
@@ -55,6 +65,7 @@ def ensembl_gene(column: str) -> pl.Expr:
 def label_by_symbol(symbol: str | pl.Expr, ensembl: pl.Expr) -> pl.Expr:
     """One label for all rows of a symbol, so that they add up. A lone row keeps its Ensembl id."""
     name = pl.col(symbol) if isinstance(symbol, str) else symbol
+    name = name.first().over(name.str.to_uppercase())
     return sdk.labelled(name, pl.when(name.is_unique() | name.is_null()).then(ensembl))
 
 

@@ -1,6 +1,5 @@
 """From parsed numbers to a block: names, repeats, unit and sign."""
 
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,17 +12,11 @@ import polars as pl
 from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.source import Matrix, Naming, Repeats, Wide
-from auditkit.data import units
-from auditkit.data.ids import match_features, respell
+from auditkit.data import spreadsheets, units
+from auditkit.data.ids import fold, match_features, respell
 from auditkit.data.layouts import Parsed
 from auditkit.errors import InputError, PluginError, listing
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mrz|mär|okt|dez)"
-_DATE = re.compile(
-    rf"\d\d?[-. /]+{_MONTH}([-. /]+\d+)?|{_MONTH}[- /]\d\d"
-    r"|\d{4}-\d\d-\d\d([ T][\d:.]+)?|\d\d?[/.]\d\d?[/.](\d\d){1,2}",
-    re.IGNORECASE,
-)
 Groups = dict[str, list[int]]
 
 
@@ -41,16 +34,13 @@ def assemble(parsed: Parsed, matrix: Matrix, listed: Sequence[str]) -> Assembled
     """The listed samples that have a value, in the file's order."""
     if _lies_transposed(parsed, matrix, listed):
         parsed = parsed.transposed()
-    ids = _names(parsed.records, matrix.samples, parsed.values, "sample")
-    labels = _names(parsed.features, matrix.features, parsed.values.T, "feature")
-    if dates := [label for label in labels if label and _DATE.fullmatch(label)]:
-        raise InputError(
-            f"The labels {listing(dates)} are dates: a spreadsheet has changed gene names such as "
-            "MARCH1 or SEPT2. Use the original file, or restore the names as text."
-        )
+    ids = _names(parsed.records, matrix.samples, parsed.values, "sample", parsed.features)
+    labels = _names(parsed.features, matrix.features, parsed.values.T, "feature", parsed.records)
     spelled = respell(ids, listed)
     rows, columns = _group(spelled), _group(labels)
     unlisted = [name for name, found in zip(ids, spelled, strict=True) if name and not found]
+    spreadsheets.refuse_dates(columns)
+    spreadsheets.refuse_totals(list(columns), "feature")
     if not columns:
         raise InputError("None of its features belongs to this cohort. Is it the right file?")
     if not rows:
@@ -99,21 +89,28 @@ def _lies_transposed(parsed: Parsed, matrix: Matrix, listed: Sequence[str]) -> b
 def _apply(table: pl.DataFrame, naming: Naming) -> list[str | None]:
     try:
         if isinstance(naming, Mapping):
-            return [naming.get(name) for name in table["id"]]
+            folded = {fold(key): name for key, name in naming.items()}
+            return [key and (naming.get(key) or folded.get(fold(key))) for key in table["id"]]
         chosen = naming(table) if callable(naming) else naming
         return table.with_columns(named=chosen)["named"].cast(pl.String).to_list()
     except pl.exceptions.ColumnNotFoundError as error:
         raise InputError(f"A column is missing: {str(error).splitlines()[0]}.") from None
 
 
-def _names(table: pl.DataFrame, naming: Naming, values: Floats, kind: str) -> list[str | None]:
+def _names(
+    table: pl.DataFrame, naming: Naming, values: Floats, kind: str, across: pl.DataFrame
+) -> list[str | None]:
     """A source may drop a row; a blank in the file may not."""
     names = _apply(table, naming)
     if isinstance(naming, str):
         for at, name in enumerate(names):
             if name is None and not np.isnan(values[at]).all():
                 after = f'the one after "{names[at - 1]}"' if at else "the first"
-                raise InputError(f"A {kind} has values but no name: {after}. Name or remove it.")
+                example = across["id"][int(np.isfinite(values[at]).argmax())]
+                raise InputError(
+                    f'A {kind} has values but no name: {after} (as for "{example}"). '
+                    "Name or remove it."
+                )
     return names
 
 

@@ -13,7 +13,7 @@ from auditkit.data.inputs import InputFile
 from auditkit.data.layouts import Parsed
 from auditkit.resources import home
 
-READER_VERSION = 1
+READER_VERSION = 2
 """Raise it whenever the same bytes could parse differently."""
 
 

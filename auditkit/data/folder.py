@@ -227,8 +227,11 @@ def _in_the_order_of(first: Parsed, other: Parsed, first_name: str) -> np.ndarra
         for part in (first, other)
     )
     if not other.features[given].equals(first.features[wanted]):
+        odd = set(other.features.rows()) ^ set(first.features.rows())
+        names = sorted(" ".join(filter(None, dict.fromkeys(row))) for row in odd)
         raise InputError(
-            f"Its {len(given):,} features are not the {len(wanted):,} of {first_name}. "
-            "One file is cut short or uses another annotation: download both again."
+            f"Its {len(given):,} features are not the {len(wanted):,} of {first_name} (in one "
+            f"only: {listing(names, 3)}). One file is cut short, was edited or uses another "
+            "annotation: download both again."
         )
     return other.values[:, given[np.argsort(wanted)]]

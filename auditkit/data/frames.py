@@ -15,6 +15,8 @@ from auditkit.data.inputs import InputFile
 from auditkit.data.sheet import Expected, Sheet, as_text, without_empty_rows
 from auditkit.errors import InputError
 
+_FIRST_ROWS = 60
+
 
 class FrameSheet(Sheet):
     def __init__(self, frame: pl.DataFrame, expected: Expected) -> None:
@@ -29,6 +31,10 @@ class FrameSheet(Sheet):
         if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
             raise InputError(f'Column "{column.name}" holds neither text nor numbers. Remove it.')
         return column if column.dtype.is_numeric() else as_text(column)
+
+    def first_cells(self, position: int) -> list[str]:
+        cells = self._columns[position].head(_FIRST_ROWS).to_list()
+        return ["" if cell is None else str(cell).strip() for cell in cells]
 
     def columns(self, positions: Sequence[int]) -> list[pl.Series]:
         frame = pl.DataFrame({str(n): self._column(at) for n, at in enumerate(positions)})

@@ -8,6 +8,7 @@ from pathlib import Path
 from auditkit.data.ids import Label, fold
 from auditkit.data.inputs import blaming, open_hashed
 from auditkit.data.sheet import Expected
+from auditkit.data.spreadsheets import refuse_dates
 from auditkit.data.tables import open_sheet, select_text
 from auditkit.errors import InputError
 
@@ -62,4 +63,6 @@ def _read(path: Path, *_version: int) -> Genes:
         }
         if sheet.locate(names["symbol"]) is None:
             raise InputError('It is no HGNC table: it has no column "symbol" or "Approved symbol".')
-        return Genes(select_text(sheet, {}, names).rows())
+        genes = select_text(sheet, {}, names)
+        refuse_dates(genes["symbol"].drop_nulls())
+        return Genes(genes.rows())

@@ -15,7 +15,13 @@ from auditkit.contracts.base import Ints
 _BRACKETED = re.compile(r"(.*?)\s*\(\s*([^()]*?)\s*\)")
 _ENTREZ = re.compile(r"(\d+)(?:\.0)?")
 _ENSEMBL = re.compile(r"(ENS[A-Z]*G\d+)(?:\.\d+)?", re.IGNORECASE)
-_PREFIXED = re.compile(r"([A-Za-z]\w*)[:-]\d+")
+_PREFIXED = re.compile(r"([A-Za-z]\w*)[:.-]\d+")
+_FROM_R = re.compile(r"(.+)\.\.((?:\w+\.)?\d+)\.")
+"""What R's read.csv makes of `NAME (id)`."""
+_PASTED = dict.fromkeys(map(ord, "\u2010\u2012\u2013\u2014\u2212"), "-") | dict.fromkeys(
+    map(ord, "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"), ""
+)
+"""The dashes and invisible marks that text gains in a word processor or on a web page."""
 _NO_ID = {"", "unknown", "nan", "na", "none"}
 
 
@@ -24,7 +30,7 @@ class Label:
     name: str
     """Folded; "" if the label is an Ensembl id alone."""
     ids: dict[str, str]
-    """By kind: "entrez", "ensembl", or the prefix of an id such as `GDSC1:1003`."""
+    """By kind: "entrez", "ensembl", or the prefix of an id such as `SCREEN:1003`."""
 
     def contradicts(self, other: "Label") -> bool:
         """Whether the surest kind of id that both have tells them apart."""
@@ -34,7 +40,11 @@ class Label:
 
 def fold(text: str) -> str:
     """Without case and spacing."""
-    return "".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    return "".join(_as_typed(text).split()).casefold()
+
+
+def _as_typed(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PASTED)
 
 
 def one_spelling(column: pl.Series) -> pl.Series:
@@ -53,13 +63,15 @@ def column_key(name: str) -> str:
 
 def parse_label(label: str) -> Label:
     """`NAME (id)`, or either part alone. A bracket that holds no id is part of the name."""
-    label = unicodedata.normalize("NFKC", label).strip()
-    if label.endswith(")") and (match := _BRACKETED.fullmatch(label)):
+    label = _as_typed(label).strip()
+    if label.endswith((")", ".")) and (
+        match := _BRACKETED.fullmatch(label) or _FROM_R.fullmatch(label)
+    ):
         name, inner = match.groups()
         if ids := _gene_id(inner):
             return Label(fold(name), ids)
         if prefixed := _PREFIXED.fullmatch(inner):
-            return Label(fold(name), {fold(prefixed[1]): fold(inner)})
+            return Label(fold(name), {fold(prefixed[1]): fold(inner.replace(".", ":"))})
         if inner.lower() in _NO_ID:
             return Label(fold(name), {})
     ids = _gene_id(label)
@@ -81,7 +93,7 @@ def compound_key(label: str) -> str:
 
 
 def _without_hyphens(name: str) -> str:
-    return re.sub(r"(?<=[a-z])[-_](?=\w)|(?<=\d)[-_](?=[a-z])", "", name)
+    return re.sub(r"(?<=[a-z])[-_.](?=\w)|(?<=\d)[-_.](?=[a-z])", "", name)
 
 
 def candidates(

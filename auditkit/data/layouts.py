@@ -8,13 +8,10 @@ import polars as pl
 
 from auditkit.contracts.base import Floats
 from auditkit.contracts.source import FeaturesInRows, Layout, Long, PerSample, Wide
-from auditkit.data import limits
+from auditkit.data import limits, roles
 from auditkit.data.ids import column_key, one_spelling
 from auditkit.data.sheet import Expected, Sheet, as_text
 from auditkit.errors import InputError
-
-_UNNAMED = {"", "Unnamed: 0", "V1", "X", "...1"}
-"""A blank first header, and what pandas and R make of one."""
 
 
 @dataclass(frozen=True)
@@ -60,15 +57,18 @@ def _with_id(table: pl.DataFrame) -> pl.DataFrame:
 def _rectangle(
     sheet: Sheet, annotations: Sequence[str], id_column: str | None, stacked: Sequence[str] = ()
 ) -> Parsed:
-    text = {"id": (id_column and sheet.locate(id_column)) or 0}
-    text |= {name: at for name in annotations if (at := sheet.locate(name)) is not None}
+    text = {name: at for name in annotations if (at := sheet.locate(name)) is not None}
+    ids = sheet.locate(id_column) if id_column else None
+    if ids is None:
+        ids = 0 if sheet.stacked else roles.id_column(sheet, text.values())
+    text = {"id": ids} | text
     positions = dict.fromkeys(text.values())
     if sheet.stacked:
         leading = {name: at for at, name in enumerate(sheet.header) if name}
         text |= {name: at for name, at in leading.items() if at not in positions or at == 0}
         positions |= dict.fromkeys(leading.values())
-    elif sheet.header[0] in _UNNAMED:
-        positions[0] = None  # a row counter, where the ids are in another column
+    else:
+        positions |= dict.fromkeys(roles.row_counters(sheet))
     if len(positions) == len(sheet.header):
         raise InputError("It has no column of values. Separate cells with commas or tabs.")
     columns, values = sheet.matrix(list(positions))

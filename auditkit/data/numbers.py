@@ -9,8 +9,12 @@ from auditkit.contracts.base import Floats
 from auditkit.errors import InputError
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>"]
+NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
+DECIMAL = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
 _WORDS = {word.lower(): "nan" for word in MISSING} | {"true": "1", "false": "0"}
 _COULD_BE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_GROUPED = re.compile(r"[+-]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?")
+_PLAIN_NUMBERS = "Save the numbers with a decimal point and no thousands separator."
 
 
 class NotANumberError(InputError):
@@ -37,8 +41,11 @@ class NumberReader:
             if len(odd := numbers.is_null().arg_true()):
                 numbers.scatter(odd, self._read_odd(cells[odd], lambda at: place(odd[at])))
         if len(bad := (numbers.is_null() | numbers.is_infinite()).arg_true()):
+            cited = self._cite(place(bad[0]), cells[bad[0]])
+            if _GROUPED.fullmatch(str(cells[bad[0]]).strip()):
+                raise InputError(f"{cited}, whose digits are grouped. {_PLAIN_NUMBERS}")
             raise NotANumberError(
-                f"{self._cite(place(bad[0]), cells[bad[0]])}, which is not a finite number. "
+                f"{cited}, which is not a finite number. "
                 "Correct the cell, or leave it empty if it was not measured."
             )
         return numbers.to_numpy()
@@ -57,7 +64,7 @@ class NumberReader:
         if self._first_comma and (self.saw_point or not self._comma_is_decimal):
             raise InputError(
                 f"{self._first_comma}, where the comma could mark decimals or thousands. "
-                "Save the numbers with a decimal point and no thousands separator."
+                + _PLAIN_NUMBERS
             )
 
     def _cite(self, place: str, cell: object) -> str:

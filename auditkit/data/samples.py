@@ -5,6 +5,7 @@ import polars as pl
 from auditkit.data.ids import fold, one_spelling
 from auditkit.data.numbers import MISSING
 from auditkit.data.sheet import as_text
+from auditkit.data.spreadsheets import refuse_totals
 from auditkit.errors import InputError, PluginError, listing
 from auditkit.resources import registry
 
@@ -25,12 +26,9 @@ def standardise(listed: pl.DataFrame) -> pl.DataFrame:
         raise InputError("It lists no samples.")
     if len(blank := table["sample"].is_null().arg_true()):
         raise InputError(f"Sample number {blank[0] + 1} has no id. Name or remove its row.")
-    if len(
-        repeated := table["sample"]
-        .filter(one_spelling(table["sample"]).is_duplicated())
-        .unique()
-        .sort()
-    ):
+    ids = table["sample"]
+    refuse_totals(ids.to_list(), "sample")
+    if len(repeated := ids.filter(one_spelling(ids).is_duplicated()).unique().sort()):
         raise InputError(f"Samples are listed twice: {listing(repeated)}. Keep one row for each.")
 
     group = _known(table["group"], _UNKNOWN | {"unknown", "-", "?"})

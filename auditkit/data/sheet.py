@@ -11,6 +11,8 @@ from auditkit.data.ids import column_key
 from auditkit.data.numbers import NumberReader
 from auditkit.errors import InputError, suggest
 
+_ONE_COLUMN = "Each line is one cell: separate cells with commas or tabs."
+
 
 @dataclass(frozen=True)
 class Expected:
@@ -42,6 +44,10 @@ class Sheet(ABC):
     def matrix(self, text_positions: Sequence[int]) -> tuple[list[pl.Series], Floats]:
         """These columns as text, and all others as numbers."""
 
+    @abstractmethod
+    def first_cells(self, position: int) -> list[str]:
+        """The top of a column as trimmed text, "" for a blank. It leaves the body unread."""
+
     def locate(self, name: str) -> int | None:
         """The position of a column, whatever its case and spacing."""
         found = [at for at, cell in enumerate(self.header) if cell == name] or [
@@ -57,7 +63,8 @@ class Sheet(ABC):
                 raise InputError(f"It has no column {name + 1}.")
             return name
         if (position := self.locate(name)) is None:
-            raise InputError(f'It has no column "{name}". {suggest(name, self.header)}')
+            advice = suggest(name, self.header) if len(self.header) > 1 else _ONE_COLUMN
+            raise InputError(f'It has no column "{name}". {advice}')
         return position
 
     def place(self, row: object, column: int) -> str:

@@ -1,6 +1,7 @@
 """Opens a table of any supported format, which is told from its first bytes."""
 
 import io
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,7 +16,20 @@ from auditkit.errors import InputError
 
 _COLUMNAR = (b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff")
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_WEB_PAGE = (b"<!doctype", b"<html", b"<head", b"<body", b"<?xml", b"<!--", b"<script", b"<meta")
+_NO_TABLES = {
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!|\?xml|(html|head|body|script|meta|div|title|table|h1)\b)": (
+        "It is a web page, not a table: the site may have answered with a sign-in or "
+        "verification page. Download the file by hand, in a browser."
+    ),
+    rb'\s*(\[\s*)?\{\s*"': (
+        "It is JSON, not a table: the site may have answered with an error. Download it again."
+    ),
+    rb"version https://git-lfs": 'It is a Git LFS pointer, not the data. Run "git lfs pull".',
+    rb"%PDF-": "It is a PDF document. Get the table as CSV or as a workbook.",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar[\0 ]": (
+        "It is an archive, or is compressed by other means than gzip. Unpack it."
+    ),
+}
 
 
 def open_sheet(file: HashedFile, expected: Expected) -> Sheet:
@@ -25,13 +39,9 @@ def open_sheet(file: HashedFile, expected: Expected) -> Sheet:
         return FrameSheet(read_columnar(read_all(stream)), expected)
     if start.startswith(_WORKBOOK):
         return TextSheet(io.StringIO(sheet_as_csv(read_all(stream), expected.sheet)), expected, ",")
-    if start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith(_WEB_PAGE):
-        raise InputError(
-            "It is a web page, not a table: the site may have answered with a sign-in or "
-            "verification page. Download the file by hand, in a browser."
-        )
-    if start.startswith(b"version https://git-lfs"):
-        raise InputError('It is a Git LFS pointer, not the data. Run "git lfs pull".')
+    for signature, refusal in _NO_TABLES.items():
+        if re.match(signature, start):
+            raise InputError(refusal)
     return TextSheet(io.TextIOWrapper(stream, encoding="utf-8-sig"), expected)
 
 
@@ -50,6 +60,11 @@ def select_text(
     frame = pl.DataFrame(
         {new: as_text(c) for new, c in zip(positions or [""], columns, strict=True)}
     )
+    if len(positions) > 1:  # files that were joined end to end repeat their header
+        names = (
+            pl.nth(n).fill_null("") == sheet.header[at] for n, at in enumerate(positions.values())
+        )
+        frame = frame.remove(pl.all_horizontal(names))
     absent = [pl.lit(None, pl.String).alias(new) for new in optional if new not in positions]
     return frame.with_columns(absent).select(
         pl.selectors.by_name({**required, **optional} or positions)

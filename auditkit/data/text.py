@@ -28,14 +28,14 @@ class TextSheet(Sheet):
         self._stream = stream
         self._characters = 0
         lines = self._read_head()
-        self._separator = separator or heading.choose_separator(lines)
+        self._separator = separator or heading.choose_separator(lines, expected)
         numbered = heading.split_rows(lines, self._separator)
         if not numbered:
             raise InputError("It is empty. Download or save it again.")
         rows = [row for row, _ in numbered]
         found = heading.find_header(rows, expected)
-        body = rows[found.stop :]
-        self.header = heading.align(rows[found[0]], body)
+        self._first_rows = rows[found.stop :]
+        self.header = heading.align(rows[found[0]], self._first_rows)
         if len(found) > 1:
             width = len(self.header)
             *self.stacked, self.header = ((rows[at] + [""] * width)[:width] for at in found)
@@ -43,6 +43,9 @@ class TextSheet(Sheet):
         self.comments = [line.strip() for line in above if line.startswith("#")]
         self._header_lines = numbered[found[-1]][1]
         self._unread = "".join(lines[self._header_lines :])
+
+    def first_cells(self, position: int) -> list[str]:
+        return [row[position] for row in self._first_rows if len(row) >= len(self.header)]
 
     def _read_line(self) -> str:
         line = self._stream.readline(limits.LINE_CHARACTERS + 1)

@@ -42,14 +42,16 @@ class BroadNextGen(sdk.Source):
             raise sdk.InputError(
                 f"{files.find(SCREENS)} has no {kinds} screen. Set screen_types to one of: {found}."
             )
-        models = screens.group_by("ModelID", maintain_order=True).agg(
-            pl.col("PassesQC").any(), pl.col(MODEL_COLUMNS).drop_nulls().first()
+        key = tidy.id_key(pl.col("ModelID"))
+        models = screens.group_by(key=key, maintain_order=True).agg(
+            pl.col("PassesQC").any(), pl.col("ModelID", *MODEL_COLUMNS).drop_nulls().first()
         )
         for file in self._model_tables(files):
             known = files.table(file, "ModelID", optional=MODEL_COLUMNS)
             tidy.require_unique(known["ModelID"], files.find(file))
-            models = models.join(known, on="ModelID", how="left", maintain_order="left").select(
-                "ModelID", "PassesQC", *(pl.coalesce(c, f"{c}_right") for c in MODEL_COLUMNS)
+            known = known.select(*MODEL_COLUMNS, key=key)
+            models = models.join(known, on="key", how="left", maintain_order="left").select(
+                "key", "ModelID", "PassesQC", *(pl.coalesce(c, f"{c}_right") for c in MODEL_COLUMNS)
             )
 
         passed = models.filter("PassesQC")

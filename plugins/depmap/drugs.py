@@ -16,6 +16,7 @@ from auditkit.sdk import (
     registry,
 )
 
+from .. import tidy
 from .release import release_file, release_matrix
 
 _FITTED_COLUMNS = {"auc": "AUC", "ln_ic50": "LN_IC50"}
@@ -46,9 +47,7 @@ def drug_response(files: Files, dataset: str, measure: str, chosen: str | None) 
         file,
         f"auc:{dataset}",
         features=_export_labels(names["export"], names["prefix"]),
-        compounds=pl.col("id")
-        .str.extract(r"\(([^()]+)\)$")
-        .replace_strict(compounds, default=None),
+        compounds=tidy.look_up(pl.col("id").str.extract(r"\(([^()]+)\)$"), compounds),
         note="A portal export, on the scale that it was given in.",
     )
 
@@ -88,7 +87,7 @@ def _harmonized(files: Files, file: File, dataset: str) -> Matrix:
     return release_matrix(
         file,
         f"auc:{dataset} harmonized",
-        features=labelled(pl.col("id").replace_strict(names, default=None), "id"),
+        features=labelled(tidy.look_up(pl.col("id"), names), "id"),
         note="The portal's harmonized AUC.",
     )
 
@@ -98,7 +97,7 @@ def _fitted(
 ) -> Matrix:
     models = files.table(release_file(registry("depmap")["models"]), "ModelID", "SangerModelID")
     linked = models.drop_nulls()
-    shared = linked["SangerModelID"].is_duplicated()
+    shared = linked.select(tidy.id_key(pl.col("SangerModelID"))).is_duplicated()
     if shared.any():
         # One curve must not count as two samples, and nothing says whose it is.
         files.note(
@@ -131,8 +130,8 @@ def _fitted(
         file,
         unit=f"{measure}:{dataset}",
         layout=Long("SANGER_MODEL_ID", columns, _FITTED_COLUMNS[measure]),
-        samples=pl.col("id").str.to_uppercase().replace(model_of),
+        samples=pl.coalesce(tidy.look_up(pl.col("id"), model_of), "id"),
         features=labels,
-        compounds=drug.replace_strict(usual, default=None),
+        compounds=tidy.look_up(drug, usual),
         note="GDSC's fitted curves, joined to models by their Sanger id.",
     )

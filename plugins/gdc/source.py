@@ -39,9 +39,7 @@ class Gdc(sdk.Source):
             group=_sole("Case ID"),
             condition=_sole("condition"),
             project=project,
-            stratum=pl.lit(self.lineage)
-            if self.lineage
-            else project.replace_strict(LINEAGES, default=None, return_dtype=pl.String),
+            stratum=pl.lit(self.lineage) if self.lineage else tidy.look_up(project, LINEAGES),
             # HCMI's models are also at Broad and Sanger, under the id of the case.
             xrefs=_sole("Case ID").str.extract(tidy.HCMI_ID, 0),
         ).unique(maintain_order=True)

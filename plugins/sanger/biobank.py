@@ -95,14 +95,17 @@ class Biobank(Collection):
         if not self.files.find(passports.file("samples")):
             return organoids.with_columns(model_id=pl.lit(""), broad=pl.lit(""))
         names = pl.concat_str("model_name", "synonyms", separator=";", ignore_nulls=True)
+        key = tidy.id_key(pl.col("sample_ID"))
         ids = (
             passports.model_list()
             .with_columns(sample_ID=names.str.extract_all(r"[^;|]+"))
             .explode("sample_ID")
-            .group_by(pl.col("sample_ID").str.strip_chars())
+            .group_by(key=key)
             .agg(pl.col("model_id", "broad").unique(maintain_order=True).str.join(";"))
         )
-        found = organoids.join(ids, on="sample_ID", how="left", maintain_order="left")
+        found = organoids.with_columns(key=key).join(
+            ids, on="key", how="left", maintain_order="left"
+        )
         return found.with_columns(pl.col("broad").fill_null(""))
 
     def _one_screen_each(self, screens: pl.DataFrame) -> pl.Expr:
@@ -115,7 +118,7 @@ class Biobank(Collection):
             picks = dict.fromkeys(twice, self.options.library)
         else:
             picks = self.registry["kept_library"] | self._covariate_picks(twice)
-        picked = sample.replace_strict(picks, default=None, return_dtype=pl.String)
+        picked = tidy.look_up(sample, picks)
         kept = single | (library == picked.str.to_lowercase())
         if undecided := sorted({*twice} - {*screens.filter(kept)["sample_ID"]}):
             covariates = self.file("covariates")
@@ -131,7 +134,8 @@ class Biobank(Collection):
         if not (organoids and (name := self.files.find(file))):
             return {}
         table = self.files.table(file, "sample_ID", optional=["library"])
-        table = table.filter(pl.col("sample_ID").is_in(organoids)).drop_nulls()
+        wanted = list(map(sdk.column_key, organoids))
+        table = table.filter(tidy.id_key(pl.col("sample_ID")).is_in(wanted)).drop_nulls()
         tidy.require_unique(table["sample_ID"], name)
         picks = {}
         for organoid, code in table.select("sample_ID", "library").rows():

@@ -34,8 +34,8 @@ class Collection:
 
         `models` must be the whole list: a donor may be linked through a model outside the cohort.
         """
-        linked, donor = pl.col("linked"), pl.col("group")
-        models = models.with_columns(
+        linked, donor = pl.col("linked"), pl.col("donor")
+        models = models.with_columns(donor=tidy.id_key(pl.col("group"))).with_columns(
             overlap=pl.when(linked)
             .then(pl.lit("linked to a Broad model"))
             .when(donor.is_not_null() & linked.any().over(donor))
@@ -56,8 +56,8 @@ class Collection:
                 "Donors with no link to Broad": _count_donors(free),
             },
         )
-        return models.drop("linked")
+        return models.drop("linked", "donor")
 
 
 def _count_donors(models: pl.DataFrame) -> int:
-    return models["group"].fill_null(models["sample"]).n_unique()
+    return models["donor"].fill_null(models["sample"]).n_unique()

@@ -14,6 +14,7 @@ from .collection import Collection
 STACKED = sdk.FeaturesInRows(
     stacked=("model_id", "model_name", "dataset_name", "data_source", "source", "qc_pass")
 )
+ADVICE = "If columns were added or moved, use the file as Cell Model Passports gives it."
 HIGHEST_LOG2_TPM = sdk.registry("units")["log2_tpm"]["high"]
 GENES_TO_TELL_UNIT = 1000  # among so many, some gene has more than 20 TPM
 
@@ -38,7 +39,10 @@ class Passports(Collection):
         names = pl.concat_str("model_name", "synonyms", "HCMI", separator=";", ignore_nulls=True)
         return models.with_columns(
             hcmi=names.str.extract_all(tidy.HCMI_ID).list.join(";"),
-            broad=pl.col("BROAD_ID").fill_null("").str.extract_all(r"ACH-\d+").list.join(";"),
+            broad=pl.col("BROAD_ID")
+            .fill_null("")
+            .str.extract_all(r"(?i)ACH\p{Pd}\d+")
+            .list.join(";"),
         )
 
     def samples(self) -> pl.DataFrame:
@@ -70,6 +74,7 @@ class Passports(Collection):
             features=lambda genes: _gene_labels(genes, by_symbol=True),
             repeated_samples="mean",
             repeated_features="sum",
+            advice=ADVICE,
         )
 
     def outcomes(self) -> sdk.Matrix:
@@ -97,6 +102,7 @@ class Passports(Collection):
             samples=lambda records: self._pick_columns(records, "source", by_name),
             features=lambda genes: _gene_labels(genes, by_symbol=False),
             repeated_samples="mean",
+            advice=ADVICE,
         )
 
     def _model_type(self) -> str | None:
@@ -118,7 +124,7 @@ class Passports(Collection):
                 )
         model = pl.col(key)
         if by_name is not None:
-            model = model.replace_strict(by_name, default=None, return_dtype=pl.String)
+            model = tidy.look_up(model, by_name)
         passed = pl.repeat(True, pl.len())
         if "qc_pass" in records.columns:
             tidy.require_filled(records.drop_nulls(key), "qc_pass", key=key, file=None)

@@ -21,6 +21,7 @@ from auditkit.sdk import (
 )
 
 _TARGET_COLUMNS = ["target", "gene", "drug", "compound"]
+_SAMPLE_COLUMNS = ["sample", "sample_id", "id"]
 _GROUP_COLUMNS = ["group", "patient", "patient_id", "donor", "donor_id"]
 _STRATUM_COLUMNS = ["stratum", "lineage", "tissue"]
 
@@ -46,7 +47,7 @@ class SampleColumns(Plugin):
     """Which columns of the samples' table hold what."""
 
     sample: str | None = None
-    """The sample's id. By default the column "sample", or else the first."""
+    """The sample's id. By default a column named sample, sample_id or id, or else the first."""
     group: str | None = None
     """The patient or donor. By default a column named group, patient or donor."""
     stratum: str | None = None
@@ -108,7 +109,7 @@ class Tables(Source):
     def _sample_columns(self, files: Files) -> dict[str, str | int]:
         """Those declared, and those with a usual name: a missed patient column would leak."""
         header = files.header(self.samples)
-        usual = {"sample": ["sample"], "group": _GROUP_COLUMNS, "stratum": _STRATUM_COLUMNS}
+        usual = {"sample": _SAMPLE_COLUMNS, "group": _GROUP_COLUMNS, "stratum": _STRATUM_COLUMNS}
         found = {new: old for new, names in usual.items() if (old := _among(header, names))}
         return {"sample": header[0] or 0} | found | self.columns.model_dump(exclude_none=True)
 

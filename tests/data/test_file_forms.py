@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import io
 import zipfile
@@ -50,12 +51,15 @@ SAME = {
     "empty rows": lambda s: "\n" + s.replace("\nS2", "\n\n,,\n  \nS2") + ",,\n\n",
     "title": lambda s: "Screen results\n\n" + s,
     "title with a comma": lambda s: "Exported 3 May, 2024\n" + s,
+    "title with many commas": lambda s: "Screens, lines, genes, dates, and so on\n" + s,
     "padded title": lambda s: "Screen results,,\n,,\n" + s,
     "comments": lambda s: "# gene-model: a, b, c\n" * 80 + s,
     "group names": lambda s: "Details,,Values\n" + s,
     "quoted": each_line(lambda line: '"' + line.replace(",", '","') + '"'),
     "trailing separator": each_line(lambda line: line + ","),
     "columns reversed": each_line(lambda line: ",".join(line.split(",")[::-1])),
+    "ids second": each_line(lambda line: ",".join(line.split(",")[at] for at in (1, 0, 2))),
+    "named row counter": lambda s: pd.read_csv(io.StringIO(s)).reset_index().to_csv(),
     "row counter": lambda s: pd.read_csv(io.StringIO(s)).to_csv(),
     "header case": lambda s: s.replace("id,patient", " ID , Patient"),
     "gzip": lambda s: gzip.compress(s.encode()),
@@ -71,9 +75,8 @@ SAME = {
 
 @pytest.mark.parametrize("form", SAME)
 def test_a_file_saved_another_way_gives_the_same_cohort(tmp_path, form):
-    cohort = table_cohort(
-        tmp_path, SAME[form](MATRIX), SAME[form](SAMPLES), columns={"sample": "id"}
-    )
+    samples = SAMPLES if form == "title with many commas" else SAME[form](SAMPLES)
+    cohort = table_cohort(tmp_path, SAME[form](MATRIX), samples)
     assert cohort.samples.select("sample", "group", "stratum").rows() == [
         ("S1", "P1", "Lung"),
         ("S2", "P1", "Lung"),
@@ -96,11 +99,40 @@ def test_a_file_saved_another_way_gives_the_same_cohort(tmp_path, form):
         'id,EGFR,KRAS\nS1,"1,5",-2\nS2,,"0,25"\nS3,3,4\n',
         workbook(notes=[["Read me"]], data=[["A title"], [], FRAME.columns, *FRAME.rows()]),
         Block(list(VALUES), GENES, np.array(list(VALUES.values()))),
+        "S1,S2,S3,gene\n1.5,,3,EGFR\n-2,0.25,4,KRAS\n",
+        ",line,EGFR,KRAS\n0,S1,1.5,-2\n1,S2,,0.25\n2,S3,3,4\n",
+        FRAME.select("EGFR", "KRAS", line="id"),
+        "Table 1. Results of all screens\nid EGFR KRAS\nS1 1.5 -2\nS2 NA 0.25\nS3 3 4.0\n",
+        MATRIX.replace("S1", "S1\u200b"),
     ],
-    ids=["r", "genes in rows", "id case", "total", "quoted commas", "notes sheet", "block"],
+    ids=[
+        *("r", "genes in rows", "id case", "total", "quoted commas", "notes sheet", "block"),
+        *("genes last", "counter", "frame with ids last", "spaces and a title", "invisible mark"),
+    ],
 )
 def test_other_forms_of_a_matrix(tmp_path, matrix):
     assert_block(table_cohort(tmp_path, matrix).block("x"), GENES, VALUES)
+
+
+def test_a_first_feature_named_like_a_row_counter_is_kept(tmp_path):
+    block = table_cohort(tmp_path, "V1,V2,id\n0.5,1,S1\n1.5,2,S2\n").block("x")
+    assert_block(block, ["V1", "V2"], {"S1": [0.5, 1], "S2": [1.5, 2]})
+
+
+def test_numbers_stay_ids_and_labels(tmp_path):
+    matrix, samples = "id,mean,1956,43847\n1,1,2,3\n2,4,5,6\n", "id\n1\n2\n"
+    block = table_cohort(tmp_path, matrix.replace("id", ""), samples).block("x")
+    assert_block(block, ["mean", "1956", "43847"], {"1": [1, 2, 3], "2": [4, 5, 6]})
+
+
+def test_samples_joined_end_to_end_gain_no_sample(tmp_path):
+    joined = table_cohort(tmp_path, samples=SAMPLES + "id,patient,tissue\nS4,P3,\n")
+    assert joined.samples["sample"].to_list() == ["S1", "S2", "S3", "S4"]
+
+
+def test_a_total_is_no_sample(tmp_path):
+    with pytest.raises(InputError, match=r'samples\.csv: "Total" looks like a summary'):
+        _ = table_cohort(tmp_path, samples=SAMPLES + "Total,,\n").samples
 
 
 def zipped():
@@ -111,6 +143,16 @@ def zipped():
 
 REFUSED = {
     "web page": "\n<!DOCTYPE html><html><body>Verify that you are human",
+    "web page, not a table": '<div class="a">\n<p>Sign in, please</p>\n</div>',
+    "JSON": '{"message": "Not authorised", "code": 403}',
+    "PDF": b"%PDF-1.4\n%\xe2\xe3",
+    "other means than gzip": bz2.compress(MATRIX.encode()),
+    '"Total" looks like a summary': "gene,S1,S2\nA,1,2\nTotal,1,2\nB,0,0\n",
+    '"Mean" looks like a summary': "id,A,B,Mean\nS1,1,3,2\n",
+    "45537 are dates": MATRIX.replace("KRAS", "45537"),
+    "2-Sep are dates": MATRIX.replace("KRAS", "2-Sep (4735)"),
+    "digits are grouped": MATRIX.replace("1.5", '"1,234.5"'),
+    "a row number before them": "id,A,B\n1,S1,0.5,\n2,S2,0.25,\n",
     "is empty": "",
     "no values": "id,EGFR,KRAS\n",
     "no header row": "S1,1.5,2.5\nS2,0.5,0.25\n",

@@ -13,6 +13,9 @@ from auditkit.errors import InputError
         ("EGFR (1956)", ["1956"], 0),
         ("EGFR", ["EGFR（1956）"], 0),
         ("EGFR", ["EGFR (Unknown)"], 0),
+        ("H3-3A (3020)", ["H3.3A..1.", "H3.3A..3020."], 1),
+        ("H3-3A", ["H3\u20113A\u200b (3020)"], 0),
+        ("GDSC1:163", ["JQ1..GDSC1.1218.", "JQ1..GDSC1.163."], 1),
         ("EGFR (1956)", ["EGFR (ENSG00000146648)"], 0),
         ("ENSG00000146648.19", ["OLD (ENSG00000146648)"], 0),
         ("EGFR", ["EGFR (1)", "EGFR (2)"], -1),
@@ -52,6 +55,13 @@ def test_another_table_is_not_taken_for_hgnc(tmp_path):
         match_features(["A"], ["B"], tmp_path / "t.csv")
 
 
+def test_an_hgnc_table_saved_by_a_spreadsheet_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_text("symbol,entrez_id\n2-Sep,4735\n")
+    with pytest.raises(InputError, match="2-Sep are dates"):
+        match_features(["A"], ["B"], tmp_path / "t.csv")
+
+
 def test_one_compound_has_one_key():
     assert len(set(map(compound_key, ["MK-2206", "mk2206 (CTRP:1)", "MK 2206 (GDSC1:2)"]))) == 1
+    assert compound_key("MK.2206..CTRP.1.") == compound_key("MK-2206")
     assert compound_key("NKX2-1") != compound_key("NKX21")

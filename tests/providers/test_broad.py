@@ -102,3 +102,12 @@ def test_a_web_page_saved_as_the_metadata_is_refused(folder):
     put(folder, "screen_metadata.csv", "<!DOCTYPE html><html><body>Verify</body></html>")
     with pytest.raises(InputError, match="web page"):
         column(cohort(BroadNextGen, folder), "excluded")
+
+
+def test_ids_in_another_case_lose_neither_a_screen_nor_a_donor(folder):
+    edit(folder / "screen_gene_effect.csv", "s1,", "S1,")
+    edit(folder / "screen_metadata.csv", "s3,ACH-1", "s3,ach-1")
+    put(folder, "Model.csv", "ModelID,PatientID\nach-2,PT-a\n")
+    broad = cohort(BroadNextGen, folder)
+    assert outcomes(broad, "MYC") == {"ACH-1": -2, "ACH-2": 0.5}
+    assert column(broad, "group")["ACH-2"] == "PT-a"

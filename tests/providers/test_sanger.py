@@ -246,3 +246,24 @@ def test_a_workbook_reads_like_its_csv(biobank):
 def test_an_empty_folder_names_both_file_sets(tmp_path):
     with pytest.raises(InputError, match=r"(?s)supplementary_table_2.*MOESM3.*model_list"):
         column(cohort(Sanger, tmp_path), "group")
+
+
+@pytest.mark.parametrize("separator", [" ", ",", ";", "\t"])
+def test_table_6_is_read_under_a_title_with_any_separator(biobank, separator):
+    table = (biobank / TABLE_6).read_text().replace(" ", separator)
+    (biobank / TABLE_6).write_text(f"Table 6. Fold changes, by gene and library\n\n{table}")
+    assert outcomes(cohort(Sanger, biobank), "MYC") == {"A": -1, "B": -3}
+
+
+def test_ids_in_another_case_still_pick_the_library_and_add_up(biobank):
+    edit(biobank / COVARIATES, "A,1", "a,0")
+    edit(biobank / "supplementary_table_3.6.csv", "TWO,ENSG2", "two,ENSG2")
+    assert outcomes(cohort(Sanger, biobank), "MYC") == {"A": -2, "B": -3}
+    assert values(cohort(Sanger, biobank), "TWO") == {"A": 2, "B": 4}
+
+
+def test_ids_in_another_case_do_not_hide_overlap(passports):
+    edit(passports / "model_list_20990101.csv", "ACH-", "ach-")
+    edit(passports / "model_list_20990101.csv", "N-3,,P2", "N-3,,p 2")
+    overlap = column(cohort(Sanger, passports), "overlap")
+    assert [model for model, why in overlap.items() if not why] == ["SIDM1"]
