@@ -1,7 +1,8 @@
-"""Fuzzes the ledger and manifest parsers: python tests/ledger/fuzz_parsers.py [SECONDS] [SEED]
+"""Fuzzes the ledger and manifest parsers: python tests/ledger/fuzz_parsers.py [CPU_SECONDS] [SEED]
 
 Bytes are mutated for the parsers. Fields are mutated too, and the links mended, so that the rules
 of order meet well-formed nonsense. Any exception but the verifier's own `Damage` is a fault.
+Ctrl-C stops it early, with the counts so far.
 """
 
 import copy
@@ -107,18 +108,18 @@ def fuzz(study, seconds, seed):
         "whole study": (lambda: mutate_bytes(rng, ledger), lambda d: try_study(d, study)),
     }
     counts, faults, slowest = Counter(), Counter(), 0.0
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
-        [name] = rng.choices(list(targets), [10, 10, 30, 1])
-        make, attempt = targets[name]
-        data, start = make(), time.process_time()
-        if data in (ledger, manifest):
-            continue
-        try:
-            counts[name, attempt(data)] += 1
-        except Exception:
-            faults[traceback.format_exc(-2)] += 1
-        slowest = max(slowest, time.process_time() - start)
+    with suppress(KeyboardInterrupt):
+        while time.process_time() < seconds:
+            [name] = rng.choices(list(targets), [10, 10, 30, 1])
+            make, attempt = targets[name]
+            data, start = make(), time.process_time()
+            if data in (ledger, manifest):
+                continue
+            try:
+                counts[name, attempt(data)] += 1
+            except Exception:
+                faults[traceback.format_exc(-2)] += 1
+            slowest = max(slowest, time.process_time() - start)
     for (name, result), count in sorted(counts.items()):
         print(f"{name}: {count:,} {result}")
     print(*faults, sep="\n")
