@@ -55,7 +55,7 @@ def write_report(
             _require_finished(record)
             require_complete(filled, authors)
         files = {"authors.toml": authors.source, "checklists.json": checklists_json(filled)}
-        source = source_digest(record, templates, paper, files)
+        source = _source_digest(record, templates, paper, files)
         entry = next((e for e in reversed(record.entries) if e["event"] == "report"), {})
         unchanged = entry.get("source") == source
         if not (unchanged and PDF in ledger.files(entry)):
@@ -105,7 +105,7 @@ def _seal(
     return ledger.entries[-1]
 
 
-def source_digest(record: Record, templates: Path | None, *choices: object) -> str:
+def _source_digest(record: Record, templates: Path | None, *choices: object) -> str:
     """A digest of all that the report is made from, earlier reports apart."""
     entries = [entry["manifest_sha256"] for entry in record.entries if entry["event"] != "report"]
     digest = hashlib.sha256(repr((entries, choices)).encode())

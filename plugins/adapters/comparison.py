@@ -12,9 +12,10 @@ from auditkit.sdk import (
     StudyView,
     Table,
     stats,
+    words,
 )
 
-from ..analyses.common import Interval, caption, forest, frame, metric_name, number, sentence_case
+from ..analyses.common import Interval, caption, forest, frame, metric_name, number
 
 
 class AdaptationEffect(Analysis):
@@ -82,7 +83,7 @@ def _scored(layer: Layer, model: str, adapted: Mapping[str, str]) -> Iterator[Fi
         place="results",
         headings={
             "model": "Model",
-            "estimate": f"{sentence_case(title)} (95% CI)",
+            "estimate": f"{words.capital(title)} (95% CI)",
             "difference": f"Difference from {model} (95% CI)",
         },
     )

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from auditkit.sdk import Floats, Layer, Panel, StudyView, stats
+from auditkit.sdk import Floats, Layer, Panel, StudyView, stats, words
 
 MANY_TARGETS = 40
 """With more targets than this, figures summarise them instead of naming each."""
@@ -80,22 +80,7 @@ def _places(size: float) -> int:
 
 def p_text(p: float) -> str:
     """Such as "p = 0.027", rounded as the tables round it."""
-    return "p < 0.0001" if p < 0.0001 else f"p = {p:.{4 if p < 0.01 else 3}f}"
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 target" or "2,000 resamples"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def joined(names: Sequence[str]) -> str:
-    """Such as "a, b and c"."""
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
-
-
-def sentence_case(text: str) -> str:
-    """`text` with a capital first letter, and the rest as it is."""
-    return text[:1].upper() + text[1:]
+    return f"p = {words.p_value(p)}".replace("= <", "< ")
 
 
 def frame(data: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> pl.DataFrame:
@@ -108,11 +93,6 @@ def layer_name(layer: Layer) -> str:
     if layer.role == "development":
         return f"development ({layer.split})"
     return "the holdout" if layer.role == "holdout" else layer.cohort
-
-
-def model_name(model: str) -> str:
-    """A model's name in a sentence."""
-    return "the training mean" if model == MEAN else model
 
 
 def model_label(model: str) -> str:
@@ -151,7 +131,7 @@ def chosen_by_score(study: StudyView) -> bool:
 def size_note(layer: Layer) -> str:
     """Such as "n = 148 samples from 144 groups"."""
     samples, groups = (layer.samples[column].n_unique() for column in ("sample", "group"))
-    return f"n = {counted(samples, 'sample')} from {counted(groups, 'group')}"
+    return f"n = {words.count(samples, 'sample')} from {words.count(groups, 'group')}"
 
 
 def bootstrap_note(layer: Layer) -> str:
@@ -159,10 +139,8 @@ def bootstrap_note(layer: Layer) -> str:
     if layer.repeated:
         return "values are means over seeded repeats, which give no interval"
     within = " within strata" if layer.resampling.bootstrap == "within-strata" else ""
-    return (
-        f"95% percentile intervals from {counted(layer.resampling.resamples, 'bootstrap resample')}"
-        f" of whole groups{within}"
-    )
+    resamples = words.count(layer.resampling.resamples, "bootstrap resample")
+    return f"95% percentile intervals from {resamples} of whole groups{within}"
 
 
 def caption(layer: Layer) -> str:
@@ -197,6 +175,6 @@ def forest(
         "forest",
         data.drop_nulls("estimate"),
         title,
-        sentence_case(value_label),
+        words.capital(value_label),
         marks={"": 0.0} if zero else {},
     )

@@ -16,6 +16,7 @@ from auditkit.sdk import (
     StudyView,
     Table,
     stats,
+    words,
 )
 
 from ..analyses.common import (
@@ -23,11 +24,9 @@ from ..analyses.common import (
     Interval,
     bootstrap_note,
     chosen_by_score,
-    counted,
     frame,
     metric_name,
     number,
-    sentence_case,
 )
 from ..analyses.core.candidates import selects
 from ..analyses.core.sensitivity import comparable_development, holdout_gap, on_common_targets
@@ -50,16 +49,16 @@ class PanelOptimism(Analysis):
 
 def _choice(panel: pl.DataFrame, study: StudyView) -> Guardrail:
     kept = panel.drop_nulls("rank")
-    words: dict[str, Any] = {"kept": counted(len(kept), "target"), "pool": len(panel)}
+    values: dict[str, Any] = {"kept": words.count(len(kept), "target"), "pool": len(panel)}
     if not chosen_by_score(study):
-        return Guardrail.from_rule("panel-chosen", **words)
+        return Guardrail.from_rule("panel-chosen", **values)
     chosen, every = (stats.defined_mean(part["spearman"].to_numpy()) for part in (kept, panel))
     return Guardrail.from_rule(
         "panel-chosen-by-score",
         model=next(iter(study.candidates)),
         chosen=number(float(chosen)),
         every=number(float(every)),
-        **words,
+        **values,
     )
 
 
@@ -103,7 +102,7 @@ def _optimism(holdout: Layer, study: StudyView) -> Iterator[Finding]:
     metric = stats.METRICS[holdout.metric].title
     yield Figure(
         "panel_optimism",
-        [Panel("scatter", points, sentence_case(metric), "Holdout", "Out of fold", diagonal=True)],
+        [Panel("scatter", points, words.capital(metric), "Holdout", "Out of fold", diagonal=True)],
         "The chosen targets, on the rows that chose them and on new rows",
         f"Each point is a target's {metric} under {model}; on the line, both are equal. {sizes}; "
         "no intervals.",

@@ -5,9 +5,7 @@ from abc import abstractmethod
 import numpy as np
 from pydantic import Field
 
-from auditkit.sdk import Floats, Ints, PanelRule, stats
-
-from ..analyses.common import counted
+from auditkit.sdk import Floats, Ints, PanelRule, stats, words
 
 
 class Highest(PanelRule):
@@ -37,7 +35,7 @@ class MostVariable(Highest):
         return np.nanvar(observed, axis=0)
 
     def describe(self) -> str:
-        return f"the {counted(self.top, 'target')} whose outcomes vary most"
+        return f"the {words.count(self.top, 'target')} whose outcomes vary most"
 
 
 class MostPredictable(Highest):
@@ -51,6 +49,6 @@ class MostPredictable(Highest):
 
     def describe(self) -> str:
         return (
-            f"the {counted(self.top, 'target')} with the highest out-of-fold Spearman correlation "
-            "under the first candidate"
+            f"the {words.count(self.top, 'target')} with the highest out-of-fold Spearman "
+            "correlation under the first candidate"
         )

@@ -22,9 +22,10 @@ from auditkit.sdk import (
     derive_seed,
     stats,
     suggest,
+    words,
 )
 
-from ..common import Interval, counted, development, forest, frame, number, size_note
+from ..common import Interval, development, forest, frame, number, size_note
 from ..transfer.ranks import codes
 from .signal import Signal, chance_error, signal
 
@@ -164,8 +165,8 @@ class NegativeControls(Analysis):
     ) -> Iterator[Finding]:
         note = (
             f"{size_note(layer)}. Scores are means over folds, targets and "
-            f"{counted(self.repeats, 'rerun')} of Spearman's correlation; on the real data it is "
-            f"{number(actual)}. Chance exceeds a limit with probability {self.alpha:g}, with "
+            f"{words.count(self.repeats, 'rerun')} of Spearman's correlation; on the real data "
+            f"it is {number(actual)}. Chance exceeds a limit with probability {self.alpha:g}, with "
             "groups as clusters."
         )
         rows = [

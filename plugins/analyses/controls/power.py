@@ -20,18 +20,10 @@ from auditkit.sdk import (
     Table,
     derive_seed,
     stats,
+    words,
 )
 
-from ..common import (
-    MEAN,
-    chosen_by_score,
-    frame,
-    layer_name,
-    model_name,
-    number,
-    present,
-    size_note,
-)
+from ..common import MEAN, chosen_by_score, frame, layer_name, number, present, size_note
 from ..transfer.evidence import aligned
 from ..transfer.pooling import Z_95
 from ..transfer.ranks import centred_ranks, codes
@@ -133,7 +125,7 @@ class Power(Analysis):
             cohorts=EVIDENCE,
             where=layer_name(layer),
             model=model,
-            other=model_name(hardest["reference"]),
+            other=words.model(hardest["reference"]),
             attenuation=hardest["attenuation"],
             chance="over 99%" if chance > 0.99 else f"{chance:.0%}",
             width=number(hardest["gain_width"]),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from auditkit.sdk import Analysis, Figure, Finding, Layer, Method, StudyView, Table, stats
+from auditkit.sdk import Analysis, Figure, Finding, Layer, Method, StudyView, Table, stats, words
 
 from ..common import (
     Interval,
@@ -17,7 +17,6 @@ from ..common import (
     model_label,
     number,
     present,
-    sentence_case,
 )
 from . import rules
 from .references import contrast_of, score_of
@@ -94,7 +93,7 @@ def _table(
         place="results",
         headings={
             "model": "Candidate",
-            "estimate": f"{sentence_case(scores[0].title)} (95% CI)",
+            "estimate": f"{words.capital(scores[0].title)} (95% CI)",
             "difference": f"Difference from {scores[0].model} (95% CI)",
             "selected": "Selected",
         },

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats
+from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats, words
 
-from ..common import Interval, caption, frame, layer_name, pooling_note, sentence_case
+from ..common import Interval, caption, frame, layer_name, pooling_note
 from . import rules
 from .extremes import extreme_predictions
 
@@ -85,7 +85,7 @@ def _summary(layer: Layer, table: pl.DataFrame) -> Iterator[Table]:
             by_model.setdefault(model, {"model": model}).update(Interval(*values).columns(metric))
         if ((rows["estimate"] < rows["low"]) | (rows["estimate"] > rows["high"])).any():
             note += _OUTSIDE
-        headings = {metric: sentence_case(stats.METRICS[metric].title) for metric in rows["metric"]}
+        headings = {metric: words.capital(stats.METRICS[metric].title) for metric in rows["metric"]}
         wide = frame(list(by_model.values()))
         yield Table(name, wide, f"{title}, {scope}", caption(layer) + note, headings=headings)
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from auditkit.sdk import Analysis, Finding, Layer, Method, StudyView, Table, stats
+from auditkit.sdk import Analysis, Finding, Layer, Method, StudyView, Table, stats, words
 
-from ..common import LEVEL, counted, frame, layer_name
+from ..common import LEVEL, frame, layer_name
 from . import rules
 
 
@@ -26,8 +26,8 @@ class Permutation(Analysis):
         strata, null_mean = means.samples["stratum"].n_unique(), float(test.null.mean())
         sides = "two-sided" if layer.resampling.alternative == "two-sided" else "one-sided"
         design = (
-            f"{counted(len(test.null), 'permutation')} of whole outcome vectors among "
-            f"{counted(len(means.samples), 'group')}"
+            f"{words.count(len(test.null), 'permutation')} of whole outcome vectors among "
+            f"{words.count(len(means.samples), 'group')}"
             + (f", within {strata} strata" if strata > 1 else "")
         )
         note = f"{design}; {sides}, with the plus-one rule."

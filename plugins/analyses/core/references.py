@@ -13,6 +13,7 @@ from auditkit.sdk import (
     StudyView,
     Table,
     stats,
+    words,
 )
 
 from ..common import (
@@ -26,9 +27,7 @@ from ..common import (
     layer_name,
     metric_name,
     model_label,
-    model_name,
     present,
-    sentence_case,
 )
 from . import rules
 from .sensitivity import comparable_development, holdout_gap
@@ -112,7 +111,7 @@ def _table(layer: Layer, score: rules.Score, contrasts: list[rules.Contrast]) ->
         place="results",
         headings={
             "model": "Model",
-            "estimate": f"{sentence_case(score.title)} (95% CI)",
+            "estimate": f"{words.capital(score.title)} (95% CI)",
             "difference": f"Difference, {score.model} minus reference (95% CI)",
         },
     )
@@ -139,7 +138,7 @@ def _figure(
         (f"{model_label(c.other)}, {layer.cohort}", score_of(layer, c.other).value, "Reference")
         for c in contrasts
     ]
-    differences = [(f"minus {model_name(c.other)}", c.difference, "Paired") for c in contrasts]
+    differences = [(f"minus {words.model(c.other)}", c.difference, "Paired") for c in contrasts]
     if layer.role == "holdout" and earlier:
         gap = holdout_gap(layer, earlier[0], model)
         differences.append(("minus its development score", gap, "Between samples"))

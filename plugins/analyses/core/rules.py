@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from auditkit.sdk import Guardrail, listing, stats
+from auditkit.sdk import Guardrail, listing, stats, words
 
-from ..common import LEVEL, MEAN, Interval, counted, joined, model_name, number, p_text
+from ..common import LEVEL, MEAN, Interval, number, p_text
 
 FEW_GROUPS = 30
 """Below this, percentile intervals cover noticeably less often than they state."""
@@ -44,7 +44,7 @@ class Contrast:
     """The mean of the folds' own differences, where predictions were pooled over folds."""
 
     def words(self) -> dict[str, str]:
-        return {"other": model_name(self.other), "difference": self.difference.text(signed=True)}
+        return {"other": words.model(self.other), "difference": self.difference.text(signed=True)}
 
 
 def verdict(score: Score, contrast: Contrast) -> Verdict:
@@ -87,7 +87,7 @@ def finding(score: Score, contrasts: Sequence[Contrast]) -> Guardrail:
         rule = "finding-no-signal"
     else:
         rule = "finding-unclear"
-    references = joined([model_name(contrast.other) for contrast in contrasts])
+    references = words.series([words.model(contrast.other) for contrast in contrasts])
     return Guardrail.from_rule(rule, references=references, **score.words(), **closest.words())
 
 
@@ -165,7 +165,7 @@ def discoveries(where: str, passed: Sequence[str], positive: int, tested: int) -
         "targets-discovered" if passed else "targets-none-discovered",
         where=where,
         positive=positive,
-        tested=counted(tested, "target"),
+        tested=words.count(tested, "target"),
         passed=len(passed),
         names=listing(passed),
         level=LEVEL,
@@ -186,7 +186,7 @@ def panel(how: str, targets: int, *, by_rule: bool = False) -> list[Guardrail]:
     if how not in ("preselected", "author-declared"):
         return []
     listed = "pool" if by_rule else "panel"
-    return [Guardrail.from_rule(f"{listed}-{how}", targets=counted(targets, "target"))]
+    return [Guardrail.from_rule(f"{listed}-{how}", targets=words.count(targets, "target"))]
 
 
 def precision(where: str, samples: int, unknown: int, groups: int) -> list[Guardrail]:
@@ -194,7 +194,7 @@ def precision(where: str, samples: int, unknown: int, groups: int) -> list[Guard
     fired = {"groups-unknown": unknown > 0, "groups-few": groups < FEW_GROUPS}
     return [
         Guardrail.from_rule(
-            rule, where=where, samples=samples, unknown=unknown, groups=counted(groups, "group")
+            rule, where=where, samples=samples, unknown=unknown, groups=words.count(groups, "group")
         )
         for rule, fires in fired.items()
         if fires
@@ -206,7 +206,7 @@ def not_evaluable(where: str, names: Sequence[str], targets: int, least: int) ->
         "not-evaluable",
         where=where,
         count=len(names),
-        targets=counted(targets, "target"),
+        targets=words.count(targets, "target"),
         least=least,
         names=listing(names),
     )

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from auditkit.sdk import Analysis, Figure, Finding, Guardrail, Layer, Panel, StudyView, Table
+from auditkit.sdk import Analysis, Figure, Finding, Guardrail, Layer, Panel, StudyView, Table, words
 
-from ..common import MANY_TARGETS, counted, development, layer_name, size_note
+from ..common import MANY_TARGETS, development, layer_name, size_note
 from . import rules
 from .candidates import selects
 
@@ -36,7 +36,7 @@ class Scope(Analysis):
 
     def on_study(self, study: StudyView) -> Iterator[Finding]:
         if (layer := development(study)) is not None:
-            targets = counted(len(layer.targets), "target")
+            targets = words.count(len(layer.targets), "target")
             yield Guardrail.from_rule("declared-targets", cohorts=[layer.cohort], targets=targets)
 
 

@@ -5,17 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from auditkit.sdk import Analysis, Finding, Layer, Method, StudyView, Table, stats
+from auditkit.sdk import Analysis, Finding, Layer, Method, StudyView, Table, stats, words
 
-from ..common import (
-    Interval,
-    bootstrap_note,
-    descriptive,
-    development,
-    frame,
-    metric_name,
-    sentence_case,
-)
+from ..common import Interval, bootstrap_note, descriptive, development, frame, metric_name
 from . import rules
 
 
@@ -103,11 +95,11 @@ class GroupMeans(Analysis):
             "group_means",
             frame(rows),
             f"Performance of {model} with one row for each group",
-            f"{sentence_case(bootstrap_note(layer))}.",
+            f"{words.capital(bootstrap_note(layer))}.",
             headings={
                 "unit": "Unit",
                 "rows": "n",
-                "estimate": f"{sentence_case(metric_name(layer))} (95% CI)",
+                "estimate": f"{words.capital(metric_name(layer))} (95% CI)",
             },
         )
         yield Method(

@@ -5,19 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from auditkit.sdk import Analysis, Figure, Finding, Layer, Panel, StudyView, Table, stats
+from auditkit.sdk import Analysis, Figure, Finding, Layer, Panel, StudyView, Table, stats, words
 
-from ..common import (
-    LEVEL,
-    MANY_TARGETS,
-    caption,
-    counted,
-    frame,
-    histogram,
-    layer_name,
-    sentence_case,
-    size_note,
-)
+from ..common import LEVEL, MANY_TARGETS, caption, frame, histogram, layer_name, size_note
 
 
 class Targets(Analysis):
@@ -53,7 +43,7 @@ class Targets(Analysis):
         table = table.sort("estimate", descending=metric.better > 0, maintain_order=True)
         if table.is_empty():
             return
-        many, title = len(table) > MANY_TARGETS, sentence_case(metric.title)
+        many, title = len(table) > MANY_TARGETS, words.capital(metric.title)
         yield Table(
             "target_results",
             table,
@@ -70,7 +60,7 @@ class Targets(Analysis):
         if len(table) == 1:
             return
         marks = {"Macro mean": result.overall} | ({"": 0.0} if metric.correlation else {})
-        heading = counted(len(table), "target")
+        heading = words.count(len(table), "target")
         if many:
             data = histogram(result.targets)
             panel = Panel("histogram", data, heading, title, "Targets", marks=marks)

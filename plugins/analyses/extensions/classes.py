@@ -23,10 +23,10 @@ class ClassSplit(Analysis):
             (Comparison(layer, name, MEAN) for name in study.candidates),
             key=lambda one: better * one.score(one.model),
         )
-        words: dict[str, Any] = {"split": layer.split, "model": best.model, "result": best.text()}
+        values: dict[str, Any] = {"split": layer.split, "model": best.model, "result": best.text()}
         single = next((other for other in study.layers if other.by == "target"), None)
         if single is None:
-            yield Guardrail.from_rule("classes-held-out", **words)
+            yield Guardrail.from_rule("classes-held-out", **values)
             return
         easier = Comparison(single, best.model, MEAN)
         yield Guardrail.from_rule(
@@ -34,5 +34,5 @@ class ClassSplit(Analysis):
             other=single.split,
             score=number(easier.score(best.model)),
             mean=number(easier.score(MEAN)),
-            **words,
+            **values,
         )

@@ -25,9 +25,10 @@ from auditkit.sdk import (
     StudyView,
     Table,
     stats,
+    words,
 )
 
-from ..common import MANY_TARGETS, counted, frame, histogram, number, present, size_note
+from ..common import MANY_TARGETS, frame, histogram, number, present, size_note
 from ..core.candidates import selects
 from ..fusion.design import datasets
 from ..transfer.ranks import codes
@@ -144,7 +145,7 @@ def _agreement_findings(layer: Layer, pairs: pl.DataFrame) -> Iterator[Finding]:
 
 
 def _count(pairs: pl.DataFrame) -> str:
-    return counted(pairs["target"].n_unique(), "common target")
+    return words.count(pairs["target"].n_unique(), "common target")
 
 
 def kinds_of_cell(

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from auditkit.sdk import Layer, stats
+from auditkit.sdk import Layer, stats, words
 
-from ..common import Interval, counted, descriptive, metric_name, model_name, number
+from ..common import Interval, descriptive, metric_name, number
 from ..fusion.rules import tally
 
 
@@ -43,18 +43,19 @@ class Comparison:
         """Such as "a pooled RMSE of 0.210 against 0.220 for ridge: a difference of ..."."""
         scores = (
             f"a {metric_name(self.layer)} of {number(self.score(self.model))} against "
-            f"{number(self.score(self.other))} for {model_name(self.other)}"
+            f"{number(self.score(self.other))} for {words.model(self.other)}"
         )
         if not descriptive(self.layer):
             return f"{scores}, a difference of {self.difference().text(signed=True)}"
         folds = self.by_fold()
         wins, _ = tally(self.layer.metric, folds)
-        return f"{scores} on average, and was the better in {wins} of {counted(len(folds), 'fold')}"
+        total = words.count(len(folds), "fold")
+        return f"{scores} on average, and was the better in {wins} of {total}"
 
     def permits(self) -> str:
         if descriptive(self.layer):
             return "A description of these folds, with no claim of significance."
-        other = model_name(self.other)
+        other = words.model(self.other)
         side = stats.METRICS[self.layer.metric].better * self.difference().side
         if side > 0 and stats.METRICS[self.layer.metric].correlation:
             # Pooling folds drags a weak model's correlation down, where noise beats it.

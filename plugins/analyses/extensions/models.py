@@ -5,18 +5,19 @@ from typing import Any
 
 import polars as pl
 
-from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, registry
-
-from ..common import (
-    MEAN,
-    caption,
-    descriptive,
-    frame,
-    joined,
-    layer_name,
-    metric_name,
-    size_note,
+from auditkit.sdk import (
+    Analysis,
+    Finding,
+    Guardrail,
+    Layer,
+    Method,
+    StudyView,
+    Table,
+    registry,
+    words,
 )
+
+from ..common import MEAN, caption, descriptive, frame, layer_name, metric_name, size_note
 from .comparing import Comparison
 
 TARGET_BLOCK = "target_features"
@@ -83,7 +84,7 @@ def _block_weights(layer: Layer, study: StudyView, model: str) -> str:
         .group_by(pl.col("parameter").str.strip_prefix("weight."), maintain_order=True)
         .agg(pl.col("value").cast(pl.Float64).mean())
     )
-    return joined([f"{weight:.2f} for {block}" for block, weight in weights.rows()])
+    return words.series([f"{weight:.2f} for {block}" for block, weight in weights.rows()])
 
 
 def _table(layer: Layer, found: list[tuple[str, Comparison]]) -> Table:

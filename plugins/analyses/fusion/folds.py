@@ -18,18 +18,10 @@ from auditkit.sdk import (
     StudyView,
     Table,
     stats,
+    words,
 )
 
-from ..common import (
-    counted,
-    descriptive,
-    frame,
-    histogram,
-    model_label,
-    present,
-    sentence_case,
-    size_note,
-)
+from ..common import descriptive, frame, histogram, model_label, present, size_note
 from . import rules
 from .design import applies, benchmark_layers, fullest, split_of
 
@@ -176,7 +168,7 @@ def _score_tables(
         yield Table(
             "fold_scores",
             frame({"fold": folds, **columns}),
-            f"{sentence_case(metric.title)} in each fold",
+            f"{words.capital(metric.title)} in each fold",
             note,
             place="results",
             headings=headings
@@ -190,8 +182,8 @@ def _score_tables(
         note,
         place="supplement" if wide else "results",
         headings=headings
-        | {name: sentence_case(stats.METRICS[name].title) for name in shown}
-        | {"difference": f"{sentence_case(metric.title)} minus {first}'s", "features": "Features"},
+        | {name: words.capital(stats.METRICS[name].title) for name in shown}
+        | {"difference": f"{words.capital(metric.title)} minus {first}'s", "features": "Features"},
     )
 
 
@@ -227,11 +219,11 @@ def _figure(layer: Layer, scores: rules.Scores, candidates: list[str]) -> Figure
         panel(
             {model_label(name): own for name, own in values.items()},
             "Scores",
-            sentence_case(title),
+            words.capital(title),
             False,
         )
     ]
-    text = f"The {title} of each model in {counted(len(folds), split.unit)}."
+    text = f"The {title} of each model in {words.count(len(folds), split.unit)}."
     if len(candidates) > 1:
         differences = {
             name: np.subtract(values[name], values[first]).tolist() for name in candidates[1:]

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 
-from auditkit.sdk import Guardrail, stats
+from auditkit.sdk import Guardrail, stats, words
 
-from ..common import counted, model_name, number, sentence_case
+from ..common import number
 
 Scores = Mapping[str, Mapping[str, float]]
 """By model, then by fold. Every model has the same folds."""
@@ -37,7 +37,7 @@ class Split:
             "split": self.name,
             "held_out": self.held_out,
             "metric": stats.METRICS[metric].title,
-            "folds": counted(folds, self.unit),
+            "folds": words.count(folds, self.unit),
         }
 
 
@@ -118,8 +118,8 @@ def baseline(
         rule,
         cohorts=DEVELOPMENT,
         **split.words(metric, len(own)),
-        reference=model_name(reference),
-        Reference=sentence_case(model_name(reference)),
+        reference=words.model(reference),
+        Reference=words.capital(words.model(reference)),
         wins=wins,
         best=best,
         own=number(means[reference], places=PLACES),
@@ -158,7 +158,7 @@ def audit(
         better=better,
         worse=worse,
         cells=len(cells),
-        targets=counted(len({target for target, _ in cells}), "distinct target"),
+        targets=words.count(len({target for target, _ in cells}), "distinct target"),
     )
 
 

@@ -5,18 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats
+from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats, words
 
-from ..common import (
-    MANY_TARGETS,
-    frame,
-    layer_name,
-    number,
-    pooling_note,
-    present,
-    sentence_case,
-    size_note,
-)
+from ..common import MANY_TARGETS, frame, layer_name, number, pooling_note, present, size_note
 from . import rules
 from .design import applies, benchmark_layers, datasets, fullest, split_of
 
@@ -119,7 +110,7 @@ def _audit(layer: Layer, model: str, first: str) -> Iterator[Finding]:
     table = pl.concat(in_fold(fold.name) for fold in layer.folds).drop_nulls("difference")
     if table.is_empty():
         return
-    title = sentence_case(stats.METRICS[layer.metric].title)
+    title = words.capital(stats.METRICS[layer.metric].title)
     yield Table(
         "target_audit",
         table,

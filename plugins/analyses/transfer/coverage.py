@@ -6,9 +6,9 @@ from typing import Annotated
 import polars as pl
 from pydantic import Field
 
-from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats
+from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats, words
 
-from ..common import frame, joined
+from ..common import frame
 from .scope import external
 
 
@@ -50,14 +50,14 @@ class CoverageThresholds(Analysis):
                     lowest=shares.min(),
                     strictest=max(self.thresholds),
                     lost=lost,
-                    total=len(shares),
+                    total=words.count(len(shares), "model"),
                 )
             )
         if not rows:
             return
         shown = {name: f"{100 * one:g}%" for name, one in limits.items()}
         yield Method(
-            f"The frozen models that met coverage gates of {joined([*shown.values()])} were "
+            f"The frozen models that met coverage gates of {words.series([*shown.values()])} were "
             "counted in each external cohort; no feature, model or prediction was changed."
         )
         yield Table(

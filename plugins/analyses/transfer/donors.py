@@ -7,18 +7,9 @@ import numpy as np
 import polars as pl
 from pydantic import NonNegativeInt
 
-from auditkit.sdk import Finding, Guardrail, Layer, Method, StudyView, Table, stats
+from auditkit.sdk import Finding, Guardrail, Layer, Method, StudyView, Table, stats, words
 
-from ..common import (
-    Interval,
-    bootstrap_note,
-    frame,
-    joined,
-    layer_name,
-    metric_name,
-    number,
-    size_note,
-)
+from ..common import Interval, bootstrap_note, frame, layer_name, metric_name, number, size_note
 from .scenarios import KNOWN_ONLY, donor_scenarios, repeated_rows
 from .scope import Sensitivity, strongest_lineage
 
@@ -116,7 +107,7 @@ def _guardrails(layer: Layer, table: pl.DataFrame, reference: str | None) -> Ite
             "donors-matter" if len(changed) else "donors-do-not-matter",
             least=number(whole["estimate"].to_numpy().min()),
             most=number(whole["estimate"].to_numpy().max()),
-            changed=joined([f"“{scenario}”" for scenario in changed]),
+            changed=words.series([f"“{scenario}”" for scenario in changed]),
             **values,
         )
     for row in table.filter(scenario=KNOWN_ONLY).to_dicts():

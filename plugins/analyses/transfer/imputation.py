@@ -7,9 +7,20 @@ import numpy as np
 import polars as pl
 from pydantic import Field, PositiveInt
 
-from auditkit.sdk import Bools, Finding, Floats, Guardrail, Layer, Method, StudyView, Table, stats
+from auditkit.sdk import (
+    Bools,
+    Finding,
+    Floats,
+    Guardrail,
+    Layer,
+    Method,
+    StudyView,
+    Table,
+    stats,
+    words,
+)
 
-from ..common import counted, frame, number
+from ..common import frame, number
 from .cases import ByCondition, complete_targets
 from .contrasts import mann_whitney
 from .coverage import coverage_of
@@ -58,7 +69,7 @@ class Imputation(ByCondition):
             "imputation",
             results,
             f"Predictions for {layer.cohort} under other fills for absent features",
-            f"Against the sealed predictions of {counted(len(targets), 'target')}. "
+            f"Against the sealed predictions of {words.count(len(targets), 'target')}. "
             "Spearman correlations and short lists are across the targets of one profile. "
             "Descriptive: no interval.",
             headings={
@@ -120,9 +131,9 @@ class Imputation(ByCondition):
             "imputation_contrasts",
             frame(rows),
             f"The {self.case} minus {self.control} contrasts under other fills",
-            f"The sealed projections give {found.sum():,} of {counted(len(found), 'target')} with "
-            f"q < {self.fdr:g}. In a linear model, a feature that every sample lacks moves all "
-            "samples alike, so unchanged contrasts are expected and validate nothing.",
+            f"The sealed projections give {found.sum():,} of {words.count(len(found), 'target')} "
+            f"with q < {self.fdr:g}. In a linear model, a feature that every sample lacks moves "
+            "all samples alike, so unchanged contrasts are expected and validate nothing.",
             headings={
                 "discoveries": f"Targets with q < {self.fdr:g}",
                 "largest_change": "Largest change in a difference",
@@ -144,7 +155,7 @@ def _target_shifts(
         "imputation_targets",
         table.select("target", "absent", *shifts).sort(-pl.col("shift_zero").abs(), "target"),
         f"Absent features and mean shift of each target in {layer.cohort}",
-        f"Shifts are from the sealed predictions, averaged over {counted(len(sealed), 'sample')}.",
+        f"Mean shifts from the sealed predictions, over {words.count(len(sealed), 'sample')}.",
         place="supplement" if layer.role == "projection" else "data",
         headings={
             "absent": "Absent features",

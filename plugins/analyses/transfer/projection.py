@@ -18,9 +18,10 @@ from auditkit.sdk import (
     Table,
     derive_seed,
     stats,
+    words,
 )
 
-from ..common import MANY_TARGETS, counted, frame
+from ..common import MANY_TARGETS, frame
 from .cases import ALL_CASES, ByCondition, Cases, complete_targets
 from .contrasts import mann_whitney, median_difference
 from .ranks import lowest
@@ -40,7 +41,7 @@ class Projection(ByCondition):
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         yield Guardrail.from_rule(
-            "projection", where=layer.cohort, samples=counted(len(layer.samples), "sample")
+            "projection", where=layer.cohort, samples=words.count(len(layer.samples), "sample")
         )
         predicted = layer.predicted[stats.main_model(layer, study)]
         if not (columns := complete_targets(predicted)):
@@ -114,12 +115,12 @@ class Projection(ByCondition):
         yield Guardrail.from_rule(
             "projections-differ" if differing else "projections-do-not-differ",
             count=differing,
-            total=results.height,
+            total=words.count(results.height, "target"),
             fdr=self.fdr,
             **values,
         )
         if cases.shared_donors:
-            donors = counted(cases.shared_donors, "donor")
+            donors = words.count(cases.shared_donors, "donor")
             yield Guardrail.from_rule("projection-paired", donors=donors, **values)
 
     def _figure(
@@ -142,7 +143,7 @@ class Projection(ByCondition):
 
 def _sizes(layer: Layer, cases: Cases) -> str:
     parts = [
-        counted(len(values), "case" if name == ALL_CASES else f"{name} case")
+        words.count(len(values), "case" if name == ALL_CASES else f"{name} case")
         for name, values in cases.values.items()
     ]
-    return f"n = {counted(len(layer.samples), 'sample')}, averaged into {', '.join(parts)}"
+    return f"n = {words.count(len(layer.samples), 'sample')}, averaged into {', '.join(parts)}"

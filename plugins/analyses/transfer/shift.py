@@ -18,9 +18,10 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    words,
 )
 
-from ..common import counted, development, frame, number
+from ..common import development, frame, number
 from .contrasts import principal_components, standardised_differences
 from .prose import sizes_note
 from .scope import external
@@ -83,7 +84,7 @@ class DomainShift(Analysis):
         cohorts = list(values)
         note = (
             f"{sizes_note([layer for layer in layers if layer.cohort in values])}. The model "
-            f"uses {counted(len(labels), f'{block} feature')}, and all cohorts measure the "
+            f"uses {words.count(len(labels), f'{block} feature')}, and all cohorts measure the "
             f"{shared.sum():,} compared here. Descriptive: there is no interval."
         )
         yield Figure(

@@ -19,9 +19,10 @@ from auditkit.sdk import (
     Table,
     listing,
     stats,
+    words,
 )
 
-from ..common import MANY_TARGETS, Interval, forest, frame, joined, layer_name
+from ..common import MANY_TARGETS, Interval, forest, frame, layer_name
 from .evidence import COMBINED, Evidence, aligned
 from .pooling import pool, target_bootstrap, tiers
 from .prose import over_targets, sizes_note
@@ -90,6 +91,14 @@ class Synthesis(Analysis):
             }
         )
 
+    def _interval_note(self, combined: Interval) -> str:
+        if combined.low is None:
+            return "With one target, the combined estimate has no interval."
+        return (
+            f"The combined estimate's 95% interval, from {self.resamples:,} resamples of targets, "
+            "shows sensitivity to the panel, not to the choice of samples."
+        )
+
     def _summary(self, evidence: Evidence, results: pl.DataFrame, combined: Interval) -> Table:
         counts = _tier_counts(results)
         columns = {name: name.lower().replace(" ", "_") for name in counts}
@@ -104,9 +113,8 @@ class Synthesis(Analysis):
         return Table(
             "synthesis",
             frame([row]),
-            f"Combined macro Spearman correlation of {joined(evidence.names)}",
-            f"The 95% interval, from {self.resamples:,} resamples of targets, shows sensitivity "
-            "to the panel, not to the choice of samples.",
+            f"Combined macro Spearman correlation of {words.series(evidence.names)}",
+            self._interval_note(combined),
             place="results",
             headings={
                 "estimate": COMBINED,
@@ -151,8 +159,8 @@ class Synthesis(Analysis):
             panels,
             f"Synthesis of the external cohorts{beside}",
             f"{sizes_note(evidence.layers)}. Cohorts have 95% percentile intervals from resampling "
-            f"whole groups; the combined estimate's comes from {self.resamples:,} resamples of the "
-            f"{results.height:,} targets. Pooled targets have 95% limits on Fisher's z scale{cut}.",
+            f"whole groups. {self._interval_note(combined)} Pooled targets have 95% limits on "
+            f"Fisher's z scale{cut}.",
             cohorts=[layer.cohort for layer in layers],
         )
 
@@ -195,14 +203,14 @@ def _guardrails(
 ) -> Iterator[Guardrail]:
     names = evidence.names
     yield Guardrail.from_rule(
-        "synthesis", cohorts=names, names=joined(names), combined=over_targets(combined)
+        "synthesis", cohorts=names, names=words.series(names), combined=over_targets(combined)
     )
     best = results.filter(tier="A").sort("estimate", "target", descending=True)["target"]
     yield Guardrail.from_rule(
         "tier-a" if len(best) else "no-tier-a",
         cohorts=names,
         count=len(best),
-        total=results.height,
+        total=words.count(results.height, "target"),
         targets=listing(best, 10),
     )
     for pair in evidence.pairs:

@@ -9,17 +9,9 @@ import numpy as np
 import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from auditkit.sdk import Finding, Floats, Guardrail, Layer, Method, StudyView, Table, stats
+from auditkit.sdk import Finding, Floats, Guardrail, Layer, Method, StudyView, Table, stats, words
 
-from ..common import (
-    MEAN,
-    Interval,
-    bootstrap_note,
-    frame,
-    layer_name,
-    model_name,
-    size_note,
-)
+from ..common import MEAN, Interval, bootstrap_note, frame, layer_name, size_note
 from .ranks import row_agreement
 from .scenarios import AS_PLANNED, donor_scenarios
 from .scope import HeldOutAnalysis, lineage_models
@@ -89,7 +81,7 @@ class WithinSample(HeldOutAnalysis):
                     where=layer_name(layer),
                     model=model,
                     top=self.top,
-                    comparator=model_name(weakest["model"]),
+                    comparator=words.model(weakest["model"]),
                     gain=gain.text(signed=True),
                 )
 
