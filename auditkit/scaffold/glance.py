@@ -14,6 +14,7 @@ from auditkit.data.sheet import Expected, as_text
 from auditkit.data.tables import open_sheet
 from auditkit.data.workbook import SeveralSheetsError
 from auditkit.errors import InputError
+from auditkit.resources import registry
 from auditkit.scaffold.guess import says
 
 _WIDEST_SAMPLE_TABLE, _LEADING = 200, 6
@@ -61,6 +62,8 @@ class Glance:
     """By position. The first column counts as text, since ids may be numbers."""
     numbers: list[int]
     rows: int
+    linear_tpm: bool
+    """Named for TPM, with values too high to be logarithms."""
 
     def called(self, pattern: str) -> bool:
         """Whether the file's name, or its sheet's, holds the pattern."""
@@ -115,7 +118,15 @@ def glances(
     cells = dict(enumerate(map(as_text, read)))
     numbers = [at for at, column in cells.items() if at and holds_numbers(column)]
     text = {at: column for at, column in cells.items() if at not in numbers}
-    yield Glance(name, sheet.header, text, numbers, len(cells[0]))
+    linear = says(name, "tpm") and not says(name, "log") and _unlogged([cells[n] for n in numbers])
+    yield Glance(name, sheet.header, text, numbers, len(cells[0]), linear)
+
+
+def _unlogged(columns: list[pl.Series]) -> bool:
+    """Most columns must show it, since one of them may hold genes' numbers."""
+    highest = registry("units")["log2_tpm"]["high"]
+    above = [(column.cast(pl.Float64, strict=False) > highest).any() for column in columns]
+    return 2 * sum(above) > len(above)
 
 
 def holds_numbers(column: pl.Series) -> bool:

@@ -78,6 +78,9 @@ def _cohort(folder: Path, tables: list[Glance], notes: list[str]) -> Guess | Non
     keys: dict[str, Any] = {"source": "table", "samples": samples.name, "columns": columns}
     keys["features"] = {block: table.name for block, table in features.items()}
     said = [*described, *(f"Features ({b}): {t.name}." for b, t in features.items()), *said]
+    if "expression" in features and features["expression"].linear_tpm:
+        keys["units"] = {"expression": "tpm"}
+        said.append("Expression is linear TPM by its name and values, so its logarithm is taken.")
     wide, long = list(features.values()), None
     if offered:
         keys["outcomes"] = offered[0].name

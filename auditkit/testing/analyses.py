@@ -26,11 +26,12 @@ _MOST_VALUES_SHOWN = 0.8
 
 
 class _Lent:
-    """A view with its own copy of the layers, which notes whether raw inputs were asked for."""
+    """A view with its own layers and protocol, which notes whether raw inputs were asked for."""
 
     def __init__(self, view: Any, copies: dict[int, Any]) -> None:
         self._view, self.read_inputs = view, False
         self.layers = copy.deepcopy(view.layers, copies)
+        self.protocol = copy.deepcopy(view.protocol, copies)
 
     def __getattr__(self, name: str) -> Any:
         self.read_inputs |= name in _RAW_INPUTS
@@ -46,7 +47,7 @@ class AnalysisTrial(Trial[Analysis]):
 
     def state(self, inputs: list[Moment]) -> Any:
         layers = {id(layer): layer for moment in inputs for layer in moment.view.layers}
-        return snapshot(layers)
+        return snapshot([layers, [moment.view.protocol for moment in inputs]])
 
     def output(self, inputs: list[Moment]) -> list[list[SealedFinding]]:
         analyses = {type(self.plugin).__name__: self.plugin}
