@@ -13,7 +13,7 @@ from auditkit.errors import InputError, RefusedError, listing, suggest
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import GIT_ATTRIBUTES, Ledger
 from auditkit.record.difference import Difference, difference
-from auditkit.record.status import Status, current_report, open_ledger, status_of
+from auditkit.record.status import Status, current_report, open_ledger, refuse_damage, status_of
 from auditkit.record.study import Record
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ class Study:
         progress: Progress | None = None,
     ) -> Study:
         """Open one cohort's outcomes, and go on until the next unlock."""
-        from auditkit.engine.registration import located_document
+        from auditkit.engine.locations import located_document
         from auditkit.engine.session import run_study
         from auditkit.engine.workers import Workers
 
@@ -155,7 +155,7 @@ class Study:
         if record.state(cohort) == "planned":
             raise RefusedError(f"{cohort} is not sealed yet. First run: {self.status().next_step}")
         run_study(
-            self._document or located_document(record),
+            self._document or located_document(self.folder),
             self._catalog(),
             record.ledger,
             Workers(workers, scheduler),
@@ -172,6 +172,8 @@ class Study:
         """Write and seal report.html and report.pdf."""
         from auditkit.report.publish import write_report
 
+        with Ledger(self.folder).locked():  # which first mends what an interrupted run left
+            refuse_damage(self.folder, apart_from=verifier.REPORTS)
         result = write_report(
             self.folder,
             paper=paper,
@@ -267,11 +269,13 @@ def _document(protocol: ProtocolLike) -> Document:
 
 
 def _refuse_foreign_files(folder: Path) -> None:
+    from auditkit.engine.locations import LOCATIONS
+
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name a folder for the study with --out.")
     if (folder / verifier.LEDGER).exists():
         return
-    for name in (*verifier.REPORTS, "locations.json", ".gitattributes"):
+    for name in (*verifier.REPORTS, LOCATIONS, ".gitattributes"):
         if (folder / name).is_file() and (folder / name).read_bytes() != GIT_ATTRIBUTES:
             raise InputError(
                 f"{folder / name} would be overwritten. Choose a new folder for the study."

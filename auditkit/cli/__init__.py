@@ -1,5 +1,6 @@
 """The command line. Tables go to standard output; progress and errors to standard error."""
 
+import io
 import os
 import sys
 
@@ -26,6 +27,9 @@ def _run_app() -> None:
     from auditkit.cli.display import warn
     from auditkit.errors import AuditkitError
 
+    # A title must print even where the console's encoding lacks its letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="auditkit")
     except (AuditkitError, OSError) as error:

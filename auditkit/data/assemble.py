@@ -13,6 +13,7 @@ from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.source import Matrix, Naming, Repeats, Wide
 from auditkit.data import spreadsheets, units
+from auditkit.data.heading import ADD_A_HEADER
 from auditkit.data.ids import fold, match_features, respell
 from auditkit.data.layouts import Parsed
 from auditkit.errors import InputError, PluginError, listing
@@ -38,6 +39,8 @@ def assemble(parsed: Parsed, matrix: Matrix, listed: Sequence[str]) -> Assembled
     labels = _names(parsed.features, matrix.features, parsed.values.T, "feature", parsed.records)
     spelled = respell(ids, listed)
     rows, columns = _group(spelled), _group(labels)
+    if parsed.corner in listed and parsed.corner not in rows:
+        raise InputError(f'Its first row is that of the sample "{parsed.corner}". {ADD_A_HEADER}')
     unlisted = [name for name, found in zip(ids, spelled, strict=True) if name and not found]
     spreadsheets.refuse_dates(columns)
     spreadsheets.refuse_totals(list(columns), "feature")

@@ -13,7 +13,7 @@ from auditkit.data.inputs import InputFile
 from auditkit.data.layouts import Parsed
 from auditkit.resources import home
 
-READER_VERSION = 2
+READER_VERSION = 3
 """Raise it whenever the same bytes could parse differently."""
 
 
@@ -40,25 +40,26 @@ class Cache:
                 table = pa.ipc.open_file(mapped).read_all()
             stored = table.schema.metadata
             values = np.frombuffer(table["values"].chunk(0).buffers()[1], np.float64, len(table))
-            if stored[b"check"] != _checksum(stored[b"records"], stored[b"features"], values):
+            if stored[b"check"] != _checksum(stored, values):
                 return None
         except (OSError, ValueError, LookupError, TypeError, pa.ArrowException):
             return None
         records, features = pl.read_ipc(stored[b"records"]), pl.read_ipc(stored[b"features"])
-        return Parsed(records, features, values.reshape(records.height, features.height))
+        values = values.reshape(records.height, features.height)
+        return Parsed(records, features, values, stored[b"corner"].decode())
 
     def store(self, file: InputFile, parsed: Parsed) -> None:
         """A full disk or a read-only folder costs only the next run's time."""
         import pyarrow as pa
 
-        records = parsed.records.write_ipc(None).getvalue()
-        features = parsed.features.write_ipc(None).getvalue()
+        names = {
+            b"records": parsed.records.write_ipc(None).getvalue(),
+            b"features": parsed.features.write_ipc(None).getvalue(),
+            b"corner": parsed.corner.encode(),
+        }
         values = parsed.values.ravel()
         column = pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(values)])
-        check = _checksum(records, features, values)
-        schema = pa.schema(
-            {"values": pa.float64()}, {"records": records, "features": features, "check": check}
-        )
+        schema = pa.schema({"values": pa.float64()}, names | {b"check": _checksum(names, values)})
         with suppress(OSError):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
@@ -68,5 +69,6 @@ class Cache:
                 draft.replace(self._path(file))
 
 
-def _checksum(records: bytes, features: bytes, values: np.ndarray) -> bytes:
-    return str(zlib.crc32(values.data, zlib.crc32(records + features))).encode()
+def _checksum(names: dict[bytes, bytes], values: np.ndarray) -> bytes:
+    text = names[b"records"] + names[b"features"] + names[b"corner"]
+    return str(zlib.crc32(values.data, zlib.crc32(text))).encode()

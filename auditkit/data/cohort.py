@@ -13,6 +13,7 @@ from auditkit.contracts.block import Block
 from auditkit.contracts.source import Long, Matrix, PerSample, Provider, Source
 from auditkit.data.assemble import Assembled, assemble, join
 from auditkit.data.folder import Folder, Found
+from auditkit.data.heading import ADD_A_HEADER
 from auditkit.data.ids import candidates, column_key, compound_key
 from auditkit.data.inputs import InputFile, blaming
 from auditkit.data.samples import standardise
@@ -194,6 +195,11 @@ class Cohort:
                 f"{listing(names)}: It has no value for any sample of cohort {self.name} "
                 f"({listing(listed, 3)}). Its other ids are: {listing(read.unlisted, 3)}. "
                 "Use the same ids in both."
+            )
+        if lost := set(read.unlisted) & set().union(*self._folder.columns_read.values()):
+            raise InputError(
+                f'{listing(names)} has the sample "{min(lost)}", whose row stands in place of a '
+                f"header in the samples' table of cohort {self.name}. {ADD_A_HEADER}"
             )
         self.unlisted[name] = read.unlisted
         return read

@@ -43,6 +43,7 @@ class FrameSheet(Sheet):
     def matrix(self, text_positions: Sequence[int]) -> tuple[list[pl.Series], Floats]:
         texts = [as_text(self._column(at)) for at in text_positions]
         numeric = sorted(set(range(len(self.header))) - set(text_positions))
+        limits.refuse_past(len(texts[0]) * len(numeric), limits.MATRIX_CELLS, "values")
         values = np.empty((len(texts[0]), len(numeric)))
         for slot, at in enumerate(numeric):
             column = self._column(at)

@@ -13,6 +13,7 @@ from auditkit.data.sheet import Expected
 from auditkit.errors import InputError
 
 Row = list[str]
+ADD_A_HEADER = "Put the names of the columns above the values."
 
 
 def choose_separator(lines: Sequence[str], expected: Expected) -> str:
@@ -72,7 +73,7 @@ def find_header(rows: Sequence[Row], expected: Expected) -> range:
             if sum(bool(DECIMAL.fullmatch(cell)) for cell in row) >= len(row) / 2:
                 break
             return range(at, at + 1)
-    raise InputError("It has no header row. Put the names of the columns above the values.")
+    raise InputError(f"It has no header row. {ADD_A_HEADER}")
 
 
 def align(header: Row, body: Sequence[Row]) -> Row:

@@ -19,9 +19,11 @@ class Parsed:
     records: pl.DataFrame
     features: pl.DataFrame
     values: Floats
+    corner: str = ""
+    """The header above a matrix's ids."""
 
     def transposed(self) -> "Parsed":
-        return Parsed(self.features, self.records, np.ascontiguousarray(self.values.T))
+        return Parsed(self.features, self.records, np.ascontiguousarray(self.values.T), self.corner)
 
 
 def expectation(layout: Layout, sheet: str | None, secret: bool) -> Expected:
@@ -85,7 +87,7 @@ def _rectangle(
         },
         schema=dict.fromkeys(headers, pl.String),
     )
-    return Parsed(rows, across, values)
+    return Parsed(rows, across, values, sheet.header[ids])
 
 
 def _keyed_values(sheet: Sheet, keys: list[str], value: str) -> tuple[pl.DataFrame, Floats]:

@@ -107,6 +107,8 @@ class TextSheet(Sheet):
                         if len(row) < width
                         else "A cell may hold the separator without quotes"
                     )
+                    if self._separator == " " and "" in row:
+                        cause = "Every space starts a cell, so columns cannot be aligned with them"
                     raise InputError(
                         f"Line {lines_before + reader.line_num:,} has {len(row):,} cells where "
                         f"the header has {width:,}. {cause}: mend the line, or get the file again."

@@ -1,23 +1,20 @@
 """Registers a plan, or amends the one in force. Nothing changes without a recorded reason."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from auditkit.contracts.findings import Guardrail
 from auditkit.engine.assembly import Assembly
+from auditkit.engine.locations import write_locations
 from auditkit.engine.plan import cohort_facts, environment, input_records, make_plan
-from auditkit.engine.sidefiles import file_sha256
-from auditkit.errors import InputError, RefusedError, listing
+from auditkit.errors import RefusedError, listing
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
-from auditkit.protocol.document import IN_MEMORY, Document, last_name, plain
+from auditkit.protocol.document import last_name, plain
 from auditkit.protocol.schema import IMPORTED
 from auditkit.record.difference import protocol_diff
 from auditkit.record.findings import SealedFinding, write_findings, write_json
 from auditkit.record.study import Record
-
-LOCATIONS = "locations.json"
 
 
 def register(ledger: Ledger, assembly: Assembly, reason: str | None) -> None:
@@ -40,10 +37,7 @@ def register(ledger: Ledger, assembly: Assembly, reason: str | None) -> None:
                 (draft.folder / "diff.patch").write_bytes(patch.encode())
                 (draft.folder / "reason.txt").write_bytes(f"{reason}\n".encode())
             write_facts(draft.folder, assembly, [*ledger.entries, {"event": event, **fields}])
-    document = protocol.document
-    located = {"base": str(document.base), "name": document.name, "text": document.text}
-    write_json(pending := ledger.folder / ".work" / LOCATIONS, located | {"inputs": paths})
-    pending.replace(ledger.folder / LOCATIONS)
+    write_locations(ledger.folder, protocol.document, paths)
 
 
 def write_facts(folder: Path, assembly: Assembly, events: list[dict[str, Any]]) -> None:
@@ -54,34 +48,6 @@ def write_facts(folder: Path, assembly: Assembly, events: list[dict[str, Any]]) 
     write_json(folder / "choice.json", {"targets": assembly.targets, "selected": selected})
     synthetic = [name for name in assembly.members if facts[name]["synthetic"]]
     write_plan_findings(folder, synthetic, events)
-
-
-def located_document(record: Record) -> Document:
-    """The protocol as it was last run on this machine, with its paths whole."""
-    located = _locations(record.folder)
-    if not located or IN_MEMORY in located["text"]:
-        raise InputError(
-            f"{record.folder} does not know where its inputs lie. Run it once more from its "
-            f"protocol, as in `auditkit run PROTOCOL --out {record.folder}`; finished stages stand."
-        )
-    return Document.parse(located["text"], located["name"], Path(located["base"]))
-
-
-def refuse_changed_files(folder: Path) -> None:
-    """For when the inputs no longer load: if one was swapped, that is the cause to name."""
-    for file in _locations(folder).get("inputs", ()):
-        if file["path"] and file_sha256(Path(file["path"])) not in (None, file["sha256"]):
-            raise RefusedError(
-                f"{file['path']} has changed since it was sealed. Restore the sealed file."
-            )
-
-
-def _locations(folder: Path) -> dict[str, Any]:
-    try:
-        located = json.loads((folder / LOCATIONS).read_bytes())
-        return {key: located[key] for key in ("base", "name", "text", "inputs")}
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
 
 
 def _amends(

@@ -23,14 +23,9 @@ from auditkit.engine.context import Context
 from auditkit.engine.development import selection_table
 from auditkit.engine.frozen import ESTIMATORS
 from auditkit.engine.layers import OUTCOMES
+from auditkit.engine.locations import located_document, refuse_changed_files
 from auditkit.engine.plan import environment, make_plan
-from auditkit.engine.registration import (
-    comparable,
-    located_document,
-    refuse_changed_files,
-    write_facts,
-    write_plan_findings,
-)
+from auditkit.engine.registration import comparable, write_facts, write_plan_findings
 from auditkit.engine.rereporting import ReportCheck, check_report
 from auditkit.engine.runner import computing, stage_function
 from auditkit.engine.trust import allowed, as_sealed, sealed_protocol
@@ -82,7 +77,7 @@ def replay(
     result.environment = list(_environment_changes(record.environment, environment(protocol)))
     context = None
     try:
-        located = resolve(document or located_document(record), catalog)
+        located = resolve(document or located_document(record.folder), catalog)
         located = allowed(as_sealed(located, record), record, allow)
         context = Context(Assembly(located, progress), workers, progress, None)
     except InputError as error:

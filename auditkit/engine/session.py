@@ -9,15 +9,16 @@ from auditkit.engine.checking import refusals
 from auditkit.engine.context import Context
 from auditkit.engine.exposure import ExposureLog
 from auditkit.engine.gate import Gate
-from auditkit.engine.registration import refuse_changed_files, register
+from auditkit.engine.locations import refuse_changed_files
+from auditkit.engine.registration import register
 from auditkit.engine.runner import Runner
 from auditkit.engine.trust import as_sealed
 from auditkit.engine.workers import Progress, Workers, silent
-from auditkit.errors import InputError, RefusedError, listing
-from auditkit.ledger import verifier
+from auditkit.errors import InputError, RefusedError
 from auditkit.ledger.writer import Ledger
 from auditkit.protocol.document import Document
 from auditkit.protocol.resolve import resolve
+from auditkit.record.status import refuse_damage
 from auditkit.record.study import Record
 
 
@@ -49,10 +50,8 @@ def run_study(
         names = ["holdout", *protocol.external]
         unlock = [name for name in names if not Gate(assembly).held_by_custodian(name)]
     with ledger.locked():
-        if ledger.entries and (failures := verifier.verify(ledger.folder).failures):
-            raise RefusedError(
-                f"{ledger.folder} is damaged: {listing(failures, 3)}. Restore it from a copy."
-            )
+        if ledger.entries:
+            refuse_damage(ledger.folder)
         register(ledger, assembly, reason)
         context = Context(
             assembly, workers, progress or silent, ExposureLog(), ledger.folder / ".work"

@@ -1,7 +1,7 @@
 """The holdout and the folds. They follow from the seed and from ids, groups and strata alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -38,12 +38,6 @@ class OuterFold:
     @property
     def test(self) -> Part:
         return Part(np.flatnonzero(self.fold.test_rows), self.fold.test_targets)
-
-    def for_all(self, count: int) -> "OuterFold":
-        """The same rows, crossed with `count` targets."""
-        every = np.ones(count, dtype=bool)
-        fold = replace(self.fold, train_targets=every, test_targets=every)
-        return OuterFold(fold, [Part(part.rows, every) for part in self.inner])
 
 
 def holdout_groups(samples: pl.DataFrame, share: float, seed: int) -> list[str]:

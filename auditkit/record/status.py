@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from auditkit.errors import InputError
+from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
 
@@ -42,6 +42,13 @@ def open_ledger(folder: str | Path) -> Ledger:
             "Name the folder that you gave to `auditkit run --out`."
         )
     return ledger
+
+
+def refuse_damage(folder: Path, apart_from: tuple[str, ...] = ()) -> None:
+    """Nothing is added to a study that does not verify, whatever the state of `apart_from`."""
+    failures = verifier.verify(folder).failures
+    if failures := [failure for failure in failures if not failure.startswith(apart_from)]:
+        raise RefusedError(f"{folder} is damaged: {listing(failures, 3)}. Restore it from a copy.")
 
 
 def current_report(entries: Sequence[verifier.Entry]) -> verifier.Entry | None:

@@ -1,7 +1,6 @@
 """The tables that the report itself draws from the record, rather than from an analysis."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
@@ -161,6 +160,7 @@ def _described(plugin: dict[str, Any]) -> str:
 
 
 def models(record: Record) -> Table:
+    declared = record.protocol["candidates"] | record.protocol["references"]
     rows = [
         {
             "model": model_title(record, name),
@@ -168,12 +168,14 @@ def models(record: Record) -> Table:
             "learner": _described(model["learner"]),
             "features": _described(model["screen"]) if model["blocks"] else None,
         }
-        for name, model in (record.protocol["candidates"] | record.protocol["references"]).items()
+        for name, model in declared.items()
     ]
-    for earlier, row in reversed(list(pairwise(rows))):
-        for part in ("learner", "features"):
-            if row[part] and row[part] == earlier[part]:
-                row[part] = "As above"
+    # A repeat names its model, and not the row above, because readers can sort the table.
+    for part in ("learner", "features"):
+        first: dict[str | None, str] = {}
+        for name, row in zip(declared, rows, strict=True):
+            if row[part] and (earlier := first.setdefault(row[part], name)) != name:
+                row[part] = f"As for {earlier}"
     note = "Candidates are in the protocol's order, simplest first. A reference cannot be selected."
     return Table("model_specification", _frame(rows), "Candidates and references", note, "results")
 

@@ -89,8 +89,8 @@ def run_on(sentences: Iterable[str], names: Collection[str] = ()) -> list[str]:
         repeated = lead == opening and lead.startswith(("In ", "With "))
         if not repeated or rest[:1].isdigit():
             said.append(text)
-        elif any(rest.startswith(f"{name} ") for name in names):
-            said.append(f"The model {rest}")
+        elif name := next((name for name in names if rest.startswith(f"{name} ")), ""):
+            said.append(f"The model “{name}”{rest.removeprefix(name)}")
         else:
             said.append(capital(rest))
         opening = lead

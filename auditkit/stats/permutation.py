@@ -29,6 +29,7 @@ class PermutationTest:
 
 def benjamini_hochberg(p: Floats) -> Floats:
     """False discovery rates. A NaN stays one, and is not counted among the tests."""
+    # scipy's refuses NaN, and importing scipy.stats would add most of a second to a small run.
     p = np.asarray(p, dtype=np.float64)
     order = np.argsort(p)[: np.sum(~np.isnan(p))]
     scaled = p[order] * len(order) / np.arange(1, len(order) + 1)

@@ -82,7 +82,22 @@ def test_a_study_from_check_to_replay(tmp_path, call):
     status, out, _ = call("verify", lab.out, "--head", previous)
     assert status == 0 and previous in out
     next(lab.out.glob("entries/*/protocol.toml")).write_text("")
-    assert call("verify", lab.out)[0] == call("replay", lab.out)[0] == 1
+    assert {call(command, lab.out)[0] for command in ("verify", "replay", "report")} == {1}
+
+
+def test_a_changed_protocol_a_narrow_console_and_a_broken_file_of_locations(tmp_path, call):
+    lab = Lab(tmp_path)
+    lab.keys["title"] = "Zoë"
+    lab.run(unlock=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "ascii"))
+        assert call("status", lab.out)[0] == 0 and b"Zo\\xeb" in console.buffer.getvalue()
+    lab.keys["seed"] = 2
+    status, _, err = call("run", lab.protocol, "--out", lab.out)
+    assert status == 1 and "--reason" in err
+    (lab.out / "locations.json").write_text('{"base": 1, "name": 2, "text": 3, "inputs": 4}')
+    status, _, err = call("unlock", lab.out, "holdout")
+    assert status == 2 and "where its inputs lie" in err
 
 
 def test_bad_input_exits_with_2_and_names_the_file(tmp_path, call):

@@ -230,8 +230,9 @@ def make(tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_without_a_fault_it_passes(kind, make):
+def test_without_a_fault_it_passes_and_leaves_no_trace(kind, make, home):
     check_plugin(make(kind))
+    assert not list(home.iterdir())
 
 
 @pytest.mark.parametrize(("kind", "fault", "name", "advice"), FAULTS)

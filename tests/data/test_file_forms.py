@@ -130,6 +130,14 @@ def test_samples_joined_end_to_end_gain_no_sample(tmp_path):
     assert joined.samples["sample"].to_list() == ["S1", "S2", "S3", "S4"]
 
 
+def test_a_missing_header_is_noticed_in_the_samples_and_through_the_cache(tmp_path):
+    with pytest.raises(InputError, match='"S1", whose row stands in place of a header'):
+        table_cohort(tmp_path, samples=SAMPLES.partition("\n")[2]).block("x")
+    for _ in range(2):
+        with pytest.raises(InputError, match="Put the names of the columns above"):
+            table_cohort(tmp_path, "S1,1,2\nS2,3,4\n").block("x")
+
+
 def test_a_total_is_no_sample(tmp_path):
     with pytest.raises(InputError, match=r'samples\.csv: "Total" looks like a summary'):
         _ = table_cohort(tmp_path, samples=SAMPLES + "Total,,\n").samples
@@ -153,6 +161,8 @@ REFUSED = {
     "2-Sep are dates": MATRIX.replace("KRAS", "2-Sep (4735)"),
     "digits are grouped": MATRIX.replace("1.5", '"1,234.5"'),
     "a row number before them": "id,A,B\n1,S1,0.5,\n2,S2,0.25,\n",
+    'first row is that of the sample "S1"': "S1,1,2\nS2,3,4\nS3,5,6\n",
+    "cannot be aligned": "id    EGFR  KRAS\nS1    1.5   2.0\nS2    3.25  4.0\n",
     "is empty": "",
     "no values": "id,EGFR,KRAS\n",
     "no header row": "S1,1.5,2.5\nS2,0.5,0.25\n",
@@ -240,10 +250,11 @@ def test_a_sample_without_any_value_lacks_the_block(tmp_path):
         ("FILE_BYTES", 1000, gzip.compress(MATRIX.encode() + b"\n" * 9000), "bytes once unpacked"),
         ("LINE_CHARACTERS", 30, MATRIX.replace("EGFR", "E" * 50), "characters in one line"),
         ("MATRIX_CELLS", 5, MATRIX, "values"),
+        ("MATRIX_CELLS", 5, saved(FRAME.write_ipc), "values"),
         ("WORKBOOK_BYTES", 1000, saved(FRAME.write_excel), "bytes once unpacked"),
         ("WORKBOOK_CELLS", 11, saved(FRAME.write_excel), "cells in a sheet"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_past_a_limit_a_file_is_refused(tmp_path, monkeypatch, limit, size, content, what):
     monkeypatch.setattr(limits, limit, size)

@@ -160,6 +160,33 @@ def test_the_pooled_task_equals_ridge_on_repeated_rows(tmp_path):
     assert study.replay().ok
 
 
+def test_a_pooled_holdout_and_refit_over_two_cohorts_equal_ridge(tmp_path):
+    lab = Lab(tmp_path, gaps=0.08)
+    made = {"discovery": lab.discovery, "other": lab.external}
+    made["second"] = make_cohort(tmp_path / "second", 7, n=40, gaps=0.08)
+    lab.keys["cohorts"]["second"] = made["second"].keys("development", holdout=0.3)
+    lab.keys["outcome"] |= {"task": "pooled", "scales": "keep"}
+    lab.keys["model"] = {"screen": "none", "learner": {"name": "ridge", "alpha": 10}}
+    study = lab.run()
+
+    def cells(*parts):
+        for row in study.table("samples").filter(pl.col("part").is_in(parts)).to_dicts():
+            cohort = made[row["cohort"]]
+            [at] = cohort.rows([row["sample"]])
+            for column in np.flatnonzero(~np.isnan(cohort.y[at])):
+                yield (row["sample"], f"T{column}"), cohort.x[at], cohort.y[at, column]
+
+    for cohort, tested, trained in (
+        ("holdout", "holdout", ["development"]),
+        ("other", "external", ["development", "holdout"]),
+    ):
+        (_, x, y), (keys, new, _) = (zip(*cells(*p), strict=True) for p in (trained, [tested]))
+        expected = pipeline(Ridge(alpha=10)).fit(x, y).predict(new)
+        rows = study.table("predictions").filter(cohort=cohort, model="expression")
+        sealed = {(s, t): value for s, t, value in rows["sample", "target", "predicted"].rows()}
+        assert sealed == pytest.approx(dict(zip(keys, expected, strict=True)), abs=1e-9)
+
+
 def test_external_features_are_matched_by_id_not_by_position(tmp_path, done):
     lab = Lab(tmp_path)
     before = lab.run("first").table("predictions").filter(cohort="other")

@@ -1,6 +1,7 @@
 """The assurance commands and the exposure log, around studies that the engine runs."""
 
 import json
+import random
 import shutil
 
 import polars as pl
@@ -72,3 +73,32 @@ def test_look_delete_adjust_and_run_again_is_exploratory(tmp_path):
     assert verdict.ok and verdict.labels["other"] == verdict.labels["holdout"] == "exploratory"
     rebuild(lab.out, lambda e: "labels" in e and e["labels"].update(metrics=verifier.BLINDED))
     assert '(evaluate other) claims "blinded validation"' in failures(lab.out)
+
+
+@pytest.fixture(scope="module")
+def twins(tmp_path_factory):
+    """A finished study with one candidate under two names."""
+    lab = Lab(tmp_path_factory.mktemp("twins"), seed=7)
+    lab.keys["candidates"]["twin"] = lab.keys["candidates"]["expression"]
+    return lab.run()
+
+
+def test_a_split_is_the_same_on_its_second_use(twins):
+    predictions = twins.table("predictions").filter(cohort="development")
+    first, second = (predictions.filter(model=n).drop("model") for n in ("expression", "twin"))
+    assert first.height == second.height > 100 and first.equals(second)
+
+
+def test_one_bit_changed_in_any_file_of_a_real_study_is_found(twins):
+    rng = random.Random(0)
+    paths = sorted(path for path in twins.folder.glob("entries/**/*") if path.is_file())
+    assert len(paths) > 40
+    for path in [*paths, *[twins.folder / "ledger.jsonl"] * 20]:
+        before = path.read_bytes()
+        changed = bytearray(before)
+        changed[rng.randrange(len(before))] ^= 1 << rng.randrange(8)
+        path.write_bytes(changed)
+        found = failures(twins.folder)
+        path.write_bytes(before)
+        assert found and (path.name in found or path.name == "ledger.jsonl")
+    assert verifier.verify(twins.folder).ok

@@ -65,7 +65,7 @@ def test_the_shortest_first_page_keeps_every_kind_of_alert():
 def test_a_repeated_opening_is_dropped_but_a_name_keeps_its_case():
     sentences = ["In A, x won", "In A, the gap grew", "In A, x held", "In B, the gap fell"]
     said = words.run_on(sentences, ["x"])
-    assert said == ["In A, x won.", "The gap grew.", "The model x held.", "In B, the gap fell."]
+    assert said == ["In A, x won.", "The gap grew.", "The model “x” held.", "In B, the gap fell."]
 
 
 @pytest.mark.parametrize(("difference", "text"), [(0.0009, "0.2345"), (0.001, "0.234")])

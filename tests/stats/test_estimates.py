@@ -41,6 +41,14 @@ def test_a_pooled_model_that_predicts_one_value_a_sample_is_not_flat_when_one_is
     assert stats.estimate(layer, "m", "spearman").overall > 0.3
 
 
+def test_knowing_each_drugs_mean_flatters_the_pooled_score_and_not_the_drugs_own():
+    observed, means = np.array([[0.1, 0.8], [0.2, 0.9]]), np.array([[0.15, 0.85]] * 2)
+    layer = make_layer(observed, {"m": means}, pooled=True, min_outcomes=2)
+    result = stats.estimate(layer, "m", "pearson")
+    assert result.overall == pytest.approx(0.99, abs=0.005)
+    assert result.targets.tolist() == [0, 0]
+
+
 def test_a_target_with_too_few_outcomes_is_left_out_of_the_macro_mean():
     layer = simulate(40, 3)
     layer.observed[9:, 0] = np.nan
