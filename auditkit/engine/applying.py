@@ -80,10 +80,10 @@ def _uncovered_targets(frozen: FrozenModels, model: str, data: Profiles) -> pl.S
     minimum = CohortKeys.model_fields["min_coverage"].default
     coverage = frozen.coverage(model, data, minimum)
     if not coverage["passed"].any():
-        unmeasured = np.isnan(data.values).any(axis=1)
+        unmeasured = np.flatnonzero(np.isnan(data.means))
         labels = [label for labels in frozen.space.blocks.values() for label in labels]
         used = np.concatenate([one.scaling.features for one in frozen.of(model)])
-        lacking = (labels[number] for number in np.unique(used[unmeasured[used]]))
+        lacking = (labels[number] for number in np.intersect1d(used, unmeasured))
         raise RefusedError(
             f"No model has {minimum:.0%} of its features in the matrix (the most is "
             f"{max(coverage['finite']):.0%}). It lacks {listing(lacking, 3)}. Name features as "

@@ -115,7 +115,7 @@ def _per_target(folder: Path) -> dict[str, Any]:
         "tumours": _cohort(folder / "tumours", "projection", 24, **adapted),
     }
     for file in (folder / "pilot/tpm.csv", folder / "tumours/tpm.csv"):
-        pl.read_csv(file).drop(pl.nth(2)).write_csv(file)
+        pl.read_csv(file).drop(pl.selectors.by_index(2)).write_csv(file)
     return _models() | {
         "outcome": {"measure": "gene_effect", "choose": {"name": "most-variable", "top": 5}},
         "cohorts": cohorts,
