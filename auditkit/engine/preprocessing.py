@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.learner import Features, Fit, LinearFit, Training
 from auditkit.engine.dataset import Cells, Dataset, Profiles, Recipe
 from auditkit.errors import PluginError
 from auditkit.jit import kernel
+
+_TILE = 64
 
 
 @dataclass(frozen=True)
@@ -22,17 +24,14 @@ class Scaling:
     scales: Floats
 
     def apply(self, data: Profiles, cells: Cells) -> Features:
-        pieces = [
-            _standardised(
-                values, features, columns, self.medians[at], self.centres[at], self.scales[at]
-            )
-            for values, features, columns, at in _sides(data, self.features, cells)
-        ]
-        x = pieces[0][0] if len(pieces) == 1 else np.hstack([x for x, _ in pieces])
-        if not any(imputed for _, imputed in pieces):
-            return Features(x)
-        sides = _sides(data, self.features, cells)
-        return Features(x, np.hstack([np.isnan(v[np.ix_(f, c)]).T for v, f, c, _ in sides]))
+        # numpy asks for huge pages, so a large array of its making is faster to fill than numba's.
+        x, missing = np.empty((len(cells.rows), len(self.features))), None
+        for values, features, columns, at in _sides(data, self.features, cells):
+            learned = self.medians[at], self.centres[at], self.scales[at]
+            if _standardise(values, features, columns, *learned, x, at.start):
+                missing = np.zeros(x.shape[::-1], dtype=bool) if missing is None else missing
+                _mark_gaps(values, features, columns, missing[at])
+        return Features(x, None if missing is None else missing.T)
 
 
 def prepare(
@@ -52,7 +51,7 @@ def prepare(
         every = frozen or values is not data.values
         needed = np.arange(len(local)) if every else np.flatnonzero(np.isnan(data.means[local]))
         if len(needed):
-            scaling.medians[at][needed] = _medians(values[np.ix_(local[needed], columns)], counts)
+            scaling.medians[at][needed] = _medians(values, local[needed], columns, counts)
         scaling.centres[at], scaling.scales[at] = _moments(
             values, local, columns, counts, scaling.medians[at]
         )
@@ -106,7 +105,7 @@ def _sides(
 ) -> Iterator[tuple[Floats, Ints, Ints, slice]]:
     """For samples' features, then targets': the matrix, its rows and columns, and their place."""
     own = int((features < len(data.values)).sum())
-    yield data.values, features[:own], data.column[cells.rows], slice(own)
+    yield data.values, features[:own], data.column[cells.rows], slice(0, own)
     if own < len(features):
         yield data.target_values, features[own:] - len(data.values), cells.targets, slice(own, None)
 
@@ -119,17 +118,50 @@ def _blocks_of(data: Profiles, recipe: Recipe, features: Ints) -> Ints:
     return blocks
 
 
-def _medians(values: Floats, counts: Floats) -> Floats:
-    """Each row's median, were each column repeated `counts` times; 0 for a row of gaps."""
-    ranked, rows = np.sort(values, axis=1), np.arange(len(values))
-    if (counts == 1).all():
-        present = (~np.isnan(values)).sum(axis=1)
-        low, high = (present - 1) // 2, present // 2
-    else:
-        reached = np.where(np.isnan(ranked), 0.0, counts[np.argsort(values, axis=1)]).cumsum(axis=1)
-        half = reached[:, -1:] / 2
-        low, high = (reached >= half).argmax(axis=1), (reached > half).argmax(axis=1)
-    return np.nan_to_num((ranked[rows, low] + ranked[rows, high]) / 2)
+def _medians(values: Floats, features: Ints, columns: Ints, counts: Floats) -> Floats:
+    """Each feature's median, were each column repeated `counts` times; 0 if it has only gaps."""
+    medians = np.empty(len(features))
+    for start in range(0, len(features), _TILE):
+        tile = values[features[start : start + _TILE]].take(columns, axis=1)
+        _middles(tile, np.sort(tile, axis=1), counts, medians[start:])
+    return medians
+
+
+@kernel
+def _middles(values: Floats, ranked: Floats, counts: Floats, out: Floats) -> None:
+    """Bisects each sorted row, because sorting values is ten times faster than sorting places."""
+    for j in range(len(values)):
+        half = _count_up_to(values[j], counts, np.inf) / 2
+        low, high = 0, len(counts) - 1
+        while low < high:
+            middle = (low + high) // 2
+            if (
+                np.isnan(ranked[j, middle])
+                or _count_up_to(values[j], counts, ranked[j, middle]) >= half
+            ):
+                high = middle
+            else:
+                low = middle + 1
+        if half and _count_up_to(values[j], counts, ranked[j, low]) == half:
+            while ranked[j, high] == ranked[j, low]:
+                high += 1
+        out[j] = (ranked[j, low] + ranked[j, high]) / 2 if half else 0.0
+
+
+@kernel
+def _count_up_to(row: Floats, counts: Floats, limit: float) -> float:
+    total = 0.0
+    for i in range(len(row)):
+        total += counts[i] * (row[i] <= limit)
+    return total
+
+
+@kernel
+def _mark_gaps(values: Floats, features: Ints, columns: Ints, out: Bools) -> None:
+    for j in range(len(features)):
+        row = values[features[j]]
+        for i in range(len(columns)):
+            out[j, i] = np.isnan(row[np.uintp(columns[i])])
 
 
 @kernel
@@ -168,10 +200,18 @@ def _moments(
 
 
 @kernel
-def _standardised(
-    values: Floats, features: Ints, columns: Ints, medians: Floats, centres: Floats, scales: Floats
-) -> tuple[Floats, bool]:
-    x, imputed = np.empty((len(columns), len(features))), False
+def _standardise(
+    values: Floats,
+    features: Ints,
+    columns: Ints,
+    medians: Floats,
+    centres: Floats,
+    scales: Floats,
+    x: Floats,
+    offset: int,
+) -> bool:
+    """Fills the columns of `x` from `offset` on, and tells whether it imputed any value."""
+    imputed = False
     strip = np.empty((8, len(columns)))  # eight features fill a cache line of `x`
     for start in range(0, len(features), 8):
         width = min(8, len(features) - start)
@@ -182,10 +222,10 @@ def _standardised(
             for i in range(len(columns)):
                 line[i] = (line[i] - centre) * factor
         for i in range(len(columns)):
-            out = x[i, start:]
+            out = x[i, offset + start :]
             for k in range(width):
                 out[k] = strip[k, i]
-    return x, imputed
+    return imputed
 
 
 @kernel

@@ -42,7 +42,7 @@ def test_a_weighted_median_is_the_median_of_repeated_values(pairs):
     values, counts = np.array(pairs, dtype=float).T
     repeated = np.repeat(values, counts.astype(int))
     expected = 0 if np.isnan(repeated).all() else np.nanmedian(repeated)
-    assert _medians(values[None], counts)[0] == expected
+    assert _medians(values[None], [0], np.arange(len(values)), counts)[0] == expected
 
 
 @given(st.lists(st.integers(1, 4), min_size=5, max_size=120), st.integers(0, 99))
