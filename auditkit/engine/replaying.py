@@ -23,7 +23,7 @@ from auditkit.engine.context import Context
 from auditkit.engine.development import selection_table
 from auditkit.engine.frozen import ESTIMATORS
 from auditkit.engine.layers import OUTCOMES
-from auditkit.engine.locations import located_document, refuse_changed_files
+from auditkit.engine.locations import LOCATIONS, located_document, refuse_changed_files
 from auditkit.engine.plan import environment, make_plan
 from auditkit.engine.registration import comparable, write_facts, write_plan_findings
 from auditkit.engine.rereporting import ReportCheck, check_report
@@ -82,12 +82,16 @@ def replay(
         context = Context(Assembly(located, progress), workers, progress, None)
     except InputError as error:
         if document:
-            raise
+            raise InputError(
+                f"The study's inputs do not load from {document.base}. Name the folder that the "
+                "protocol's paths start from (for data/x.csv, the one that holds data), or a copy "
+                f"of the protocol with your own paths.\n{error}"
+            ) from error
         refuse_changed_files(record.folder)
-        why = str(error).splitlines()[0]
+        why = f" ({str(error).splitlines()[0]})" if (record.folder / LOCATIONS).exists() else ""
         result.unchecked.append(
             "splits, models, predictions and outcomes were taken as sealed, for want of the raw "
-            f"inputs; give them with --inputs FOLDER ({why})"
+            f"inputs; give them with --inputs FOLDER{why}"
         )
     result.from_inputs = context is not None
     result.differences += _plan_differences(
@@ -247,7 +251,8 @@ class _Replay:
             found = value_differences(json.loads(sealed), json.loads(fresh.read_bytes()))
         else:
             found = frame_differences(pl.read_parquet(sealed), pl.read_parquet(fresh.read_bytes()))
-        yield from (f"{name}: {one}" for one in islice(found, _MOST_FOR_A_FILE))
+        path = f"{verifier.folder_name(entry)}/{name}"
+        yield from (f"{path}: {one}" for one in islice(found, _MOST_FOR_A_FILE))
 
 
 def _plan_differences(record: Record, protocol: Protocol, context: Context | None) -> list[str]:

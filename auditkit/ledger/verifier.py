@@ -35,6 +35,7 @@ FORMAT = 1
 LEDGER = "ledger.jsonl"
 MANIFEST = "MANIFEST.sha256"
 ENTRY_COPY = "entry.json"
+WITHHELD = "withheld.txt"
 REPORTS = ("report.html", "report.pdf")
 NO_HASH = "0" * 64
 
@@ -317,6 +318,14 @@ def list_files(folder: Path) -> list[str]:
     return sorted(found)
 
 
+def read_withheld(study: Path) -> set[str]:
+    """The paths that an export says it left out. Only outcomes may be."""
+    if not os.path.lexists(study / WITHHELD):
+        return set()
+    paths = read_plain(study, WITHHELD).decode(errors="replace").splitlines()
+    return {path for path in paths if re.match(r"entries/[^/]+/outcomes/", path)}
+
+
 def own_fields(entry: Entry) -> Entry:
     """What entry.json repeats, so that an edit to the last line shows without an outside head."""
     return {key: value for key, value in entry.items() if key not in ("prev", "manifest_sha256")}
@@ -363,11 +372,10 @@ def check_entry_files(
 def _check_files(study: Path, entries: list[Entry], verdict: Verdict) -> list[dict[str, str]]:
     """Returns each entry's manifest, empty where it is damaged."""
     listed: set[str] = set()
-    if os.path.lexists(study / "withheld.txt"):
-        try:
-            listed = set(read_plain(study, "withheld.txt").decode(errors="replace").splitlines())
-        except Damage as damage:
-            verdict.failures.append(f"withheld.txt {damage}")
+    try:
+        listed = read_withheld(study)
+    except Damage as damage:
+        verdict.failures.append(f"{WITHHELD} {damage}")
     manifests: list[dict[str, str]] = []
     folders: set[str] = set()
     for entry in entries:
@@ -381,7 +389,7 @@ def _check_files(study: Path, entries: list[Entry], verdict: Verdict) -> list[di
         except Damage as damage:
             verdict.failures.append(f"{entry['manifest']} {damage}")
             continue
-        allowed = listed & {f"{folder}/{name}" for name in digests if name.startswith("outcomes/")}
+        allowed = listed & {f"{folder}/{name}" for name in digests}
         verdict.withheld += sorted(path for path in allowed if not os.path.lexists(study / path))
         verdict.failures += check_entry_files(study, entry, digests, allowed)
         verdict.files += len(digests)
@@ -412,6 +420,21 @@ def _check_reports(
             verdict.failures.append(f"{name} {damage}")
     if reports and any(changes_result(entry) for entry in entries[reports[-1] :]):
         verdict.notes.append("the report is out of date: later entries change a result")
+    if reports and _prints_another_head(study, entries[reports[-1]]):
+        verdict.notes.append(
+            "the sealed report prints a head that is not in this ledger, so the chain was "
+            "probably REBUILT after the report was made; run auditkit replay"
+        )
+
+
+def _prints_another_head(study: Path, report: Entry) -> bool:
+    """Only a sign: a forger can mend the page, and an author's template may print any head."""
+    try:
+        page = read_plain(study, f"{folder_name(report)}/{REPORTS[0]}")
+    except Damage:
+        return False
+    printed = re.findall(rb"--head ([0-9a-f]{64})", page)
+    return bool(printed) and report["prev"].encode() not in printed
 
 
 # 3. The order of entries, and the labels that follow from it
@@ -563,7 +586,7 @@ class History:
             panels = (PANEL_LABELS.get(plan["panel"], CONDITIONAL) for plan in (before, self.plan))
             return weakest(panels), "held out from the development cohort"
         if roles != {"validation"}:
-            return EXPLORATORY, "its role is, or was, exploratory"
+            return EXPLORATORY, "a plan gave it that role"
         if seal and seal["overlap"]:
             return EXPLORATORY, "some of its samples overlap an earlier cohort"
         if seal and not seal["outcomes"]:
@@ -945,6 +968,8 @@ class Verdict:
                 f"Intact, at the level {self.assurance.level}: {len(self.timeline)} entries and "
                 f"{self.files} files agree with the ledger and its rules of order."
             )
+            unheaded = "No head of yours was compared (--head). " * (self.known_head is None)
+            yield f"{unheaded}No number was recomputed (auditkit replay)."
         else:
             yield f"FAILED: {len(self.failures)} problem{'s' * (len(self.failures) > 1)}."
             yield from (f"  - {failure}" for failure in self.failures)
@@ -1041,7 +1066,7 @@ def verify(
     elif head:
         verdict.failures.append(
             f"the head {head} is not in {LEDGER}: it was cut short, rebuilt or forked, "
-            "or this is another study"
+            "or this is another study; try an earlier head, and run auditkit replay"
         )
     manifests = _check_files(study, entries, verdict)
     _check_reports(study, entries, manifests, verdict)

@@ -90,6 +90,8 @@ def test_a_doctored_report_is_caught(reported, tmp_path):
     edit = "report", "report.html", (true, "0.999")
     result = forged(reported, tmp_path / "doctored", *edit).replay()
     assert not result.ok and not result.report.confirmed
+    assert not auditkit.Study(reported).verify().notes
+    assert "probably REBUILT" in auditkit.Study(tmp_path / "doctored").verify().as_text()
     assert any("0.999" in said and true in said for said in result.differences)
 
 
