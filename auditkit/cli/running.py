@@ -17,7 +17,7 @@ from auditkit.cli.display import (
     show_summary,
     warn,
 )
-from auditkit.errors import RefusedError, listing
+from auditkit.errors import InputError, RefusedError, listing
 
 ProtocolFile = Annotated[Path, typer.Argument(metavar="PROTOCOL", help="A protocol file.")]
 StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="A study's folder.")]
@@ -122,7 +122,7 @@ def table(
         say(*record.table_names)
         return
     frame = record.scan(name)
-    sys.stdout.buffer.write(frame.clear().collect().write_csv().encode())
+    sys.stdout.buffer.write(as_text(frame.clear().collect()).write_csv().encode())
     for batch in frame.collect_batches(chunk_size=200_000):
         sys.stdout.buffer.write(as_text(batch).write_csv(include_header=False).encode())
 
@@ -147,6 +147,8 @@ def predict(
 
     bare = len(matrices) == 1 and ("=" not in matrices[0] or Path(matrices[0]).exists())
     features = matrices[0] if bare else dict(one.partition("=")[::2] for one in matrices)
+    if not bare and len(features) < len(matrices):
+        raise InputError("A block is named twice. Give one matrix for each.")
     predicted = auditkit.Study(study).predict(
         features, samples=samples, allow=allow or (), allow_shift=allow_shift
     )

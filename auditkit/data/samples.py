@@ -10,6 +10,7 @@ from auditkit.errors import InputError, PluginError, listing
 from auditkit.resources import registry
 
 _COLUMNS = ["sample", "group", "group_known", "stratum", "lineage", "xrefs", "excluded", "overlap"]
+_ADDED_BY_THE_ENGINE = {"cohort", "origin", "part"}
 _UNKNOWN = {fold(word) for word in MISSING} - {"none"}
 _NOTHING = _UNKNOWN | {"none", "no", "false", "0", "-"}
 """What people write for no reason, or no other id."""
@@ -18,6 +19,8 @@ _NOTHING = _UNKNOWN | {"none", "no", "false", "0", "-"}
 def standardise(listed: pl.DataFrame) -> pl.DataFrame:
     if "sample" not in listed.columns:
         raise PluginError('The table from list_samples needs a column "sample".')
+    if taken := sorted(_ADDED_BY_THE_ENGINE.intersection(listed.columns)):
+        raise PluginError(f'A study has its own column "{taken[0]}". Rename it in list_samples.')
     table = pl.DataFrame([as_text(column) for column in listed])
     table = table.with_columns(
         pl.lit(None, pl.String).alias(name) for name in _COLUMNS if name not in table.columns

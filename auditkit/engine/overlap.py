@@ -8,7 +8,7 @@ import polars as pl
 
 from auditkit.contracts.block import Block
 from auditkit.data.identity import near_identical
-from auditkit.data.ids import one_spelling
+from auditkit.data.ids import fold, one_spelling
 from auditkit.engine.features import positions
 
 SCHEMA = dict.fromkeys(("sample", "other_cohort", "other_sample", "basis"), pl.String)
@@ -73,7 +73,7 @@ def _pairs(later: Party, other: Party) -> Iterator[pl.DataFrame]:
         ours, theirs = (
             party.samples.select("sample", key=key)
             .explode("key")
-            .with_columns(pl.col("key").str.strip_chars().str.to_lowercase())
+            .with_columns(pl.col("key").map_elements(fold, return_dtype=pl.String))
             .filter(~pl.col("key").str.contains(meaningless))
             for party in (later, other)
         )

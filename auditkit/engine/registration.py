@@ -14,6 +14,7 @@ from auditkit.protocol.document import last_name, plain
 from auditkit.protocol.schema import IMPORTED
 from auditkit.record.difference import protocol_diff
 from auditkit.record.findings import SealedFinding, write_findings, write_json
+from auditkit.record.status import amendments
 from auditkit.record.study import Record
 
 
@@ -117,17 +118,14 @@ def comparable(resolved: dict[str, Any]) -> Any:
 
 def write_plan_findings(folder: Path, synthetic: list[str], events: list[dict[str, Any]]) -> None:
     rows = [Guardrail.from_rule("synthetic-data", names=listing(synthetic))] if synthetic else []
-    opened: dict[str, None] = {}
-    late, early = [], []
-    for entry in events:
-        if entry["event"] in ("unlock", "receipt"):
-            opened[entry["cohort"]] = None
-        elif entry["event"] == "amend":
-            late += [(f"“{entry['reason']}”", listing(opened))] if opened else []
-            early += [] if opened else [f"“{entry['reason']}”"]
-    if early:
-        rows.append(Guardrail.from_rule("amended-before-unlock", reasons="; ".join(early)))
-    if late:
-        said = "; ".join(reason for reason, _ in late)
-        rows.append(Guardrail.from_rule("amended-after-unlock", reasons=said, names=late[-1][1]))
+    amended = amendments(events)
+    if early := [one for one in amended if not one["opened"]]:
+        rows.append(Guardrail.from_rule("amended-before-unlock", reasons=_reasons(early)))
+    if late := [one for one in amended if one["opened"]]:
+        said, names = _reasons(late), listing(late[-1]["opened"])
+        rows.append(Guardrail.from_rule("amended-after-unlock", reasons=said, names=names))
     write_findings(folder, [SealedFinding(row, "engine") for row in rows])
+
+
+def _reasons(amended: list[dict[str, Any]]) -> str:
+    return "; ".join(f"“{entry['reason']}”" for entry in amended)

@@ -135,6 +135,9 @@ class _Refilled(Ledger):
         kept = self._scratch / str(len(self._refills))
         self._refills[entry["seq"], name] = shutil.copyfile(fresh, kept)
 
+    def holds(self, entry: Entry, relative_name: str) -> bool:
+        return (entry["seq"], relative_name) in self._refills or super().holds(entry, relative_name)
+
     def checked(self, entry: Entry, relative_name: str) -> Path:
         refill = self._refills.get((entry["seq"], relative_name))
         return refill or super().checked(entry, relative_name)

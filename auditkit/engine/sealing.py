@@ -202,16 +202,15 @@ def _seal(
         guardrails.append(Guardrail.from_rule(rule, name=name, count=count, bases=bases))
     write_engine_findings(draft.folder, guardrails, name)
     counts = sample_counts(rows.with_columns(excluded=None))
-    write_json(
-        draft.folder / "cohort.json",
-        counts | {"targets": min(record.cohorts[name]["targets"], len(record.targets))},
-    )
+    held = assembly.members[name].measured if name != "holdout" else None
+    targets_held = set(record.targets).intersection(held.targets if held else record.targets)
+    write_json(draft.folder / "cohort.json", counts | {"targets": len(targets_held)})
     holders = (assembly.members[origin].measured for origin in rows["origin"].unique().sort())
     draft.fields.update(
         role=role,
         selected=record.selected,
         references=[model for model in context.protocol.references if model in predicted],
-        outcomes=sorted({digest for held in holders if held for digest in held.digests}),
+        outcomes=sorted({digest for one in holders if one for digest in one.digests}),
         overlap=overlapping,
         imported=record.selected == IMPORTED,
     )

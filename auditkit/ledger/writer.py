@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,17 @@ class Ledger:
     def head(self) -> str:
         hashes = self.chain.hashes
         return hashes[-1] if hashes else verifier.NO_HASH
+
+    @cached_property
+    def _withheld(self) -> set[str]:
+        try:
+            return verifier.read_withheld(self.folder)
+        except Damage as damage:
+            raise self._damaged(f"{verifier.WITHHELD} {damage}") from None
+
+    def holds(self, entry: Entry, relative_name: str) -> bool:
+        name = f"{verifier.folder_name(entry)}/{relative_name}"
+        return name not in self._withheld or (self.folder / name).exists()
 
     def folder_of(self, entry: Entry) -> Path:
         return self.folder / verifier.folder_name(entry)

@@ -99,7 +99,9 @@ def _followed(values: Any, keys: Place) -> list[str | int]:
     """The leading `keys` that exist in `values`; pydantic appends names of its own."""
     followed: list[str | int] = []
     for key in keys:
-        if not (key in values if isinstance(values, dict) else isinstance(key, int)):
+        # A lone value may stand for a list, and then has no positions to follow.
+        in_list = isinstance(values, list) and isinstance(key, int)
+        if not (key in values if isinstance(values, dict) else in_list):
             break
         values = values[key]
         followed.append(key)

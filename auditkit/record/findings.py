@@ -1,6 +1,7 @@
 """How findings are stored in an entry's folder, and read back."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -112,7 +113,8 @@ def read_findings(
 def _plain_fields(item: Finding | Panel) -> dict[str, Any]:
     values = {field.name: getattr(item, field.name) for field in fields(item)}
     if isinstance(item, Panel):
-        values["marks"] = {k: float(v) for k, v in item.marks.items() if v is not None and v == v}
+        marks = ((name, float(at)) for name, at in item.marks.items() if at is not None)
+        values["marks"] = {name: at for name, at in marks if math.isfinite(at)}
     return {name: value for name, value in values.items() if name not in ("frame", "data")}
 
 

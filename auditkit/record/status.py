@@ -80,3 +80,15 @@ def status_of(folder: str | Path) -> Status:
         next_step = f"auditkit run PROTOCOL --out {study}"
     entries = len(history.plans)
     return Status(protocol["title"], ledger.head, entries, cohorts, not pending, next_step)
+
+
+def amendments(entries: Sequence[verifier.Entry]) -> list[verifier.Entry]:
+    """Each amendment, with the cohorts whose outcomes were `opened` to the author by then."""
+    opened: dict[str, None] = {}
+    found = []
+    for entry in entries:
+        if entry["event"] in ("unlock", "receipt"):
+            opened[entry["cohort"]] = None
+        elif entry["event"] == "amend":
+            found.append(entry | {"opened": list(opened)})
+    return found

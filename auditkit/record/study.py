@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from auditkit.errors import InputError, RefusedError, suggest
+from auditkit.errors import InputError, suggest
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
 from auditkit.record.findings import FINDINGS, SealedFinding, read_findings
@@ -105,19 +105,9 @@ class Record:
         """One of "planned", "sealed", "open" and "evaluated"."""
         return verifier.History(self.entries).state(cohort)
 
-    @cached_property
-    def _withheld(self) -> set[str]:
-        path = self.ledger.folder / "withheld.txt"
-        return set(path.read_text(encoding="utf-8").splitlines()) if path.is_file() else set()
-
     def holds(self, entry: Entry, name: str) -> bool:
         """False for a file of outcomes that an export left out."""
-        if f"{verifier.folder_name(entry)}/{name}" in self._withheld:
-            try:
-                self.ledger.checked(entry, name)
-            except RefusedError:
-                return False
-        return True
+        return self.ledger.holds(entry, name)
 
     def outcomes_file(self, entry: Entry, name: str) -> Path:
         if not self.holds(entry, name):

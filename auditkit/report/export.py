@@ -115,7 +115,7 @@ def _copy_ledger(record: Record, report: Entry, draft: Path, with_outcomes: bool
     (draft / verifier.LEDGER).write_bytes(b"".join(lines[: len(record.entries)]))
     (draft / ".gitattributes").write_bytes(GIT_ATTRIBUTES)
     if withheld:
-        (draft / "withheld.txt").write_bytes("".join(f"{path}\n" for path in withheld).encode())
+        (draft / verifier.WITHHELD).write_bytes("".join(f"{path}\n" for path in withheld).encode())
     return withheld
 
 
@@ -143,7 +143,7 @@ def _add_reader_files(record: Record, report: Entry, withheld: list[str]) -> Non
         "report.html": "The report, as one web page",
         AUTHORS: "The authors’ own text and answers",
         verifier.LEDGER: "The ledger",
-        "withheld.txt": "The sealed files that were left out",
+        verifier.WITHHELD: "The sealed files that were left out",
         "verify.py": "The verifier",
     }
     files = {path: name for path, name in own.items() if (draft / path).exists()} | made.written

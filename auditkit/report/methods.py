@@ -9,6 +9,7 @@ import polars as pl
 
 from auditkit.contracts.findings import Method
 from auditkit.ledger import verifier
+from auditkit.record.status import amendments
 from auditkit.record.study import Record
 from auditkit.report import words
 from auditkit.report.layers import cohorts_of, external_cohorts, included, sealed_table, size
@@ -61,15 +62,7 @@ class MethodFacts:
 
     @property
     def amendments(self) -> list[dict[str, Any]]:
-        """Each amendment, with the cohorts whose outcomes were open by then."""
-        opened: dict[str, None] = {}
-        amendments = []
-        for entry in self.record.entries:
-            if entry["event"] == "unlock":
-                opened[entry["cohort"]] = None
-            elif entry["event"] == "amend":
-                amendments.append(entry | {"opened": list(opened)})
-        return amendments
+        return amendments(self.record.entries)
 
     @property
     def tuned(self) -> bool:

@@ -75,6 +75,8 @@ def test_the_hierarchy_is_set_beside_other_cohorts_and_the_training_means():
     assert table.select("spearman", "p").to_numpy() == pytest.approx(np.array(expected))
     assert "target-hierarchy" in guardrails(found)
     assert list(Hierarchy().on_study(FakeStudy([layer]))) == []
+    imported = replace(layer, predicted={"model": layer.predicted["model"]})
+    assert list(Hierarchy().on_study(FakeStudy([other, imported]))) == []
 
 
 def coverage(finite):

@@ -13,6 +13,7 @@ from support_study import Lab
 
 import auditkit
 from auditkit.cli import main
+from auditkit.sdk import Analysis, Figure, Panel, Table
 
 COLUMNS = {
     "samples": "cohort sample group stratum excluded",
@@ -68,6 +69,7 @@ def test_a_study_from_check_to_replay(tmp_path, call):
             assert printed["predicted"].cast(float).equals(sealed)
     printed = call("predict", lab.out, lab.external.folder / "expression.csv")[1]
     assert pl.read_csv(io.StringIO(printed)).columns == ["sample", "T0", "T1", "T2"]
+    assert "named twice" in call("predict", lab.out, "expression=a.csv", "expression=b.csv")[2]
     assert "are the same" in call("diff", lab.out, lab.out)[1]
 
     previous = "0" * 64
@@ -150,3 +152,34 @@ def test_tables_in_memory_give_the_same_study(tmp_path):
     assert study.table("predictions").equals(from_files.table("predictions"))
     page = study._repr_html_() + auditkit.check(lab.keys)._repr_html_()
     assert "<table" in page and "<script>" not in page and study.replay().from_inputs
+
+
+def test_a_plugins_table_prints_whatever_its_columns(tmp_path, call):
+    class Lists(Analysis):
+        """Yields a column of lists, and a mark at infinity."""
+
+        def on_study(self, study):
+            frame = pl.DataFrame({"=genes": [["A", "B"]], "x": 1.0, "y": 1.0})
+            yield Table("lists", frame, "Lists")
+            yield Figure("f", [Panel("lines", frame, "", marks={"": float("inf")})], "", "")
+
+    class Plugin:
+        @auditkit.hookimpl
+        def register_analyses(self, register):
+            register("lists", Lists)
+
+    lab = Lab(tmp_path)
+    lab.keys["cohorts"] = {"discovery": lab.discovery.keys("development")}
+    lab.keys["analyses"]["lists"] = True
+    lab.run(plugins=[Plugin()])
+    status, out, _ = call("table", lab.out, "lists")
+    assert status == 0 and pl.read_csv(io.StringIO(out))["'=genes"].to_list() == ["A; B"]
+
+    # Only outcomes can be withheld, so a list of withheld files cannot hide a table.
+    [path] = lab.out.glob("entries/*/tables/lists.*")
+    path.unlink()
+    (lab.out / "withheld.txt").write_bytes(
+        b"\xff\n" + path.relative_to(lab.out).as_posix().encode()
+    )
+    status, _, err = call("table", lab.out, "lists")
+    assert status == 1 and "is missing" in err

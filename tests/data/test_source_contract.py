@@ -3,6 +3,7 @@ import pytest
 from support_data import NAN, SAMPLES, assert_block, assert_outcomes, write
 
 from auditkit.data.cohort import Cohort
+from auditkit.data.samples import standardise
 from auditkit.errors import InputError, PluginError
 from auditkit.sdk import FeaturesInRows, File, Long, Matrix, PerSample, Provider, Source, labelled
 
@@ -95,3 +96,8 @@ def test_a_source_that_would_see_outcomes_is_stopped(tmp_path):
         described(tmp_path, files, outcomes=Matrix("y.csv"), peek="y.csv").outcome_index(None)
     with pytest.raises(PluginError, match="would see outcome values"):
         described(tmp_path, files, outcomes=Matrix("y.csv", unit=str)).outcome_index(None)
+
+
+def test_a_further_column_cannot_take_a_name_that_the_engine_adds():
+    with pytest.raises(PluginError, match='own column "origin"'):
+        standardise(pl.DataFrame({"sample": ["S1"], "origin": ["Lung"]}))

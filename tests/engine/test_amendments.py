@@ -7,6 +7,7 @@ import pytest
 from support_study import Lab, events, make_cohort, overall, write_matrix
 
 import auditkit
+from auditkit.record.status import amendments
 
 HOLDOUT = "internal confirmation, conditional on panel selection"
 
@@ -176,3 +177,8 @@ def test_predictions_made_elsewhere_are_sealed_and_evaluated(lab, form, monkeypa
     assert study.verify().ok and study.replay().ok
     if form == "wide":
         assert "training was not observed" in (lab.out / "report.html").read_text(encoding="utf-8")
+
+
+def test_an_amendment_after_a_custodians_release_is_no_longer_early():
+    events = [{"event": "amend"}, {"event": "receipt", "cohort": "held"}, {"event": "amend"}]
+    assert [one["opened"] for one in amendments(events)] == [[], ["held"]]

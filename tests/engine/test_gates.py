@@ -6,6 +6,7 @@ import pytest
 from support_study import Lab, events, overall, write_matrix
 
 import auditkit
+from auditkit.record.study import Record
 from auditkit.sdk import Learner, LinearFit, hookimpl
 
 
@@ -225,3 +226,24 @@ def test_a_looser_rule_for_blocks_reaches_a_sealed_cohort(lab):
     assert len(excluded(lab.run(unlock=False), "other")) == 5
     lab.keys["require_blocks"] = "any"
     assert not excluded(lab.run(unlock=False, reason="Keep more samples"), "other")
+
+
+def test_a_patient_overlaps_however_the_id_is_spaced_or_dashed(tmp_path):
+    lab = Lab(tmp_path)
+    pasted = {"external_lab-p000": "Discovery\N{EN DASH} p001"}
+    lab.external.samples = lab.external.samples.with_columns(pl.col("patient").replace(pasted))
+    lab.external.write()
+    excluded = auditkit.check(lab.protocol).exclusions
+    assert excluded.rows() == [("other", "overlaps discovery (same patient)", 1)]
+
+
+def test_a_seal_counts_the_chosen_targets_that_the_cohort_measures(tmp_path):
+    lab = Lab(tmp_path, targets=4)
+    lab.keys["outcome"]["choose"] = {"name": "most-variable", "top": 2}
+    lab.keys["cohorts"]["discovery"]["holdout"] = 0
+    lab.discovery.y[:, :2] *= 5
+    lab.external.y, lab.external.targets = lab.external.y[:, 1:], lab.external.targets[1:]
+    lab.discovery.write()
+    lab.external.write()
+    record = Record(lab.run(unlock=False).folder)
+    assert sorted(record.targets) == ["T0", "T1"] and record.cohorts["other"]["targets"] == 1

@@ -57,6 +57,7 @@ def load(tmp_path, text, encoding="utf-8", catalog=None):
             5,
             'outcome.mesure: unknown key "mesure". Did you mean "measure"?',
         ),
+        ("alpha = [0.01, 0.1]", "alpha = 0", 19, "learner.alpha: should be greater than 0."),
         ("holdout", "hold_out", 15, 'Did you mean "holdout"?'),
         ("samples =", "sample =", 13, 'Did you mean "samples"?'),
         (

@@ -30,7 +30,8 @@ class Hierarchy(ByCondition):
 
     def on_study(self, study: StudyView) -> Iterator[Finding]:
         for layer in external(study):
-            if layer.role == "projection":
+            # Predictions made elsewhere have no training means to set the hierarchy against.
+            if layer.role == "projection" and MEAN in layer.predicted:
                 yield from self._compare(layer, study)
 
     def _medians(self, layer: Layer, model: str, targets: Layer) -> Floats:
