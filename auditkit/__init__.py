@@ -21,6 +21,7 @@ __all__ = [
     "hookimpl",
     "run",
 ]
+DISTRIBUTION = "auditkit-studies"
 _HOMES = {"Block": "contracts.block", "hookimpl": "hookspecs"}
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import pluggy
 
-from auditkit import hookspecs
+from auditkit import DISTRIBUTION, hookspecs
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.learner import Learner, Screen
 from auditkit.contracts.source import Source
@@ -19,7 +19,6 @@ from auditkit.contracts.split import SplitScheme
 from auditkit.contracts.transfer import Adapter, PanelRule
 from auditkit.errors import InputError, PluginError, suggest
 
-DISTRIBUTION = "auditkit-studies"
 KINDS: dict[str, tuple[str, type]] = {
     "source": ("register_sources", Source),
     "learner": ("register_learners", Learner),

@@ -16,6 +16,7 @@ from auditkit.contracts.learner import (
     Setting,
     Training,
 )
+from auditkit.contracts.names import MEAN, TARGET_BLOCK, measured_blocks
 from auditkit.contracts.source import (
     FeaturesInRows,
     File,
@@ -40,6 +41,8 @@ from auditkit.report import words
 from auditkit.resources import TEMPLATES, registry
 
 __all__ = [
+    "MEAN",
+    "TARGET_BLOCK",
     "TEMPLATES",
     "Adapter",
     "Analysis",
@@ -93,6 +96,7 @@ __all__ = [
     "kernel",
     "labelled",
     "listing",
+    "measured_blocks",
     "registry",
     "stats",
     "suggest",

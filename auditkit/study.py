@@ -208,15 +208,15 @@ class Study:
         from auditkit.engine.replaying import replay
         from auditkit.engine.workers import Workers, silent
         from auditkit.protocol.document import Document
+        from auditkit.report.publish import require_templates
 
         record, document = Record(self.folder), self._document
         if isinstance(inputs, str | Path) and Path(inputs).is_dir():
             document = Document.parse(record.protocol_text, "the sealed protocol", Path(inputs))
         elif inputs is not None:
             document = _document(inputs)
-        if templates is not None and not Path(templates).is_dir():
-            raise InputError(f"{templates} is not a folder. Name the one that holds the templates.")
         own = None if templates is None else Path(templates)
+        require_templates(own)
         return replay(
             record, self._catalog(), document, allow, Workers(workers), progress or silent, own
         )

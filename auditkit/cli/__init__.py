@@ -1,16 +1,16 @@
 """The command line. Tables go to standard output; progress and errors to standard error."""
 
-import io
 import os
 import sys
 
+from auditkit.ledger import verifier
+
 
 def main() -> None:
+    verifier.print_any_letter()
     try:
         # The verifier has its own parser, and needs nothing but the standard library.
         if sys.argv[1:2] == ["verify"]:
-            from auditkit.ledger import verifier
-
             sys.exit(verifier.main(sys.argv[2:]))
         _run_app()
     except BrokenPipeError:
@@ -27,9 +27,6 @@ def _run_app() -> None:
     from auditkit.cli.display import warn
     from auditkit.errors import AuditkitError
 
-    # A title must print even where the console's encoding lacks its letters.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="auditkit")
     except (AuditkitError, OSError) as error:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from auditkit import DISTRIBUTION
 from auditkit.cli import assurance, auditing, authoring, creating, running
 
 app = typer.Typer(
@@ -18,7 +19,7 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"auditkit {metadata.version('auditkit-studies')}")
+        print(f"auditkit {metadata.version(DISTRIBUTION)}")
         raise typer.Exit
 
 

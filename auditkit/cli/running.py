@@ -115,16 +115,16 @@ def table(
 ) -> None:
     """List the tables, or print one as CSV at full precision."""
     from auditkit.record.study import Record
-    from auditkit.report.spreadsheets import as_text
+    from auditkit.report.spreadsheets import without_formulas
 
     record = Record(study)
     if name is None:
         say(*record.table_names)
         return
     frame = record.scan(name)
-    sys.stdout.buffer.write(as_text(frame.clear().collect()).write_csv().encode())
+    sys.stdout.buffer.write(without_formulas(frame.clear().collect()).write_csv().encode())
     for batch in frame.collect_batches(chunk_size=200_000):
-        sys.stdout.buffer.write(as_text(batch).write_csv(include_header=False).encode())
+        sys.stdout.buffer.write(without_formulas(batch).write_csv(include_header=False).encode())
 
 
 def predict(
@@ -143,7 +143,7 @@ def predict(
     ] = False,
 ) -> None:
     """Apply a study's frozen models to new samples, and print the predictions as CSV."""
-    from auditkit.report.spreadsheets import as_text
+    from auditkit.report.spreadsheets import without_formulas
 
     bare = len(matrices) == 1 and ("=" not in matrices[0] or Path(matrices[0]).exists())
     features = matrices[0] if bare else dict(one.partition("=")[::2] for one in matrices)
@@ -156,7 +156,7 @@ def predict(
         warn(f"Left empty, for too few features or for want of a model: {listing(targets)}.")
     if samples_left := [row[0] for row in predicted.iter_rows() if set(row[1:]) == {None}]:
         warn(f"Left empty, as they are excluded or lack a block: {listing(samples_left)}.")
-    sys.stdout.buffer.write(as_text(predicted).write_csv().encode())
+    sys.stdout.buffer.write(without_formulas(predicted).write_csv().encode())
 
 
 def add_commands(app: typer.Typer) -> None:

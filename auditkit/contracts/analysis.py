@@ -11,6 +11,7 @@ from auditkit.contracts.findings import Finding
 from auditkit.contracts.layer import Layer, Role
 
 Need: TypeAlias = Literal["outcomes", "common-scale", "strata", "per-target", "pooled"]
+Fill: TypeAlias = Literal["median", "mean", "zero"]
 
 
 class StudyView(Protocol):
@@ -40,7 +41,7 @@ class StudyView(Protocol):
         """A block with one row for each of the layer's rows (NaN where the sample lacks it) and
         the development cohort's features as columns (NaN where the cohort lacks one)."""
 
-    def predict(self, layer: Layer, fill: Literal["median", "mean", "zero"]) -> Floats:
+    def predict(self, layer: Layer, fill: Fill) -> Floats:
         """The selected frozen model on an external layer, with absent features filled so."""
 
     def redevelop(

@@ -27,7 +27,6 @@ class OutcomeIndex:
     samples: list[str]
     targets: list[str]
     """Those found, spelled as asked."""
-    absent: list[str]
     measured: Bools
     """Samples by targets."""
     compounds: list[str]
@@ -150,7 +149,6 @@ class Cohort:
         return OutcomeIndex(
             samples=list(block.samples),
             targets=list(columns),
-            absent=[target for target in asked if target not in columns],
             measured=~np.isnan(block.values)[:, list(columns.values())],
             compounds=[compound_key(read.compounds.get(label, label)) for label in labels],
             scale=block.unit,
@@ -159,7 +157,7 @@ class Cohort:
         )
 
     def read_outcomes(self, index: OutcomeIndex, samples: Sequence[str]) -> Floats:
-        """Samples by the index's targets, NaN where unmeasured. Only the gate calls this."""
+        """Samples by the index's targets, NaN where unmeasured. In a study, only the gate asks."""
         changed = RefusedError(
             f"The outcomes of {self.name} ({listing(file.name for file in index.inputs)}) "
             "have changed since they were indexed. Restore the original."

@@ -103,6 +103,7 @@ def _by_row(values: Floats) -> Floats:
 
 
 def _ranks(values: Floats) -> Floats:
+    """Midranks by row. Importing scipy.stats for them would add most of a second to `check`."""
     ranks = np.full(values.shape, np.nan)
     for row, out in zip(values, ranks, strict=True):
         finite = np.isfinite(row)

@@ -56,6 +56,8 @@ def _unrounded(text: pl.Series, numbers: pl.Series) -> pl.Series:
 
 
 def _check_archive(content: bytes) -> None:
+    from xlsxwriter.utility import xl_cell_to_rowcol
+
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         members = archive.infolist()
         if not any(member.filename.startswith("xl/") for member in members):
@@ -64,9 +66,8 @@ def _check_archive(content: bytes) -> None:
         limits.refuse_past(unpacked, limits.WORKBOOK_BYTES, "bytes once unpacked")
         for member in members:
             with archive.open(member) as part:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3}\d+)"', part.read(4096))
             if corner:
-                width = sum((letter - 64) * 26**at for at, letter in enumerate(corner[1][::-1]))
-                limits.refuse_past(
-                    width * int(corner[2]), limits.WORKBOOK_CELLS, "cells in a sheet"
-                )
+                row, column = xl_cell_to_rowcol(corner[1].decode())
+                cells = (row + 1) * (column + 1)
+                limits.refuse_past(cells, limits.WORKBOOK_CELLS, "cells in a sheet")

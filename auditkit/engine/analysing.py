@@ -6,6 +6,7 @@ from pathlib import Path
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.findings import Finding
 from auditkit.contracts.layer import Layer
+from auditkit.contracts.names import IMPORTED
 from auditkit.engine.plan import overrides
 from auditkit.engine.view import View
 from auditkit.engine.workers import Progress
@@ -61,10 +62,8 @@ def write_analysis(folder: Path, findings: list[SealedFinding], record: Record) 
 
 def _is_model(record: Record, name: str) -> bool:
     """A table may also name differences between models in its column `model`."""
-    return name.rpartition("+")[0] in record.protocol["candidates"] or name in (
-        *record.protocol["candidates"],
-        "imported",
-    )
+    candidates = record.protocol["candidates"]
+    return name in (*candidates, IMPORTED) or name.rpartition("+")[0] in candidates
 
 
 def _measured_cohorts(view: View) -> list[str]:

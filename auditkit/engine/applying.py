@@ -9,11 +9,11 @@ import polars as pl
 
 from auditkit.catalog import Catalog
 from auditkit.contracts.block import Block
+from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK, measured_blocks
 from auditkit.data.cohort import Cohort
 from auditkit.data.frames import as_frame
 from auditkit.data.ids import match_features, one_spelling
 from auditkit.data.tables import read_table
-from auditkit.engine.assembly import measured_blocks
 from auditkit.engine.dataset import Profiles
 from auditkit.engine.features import positions
 from auditkit.engine.frozen import FrozenModels
@@ -22,7 +22,7 @@ from auditkit.engine.readiness import scale_shifts
 from auditkit.engine.sidefiles import plain_cohort
 from auditkit.engine.trust import sealed_protocol
 from auditkit.errors import InputError, RefusedError, listing
-from auditkit.protocol.schema import STRATUM_BLOCK, TARGET_BLOCK, CohortKeys
+from auditkit.protocol.schema import CohortKeys
 from auditkit.record.study import Record
 
 
@@ -44,8 +44,7 @@ def apply_study(
     names = protocol.models[model].blocks
     if TARGET_BLOCK in names:
         raise InputError("Models with target features predict a cohort of a protocol only.")
-    learners = {name: one.learner.plugin for name, one in protocol.models.items()}
-    frozen = FrozenModels.read(record, refit, learners)
+    frozen = FrozenModels.read(record, refit, protocol.learners)
     cohort = _cohort(catalog, frozen, measured_blocks(names), features, sample_table)
     blocks = {name: cohort.block(name) for name in measured_blocks(names)}
     listed = cohort.samples

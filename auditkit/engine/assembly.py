@@ -8,22 +8,18 @@ import polars as pl
 
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
+from auditkit.contracts.names import STRATUM_BLOCK, measured_blocks
 from auditkit.engine.dataset import Profiles
 from auditkit.engine.features import FeatureSpace, joined_labels
 from auditkit.engine.members import Member, excluding, included, reasons, with_blocks
 from auditkit.engine.overlap import Party, find_overlap, with_linked_patients
 from auditkit.engine.sidefiles import SideFiles
-from auditkit.engine.splitting import BY_TARGET, holdout_groups, split_table
+from auditkit.engine.splitting import holdout_groups, split_table
 from auditkit.engine.workers import Progress, silent
 from auditkit.errors import InputError, listing, suggest
-from auditkit.protocol.problems import Place, Problems
+from auditkit.protocol.problems import Place
 from auditkit.protocol.resolve import Protocol
-from auditkit.protocol.schema import STRATUM_BLOCK, TARGET_BLOCK
-
-
-def measured_blocks(names: Sequence[str]) -> list[str]:
-    """The blocks that come from a cohort's files."""
-    return [name for name in dict.fromkeys(names) if name not in (STRATUM_BLOCK, TARGET_BLOCK)]
+from auditkit.protocol.schema import BY_TARGET
 
 
 class Assembly:
@@ -35,7 +31,7 @@ class Assembly:
         self.block_names = [b for model in protocol.models.values() for b in model.blocks]
         self.members: dict[str, Member] = {}
         self.targets: list[str] = []
-        self._problems = Problems(protocol.document.name, protocol.document.text)
+        self._problems = protocol.document.problems()
         for name, model in protocol.models.items():
             with self._problems.noting(
                 ("candidates" if name in protocol.candidates else "references", name)

@@ -36,7 +36,7 @@ class Context:
 
     @property
     def learners(self) -> dict[str, Learner]:
-        return {name: model.learner.plugin for name, model in self.protocol.models.items()}
+        return self.protocol.learners
 
     def recipes(self, names: Iterable[str]) -> list[Recipe]:
         models = (self.protocol.models[name] for name in names)

@@ -10,8 +10,8 @@ import numpy as np
 
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.block import Block
+from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.data.ids import match_features
-from auditkit.protocol.schema import STRATUM_BLOCK
 
 
 @dataclass(frozen=True)

@@ -3,24 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
+from auditkit.contracts.analysis import Fill
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.learner import Learner, LinearFit
+from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK
 from auditkit.engine.dataset import POOLED, Cells, Profiles
 from auditkit.engine.features import FeatureSpace, positions
 from auditkit.engine.matrices import coded, constants
 from auditkit.engine.preprocessing import Scaling, predict
 from auditkit.engine.tuning import Fitted, finite
-from auditkit.protocol.schema import STRATUM_BLOCK, TARGET_BLOCK
 from auditkit.record.findings import write_table
 from auditkit.record.study import Entry, Record
 
 ESTIMATORS = "estimators.parquet"
-Fill = Literal["median", "mean", "zero"]
 
 
 @dataclass(frozen=True)

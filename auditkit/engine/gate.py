@@ -12,7 +12,7 @@ from auditkit.data.ids import match_features
 from auditkit.data.tables import read_table
 from auditkit.engine.assembly import Assembly
 from auditkit.engine.features import positions
-from auditkit.engine.matrices import to_matrix
+from auditkit.engine.matrices import cells_at, to_matrix
 from auditkit.engine.members import Member
 from auditkit.engine.sidefiles import file_sha256
 from auditkit.errors import RefusedError
@@ -37,7 +37,7 @@ class Gate:
             for file in member.index.inputs if member.index else ():
                 if file.path and file_sha256(file.path) != file.sha256:
                     raise RefusedError(f"{file.path} has changed since the seal. Restore it.")
-        if self.held_by_custodian(cohort) and not _following(record, "receipt", seal):
+        if self.held_by_custodian(cohort) and not record.following("receipt", seal):
             if release is None:
                 raise RefusedError(f"A custodian holds the outcomes of {cohort}. Add --release.")
             accept_release(record.ledger, cohort, release)
@@ -52,13 +52,14 @@ class Gate:
     ) -> Floats:
         if not is_unlocked(record, cohort):
             raise RefusedError(f"The outcomes of {cohort} are locked. Run `auditkit unlock`.")
-        if receipt := _following(record, "receipt", _seal_of(record, cohort)):
+        if receipt := record.following("receipt", _seal_of(record, cohort)):
             released = read_table(record.outcomes_file(receipt, "outcomes/outcomes.csv"))
             held = released["target"].unique(maintain_order=True).to_list()
             table = released.lazy().with_columns(pl.col("value").cast(float), origin=pl.lit(cohort))
             member = self.assembly.members[cohort]
-            values = np.pad(to_matrix(table, rows, held, "value"), (0, 1))
-            values = values[:-1, match_features(targets, held, member.aliases)]
+            columns = match_features(targets, held, member.aliases)
+            values = to_matrix(table, rows, held, "value")
+            values = cells_at(values, np.arange(len(rows)), columns, np.nan)
             return np.where(
                 member.measured_cells(rows["sample"].to_list(), targets), values, np.nan
             )
@@ -81,15 +82,10 @@ class Gate:
 
 def is_unlocked(record: Record, cohort: str) -> bool:
     seal = record.stage(f"seal:{cohort}")
-    return bool(seal and _following(record, "unlock", seal))
+    return bool(seal and record.following("unlock", seal))
 
 
 def _seal_of(record: Record, cohort: str) -> Entry:
     if (seal := record.stage(f"seal:{cohort}")) is None:
         raise RefusedError(f"{cohort} is not sealed yet, so its outcomes stay locked.")
     return seal
-
-
-def _following(record: Record, event: str, seal: Entry) -> Entry | None:
-    found = (e for e in record.entries if e["event"] == event and e["seal"] == seal["seq"])
-    return next(found, None)

@@ -12,9 +12,7 @@ from auditkit.engine.crossvalidation import out_of_fold
 from auditkit.engine.harmonising import harmonised
 from auditkit.engine.matrices import to_matrix
 from auditkit.engine.splitting import OuterFold, folds_of
-from auditkit.record.study import Entry, Record
-
-OUTCOMES = "outcomes/values.parquet"
+from auditkit.record.study import OUTCOMES, Entry, Record
 
 
 def rows_of(record: Record, cohort: str) -> pl.DataFrame:

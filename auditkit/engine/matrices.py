@@ -13,6 +13,11 @@ def coded(names: Sequence[str], codes: Ints) -> pl.Series:
     return pl.Series(names, dtype=pl.Enum(list(dict.fromkeys(names)))).gather(codes)
 
 
+def cells_at(matrix: np.ndarray, rows: Ints, columns: Ints, absent: float) -> np.ndarray:
+    """These rows and columns of `matrix`, with `absent` where a position is -1."""
+    return np.pad(matrix, (0, 1), constant_values=absent)[np.ix_(rows, columns)]
+
+
 def constants(**values: str | None) -> list[pl.Expr]:
     return [pl.lit(value, pl.String).alias(name) for name, value in values.items()]
 

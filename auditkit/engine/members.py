@@ -10,9 +10,11 @@ import polars as pl
 
 from auditkit.contracts.base import Bools
 from auditkit.contracts.block import Block
-from auditkit.data.cohort import Cohort, InputFile, OutcomeIndex
+from auditkit.data.cohort import Cohort, OutcomeIndex
 from auditkit.data.ids import match_features
+from auditkit.data.inputs import InputFile
 from auditkit.engine.features import positions
+from auditkit.engine.matrices import cells_at
 from auditkit.engine.sidefiles import SideFiles
 from auditkit.errors import InputError, listing
 from auditkit.ledger.custodian import read_commitment
@@ -80,7 +82,7 @@ class Member:
             return np.ones((len(samples), len(targets)), dtype=bool)
         rows = positions(samples, self.measured.samples)
         columns = positions(targets, self.measured.targets)
-        return np.pad(self.measured.cells, (0, 1))[np.ix_(rows, columns)]
+        return cells_at(self.measured.cells, rows, columns, False)
 
     @cached_property
     def listed(self) -> pl.DataFrame:

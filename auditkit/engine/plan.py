@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from auditkit.catalog import DISTRIBUTION
+from auditkit import DISTRIBUTION
 from auditkit.contracts.analysis import Analysis
 from auditkit.engine.assembly import Assembly
 from auditkit.engine.members import included

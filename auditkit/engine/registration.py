@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from auditkit.contracts.findings import Guardrail
+from auditkit.contracts.names import IMPORTED
 from auditkit.engine.assembly import Assembly
 from auditkit.engine.locations import write_locations
 from auditkit.engine.plan import cohort_facts, environment, input_records, make_plan
@@ -11,7 +12,6 @@ from auditkit.errors import RefusedError, listing
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
 from auditkit.protocol.document import last_name, plain
-from auditkit.protocol.schema import IMPORTED
 from auditkit.record.difference import protocol_diff
 from auditkit.record.findings import SealedFinding, write_findings, write_json
 from auditkit.record.status import amendments

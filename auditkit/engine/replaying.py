@@ -22,7 +22,6 @@ from auditkit.engine.comparing import frame_differences, value_differences
 from auditkit.engine.context import Context
 from auditkit.engine.development import selection_table
 from auditkit.engine.frozen import ESTIMATORS
-from auditkit.engine.layers import OUTCOMES
 from auditkit.engine.locations import LOCATIONS, located_document, refuse_changed_files
 from auditkit.engine.plan import environment, make_plan
 from auditkit.engine.registration import comparable, write_facts, write_plan_findings
@@ -37,7 +36,7 @@ from auditkit.ledger.writer import Draft, Ledger
 from auditkit.protocol.document import Document
 from auditkit.protocol.resolve import Protocol, resolve
 from auditkit.record.findings import FINDINGS
-from auditkit.record.study import Entry, Record, WithheldError
+from auditkit.record.study import OUTCOMES, Entry, Record, WithheldError
 
 _MOST_FOR_A_FILE = 3
 _NOT_COMPARED = ("environment.json", verifier.ENTRY_COPY, ESTIMATORS)

@@ -11,7 +11,7 @@ from auditkit.record.status import current_report
 from auditkit.record.study import Entry, Record
 from auditkit.report import pdf
 from auditkit.report.authors import AUTHORS, load_authors
-from auditkit.report.checklists import fill_checklists
+from auditkit.report.checklists.filling import fill_checklists
 from auditkit.report.document import Document
 from auditkit.report.publish import HTML, PAPERS, PDF
 
@@ -95,16 +95,16 @@ def _compare_text(sealed: "_Text", fresh: "_Text", check: ReportCheck) -> None:
 def _match_summary(document: Document, sealed: bytes) -> None:
     """How much of the summary fits on a page varies by machine, so take the nearest length."""
     wanted, distances = Counter(_Text(sealed).runs), []
-    for summary in document._summaries:
-        document._summary = summary
-        page = document._render("screen")
+    for summary in document.summaries:
+        document.summary = summary
+        page = document.render("screen")
         runs = Counter(_Text(page.encode()).runs)
         tight = 'id="summary" class="tight"'
         other_spacing = (tight in page) != (tight.encode() in sealed)
         distances.append(((runs - wanted).total() + (wanted - runs).total(), other_spacing))
         if not any(distances[-1]):
             return
-    document._summary = document._summaries[distances.index(min(distances))]
+    document.summary = document.summaries[distances.index(min(distances))]
 
 
 class _Text(HTMLParser):

@@ -9,7 +9,9 @@ import polars as pl
 from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Guardrail
-from auditkit.engine.assembly import Assembly, measured_blocks
+from auditkit.contracts.names import IMPORTED, STRATUM_BLOCK, measured_blocks
+from auditkit.contracts.transfer import Adapter
+from auditkit.engine.assembly import Assembly
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.dataset import Profiles
 from auditkit.engine.development import write_notes
@@ -17,14 +19,14 @@ from auditkit.engine.features import positions
 from auditkit.engine.finalising import fit_final
 from auditkit.engine.frozen import FrozenModels
 from auditkit.engine.layers import rows_of
-from auditkit.engine.matrices import constants
+from auditkit.engine.matrices import cells_at, constants
 from auditkit.engine.members import included, reasons
 from auditkit.engine.plan import sample_counts
 from auditkit.engine.readiness import scale_shifts
 from auditkit.engine.tables import settings_table, write_predictions, write_samples
 from auditkit.errors import PluginError, RefusedError, listing
 from auditkit.ledger.writer import Draft
-from auditkit.protocol.schema import IMPORTED, STRATUM_BLOCK
+from auditkit.protocol.resolve import Chosen
 from auditkit.record.findings import write_json, write_table
 from auditkit.record.study import Record
 
@@ -136,7 +138,7 @@ def _predict(
             predicted[model] = frozen.predict(model, data, measured)
             predicted[model][:, positions(failed["target"], record.targets)] = np.nan
     for adapter in context.protocol.adapters[name]:
-        adapted = _adapted(context, data, adapter.offer.name, name)
+        adapted = _adapted(context, data, adapter)
         moved = frozen.predict(record.selected, adapted, measured)
         gated = np.where(np.isnan(predicted[record.selected]), np.nan, moved)
         predicted[f"{record.selected}+{adapter.offer.name}"] = gated
@@ -150,22 +152,23 @@ def _predict(
         )
 
 
-def _adapted(context: Context, data: Profiles, adapter_name: str, cohort: str) -> Profiles:
-    adapter = next(a for a in context.protocol.adapters[cohort] if a.offer.name == adapter_name)
+def _adapted(context: Context, data: Profiles, adapter: Chosen[Adapter]) -> Profiles:
     rows = context.assembly.rows("development", "holdout")
     training, values = context.assembly.profiles(data.space, rows).values, data.values.copy()
-    for block in measured_blocks(list(data.space.blocks)):
+    for block in measured_blocks(data.space.blocks):
         own = slice(data.space.spans[block].start, data.space.spans[block].stop)
         moved = adapter.plugin.adapt(values[own].T.copy(), training[own].T.copy())
         if moved.shape != values[own].T.shape:
-            raise PluginError(f"The adapter {adapter_name} must keep the shape of the features.")
+            raise PluginError(
+                f"The adapter {adapter.offer.name} must keep the shape of the features."
+            )
         values[own] = moved.T
     return replace(data, values=values)
 
 
 def _imported(table: Block, rows: pl.DataFrame, targets: list[str]) -> Floats:
     at = positions(rows["sample"], table.samples), positions(targets, table.features)
-    return np.pad(table.values, (0, 1), constant_values=np.nan)[np.ix_(*at)]
+    return cells_at(table.values, *at, np.nan)
 
 
 def _seal(

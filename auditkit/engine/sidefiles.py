@@ -10,8 +10,9 @@ import polars as pl
 
 from auditkit.catalog import Catalog
 from auditkit.contracts.block import Block
-from auditkit.data.cohort import Cohort, InputFile
+from auditkit.data.cohort import Cohort
 from auditkit.data.ids import match_features
+from auditkit.data.inputs import InputFile
 from auditkit.data.tables import read_table
 from auditkit.engine.features import positions
 from auditkit.errors import InputError, listing

@@ -13,8 +13,8 @@ from auditkit.engine.dataset import Part
 from auditkit.engine.features import positions
 from auditkit.errors import InputError, PluginError
 from auditkit.grouping import deal_groups, grouped_folds
+from auditkit.protocol.schema import BY_TARGET
 
-BY_TARGET = ("target", "class")
 _SCHEMA = {
     "split": pl.String,
     "fold": pl.String,

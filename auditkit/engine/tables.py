@@ -8,9 +8,9 @@ import polars as pl
 
 from auditkit.contracts.base import Floats
 from auditkit.contracts.learner import Setting
-from auditkit.engine.layers import OUTCOMES
 from auditkit.engine.matrices import constants, to_long
 from auditkit.record.findings import write_table
+from auditkit.record.study import OUTCOMES
 
 
 def write_samples(folder: Path, samples: pl.DataFrame) -> None:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from auditkit.contracts.analysis import Fill
 from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.layer import Layer
 from auditkit.engine.context import Context
 from auditkit.engine.dataset import Recipe
 from auditkit.engine.features import FeatureSpace
-from auditkit.engine.frozen import Fill, FrozenModels
+from auditkit.engine.frozen import FrozenModels
 from auditkit.engine.layers import layers_of, outer_folds, with_folds
 from auditkit.errors import PluginError, suggest
 from auditkit.record.study import Record

@@ -469,6 +469,11 @@ def changes_result(entry: Entry) -> bool:
     return entry["event"] not in (*WITNESS_EVENTS, "report")
 
 
+def subject(entry: Entry) -> str:
+    """The cohort that an entry is about, if any."""
+    return entry.get("cohort") or str(entry.get("stage", "")).partition(":")[2]
+
+
 def _identities(seal: Entry) -> list[str]:
     """What a seal's outcomes are known by. Files count, so a new name does not lock them again.
 
@@ -610,7 +615,7 @@ class History:
                 yield f'claims "{claim}" for {analysis}, but the ledger supports "{earned}"'
 
     def _earned(self, entry: Entry, analysis: str) -> str:
-        if cohort := entry.get("cohort") or str(entry.get("stage", "")).partition(":")[2]:
+        if cohort := subject(entry):
             return self.judge(cohort, analysis)[0]
         if entry.get("cohorts"):
             return weakest(self.judge(name, analysis)[0] for name in entry["cohorts"])
@@ -683,7 +688,7 @@ def describe(entry: Entry) -> str:
     event = entry["event"]
     if event == "amend":
         return f"amend: {entry['reason'][:200]}"
-    return f"{event} {entry.get('cohort') or str(entry.get('stage', '')).partition(':')[2]}".strip()
+    return f"{event} {subject(entry)}".strip()
 
 
 def check_order(entries: list[Entry], verdict: Verdict) -> History:
@@ -803,11 +808,12 @@ def token_time(token: bytes) -> str:
     """The time in an RFC 3161 token, genuine or not."""
     command = ["openssl", "ts", "-reply", "-in", "token", "-token_in", "-token_out", "-text"]
     text = run_tool(command, {"token": token}).decode(errors="replace")
-    months = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
-    pattern = rf"^Time stamp: ({'|'.join(months)}) +(\d+) ([\d:]{{8}})\S* (\d{{4}}) GMT"
-    if not (found := re.search(pattern, text, re.MULTILINE)):
-        raise Damage("the token holds no time")
-    return f"{found[4]}-{months.index(found[1]) + 1:02d}-{int(found[2]):02d}T{found[3]}Z"
+    found = re.search(r"^Time stamp: (\w+ +\d+ [\d:]{8})\S* (\d{4}) GMT", text, re.MULTILINE)
+    try:
+        time = datetime.strptime(" ".join(found.groups() if found else ()), "%b %d %H:%M:%S %Y")
+    except ValueError:
+        raise Damage("the token holds no time") from None
+    return f"{time.isoformat()}Z"
 
 
 RECEIPT = {
@@ -1084,6 +1090,11 @@ def verify(
     return verdict
 
 
+def print_any_letter() -> None:
+    """A study's text must print even where the console's encoding lacks its letters."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
 def main(argv: Sequence[str] | None = None, prog: str = "auditkit verify") -> int:
     """Returns 0 if the study is intact, 1 if a check said no, and 2 for bad usage."""
     parser = argparse.ArgumentParser(
@@ -1112,9 +1123,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "auditkit verify") -> in
     except UsageError as error:
         print(f"Error: {printable(error)}.", file=sys.stderr)
         return 2
-    encoding = sys.stdout.encoding or "utf-8"
-    text = verdict.as_json() if as_json else verdict.as_text()
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    print(verdict.as_json() if as_json else verdict.as_text(), flush=True)
     if not verdict.ok:
         more = f" (and {len(verdict.failures) - 1} more)" if verdict.failures[1:] else ""
         print(f"Error: {printable(verdict.failures[0])}{more}.", file=sys.stderr)
@@ -1122,4 +1131,5 @@ def main(argv: Sequence[str] | None = None, prog: str = "auditkit verify") -> in
 
 
 if __name__ == "__main__":
+    print_any_letter()
     sys.exit(main(prog=Path(sys.argv[0]).name))

@@ -143,7 +143,7 @@ class Ledger:
 
     def _seal(self, event: str, draft: Draft) -> None:
         seq = len(self.chain.entries)
-        subject = draft.fields.get("cohort") or draft.fields.get("stage", "").partition(":")[2]
+        subject = verifier.subject(draft.fields)
         slug = re.sub(r"[^A-Za-z0-9_]+", "-", f"{event}-{subject}")[:60].strip("-")
         folder = f"entries/{seq:04d}-{slug}"
         fields = {

@@ -2,8 +2,9 @@
 
 import re
 
+from auditkit.contracts.names import IMPORTED, MEAN, TARGET_BLOCK
 from auditkit.protocol.problems import Problems
-from auditkit.protocol.schema import IMPORTED, MEAN, TARGET_BLOCK, ProtocolKeys
+from auditkit.protocol.schema import BY_TARGET, ProtocolKeys
 
 _DEVELOPMENT_ONLY = ("holdout",)
 _EXTERNAL_ONLY = ("adapt", "predictions", "commitment", "min_coverage", "allow_shift")
@@ -58,7 +59,7 @@ def _check_models(keys: ProtocolKeys, problems: Problems) -> None:
     if not keys.splits:
         problems.add(("splits",), "name at least one, or leave the table out.")
     for name, split in keys.splits.items():
-        if split.by in ("target", "class") and not pooled:
+        if split.by in BY_TARGET and not pooled:
             problems.add(("splits", name, "by"), needs_pooled)
         if (split.by == "class") != bool(split.classes):
             problems.add(("splits", name), 'give `by = "class"` and `classes` together.')

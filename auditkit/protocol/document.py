@@ -9,6 +9,7 @@ from typing import Any
 import tomlkit
 
 from auditkit.errors import InputError
+from auditkit.protocol.problems import Problems
 
 MAX_BYTES = 1_000_000
 IN_MEMORY = "(in memory)"
@@ -21,7 +22,7 @@ _PASTED = {
 
 @dataclass(frozen=True)
 class Document:
-    """A protocol before it is validated."""
+    """A protocol, or another TOML file, before it is validated."""
 
     name: str
     text: str
@@ -34,10 +35,10 @@ class Document:
         path = Path(path)
         try:
             if path.stat().st_size > MAX_BYTES:
-                raise InputError(f"{path} is larger than a protocol may be (1 MB). Is it data?")
+                raise InputError(f"{path} is larger than 1 MB, which is the limit. Is it data?")
             text = path.read_text(encoding="utf-8-sig")
         except OSError as error:
-            raise InputError(f"Cannot read the protocol {path}: {error.strerror}.") from None
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
         except UnicodeDecodeError:
             raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
         return cls.parse(text, str(path), path.resolve().parent)
@@ -58,6 +59,10 @@ class Document:
         """A protocol given from Python, where a table may stand in place of a path."""
         values = _as_if_typed(values)
         return cls("the protocol", tomlkit.dumps(plain(values)), values, Path.cwd())
+
+    def problems(self) -> Problems:
+        """A collector that points at lines of this text."""
+        return Problems(self.name, self.text)
 
     def without_local_paths(self) -> str:
         """The text, with each absolute path cut down to its last name."""

@@ -10,21 +10,15 @@ from auditkit.catalog import Catalog, Offer
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.base import Plugin
 from auditkit.contracts.learner import Learner, Screen
+from auditkit.contracts.names import MEAN
 from auditkit.contracts.source import Source
 from auditkit.contracts.split import SplitScheme
 from auditkit.contracts.transfer import Adapter, PanelRule
 from auditkit.errors import AuditkitError
 from auditkit.protocol.consistency import check_consistency
 from auditkit.protocol.document import Document, plain, without_root
-from auditkit.protocol.problems import Place, Problems
-from auditkit.protocol.schema import (
-    MEAN,
-    CohortKeys,
-    ModelKeys,
-    PluginKeys,
-    ProtocolKeys,
-    SplitKeys,
-)
+from auditkit.protocol.problems import Place
+from auditkit.protocol.schema import CohortKeys, ModelKeys, PluginKeys, ProtocolKeys, SplitKeys
 
 P = TypeVar("P", bound=Plugin)
 ALWAYS_RUN = "metrics"
@@ -82,6 +76,10 @@ class Protocol:
         return self.candidates | self.references
 
     @property
+    def learners(self) -> dict[str, Learner]:
+        return {name: model.learner.plugin for name, model in self.models.items()}
+
+    @property
     def development(self) -> list[str]:
         return [name for name, keys in self.keys.cohorts.items() if keys.role == "development"]
 
@@ -116,10 +114,6 @@ class Protocol:
             *filter(None, [self.panel_rule]),
         ]
 
-    def at(self, place: Place, message: str) -> str:
-        """`message`, headed by the file, the line and the key."""
-        return Problems(self.document.name, self.document.text).describe(place, message)
-
     def as_json(self) -> dict[str, Any]:
         """The protocol with every default filled in, as it is sealed."""
         sealed = plain(self.keys.model_dump(exclude={"model", "cohorts"}), without_root)
@@ -145,7 +139,7 @@ class Protocol:
 
 def resolve(document: Document, catalog: Catalog) -> Protocol:
     """The protocol, or an InputError that lists everything wrong with it."""
-    problems = Problems(document.name, document.text)
+    problems = document.problems()
     if keys := problems.validate(ProtocolKeys, document.values):
         check_consistency(keys, problems)
     else:  # the plugins' keys can still be checked, if the rest stands without the faulty ones

@@ -4,10 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-MEAN = "mean"
-IMPORTED = "imported"
-STRATUM_BLOCK = "stratum"
-TARGET_BLOCK = "target_features"
+BY_TARGET = ("target", "class")
+"""The splits that hold out columns of outcomes, and not rows."""
+
 _By = Literal["group", "stratum", "target", "class", "cohort"]
 _BY_SYNONYMS = {"patient": "group", "lineage": "stratum", "drug": "target", "dataset": "cohort"}
 

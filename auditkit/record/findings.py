@@ -31,9 +31,12 @@ class SealedFinding:
     seq: int = 0
 
 
+def json_bytes(value: Any) -> bytes:
+    return json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+
+
 def write_json(path: Path, value: Any) -> None:
-    text = json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False)
-    path.write_bytes(text.encode() + b"\n")
+    path.write_bytes(json_bytes(value))
 
 
 def write_table(folder: Path, name: str, frame: pl.DataFrame, part: int | None = None) -> Path:

@@ -11,11 +11,12 @@ import polars.selectors as cs
 
 from auditkit.errors import InputError, suggest
 from auditkit.ledger import verifier
+from auditkit.ledger.verifier import Entry
 from auditkit.ledger.writer import Ledger
 from auditkit.record.findings import FINDINGS, SealedFinding, read_findings
 from auditkit.record.status import open_ledger
 
-Entry = dict[str, Any]
+OUTCOMES = "outcomes/values.parquet"
 
 
 class WithheldError(InputError):
@@ -47,6 +48,11 @@ class Record:
     def stage(self, name: str) -> Entry | None:
         """The entry that holds this stage of the plan, if it is done."""
         return next((entry for entry in self.current if entry.get("stage") == name), None)
+
+    def following(self, event: str, seal: Entry) -> Entry | None:
+        """The seal's "unlock" or "receipt", if it has one."""
+        found = (e for e in self.entries if e["event"] == event and e["seal"] == seal["seq"])
+        return next(found, None)
 
     def json(self, entry: Entry, name: str) -> Any:
         return json.loads(self.ledger.checked(entry, name).read_bytes())

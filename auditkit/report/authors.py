@@ -10,13 +10,13 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from auditkit.errors import InputError
-from auditkit.protocol.document import MAX_BYTES, Document
+from auditkit.protocol.document import Document
 from auditkit.protocol.problems import Problems
 from auditkit.protocol.schema import Keys
 from auditkit.record.study import Record
-from auditkit.report.authors_results import CITATION, Results
-from auditkit.report.checklists_facts import StudyFacts
-from auditkit.report.checklists_registry import load_registry
+from auditkit.report.checklists.registry import load_registry
+from auditkit.report.checklists.study_facts import StudyFacts
+from auditkit.report.citations import CITATION, Results
 from auditkit.report.plain_text import render_text
 
 AUTHORS = "authors.toml"
@@ -55,27 +55,21 @@ class Authors:
     not_applicable: Mapping[str, str] = field(default_factory=dict)
     """The reason, by item."""
     file: str = AUTHORS
+    text: str = ""
     source: bytes = b""
+    """The file as it is sealed."""
 
     def problems(self) -> Problems:
         """A collector that points at lines of the file."""
-        return Problems(self.file, self.source.decode("utf-8-sig").replace("\r\n", "\n"))
+        return Problems(self.file, self.text)
 
 
 def read_authors(path: Path) -> Authors:
     """The file as written, with citations still in it; nothing, if there is no file."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than 1 MB. Keep long text in the manuscript.")
-        blank = Authors(file=str(path), source=path.read_bytes())
-        problems = blank.problems()
-    except FileNotFoundError:
+    if not path.exists():
         return Authors(file=str(path))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-    document = Document.parse("\n".join(problems.lines), str(path), path.parent)
+    document = Document.read(path)
+    problems = document.problems()
     keys = problems.validate(_AuthorsKeys, document.values) or _AuthorsKeys()
     answers, reasons = _written(keys.answers), _written(keys.not_applicable)
     for table, texts in (("answers", answers), ("not_applicable", reasons)):
@@ -92,8 +86,9 @@ def read_authors(path: Path) -> Authors:
         sections=_written(keys.sections),
         answers=answers,
         not_applicable=reasons,
-        file=blank.file,
-        source=blank.source,
+        file=document.name,
+        text=document.text,
+        source=path.read_bytes(),
     )
 
 
@@ -104,8 +99,8 @@ def _written(texts: Mapping[str, str]) -> dict[str, str]:
 def load_authors(record: Record, path: Path | None = None) -> Authors:
     """The authors' file, the study's own by default, with each `{result: NAME}` filled in."""
     authors = read_authors(path or record.folder / AUTHORS)
-    results, source = Results(record), "\n".join(authors.problems().lines)
-    uncommented = re.sub(r"(?m)^[ \t]*#.*", "", source)
+    results = Results(record)
+    uncommented = re.sub(r"(?m)^[ \t]*#.*", "", authors.text)
     failures: dict[str, str] = {}
 
     def fail(citation: str, message: object) -> str:

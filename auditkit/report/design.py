@@ -8,7 +8,7 @@ import polars as pl
 from auditkit.record.study import Record
 from auditkit.report import words
 from auditkit.report.diagram import Box, Diagram, Look
-from auditkit.report.layers import LayerFacts, cohorts_of, held_out, scheme, size
+from auditkit.report.layers import LayerFacts, cohorts_of, held_out, scheme, size, tally
 
 _ABREAST = 3
 _MOST_REASONS = 4
@@ -121,9 +121,9 @@ def flow_diagram(record: Record) -> Diagram:
     for row, (name, cohort) in enumerate(record.protocol["cohorts"].items()):
         listed = samples.filter(cohort=name)
         kept, dropped = listed.filter(excluded=""), listed.filter(pl.col("excluded") != "")
-        lines = [_size(kept)]
+        lines = [size(kept)]
         if "holdout" in kept["part"]:
-            lines = [f"{words.capital(p)}: {_size(kept.filter(part=p))}" for p in _PARTS]
+            lines = [f"{words.capital(p)}: {size(kept.filter(part=p))}" for p in _PARTS]
         heading = [f"Role: {cohort['role']}", f"{words.count(listed.height, 'sample')} listed"]
         start = Box(name, heading, row, 0, 0.2)
         look = _look(cohort["role"])
@@ -134,13 +134,9 @@ def flow_diagram(record: Record) -> Diagram:
     return Diagram("Cohort flow", _FLOW + _dashes(record), boxes, arrows)
 
 
-def _size(rows: pl.DataFrame) -> str:
-    return size(rows.height, rows["group"].n_unique())
-
-
 def _reasons(dropped: pl.DataFrame) -> list[str]:
-    counts = dropped.group_by("excluded").len().sort("len", "excluded", descending=[True, False])
-    lines = [f"{words.capital(why)} (n = {n:,})" for why, n in counts.head(_MOST_REASONS).rows()]
-    if rest := counts["len"][_MOST_REASONS:].sum():
+    counts = tally(dropped["excluded"])
+    lines = [f"{words.capital(why)} (n = {n:,})" for why, n in counts[:_MOST_REASONS]]
+    if rest := sum(n for _, n in counts[_MOST_REASONS:]):
         lines.append(f"Other reasons (n = {rest:,})")
     return lines

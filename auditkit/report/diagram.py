@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import polars as pl
 
 from auditkit.report import words
-from auditkit.report.figures import save_canvas
+from auditkit.report.figures import Format, save_canvas
+from auditkit.report.figures.data import WIDTH
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 Look: TypeAlias = Literal["plain", "tested", "aside", "untested"]
 
 # Lengths are in points, from the top left.
-WIDTH = 170 / 25.4 * 72
 _SIZE, _LEADING, _PADDING, _GAP, _HANG = 7.0, 9.6, 5.5, 15.0, 22.0
 _INK = "#22303c"
 _FILLS = {"plain": "#ffffff", "tested": "#e6eff6", "aside": "#f2f2f0", "untested": "#ffffff"}
@@ -69,7 +69,7 @@ class _Placed:
 
 
 def _wrap(text: str, width: float, *, bold: bool = False) -> list[str]:
-    from auditkit.report.figures_style import fitted
+    from auditkit.report.figures.style import fitted
 
     return fitted(text, width, _SIZE, lines=5, bold=bold).split("\n")
 
@@ -100,7 +100,7 @@ def _arrow(figure: "Figure", start: tuple[float, float], end: tuple[float, float
 
 def render_diagram(
     diagram: Diagram,
-    format: Literal["svg", "pdf", "png"],
+    format: Format,
     *,
     synthetic: bool = False,
     live_text: bool = False,
@@ -114,7 +114,7 @@ def _draw(diagram: Diagram, synthetic: bool) -> "Figure":
     from matplotlib.figure import Figure
     from matplotlib.patches import Rectangle
 
-    from auditkit.report.figures_style import WARNING
+    from auditkit.report.figures.style import WARNING
 
     placed = _place(diagram.boxes)
     height = max(place.bottom for place in placed.values()) + (13 if synthetic else 1)

@@ -11,12 +11,13 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from auditkit import DISTRIBUTION
 from auditkit.errors import InputError
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
 from auditkit.report import layers, words
 from auditkit.report.authors import Authors
-from auditkit.report.checklists import Checklist
+from auditkit.report.checklists.filling import Checklist
 from auditkit.report.exhibits import NumberedFigure, list_exhibits
 from auditkit.report.fonts import embedded, font_faces
 from auditkit.report.methods import MethodFacts
@@ -46,8 +47,9 @@ class Document:
     ) -> None:
         self.exhibits = exhibits = list_exhibits(record)
         self._drawn: dict[str, str] = {}
-        self._summaries = list(first_pages(exhibits.statements, exhibits.layers))
-        self._summary = self._summaries[0]
+        self.summaries = list(first_pages(exhibits.statements, exhibits.layers))
+        self.summary = self.summaries[0]
+        """The one that is set."""
         self._environment = _environment(templates)
         has_models = bool(record.protocol["candidates"])
         self._environment.globals |= {
@@ -61,29 +63,29 @@ class Document:
             "outline": Outline(exhibits, checklists, authors.sections, has_models=has_models),
             "facts": MethodFacts(record),
             "paper": paper,
-            "version": version("auditkit-studies"),
+            "version": version(DISTRIBUTION),
             "picture": self._picture,
         }
 
     def fit_summary(self, printer: Printer) -> None:
         """Keep the fullest summary that fits on one page."""
-        for summary in self._summaries:
-            self._summary = summary
-            if printer.count_pages(self._render("print", first_page_only=True)) == 1:
+        for summary in self.summaries:
+            self.summary = summary
+            if printer.count_pages(self.render("print", first_page_only=True)) == 1:
                 return
 
     def for_print(self) -> str:
-        return self._render("print")
+        return self.render("print")
 
     def for_screen(self) -> str:
-        page = self._render("screen")
+        page = self.render("screen")
         fonts = font_faces(partial(embedded, text="".join(set(page) | set("↑↓"))))
         return page.replace(_FONTS_PLACE, f"<style>{fonts}</style>", 1)
 
-    def _render(self, medium: str, *, first_page_only: bool = False) -> str:
+    def render(self, medium: str, *, first_page_only: bool = False) -> str:
         try:
             return self._environment.get_template("report.html").render(
-                medium=medium, summary=self._summary, first_page_only=first_page_only
+                medium=medium, summary=self.summary, first_page_only=first_page_only
             )
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)

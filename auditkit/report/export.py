@@ -11,11 +11,12 @@ from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import GIT_ATTRIBUTES
 from auditkit.record.findings import write_json
+from auditkit.record.status import current_report
 from auditkit.record.study import Entry, Record
 from auditkit.report.authors import AUTHORS, read_authors
 from auditkit.report.crate import METADATA, crate_metadata
-from auditkit.report.export_files import MOST_CSV_ROWS, ReaderFiles
 from auditkit.report.plain_text import render_text
+from auditkit.report.reader_files import MOST_CSV_ROWS, ReaderFiles
 
 _COMPRESSED = (".parquet", ".png", ".xlsx")
 
@@ -39,7 +40,7 @@ def export_study(
     target, archive = _destinations(Path(folder), Path(destination))
     _require_intact(Record(folder).folder, "Restore the study from a copy.")
     record = Record(folder)
-    report = _current_report(record)
+    report = _exportable_report(record)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".export-", dir=target.parent) as scratch:
@@ -84,13 +85,13 @@ def _require_intact(folder: Path, remedy: str) -> None:
         raise RefusedError(f"{folder} does not verify, so it was not exported: {said}. {remedy}")
 
 
-def _current_report(record: Record) -> Entry:
+def _exportable_report(record: Record) -> Entry:
     """The last report, which must still tell the whole study and hold the authors' latest text."""
     report = next((entry for entry in reversed(record.entries) if entry["event"] == "report"), None)
     remedy = f"Run `auditkit report {record.folder}`, and export it again."
     if not report:
         raise RefusedError(f"{record.folder} has no report yet. {remedy}")
-    if any(map(verifier.changes_result, record.entries[report["seq"] + 1 :])):
+    if not current_report(record.entries):
         raise RefusedError(f"{record.folder} has results that are newer than its report. {remedy}")
     written = read_authors(record.folder / AUTHORS).source
     if written and written != record.ledger.checked(report, AUTHORS).read_bytes():

@@ -15,18 +15,18 @@ _FACES = {
 }
 
 
-def font_files() -> list[Path]:
+def font_file(name: str) -> Path:
     import matplotlib
 
-    return [Path(matplotlib.get_data_path(), "fonts", "ttf", name) for name in _FACES]
+    return Path(matplotlib.get_data_path(), "fonts", "ttf", name)
 
 
 def font_faces(address: Callable[[Path], str]) -> str:
     """The @font-face rules, each with the URL that `address` gives for its file."""
     return "\n".join(
         f'@font-face {{ font-family: "{family}"; font-weight: {weight}; font-style: {style}; '
-        f'src: url("{address(path)}") }}'
-        for path, (family, weight, style) in zip(font_files(), _FACES.values(), strict=True)
+        f'src: url("{address(font_file(name))}") }}'
+        for name, (family, weight, style) in _FACES.items()
     )
 
 

@@ -43,7 +43,7 @@ class LayerFacts:
 
     @property
     def size(self) -> str:
-        return size(self.samples, self.groups)
+        return words.size(self.samples, self.groups)
 
     @property
     def status(self) -> str:
@@ -59,8 +59,13 @@ class LayerFacts:
         return found.row(0, named=True) if found.height else None
 
 
-def size(samples: int, groups: int) -> str:
-    return f"{words.count(samples, 'sample')} from {words.count(groups, 'group')}"
+def size(samples: pl.DataFrame) -> str:
+    return words.size(samples.height, samples["group"].n_unique())
+
+
+def tally(names: pl.Series) -> list[tuple[str, int]]:
+    """Each name with its count, the commonest first."""
+    return names.value_counts().sort("count", names.name, descending=[True, False]).rows()
 
 
 def held_out(by: str | None) -> str:

@@ -22,8 +22,7 @@ class MethodFacts:
     record: Record
 
     def size(self, cohort: str) -> str:
-        rows = included(self.record).filter(cohort=cohort)
-        return size(rows.height, rows["group"].n_unique())
+        return size(included(self.record).filter(cohort=cohort))
 
     @property
     def shared_samples(self) -> int:
@@ -79,8 +78,7 @@ class MethodFacts:
     def unlock(self, cohort: str) -> dict[str, Any] | None:
         """The entry that opened the cohort's seal in force."""
         seal = self.record.stage(f"seal:{cohort}")
-        unlocks = (entry for entry in self.record.entries if entry["event"] == "unlock")
-        return next((entry for entry in unlocks if seal and entry["seal"] == seal["seq"]), None)
+        return seal and self.record.following("unlock", seal)
 
     def reason(self, cohort: str) -> str:
         """Why the ledger gives the cohort its label."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from auditkit.report.checklists import Checklist
+from auditkit.report.checklists.filling import Checklist
 from auditkit.report.exhibits import Exhibits
 from auditkit.report.layers import ACROSS
 

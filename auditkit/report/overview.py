@@ -7,6 +7,8 @@ from typing import Any
 import polars as pl
 
 from auditkit.contracts.findings import Table
+from auditkit.contracts.metrics import METRICS
+from auditkit.contracts.names import MEAN
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
 from auditkit.report import words
@@ -16,7 +18,7 @@ from auditkit.report.statements import Statement, merged
 _MOST_MODELS = 5
 _MOST_FOLDS = 4
 _MOST_FILES = 8
-_BETTER = {"mae": "lower", "rmse": "lower"}
+_BETTER = {1: "higher", -1: "lower"}
 
 
 def _frame(rows: Sequence[dict[str, Any]]) -> pl.DataFrame:
@@ -66,7 +68,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     alike = len(rows) > 1 and frame["evidence"].n_unique() == 1
     pooled = record.protocol["outcome"]["task"] == "pooled"
     note = [
-        *(f"{words.heading(m)}: {_BETTER.get(m, 'higher')} is better." for m in metrics),
+        *(f"{words.heading(m)}: {_BETTER[METRICS[m].better]} is better." for m in metrics),
         "Values are over all sample–target rows."
         if pooled
         else "Values are means over the evaluable targets.",
@@ -104,7 +106,7 @@ def _average(folds: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def model_title(record: Record, model: str) -> str:
     if model in record.protocol["references"]:
-        return "Training mean" if model == "mean" else f"{model} (reference)"
+        return words.model_label(model) if model == MEAN else f"{model} (reference)"
     chosen = model == record.selected and len(record.protocol["candidates"]) > 1
     return f"{model} (selected)" if chosen else model
 

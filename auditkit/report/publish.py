@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from auditkit.errors import InputError, RefusedError, suggest
+from auditkit.ledger.verifier import REPORTS
 from auditkit.ledger.writer import Ledger
 from auditkit.record.findings import write_json
 from auditkit.record.study import Entry, Record
 from auditkit.report import pdf, words
-from auditkit.report.authors import load_authors, scaffold_authors
-from auditkit.report.checklists import checklists_json, fill_checklists, require_complete
+from auditkit.report.authors import AUTHORS, load_authors, scaffold_authors
+from auditkit.report.checklists.filling import checklists_json, fill_checklists, require_complete
 from auditkit.report.document import BUILT_IN, Document
 
-HTML, PDF = "report.html", "report.pdf"
+HTML, PDF = REPORTS
 PAPERS = {"a4": "A4", "letter": "Letter"}
 
 
@@ -42,8 +43,7 @@ def write_report(
     """
     if paper.casefold() not in PAPERS:
         raise InputError(f'There is no paper size "{paper}". {suggest(paper, PAPERS.values())}')
-    if templates and not Path(templates).is_dir():
-        raise InputError(f"{templates} is not a folder. Name the folder that holds your templates.")
+    require_templates(templates)
     paper = PAPERS[paper.casefold()]
     ledger = Record(folder).ledger
     with ledger.locked(), _without_collection():
@@ -54,7 +54,7 @@ def write_report(
         if submission:
             _require_finished(record)
             require_complete(filled, authors)
-        files = {"authors.toml": authors.source, "checklists.json": checklists_json(filled)}
+        files = {AUTHORS: authors.source, "checklists.json": checklists_json(filled)}
         source = _source_digest(record, templates, paper, files)
         entry = next((e for e in reversed(record.entries) if e["event"] == "report"), {})
         unchanged = entry.get("source") == source
@@ -73,6 +73,11 @@ def write_report(
         record.folder / PDF if has_pdf else None,
         [] if has_pdf else [pdf.INSTALL],
     )
+
+
+def require_templates(folder: Path | None) -> None:
+    if folder and not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name the folder that holds the templates.")
 
 
 @contextmanager
@@ -109,10 +114,10 @@ def _source_digest(record: Record, templates: Path | None, *choices: object) -> 
     """A digest of all that the report is made from, earlier reports apart."""
     entries = [entry["manifest_sha256"] for entry in record.entries if entry["event"] != "report"]
     digest = hashlib.sha256(repr((entries, choices)).encode())
-    files = [*Path(__file__).parent.glob("*.py"), *BUILT_IN.iterdir()]
+    files = [*Path(__file__).parent.rglob("*.py"), *BUILT_IN.iterdir()]
     if templates:
         kinds = (".html", ".css", ".js", ".svg")
-        files += (path for path in Path(templates).rglob("*") if path.suffix in kinds)
+        files += (path for path in templates.rglob("*") if path.suffix in kinds)
     for name, content in sorted((path.name, path.read_bytes()) for path in files if path.is_file()):
         digest.update(name.encode() + hashlib.sha256(content).digest())
     return digest.hexdigest()

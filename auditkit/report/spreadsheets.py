@@ -25,7 +25,7 @@ class Sheet:
     frame: pl.DataFrame
 
 
-def as_text(frame: pl.DataFrame) -> pl.DataFrame:
+def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
     """An apostrophe goes before text that could pass for a formula and is no number."""
     text = cs.string()
     guarded = pl.when(text.str.contains(_NUMBER)).then(text)
@@ -37,7 +37,7 @@ def as_text(frame: pl.DataFrame) -> pl.DataFrame:
 def write_csv(path: Path, frame: pl.DataFrame) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     # With every text quoted, a semicolon in it cannot begin a cell either.
-    as_text(frame).write_csv(path, quote_style="non_numeric")
+    without_formulas(frame).write_csv(path, quote_style="non_numeric")
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:

@@ -74,7 +74,7 @@ def _column(
     values, dtype = frame[name].to_list(), frame[name].dtype
     if not dtype.is_numeric() or name in _IDENTIFIERS:
         return Column(heading, [Cell(_text(name, value)) for value in values])
-    if bounds or (dtype.is_float() and not _is_p_value(name)):
+    if bounds or (dtype.is_float() and not words.is_p_value(name)):
         places = _places(values, fine)
         limits = frame.select(bounds).rows() if bounds else [(None, None)] * len(values)
         cells = [
@@ -98,13 +98,9 @@ def _text(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-    if name in ("model", "reference") and text == "mean":
-        return "Training mean"
+    if name in ("model", "reference"):
+        text = words.model_label(text)
     return words.metric(text) if name == "metric" else words.shorten(text, MOST_CHARACTERS)
-
-
-def _is_p_value(name: str) -> bool:
-    return name.rpartition("_")[2] in ("p", "q")
 
 
 def _has_close_numbers(frame: pl.DataFrame) -> bool:
@@ -114,7 +110,7 @@ def _has_close_numbers(frame: pl.DataFrame) -> bool:
         sizes = frame["difference"].drop_nulls().abs().to_list()
         if sizes and median(sizes) < 0.001:
             return True
-    numbers = frame.select(cs.float() - cs.by_name(*filter(_is_p_value, frame.columns)))
+    numbers = frame.select(cs.float() - cs.by_name(*filter(words.is_p_value, frame.columns)))
     for line in (*numbers.rows(), *numbers.get_columns()):
         distinct = {round(value, 4) for value in line if words.defined(value) and abs(value) > 0.01}
         if distinct and 2 * len({round(value, 3) for value in distinct}) <= len(distinct):

@@ -4,14 +4,10 @@ import math
 from collections.abc import Collection, Iterable
 from typing import TypeGuard
 
+from auditkit.contracts.metrics import METRICS
+from auditkit.contracts.names import MEAN
+
 UNDEFINED = "–"
-_METRICS = {
-    "spearman": "Spearman correlation",
-    "pearson": "Pearson correlation",
-    "mae": "MAE",
-    "rmse": "RMSE",
-    "r2": "R²",
-}
 
 
 def defined(value: float | None) -> TypeGuard[float]:
@@ -37,6 +33,14 @@ def interval(low: float | None, high: float | None, places: int = 3) -> str:
 
 def p_value(value: float) -> str:
     return "<0.0001" if value < 0.0001 else f"{value:.{4 if value < 0.01 else 3}f}"
+
+
+def is_p_value(column: str) -> bool:
+    return column.rpartition("_")[2] in ("p", "q")
+
+
+def size(samples: int, groups: int) -> str:
+    return f"{count(samples, 'sample')} from {count(groups, 'group')}"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -98,11 +102,16 @@ def run_on(sentences: Iterable[str], names: Collection[str] = ()) -> list[str]:
 
 
 def model(name: str) -> str:
-    return "the training mean" if name == "mean" else name
+    return "the training mean" if name == MEAN else name
+
+
+def model_label(name: str) -> str:
+    """A model's name in a heading or a figure, where "mean" would read as an average."""
+    return "Training mean" if name == MEAN else name
 
 
 def metric(name: str) -> str:
-    return _METRICS.get(name, spaced(name))
+    return METRICS[name].title if name in METRICS else spaced(name)
 
 
 def measure(name: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from auditkit.catalog import Catalog
 from auditkit.errors import InputError, suggest
 from auditkit.hookspecs import ENTRY_POINT_GROUP
-from auditkit.scaffold.rendering import render
+from auditkit.report.plain_text import render_text
 from auditkit.testing.example import write_example
 
 KINDS = ("source", "learner", "split", "analysis")
@@ -53,7 +53,7 @@ def new_plugin(kind: str, name: str, folder: Path | None = None) -> Path:
     }
     for path, template in templates.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_text(render(f"plugin/{template}.jinja", **values), encoding="utf-8")
+        (folder / path).write_text(render_text(f"plugin/{template}", **values), encoding="utf-8")
     write_example(folder / "example/discovery", 80)
     write_example(folder / "example/biobank", 40)
     return folder

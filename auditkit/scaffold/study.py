@@ -8,9 +8,9 @@ from typing import Any
 
 from auditkit.catalog import Catalog
 from auditkit.errors import InputError, listing, suggest
+from auditkit.report.plain_text import render_text
 from auditkit.resources import TEMPLATES
 from auditkit.scaffold.guess import ANY_MEASURE, RESERVED, TRAINING, Guess, says
-from auditkit.scaffold.rendering import render
 from auditkit.scaffold.schema import schema_text
 from auditkit.scaffold.survey import survey
 
@@ -96,8 +96,8 @@ def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) 
         notes.append(
             "Check the roles, guessed from names and sizes: a run reads development outcomes."
         )
-    text = render(
-        "study/surveyed.toml.jinja",
+    text = render_text(
+        "study/surveyed.toml",
         title=f"A study of {data.resolve().name}"[:300],
         measure=measure,
         cohorts=cohorts,

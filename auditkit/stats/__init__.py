@@ -1,5 +1,6 @@
 """Metrics, cluster bootstraps and permutation tests. Plugins reach them as `sdk.stats`."""
 
+from auditkit.contracts.metrics import METRICS, Metric
 from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
 from auditkit.stats.layers import (
     defined_mean,
@@ -12,7 +13,7 @@ from auditkit.stats.layers import (
     outcomes,
     subset,
 )
-from auditkit.stats.metrics import METRICS, Metric, score
+from auditkit.stats.metrics import score
 from auditkit.stats.permutation import (
     PermutationTest,
     benjamini_hochberg,

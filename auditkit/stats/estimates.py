@@ -8,6 +8,7 @@ import numpy as np
 
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Layer
+from auditkit.contracts.metrics import METRICS
 from auditkit.errors import PluginError
 from auditkit.stats.kernels import Lanes
 from auditkit.stats.layers import (
@@ -19,7 +20,7 @@ from auditkit.stats.layers import (
     outcomes,
     per_layer,
 )
-from auditkit.stats.metrics import METRICS, complete, unweighted, weighted_scores
+from auditkit.stats.metrics import complete, unweighted, weighted_scores
 from auditkit.stats.resampling import (
     can_resample,
     compact_counts,

@@ -1,42 +1,13 @@
-"""The metrics, for plain and for resampled rows."""
-
-from dataclasses import dataclass
+"""Computes the metrics, for plain and for resampled rows."""
 
 import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.contracts.metrics import METRICS
 from auditkit.stats.kernels import Lanes, weighted_spearman
 
 ROUNDING = 1e-12
 """Values whose range is within this share of their size count as constant."""
-
-
-@dataclass(frozen=True)
-class Metric:
-    """A measure of agreement between observed and predicted values."""
-
-    name: str
-    title: str
-    better: int
-    """+1 if higher is better, -1 if lower is, 0 if neither."""
-    rank: bool = False
-    """True if it stays valid when outcomes and predictions are on different scales."""
-    correlation: bool = False
-    """True if a constant prediction scores 0."""
-
-
-METRICS = {
-    metric.name: metric
-    for metric in (
-        Metric("spearman", "Spearman correlation", 1, rank=True, correlation=True),
-        Metric("pearson", "Pearson correlation", 1, correlation=True),
-        Metric("mae", "MAE", -1),
-        Metric("rmse", "RMSE", -1),
-        Metric("r2", "R²", 1),
-        Metric("calibration_intercept", "calibration intercept", 0),
-        Metric("calibration_slope", "calibration slope", 0),
-    )
-}
 
 
 def score(metric: str, observed: Floats, predicted: Floats) -> Floats:

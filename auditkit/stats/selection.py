@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from auditkit.contracts.analysis import StudyView
 from auditkit.contracts.layer import Layer
+from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.errors import RefusedError
 from auditkit.stats.layers import models
 
@@ -26,7 +27,7 @@ def one_standard_error(
 
 def lineage_references(study: StudyView) -> list[str]:
     """The references that see the stratum and nothing else."""
-    return [name for name, blocks in study.references.items() if list(blocks) == ["stratum"]]
+    return [name for name, blocks in study.references.items() if list(blocks) == [STRATUM_BLOCK]]
 
 
 def main_model(layer: Layer, study: StudyView) -> str:

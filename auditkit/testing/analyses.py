@@ -16,7 +16,7 @@ from auditkit.contracts.findings import Figure, Table
 from auditkit.engine.analysing import analyse
 from auditkit.engine.workers import silent
 from auditkit.record.findings import SealedFinding, write_findings
-from auditkit.report.figures_data import plotted
+from auditkit.report.figures.data import plotted
 from auditkit.testing.studies import Moment, moments
 from auditkit.testing.trial import Trial, require, snapshot
 

@@ -15,7 +15,7 @@ from auditkit.sdk import (
     words,
 )
 
-from ..analyses.common import Interval, caption, forest, frame, metric_name, number
+from ..analyses.common import Interval, caption, favourable_sign, forest, frame, metric_name, number
 
 
 class AdaptationEffect(Analysis):
@@ -71,10 +71,7 @@ def _scored(layer: Layer, model: str, adapted: Mapping[str, str]) -> Iterator[Fi
         for name, score in scores.items()
     ]
     heading = f"Domain adaptation in {layer.cohort}"
-    note = (
-        f"{caption(layer)} {'Positive' if metric.better > 0 else 'Negative'} differences favour "
-        "the adaptation."
-    )
+    note = f"{caption(layer)} {favourable_sign(layer)} differences favour the adaptation."
     yield Table(
         "adaptation",
         frame(rows),

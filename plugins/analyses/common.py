@@ -13,8 +13,6 @@ from auditkit.sdk import Floats, Layer, Panel, StudyView, stats, words
 MANY_TARGETS = 40
 """With more targets than this, figures summarise them instead of naming each."""
 LEVEL = 0.05
-MEAN = "mean"
-"""The reference that every study has."""
 
 
 @dataclass(frozen=True)
@@ -95,11 +93,6 @@ def layer_name(layer: Layer) -> str:
     return "the holdout" if layer.role == "holdout" else layer.cohort
 
 
-def model_label(model: str) -> str:
-    """A model's name in a heading or a figure, where "mean" would read as an average."""
-    return "Training mean" if model == MEAN else model
-
-
 def metric_name(layer: Layer, metric: str | None = None) -> str:
     """Such as "macro Spearman correlation" or "pooled RMSE"; the primary metric by default."""
     title = stats.METRICS[metric or layer.metric].title
@@ -122,6 +115,12 @@ def development(study: StudyView) -> Layer | None:
     return next((layer for layer in study.layers if layer.role == "development"), None)
 
 
+def selects(layer: Layer, study: StudyView) -> bool:
+    """Whether this is the layer on which candidates are selected."""
+    first = development(study)
+    return first is None or first.split == layer.split
+
+
 def chosen_by_score(study: StudyView) -> bool:
     """True if out-of-fold predictions chose the targets, which inflates every score of them."""
     panel = study.table("panel")
@@ -131,16 +130,29 @@ def chosen_by_score(study: StudyView) -> bool:
 def size_note(layer: Layer) -> str:
     """Such as "n = 148 samples from 144 groups"."""
     samples, groups = (layer.samples[column].n_unique() for column in ("sample", "group"))
-    return f"n = {words.count(samples, 'sample')} from {words.count(groups, 'group')}"
+    return f"n = {words.size(samples, groups)}"
 
 
 def bootstrap_note(layer: Layer) -> str:
     """The kind of interval and the resampling unit, for a caption."""
     if layer.repeated:
         return "values are means over seeded repeats, which give no interval"
+    return f"95% percentile intervals from {resamples_note(layer)}"
+
+
+def resamples_note(layer: Layer) -> str:
+    """Such as "2,000 bootstrap resamples of whole groups"."""
     within = " within strata" if layer.resampling.bootstrap == "within-strata" else ""
-    resamples = words.count(layer.resampling.resamples, "bootstrap resample")
-    return f"95% percentile intervals from {resamples} of whole groups{within}"
+    return f"{layer.resampling.resamples:,} bootstrap resamples of whole groups{within}"
+
+
+def sides(layer: Layer) -> str:
+    return "two-sided" if layer.resampling.alternative == "two-sided" else "one-sided"
+
+
+def favourable_sign(layer: Layer) -> str:
+    """The sign of a difference in the primary metric that favours its first term."""
+    return "Positive" if stats.METRICS[layer.metric].better > 0 else "Negative"
 
 
 def caption(layer: Layer) -> str:

@@ -27,8 +27,8 @@ from ..analyses.common import (
     frame,
     metric_name,
     number,
+    selects,
 )
-from ..analyses.core.candidates import selects
 from ..analyses.core.sensitivity import comparable_development, holdout_gap, on_common_targets
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats as reference
 
-from auditkit_plugins.analyses.transfer import contrasts, pooling, ranks
+from auditkit_plugins.analyses import ranks
+from auditkit_plugins.analyses.transfer import contrasts, pooling
 
 
 def column(*values):

@@ -72,7 +72,7 @@ def test_outcomes_are_read_wide_or_long_and_never_stored(tmp_path, home, outcome
     cohort = table_cohort(tmp_path, outcomes=outcomes, **options)
     assert_outcomes(cohort, ["kras", "EGFR"], {"S3": [4, 3], "S2": [0.25, NAN], "S9": [NAN, NAN]})
     index = cohort.outcome_index(["EGFR", "TP53"])
-    assert (index.samples, index.absent) == (["S1", "S2", "S3"], ["TP53"])
+    assert index.samples == ["S1", "S2", "S3"] and "TP53" not in index.targets
     assert index.measured.tolist() == [[True], [False], [True]]
     assert list(home.rglob("*")) == []
 

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from support_ledger import Author, Authority, failures, make_plan, rebuild, shell, truncate
 
-from auditkit.cli.assurance import commit_table
+from auditkit.engine.committing import commit_table
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger import assurance, custodian, verifier
 from auditkit.ledger.verifier import verify

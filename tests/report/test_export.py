@@ -16,7 +16,7 @@ from support_submission import TITLE, copy_of, inputs_folder, outcomes
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
-from auditkit.report import export, export_files, pdf, spreadsheets
+from auditkit.report import export, pdf, reader_files, spreadsheets
 from auditkit.report.export import export_study
 from auditkit.report.publish import write_report
 from auditkit.report.spreadsheets import Sheet, write_csv, write_workbook
@@ -58,7 +58,7 @@ def exported(reported):
 @pytest.fixture
 def study(reported, tmp_path, monkeypatch):
     """A copy to spoil, whose figures are not drawn."""
-    monkeypatch.setattr(export_files.ReaderFiles, "_write_figures", lambda _: None)
+    monkeypatch.setattr(reader_files.ReaderFiles, "_write_figures", lambda _: None)
     return copytree(reported, tmp_path / "study")
 
 

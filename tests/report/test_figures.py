@@ -17,9 +17,9 @@ from support_figures import MODELS, figure, gallery, points, rows
 from auditkit.contracts.findings import Panel
 from auditkit.errors import PluginError
 from auditkit.report.figures import alt_text, render_figure
-from auditkit.report.figures_axes import Scale
-from auditkit.report.figures_layout import compose
-from auditkit.report.figures_style import SETTINGS
+from auditkit.report.figures.axes import Scale
+from auditkit.report.figures.layout import compose
+from auditkit.report.figures.style import SETTINGS
 from auditkit.report.svg import lean_svg
 
 SMALL = figure(rows("bars", 2, MODELS))

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from auditkit.sdk import (
+    TARGET_BLOCK,
     Analysis,
     Figure,
     Finding,
@@ -26,11 +27,8 @@ from auditkit.sdk import (
 )
 
 from ..common import Interval, development, forest, frame, number, size_note
-from ..transfer.ranks import codes
+from ..ranks import codes
 from .signal import Signal, chance_error, signal
-
-TARGET_BLOCK = "target_features"
-"""It describes targets, so it has no rows of samples to scramble."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import polars as pl
 from pydantic import Field
 
 from auditkit.sdk import (
+    MEAN,
     Analysis,
     Finding,
     Floats,
@@ -23,10 +24,10 @@ from auditkit.sdk import (
     words,
 )
 
-from ..common import MEAN, chosen_by_score, frame, layer_name, number, present, size_note
+from ..common import chosen_by_score, frame, layer_name, number, present, size_note
+from ..ranks import centred_ranks, codes
 from ..transfer.evidence import aligned
 from ..transfer.pooling import Z_95
-from ..transfer.ranks import centred_ranks, codes
 from ..transfer.scenarios import FIRST_PER_DONOR, one_row_per_donor
 from ..transfer.scope import new_donor_split
 from .signal import signal

@@ -17,7 +17,7 @@ from auditkit.sdk import (
 )
 
 from ..common import Interval, caption, chosen_by_score, descriptive, frame, layer_name
-from ..transfer.ranks import centred_ranks, codes, paired, without_means
+from ..ranks import centred_ranks, codes, paired, without_means
 from .signal import FOLD_DEPENDENCE, tested_parts
 
 NOTHING, TARGETS, LINEAGES = "nothing", "target means", "target and lineage means"

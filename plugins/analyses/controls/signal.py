@@ -6,7 +6,7 @@ import numpy as np
 
 from auditkit.sdk import Floats, Layer, stats
 
-from ..transfer.ranks import centred_ranks, codes, paired, without_means
+from ..ranks import centred_ranks, codes, paired, without_means
 
 FOLD_DEPENDENCE = 2.0
 """Each fold's outcomes train the other folds' models, so every pair of rows counts twice. Where

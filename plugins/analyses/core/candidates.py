@@ -11,21 +11,14 @@ from ..common import (
     Interval,
     caption,
     descriptive,
-    development,
     forest,
     frame,
-    model_label,
     number,
     present,
+    selects,
 )
 from . import rules
 from .references import contrast_of, score_of
-
-
-def selects(layer: Layer, study: StudyView) -> bool:
-    """Whether this is the layer on which candidates are selected."""
-    first = development(study)
-    return first is None or first.split == layer.split
 
 
 class Candidates(Analysis):
@@ -112,7 +105,7 @@ def _figure(
         return "Candidate" if name in study.candidates else "Reference"
 
     first, title = next((name, score.title) for name, score in scores.items())
-    rows = [(model_label(name), score.value, series(name)) for name, score in scores.items()]
+    rows = [(words.model_label(name), score.value, series(name)) for name, score in scores.items()]
     panels = [forest(rows, "Scores", title, zero=stats.METRICS[layer.metric].correlation)]
     text = f"The {title} of each model's out-of-fold predictions."
     if contrasts:

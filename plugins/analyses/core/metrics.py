@@ -8,7 +8,7 @@ import polars as pl
 
 from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats, words
 
-from ..common import Interval, caption, frame, layer_name, pooling_note
+from ..common import Interval, caption, frame, layer_name, pooling_note, resamples_note
 from . import rules
 from .extremes import extreme_predictions
 
@@ -125,10 +125,8 @@ def _methods(layer: Layer) -> Iterator[Method]:
     if layer.repeated:
         yield Method("Over seeded repeats, the folds' metrics were averaged, with no interval.")
         return
-    within = " within strata" if layer.resampling.bootstrap == "within-strata" else ""
     yield Method(
-        f"In {layer_name(layer)}, 95% percentile intervals came from "
-        f"{layer.resampling.resamples:,} bootstrap resamples of whole groups{within}."
+        f"In {layer_name(layer)}, 95% percentile intervals came from {resamples_note(layer)}."
     )
     yield Method(
         "All models shared the resamples, so differences are paired. Intervals hold the fitted "

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from auditkit.sdk import Analysis, Finding, Layer, Method, StudyView, Table, stats, words
 
-from ..common import LEVEL, frame, layer_name
+from ..common import LEVEL, frame, layer_name, sides
 from . import rules
 
 
@@ -24,13 +24,12 @@ class Permutation(Analysis):
             return
         means = stats.group_means(layer)
         strata, null_mean = means.samples["stratum"].n_unique(), float(test.null.mean())
-        sides = "two-sided" if layer.resampling.alternative == "two-sided" else "one-sided"
         design = (
             f"{words.count(len(test.null), 'permutation')} of whole outcome vectors among "
             f"{words.count(len(means.samples), 'group')}"
             + (f", within {strata} strata" if strata > 1 else "")
         )
-        note = f"{design}; {sides}, with the plus-one rule."
+        note = f"{design}; {sides(layer)}, with the plus-one rule."
         yield Table(
             "permutation",
             frame(
@@ -63,4 +62,4 @@ class Permutation(Analysis):
             "two-sided). P-values follow the plus-one rule, and the targets' p-values were "
             "adjusted by the Benjamini–Hochberg procedure within each cohort."
         )
-        yield Method(f"In {where}, the test was {sides} and used {design}.")
+        yield Method(f"In {where}, the test was {sides(layer)} and used {design}.")

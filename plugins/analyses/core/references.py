@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from auditkit.sdk import (
+    MEAN,
     Analysis,
     Figure,
     Finding,
@@ -17,16 +18,15 @@ from auditkit.sdk import (
 )
 
 from ..common import (
-    MEAN,
     Interval,
     caption,
     chosen_by_score,
     descriptive,
+    favourable_sign,
     forest,
     frame,
     layer_name,
     metric_name,
-    model_label,
     present,
 )
 from . import rules
@@ -101,13 +101,12 @@ def _table(layer: Layer, score: rules.Score, contrasts: list[rules.Contrast]) ->
         }
         for contrast in contrasts
     ]
-    direction = "Positive" if stats.METRICS[layer.metric].better > 0 else "Negative"
     return Table(
         "references",
         frame(rows),
         f"Performance of {score.model} and of the references",
-        f"{caption(layer)} {direction} differences favour {score.model}; each is taken over the "
-        "outcomes that both models predict.",
+        f"{caption(layer)} {favourable_sign(layer)} differences favour {score.model}; each is "
+        "taken over the outcomes that both models predict.",
         place="results",
         headings={
             "model": "Model",
@@ -135,7 +134,11 @@ def _figure(
     ]
     scores.append((f"{model}, {layer.cohort}", score.value, "Model"))
     scores += [
-        (f"{model_label(c.other)}, {layer.cohort}", score_of(layer, c.other).value, "Reference")
+        (
+            f"{words.model_label(c.other)}, {layer.cohort}",
+            score_of(layer, c.other).value,
+            "Reference",
+        )
         for c in contrasts
     ]
     differences = [(f"minus {words.model(c.other)}", c.difference, "Paired") for c in contrasts]

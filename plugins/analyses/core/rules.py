@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from auditkit.sdk import Guardrail, listing, stats, words
+from auditkit.sdk import MEAN, Guardrail, listing, stats, words
 
-from ..common import LEVEL, MEAN, Interval, number, p_text
+from ..common import LEVEL, Interval, number, p_text
 
 FEW_GROUPS = 30
 """Below this, percentile intervals cover noticeably less often than they state."""

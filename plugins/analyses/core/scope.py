@@ -6,9 +6,8 @@ import polars as pl
 
 from auditkit.sdk import Analysis, Figure, Finding, Guardrail, Layer, Panel, StudyView, Table, words
 
-from ..common import MANY_TARGETS, development, layer_name, size_note
+from ..common import MANY_TARGETS, development, layer_name, selects, size_note
 from . import rules
-from .candidates import selects
 
 
 class Scope(Analysis):

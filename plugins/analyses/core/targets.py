@@ -9,6 +9,9 @@ from auditkit.sdk import Analysis, Figure, Finding, Layer, Panel, StudyView, Tab
 
 from ..common import LEVEL, MANY_TARGETS, caption, frame, histogram, layer_name, size_note
 
+BESIDE = ("rmse", "r2")
+"""The metrics that are given beside the primary one, where scales allow."""
+
 
 class Targets(Analysis):
     """The primary metric for each target, with its interval and its permutation test."""
@@ -28,7 +31,7 @@ class Targets(Analysis):
         }
         note = caption(layer)
         if not layer.rank_only:
-            for name in ("rmse", "r2"):
+            for name in BESIDE:
                 if name != layer.metric:
                     columns[name] = stats.estimate(layer, model, name, intervals=False).targets
         if layer.role != "development":
@@ -53,9 +56,8 @@ class Targets(Analysis):
             headings={
                 "target": "Target",
                 "estimate": title if layer.repeated else f"{title} (95% CI)",
-                "rmse": "RMSE",
-                "r2": "R²",
-            },
+            }
+            | {name: stats.METRICS[name].title for name in BESIDE},
         )
         if len(table) == 1:
             return

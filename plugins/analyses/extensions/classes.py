@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from auditkit.sdk import Analysis, Finding, Guardrail, Layer, StudyView, stats
+from auditkit.sdk import MEAN, Analysis, Finding, Guardrail, Layer, StudyView, stats
 
-from ..common import MEAN, number
+from ..common import number
 from .comparing import Comparison
 
 

@@ -28,10 +28,9 @@ from auditkit.sdk import (
     words,
 )
 
-from ..common import MANY_TARGETS, frame, histogram, number, present, size_note
-from ..core.candidates import selects
+from ..common import MANY_TARGETS, frame, histogram, number, present, selects, size_note
 from ..fusion.design import datasets
-from ..transfer.ranks import codes
+from ..ranks import codes
 
 NEW, SEEN, OTHER = "Common, new donors", "Common, donors in training", "Not common"
 

@@ -6,6 +6,8 @@ from typing import Any
 import polars as pl
 
 from auditkit.sdk import (
+    MEAN,
+    TARGET_BLOCK,
     Analysis,
     Finding,
     Guardrail,
@@ -17,10 +19,9 @@ from auditkit.sdk import (
     words,
 )
 
-from ..common import MEAN, caption, descriptive, frame, layer_name, metric_name, size_note
+from ..common import caption, descriptive, frame, layer_name, metric_name, size_note
 from .comparing import Comparison
 
-TARGET_BLOCK = "target_features"
 Models = Mapping[str, Mapping[str, Any]]
 
 

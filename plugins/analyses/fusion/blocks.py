@@ -17,6 +17,7 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    measured_blocks,
     stats,
 )
 
@@ -30,12 +31,8 @@ MIN_SAMPLES = 10
 
 def row_means(layer: Layer, study: StudyView) -> dict[str, Floats]:
     """For each block that a candidate uses, each row's mean value; NaN if it lacks the block."""
-    names = dict.fromkeys(block for blocks in study.candidates.values() for block in blocks)
-    return {
-        name: stats.defined_mean(study.features(layer, name).values.T)
-        for name in names
-        if name not in ("stratum", "target_features")
-    }
+    names = measured_blocks(block for blocks in study.candidates.values() for block in blocks)
+    return {name: stats.defined_mean(study.features(layer, name).values.T) for name in names}
 
 
 class Availability(Analysis):

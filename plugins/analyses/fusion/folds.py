@@ -21,7 +21,7 @@ from auditkit.sdk import (
     words,
 )
 
-from ..common import descriptive, frame, histogram, model_label, present, size_note
+from ..common import descriptive, favourable_sign, frame, histogram, present, size_note
 from . import rules
 from .design import applies, benchmark_layers, fullest, split_of
 
@@ -143,7 +143,7 @@ def _score_tables(
 ) -> Iterator[Table]:
     first, metric = next(iter(scores)), stats.METRICS[layer.metric]
     folds = list(scores[first])
-    sign = "Negative" if metric.better < 0 else "Positive"
+    sign = favourable_sign(layer)
     note = f"{size_note(layer)}; no intervals. {sign} differences favour a model over {first}."
     shown = [] if layer.rank_only else ["mae", "rmse"]
     shown += [] if layer.metric in shown else [layer.metric]
@@ -172,7 +172,7 @@ def _score_tables(
             note,
             place="results",
             headings=headings
-            | {f"{model}_score": model_label(model) for model in scores}
+            | {f"{model}_score": words.model_label(model) for model in scores}
             | {"difference": f"{main} minus {first}"},
         )
     yield Table(
@@ -217,7 +217,7 @@ def _figure(layer: Layer, scores: rules.Scores, candidates: list[str]) -> Figure
     values = {model: list(by_fold.values()) for model, by_fold in scores.items()}
     panels = [
         panel(
-            {model_label(name): own for name, own in values.items()},
+            {words.model_label(name): own for name, own in values.items()},
             "Scores",
             words.capital(title),
             False,
@@ -231,7 +231,7 @@ def _figure(layer: Layer, scores: rules.Scores, candidates: list[str]) -> Figure
         panels.append(
             panel(differences, f"Differences from {first}", f"Difference in {title}", True)
         )
-        sign = "negative" if stats.METRICS[layer.metric].better < 0 else "positive"
+        sign = favourable_sign(layer).lower()
         text = f"(a) {text} (b) Each further candidate minus {first}; {sign} values favour it."
     return Figure(
         "fold_scores",

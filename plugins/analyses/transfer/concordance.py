@@ -20,10 +20,10 @@ from auditkit.sdk import (
 )
 
 from ..common import frame, number, p_text
+from ..ranks import centred_ranks
 from .evidence import Evidence, aligned
 from .pooling import agreement, block_permutation, sign_test
 from .prose import sizes_note
-from .ranks import centred_ranks
 
 FEWEST_PERMUTATIONS = 1000
 

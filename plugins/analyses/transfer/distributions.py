@@ -12,6 +12,7 @@ from ..common import (
     histogram,
     layer_name,
     p_text,
+    sides,
     size_note,
 )
 from .scope import HeldOutAnalysis
@@ -32,7 +33,6 @@ class Distributions(HeldOutAnalysis):
         if found.draws is None or found.low is None or found.high is None or np.isnan(test.p):
             return
         bounds = {"Estimate": found.overall, "Lower limit": found.low, "Upper limit": found.high}
-        sides = "one-sided" if layer.resampling.alternative == "greater" else "two-sided"
         yield Figure(
             "distributions",
             [
@@ -42,8 +42,8 @@ class Distributions(HeldOutAnalysis):
             f"Resampled macro Spearman correlation of {model} in {layer_name(layer)}",
             f"{size_note(layer)}. The limits are {bootstrap_note(layer)}. The null comes from "
             f"{len(test.null):,} permutations of donors' mean outcomes within lineages "
-            f"({sides} {p_text(test.p)}); it keeps what lineage explains, so it need not centre "
-            "on zero. The observed value is that of the donor means.",
+            f"({sides(layer)} {p_text(test.p)}); it keeps what lineage explains, so it need not "
+            "centre on zero. The observed value is that of the donor means.",
         )
 
     def _histogram(self, draws: Floats, title: str, marks: dict[str, float]) -> Panel:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.sdk import (
+    MEAN,
     Figure,
     Finding,
     Floats,
@@ -18,7 +19,7 @@ from auditkit.sdk import (
     stats,
 )
 
-from ..common import MEAN, frame, number
+from ..common import frame, number
 from .cases import ByCondition
 from .evidence import aligned
 from .pooling import agreement

@@ -21,10 +21,10 @@ from auditkit.sdk import (
 )
 
 from ..common import frame, number
+from ..ranks import row_agreement
 from .cases import ByCondition, complete_targets
 from .contrasts import mann_whitney
 from .coverage import coverage_of
-from .ranks import row_agreement
 from .scope import EXTERNAL
 
 FILLS: dict[Literal["zero", "mean"], str] = {"zero": "Zero", "mean": "Training mean"}

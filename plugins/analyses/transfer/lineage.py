@@ -29,7 +29,7 @@ from ..common import (
     p_text,
     size_note,
 )
-from .ranks import codes, paired, partial_spearman
+from ..ranks import codes, paired, partial_spearman
 from .scenarios import one_row_per_donor
 from .scope import HeldOutAnalysis, Sensitivity, lineage_models
 

@@ -22,9 +22,9 @@ from auditkit.sdk import (
 )
 
 from ..common import MANY_TARGETS, frame
+from ..ranks import lowest
 from .cases import ALL_CASES, ByCondition, Cases, complete_targets
 from .contrasts import mann_whitney, median_difference
-from .ranks import lowest
 
 
 class Projection(ByCondition):
@@ -69,7 +69,7 @@ class Projection(ByCondition):
         yield Table(
             "projection",
             results,
-            f"Projected {study.measure.replace('_', ' ')} in {layer.cohort}",
+            f"Projected {words.spaced(study.measure)} in {layer.cohort}",
             note + f" Cliff's δ is positive where {cases.focus} is lower." * bool(cases.control),
             headings={
                 "median": "Median" if cases.focus == ALL_CASES else f"{cases.focus} median",
@@ -126,7 +126,7 @@ class Projection(ByCondition):
     def _figure(
         self, layer: Layer, study: StudyView, cases: Cases, results: pl.DataFrame, note: str
     ) -> Figure:
-        shown, label = results.head(MANY_TARGETS), f"projected {study.measure.replace('_', ' ')}"
+        shown, label = results.head(MANY_TARGETS), f"projected {words.spaced(study.measure)}"
         title = "All cases" if cases.focus == ALL_CASES else f"{cases.focus} cases"
         bars = shown.select(label="target", value="median")
         panels = [Panel("bars", bars, title, f"Median {label}")]

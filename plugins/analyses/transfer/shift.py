@@ -18,6 +18,7 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    measured_blocks,
     words,
 )
 
@@ -26,7 +27,6 @@ from .contrasts import principal_components, standardised_differences
 from .prose import sizes_note
 from .scope import external
 
-NOT_MEASURED = ("stratum", "target_features")
 CURVE_POINTS = 101
 MOST_CURVES = 6
 
@@ -48,10 +48,9 @@ class DomainShift(Analysis):
             return
         used = used.filter(cohort="external", model=study.selected)
         used = used.select(pl.col("block", "feature").cast(pl.String)).unique()
-        for block in used["block"].unique().sort():
-            if block not in NOT_MEASURED:
-                labels = set(used.filter(block=block)["feature"])
-                yield from self._block([training, *cohorts], block, labels, study)
+        for block in measured_blocks(used["block"].unique().sort()):
+            labels = set(used.filter(block=block)["feature"])
+            yield from self._block([training, *cohorts], block, labels, study)
 
     def _block(
         self, layers: Sequence[Layer], block: str, labels: set[str], study: StudyView

@@ -9,10 +9,21 @@ import numpy as np
 import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from auditkit.sdk import Finding, Floats, Guardrail, Layer, Method, StudyView, Table, stats, words
+from auditkit.sdk import (
+    MEAN,
+    Finding,
+    Floats,
+    Guardrail,
+    Layer,
+    Method,
+    StudyView,
+    Table,
+    stats,
+    words,
+)
 
-from ..common import MEAN, Interval, bootstrap_note, frame, layer_name, size_note
-from .ranks import row_agreement
+from ..common import Interval, bootstrap_note, frame, layer_name, size_note
+from ..ranks import row_agreement
 from .scenarios import AS_PLANNED, donor_scenarios
 from .scope import HeldOutAnalysis, lineage_models
 

@@ -14,8 +14,8 @@ from matplotlib.ticker import FixedFormatter, FixedLocator, MaxNLocator, NullLoc
 from numpy.typing import ArrayLike
 
 from auditkit.contracts.findings import Panel
-from auditkit.report.figures_data import distinct
-from auditkit.report.figures_style import (
+from auditkit.report.figures.data import distinct
+from auditkit.report.figures.style import (
     LEADING,
     MUTED,
     SMALL,

@@ -16,11 +16,11 @@ class Inapplicable(str):
     """The record's reason why an item does not apply to this study."""
 
 
-class Study:
+class Facts:
     """A subclass has a method for each item, which gives None where the record cannot say."""
 
     def __init__(self, record: Record) -> None:
-        self.record, self.plan, self.methods = record, record.protocol, MethodFacts(record)
+        self.record, self.declared, self.methods = record, record.protocol, MethodFacts(record)
         self.cohorts: dict[str, dict[str, Any]] = record.protocol["cohorts"]
         self.candidates: dict[str, dict[str, Any]] = record.protocol["candidates"]
         self.development = cohorts_of(record, "development")

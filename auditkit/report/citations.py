@@ -51,8 +51,8 @@ class Results:
                 named[f"{layer_name(layer)}/{key}"] = text
         if "metrics" not in self.record.table_names:
             return named
-        overall = self.record.scan("metrics").filter(_blank("target"), _blank("fold"))
-        for row in overall.drop_nulls("estimate").collect().iter_rows(named=True):
+        overall = self.record.overall_metrics()
+        for row in overall.drop_nulls("estimate").iter_rows(named=True):
             name = "/".join(filter(None, (row[k] for k in ("cohort", "split", "model", "metric"))))
             named[name] = with_interval(row)
             for part in _PARTS:
@@ -108,6 +108,5 @@ def _written(name: str, column: str, value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        is_p = column.rpartition("_")[2] in ("p", "q")
-        return words.p_value(value) if is_p else words.decimal(value)
+        return words.p_value(value) if words.is_p_value(column) else words.decimal(value)
     return f"{value:,}" if isinstance(value, int) else str(value)

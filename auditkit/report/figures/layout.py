@@ -10,11 +10,11 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.legend import Legend
 
 from auditkit.contracts.findings import Figure
-from auditkit.report.figures_axes import EmptyPlot, Plot
-from auditkit.report.figures_data import distinct, letter, plotted
-from auditkit.report.figures_plane import Histogram, Lines, Scatter
-from auditkit.report.figures_rows import Bars, Forest, Heatmap
-from auditkit.report.figures_style import (
+from auditkit.report.figures.axes import EmptyPlot, Plot
+from auditkit.report.figures.data import WIDTH, distinct, letter, plotted
+from auditkit.report.figures.plane import Histogram, Lines, Scatter
+from auditkit.report.figures.rows import Bars, Forest, Heatmap
+from auditkit.report.figures.style import (
     LEADING,
     TEXT,
     TITLE,
@@ -25,7 +25,6 @@ from auditkit.report.figures_style import (
     width_of,
 )
 
-WIDTH = 170 / 25.4 * 72
 PAGE_HEIGHT = 198 / 25.4 * 72
 MARGIN, GUTTER, ROW_GAP, LETTER_ROOM = 3.0, 12.0, 12.0, 12.0
 _INNER = WIDTH - 2 * MARGIN

@@ -1,17 +1,17 @@
 """Fills each checklist from one set of study facts and one set of authors' answers."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from auditkit.errors import RefusedError, listing, suggest
+from auditkit.record.findings import json_bytes
 from auditkit.record.study import Record
 from auditkit.report import words
 from auditkit.report.authors import Authors
-from auditkit.report.checklists_facts import Inapplicable, StudyFacts
-from auditkit.report.checklists_registry import Registry, RowKeys, load_registry
+from auditkit.report.checklists.registry import Registry, RowKeys, load_registry
+from auditkit.report.checklists.study_facts import Inapplicable, StudyFacts
 
 Status: TypeAlias = Literal["record", "author", "not-applicable", "missing"]
 # A row takes the first of these that any of its parts has.
@@ -75,9 +75,7 @@ def require_complete(checklists: Sequence[Checklist], authors: Authors) -> None:
 
 
 def checklists_json(checklists: Sequence[Checklist]) -> bytes:
-    return (
-        json.dumps([asdict(c) for c in checklists], indent=1, ensure_ascii=False).encode() + b"\n"
-    )
+    return json_bytes([asdict(checklist) for checklist in checklists])
 
 
 def _check_names(authors: Authors, registry: Registry) -> None:

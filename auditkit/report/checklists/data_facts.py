@@ -4,13 +4,13 @@ from functools import cached_property
 
 import polars as pl
 
+from auditkit.record.study import OUTCOMES
 from auditkit.report import words
-from auditkit.report.checklists_study import Inapplicable, Study, clauses
+from auditkit.report.checklists.facts import Facts, Inapplicable, clauses
+from auditkit.report.layers import tally
 
-_OUTCOMES = "outcomes/values.parquet"
 
-
-class DataFacts(Study):
+class DataFacts(Facts):
     def releases(self) -> str | None:
         parts = {}
         for name in self.cohorts:
@@ -36,8 +36,7 @@ class DataFacts(Study):
         reasons = self.record.table("samples")["excluded"].replace("", None).drop_nulls()
         if reasons.is_empty():
             return "No listed sample was excluded."
-        tally = reasons.value_counts().sort("count", "excluded", descending=[True, False])
-        listed = words.series((f"{reason} ({count:,})" for reason, count in tally.rows()), 6)
+        listed = _commonest(reasons, 6)
         return f"{words.count(len(reasons), 'exclusion')} over all cohorts: {listed}."
 
     def identifiers(self) -> str:
@@ -49,12 +48,11 @@ class DataFacts(Study):
         named = self.samples.unique("sample").filter(pl.col("stratum") != "")["stratum"]
         if named.is_empty():
             return "No stratum is recorded for the samples."
-        tally = named.value_counts().sort("count", "stratum", descending=[True, False])
-        listed = words.series((f"{name} ({count:,})" for name, count in tally.rows()), 4)
+        listed = _commonest(named, 4)
         return f"Samples by stratum, over all cohorts: {listed}."
 
     def outcome(self) -> str:
-        outcome = self.plan["outcome"]
+        outcome = self.declared["outcome"]
         scales = {
             name: self.record.cohorts[name]["scale"] or "not declared"
             for name in (*self.development, *self.tested_externally)
@@ -71,11 +69,11 @@ class DataFacts(Study):
         """Summaries of the outcomes that are open, by layer and cohort."""
         summaries = {}
         for entry in self.record.current:
-            if _OUTCOMES not in self.record.ledger.files(entry):
+            if OUTCOMES not in self.record.ledger.files(entry):
                 continue
-            if not self.record.holds(entry, _OUTCOMES):
+            if not self.record.holds(entry, OUTCOMES):
                 return {}
-            values = pl.scan_parquet(self.record.ledger.checked(entry, _OUTCOMES), glob=False)
+            values = pl.scan_parquet(self.record.ledger.checked(entry, OUTCOMES), glob=False)
             value = pl.col("value")
             by_cohort = (
                 values.filter(value.is_finite())
@@ -110,7 +108,7 @@ class DataFacts(Study):
     def panel(self) -> str:
         targets = self.record.targets
         listed = f"{words.count(len(targets), 'target')}: {words.series(targets, 5)}."
-        if rule := self.plan["outcome"].get("choose"):
+        if rule := self.declared["outcome"].get("choose"):
             return f"{listed} Chosen on development rows: {words.phrase(rule['description'])}."
         every = self.record.plan["panel"] == "all"
         return f"{listed} {'All in the files were used' if every else 'The protocol lists them'}."
@@ -121,7 +119,7 @@ class DataFacts(Study):
     def block_rule(self) -> str:
         if not self.candidates:
             return Inapplicable("The study itself reads no feature block.")
-        if self.plan["require_blocks"] == "any":
+        if self.declared["require_blocks"] == "any":
             return "A development sample needs one of the candidates’ blocks; the rest are imputed."
         return "A development sample needs every block that the candidates use."
 
@@ -136,14 +134,13 @@ class DataFacts(Study):
     def overlap(self) -> str | None:
         said = []
         if len(self.development) > 1:
-            rows = self.samples.filter(pl.col("cohort").is_in(self.development))
-            shared = (rows["sample"].unique_counts() > 1).sum()
+            shared = self.methods.shared_samples
             said.append(f"Samples in more than one development cohort: {shared:,}.")
         has_earlier = self.development or len(self.cohorts) > 1
         if has_earlier and (identity := self.table("identity")) is not None:
-            tally = identity.group_by("cohort", "action").len().sort("cohort", "action").collect()
+            counts = identity.group_by("cohort", "action").len().sort("cohort", "action").collect()
             found = words.series(
-                f"{n:,} in {cohort} ({action})" for cohort, action, n in tally.rows()
+                f"{n:,} in {cohort} ({action})" for cohort, action, n in counts.rows()
             )
             said.append(f"Sealed test samples found to overlap earlier data: {found or 'none'}.")
         unknown = {name: self.record.cohorts[name]["groups_unknown"] for name in self.cohorts}
@@ -186,3 +183,7 @@ class DataFacts(Study):
         if not {"predictions", "metrics"} <= set(self.record.table_names):
             return None
         return "Every prediction and metric is sealed, in the tables “predictions” and “metrics”."
+
+
+def _commonest(names: pl.Series, most: int) -> str:
+    return words.series((f"{name} ({count:,})" for name, count in tally(names)), most)

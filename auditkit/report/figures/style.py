@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.ft2font import FT2Font, LoadFlags
+
+from auditkit.report.fonts import font_file
 
 INK, MUTED, RULE, BAND, WARNING = "#1a1a1a", "#5c5c5c", "#e3e3e3", "#f3f4f6", "#a33c00"
 TITLE, TEXT, SMALL = 7.5, 7.0, 6.0
@@ -101,7 +102,7 @@ class Palette:
 @cache
 def _font(bold: bool) -> FT2Font:
     name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
-    font = FT2Font(str(Path(matplotlib.get_data_path(), "fonts", "ttf", name)))
+    font = FT2Font(str(font_file(name)))
     font.set_size(100, 72)
     return font
 

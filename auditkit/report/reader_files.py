@@ -12,7 +12,7 @@ from auditkit.errors import RefusedError
 from auditkit.record.study import Entry, Record
 from auditkit.report import words
 from auditkit.report.exhibits import Exhibits, NumberedTable, list_exhibits
-from auditkit.report.figures_data import letter
+from auditkit.report.figures.data import letter
 from auditkit.report.spreadsheets import Sheet, write_csv, write_workbook
 
 WORKBOOK = "supplementary-tables.xlsx"

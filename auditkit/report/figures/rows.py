@@ -13,9 +13,9 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 
 from auditkit.contracts.base import Floats
-from auditkit.report.figures_axes import MOST_VECTORS, Plot, RowLabels, Scale, write
-from auditkit.report.figures_data import distinct
-from auditkit.report.figures_style import (
+from auditkit.report.figures.axes import MOST_VECTORS, Plot, RowLabels, Scale, write
+from auditkit.report.figures.data import distinct
+from auditkit.report.figures.style import (
     BAND,
     INK,
     LEADING,

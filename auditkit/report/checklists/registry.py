@@ -9,7 +9,6 @@ from pydantic import Field, StringConstraints
 
 from auditkit.errors import InputError, PluginError, suggest
 from auditkit.protocol.document import Document
-from auditkit.protocol.problems import Problems
 from auditkit.protocol.schema import Keys
 from auditkit.resources import REGISTRIES, registry
 
@@ -70,7 +69,7 @@ def load_registry(extra: Mapping[str, Path]) -> Registry:
 def _read(path: Path, shared: Mapping[str, Item], items: dict[str, Item]) -> ChecklistKeys:
     """Reads a checklist, and adds its own items to `items`."""
     document = Document.read(path)
-    problems = Problems(document.name, document.text)
+    problems = document.problems()
     checklist = problems.validate(ChecklistKeys, document.values)
     problems.raise_any()
     assert checklist is not None

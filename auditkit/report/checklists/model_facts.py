@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from auditkit.contracts.names import MEAN
 from auditkit.report import words
-from auditkit.report.checklists_study import Inapplicable, Study, clauses
+from auditkit.report.checklists.facts import Facts, Inapplicable, clauses
 from auditkit.report.layers import has_holdout, held_out, scheme
 
 _SHARED = {
@@ -13,7 +14,7 @@ _SHARED = {
 }
 
 
-class ModelFacts(Study):
+class ModelFacts(Facts):
     def models(self) -> str:
         listed = words.series(self.candidates, 8)
         learners = self._described("learner")
@@ -54,7 +55,7 @@ class ModelFacts(Study):
     def tuning(self) -> str:
         if not self.methods.tuned:
             return "Nothing was tuned: the protocol fixes every setting."
-        metric = words.metric(self.plan["outcome"]["primary_metric"])
+        metric = words.metric(self.declared["outcome"]["primary_metric"])
         return (
             f"Inner folds of each training part chose the settings, by convergence and then by "
             f"{metric}; the table “settings” holds each choice."
@@ -84,7 +85,7 @@ class ModelFacts(Study):
         )
 
     def baselines(self) -> str:
-        others = [name for name in self.plan["references"] if name != "mean"]
+        others = [name for name in self.declared["references"] if name != MEAN]
         first = list(self.candidates)[:1] if len(self.candidates) > 1 else []
         compared = f" The first candidate is {first[0]}." if first else ""
         return f"References: {words.series(['the training mean', *others])}.{compared}"
@@ -117,7 +118,7 @@ class ModelFacts(Study):
         return " ".join(said) or Inapplicable("No model was updated on evaluation data.")
 
     def splits(self) -> str:
-        parts = {name: scheme(one) for name, one in self.plan["splits"].items()}
+        parts = {name: scheme(one) for name, one in self.declared["splits"].items()}
         later = [layer.cohort for layer in self.layers if layer.role != "development"]
         return (
             f"Split {clauses(parts)}"
@@ -129,7 +130,7 @@ class ModelFacts(Study):
             name: f"whole {held_out(one['by'])} are held out"
             + " (patients or donors)" * (one["by"] == "group")
             + _SHARED.get(one["by"], "")
-            for name, one in self.plan["splits"].items()
+            for name, one in self.declared["splits"].items()
         }
         return f"Split {clauses(parts)}" + " The holdout is made of whole groups." * has_holdout(
             self.record
@@ -143,6 +144,6 @@ class ModelFacts(Study):
             name: words.count(counts[name], "seeded repeat")
             if one["repeated"]
             else f"one pass over {words.count(counts[name], 'fold')}"
-            for name, one in self.plan["splits"].items()
+            for name, one in self.declared["splits"].items()
         }
-        return f"Split {clauses(parts)} The study’s seed is {self.plan['seed']}."
+        return f"Split {clauses(parts)} The study’s seed is {self.declared['seed']}."

@@ -3,12 +3,14 @@
 import polars as pl
 
 from auditkit.contracts.findings import Guardrail, Table
+from auditkit.contracts.metrics import METRICS
+from auditkit.contracts.names import MEAN
 from auditkit.record.study import Record
 from auditkit.report import words
-from auditkit.report.authors_results import with_interval
-from auditkit.report.checklists_data import DataFacts
-from auditkit.report.checklists_models import ModelFacts
-from auditkit.report.checklists_study import Inapplicable, clauses, short_name
+from auditkit.report.checklists.data_facts import DataFacts
+from auditkit.report.checklists.facts import Inapplicable, clauses, short_name
+from auditkit.report.checklists.model_facts import ModelFacts
+from auditkit.report.citations import with_interval
 from auditkit.report.layers import LayerFacts, held_out
 from auditkit.resources import registry
 
@@ -60,7 +62,7 @@ class StudyFacts(DataFacts, ModelFacts):
 
     def primary_metric(self) -> str:
         scope = "over all sample–target rows" if self.pooled else "averaged over targets"
-        metric = self.plan["outcome"]["primary_metric"]
+        metric = self.declared["outcome"]["primary_metric"]
         ranked = [
             layer.cohort
             for layer in self.layers
@@ -73,7 +75,7 @@ class StudyFacts(DataFacts, ModelFacts):
         if (metrics := self.table("metrics")) is None:
             return None
         names = metrics.select(pl.col("metric").unique(maintain_order=True)).collect()["metric"]
-        primary = self.plan["outcome"]["primary_metric"]
+        primary = self.declared["outcome"]["primary_metric"]
         others = words.series(words.metric(name) for name in names if name != primary)
         return self.primary_metric() + f" Also, where scales allow: {others}." * bool(others)
 
@@ -105,10 +107,10 @@ class StudyFacts(DataFacts, ModelFacts):
         sentences = []
         for layer in layers:
             scored = dict.fromkeys(layer.scores["model"])
-            own = [name for name in scored if name not in self.plan["references"]]
+            own = [name for name in scored if name not in self.declared["references"]]
             shown = [name for name in own if name == self.record.selected] or own[:6]
             # A constant's correlation is 0 by convention, and tells the reader nothing.
-            shown += ["mean"] * (layer.metric not in ("spearman", "pearson"))
+            shown += [MEAN] * (not METRICS[layer.metric].correlation)
             places = 4 if len(shown) > 2 else 3  # candidates' scores lie close together
             said = [
                 f"{with_interval(score, places)} for {words.model(name)}"

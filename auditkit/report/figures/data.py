@@ -7,6 +7,9 @@ import polars as pl
 from auditkit.contracts.findings import Panel
 from auditkit.errors import PluginError, listing
 
+WIDTH = 170 / 25.4 * 72
+"""Of every figure, in points."""
+
 # By kind: the column of values, the other columns that it needs, and those that it may have.
 _COLUMNS = {
     "forest": ("estimate", ("label",), ("low", "high", "series")),

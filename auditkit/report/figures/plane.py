@@ -9,9 +9,9 @@ from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from auditkit.report.figures_axes import MOST_LABELS, MOST_VECTORS, Plot, Scale, write
-from auditkit.report.figures_rows import boxes
-from auditkit.report.figures_style import (
+from auditkit.report.figures.axes import MOST_LABELS, MOST_VECTORS, Plot, Scale, write
+from auditkit.report.figures.rows import boxes
+from auditkit.report.figures.style import (
     MUTED,
     SMALL,
     TEXT,

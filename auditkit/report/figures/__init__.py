@@ -10,7 +10,7 @@ import polars as pl
 
 from auditkit.contracts.findings import Figure, Panel
 from auditkit.report import words
-from auditkit.report.figures_data import letter, plotted, short_number
+from auditkit.report.figures.data import letter, plotted, short_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
@@ -38,7 +38,7 @@ def render_figure(
     figure: Figure, format: Format, *, synthetic: bool = False, live_text: bool = False
 ) -> bytes:
     """The figure, 170 mm wide, saved as `save_canvas` does."""
-    from auditkit.report.figures_layout import compose
+    from auditkit.report.figures.layout import compose
 
     draw = partial(compose, figure, synthetic=synthetic)
     return save_canvas(draw, format, salt=figure.name, live_text=live_text)
@@ -54,7 +54,7 @@ def save_canvas(
     """
     import matplotlib.style
 
-    from auditkit.report.figures_style import SETTINGS
+    from auditkit.report.figures.style import SETTINGS
 
     own = {"svg.hashsalt": salt, "svg.fonttype": "none" if live_text else "path"}
     output = io.BytesIO()

@@ -1,0 +1,17 @@
+"""The names of models and blocks that the host supplies itself."""
+
+from collections.abc import Iterable
+
+MEAN = "mean"
+"""The reference that every study has."""
+IMPORTED = "imported"
+"""The model of predictions that were made elsewhere."""
+STRATUM_BLOCK = "stratum"
+"""The lineage, as indicators."""
+TARGET_BLOCK = "target_features"
+"""It describes targets, so it has no rows of samples."""
+
+
+def measured_blocks(names: Iterable[str]) -> list[str]:
+    """The blocks that come from a cohort's files, each once."""
+    return [name for name in dict.fromkeys(names) if name not in (STRATUM_BLOCK, TARGET_BLOCK)]

@@ -1,0 +1,1 @@
+"""Reporting checklists, answered from the record and from the authors' file."""
