@@ -50,9 +50,14 @@ class Offer:
     @property
     def sha256(self) -> str | None:
         """A digest of the code that defines it; None for a class typed into a notebook."""
-        file = getattr(inspect.getmodule(self.value), "__file__", None)
-        packaged = getattr(inspect.getmodule(self.value), "__package__", None)
-        return _code_digest(Path(file).parent if packaged else Path(file)) if file else None
+        module = inspect.getmodule(self.value)
+        if not (file := getattr(module, "__file__", None)):
+            return None
+        path = Path(file).parent if getattr(module, "__package__", None) else Path(file)
+        # A class may lean on any module of its package.
+        while not self.built_in and path.is_dir() and (path.parent / "__init__.py").exists():
+            path = path.parent
+        return _code_digest(path)
 
 
 @cache

@@ -107,8 +107,8 @@ def _is_benchmark(protocol: Protocol) -> bool:
 
 
 def _inputs(assembly: Assembly, name: str) -> list[Any]:
-    """A cohort's files and options, wherever the files lie."""
-    source = assembly.protocol.sources[name].options(last_name)
+    """A cohort's files, wherever they lie, and the options and code that say how to read them."""
+    source = assembly.protocol.sources[name].identity(last_name)
     return [source, [file.sha256 for file in assembly.members[name].inputs], assembly.targets]
 
 

@@ -25,6 +25,8 @@ def register(ledger: Ledger, assembly: Assembly, reason: str | None) -> None:
     resolved = protocol.as_json() | {"stages": list(plan["stages"])}
     text = protocol.document.without_local_paths()
     record = Record(ledger) if ledger.entries else None
+    if record and not reason and plan != record.plan:
+        _refuse_edited_plugins(record, assembly)
     if not record or _amends(record, plan, resolved, inputs, reason):
         event, fields = ("amend", {"reason": reason}) if record else ("register", {})
         with ledger.append(event, plan=plan, **fields) as draft:
@@ -89,6 +91,18 @@ def _amends(
         f"{what} from what is sealed in {record.folder}. To amend the study, add --reason TEXT; "
         "whatever changes after an unlock is labelled retrospective. Or choose another --out."
     )
+
+
+def _refuse_edited_plugins(record: Record, assembly: Assembly) -> None:
+    sealed = {(one["kind"], one["name"]): one for one in record.environment["plugins"]}
+    for offer in (chosen.offer for chosen in assembly.protocol.chosen()):
+        then = sealed.get((offer.kind, offer.name))
+        if then and not offer.built_in and then["sha256"] != offer.sha256:
+            raise RefusedError(
+                f'The code of the {offer.kind} "{offer.name}" has changed since it was sealed. '
+                "Restore it, or record the change with `auditkit run PROTOCOL --out "
+                f"{record.folder} --reason TEXT`."
+            )
 
 
 def _refuse_raised_labels(record: Record, plan: dict[str, Any]) -> None:

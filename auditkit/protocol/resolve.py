@@ -37,9 +37,9 @@ class Chosen(Generic[P]):
     def described(self) -> dict[str, Any]:
         return self.options() | {"description": self.plugin.describe()}
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, text: Callable[[str], str] = without_root) -> dict[str, Any]:
         """What must stay the same for results to stand. Upgrading auditkit changes nothing."""
-        return self.options() | ({} if self.offer.built_in else {"code": self.offer.sha256})
+        return self.options(text) | ({} if self.offer.built_in else {"code": self.offer.sha256})
 
 
 @dataclass(frozen=True)

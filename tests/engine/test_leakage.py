@@ -9,9 +9,11 @@ import pytest
 from support_study import Lab, events, overall
 
 import auditkit
+from auditkit.catalog import Catalog
 from auditkit.engine.assembly import Assembly
 from auditkit.engine.gate import Gate
 from auditkit.record.study import Record
+from auditkit.sdk import hookimpl
 
 
 @pytest.fixture
@@ -131,6 +133,27 @@ def test_an_outcome_file_swapped_after_the_seal_is_refused(lab, swap):
     assert events(study) == before
     path.write_bytes(sealed)
     assert overall(study.unlock("other", report=False), "other")["evidence"] == "blinded validation"
+
+
+def test_a_source_edited_after_the_seal_is_refused_or_lowers_the_label(lab, monkeypatch):
+    class Lab(Catalog().find("source", "table").value):
+        """Tables, through a stranger's code."""
+
+    class Plugin:
+        @hookimpl
+        def register_sources(self, register):
+            register("lab", Lab)
+
+    lab.keys["cohorts"]["other"]["source"] = "lab"
+    study = lab.run(unlock=False, plugins=[Plugin()]).unlock("holdout")
+    with monkeypatch.context() as edited:
+        edited.setattr("auditkit.catalog._code_digest", lambda path: "edited")
+        with pytest.raises(auditkit.RefusedError, match='code of the source "lab" has changed'):
+            study.unlock("other")
+    assert overall(study.unlock("other", report=False), "other")["evidence"] == "blinded validation"
+    monkeypatch.setattr("auditkit.catalog._code_digest", lambda path: "edited")
+    study = lab.run(plugins=[Plugin()], reason="the sign was wrong")
+    assert overall(study, "other")["evidence"] == "retrospective"
 
 
 def test_edited_predictions_do_not_spend_the_unlock(lab):
