@@ -9,7 +9,6 @@ import polars as pl
 
 from auditkit.contracts.base import Floats
 from auditkit.contracts.findings import Finding
-from auditkit.contracts.learner import Learner
 from auditkit.engine.assembly import Assembly
 from auditkit.engine.crossvalidation import CrossValidation
 from auditkit.engine.dataset import Dataset, Recipe
@@ -33,10 +32,6 @@ class Context:
     @property
     def protocol(self) -> Protocol:
         return self.assembly.protocol
-
-    @property
-    def learners(self) -> dict[str, Learner]:
-        return self.protocol.learners
 
     def recipes(self, names: Iterable[str]) -> list[Recipe]:
         models = (self.protocol.models[name] for name in names)

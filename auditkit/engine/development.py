@@ -17,9 +17,14 @@ from auditkit.engine.gate import Gate
 from auditkit.engine.harmonising import harmonised
 from auditkit.engine.layers import bare_layer, outer_folds, rows_of, with_folds
 from auditkit.engine.matrices import constants
-from auditkit.engine.members import Member
 from auditkit.engine.plan import selects
-from auditkit.engine.tables import settings_table, write_outcomes, write_predictions, write_samples
+from auditkit.engine.tables import (
+    settings_table,
+    write_notes,
+    write_outcomes,
+    write_predictions,
+    write_samples,
+)
 from auditkit.errors import PluginError
 from auditkit.ledger.writer import Draft
 from auditkit.record.findings import write_json, write_table
@@ -31,13 +36,6 @@ def split(context: Context, record: Record, draft: Draft) -> None:
     write_samples(draft.folder, assembly.internal)
     write_table(draft.folder, "splits", pl.concat(assembly.splits))
     write_notes(draft.folder, [assembly.members[name] for name in context.protocol.development])
-
-
-def write_notes(folder: Path, members: Sequence[Member]) -> None:
-    """The small tables that sources report, such as a reconciliation of cohort sizes."""
-    for part, member in enumerate(members, 1):
-        for name, frame in member.cohort.notes.items():
-            write_table(folder, name, frame.select(*constants(cohort=member.name), pl.all()), part)
 
 
 def store_of(context: Context, record: Record) -> Path | None:
@@ -173,7 +171,7 @@ def _write_folds(
         tested = [targets[column] for column in np.flatnonzero(fold.test_targets).tolist()]
         write_predictions(folder, fold.predicted, rows.filter(fold.test_rows), tested, **place)
         for model, records in result.fits.items():
-            grid, chosen = context.learners[model].settings(), records["setting"].tolist()
+            grid, chosen = context.protocol.learners[model].settings(), records["setting"].tolist()
             settings.append(settings_table(grid, chosen, names, model=model, **place))
             table = pl.DataFrame(records).with_columns(target=pl.Series(names, dtype=pl.String))
             fits.append(

@@ -16,8 +16,10 @@ from auditkit.record.study import Record
 def refit(context: Context, record: Record, draft: Draft) -> None:
     """Features and settings stay fixed; medians, scales and coefficients are learned again."""
     seal, space = record.stage("seal:holdout"), context.assembly.space
-    earlier = seal and FrozenModels.read(record, seal, context.learners, space)
-    fit_final(context, record, earlier or None).write(draft.folder, "external", context.learners)
+    earlier = seal and FrozenModels.read(record, seal, context.protocol.learners, space)
+    fit_final(context, record, earlier or None).write(
+        draft.folder, "external", context.protocol.learners
+    )
 
 
 def fit_final(

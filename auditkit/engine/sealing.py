@@ -14,7 +14,6 @@ from auditkit.contracts.transfer import Adapter
 from auditkit.engine.assembly import Assembly
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.dataset import Profiles
-from auditkit.engine.development import write_notes
 from auditkit.engine.features import positions
 from auditkit.engine.finalising import fit_final
 from auditkit.engine.frozen import FrozenModels
@@ -23,7 +22,7 @@ from auditkit.engine.matrices import cells_at, constants
 from auditkit.engine.members import included, reasons
 from auditkit.engine.plan import sample_counts
 from auditkit.engine.readiness import scale_shifts
-from auditkit.engine.tables import settings_table, write_predictions, write_samples
+from auditkit.engine.tables import settings_table, write_notes, write_predictions, write_samples
 from auditkit.errors import PluginError, RefusedError, listing
 from auditkit.ledger.writer import Draft
 from auditkit.protocol.resolve import Chosen
@@ -34,7 +33,7 @@ from auditkit.record.study import Record
 def seal_holdout(context: Context, record: Record, draft: Draft) -> None:
     assembly, rows = context.assembly, rows_of(record, "holdout")
     frozen = fit_final(context, record)
-    frozen.write(draft.folder, "holdout", context.learners)
+    frozen.write(draft.folder, "holdout", context.protocol.learners)
     data = assembly.profiles(frozen.space, rows)
     measured = assembly.measured_cells(rows, record.targets)
     predicted = {model: frozen.predict(model, data, measured) for model in frozen.names}
@@ -108,7 +107,7 @@ def _predict(
     """Fills `predicted` from the frozen models, behind the coverage gate."""
     assembly, name, refit = context.assembly, draft.fields["cohort"], record.stage("refit")
     assert refit is not None and record.selected is not None
-    frozen = FrozenModels.read(record, refit, context.learners)
+    frozen = FrozenModels.read(record, refit, context.protocol.learners)
     data = assembly.profiles(frozen.space, rows)
     measured = assembly.measured_cells(rows, record.targets)
     minimum, coverage = assembly.keys.cohorts[name].min_coverage, []
@@ -187,7 +186,7 @@ def _seal(
         settings_table(
             learner.settings(), record.choice["settings"][model], targets, cohort=name, model=model
         )
-        for model, learner in context.learners.items()
+        for model, learner in context.protocol.learners.items()
         if model in predicted
     ]
     if settings:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from auditkit.catalog import Catalog
 from auditkit.engine.assembly import Assembly
-from auditkit.engine.checking import refusals
 from auditkit.engine.context import Context
 from auditkit.engine.exposure import ExposureLog
 from auditkit.engine.gate import Gate
 from auditkit.engine.locations import refuse_changed_files
+from auditkit.engine.refusals import refusals
 from auditkit.engine.registration import register
 from auditkit.engine.runner import Runner
 from auditkit.engine.trust import as_sealed

@@ -9,6 +9,7 @@ import polars as pl
 from auditkit.contracts.base import Floats
 from auditkit.contracts.learner import Setting
 from auditkit.engine.matrices import constants, to_long
+from auditkit.engine.members import Member
 from auditkit.record.findings import write_table
 from auditkit.record.study import OUTCOMES
 
@@ -75,3 +76,10 @@ def settings_table(
     schema = dict.fromkeys(("target", "parameter", "value"), pl.String)
     table = pl.DataFrame(rows, schema=schema, orient="row")
     return table.select(*constants(cohort=cohort, split=split, fold=fold, model=model), pl.all())
+
+
+def write_notes(folder: Path, members: Sequence[Member]) -> None:
+    """The small tables that sources report, such as a reconciliation of cohort sizes."""
+    for part, member in enumerate(members, 1):
+        for name, frame in member.cohort.notes.items():
+            write_table(folder, name, frame.select(*constants(cohort=member.name), pl.all()), part)

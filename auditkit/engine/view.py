@@ -76,7 +76,7 @@ class View:
     def _frozen(self) -> FrozenModels:
         if (refit := self._record.stage("refit")) is None:
             raise PluginError("The study has no frozen models yet.")
-        return FrozenModels.read(self._record, refit, self._context.learners)
+        return FrozenModels.read(self._record, refit, self._context.protocol.learners)
 
     def predict(self, layer: Layer, fill: Fill) -> Floats:
         assembly, frozen, model = self._context.assembly, self._frozen, str(self.selected)

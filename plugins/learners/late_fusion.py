@@ -22,6 +22,8 @@ from .grid import Penalties, check_size, descending, spell
 from .means import outcome_mean
 from .ridge import solve_ridge, weighted
 
+_SAME_BLOCKS = 'Give the learner "late-fusion" the same `blocks` as its model.'
+
 
 class LateFusion(Learner):
     """Late fusion of one ridge regression for each block."""
@@ -46,7 +48,7 @@ class LateFusion(Learner):
 
     def settings(self) -> list[Setting]:
         if not self.blocks:
-            raise InputError('Give the learner "late-fusion" the same `blocks` as its model.')
+            raise InputError(_SAME_BLOCKS)
         alphas = descending(self.alpha)
         counts = range(1, min(len(self.blocks), self.steps) + 1)
         check_size(
@@ -75,7 +77,7 @@ class LateFusion(Learner):
 
     def fit(self, training: Training, settings: Sequence[Setting]) -> list[LinearFit]:
         if (training.blocks >= len(self.blocks)).any():
-            raise InputError('Give the learner "late-fusion" the same `blocks` as its model.')
+            raise InputError(_SAME_BLOCKS)
         mean = outcome_mean(training)
         directions = np.zeros((len(settings), training.x.shape[1]))
         weights = np.array([[s[f"weight.{block}"] for block in self.blocks] for s in settings])
