@@ -31,7 +31,8 @@ def analyse(
         for name, analysis in analyses.items()
         if overrides(analysis, step) and (layer is None or _suits(analysis, layer, kind))
     ]
-    sealed = []
+    sealed, title = [], f"{_TITLES[kind]} {cohort}".strip()
+    progress(title, 0, len(calls))
     for done, (name, layer) in enumerate(calls, 1):
         for finding in _findings(name, analyses[name], step, layer, view):
             cohorts = list(getattr(finding, "cohorts", ()))
@@ -42,7 +43,7 @@ def analyse(
             sealed.append(
                 SealedFinding(finding, name, cohort or None, layer.split if layer else None, label)
             )
-        progress(f"{_TITLES[kind]} {cohort}".strip(), done, len(calls))
+        progress(title, done, len(calls))
     return sealed
 
 
