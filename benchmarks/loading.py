@@ -5,7 +5,6 @@ Each load runs in a new process, so that its peak memory is its own. The matrix 
 
 import multiprocessing
 import os
-import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -88,11 +87,4 @@ def _with_auditkit(matrix: Path, scratch: Path) -> Load:
 def _measure(load: Callable[[], np.ndarray]) -> Load:
     wall, cpu = time.perf_counter(), time.process_time()
     sample = load()
-    return Load(time.perf_counter() - wall, time.process_time() - cpu, _peak_megabytes(), sample)
-
-
-def _peak_megabytes() -> float:
-    """From Linux's own count; getrusage would inherit the parent's peak."""
-    status = Path("/proc/self/status")
-    peak = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
-    return int(peak[1]) / 1000 if peak else float("nan")
+    return Load(time.perf_counter() - wall, time.process_time() - cpu, peak_megabytes(), sample)

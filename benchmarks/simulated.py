@@ -6,7 +6,9 @@ python -m benchmarks.simulated OUT [SAMPLES FEATURES TARGETS]
 import resource
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,7 +20,7 @@ import auditkit
 from auditkit.cli.display import progress_bars
 from auditkit.record.study import Record
 
-from .harness import Result, timed
+from .harness import Result, peak_mib, timed
 
 GENOME = (1_100, 19_000, 18_000)
 BASE = (300, 2_000, 16)
@@ -65,26 +67,35 @@ def _names(prefix: str, count: int) -> list[str]:
     return [f"{prefix}{i}" for i in range(count)]
 
 
-def _seconds(keys: dict[str, Any], workers: int) -> float:
-    def job() -> None:
-        with TemporaryDirectory() as out:
-            auditkit.run(keys, out, unlock=True, report=False, workers=workers)
+def _cost(shape: Sequence[int]) -> tuple[float, float]:
+    """Seconds and peak MiB of a whole study, in a process of its own that is warmed up first."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        pool.submit(_measure, (60, 50, 2)).result()
+        return pool.submit(_measure, shape).result()
 
-    return timed(job, 1)[0]
+
+def _measure(shape: Sequence[int]) -> tuple[float, float]:
+    keys = protocol(*shape)
+    with TemporaryDirectory() as out:
+        seconds, _ = timed(lambda: auditkit.run(keys, out, unlock=True, report=False, workers=2), 1)
+    return seconds, peak_mib()
 
 
 def run(quick: bool) -> Iterator[Result]:
     """Ten times the size may take twelve times as long, so the goal is 1/12."""
-    _seconds(protocol(60, 50, 2), 2)
-    base = _seconds(protocol(*BASE), 2)
+    base, base_peak = _cost(BASE)
     for axis, name in enumerate(("samples", "features", "targets")):
         shape = [size * (10 if place == axis else 1) for place, size in enumerate(BASE)]
         job = f"Ten times the {name} ({' × '.join(f'{size:,}' for size in shape)})"
-        yield Result(job, "the base size", _seconds(protocol(*shape), 2), base, 1 / 12, "")
+        seconds, peak = _cost(shape)
+        memory = f"{seconds / base:.1f} times the time, {peak / base_peak:.1f} times the memory"
+        yield Result(job, "the base size", seconds, base, 1 / 12, memory)
 
 
 if __name__ == "__main__":
-    keys, started = protocol(*map(int, sys.argv[2:] or GENOME)), time.perf_counter()
+    keys = protocol(*map(int, sys.argv[2:] or GENOME))
+    print(f"check expects development to take {auditkit.check(keys).seconds} s", flush=True)
+    started = time.perf_counter()
     with progress_bars() as progress:
         study = auditkit.run(keys, Path(sys.argv[1]), unlock=True, progress=progress)
     usage = resource.getrusage(resource.RUSAGE_SELF)
@@ -92,5 +103,5 @@ if __name__ == "__main__":
     print({entry["stage"]: entry["seconds"] for entry in Record(study.folder).current[1:]})
     print(
         f"{time.perf_counter() - started:.0f} s of wall time, {usage.ru_utime + usage.ru_stime:.0f}"
-        f" s of processor time, {usage.ru_maxrss / 2**20:.2f} GiB at the peak"
+        f" s of processor time, {peak_mib() / 1024:.2f} GiB at the peak"
     )

@@ -39,13 +39,15 @@ class FeatureSpace:
         aliases: Path | None = None,
     ) -> Floats:
         """Features by samples, so that gathering a model's features reads contiguous memory."""
-        values = np.full((len(self), len(samples)), np.nan)
+        values = np.empty((len(self), len(samples)))
         for name, span in self.spans.items():
             out, labels = values[span.start : span.stop], self.blocks[name]
             if name == STRATUM_BLOCK:
                 out[:] = np.array(labels, dtype=str)[:, None] == np.array(lineages, dtype=str)
             elif block := blocks.get(name):
                 _copy_matching(block, labels, samples, aliases, out)
+            else:
+                out[:] = np.nan
         return values
 
 

@@ -90,10 +90,10 @@ def folds_of(
     every_row, every_target = np.ones(len(samples), bool), np.ones(len(targets), bool)
 
     def masks(rows: pl.DataFrame, part: str, by: str) -> tuple[Bools, Bools]:
-        units = rows.filter(part=part)["unit"]
+        units = rows["unit"].filter(rows["part"] == part).to_list()
         if by in BY_TARGET:
             return every_row, positions(targets, units) >= 0
-        names = samples["origin" if by == "cohort" else "sample"]
+        names = samples["origin" if by == "cohort" else "sample"].to_list()
         return positions(names, units) >= 0, every_target
 
     folds = []
