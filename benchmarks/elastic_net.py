@@ -30,7 +30,8 @@ from threadpoolctl import threadpool_limits
 
 from auditkit.sdk import Floats, Training
 from auditkit_plugins import learners
-from benchmarks.harness import DATA, Result, timed
+
+from .harness import DATA, Result, timed
 
 RATIOS, ALPHAS, TOL, MAX_ITER = (0.1, 0.5, 0.9), (0.1, 0.01, 0.001), 1e-4, 20_000
 GRID = [{"l1_ratio": ratio, "alpha": alpha} for ratio in RATIOS for alpha in ALPHAS]

@@ -1,6 +1,7 @@
 """What every benchmark shares: timing, the result row and where the real data lies."""
 
 import os
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,3 +39,10 @@ def timed(job: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
         result = job()
         seconds.append(time.perf_counter() - start)
     return min(seconds), result
+
+
+def peak_megabytes() -> float:
+    """From Linux's own count; getrusage would inherit the parent's peak."""
+    status = Path("/proc/self/status")
+    peak = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return int(peak[1]) / 1000 if peak else float("nan")

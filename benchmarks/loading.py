@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.harness import DATA, Result
+from .harness import DATA, Result, peak_megabytes
 
 
 class Load(NamedTuple):

@@ -12,7 +12,8 @@ import polars as pl
 from scipy.stats import rankdata
 
 from auditkit.sdk import Floats, Ints, Layer, Resampling, stats
-from benchmarks.harness import Result, timed
+
+from .harness import Result, timed
 
 GOAL = 50
 SHAPES = {"quick": [(148, 20, 5000)], "full": [(148, 20, 5000), (681, 20, 2000), (880, 200, 2000)]}

@@ -20,7 +20,7 @@ import auditkit
 from auditkit.cli.display import progress_bars
 from auditkit.record.study import Record
 
-from .harness import Result, peak_mib, timed
+from .harness import Result, peak_megabytes, timed
 
 GENOME = (1_100, 19_000, 18_000)
 BASE = (300, 2_000, 16)
@@ -68,7 +68,7 @@ def _names(prefix: str, count: int) -> list[str]:
 
 
 def _cost(shape: Sequence[int]) -> tuple[float, float]:
-    """Seconds and peak MiB of a whole study, in a process of its own that is warmed up first."""
+    """Seconds and peak megabytes of a whole study, in a process of its own that is warmed up first."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         pool.submit(_measure, (60, 50, 2)).result()
         return pool.submit(_measure, shape).result()
@@ -78,7 +78,7 @@ def _measure(shape: Sequence[int]) -> tuple[float, float]:
     keys = protocol(*shape)
     with TemporaryDirectory() as out:
         seconds, _ = timed(lambda: auditkit.run(keys, out, unlock=True, report=False, workers=2), 1)
-    return seconds, peak_mib()
+    return seconds, peak_megabytes()
 
 
 def run(quick: bool) -> Iterator[Result]:
@@ -103,5 +103,5 @@ if __name__ == "__main__":
     print({entry["stage"]: entry["seconds"] for entry in Record(study.folder).current[1:]})
     print(
         f"{time.perf_counter() - started:.0f} s of wall time, {usage.ru_utime + usage.ru_stime:.0f}"
-        f" s of processor time, {peak_mib() / 1024:.2f} GiB at the peak"
+        f" s of processor time, {peak_megabytes() / 1000:.2f} GB at the peak"
     )

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from auditkit.ledger.writer import Ledger
-from benchmarks.harness import Result, timed
+
+from .harness import Result, timed
 
 VERIFY = [sys.executable, "-c", "from auditkit.cli import main; main()", "verify", "."]
 
