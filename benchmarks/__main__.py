@@ -16,9 +16,4 @@ print("| Job | Against | auditkit (s) | Peer (s) | Ratio | Goal | Accuracy |")
 print("|---|---|---|---|---|---|---|")
 for name in arguments.names or names:
     for row in importlib.import_module(f"benchmarks.{name}").run(arguments.quick):
-        goal = f"{row.goal:g}×" + (" (missed)" if row.ratio < row.goal else "")
-        print(
-            f"| {row.job} | {row.peer} | {row.seconds:.3g} | {row.peer_seconds:.3g} "
-            f"| {row.ratio:.3g}× | {goal} | {row.accuracy} |",
-            flush=True,
-        )
+        print(row.as_row(), flush=True)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,24 +12,32 @@ from typing import TypeVar
 T = TypeVar("T")
 
 DATA = Path(os.environ.get("AUDITKIT_BENCHMARK_DATA", Path(__file__).parents[2] / "shared/data"))
+AUDITKIT = [sys.executable, "-c", "from auditkit.cli import main; main()"]
 
 
 @dataclass(frozen=True)
 class Result:
-    """One job, timed beside one peer in the same run."""
+    """One job, timed beside its peer, if it has one, in the same run."""
 
     job: str
     peer: str
     seconds: float
-    peer_seconds: float
-    goal: float
+    peer_seconds: float = 0
+    goal: float = 0
     """The least ratio of the peer's time to ours that the project aims for."""
-    accuracy: str
+    accuracy: str = ""
     """How closely the two agreed, as measured."""
 
     @property
     def ratio(self) -> float:
         return self.peer_seconds / self.seconds
+
+    def as_row(self) -> str:
+        cells = [self.job, self.peer, f"{self.seconds:.3g}", "", "", "", self.accuracy]
+        if self.peer:
+            goal = f"{self.goal:.3g}×" + " (missed)" * (self.ratio < self.goal)
+            cells[3:6] = f"{self.peer_seconds:.4g}", f"{self.ratio:.3g}×", goal
+        return f"| {' | '.join(cells)} |"
 
 
 def timed(job: Callable[[], T], repeats: int = 3) -> tuple[float, T]:

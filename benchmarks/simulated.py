@@ -68,7 +68,7 @@ def _names(prefix: str, count: int) -> list[str]:
 
 
 def _cost(shape: Sequence[int]) -> tuple[float, float]:
-    """Seconds and peak megabytes of a whole study, in a process of its own that is warmed up first."""
+    """Seconds and peak megabytes of a whole study, in a warmed-up process of its own."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         pool.submit(_measure, (60, 50, 2)).result()
         return pool.submit(_measure, shape).result()

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from auditkit.ledger.writer import Ledger
 
-from .harness import Result, timed
+from .harness import AUDITKIT, Result, timed
 
-VERIFY = [sys.executable, "-c", "from auditkit.cli import main; main()", "verify", "."]
+VERIFY = [*AUDITKIT, "verify", "."]
 
 
 def write_study(folder: Path, files: int, size: int) -> None:
