@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -100,12 +101,14 @@ def load_authors(record: Record, path: Path | None = None) -> Authors:
     """The authors' file, the study's own by default, with each `{result: NAME}` filled in."""
     authors = read_authors(path or record.folder / AUTHORS)
     results = Results(record)
-    uncommented = re.sub(r"(?m)^[ \t]*#.*", "", authors.text)
+    uncommented = re.sub(r"(?m)^[ \t]*#.*", "", authors.text.replace("\r\n", "\n"))
     failures: dict[str, str] = {}
 
     def fail(citation: str, message: object) -> str:
         if len(failures) < 20 and citation not in failures:
-            line = uncommented.count("\n", 0, max(uncommented.find(citation), 0)) + 1
+            # Within a text, a line may begin with "#" and be no comment.
+            within = uncommented if citation in uncommented else authors.text
+            line = within.count("\n", 0, max(within.find(citation), 0)) + 1
             failures[citation] = f"{authors.file}, line {line}: {message}"
         return ""
 
@@ -119,6 +122,9 @@ def load_authors(record: Record, path: Path | None = None) -> Authors:
         for text in texts.values():
             if unclosed := re.search(r"(?i)\{result:[^\n{]{0,40}", CITATION.sub("{", text)):
                 fail(unclosed[0], f'"{unclosed[0]}" lacks its closing brace. Add "}}".')
+            else:
+                for typed, remedy in islice(results.near_misses(text), 20):
+                    fail(typed, remedy)
         return {key: CITATION.sub(value, text) for key, text in texts.items()}
 
     authors = replace(

@@ -1,6 +1,8 @@
 """Results that authors cite by name, so that the numbers in their text cannot drift."""
 
 import re
+from collections.abc import Iterator
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
@@ -13,12 +15,18 @@ from auditkit.report import words
 from auditkit.report.layers import LayerFacts, list_layers
 
 CITATION = re.compile(r"\{result:([^{}]{0,500})\}", re.IGNORECASE)
+# Whatever looks meant as one: other brackets, a brace left open, or the word without any brace.
+_NEAR = re.compile(
+    r"\{(?P<braced>[^{}]{1,500})(?P<closed>\})?|[(\[<]?\bresults? ?: ?(?P<bare>[\w/.+-]{1,200})",
+    re.IGNORECASE,
+)
+_KEYWORD = re.compile(r"(?P<word>[a-z]{3,10})(?P<mark> ?[:=;] ?| |/)(?P<name>.+)", re.IGNORECASE)
 _PARTS = ("estimate", "low", "high")
 
 
 def with_interval(row: dict[str, Any], places: int = 3) -> str:
     interval = words.interval(row["low"], row["high"], places)
-    return words.decimal(row["estimate"], places) + f" (95% interval {interval})" * bool(interval)
+    return words.decimal(row["estimate"], places) + f" (95% CI {interval})" * bool(interval)
 
 
 def layer_name(layer: LayerFacts) -> str:
@@ -39,6 +47,41 @@ class Results:
         if re.match(r"\w+\.\w+ ?(,|$)", name):
             return self._cell(name)
         raise InputError(f'no result is named "{name}". {suggest(name, self.named)}')
+
+    def near_misses(self, text: str) -> Iterator[tuple[str, str]]:
+        """What was meant as a citation but would print as typed, with the remedy."""
+        for match in _NEAR.finditer(CITATION.sub("{}", text)):
+            if match["bare"]:
+                name = match["bare"].rstrip(".")
+                meant = name if re.search(r"[/.]", name) and self._is_name(name) else None
+            elif match["closed"]:
+                meant = self._meant(" ".join(match["braced"].split()))
+            else:
+                meant = self._meant(" ".join(match["braced"].split()[:2]))
+            if meant:
+                typed = match[0] if match["closed"] else match[0].partition("\n")[0][:60]
+                yield typed, f'"{typed}" is not a citation. Write {{result: {meant}}}.'
+
+    def _meant(self, inside: str) -> str | None:
+        if (parts := _KEYWORD.fullmatch(inside)) and inside not in self.named:
+            alike = get_close_matches(parts["word"].lower(), ["result"], cutoff=0.7)
+            if alike and parts["mark"].strip() == ":":
+                return parts["name"]
+            # Under another word, "{cite: NAME}" is a slip but "{kind: targets}" is text.
+            other = parts["mark"] != "/" and re.search(r"[/.]", parts["name"])
+            if (alike or other) and self._is_name(parts["name"]):
+                return parts["name"]
+        return inside if self._is_name(inside) else None
+
+    def _is_name(self, name: str) -> bool:
+        """Whether it is a result's name, or so like one that it can hardly be anything else."""
+        if cell := re.match(r"(\w+)\.\w+ ?(,|$)", name):
+            return cell[1] in self.record.table_names
+        if "/" not in name:
+            return name in self.named
+        layers = {known.partition("/")[0] for known in self.named} | {*self.record.plan["cohorts"]}
+        path = name.count("/") > 1 and name.partition("/")[0].strip().lower() in layers
+        return path or bool(get_close_matches(name, self.named, n=1, cutoff=0.85))
 
     @cached_property
     def named(self) -> dict[str, str]:

@@ -41,15 +41,15 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
             stage(branches[0].title, _layer_lines(record, branches[0]), _look(branches[0].role))
             arrows.append((trunk, boxes[-1]))
             return
+        margin = 0.03 * (len(branches) > _ABREAST)  # room for the line to the lower rows
+        step = (1.02 - margin) / min(len(branches) or 1, _ABREAST)
         for start in range(0, len(branches), _ABREAST):
             row, abreast = boxes[-1].row + 1, branches[start : start + _ABREAST]
-            step = 1.02 / len(abreast)
             for index, layer in enumerate(abreast):
                 look = _look(layer.role)
-                edges = index * step, (index + 1) * step - 0.02
+                edges = margin + index * step, margin + (index + 1) * step - 0.02
                 boxes.append(Box(layer.title, _layer_lines(record, layer), row, *edges, look))
-                if not start:
-                    arrows.append((trunk, boxes[-1]))
+                arrows.append((trunk, boxes[-1]))
 
     plans = [entry for entry in record.entries if entry["event"] in ("register", "amend")]
     amended = words.series([entry["seq"] for entry in plans[1:]], 5)

@@ -37,7 +37,7 @@ class Box:
 
 @dataclass(frozen=True)
 class Diagram:
-    """An arrow runs rightwards within a row, and otherwise down."""
+    """An arrow runs rightwards within a row, and otherwise down: past other rows, on their left."""
 
     title: str
     caption: str
@@ -145,6 +145,11 @@ def _draw(diagram: Diagram, synthetic: bool) -> "Figure":
         if source.row == goal.row:
             level = start.top + _HANG / 2
             _arrow(figure, (start.right, level), (end.left, level))
+        elif goal.row > source.row + 1:
+            side, middle = start.left + _PADDING, (end.left + end.right) / 2
+            level = end.top - _GAP * 0.65
+            axes.plot([side, side, middle], [start.bottom, level, level], color=_INK, lw=0.7)
+            _arrow(figure, (middle, level), (middle, end.top))
         else:
             middle = (max(start.left, end.left) + min(start.right, end.right)) / 2
             _arrow(figure, (middle, start.bottom), (middle, end.top))

@@ -107,12 +107,14 @@ def _slug(text: str) -> str:
 
 def _with_headings(table: NumberedTable) -> pl.DataFrame:
     """The printed headings, where they keep the columns apart; an interval's ends follow theirs."""
-    names = {}
-    for column in table.frame.columns:
+    frame, names = table.frame, {}
+    if frame.height:  # as in print, an empty column is left out
+        frame = frame.drop(column.name for column in frame if not column.count())
+    for column in frame.columns:
         stem, _, end = column.rpartition("_")
         bound = end in ("low", "high") and stem in table.headings
         names[column] = f"{table.headings[stem]}, {end}" if bound else table.headings.get(column)
     renamed = [name or column for column, name in names.items()]
     if len(set(renamed)) < len(renamed):
-        return table.frame
-    return table.frame.rename(dict(zip(names, renamed, strict=True)))
+        return frame
+    return frame.rename(dict(zip(names, renamed, strict=True)))

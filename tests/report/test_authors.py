@@ -37,7 +37,7 @@ def test_the_scaffold_never_overwrites(record):
 def test_citations_are_the_sealed_numbers(record):
     rows = record.table("metrics").filter(cohort="holdout", model="expression", metric="spearman")
     by_target = {row["target"]: row for row in rows.iter_rows(named=True)}
-    overall = "{estimate:.3f} (95% interval {low:.3f} to {high:.3f})".format(**by_target[None])
+    overall = "{estimate:.3f} (95% CI {low:.3f} to {high:.3f})".format(**by_target[None])
     assert cite(record, "{result: holdout/expression/spearman}") == overall.replace("-", "−")
     cell = "{result: metrics.high, cohort=holdout, model=expression, metric=spearman"
     assert cite(record, cell + "}") == f"{by_target[None]['high']:.3f}"
@@ -54,6 +54,18 @@ def test_citations_are_the_sealed_numbers(record):
         ("{result: metrics.estimate, target=EGRF}", 'Did you mean "EGFR"'),
         ("{result: metrics.estimate, cohort=holdout}", "Add a key: model, metric"),
         ("{result: selected and so on", "lacks its closing brace"),
+        ("{results: holdout/expression/spearman}", "Write {result: holdout/expression/spearman}"),
+        ("{holdout/expression/spearman}", "Write {result: holdout/expression/spearman}"),
+        ("{holdot/expression/spearman}", "is not a citation"),
+        ("{reslut: anything}", "Write {result: anything}"),
+        ("{ result : selected }", "Write {result: selected}"),
+        ("{result holdout/samples}", "Write {result: holdout/samples}"),
+        ("{cite: holdout/samples}", "Write {result: holdout/samples}"),
+        ("{metrics.estimate, cohort=holdout}", "Write {result: metrics.estimate, cohort"),
+        ("{selected}", "Write {result: selected}"),
+        ("[result: holdout/samples]", "Write {result: holdout/samples}"),
+        ("result: holdout/samples}", "Write {result: holdout/samples}"),
+        ("{results: holdout/samples and so on", "Write {result: holdout/samples}"),
         ("{result: record.__class__}", "no table is named"),
     ],
 )
@@ -69,6 +81,7 @@ def test_a_locked_result_cannot_be_cited(tmp_path):
 
 def test_text_is_never_evaluated(record):
     text = r'{{ 7*7 }} {% include "x" %} {0.__class__} ${HOME} <b>&amp; \1 %s'
+    text += r" {A, B} {and/or} {kind: targets} \cite{smith.2020} {results} Results: selected genes."
     assert cite(record, text) == text
 
 

@@ -54,7 +54,8 @@ def test_answering_the_scaffold_completes_every_list(record):
     questions = tomllib.loads(path.read_text(encoding="utf-8"))["answers"]
     with pytest.raises(RefusedError) as refusal:
         require_complete(fill_checklists(record, blank), blank)
-    assert sorted(re.findall(r"(?m)^  (\w+):", str(refusal.value))) == sorted(["names", *questions])
+    assert sorted(re.findall(r"(?m)^  (\w+):", str(refusal.value))) == sorted(questions)
+    assert 'names = ["First Author"] at the top' in str(refusal.value)
     full = replace(blank, names=["A"], answers=dict.fromkeys(questions, "An answer."))
     require_complete(fill_checklists(record, full), full)
 

@@ -64,14 +64,17 @@ def require_complete(checklists: Sequence[Checklist], authors: Authors) -> None:
         for row in checklist.rows:
             for question in row.open_questions.items():
                 wanted.setdefault(question, []).append(f"{checklist.title} {row.id}")
-    lines = ["names: Who are the authors?"] * (not authors.names)
-    lines += [f"{key}: {ask} ({listing(rows)})" for (key, ask), rows in wanted.items()]
-    if lines:
-        raise RefusedError(
-            f"The report is not ready to submit: {authors.file} lacks "
+    lacks = []
+    if not authors.names:
+        lacks.append('its authors. Write names = ["First Author"] at the top, above any [table].')
+    if lines := [f"{key}: {ask} ({listing(rows)})" for (key, ask), rows in wanted.items()]:
+        lacks.append(
             f"{words.count(len(lines), 'answer')}. Write each under [answers], or give a reason "
             "under [not_applicable].\n  " + "\n  ".join(lines)
         )
+    if lacks:
+        said = "\nIt also lacks ".join(lacks)
+        raise RefusedError(f"The report is not ready to submit: {authors.file} lacks {said}")
 
 
 def checklists_json(checklists: Sequence[Checklist]) -> bytes:
