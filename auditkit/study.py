@@ -151,7 +151,14 @@ class Study:
                 f"locked outcomes are: {listing(locked)}."
             )
         if cohort not in locked:
-            raise InputError(f'No locked cohort is named "{cohort}". {suggest(cohort, locked)}')
+            still = [name for name in locked if record.state(name) in ("planned", "sealed")]
+            offer = suggest(cohort, still) if still else "No cohort of this study is still locked."
+            if not offer.endswith("?"):
+                offer += (
+                    " To add a cohort, put it in the protocol and run: auditkit run PROTOCOL "
+                    f"--out {self.folder} --reason TEXT"
+                )
+            raise InputError(f'No locked cohort is named "{cohort}". {offer}')
         if record.state(cohort) == "planned":
             raise RefusedError(f"{cohort} is not sealed yet. First run: {self.status().next_step}")
         run_study(

@@ -19,6 +19,12 @@ from auditkit.data.layouts import Parsed
 from auditkit.errors import InputError, PluginError, listing
 
 Groups = dict[str, list[int]]
+_MERGED = {
+    "first": "reduced to the first",
+    "mean": "averaged",
+    "median": "reduced to their median",
+    "sum": "summed",
+}
 
 
 @dataclass(frozen=True)
@@ -29,10 +35,17 @@ class Assembled:
     """Samples of the file that the cohort does not list."""
     compounds: dict[str, str] = field(default_factory=dict)
     """The usual name for each label, where the source gave one."""
+    handling: str = ""
+    """The note, without what it says of the unit."""
 
 
-def assemble(parsed: Parsed, matrix: Matrix, listed: Sequence[str]) -> Assembled:
-    """The listed samples that have a value, in the file's order."""
+def assemble(
+    parsed: Parsed, matrix: Matrix, listed: Sequence[str], merging: Mapping[str, str]
+) -> Assembled:
+    """The listed samples that have a value, in the file's order.
+
+    `merging` tells a user how to have a repeated "sample" or "label" merged.
+    """
     if _lies_transposed(parsed, matrix, listed):
         parsed = parsed.transposed()
     ids = _names(parsed.records, matrix.samples, parsed.values, "sample", parsed.features)
@@ -51,13 +64,19 @@ def assemble(parsed: Parsed, matrix: Matrix, listed: Sequence[str]) -> Assembled
 
     unit = matrix.unit(parsed.values) if callable(matrix.unit) else matrix.unit
     logged = units.definition(unit).get("logged", False)
-    values = _merge(parsed.values, rows, matrix.repeated_samples, logged, "sample", labels)
+    values = _merge(parsed.values, rows, matrix.repeated_samples, logged, "sample", labels, merging)
     samples, features = list(rows), list(columns)
-    values = _merge(values.T, columns, matrix.repeated_features, logged, "label", samples).T
+    values = _merge(
+        values.T, columns, matrix.repeated_features, logged, "label", samples, merging
+    ).T
     units.check(values, unit, lambda i, j: f'The value of "{features[j]}" in "{samples[i]}"')
-    values, unit, note = units.convert(values, unit)
+    values, unit, converted = units.convert(values, unit)
+    steps = [
+        *_merged(rows, matrix.repeated_samples, "Replicates", "sample"),
+        *_merged(columns, matrix.repeated_features, "Repeated labels", "label"),
+    ]
     if matrix.flip:
-        values, note = -values, f"{note} The sign was changed."
+        values, steps = -values, [*steps, "The sign was changed."]
     if not (measured := ~np.isnan(np.fmax.reduce(values, axis=1))).all():
         values, samples = values[measured], [samples[at] for at in np.flatnonzero(measured)]
 
@@ -68,7 +87,8 @@ def assemble(parsed: Parsed, matrix: Matrix, listed: Sequence[str]) -> Assembled
             label: name for label, name in zip(labels, usual, strict=True) if label and name
         }
     block = Block(samples, features, np.ascontiguousarray(values), unit)
-    return Assembled(block, f"{note} {matrix.note}".strip(), unlisted, compounds)
+    note = " ".join(filter(None, [converted, *steps, matrix.note]))
+    return Assembled(block, note, unlisted, compounds, note.removeprefix(converted).strip())
 
 
 def _lies_transposed(parsed: Parsed, matrix: Matrix, listed: Sequence[str]) -> bool:
@@ -132,6 +152,7 @@ def _merge(
     logged: bool,
     kind: str,
     across: Sequence[str | None],
+    merging: Mapping[str, str],
 ) -> Floats:
     """One row for each group; the same array if there is nothing to drop or merge."""
     if len(groups) == len(values):
@@ -145,10 +166,16 @@ def _merge(
             example = across[int(np.isfinite(repeats).sum(axis=0).argmax())]
             raise InputError(
                 f'The {kind} "{name}" occurs {len(positions)} times (as for "{example}"). '
-                "Keep one, or merge them."
+                f"Keep one, or merge them {merging.get(kind, 'in the file')}."
             )
         merged[at] = _reduce(repeats, how, logged)
     return merged
+
+
+def _merged(groups: Groups, how: Repeats, what: str, kind: str) -> list[str]:
+    """A sentence for the report, if anything was merged."""
+    count = sum(len(positions) > 1 for positions in groups.values())
+    return [f"{what} were {_MERGED[how]} ({count:,} {kind}{'s' * (count > 1)})."] if count else []
 
 
 def _reduce(repeats: Floats, how: Repeats, logged: bool) -> Floats:

@@ -1,7 +1,7 @@
 """A cohort: a source's description of its files, and the reading of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.source import Long, Matrix, PerSample, Provider, Source
 from auditkit.data.assemble import Assembled, assemble, join
+from auditkit.data.faults import Faults
 from auditkit.data.folder import Folder, Found
 from auditkit.data.heading import ADD_A_HEADER
 from auditkit.data.ids import candidates, column_key, compound_key
@@ -35,15 +36,26 @@ class OutcomeIndex:
     inputs: list[InputFile]
     labels: list[str]
     """Each target as its file spells it."""
+    note: str = ""
+    """What was merged or assumed."""
 
 
 class Cohort:
     """Nothing is read until it is asked for."""
 
     def __init__(
-        self, name: str, source: Source, *, base: Path, measure: str, aliases: Path | None = None
+        self,
+        name: str,
+        source: Source,
+        *,
+        base: Path,
+        measure: str,
+        aliases: Path | None = None,
+        lineages: Mapping[str, str] | None = None,
+        plugin: str = "",
     ) -> None:
         self.name, self.source = name, source
+        self._lineages, self._faults = lineages, Faults(source, plugin)
         self.aliases = None if aliases is None else Path(base, aliases)
         self.units: dict[str, str] = {}
         """For each block read, a sentence on what was assumed and converted."""
@@ -54,7 +66,10 @@ class Cohort:
 
     @property
     def provider(self) -> Provider:
-        return self.source.credit(self._folder)
+        with self._faults.calling("credit (or the attribute `provider`)"):
+            provider = self.source.credit(self._folder)
+        self._faults.require(isinstance(provider, Provider), "credit", "an sdk.Provider")
+        return provider
 
     @property
     def inputs(self) -> list[InputFile]:
@@ -78,9 +93,11 @@ class Cohort:
 
     @cached_property
     def samples(self) -> pl.DataFrame:
-        listed = self.source.list_samples(self._folder)
+        with self._faults.calling("list_samples"):
+            listed = self.source.list_samples(self._folder)
+        self._faults.require(isinstance(listed, pl.DataFrame), "list_samples", "a Polars DataFrame")
         with blaming(listing(file.name for file in self.inputs) if self.inputs else self.name):
-            samples = standardise(listed)
+            samples = standardise(listed, self._lineages)
         if self.aliases:
             table = self._folder.require(self.aliases.absolute())
             self._folder.record(table, table.fingerprint())
@@ -88,15 +105,24 @@ class Cohort:
 
     @cached_property
     def _features(self) -> dict[str, list[Matrix]]:
-        described = self.source.describe_features(self._folder)
-        return {
-            name: [parts] if isinstance(parts, Matrix) else list(parts)
+        with self._faults.calling("describe_features"):
+            described = self.source.describe_features(self._folder)
+        wanted = 'an sdk.Matrix for each block, as in {"expression": sdk.Matrix(...)}'
+        self._faults.require(isinstance(described, Mapping), "describe_features", wanted)
+        blocks = {
+            name: list(parts) if isinstance(parts, Sequence) else [parts]
             for name, parts in described.items()
         }
+        for matrix in (matrix for parts in blocks.values() for matrix in parts):
+            self._faults.require_matrix(matrix, "describe_features", wanted)
+        return blocks
 
     @cached_property
     def _outcomes(self) -> Matrix | None:
-        matrix = self.source.describe_outcomes(self._folder)
+        with self._faults.calling("describe_outcomes"):
+            matrix = self.source.describe_outcomes(self._folder)
+        if matrix is not None:
+            self._faults.require_matrix(matrix, "describe_outcomes", "an sdk.Matrix, or None")
         if matrix and callable(matrix.unit):
             raise PluginError(
                 f"{type(self.source).__name__} would see outcome values: give their unit by name."
@@ -154,6 +180,7 @@ class Cohort:
             scale=block.unit,
             inputs=[self._folder.input_of(found) for found in files],
             labels=labels,
+            note=read.handling,
         )
 
     def read_outcomes(self, index: OutcomeIndex, samples: Sequence[str]) -> Floats:
@@ -183,10 +210,12 @@ class Cohort:
         listed = self.samples["sample"].to_list()
         parts, names = [], []
         for matrix in matrices:
-            parsed = self._folder.parse(matrix, outcomes=outcomes)
+            advised = replace(matrix, advice=self._faults.for_text(matrix))
+            parsed = self._folder.parse(advised, outcomes=outcomes)
             names.append(listing((found.name for found in self._folder.locate(matrix)), 1))
-            with blaming(names[-1]):
-                parts.append(assemble(parsed, matrix, listed))
+            merging = self._faults.for_repeats(matrix, outcomes=outcomes)
+            with blaming(names[-1]), self._faults.calling(f"reading {names[-1]}", among_ours=True):
+                parts.append(assemble(parsed, matrix, listed, merging))
         read = join(parts, self.aliases)
         if not read.block.samples:
             raise InputError(

@@ -181,7 +181,7 @@ class Folder:
                 try:
                     yield sheet
                 except NotANumberError as error:
-                    raise InputError(f"{error} {advice}".rstrip()) from None
+                    raise error.advised(advice) from None
                 if sealed:
                     self.record(found, file.finish())
 

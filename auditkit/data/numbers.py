@@ -14,11 +14,17 @@ DECIMAL = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
 _WORDS = {word.lower(): "nan" for word in MISSING} | {"true": "1", "false": "0"}
 _COULD_BE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 _GROUPED = re.compile(r"[+-]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?")
+_CORRECT = "Correct the cell, or leave it empty if it was not measured."
 _PLAIN_NUMBERS = "Save the numbers with a decimal point and no thousands separator."
 
 
 class NotANumberError(InputError):
     """A cell is text, which may mean that the file has another layout."""
+
+    def advised(self, advice: str) -> InputError:
+        """The likelier remedy comes first."""
+        instead = f"{advice} Otherwise c{_CORRECT[1:]}" if advice else _CORRECT
+        return InputError(str(self).removesuffix(_CORRECT) + instead)
 
 
 class NumberReader:
@@ -44,10 +50,7 @@ class NumberReader:
             cited = self._cite(place(bad[0]), cells[bad[0]])
             if _GROUPED.fullmatch(str(cells[bad[0]]).strip()):
                 raise InputError(f"{cited}, whose digits are grouped. {_PLAIN_NUMBERS}")
-            raise NotANumberError(
-                f"{cited}, which is not a finite number. "
-                "Correct the cell, or leave it empty if it was not measured."
-            )
+            raise NotANumberError(f"{cited}, which is not a finite number. {_CORRECT}")
         return numbers.to_numpy()
 
     def _read_odd(self, cells: pl.Series, place: Callable[[int], str]) -> pl.Series:

@@ -1,12 +1,14 @@
 """Brings a source's list of samples into the one shape that the engine uses."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
 from auditkit.data.ids import fold, one_spelling
 from auditkit.data.numbers import MISSING
 from auditkit.data.sheet import as_text
 from auditkit.data.spreadsheets import refuse_totals
-from auditkit.errors import InputError, PluginError, listing
+from auditkit.errors import InputError, PluginError, listing, suggest
 from auditkit.resources import registry
 
 _COLUMNS = ["sample", "group", "group_known", "stratum", "lineage", "xrefs", "excluded", "overlap"]
@@ -16,7 +18,8 @@ _NOTHING = _UNKNOWN | {"none", "no", "false", "0", "-"}
 """What people write for no reason, or no other id."""
 
 
-def standardise(listed: pl.DataFrame) -> pl.DataFrame:
+def standardise(listed: pl.DataFrame, renamed: Mapping[str, str] | None = None) -> pl.DataFrame:
+    """`renamed` gives lineages for the source's own names, ahead of the registry."""
     if "sample" not in listed.columns:
         raise PluginError('The table from list_samples needs a column "sample".')
     if taken := sorted(_ADDED_BY_THE_ENGINE.intersection(listed.columns)):
@@ -36,7 +39,7 @@ def standardise(listed: pl.DataFrame) -> pl.DataFrame:
 
     group = _known(table["group"], _UNKNOWN | {"unknown", "-", "?"})
     stratum = _known(table["stratum"], _UNKNOWN).fill_null("")
-    lineages = _lineages()
+    lineages = _lineages(renamed or {}, set(stratum) - {""})
     xrefs = pl.col("xrefs").fill_null("").str.replace_all(r"\s*;\s*", ";").str.split(";")
     table = table.with_columns(
         group=pl.coalesce(group, "sample"),
@@ -55,6 +58,12 @@ def _known(column: pl.Series, unknown: set[str]) -> pl.Series:
     return one_spelling(column.set(column.str.to_lowercase().is_in(unknown).fill_null(False), None))
 
 
-def _lineages() -> dict[str, str]:
+def _lineages(renamed: Mapping[str, str], strata: set[str]) -> dict[str, str]:
     known = registry("lineages")["lineages"]
-    return {fold(name): usual for usual, synonyms in known.items() for name in (usual, *synonyms)}
+    usual = {fold(name): first for first, synonyms in known.items() for name in (first, *synonyms)}
+    for name in renamed:
+        if fold(name) not in map(fold, strata):
+            raise InputError(
+                f'`lineages` names "{name}", which no sample has. {suggest(name, strata)}'
+            )
+    return usual | {fold(old): usual.get(fold(new), new) for old, new in renamed.items()}

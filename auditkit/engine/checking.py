@@ -14,6 +14,7 @@ from auditkit.engine.refusals import matched, refusals, simplest_served
 from auditkit.engine.timing import development_seconds
 from auditkit.engine.workers import Workers
 from auditkit.errors import listing
+from auditkit.report.layers import renamed_lineages
 
 _WORTH_TIMING = 5_000
 """Below this many grids a run takes about a minute, so timing a sample would not pay."""
@@ -52,6 +53,10 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         rosters[name] = assembly.external_samples(name, simplest_served(assembly, name) or ())
         notes += _external_notes(assembly, name, rosters[name], facts[name]["absent_targets"])
     for name, member in assembly.members.items():
+        if renamed := renamed_lineages(included(rosters[name])):
+            notes.append(f"{name}: lineages are read as follows: {renamed}.")
+        if read := facts[name].get("outcomes_note"):
+            notes.append(f"{name}, outcomes: {read}")
         if unknown := facts[name]["groups_unknown"]:
             notes.append(f"{name}: {unknown:,} samples name no patient, so each counts as one.")
         for what, ids in member.cohort.unlisted.items():
@@ -142,13 +147,30 @@ def _external_notes(
         notes.append(f"{name} is not declared to share the training scale: rank metrics only.")
     if len(overlap := assembly.overlap[name]) and member.keys.role != "validation":
         notes.append(f"{name}: {len(overlap):,} samples overlap an earlier cohort, and are kept.")
-    if assembly.lineages and (unknown := set(included(samples)["lineage"]) - assembly.lineages):
-        notes.append(f"{name} has lineages unknown in development: {listing(sorted(unknown))}.")
+    notes += _unknown_lineages(assembly, name, included(samples))
     for block in member.blocks if assembly.protocol.development else ():
         lacking = np.array(assembly.space.blocks[block])[~matched(assembly, name, block)]
         if len(lacking):
             notes.append(f"{name} lacks {len(lacking):,} {block} features: {listing(lacking, 3)}.")
     return notes
+
+
+def _unknown_lineages(assembly: Assembly, name: str, rows: pl.DataFrame) -> list[str]:
+    unknown = rows.filter(~pl.col("lineage").is_in(list(assembly.lineages)))
+    if not assembly.lineages or unknown.is_empty():
+        return []
+    names = unknown["stratum"].unique().sort()
+    note = (
+        f"{name}: {len(unknown):,} of {len(rows):,} samples have lineages unknown in development "
+        f"({listing(names.replace('', 'none given'))}), which weakens any lineage reference."
+    )
+    if example := names[-1]:
+        note += (
+            " If one is another name for a known lineage, give the cohort "
+            f'`lineages = {{ "{example}" = "NAME" }}`. '
+            f"Development has: {listing(sorted(assembly.lineages), 40)}."
+        )
+    return [note]
 
 
 def _blocks(assembly: Assembly) -> pl.DataFrame:

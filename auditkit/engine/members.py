@@ -47,6 +47,8 @@ class Member:
             base=protocol.document.base,
             measure=protocol.keys.outcome.measure,
             aliases=self.aliases,
+            lineages=self.keys.lineages,
+            plugin=protocol.sources[name].offer.name,
         )
         self.blocks: dict[str, Block] = {}
         self.index: OutcomeIndex | None = None

@@ -182,6 +182,8 @@ def cohort_facts(assembly: Assembly) -> dict[str, dict[str, Any]]:
             "targets": len(held),
             "absent_targets": [target for target in wanted if target not in held],
         }
+        if member.index and member.index.note:
+            facts[name]["outcomes_note"] = member.index.note
     for part in (name for name in layer_keys(protocol) if name not in facts):
         own = {"role": part, "targets": len(assembly.targets)}
         facts[part] = facts[protocol.development[0]] | sample_counts(assembly.rows(part)) | own

@@ -39,7 +39,9 @@ def register(ledger: Ledger, assembly: Assembly, reason: str | None) -> None:
                 patch = protocol_diff(before, (text, inputs), ("before", "after"))
                 (draft.folder / "diff.patch").write_bytes(patch.encode())
                 (draft.folder / "reason.txt").write_bytes(f"{reason}\n".encode())
-            write_facts(draft.folder, assembly, [*ledger.entries, {"event": event, **fields}])
+            write_facts(
+                draft.folder, assembly, [*ledger.entries, {"event": event, "plan": plan, **fields}]
+            )
     write_locations(ledger.folder, protocol.document, paths)
 
 
@@ -86,10 +88,16 @@ def _amends(
             f"{listing(file['name'] for file in changed)} has changed since it was sealed. Restore "
             "it, or record the change as an amendment with --reason TEXT."
         )
+    if added := amendments([*record.entries, {"event": "amend", "plan": plan}])[-1]["added"]:
+        raise RefusedError(
+            f"The protocol adds {_cohorts(added)} to the study in {record.folder}. To record that, "
+            "add --reason TEXT. No model is changed, and earlier results keep their labels."
+        )
     what = "Its plugins or inputs differ" if same_protocol else "The protocol differs"
     raise RefusedError(
         f"{what} from what is sealed in {record.folder}. To amend the study, add --reason TEXT; "
-        "whatever changes after an unlock is labelled retrospective. Or choose another --out."
+        "a result that it changes is labelled retrospective if its cohort is already unlocked. "
+        "Or choose another --out."
     )
 
 
@@ -135,10 +143,20 @@ def write_plan_findings(folder: Path, synthetic: list[str], events: list[dict[st
     amended = amendments(events)
     if early := [one for one in amended if not one["opened"]]:
         rows.append(Guardrail.from_rule("amended-before-unlock", reasons=_reasons(early)))
-    if late := [one for one in amended if one["opened"]]:
+    if late := [one for one in amended if one["opened"] and not one["added"]]:
         said, names = _reasons(late), listing(late[-1]["opened"])
         rows.append(Guardrail.from_rule("amended-after-unlock", reasons=said, names=names))
+    if grown := [one for one in amended if one["opened"] and one["added"]]:
+        added = _cohorts(list(dict.fromkeys(name for one in grown for name in one["added"])))
+        values = {"added": added, "reasons": _reasons(grown), "names": listing(grown[0]["opened"])}
+        # Beside a wider amendment, "unchanged" must be said of this one alone.
+        rule = "cohort-added-too" if late else "cohort-added"
+        rows.append(Guardrail.from_rule(rule, **values))
     write_findings(folder, [SealedFinding(row, "engine") for row in rows])
+
+
+def _cohorts(names: list[str]) -> str:
+    return f"the cohort{'s' * (len(names) > 1)} {listing(names)}"
 
 
 def _reasons(amended: list[dict[str, Any]]) -> str:

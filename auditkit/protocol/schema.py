@@ -92,6 +92,8 @@ class CohortKeys(Keys):
     """Names the outcome's scale. Cohorts share a scale only if its name is the same."""
     aliases: str | None = None
     """An HGNC table, to match genes that were renamed."""
+    lineages: dict[str, str] | None = None
+    """This cohort's names for lineages, each with the development cohort's: { Gut = "Bowel" }."""
     bootstrap: Literal["groups", "within-strata"] = "groups"
     """Resample whole patients from the cohort, or from each stratum."""
     alternative: Literal["two-sided", "greater"] | None = None

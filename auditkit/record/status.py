@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger import verifier
@@ -83,12 +84,32 @@ def status_of(folder: str | Path) -> Status:
 
 
 def amendments(entries: Sequence[verifier.Entry]) -> list[verifier.Entry]:
-    """Each amendment, with the cohorts whose outcomes were `opened` to the author by then."""
+    """Each amendment, with the cohorts whose outcomes were `opened` to the author by then.
+
+    `added` names its new cohorts if it changed nothing else, and is otherwise empty.
+    """
     opened: dict[str, None] = {}
+    plan: dict[str, Any] = {}
     found = []
     for entry in entries:
         if entry["event"] in ("unlock", "receipt"):
             opened[entry["cohort"]] = None
         elif entry["event"] == "amend":
-            found.append(entry | {"opened": list(opened)})
+            added = _only_added(plan, entry["plan"]) if plan else []
+            added = [] if opened.keys() & added else added  # dropped once, and now back
+            found.append(entry | {"opened": list(opened), "added": added})
+        if entry["event"] in ("register", "amend"):
+            plan = entry.get("plan", {})
     return found
+
+
+def _only_added(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """A stage's key covers all that could change its result, so equal keys mean no change."""
+    kept = {stage: key for stage, key in old["stages"].items() if stage != "synthesise"}
+    unchanged = (
+        "develop" in kept  # of models that were made elsewhere, the plan knows nothing
+        and kept.items() <= new["stages"].items()
+        and old["cohorts"].items() <= new["cohorts"].items()
+        and all(old[part] == new[part] for part in ("panel", "analyses"))
+    )
+    return [name for name in new["cohorts"] if unchanged and name not in old["cohorts"]]

@@ -174,3 +174,11 @@ def _overall_scores(record: Record) -> pl.DataFrame:
         return pl.DataFrame(schema=schema)
     overall = record.scan("metrics").filter(pl.col("target").fill_null("") == "")
     return overall.select(pl.col(keys).cast(pl.String).fill_null(""), *numbers).collect()
+
+
+def renamed_lineages(samples: pl.DataFrame) -> str:
+    """The source's names that were taken for another lineage, as "Colon as Bowel (n = 20)"."""
+    differs = pl.col("stratum").str.to_lowercase() != pl.col("lineage").str.to_lowercase()
+    pairs = samples.filter(differs).group_by("stratum", "lineage").len()
+    rows = pairs.sort("len", "stratum", descending=[True, False]).rows()
+    return words.series((f"{own} as {usual} (n = {n:,})" for own, usual, n in rows), 8)

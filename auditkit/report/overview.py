@@ -12,7 +12,7 @@ from auditkit.contracts.names import MEAN
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
 from auditkit.report import words
-from auditkit.report.layers import LayerFacts, included
+from auditkit.report.layers import LayerFacts, included, renamed_lineages
 from auditkit.report.statements import Statement, merged
 
 _MOST_MODELS = 5
@@ -133,7 +133,12 @@ def cohorts(record: Record) -> Table:
                 "scale": facts["scale"] if measured else "no outcomes",
             }
         )
-    note = " ".join(["Counts are of included samples.", *_unit_notes(record)])
+    renamed = [
+        f"Lineages in {name} were read as follows: {said}."
+        for name in record.protocol["cohorts"]
+        if (said := renamed_lineages(samples.filter(cohort=name)))
+    ]
+    note = " ".join(["Counts are of included samples.", *_unit_notes(record), *renamed])
     headings = {"blocks": "Blocks (features)", "scale": "Outcome scale"}
     return Table("cohorts", _frame(rows), "Cohorts and their data", note, "results", headings)
 
@@ -142,7 +147,9 @@ def _unit_notes(record: Record) -> list[str]:
     """What was assumed or converted, and for which blocks of which cohorts."""
     notes: dict[str, dict[str, list[str]]] = {}
     for cohort in record.protocol["cohorts"]:
-        for name, block in record.cohorts[cohort]["blocks"].items():
+        facts = record.cohorts[cohort]
+        outcomes = {"note": facts.get("outcomes_note")}
+        for name, block in [*facts["blocks"].items(), ("outcomes", outcomes)]:
             if block["note"]:
                 notes.setdefault(block["note"], {}).setdefault(cohort, []).append(
                     words.spaced(name)

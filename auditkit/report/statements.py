@@ -24,6 +24,13 @@ class Statement:
     rule: Guardrail
     section: str
     evidence: str
+    caveats: tuple[str, ...] = ()
+    """On the first page, the limits that a finding must not be read without."""
+
+    @property
+    def is_calm(self) -> bool:
+        """True for an alert that every reader must see, but that warns of nothing."""
+        return bool(self.wording.get("calm"))
 
     @property
     def is_result(self) -> bool:
@@ -93,6 +100,12 @@ def first_pages(
         [statement for statement in statements if statement.rule.kind == kind]
         for kind in ("alert", "finding", "limit")
     )
+    beside = [limit for limit in limits if limit.wording.get("beside_finding")]
+    for limit in beside:
+        at = next((at for at, f in enumerate(findings) if f.section == limit.section), None)
+        if at is not None:
+            caveats = (*findings[at].caveats, limit.rule.observed)
+            findings[at] = replace(findings[at], caveats=caveats)
     ranked = sorted(findings, key=lambda found: roles.get(found.section, len(_STERNEST_FIRST)))
     ranked = _in_turns(ranked, [found.section for found in ranked])
     limits = [limit for limit in limits if limit.wording.get("first_page", True)]
@@ -104,7 +117,8 @@ def first_pages(
     for most, tight in _ROOM:
         raised = [a for a in alerts if a in urgent[: max(len(set(kinds)), most + 1)]]
         shown = [found for found in findings if found in ranked[:most]]
-        sources = [*raised, *ranked[:most], *limits]
+        told = {caveat for found in shown for caveat in found.caveats}
+        sources = [*raised, *ranked[:most], *(s for s in limits if s.rule.observed not in told)]
         denied = _in_turns(sources, [source.rule.kind for source in sources])
         claims = [source.rule.not_supported for source in denied]
         distinct = [s for at, s in enumerate(denied) if claims[at] not in ("", *claims[:at])]

@@ -49,11 +49,12 @@ def new_plugin(kind: str, name: str, folder: Path | None = None) -> Path:
         "README.md": "README.md",
         f"{values['package']}/__init__.py": f"{kind}.py",
         "tests/test_plugin.py": "test_plugin.py",
-        "example/protocol.toml": "protocol.toml",
     }
+    if kind != "source":  # a source's tests make a development cohort to suit its files
+        templates["example/protocol.toml"] = "protocol.toml"
+        write_example(folder / "example/discovery", 80)
     for path, template in templates.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(render_text(f"plugin/{template}", **values), encoding="utf-8")
-    write_example(folder / "example/discovery", 80)
     write_example(folder / "example/biobank", 40)
     return folder

@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 from auditkit.catalog import Catalog, Offer
 from auditkit.data.cohort import Cohort
 from auditkit.data.folder import Folder
-from auditkit.errors import InputError, listing
+from auditkit.errors import InputError, PluginError, listing
 from auditkit.ledger.verifier import LEDGER
 from auditkit.scaffold.glance import tables_in
 from auditkit.scaffold.guess import ANY_MEASURE, Guess
@@ -97,13 +97,16 @@ def _provided(
 def _reading(folder: Path, offer: Offer, measure: str, notes: list[str]) -> Guess | None:
     blocks: list[str] = []
     try:
-        cohort = Cohort(folder.name, offer.value(), base=folder, measure=measure)
+        cohort = Cohort(folder.name, offer.value(), base=folder, measure=measure, plugin=offer.name)
         if not (blocks := cohort.block_names):
             return None
         samples = cohort.samples["excluded"].null_count()
     except InputError as error:
         if blocks:
             notes.append(f"{folder} looks like a folder for the source {offer.name}, but: {error}")
+        return None
+    except PluginError as error:
+        notes.append(f"The source {offer.name} failed on {folder}. {error}")
         return None
     except Exception as error:
         notes.append(f"The source {offer.name} failed on {folder}: {type(error).__name__}.")

@@ -15,6 +15,7 @@ from auditkit.testing.analyses import AnalysisTrial
 from auditkit.testing.choices import AdapterTrial, PanelTrial, ScreenTrial, SplitTrial
 from auditkit.testing.example import write_example
 from auditkit.testing.learners import LearnerTrial
+from auditkit.testing.rehearsal import rehearse
 from auditkit.testing.sources import SourceTrial
 from auditkit.testing.trial import ConformanceError, Trial, scratch_home
 
@@ -24,6 +25,7 @@ __all__ = [
     "check_plugin",
     "checks_for",
     "parametrize_with_checks",
+    "rehearse",
     "write_example",
 ]
 TRIALS: dict[type, type[Trial[Any]]] = {

@@ -9,7 +9,7 @@ from auditkit.data.cohort import Cohort
 from auditkit.data.folder import Folder
 from auditkit.data.ids import one_spelling
 from auditkit.data.sheet import as_text
-from auditkit.errors import InputError, listing
+from auditkit.errors import InputError, PluginError, listing
 from auditkit.resources import registry
 from auditkit.testing.trial import ConformanceError, Trial, require, snapshot
 
@@ -66,6 +66,6 @@ class SourceTrial(Trial[Source]):
             cohort.source = self.plugin.model_copy(update={"path": Path(empty)})
             try:
                 blind = self.output(cohort)
-            except (OSError, InputError) as error:
+            except (PluginError, InputError) as error:
                 raise ConformanceError(advice) from error
         require(snapshot(blind) == expected, advice)

@@ -101,3 +101,44 @@ def test_a_source_that_would_see_outcomes_is_stopped(tmp_path):
 def test_a_further_column_cannot_take_a_name_that_the_engine_adds():
     with pytest.raises(PluginError, match='own column "origin"'):
         standardise(pl.DataFrame({"sample": ["S1"], "origin": ["Lung"]}))
+
+
+LONG = {"y.csv": "id,Gene,LFC\nS1,BRAF,1\nS1,BRAF,2\nS2,BRAF,4\n"}
+
+
+def test_a_long_table_names_the_options_that_read_it(tmp_path):
+    def index(**options):
+        return described(tmp_path, LONG, outcomes=Matrix("y.csv", **options)).outcome_index(None)
+
+    with pytest.raises(InputError, match=r'"BRAF".*Biobank layout=sdk.Long\(record=.*Otherwise'):
+        index()
+    with pytest.raises(InputError, match='merge them with repeated_samples="mean"'):
+        index(layout=Long("id", "Gene", "LFC"))
+    read = index(layout=Long("id", "Gene", "LFC"), repeated_samples="mean")
+    assert read.note == "Replicates were averaged (1 sample)."
+    with pytest.raises(PluginError, match="repeated_samples is one of: refuse, first, mean"):
+        index(repeated_samples="average")
+    with pytest.raises(PluginError, match="whose layout is"):
+        index(layout="long")
+    with pytest.raises(PluginError, match=r"Biobank, reading y.csv failed .*ZeroDivisionError"):
+        index(layout=Long("id", "Gene", "LFC"), samples=lambda table: 1 / 0)
+
+
+@pytest.mark.parametrize(
+    ("method", "use"),
+    [
+        ("credit", "provider"),
+        ("list_samples", "samples"),
+        ("describe_features", "block_names"),
+        ("describe_outcomes", "has_outcomes"),
+    ],
+)
+def test_a_fault_in_a_sources_method_names_the_plugin(method, use, tmp_path):
+    cohort = described(tmp_path, {})
+    setattr(type(cohort.source), method, lambda self, files: Long(sample="a", target="b"))
+    said = rf"Biobank, {method}.*contract.py, line \d+\): TypeError.*takes: record, feature, value"
+    with pytest.raises(PluginError, match=said):
+        getattr(cohort, use)
+    setattr(type(cohort.source), method, lambda self, files: "y.csv")
+    with pytest.raises(PluginError, match=f"Biobank, {method} must return"):
+        getattr(cohort, use)

@@ -8,6 +8,7 @@ from support_study import Lab, events, make_cohort, overall, write_matrix
 
 import auditkit
 from auditkit.record.status import amendments
+from auditkit.record.study import Record
 
 HOLDOUT = "internal confirmation, conditional on panel selection"
 
@@ -109,7 +110,18 @@ def test_a_pooled_benchmark_selects_a_candidate_once_it_gains_a_cohort(lab):
 def test_a_cohort_is_added_to_a_finished_study_without_retraining(lab):
     before = len(events(lab.run()))
     lab.keys["cohorts"]["third"] = make_cohort(lab.folder / "third", 5).keys("validation")
+    with pytest.raises(auditkit.InputError, match=r"still locked. To add a cohort.*--reason"):
+        auditkit.Study(lab.out).unlock("third")
+    with pytest.raises(auditkit.RefusedError, match=r"adds the cohort third .* keep their labels"):
+        lab.run()
     study = lab.run(reason="A new cohort")
+    said = dict(study.table("guardrails").select("rule", "observed").rows())
+    assert "only to add the cohort third; the models, metric and" in said["cohort-added"]
+    assert "amended-after-unlock" not in said
+    *earlier, amend = Record(lab.out).entries[: before + 1]
+    for part, key in (("stages", "develop"), ("analyses", "new"), ("cohorts", "other")):
+        plan = amend["plan"] | {part: amend["plan"][part] | {key: "changed"}}
+        assert amendments([*earlier, amend | {"plan": plan}])[-1]["added"] == []
     stages = [f"{stage} third" for stage in ("seal", "unlock", "open", "evaluate")]
     assert events(study)[before:] == ["amend", *stages, "synthesise"]
     assert labels(study)["third"] == labels(study)["other"] == "blinded validation"

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import auditkit
+from auditkit.record.study import Record
 from auditkit.scaffold.plugin import KINDS, new_plugin
 
 
@@ -19,7 +20,20 @@ def test_its_own_tests_pass(kind, call, install, tmp_path, monkeypatch):
     contract = tests["test_it_keeps_its_contract"]
     for case in contract.pytestmark[0].args[1]:
         contract(*case.values)
-    tests["test_the_example_study"](tmp_path, monkeypatch)
+    tests["test_the_example_study"](tmp_path, *[monkeypatch] * (kind != "source"))
+
+
+def test_a_sources_tests_pass_on_other_genes_and_unlock_nothing(install, tmp_path):
+    install(folder := new_plugin("source", "other-genes", tmp_path / "auditkit-other-genes"))
+    files = {
+        "models.csv": "model_id,donor,tissue\nA,1,Gut\nB,2,Gut\nC,3,Lung\n",
+        "tpm.csv": "id,EGFR,KRAS\nA,10,200\nB,35,120\nC,80,41\n",
+        "lfc.csv": "id,BRAF\nA,-1\nB,0.2\nC,-0.4\n",
+    }
+    for name, text in files.items():
+        (folder / "example/biobank" / name).write_text(text)
+    runpy.run_path(str(folder / "tests/test_plugin.py"))["test_the_example_study"](tmp_path)
+    assert Record(tmp_path / "study").state("rehearsed") == "sealed"
 
 
 @pytest.mark.parametrize(

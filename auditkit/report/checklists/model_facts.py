@@ -108,8 +108,11 @@ class ModelFacts(Facts):
             for name, cohort in self.cohorts.items()
             for adapter in cohort["adapt"]
         ]
-        if any(amendment["opened"] for amendment in self.methods.amendments):
+        late = [amendment for amendment in self.methods.amendments if amendment["opened"]]
+        if not all(amendment["added"] for amendment in late):
             said.append("The protocol was amended after an unlock; Methods give the reason.")
+        elif added := words.series(name for amendment in late for name in amendment["added"]):
+            said.append(f"Adding {added} after an unlock changed no model.")
         if has_holdout(self.record) and len(self.development) < len(self.cohorts):
             said.append(
                 "For external cohorts the model is refitted with the holdout’s rows, once these "
