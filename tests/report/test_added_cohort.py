@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import polars as pl
@@ -58,3 +59,11 @@ def test_lineages_replicates_and_the_amendment_are_told(tmp_path, monkeypatch):
 def test_an_exported_table_has_no_empty_column():
     frame = pl.DataFrame({"layer": ["a", "b"], "metric": [None, None], "n": [1, None]})
     assert _with_headings(SimpleNamespace(frame=frame, headings={})).columns == ["layer", "n"]
+
+
+@pytest.mark.parametrize("cohorts", [[], ["holdout"], ["other"], ["holdout", "other"]])
+def test_every_box_of_a_design_is_reached(cohorts):
+    record = Record(Path(__file__).parents[1] / "stored/format-1/study")
+    layers = [one for one in list_layers(record) if one.cohort in ("development", *cohorts)]
+    diagram = design_diagram(record, layers)
+    assert [goal for _, goal in diagram.arrows] == diagram.boxes[1:]
