@@ -15,6 +15,7 @@ from auditkit.report import words
 from auditkit.report.layers import cohorts_of, external_cohorts, included, sealed_table, size
 
 _PARAGRAPH = 800  # characters
+_TOP_SCREENS = ("correlation", "variance")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,16 @@ class MethodFacts:
         for name, model in self.record.protocol["candidates"].items():
             shared.setdefault(words.phrase(model[part]["description"]), []).append(name)
         return shared
+
+    @property
+    def screen_fell_short(self) -> bool:
+        """True if some fit had fewer features than its screen's description says."""
+        fits = sealed_table(self.record, "fits", model=pl.String, features=pl.Int64)
+        return any(
+            (fits.filter(model=name)["features"] < top).any()
+            for name, model in self.record.protocol["candidates"].items()
+            if model["screen"]["name"] in _TOP_SCREENS and (top := model["screen"]["top"])
+        )
 
     @property
     def coverage_gates(self) -> list[str]:

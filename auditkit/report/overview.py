@@ -185,7 +185,8 @@ def models(record: Record) -> Table:
         for name, row in zip(declared, rows, strict=True):
             if row[part] and (earlier := first.setdefault(row[part], name)) != name:
                 row[part] = f"As for {earlier}"
-    note = "Candidates are in the protocol's order, simplest first. A reference cannot be selected."
+    note = "Candidates are in the protocol's order"
+    note += ", simplest first. A reference cannot be selected." if record.selected else "."
     return Table("model_specification", _frame(rows), "Candidates and references", note, "results")
 
 

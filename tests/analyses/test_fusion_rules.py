@@ -40,6 +40,7 @@ def test_the_papers_table_1_has_fusion_worse_in_every_dataset_and_worst_on_gdsc2
         ([0.4, 0.4, 0.4], "all-better", "all-worse"),
         ([0.4, 0.4, 0.5], "mostly-better", "mostly-worse"),
         ([0.4, 0.6, 0.6], "mostly-worse", "mostly-better"),
+        ([0.4, 0.4, 0.9], "mixed", "mixed"),
         ([0.4, 0.5, 0.6], "even", "even"),
         ([0.5, 0.5, 0.5], "tied", "tied"),
     ],
@@ -67,6 +68,13 @@ def test_a_baseline_that_wins_is_an_alert(mean, rule, kind, metric, sign):
     scores = by_fold("xyz", **{m: [sign * v for v in values] for m, values in errors.items()})
     row = rules.baseline(DATASETS, metric, scores, "mean", ["a", "b"])
     assert (row.rule, row.kind) == (f"baseline-{rule}", kind)
+
+
+def test_a_model_that_loses_most_folds_but_gains_on_average_is_said_to_do_both():
+    scores = by_fold("abc", first=[0.5] * 3, model=[0.1, 0.6, 0.6])
+    row = rules.against_first(SEEDS, "rmse", scores, "model", "first")
+    assert "in 1 of 3 splits and worse in 2, yet better on average" in row.observed
+    assert "loss" not in row.not_supported
 
 
 def test_shared_samples_limit_the_claim():

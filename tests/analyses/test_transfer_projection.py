@@ -74,6 +74,7 @@ def test_the_hierarchy_is_set_beside_other_cohorts_and_the_training_means():
     table = tables(found)["target_hierarchy"]
     assert table.select("spearman", "p").to_numpy() == pytest.approx(np.array(expected))
     assert "target-hierarchy" in guardrails(found)
+    assert any("over the Tumor cases" in getattr(one, "note", "") for one in found)
     assert list(Hierarchy().on_study(FakeStudy([layer]))) == []
     imported = replace(layer, predicted={"model": layer.predicted["model"]})
     assert list(Hierarchy().on_study(FakeStudy([other, imported]))) == []
@@ -137,5 +138,7 @@ def test_domain_shift_uses_the_models_features_that_every_cohort_has(size, rule)
     found = list(DomainShift().on_study(FakeStudy(layers, tables={"models": used}, blocks=blocks)))
     assert tables(found)["domain_shift"].row(0)[3:] == pytest.approx((3, size, 1 / 3, 0))
     assert set(guardrails(found)) == {rule}
+    labelled_by = {tuple(one.cohorts) for one in found if hasattr(one, "cohorts")}
+    assert labelled_by == {tuple(layer.cohort for layer in layers)}
     curve, points = figures(found)["domain_shift_expression"].panels
     assert (curve.data["y"][-1], points.data.height) == (1, 56)

@@ -132,3 +132,14 @@ def test_a_broken_list_is_refused(tmp_path, name, text, said):
     (tmp_path / "list.toml").write_text(text)
     with pytest.raises(PluginError, match=said):
         load_registry({name: tmp_path / "list.toml"})
+
+
+def test_a_refit_is_declared_though_no_cohort_uses_it(record):
+    assert record.stage("refit")
+    assert "refitted with the holdout’s rows" in StudyFacts(record).get("updating")
+
+
+@pytest.mark.parametrize(("top", "short"), [(3, False), (4, True)])
+def test_a_screen_that_kept_fewer_features_than_it_names_is_noticed(record, top, short):
+    record.protocol["candidates"]["expression"]["screen"]["top"] = top
+    assert StudyFacts(record).methods.screen_fell_short is short

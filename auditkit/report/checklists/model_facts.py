@@ -118,6 +118,11 @@ class ModelFacts(Facts):
                 "For external cohorts the model is refitted with the holdout’s rows, once these "
                 "are evaluated; features and settings stay fixed."
             )
+        elif has_holdout(self.record):
+            said.append(
+                "The model is refitted with the holdout’s rows, once these are evaluated; "
+                "no result uses that fit."
+            )
         return " ".join(said) or Inapplicable("No model was updated on evaluation data.")
 
     def splits(self) -> str:

@@ -15,6 +15,7 @@ from .extremes import extreme_predictions
 MOST_RANKED_CELLS = 1_000_000
 """Above this, a pooled Spearman correlation gets an interval only as the primary metric."""
 _CALIBRATION = " The ideal intercept is 0 and the ideal slope 1. A constant prediction has no line."
+_STEEP = " A nearly constant one can have a huge slope, which then dominates the mean over targets."
 _OUTSIDE = " Where resampling biases a metric, as it does R², an interval can miss its estimate."
 
 
@@ -73,10 +74,11 @@ def _summary(layer: Layer, table: pl.DataFrame) -> Iterator[Table]:
     if layer.rank_only:
         return
     scope = "over all sample–target rows" if layer.pooled else "as means over evaluable targets"
+    steep = "" if layer.pooled else _STEEP
     line = pl.col("metric").str.starts_with("calibration")
     for name, rows, title, note in (
         ("metric_summary", overall.filter(~line), "Correlations and errors", pooling_note(layer)),
-        ("calibration", overall.filter(line), "Calibration", _CALIBRATION),
+        ("calibration", overall.filter(line), "Calibration", _CALIBRATION + steep),
     ):
         if rows.is_empty():
             continue

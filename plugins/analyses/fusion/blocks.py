@@ -97,8 +97,8 @@ def _availability(layer: Layer, has: dict[str, Bools]) -> Iterator[Finding]:
     )
     yield rules.availability(dict(bars.filter(series=EVERY_BLOCK).select("label", "value").rows()))
     yield Method(
-        "Availability was counted on the outer join of outcome rows and feature blocks, before "
-        "screening and imputation."
+        "Availability was the share of the included samples' outcome rows that had each block, "
+        "before screening and imputation."
     )
 
 

@@ -55,6 +55,7 @@ def against_first(
     values = list(differences.values())
     better, worse = tally(metric, values)
     worst = min(differences, key=lambda fold: stats.METRICS[metric].better * differences[fold])
+    mean_better, mean_worse = tally(metric, [fmean(values)])
     if not better and not worse:
         rule = "folds-tied"
     elif better == len(values):
@@ -63,6 +64,8 @@ def against_first(
         rule = "folds-all-worse"
     elif better == worse:
         rule = "folds-even"
+    elif (better - worse) * (mean_better - mean_worse) < 0:
+        rule = "folds-mixed"
     else:
         rule = "folds-mostly-better" if better > worse else "folds-mostly-worse"
     spread = f", SD {number(stdev(values))}" if len(values) > 1 else ""
@@ -73,6 +76,7 @@ def against_first(
         first=first,
         better=better,
         worse=worse,
+        on_average="better" if mean_better else "worse",
         mean=number(fmean(values), signed=True) + spread,
         worst=f"seed {worst}" if split.unit == "split" else worst,
         worst_difference=number(differences[worst], signed=True),

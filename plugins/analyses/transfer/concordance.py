@@ -55,7 +55,9 @@ class Concordance(Analysis):
                 frame(rows).select("test", "targets", "positive", "spearman", "p"),
                 "Concordance of the external cohorts",
                 f"{sizes_note(evidence.layers)}. Counts are tested one-sided, agreement two-sided. "
-                "Only the permutation allows for dependence between targets.",
+                "Only the permutation allows for dependence between targets. The benchmark gives "
+                f"a target a chance of {self.chance:g} to be positive in every cohort; random "
+                f"signs would give it {0.5 ** len(evidence.layers):.3g}.",
                 place="results",
                 cohorts=evidence.names,
             )

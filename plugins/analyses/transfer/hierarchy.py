@@ -20,7 +20,7 @@ from auditkit.sdk import (
 )
 
 from ..common import frame, number
-from .cases import ByCondition
+from .cases import ALL_CASES, ByCondition
 from .evidence import aligned
 from .pooling import agreement
 from .scope import external
@@ -62,8 +62,10 @@ class Hierarchy(ByCondition):
         if found.is_empty():
             return
         cohorts = [layer.cohort, *found["compared"]]
+        focus = self.cases(layer, layer.predicted[model]).focus
+        which = "the cases" if focus == ALL_CASES else f"the {focus} cases"
         note = (
-            f"Each of {means['targets']:,} targets has one median over the cases of "
+            f"Each of {means['targets']:,} targets has one median over {which} of "
             f"{layer.cohort}, and one in each other cohort. All are outputs of one frozen model, "
             "so they share the targets' training means."
         )

@@ -73,7 +73,7 @@ class Projection(ByCondition):
             note + f" Cliff's δ is positive where {cases.focus} is lower." * bool(cases.control),
             headings={
                 "median": "Median" if cases.focus == ALL_CASES else f"{cases.focus} median",
-                "in_top": f"Cases with it among the lowest {self.top}",
+                "in_top": f"{cases.focus} cases with it among the lowest {self.top}",
                 "control_median": f"{cases.control} median",
                 "estimate": "Difference",
                 "cliffs_delta": "Cliff's δ",

@@ -112,7 +112,7 @@ class DomainShift(Analysis):
             if other == layers[0].cohort:
                 yield Guardrail.from_rule(
                     "domain-shifted" if np.median(sizes) > self.substantial else "domain-similar",
-                    cohorts=[name],
+                    cohorts=[other, name],
                     where=name,
                     block=block,
                     median=number(float(np.median(sizes))),

@@ -65,7 +65,8 @@ class Synthesis(Analysis):
             "descriptive. The combined estimate is the mean of the fixed-effect correlations, "
             f"with an interval from {self.resamples:,} resamples of targets. Tier A targets "
             f"were positive in every cohort that scored them, with q < {self.fdr:g} when pooled "
-            "and in at least one cohort; tier B were the other positive ones, and tier C the rest."
+            "and in at least one cohort; tier B were the others that were positive in every such "
+            "cohort, and tier C the rest."
         )
         yield self._figure(evidence, results, combined, internal_layer(study))
         yield self._summary(evidence, results, combined)
