@@ -35,7 +35,7 @@ class Result:
     def as_row(self) -> str:
         cells = [self.job, self.peer, f"{self.seconds:.3g}", "", "", "", self.accuracy]
         if self.peer:
-            goal = f"{self.goal:.3g}×" + " (missed)" * (self.ratio < self.goal)
+            goal = f"{self.goal:.3g}×" + (" (missed)" if self.ratio < self.goal else "")
             cells[3:6] = f"{self.peer_seconds:.4g}", f"{self.ratio:.3g}×", goal
         return f"| {' | '.join(cells)} |"
 

@@ -87,7 +87,11 @@ class World:
         return np.array([(draw < rates).astype(np.intp) + (draw < rates / 4) for draw in draws])
 
     def gene_effect(self, samples: Sequence[Sample], provider: str) -> sdk.Floats:
-        """Lower is more dependent."""
+        """Lower is more dependent.
+
+        Mutations have no effect: if they had, a large study would select a model that the cohorts
+        with expression alone cannot serve.
+        """
         genes, count = random("dependencies"), self.size.screened_genes
         level = genes.normal(-0.3, 0.3, count)
         weights = genes.standard_normal((PROGRAMMES, count))
@@ -99,7 +103,6 @@ class World:
             level += organoid.normal(0, 0.15, count)
         values = random("screen", provider).normal(level, 0.2, (len(samples), count))
         values += programmes(samples) @ (weights * strength)
-        values[:, : len(PANEL)] -= 0.2 * self.mutations(samples, "hotspot", len(PANEL))
         return values
 
     def auc(self, samples: Sequence[Sample], drug: str, dataset: str) -> sdk.Floats:
