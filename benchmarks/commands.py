@@ -45,7 +45,7 @@ def run(quick: bool) -> Iterator[Result]:
         yield command("`status`", "status", "demo/transfer", repeats=5)
         yield command("`table`", "table", "demo/transfer", "metrics", repeats=3)
         yield command("`check`, the demo's transfer study", "check", "demo/transfer.toml")
-        yield command("`report`, the same", "report", "demo/transfer")
+        yield command("`report`, the same", "report", "demo/transfer", "--paper", "Letter")
         yield command("`export`, the same", "export", "demo/transfer", "export")
         yield command("`replay`, the same", "replay", "demo/transfer")
         if quick:
