@@ -1,6 +1,7 @@
 """How numerical kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,6 +16,8 @@ def kernel(function: F) -> F:
     read-only install, numba falls back on the user's cache folder.
     """
     flags = {"reassoc", "contract", "nsz"}
-    return cast(
-        F, numba.njit(cache=True, nogil=True, fastmath=flags, error_model="numpy")(function)
-    )
+    compiled = numba.njit(nogil=True, fastmath=flags, error_model="numpy")(function)
+    # With no folder to write to, as in some containers, each process compiles for itself.
+    with suppress(RuntimeError, AttributeError):  # the latter under NUMBA_DISABLE_JIT
+        compiled.enable_caching()
+    return cast(F, compiled)

@@ -110,8 +110,9 @@ class TextSheet(Sheet):
                     if self._separator == " " and "" in row:
                         cause = "Every space starts a cell, so columns cannot be aligned with them"
                     raise InputError(
-                        f"Line {lines_before + reader.line_num:,} has {len(row):,} cells where "
-                        f"the header has {width:,}. {cause}: mend the line, or get the file again."
+                        f"Line {lines_before + reader.line_num:,} has {len(row):,} "
+                        f"cell{'s' * (len(row) != 1)} where the header has {width:,}. "
+                        f"{cause}: mend the line, or get the file again."
                     )
                 rows.append(row[:width])
         except csv.Error as error:

@@ -138,14 +138,17 @@ class Tables(Source):
     def describe_outcomes(self, files: Files) -> Matrix | None:
         if self.outcomes is None:
             return None
+        layout = self._outcome_layout(files)
         return Matrix(
             self.outcomes,
             unit=_own_unit(self.outcomes),
-            layout=self._outcome_layout(files),
+            layout=layout,
             repeated_samples=self.replicates,
             flip=self.flip_outcomes,
             advice="If the table has one row for each sample and target, give outcome_columns; "
-            "if the column holds no measurements, list it under annotations.",
+            "if the column holds no measurements, list it under annotations."
+            if isinstance(layout, Wide)
+            else "",
         )
 
     def _outcome_layout(self, files: Files) -> Wide | Long:
