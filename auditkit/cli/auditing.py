@@ -55,7 +55,10 @@ def replay(
             (save_report / name).write_bytes(content)
         say(f"The fresh report is in {save_report}.")
     if not result.ok:
-        raise RefusedError("\n  ".join([f"{study} does not replay:", *result.differences]))
+        said = "\n  ".join([f"{study} does not replay:", *result.differences])
+        if result.environment:
+            said += "\nYour environment differs: try the sealed versions before you judge."
+        raise RefusedError(said)
     source = "the raw inputs" if result.from_inputs else "the sealed predictions and outcomes"
     say(f"Replayed {len(result.stages)} stages from {source}: every value agrees.")
     if confirmed := result.report.confirmed:
