@@ -10,7 +10,7 @@ from support_study import overall
 import auditkit
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
-HEAD = "f3ac2fdb756e39256e40eb3abd0fa9820cd490a75c8b3d38550a6955fea43db1"
+HEAD = "529b6c4b5b88e94efcab2b732fc8e6baadf25dc3a67d12520d6612505053d2e7"
 
 
 @pytest.fixture
