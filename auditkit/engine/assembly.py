@@ -247,6 +247,10 @@ class Assembly:
     def lineages(self) -> set[str]:
         return set(included(self.internal)["lineage"]) - {""} if len(self.internal) else set()
 
+    def of_unknown_lineage(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Those of `rows` whose lineage the development cohorts lack."""
+        return rows.filter(~pl.col("lineage").is_in(list(self.lineages)))
+
     def profiles(self, space: FeatureSpace, rows: pl.DataFrame) -> Profiles:
         """The features of `rows`, which may come from several cohorts."""
         pieces: list[Floats] = []

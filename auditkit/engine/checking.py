@@ -156,7 +156,7 @@ def _external_notes(
 
 
 def _unknown_lineages(assembly: Assembly, name: str, rows: pl.DataFrame) -> list[str]:
-    unknown = rows.filter(~pl.col("lineage").is_in(list(assembly.lineages)))
+    unknown = assembly.of_unknown_lineage(rows)
     if not assembly.lineages or unknown.is_empty():
         return []
     names = unknown["stratum"].unique().sort()

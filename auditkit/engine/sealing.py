@@ -111,7 +111,7 @@ def _predict(
     data = assembly.profiles(frozen.space, rows)
     measured = assembly.measured_cells(rows, record.targets)
     minimum, coverage = assembly.keys.cohorts[name].min_coverage, []
-    unmatched = rows.filter(~pl.col("lineage").is_in(list(assembly.lineages)))
+    unmatched = assembly.of_unknown_lineage(rows)
     blind_to_lineage = len(unmatched) > len(rows) / 2
     for model in frozen.names:
         only_lineage = context.protocol.models[model].blocks == (STRATUM_BLOCK,)

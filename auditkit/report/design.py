@@ -42,8 +42,8 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
             arrows.append((trunk, boxes[-1]))
             return
         margin = 0.03 * (len(branches) > _ABREAST)  # room for the line to the lower rows
-        step = (1.02 - margin) / min(len(branches) or 1, _ABREAST)
         for start in range(0, len(branches), _ABREAST):
+            step = (1.02 - margin) / min(len(branches), _ABREAST)
             row, abreast = boxes[-1].row + 1, branches[start : start + _ABREAST]
             for index, layer in enumerate(abreast):
                 look = _look(layer.role)
