@@ -3,14 +3,13 @@
 import os
 import tomllib
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-REGISTRIES = Path(str(files("auditkit.registries")))
-TEMPLATES = Path(str(files("auditkit.templates")))
+REGISTRIES = Path(__file__).with_name("registries")
+TEMPLATES = Path(__file__).with_name("templates")
 
 
 @cache

@@ -18,9 +18,9 @@ from auditkit.record.study import Record
 
 if TYPE_CHECKING:
     from auditkit.catalog import Catalog
-    from auditkit.engine.checking import CheckResult
-    from auditkit.engine.replaying import ReplayResult
-    from auditkit.engine.workers import Progress
+    from auditkit.modelling.workers import Progress
+    from auditkit.operations.check import CheckResult
+    from auditkit.operations.replay import ReplayResult
     from auditkit.protocol.document import Document
     from auditkit.report.export import ExportResult
     from auditkit.report.publish import ReportResult
@@ -40,9 +40,9 @@ def check(
 ) -> CheckResult:
     """Validate a protocol and its inputs, and describe the run. Nothing is written."""
     from auditkit.catalog import Catalog
-    from auditkit.engine.assembly import Assembly
-    from auditkit.engine.checking import check_assembly
-    from auditkit.engine.workers import Workers, silent
+    from auditkit.cohorts.assembly import Assembly
+    from auditkit.modelling.workers import Workers, silent
+    from auditkit.operations.check import check_assembly
     from auditkit.protocol.resolve import resolve
 
     assembly = Assembly(resolve(_document(protocol), Catalog(plugins)), progress or silent)
@@ -68,7 +68,7 @@ def run(
     """
     from auditkit.catalog import Catalog
     from auditkit.engine.session import run_study
-    from auditkit.engine.workers import Workers
+    from auditkit.modelling.workers import Workers
 
     document, plugins = _document(protocol), list(plugins)
     _refuse_foreign_files(Path(out))
@@ -140,7 +140,7 @@ class Study:
         """Open one cohort's outcomes, and go on until the next unlock."""
         from auditkit.engine.locations import located_document
         from auditkit.engine.session import run_study
-        from auditkit.engine.workers import Workers
+        from auditkit.modelling.workers import Workers
 
         record = Record(self.folder)
         planned = record.plan["cohorts"]
@@ -212,8 +212,8 @@ class Study:
         """Recompute and compare. `inputs` is the folder that the sealed protocol's paths start
         from, or a copy of the protocol whose paths lead to your copies of the files.
         `templates` are those that the author set the report with."""
-        from auditkit.engine.replaying import replay
-        from auditkit.engine.workers import Workers, silent
+        from auditkit.modelling.workers import Workers, silent
+        from auditkit.operations.replay import replay
         from auditkit.protocol.document import Document
         from auditkit.report.publish import require_templates
 
@@ -240,7 +240,7 @@ class Study:
 
         `samples` is a table with the columns sample and stratum, for a model that uses lineage.
         """
-        from auditkit.engine.applying import apply_study
+        from auditkit.operations.predict import apply_study
 
         return apply_study(
             Record(self.folder), self._catalog(), features, samples, allow, allow_shift

@@ -19,16 +19,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from auditkit.catalog import Catalog
-from auditkit.engine.assembly import Assembly
+from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.splits import OuterFold, folds_of
 from auditkit.engine.context import Context
-from auditkit.engine.crossvalidation import FoldResult, out_of_fold
-from auditkit.engine.dataset import POOLED, Dataset, Recipe
 from auditkit.engine.gate import Gate
-from auditkit.engine.registration import register
 from auditkit.engine.runner import Runner, computing
-from auditkit.engine.splitting import OuterFold, folds_of
-from auditkit.engine.workers import Workers, silent
+from auditkit.engine.stages.register import register
 from auditkit.ledger.writer import Ledger
+from auditkit.modelling.cross_validation import FoldResult, out_of_fold
+from auditkit.modelling.dataset import POOLED, Dataset, ModelRecipe
+from auditkit.modelling.workers import Workers, silent
 from auditkit.protocol.document import Document
 from auditkit.protocol.resolve import resolve
 from auditkit.record.study import Record
@@ -72,7 +72,7 @@ class Job:
             validation = self.context.cross_validation()
             return validation.run("", self.data, self.assembly.targets, folds, self.recipes)
 
-    def features(self, recipe: Recipe) -> list[np.ndarray]:
+    def features(self, recipe: ModelRecipe) -> list[np.ndarray]:
         return [self.data.values[self.data.space.spans[name]].T for name in recipe.blocks]
 
 

@@ -75,12 +75,12 @@ def _with_pandas(matrix: Path, _scratch: Path) -> Load:
 
 
 def _with_auditkit(matrix: Path, scratch: Path) -> Load:
-    from auditkit.data.cohort import Cohort
-    from auditkit_plugins.table import Tables
+    from auditkit.data.cohort import CohortReader
+    from auditkit_plugins.sources.table import Tables
 
     os.environ["AUDITKIT_HOME"] = str(scratch)
     source = Tables(samples="samples.csv", features={"expression": matrix})
-    cohort = Cohort("timed", source, base=scratch, measure="none")
+    cohort = CohortReader("timed", source, base=scratch, measure="none")
     return _measure(lambda: cohort.block("expression").values[::50])
 
 

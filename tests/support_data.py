@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from auditkit.data.cohort import Cohort
-from auditkit_plugins.depmap import DepMap
-from auditkit_plugins.table import Tables
+from auditkit.data.cohort import CohortReader
+from auditkit_plugins.sources.depmap import DepMap
+from auditkit_plugins.sources.table import Tables
 
 NAN = np.nan
 SAMPLES = "id,patient,tissue\nS1,P1,Lung\nS2,P1,Lung\nS3,P2,Skin\n"
@@ -33,11 +33,11 @@ def table_cohort(folder, matrix=MATRIX, samples=SAMPLES, outcomes=None, **option
         outcomes=place("y.csv", outcomes),
         **options,
     )
-    return Cohort("lab", source, base=folder, measure="response")
+    return CohortReader("lab", source, base=folder, measure="response")
 
 
 def depmap_cohort(folder, measure="gene_effect", **options):
-    return Cohort("depmap", DepMap(**options), base=folder, measure=measure)
+    return CohortReader("depmap", DepMap(**options), base=folder, measure=measure)
 
 
 def assert_block(block, features, rows):

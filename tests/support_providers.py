@@ -2,7 +2,7 @@
 
 from textwrap import dedent
 
-from auditkit.data.cohort import Cohort
+from auditkit.data.cohort import CohortReader
 
 
 def put(folder, name, text, separator=","):
@@ -20,7 +20,7 @@ def edit(path, old, new):
 
 
 def cohort(source, folder, measure="gene_effect", **options):
-    return Cohort("cohort", source(path=folder, **options), base=folder, measure=measure)
+    return CohortReader("cohort", source(path=folder, **options), base=folder, measure=measure)
 
 
 def column(cohort, name):

@@ -78,8 +78,8 @@ def commit(
     ] = None,
 ) -> None:
     """Commit to a table of outcomes, and write the commitment that the author seals against."""
-    from auditkit.engine.committing import commit_table
     from auditkit.ledger.custodian import read_commitment
+    from auditkit.operations.commit import commit_table
 
     path = commit_table(table, key, out, samples)
     held = read_commitment(path)

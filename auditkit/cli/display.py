@@ -12,7 +12,7 @@ from auditkit.ledger.verifier import printable
 if TYPE_CHECKING:
     import polars as pl
 
-    from auditkit.engine.workers import Progress
+    from auditkit.modelling.workers import Progress
     from auditkit.record.status import Status
     from auditkit.study import Study
 

@@ -12,10 +12,11 @@ import polars as pl
 from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.source import Matrix, Naming, Repeats, Wide
-from auditkit.data import spreadsheets, units
-from auditkit.data.heading import ADD_A_HEADER
+from auditkit.data import units
 from auditkit.data.ids import fold, match_features, respell
 from auditkit.data.layouts import Parsed
+from auditkit.data.readers import spreadsheets
+from auditkit.data.readers.heading import ADD_A_HEADER
 from auditkit.errors import InputError, PluginError, listing
 
 Groups = dict[str, list[int]]

@@ -14,9 +14,9 @@ from auditkit.contracts.source import Long, Matrix, PerSample, Provider, Source
 from auditkit.data.assemble import Assembled, assemble, join
 from auditkit.data.faults import Faults
 from auditkit.data.folder import Folder, Found
-from auditkit.data.heading import ADD_A_HEADER
 from auditkit.data.ids import candidates, column_key, compound_key
 from auditkit.data.inputs import InputFile, blaming
+from auditkit.data.readers.heading import ADD_A_HEADER
 from auditkit.data.samples import standardise
 from auditkit.errors import InputError, PluginError, RefusedError, listing, suggest
 
@@ -40,7 +40,7 @@ class OutcomeIndex:
     """What was merged or assumed."""
 
 
-class Cohort:
+class CohortReader:
     """Nothing is read until it is asked for."""
 
     def __init__(

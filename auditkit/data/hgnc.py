@@ -7,9 +7,9 @@ from pathlib import Path
 
 from auditkit.data.ids import Label, fold
 from auditkit.data.inputs import blaming, open_hashed
-from auditkit.data.sheet import Expected
-from auditkit.data.spreadsheets import refuse_dates
-from auditkit.data.tables import open_sheet, select_text
+from auditkit.data.readers.sheet import Expected
+from auditkit.data.readers.spreadsheets import refuse_dates
+from auditkit.data.readers.tables import open_sheet, select_text
 from auditkit.errors import InputError
 
 # The complete set's column names, then those of a custom download.

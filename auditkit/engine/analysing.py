@@ -9,9 +9,9 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import IMPORTED
 from auditkit.engine.plan import overrides
 from auditkit.engine.view import View
-from auditkit.engine.workers import Progress
 from auditkit.errors import AuditkitError, PluginError
 from auditkit.ledger import verifier
+from auditkit.modelling.workers import Progress
 from auditkit.record.findings import SealedFinding, write_findings
 from auditkit.record.study import Record
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.splits import group_codes
 from auditkit.contracts.base import Floats
 from auditkit.contracts.findings import Finding
-from auditkit.engine.assembly import Assembly
-from auditkit.engine.crossvalidation import CrossValidation
-from auditkit.engine.dataset import Dataset, Recipe
 from auditkit.engine.exposure import ExposureLog
-from auditkit.engine.splitting import group_codes
-from auditkit.engine.workers import Progress, Workers
+from auditkit.modelling.cross_validation import CrossValidation
+from auditkit.modelling.dataset import Dataset, ModelRecipe
+from auditkit.modelling.workers import Progress, Workers
 from auditkit.protocol.resolve import Protocol
 from auditkit.record.findings import SealedFinding, write_findings
 
@@ -33,9 +33,9 @@ class Context:
     def protocol(self) -> Protocol:
         return self.assembly.protocol
 
-    def recipes(self, names: Iterable[str]) -> list[Recipe]:
+    def recipes(self, names: Iterable[str]) -> list[ModelRecipe]:
         models = (self.protocol.models[name] for name in names)
-        return [Recipe(m.name, m.blocks, m.screen.plugin, m.learner.plugin) for m in models]
+        return [ModelRecipe(m.name, m.blocks, m.screen.plugin, m.learner.plugin) for m in models]
 
     def dataset(self, rows: pl.DataFrame, observed: Floats) -> Dataset:
         profiles = self.assembly.profiles(self.assembly.space, rows)

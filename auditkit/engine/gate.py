@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.members import StudyCohort
+from auditkit.cohorts.side_files import file_sha256
 from auditkit.contracts.base import Floats
 from auditkit.data.ids import match_features
-from auditkit.data.tables import read_table
-from auditkit.engine.assembly import Assembly
-from auditkit.engine.features import positions
-from auditkit.engine.matrices import cells_at, to_matrix
-from auditkit.engine.members import Member
-from auditkit.engine.sidefiles import file_sha256
+from auditkit.data.readers.tables import read_table
 from auditkit.errors import RefusedError
 from auditkit.ledger.custodian import accept_release
+from auditkit.modelling.features import positions
+from auditkit.record.matrices import cells_at, to_matrix
 from auditkit.record.study import Entry, Record
 
 
@@ -65,7 +65,7 @@ class Gate:
             )
         return self._read(rows, targets)
 
-    def _holders(self, cohort: str) -> list[Member]:
+    def _holders(self, cohort: str) -> list[StudyCohort]:
         names = self.assembly.protocol.development if cohort == "holdout" else [cohort]
         return [self.assembly.members[name] for name in names]
 

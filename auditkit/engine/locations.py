@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from auditkit.engine.sidefiles import file_sha256
+from auditkit.cohorts.side_files import file_sha256
 from auditkit.errors import InputError, RefusedError
 from auditkit.protocol.document import IN_MEMORY, Document
 from auditkit.record.findings import write_json

@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from auditkit import DISTRIBUTION
+from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.members import included
 from auditkit.contracts.analysis import Analysis
-from auditkit.engine.assembly import Assembly
-from auditkit.engine.members import included
 from auditkit.protocol.document import last_name
 from auditkit.protocol.resolve import Chosen, Protocol
 from auditkit.protocol.schema import CohortKeys

@@ -8,24 +8,29 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from auditkit import stats
-from auditkit.engine import analysing, development, finalising, opening, sealing
+from auditkit.engine import analysing
 from auditkit.engine.context import Context
 from auditkit.engine.gate import Gate, is_unlocked
 from auditkit.engine.plan import environment
+from auditkit.engine.stages.develop import develop, store_of
+from auditkit.engine.stages.open import open_outcomes
+from auditkit.engine.stages.refit import refit
+from auditkit.engine.stages.seal import seal_external, seal_holdout
+from auditkit.engine.stages.split import split
 from auditkit.engine.view import LayerCache, View
-from auditkit.engine.workers import Workers, single_threaded_blas
 from auditkit.ledger.writer import Draft, Ledger
+from auditkit.modelling.workers import Workers, single_threaded_blas
 from auditkit.record.findings import write_json
 from auditkit.record.study import Record
 
 Stage = Callable[[Context, Record, Draft], None]
 _STAGES: dict[str, Stage] = {
-    "split": development.split,
-    "develop": development.develop,
-    "seal:holdout": sealing.seal_holdout,
-    "seal": sealing.seal_external,
-    "open": opening.open_outcomes,
-    "refit": finalising.refit,
+    "split": split,
+    "develop": develop,
+    "seal:holdout": seal_holdout,
+    "seal": seal_external,
+    "open": open_outcomes,
+    "refit": refit,
 }
 
 
@@ -84,7 +89,7 @@ class Runner:
             if (now := environment(self.context.protocol)) != record.environment:
                 write_json(draft.folder / "environment.json", now)
             draft.fields["seconds"] = round(time.monotonic() - started, 1)
-        if kind == "develop" and (store := development.store_of(self.context, record)):
+        if kind == "develop" and (store := store_of(self.context, record)):
             shutil.rmtree(store, ignore_errors=True)
 
     def _analyse(self, stage: str, record: Record, draft: Draft) -> None:

@@ -4,18 +4,18 @@ from collections.abc import Collection
 from pathlib import Path
 
 from auditkit.catalog import Catalog
-from auditkit.engine.assembly import Assembly
+from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.refusals import refusals
 from auditkit.engine.context import Context
 from auditkit.engine.exposure import ExposureLog
 from auditkit.engine.gate import Gate
 from auditkit.engine.locations import refuse_changed_files
-from auditkit.engine.refusals import refusals
-from auditkit.engine.registration import register
 from auditkit.engine.runner import Runner
+from auditkit.engine.stages.register import register
 from auditkit.engine.trust import as_sealed
-from auditkit.engine.workers import Progress, Workers, silent
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger.writer import Ledger
+from auditkit.modelling.workers import Progress, Workers, silent
 from auditkit.protocol.document import Document
 from auditkit.protocol.resolve import resolve
 from auditkit.record.status import refuse_damage

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
+from auditkit.cohorts.members import StudyCohort
 from auditkit.contracts.base import Floats
 from auditkit.contracts.learner import Setting
-from auditkit.engine.matrices import constants, to_long
-from auditkit.engine.members import Member
 from auditkit.record.findings import write_table
+from auditkit.record.matrices import constants, to_long
 from auditkit.record.study import OUTCOMES
 
 
@@ -78,7 +78,7 @@ def settings_table(
     return table.select(*constants(cohort=cohort, split=split, fold=fold, model=model), pl.all())
 
 
-def write_notes(folder: Path, members: Sequence[Member]) -> None:
+def write_notes(folder: Path, members: Sequence[StudyCohort]) -> None:
     """The small tables that sources report, such as a reconciliation of cohort sizes."""
     for part, member in enumerate(members, 1):
         for name, frame in member.cohort.notes.items():

@@ -13,11 +13,11 @@ from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.layer import Layer
 from auditkit.engine.context import Context
-from auditkit.engine.dataset import Recipe
-from auditkit.engine.features import FeatureSpace
-from auditkit.engine.frozen import FrozenModels
-from auditkit.engine.layers import layers_of, outer_folds, with_folds
+from auditkit.engine.sealed_layers import layers_of, outer_folds, with_folds
 from auditkit.errors import PluginError, suggest
+from auditkit.modelling.dataset import ModelRecipe
+from auditkit.modelling.features import FeatureSpace
+from auditkit.modelling.frozen import FrozenModels
 from auditkit.record.study import Record
 
 LayerCache = dict[tuple[str, int, str], list[Layer]]
@@ -109,7 +109,7 @@ class View:
         changed = replace(layer, observed=observed)
         return with_folds(self._record, changed, layer.split, [result.fold for result in results])
 
-    def _recipe(self, name: str) -> Recipe:
+    def _recipe(self, name: str) -> ModelRecipe:
         known = name in self._context.protocol.models
         model, _, dropped = (name, "", "") if known else name.rpartition("-without-")
         [recipe] = self._context.recipes([model])

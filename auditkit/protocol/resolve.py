@@ -43,7 +43,7 @@ class Chosen(Generic[P]):
 
 
 @dataclass(frozen=True)
-class ModelSpec:
+class ChosenModel:
     """A candidate or a reference."""
 
     name: str
@@ -65,14 +65,14 @@ class Protocol:
     catalog: Catalog
     sources: dict[str, Chosen[Source]]
     adapters: dict[str, list[Chosen[Adapter]]]
-    candidates: dict[str, ModelSpec]
-    references: dict[str, ModelSpec]
+    candidates: dict[str, ChosenModel]
+    references: dict[str, ChosenModel]
     schemes: dict[str, Chosen[SplitScheme]]
     analyses: dict[str, Chosen[Analysis]]
     panel_rule: Chosen[PanelRule] | None
 
     @property
-    def models(self) -> dict[str, ModelSpec]:
+    def models(self) -> dict[str, ChosenModel]:
         return self.candidates | self.references
 
     @property
@@ -163,25 +163,25 @@ def resolve(document: Document, catalog: Catalog) -> Protocol:
     def named(kind: str, table: PluginKeys, place: Place) -> Any:
         return choose(kind, table.name, table.model_extra, place, type(table).model_fields)
 
-    def models(kind: str, tables: Mapping[str, ModelKeys]) -> dict[str, ModelSpec]:
+    def models(kind: str, tables: Mapping[str, ModelKeys]) -> dict[str, ChosenModel]:
         def part(name: str, which: str) -> Any:
             if own := getattr(tables[name], which):
                 return named(which, own, (kind, name, which))
             return named(which, getattr(keys.model, which), ("model", which))
 
-        def model(name: str) -> ModelSpec:
+        def model(name: str) -> ChosenModel:
             blocks, learner = tuple(tables[name].blocks), part(name, "learner")
             if learner and learner.plugin:
                 with problems.noting((kind, name)):
                     learner = Chosen(learner.offer, learner.plugin.for_blocks(blocks))
-            return ModelSpec(name, blocks, part(name, "screen"), learner)
+            return ChosenModel(name, blocks, part(name, "screen"), learner)
 
         return {name: model(name) for name in tables}
 
     references = models("references", keys.references)
     if keys.candidates:
         parts = choose("screen", "none", {}, ()), choose("learner", MEAN, {}, ())
-        references[MEAN] = ModelSpec(MEAN, (), *parts)
+        references[MEAN] = ChosenModel(MEAN, (), *parts)
     defaults = {o.name: True for o in catalog.offers if o.kind == "analysis" and o.value.by_default}
     if keys.analyses.get(ALWAYS_RUN) is False:
         problems.add(("analyses", ALWAYS_RUN), "every study has metrics. Remove this line.")

@@ -12,7 +12,7 @@ from auditkit.contracts.findings import Table
 from auditkit.errors import InputError, listing, suggest
 from auditkit.record.study import Record
 from auditkit.report import words
-from auditkit.report.layers import LayerFacts, list_layers
+from auditkit.report.evidence import LayerFacts, list_layers
 
 CITATION = re.compile(r"\{result:([^{}]{0,500})\}", re.IGNORECASE)
 # Whatever looks meant as one: other brackets, a brace left open, or the word without any brace.

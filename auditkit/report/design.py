@@ -8,7 +8,7 @@ import polars as pl
 from auditkit.record.study import Record
 from auditkit.report import words
 from auditkit.report.diagram import Box, Diagram, Look
-from auditkit.report.layers import LayerFacts, cohorts_of, held_out, scheme, size, tally
+from auditkit.report.evidence import LayerFacts, cohorts_of, held_out, scheme, size, tally
 
 _ABREAST = 3
 _MOST_REASONS = 4

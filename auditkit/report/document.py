@@ -15,7 +15,7 @@ from auditkit import DISTRIBUTION
 from auditkit.errors import InputError
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
-from auditkit.report import layers, words
+from auditkit.report import evidence, words
 from auditkit.report.authors import Authors
 from auditkit.report.checklists.filling import Checklist
 from auditkit.report.exhibits import NumberedFigure, list_exhibits
@@ -127,8 +127,8 @@ def _environment(templates: Path | None) -> jinja2.Environment:
         "set_table": set_table,
         "fit_columns": fit_columns,
         "words": words,
-        "held_out": layers.held_out,
-        "scheme": layers.scheme,
+        "held_out": evidence.held_out,
+        "scheme": evidence.scheme,
         "merged": merged,
         "trust_options": verifier.TRUST_OPTIONS,
     }

@@ -15,9 +15,9 @@ from auditkit.record.study import Record
 from auditkit.report import overview
 from auditkit.report.design import design_diagram, flow_diagram
 from auditkit.report.diagram import Diagram, render_diagram
+from auditkit.report.evidence import ACROSS, LayerFacts, labelled_findings, list_layers, section_of
 from auditkit.report.figures import alt_text, render_figure
 from auditkit.report.figures.data import letter
-from auditkit.report.layers import ACROSS, LayerFacts, labelled_findings, list_layers, section_of
 from auditkit.report.statements import Statement, list_statements
 
 

@@ -12,7 +12,7 @@ from auditkit.ledger import verifier
 from auditkit.record.status import amendments
 from auditkit.record.study import Record
 from auditkit.report import words
-from auditkit.report.layers import cohorts_of, external_cohorts, included, sealed_table, size
+from auditkit.report.evidence import cohorts_of, external_cohorts, included, sealed_table, size
 
 _PARAGRAPH = 800  # characters
 _TOP_SCREENS = ("correlation", "variance")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from auditkit.report.checklists.filling import Checklist
+from auditkit.report.evidence import ACROSS
 from auditkit.report.exhibits import Exhibits
-from auditkit.report.layers import ACROSS
 
 _BEFORE_METHODS = ("abstract", "introduction", "background")
 

@@ -12,7 +12,7 @@ from auditkit.contracts.names import MEAN
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
 from auditkit.report import words
-from auditkit.report.layers import LayerFacts, included, renamed_lineages
+from auditkit.report.evidence import LayerFacts, included, renamed_lineages
 from auditkit.report.statements import Statement, merged
 
 _MOST_MODELS = 5

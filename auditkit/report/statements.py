@@ -7,7 +7,7 @@ from typing import Any
 from auditkit.contracts.findings import Guardrail
 from auditkit.record.findings import SealedFinding
 from auditkit.report import words
-from auditkit.report.layers import ACROSS, LayerFacts, section_of
+from auditkit.report.evidence import ACROSS, LayerFacts, section_of
 from auditkit.report.tables import MOST_CHARACTERS
 from auditkit.resources import registry
 

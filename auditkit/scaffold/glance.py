@@ -9,10 +9,10 @@ import polars as pl
 
 from auditkit.data.ids import column_key, fold
 from auditkit.data.inputs import blaming, open_hashed
-from auditkit.data.numbers import MISSING
-from auditkit.data.sheet import Expected, as_text
-from auditkit.data.tables import open_sheet
-from auditkit.data.workbook import SeveralSheetsError
+from auditkit.data.readers.numbers import MISSING
+from auditkit.data.readers.sheet import Expected, as_text
+from auditkit.data.readers.tables import open_sheet
+from auditkit.data.readers.workbook import SeveralSheetsError
 from auditkit.errors import InputError
 from auditkit.resources import registry
 from auditkit.scaffold.guess import says

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from auditkit.catalog import Catalog, Offer
-from auditkit.data.cohort import Cohort
+from auditkit.data.cohort import CohortReader
 from auditkit.data.folder import Folder
 from auditkit.errors import InputError, PluginError, listing
 from auditkit.ledger.verifier import LEDGER
@@ -97,7 +97,9 @@ def _provided(
 def _reading(folder: Path, offer: Offer, measure: str, notes: list[str]) -> Guess | None:
     blocks: list[str] = []
     try:
-        cohort = Cohort(folder.name, offer.value(), base=folder, measure=measure, plugin=offer.name)
+        cohort = CohortReader(
+            folder.name, offer.value(), base=folder, measure=measure, plugin=offer.name
+        )
         if not (blocks := cohort.block_names):
             return None
         samples = cohort.samples["excluded"].null_count()

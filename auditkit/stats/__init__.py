@@ -2,7 +2,16 @@
 
 from auditkit.contracts.metrics import METRICS, Metric
 from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
-from auditkit.stats.layers import (
+from auditkit.stats.metrics import score
+from auditkit.stats.permutation import (
+    PermutationTest,
+    benjamini_hochberg,
+    permutation_sources,
+    permutation_test,
+)
+from auditkit.stats.resampling import bootstrap_counts, percentile_interval, threads
+from auditkit.stats.selection import lineage_references, main_model, one_standard_error
+from auditkit.stats.subsets import (
     defined_mean,
     evaluable,
     flat_in_folds,
@@ -13,15 +22,6 @@ from auditkit.stats.layers import (
     outcomes,
     subset,
 )
-from auditkit.stats.metrics import score
-from auditkit.stats.permutation import (
-    PermutationTest,
-    benjamini_hochberg,
-    permutation_sources,
-    permutation_test,
-)
-from auditkit.stats.resampling import bootstrap_counts, percentile_interval, threads
-from auditkit.stats.selection import lineage_references, main_model, one_standard_error
 
 __all__ = [
     "METRICS",

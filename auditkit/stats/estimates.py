@@ -11,15 +11,6 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import METRICS
 from auditkit.errors import PluginError
 from auditkit.stats.kernels import Lanes
-from auditkit.stats.layers import (
-    defined_mean,
-    evaluable,
-    flat_in_folds,
-    fold_layer,
-    only_cells,
-    outcomes,
-    per_layer,
-)
 from auditkit.stats.metrics import complete, unweighted, weighted_scores
 from auditkit.stats.resampling import (
     can_resample,
@@ -27,6 +18,15 @@ from auditkit.stats.resampling import (
     in_lanes,
     over_chunks,
     percentile_interval,
+)
+from auditkit.stats.subsets import (
+    defined_mean,
+    evaluable,
+    flat_in_folds,
+    fold_layer,
+    only_cells,
+    outcomes,
+    per_layer,
 )
 
 

@@ -10,9 +10,9 @@ from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.stats.estimates import estimate
 from auditkit.stats.kernels import permuted_spearman
-from auditkit.stats.layers import defined_mean, flat_in_folds, group_means, outcomes, per_layer
 from auditkit.stats.metrics import ROUNDING, constant, score, sort_cells
 from auditkit.stats.resampling import generator, in_lanes, members, over_chunks, strata_codes
+from auditkit.stats.subsets import defined_mean, flat_in_folds, group_means, outcomes, per_layer
 
 
 @dataclass(frozen=True)

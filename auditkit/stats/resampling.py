@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from auditkit.contracts.base import Floats, Ints, derive_seed
 from auditkit.contracts.layer import Layer
 from auditkit.stats.kernels import Lanes
-from auditkit.stats.layers import group_codes, per_layer
+from auditkit.stats.subsets import group_codes, per_layer
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from auditkit.contracts.analysis import StudyView
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.errors import RefusedError
-from auditkit.stats.layers import models
+from auditkit.stats.subsets import models
 
 
 def one_standard_error(

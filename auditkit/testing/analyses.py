@@ -14,7 +14,7 @@ import polars.selectors as cs
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.findings import Figure, Table
 from auditkit.engine.analysing import analyse
-from auditkit.engine.workers import silent
+from auditkit.modelling.workers import silent
 from auditkit.record.findings import SealedFinding, write_findings
 from auditkit.report.figures.data import plotted
 from auditkit.testing.studies import Moment, moments

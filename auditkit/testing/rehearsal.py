@@ -9,7 +9,7 @@ import polars as pl
 from auditkit.catalog import Catalog
 from auditkit.contracts.base import derive_seed
 from auditkit.contracts.block import Block
-from auditkit.data.cohort import Cohort
+from auditkit.data.cohort import CohortReader
 from auditkit.study import Study, run
 from auditkit.testing.trial import require, scratch_home
 
@@ -29,7 +29,7 @@ def rehearse(
     rng = np.random.default_rng(derive_seed("rehearsal"))
     ids = [f"synthetic-{at}" for at in range(_SAMPLES)]
     with scratch_home():
-        cohort = Cohort("rehearsed", plugin, base=path, measure=measure, plugin=source)
+        cohort = CohortReader("rehearsed", plugin, base=path, measure=measure, plugin=source)
         blocks = {name: _like(cohort.block(name), ids, rng) for name in cohort.block_names}
         require(blocks, f"None of the files that describe_features names is in {path}.")
         targets = ["synthetic"]

@@ -5,20 +5,20 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from auditkit.contracts.source import Source
-from auditkit.data.cohort import Cohort
+from auditkit.data.cohort import CohortReader
 from auditkit.data.folder import Folder
 from auditkit.data.ids import one_spelling
-from auditkit.data.sheet import as_text
+from auditkit.data.readers.sheet import as_text
 from auditkit.errors import InputError, PluginError, listing
 from auditkit.resources import registry
 from auditkit.testing.trial import ConformanceError, Trial, require, snapshot
 
 
 class SourceTrial(Trial[Source]):
-    def inputs(self) -> Cohort:
-        return Cohort("under test", self.plugin, base=Path.cwd(), measure=self.measure)
+    def inputs(self) -> CohortReader:
+        return CohortReader("under test", self.plugin, base=Path.cwd(), measure=self.measure)
 
-    def output(self, inputs: Cohort) -> dict[str, Any]:
+    def output(self, inputs: CohortReader) -> dict[str, Any]:
         return {
             "samples": inputs.samples,
             "blocks": {name: inputs.block(name) for name in inputs.block_names},
@@ -27,7 +27,7 @@ class SourceTrial(Trial[Source]):
             "notes": inputs.notes,
         }
 
-    def state(self, inputs: Cohort) -> Any:
+    def state(self, inputs: CohortReader) -> Any:
         files = (path for path in self.plugin.path.expanduser().rglob("*") if path.is_file())
         return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in files}
 

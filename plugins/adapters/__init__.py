@@ -5,9 +5,7 @@ from abc import abstractmethod
 import numpy as np
 from pydantic import Field
 
-from auditkit.sdk import Adapter, Analysis, Floats, Register, hookimpl
-
-from .comparison import AdaptationEffect
+from auditkit.sdk import Adapter, Floats, Register, hookimpl
 
 
 class EachFeature(Adapter):
@@ -53,8 +51,3 @@ class QuantileMap(EachFeature):
 def register_adapters(register: Register[Adapter]) -> None:
     register("standardise", Standardise)
     register("quantile-map", QuantileMap)
-
-
-@hookimpl
-def register_analyses(register: Register[Analysis]) -> None:
-    register("adaptation", AdaptationEffect)

@@ -1,8 +1,7 @@
-"""Rules that choose a panel of targets on development rows, and the optimism that this causes."""
+"""Rules that choose a panel of targets on development rows."""
 
-from auditkit.sdk import Analysis, PanelRule, Register, hookimpl
+from auditkit.sdk import PanelRule, Register, hookimpl
 
-from .optimism import PanelOptimism
 from .rules import MostPredictable, MostVariable
 
 
@@ -10,8 +9,3 @@ from .rules import MostPredictable, MostVariable
 def register_panels(register: Register[PanelRule]) -> None:
     register("most-variable", MostVariable)
     register("most-predictable", MostPredictable)
-
-
-@hookimpl
-def register_analyses(register: Register[Analysis]) -> None:
-    register("panel-optimism", PanelOptimism)

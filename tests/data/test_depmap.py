@@ -3,7 +3,7 @@ import pytest
 from support_data import NAN, assert_block, assert_outcomes, depmap_cohort, write
 
 from auditkit.errors import InputError
-from auditkit_plugins.depmap.release import _scale_of
+from auditkit_plugins.sources.depmap.release import _scale_of
 
 MODELS = """ModelID,PatientID,OncotreeLineage,ModelType,SangerModelID,COSMICID
 ACH-1,PT-a,Bowel,Cell Line,SIDM1,905933.0

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from support_data import NAN, assert_block, assert_outcomes, depmap_cohort
 
-from auditkit.data.cohort import Cohort
-from auditkit_plugins.depmap import DepMap
-from auditkit_plugins.table import Tables
+from auditkit.data.cohort import CohortReader
+from auditkit_plugins.sources.depmap import DepMap
+from auditkit_plugins.sources.table import Tables
 
 GENES = ["EGFR (1956)", "KRAS (3845)", "H3-3A (3020)"]
 MODELS = ["ACH-900001", "ACH-900002", "ACH-900003"]
@@ -105,5 +105,7 @@ def test_the_real_protocols_find_every_target(shared):
             source = kind(
                 **{k: v for k, v in keys.items() if k not in {"role", "holdout", "scale"}}
             )
-            cohort = Cohort(name, source, base=path.parent, measure=protocol["outcome"]["measure"])
+            cohort = CohortReader(
+                name, source, base=path.parent, measure=protocol["outcome"]["measure"]
+            )
             assert cohort.outcome_index(targets).targets == targets

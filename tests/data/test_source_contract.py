@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 from support_data import NAN, SAMPLES, assert_block, assert_outcomes, write
 
-from auditkit.data.cohort import Cohort
+from auditkit.data.cohort import CohortReader
 from auditkit.data.samples import standardise
 from auditkit.errors import InputError, PluginError
 from auditkit.sdk import FeaturesInRows, File, Long, Matrix, PerSample, Provider, Source, labelled
@@ -24,7 +24,7 @@ def described(folder, files, features=None, outcomes=None, peek=None):
             return outcomes
 
     write(folder, {"samples.csv": SAMPLES, **files})
-    return Cohort("biobank", Biobank(), base=folder, measure="response")
+    return CohortReader("biobank", Biobank(), base=folder, measure="response")
 
 
 def test_stacked_headers_over_genes_in_rows(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support_study import Lab
 
-from auditkit.engine import workers
+from auditkit.modelling import workers
 
 distributed = pytest.importorskip("distributed")
 

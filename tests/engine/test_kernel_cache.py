@@ -1,4 +1,4 @@
-"""Kernels run, and are kept where they can be, when the installation cannot be written to."""
+"""Compiled kernels go to the user's cache folder, and never beside the installed source."""
 
 import runpy
 
@@ -8,11 +8,12 @@ SOURCE = "from auditkit.sdk import kernel\n@kernel\ndef double(x):\n    return 2
 
 
 @pytest.mark.parametrize("has_cache_folder", [True, False])
-def test_beside_a_read_only_install(tmp_path, monkeypatch, has_cache_folder):
-    (tmp_path / "module.py").write_text(SOURCE)
-    (tmp_path / "__pycache__").touch()  # a file in the folder's place stops even root
+def test_nothing_is_written_beside_the_source(tmp_path, monkeypatch, has_cache_folder):
+    (installed := tmp_path / "installed").mkdir()
+    (installed / "module.py").write_text(SOURCE)
     cache = tmp_path / "cache"
-    cache.mkdir() if has_cache_folder else cache.touch()
+    cache.mkdir() if has_cache_folder else cache.touch()  # a file in its place stops even root
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
-    assert runpy.run_path(str(tmp_path / "module.py"))["double"](21) == 42
+    assert runpy.run_path(str(installed / "module.py"))["double"](21) == 42
+    assert [path.name for path in installed.iterdir()] == ["module.py"]
     assert bool(list(tmp_path.rglob("*.nbc"))) == has_cache_folder

@@ -10,7 +10,7 @@ from support_study import Lab, events, overall
 
 import auditkit
 from auditkit.catalog import Catalog
-from auditkit.engine.assembly import Assembly
+from auditkit.cohorts.assembly import Assembly
 from auditkit.engine.gate import Gate
 from auditkit.record.study import Record
 from auditkit.sdk import hookimpl

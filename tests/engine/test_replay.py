@@ -9,9 +9,9 @@ import pytest
 from support_study import Lab, overall, write_matrix
 
 import auditkit
-from auditkit.engine.rereporting import ReportCheck, _compare_text, _Text
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
+from auditkit.operations.replay_report import ReportCheck, _compare_text, _Text
 from auditkit.sdk import Analysis, Method, hookimpl
 
 

@@ -10,7 +10,7 @@ import pytest
 from support_study import Lab, events
 
 import auditkit
-from auditkit.engine import crossvalidation
+from auditkit.modelling import cross_validation
 
 TABLES = ("predictions", "settings", "metrics", "models", "splits")
 
@@ -67,7 +67,7 @@ def test_a_run_stopped_at_every_write_resumes_to_the_same_results(lab, monkeypat
 
 
 def test_finished_chunks_are_not_fitted_again(lab, monkeypatch):
-    whole, fitted, run_fold = lab.run("whole"), [], crossvalidation.run_fold
+    whole, fitted, run_fold = lab.run("whole"), [], cross_validation.run_fold
 
     def stop_at_four(title, done, total):
         if title.startswith("Cross") and done == 4:
@@ -75,7 +75,7 @@ def test_finished_chunks_are_not_fitted_again(lab, monkeypatch):
 
     with pytest.raises(Killed):
         lab.run(progress=stop_at_four)
-    monkeypatch.setattr(crossvalidation, "run_fold", lambda *a: fitted.append(1) or run_fold(*a))
+    monkeypatch.setattr(cross_validation, "run_fold", lambda *a: fitted.append(1) or run_fold(*a))
     assert same(lab.run(), whole) and len(fitted) == 6 - 4
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from auditkit.engine.crossvalidation import FoldResult, mean_jaccard, modal_settings
-from auditkit.engine.preprocessing import _medians
-from auditkit.engine.tuning import FIT_RECORD, best_setting
+from auditkit.modelling.cross_validation import FoldResult, mean_jaccard, modal_settings
+from auditkit.modelling.preprocessing import _medians
+from auditkit.modelling.tuning import FIT_RECORD, best_setting
 from auditkit.sdk import BlockStatistics, Units, deal_groups
 from auditkit_plugins.screens import Correlation
 

@@ -6,10 +6,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from support_ledger import Author, Authority, failures, make_plan, rebuild, shell, truncate
 
-from auditkit.engine.committing import commit_table
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger import assurance, custodian, verifier
 from auditkit.ledger.verifier import verify
+from auditkit.operations.commit import commit_table
 
 TABLE = "sample,KRAS,TP53\nS1,-1.25,0.5\nS2,,0.125\n"
 

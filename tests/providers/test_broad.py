@@ -2,7 +2,7 @@ import pytest
 from support_providers import cohort, column, edit, outcomes, put, reconciliation, values
 
 from auditkit.errors import InputError
-from auditkit_plugins.broad_nextgen import BroadNextGen
+from auditkit_plugins.sources.broad_nextgen import BroadNextGen
 
 
 @pytest.fixture

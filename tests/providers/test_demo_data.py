@@ -8,11 +8,11 @@ from support_providers import cohort, reconciliation
 from auditkit import sdk
 from auditkit.data.ids import match_features
 from auditkit_plugins import demo
-from auditkit_plugins.broad_nextgen import BroadNextGen
 from auditkit_plugins.demo.people import FULL, SMALL, People
 from auditkit_plugins.demo.world import PANEL, World
-from auditkit_plugins.gdc import Gdc
-from auditkit_plugins.sanger import Sanger
+from auditkit_plugins.sources.broad_nextgen import BroadNextGen
+from auditkit_plugins.sources.gdc import Gdc
+from auditkit_plugins.sources.sanger import Sanger
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import pytest
 from support_providers import cohort, column, edit, put, reconciliation, values
 
 from auditkit.errors import InputError
-from auditkit_plugins.gdc import Gdc
+from auditkit_plugins.sources.gdc import Gdc
 
 SHEET = "gdc_sample_sheet.2099-01-01.tsv"
 COUNTS = """

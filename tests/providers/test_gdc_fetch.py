@@ -11,7 +11,7 @@ from requests.adapters import Retry
 from support_providers import cohort, column, values
 
 from auditkit.errors import InputError, RefusedError
-from auditkit_plugins.gdc import Gdc, download, fetch
+from auditkit_plugins.sources.gdc import Gdc, download, fetch
 
 PROJECT = "ORGANOID-PANCREATIC"
 PAGE = 2

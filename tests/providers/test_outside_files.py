@@ -9,9 +9,9 @@ import pytest
 from support_providers import cohort, column, outcomes, put, values
 
 from auditkit.errors import InputError
-from auditkit_plugins.broad_nextgen import BroadNextGen
-from auditkit_plugins.gdc import Gdc
-from auditkit_plugins.sanger import Sanger
+from auditkit_plugins.sources.broad_nextgen import BroadNextGen
+from auditkit_plugins.sources.gdc import Gdc
+from auditkit_plugins.sources.sanger import Sanger
 
 EGFR = "EGFR (ENSG00000146648)"
 

@@ -5,7 +5,7 @@ import pytest
 from support_providers import cohort, column, edit, outcomes, put, reconciliation, values
 
 from auditkit.errors import InputError
-from auditkit_plugins.sanger import Sanger
+from auditkit_plugins.sources.sanger import Sanger
 
 TABLE_2, TABLE_6 = "supplementary_table_2.2.csv", "supplementary_table_6_revision.csv"
 COVARIATES = "data_covariates_ALL-organoids.csv"

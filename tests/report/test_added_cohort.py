@@ -13,7 +13,7 @@ import auditkit
 from auditkit.record.study import Record
 from auditkit.report import pdf
 from auditkit.report.design import design_diagram
-from auditkit.report.layers import list_layers
+from auditkit.report.evidence import list_layers
 from auditkit.report.publish import write_report
 from auditkit.report.reader_files import _with_headings
 

@@ -6,7 +6,7 @@ import pytest
 from auditkit.contracts.findings import Guardrail
 from auditkit.record.findings import SealedFinding
 from auditkit.report import words
-from auditkit.report.layers import ACROSS, labelled_findings, scheme
+from auditkit.report.evidence import ACROSS, labelled_findings, scheme
 from auditkit.report.statements import Statement, first_pages, merged
 from auditkit.report.tables import MOST_CHARACTERS, MOST_ROWS, set_table
 from auditkit.report.widths import fit_columns

@@ -9,7 +9,7 @@ import pytest
 
 import auditkit
 from auditkit.catalog import KINDS, Catalog
-from auditkit.data.cohort import Cohort
+from auditkit.data.cohort import CohortReader
 from auditkit.record.study import Record
 from auditkit.testing import TRIALS, check_plugin, write_example
 
@@ -63,7 +63,7 @@ def test_the_examples_of_hooks(tmp_path, monkeypatch):
     examples = importlib.import_module("hook_examples")
     assert Catalog([examples]).find("split", "dealt").value is examples.Dealt
     check_plugin(source := examples.Screens(path=tmp_path))
-    cohort = Cohort("example", source, base=tmp_path, measure="gene_effect")
+    cohort = CohortReader("example", source, base=tmp_path, measure="gene_effect")
     assert list(cohort.block("expression").features) == ["EGFR (1956)", "KRAS (3845)"]
     assert np.allclose(cohort.block("expression").values, [[1, 3], [2, 4]])
     assert cohort.read_outcomes(cohort.outcome_index(None), ["A", "B"]).tolist() == [[-1.5], [0.5]]

@@ -7,7 +7,7 @@ import polars as pl
 from auditkit.record.study import OUTCOMES
 from auditkit.report import words
 from auditkit.report.checklists.facts import Facts, Inapplicable, clauses
-from auditkit.report.layers import tally
+from auditkit.report.evidence import tally
 
 
 class DataFacts(Facts):

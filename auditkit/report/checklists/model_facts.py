@@ -5,7 +5,7 @@ import polars as pl
 from auditkit.contracts.names import MEAN
 from auditkit.report import words
 from auditkit.report.checklists.facts import Facts, Inapplicable, clauses
-from auditkit.report.layers import has_holdout, held_out, scheme
+from auditkit.report.evidence import has_holdout, held_out, scheme
 
 _SHARED = {
     "target": "; the same samples stand on both sides",

@@ -11,7 +11,7 @@ from auditkit.report.checklists.data_facts import DataFacts
 from auditkit.report.checklists.facts import Inapplicable, clauses, short_name
 from auditkit.report.checklists.model_facts import ModelFacts
 from auditkit.report.citations import with_interval
-from auditkit.report.layers import LayerFacts, held_out
+from auditkit.report.evidence import LayerFacts, held_out
 from auditkit.resources import registry
 
 _NO_EXTERNAL = "The study has no external cohort with measured outcomes."

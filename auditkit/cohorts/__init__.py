@@ -1,0 +1,1 @@
+"""Who is in each cohort: members, overlap, splits, and the checks before a seal."""

@@ -1,0 +1,134 @@
+"""One cohort as a study uses it: its targets, and why each excluded sample is out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from auditkit.cohorts.side_files import SideFiles
+from auditkit.contracts.base import Bools
+from auditkit.contracts.block import Block
+from auditkit.data.cohort import CohortReader, OutcomeIndex
+from auditkit.data.ids import match_features
+from auditkit.data.inputs import InputFile
+from auditkit.errors import InputError, listing
+from auditkit.ledger.custodian import read_commitment
+from auditkit.modelling.features import positions
+from auditkit.protocol.resolve import Protocol
+from auditkit.record.matrices import cells_at
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Which outcomes exist. It holds no value."""
+
+    samples: Sequence[str]
+    targets: Sequence[str]
+    cells: Bools
+    digests: Sequence[str]
+    """Of the files that hold the values, or of a custodian's commitment to them."""
+
+
+class StudyCohort:
+    """A cohort's inputs, all but the outcome values."""
+
+    def __init__(self, protocol: Protocol, name: str) -> None:
+        self.name, self.keys = name, protocol.keys.cohorts[name]
+        self.files = SideFiles(protocol.document.base, protocol.catalog)
+        self.aliases: Path | None = (
+            self.files.note(self.keys.aliases) if self.keys.aliases else None
+        )
+        self.cohort = CohortReader(
+            name,
+            protocol.sources[name].plugin,
+            base=protocol.document.base,
+            measure=protocol.keys.outcome.measure,
+            aliases=self.aliases,
+            lineages=self.keys.lineages,
+            plugin=protocol.sources[name].offer.name,
+        )
+        self.blocks: dict[str, Block] = {}
+        self.index: OutcomeIndex | None = None
+        self.measured: Measured | None = None
+        self.imported: Block | None = None
+
+    def find_outcomes(self, targets: Sequence[str] | None) -> None:
+        if self.keys.commitment:
+            held = read_commitment(self.files.note(self.keys.commitment))
+            targets = targets or held.targets
+            columns = match_features(targets, held.targets, self.aliases)
+            found = [target for target, at in zip(targets, columns, strict=True) if at >= 0]
+            cells = np.array(held.measured, dtype=bool)[:, columns[columns >= 0]]
+            self.measured = Measured(held.samples, found, cells, [held.digest])
+        elif not self.cohort.has_outcomes:
+            raise InputError('The cohort has no outcomes. Give them, or use role "projection".')
+        else:
+            index = self.index = self.cohort.outcome_index(targets)
+            digests = [file.sha256 for file in index.inputs]
+            self.measured = Measured(index.samples, index.targets, index.measured, digests)
+
+    @property
+    def inputs(self) -> list[InputFile]:
+        return [*self.cohort.inputs, *self.files.inputs]
+
+    @property
+    def scale(self) -> str | None:
+        return self.keys.scale or (self.index.scale if self.index else None)
+
+    def measured_cells(self, samples: Sequence[str], targets: Sequence[str]) -> Bools:
+        """Samples by targets; a projection counts as measured everywhere."""
+        if self.measured is None:
+            return np.ones((len(samples), len(targets)), dtype=bool)
+        rows = positions(samples, self.measured.samples)
+        columns = positions(targets, self.measured.targets)
+        return cells_at(self.measured.cells, rows, columns, False)
+
+    @cached_property
+    def listed(self) -> pl.DataFrame:
+        """Every listed sample, with the reasons for exclusion that no model decides."""
+        samples = self.cohort.samples
+        if self.measured is None:
+            return samples
+        some = self.measured_cells(samples["sample"].to_list(), self.measured.targets).any(axis=1)
+        return excluding(samples, pl.Series(np.asarray(~some)), "no measured outcome")
+
+
+def with_blocks(
+    samples: pl.DataFrame, blocks: Mapping[str, Block], names: Sequence[str], require: str
+) -> pl.DataFrame:
+    """`samples`, with those excluded that lack what a model of the blocks `names` needs."""
+    lacking = {name: pl.Series(~_has(blocks.get(name), samples["sample"])) for name in names}
+    if require == "any" and lacking:
+        none = pl.all_horizontal(map(pl.lit, lacking.values()))
+        return excluding(samples, none, "no features")
+    for name, lacks in lacking.items():
+        samples = excluding(samples, lacks, f"no {name} features")
+    return samples
+
+
+def _has(block: Block | None, samples: pl.Series) -> Bools:
+    if block is None:
+        return np.zeros(len(samples), dtype=bool)
+    some = ~np.isnan(np.fmax.reduce(block.values, axis=1))
+    return np.append(some, False)[positions(samples, block.samples)]
+
+
+def excluding(
+    samples: pl.DataFrame, which: pl.Expr | pl.Series, reason: str | pl.Expr
+) -> pl.DataFrame:
+    """Record a reason for the samples that have none yet."""
+    why = pl.lit(reason) if isinstance(reason, str) else reason
+    return samples.with_columns(pl.coalesce("excluded", pl.when(which).then(why)))
+
+
+def included(samples: pl.DataFrame) -> pl.DataFrame:
+    return samples.filter(pl.col("excluded").is_null())
+
+
+def reasons(samples: pl.DataFrame) -> str:
+    """Why samples are out, for a message."""
+    counts = samples["excluded"].drop_nulls().value_counts(sort=True)
+    return listing(f"{reason} ({count:,})" for reason, count in counts.iter_rows())

@@ -1,0 +1,82 @@
+"""Inputs that the protocol names itself, rather than through a source."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from auditkit.catalog import Catalog
+from auditkit.contracts.block import Block
+from auditkit.data.cohort import CohortReader
+from auditkit.data.ids import match_features
+from auditkit.data.inputs import InputFile
+from auditkit.data.readers.tables import read_table
+from auditkit.errors import InputError, listing
+from auditkit.modelling.features import positions
+from auditkit.protocol.problems import Problems
+
+
+def file_sha256(path: Path) -> str | None:
+    """None if the file cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
+
+
+def plain_cohort(catalog: Catalog, name: str, measure: str = "value", **keys: Any) -> CohortReader:
+    """Loose tables, read as the `table` source reads a cohort's."""
+    problems = Problems(name, "")
+    if (source := problems.validate(catalog.find("source", "table").value, keys)) is None:
+        raise problems.error()
+    return CohortReader(name, source, base=Path(), measure=measure)
+
+
+@dataclass
+class SideFiles:
+    """Reads them, and remembers each for the seal."""
+
+    base: Path
+    catalog: Catalog
+    inputs: list[InputFile] = field(default_factory=list)
+
+    def note(self, name: str) -> Path:
+        path = self.base / Path(name).expanduser()
+        if (digest := file_sha256(path)) is None:
+            raise InputError(f"Cannot read {path}. Paths are relative to the protocol file.")
+        self.inputs.append(InputFile(path.name, path, digest, path.stat().st_size))
+        return path
+
+    def target_features(self, name: str, targets: Sequence[str]) -> Block:
+        rows_named, file = pl.DataFrame({"target": targets}), {name: self.note(name)}
+        block = plain_cohort(self.catalog, name, samples=rows_named, features=file).block(name)
+        rows = positions(targets, block.samples)
+        _require(name, "features", targets, (rows >= 0).tolist())
+        return Block(targets, block.features, block.values[rows])
+
+    def classes(self, name: str, targets: Sequence[str]) -> list[str]:
+        table = read_table(self.note(name)).filter(pl.first().is_not_null())
+        if table.width != 2 or table[:, 0].is_duplicated().any():
+            raise InputError(f"{name} must have two columns: each target, once, and its class.")
+        rows = match_features(targets, table[:, 0].to_list())
+        classes = [table[row, 1] if row >= 0 else None for row in rows.tolist()]
+        _require(name, "class", targets, classes)
+        return [str(kind) for kind in classes]
+
+    def predictions(self, name: str, samples: pl.Series, targets: Sequence[str] | None) -> Block:
+        """Samples by targets, from a table of that shape or of sample, target, predicted."""
+        keys = {"samples": samples.to_frame(), "outcomes": self.note(name)}
+        table = plain_cohort(self.catalog, name, "predicted", **keys)
+        index = table.outcome_index(targets)
+        if not index.measured.any():
+            raise InputError(f"{name} predicts none of the cohort's samples and targets.")
+        return Block(index.samples, index.targets, table.read_outcomes(index, index.samples))
+
+
+def _require(name: str, what: str, targets: Sequence[str], found: Sequence[object]) -> None:
+    if lacking := [target for target, one in zip(targets, found, strict=True) if not one]:
+        raise InputError(f"{name} gives no {what} for {listing(lacking)}. Add a row for each.")

@@ -1,0 +1,1 @@
+"""Turns the bytes of a file into rows and columns, one file a format."""

@@ -1,0 +1,55 @@
+"""Final fits: on the development rows for the holdout, then on all rows for external cohorts."""
+
+import numpy as np
+import polars as pl
+
+from auditkit.engine.context import Context
+from auditkit.engine.sealed_layers import observed_of, rows_of
+from auditkit.errors import RefusedError, listing
+from auditkit.modelling.cross_validation import seeds_for
+from auditkit.modelling.frozen import FrozenModels
+from auditkit.modelling.tuning import FinalTask, run_final
+from auditkit.record.study import Record
+
+
+def fit_final(
+    context: Context, record: Record, earlier: FrozenModels | None = None
+) -> FrozenModels:
+    """The selected candidate and the references; on the holdout too, given its `earlier` models."""
+    parts = ["development", "holdout"] if earlier else ["development"]
+    rows = pl.concat([rows_of(record, part) for part in parts])
+    outcomes = [values for part in parts if (values := observed_of(record, part)) is not None]
+    data, targets = context.dataset(rows, np.vstack(outcomes)), record.targets
+    assert record.selected is not None
+    recipes = context.recipes([record.selected, *context.protocol.references])
+    settings = record.choice["settings"]
+    fixed = (
+        {(one.model, one.target): one.scaling.features for one in earlier.fitted} if earlier else {}
+    )
+    tasks = [
+        FinalTask(
+            chunk,
+            recipes,
+            {recipe.name: [settings[recipe.name][at] for at in chunk] for recipe in recipes},
+            {key: fixed[key] for r in recipes for at in chunk if (key := (r.name, at)) in fixed},
+            seeds_for(context.protocol.keys.seed, "final", chunk, targets),
+        )
+        for chunk in data.chunks()
+    ]
+    title = "Refitting on all rows" if earlier else "Fitting the final models"
+    fitted = []
+    for done, result in enumerate(context.workers.map(run_final, data, tasks), 1):
+        fitted += result
+        context.progress(title, done, len(tasks))
+    order = [recipe.name for recipe in recipes]
+    fitted.sort(key=lambda one: order.index(one.model))
+    frozen = FrozenModels(data.space, context.assembly.target_features.features, targets, fitted)
+    if failed := [one for one in fitted if not one.fit.converged]:
+        which = listing(
+            f"{one.model} for {frozen.target_name(one) or 'all targets'}" for one in failed
+        )
+        raise RefusedError(
+            f"The final fit did not converge: {which}. Nothing was sealed from it. Allow the "
+            "learner more iterations or stronger penalties, and amend the study with --reason."
+        )
+    return frozen

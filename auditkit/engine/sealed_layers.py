@@ -1,0 +1,134 @@
+"""Rebuilds layers of evidence from sealed tables, so that what is evaluated is what was sealed."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from auditkit import stats
+from auditkit.cohorts.splits import folds_of
+from auditkit.contracts.base import Floats, derive_seed
+from auditkit.contracts.layer import Fold, Layer, Resampling
+from auditkit.modelling.cross_validation import out_of_fold
+from auditkit.modelling.folds import OuterFold
+from auditkit.modelling.outcome_scales import harmonised
+from auditkit.record.matrices import to_matrix
+from auditkit.record.study import OUTCOMES, Entry, Record
+
+
+def rows_of(record: Record, cohort: str) -> pl.DataFrame:
+    """A layer's samples, in the order of its matrices' rows."""
+    internal = cohort in ("development", "holdout")
+    [samples] = record.parts("samples", record.stage("split" if internal else f"seal:{cohort}"))
+    kept = samples.filter(part=cohort if internal else "external")
+    return kept.rename({"cohort": "origin"}).drop("excluded", "part").collect()
+
+
+def outer_folds(
+    record: Record, split: str, rows: pl.DataFrame, targets: list[str]
+) -> list[OuterFold]:
+    table = record.scan("splits").filter(split=split).collect()
+    return folds_of(table, record.protocol["splits"][split]["by"], rows, targets)
+
+
+def observed_of(record: Record, cohort: str) -> Floats | None:
+    """A layer's outcomes on the scale that is evaluated, or None while they are locked."""
+    raw = _stored_outcomes(record, cohort)
+    method = record.protocol["outcome"]["scales"]
+    if raw is None or cohort not in ("development", "holdout") or method in (None, "keep"):
+        return raw
+    known = _stored_outcomes(record, "development")
+    assert known is not None
+    return harmonised(method, raw, rows_of(record, cohort), known, rows_of(record, "development"))
+
+
+def _stored_outcomes(record: Record, cohort: str) -> Floats | None:
+    entry = record.stage("develop" if cohort == "development" else f"open:{cohort}")
+    if entry is None:
+        return None
+    table = pl.scan_parquet(record.outcomes_file(entry, OUTCOMES), glob=False)
+    return to_matrix(table, rows_of(record, cohort), record.targets, "value")
+
+
+def bare_layer(
+    record: Record, cohort: str, rows: pl.DataFrame, targets: list[str], observed: Floats | None
+) -> Layer:
+    """A layer with everything but its predictions."""
+    protocol, outcome = record.protocol, record.protocol["outcome"]
+    first = next(iter(rows["origin"]))
+    development = [n for n, keys in protocol["cohorts"].items() if keys["role"] == "development"]
+    keys = protocol["cohorts"][development[0] if first in development else first]
+    rank_only = record.cohorts[cohort]["rank_only"]
+    metric = outcome["primary_metric"]
+    options = (keys[key] for key in ("bootstrap", "resamples", "permutations", "alternative"))
+    return Layer(
+        cohort=cohort,
+        role=record.plan["cohorts"][cohort]["role"],
+        samples=rows,
+        targets=targets,
+        predicted={},
+        observed=observed,
+        resampling=Resampling(derive_seed(protocol["seed"], "resampling", cohort), *options),
+        metric="spearman" if rank_only and not stats.METRICS[metric].rank else metric,
+        pooled=outcome["task"] == "pooled",
+        rank_only=rank_only,
+        min_outcomes=outcome["min_outcomes"],
+        label=record.label(cohort),
+    )
+
+
+def with_folds(record: Record, layer: Layer, split: str, folds: list[Fold]) -> Layer:
+    keys = record.protocol["splits"][split]
+    predicted = {} if keys["repeated"] else out_of_fold(folds)
+    return replace(
+        layer,
+        split=split,
+        by=keys["by"],
+        repeated=keys["repeated"],
+        folds=folds,
+        predicted=predicted,
+    )
+
+
+def layers_of(record: Record, cohort: str) -> list[Layer]:
+    """One layer for each split of "development"; one for any other sealed cohort."""
+    rows, targets = rows_of(record, cohort), record.targets
+    layer = bare_layer(record, cohort, rows, targets, observed_of(record, cohort))
+    if cohort != "development":
+        predicted = _predictions(record, record.stage(f"seal:{cohort}"), rows)
+        return [replace(layer, predicted=predicted.get((None, None), {}))]
+    folds = {
+        (split, outer.fold.name): outer.fold
+        for split in record.protocol["splits"]
+        for outer in outer_folds(record, split, rows, targets)
+    }
+    predicted = _predictions(record, record.stage("develop"), rows, folds)
+    return [
+        with_folds(
+            record,
+            layer,
+            name,
+            [replace(f, predicted=predicted[at]) for at, f in folds.items() if at[0] == name],
+        )
+        for name in record.protocol["splits"]
+    ]
+
+
+def _predictions(
+    record: Record,
+    entry: Entry | None,
+    rows: pl.DataFrame,
+    folds: dict[tuple[str, str], Fold] | None = None,
+) -> dict[tuple[str | None, str | None], dict[str, Floats]]:
+    """By split and fold, then by model. Each file holds one model's predictions for one fold."""
+    predicted: dict[tuple[str | None, str | None], dict[str, Floats]] = {}
+    for part in record.parts("predictions", entry):
+        for split, name, model in part.select("split", "fold", "model").head(1).collect().rows():
+            tested, targets = rows, record.targets
+            if folds:
+                fold = folds[split, name]
+                tested = rows.filter(fold.test_rows)
+                targets = [targets[column] for column in np.flatnonzero(fold.test_targets)]
+            matrix = to_matrix(part, tested, targets, "predicted")
+            predicted.setdefault((split, name), {})[model] = matrix
+    return predicted

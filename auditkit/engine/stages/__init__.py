@@ -1,0 +1,1 @@
+"""One file for each event of the ledger, under its name."""

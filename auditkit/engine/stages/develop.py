@@ -1,0 +1,193 @@
+"""The event `develop`: nested cross-validation, which sees development rows only."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from auditkit import stats
+from auditkit.contracts.findings import Guardrail
+from auditkit.contracts.layer import Layer
+from auditkit.engine.context import Context, write_engine_findings
+from auditkit.engine.gate import Gate
+from auditkit.engine.plan import selects
+from auditkit.engine.sealed_layers import bare_layer, outer_folds, rows_of, with_folds
+from auditkit.engine.tables import (
+    settings_table,
+    write_outcomes,
+    write_predictions,
+)
+from auditkit.errors import PluginError
+from auditkit.ledger.writer import Draft
+from auditkit.modelling.cross_validation import (
+    FoldResult,
+    mean_jaccard,
+    modal_settings,
+    out_of_fold,
+)
+from auditkit.modelling.dataset import Dataset
+from auditkit.modelling.outcome_scales import harmonised
+from auditkit.record.findings import write_json, write_table
+from auditkit.record.matrices import constants
+from auditkit.record.study import Record
+
+
+def store_of(context: Context, record: Record) -> Path | None:
+    """Where finished tasks wait until the stage is sealed."""
+    return context.scratch and context.scratch / f"develop-{record.plan['stages']['develop'][:16]}"
+
+
+def develop(context: Context, record: Record, draft: Draft) -> None:
+    protocol, rows, pool = (
+        context.protocol,
+        rows_of(record, "development"),
+        context.assembly.targets,
+    )
+    raw = Gate(context.assembly).development()
+    if context.exposure:
+        samples, ledger_id = rows["sample"].to_list(), record.checkpoint.ledger_id
+        context.exposure.note(
+            samples, pool, raw, ledger_id=ledger_id, fingerprint=None, locked=False
+        )
+    scales = protocol.keys.outcome.scales
+    data = context.dataset(rows, harmonised(scales, raw, rows, raw, rows))
+    targets = pool
+    if protocol.panel_rule:
+        kept = _choose_panel(context, record, data, rows, draft.folder)
+        targets, raw = [pool[column] for column in kept], raw[:, kept]
+        data = replace(data, observed=harmonised(scales, raw, rows, raw, rows).copy())
+    write_outcomes(draft.folder, raw, rows, targets)
+    if len(protocol.development) > 1:
+        same = context.assembly.target_groups(None)
+        compounds = {"target": targets, "compound": [same[target] for target in targets]}
+        write_table(draft.folder, "compounds", pl.DataFrame(compounds))
+
+    validation, recipes = (
+        context.cross_validation(store_of(context, record)),
+        context.recipes(protocol.models),
+    )
+    results = {
+        name: validation.run(
+            f"Cross-validating ({name})",
+            data,
+            targets,
+            outer_folds(record, name, rows, targets),
+            recipes,
+        )
+        for name in protocol.schemes
+    }
+    fits = _write_folds(context, draft.folder, results, rows, targets)
+    first_split, first = next(iter(results.items()))
+    selected = None
+    if selects(protocol):
+        layer = bare_layer(record, "development", rows, targets, data.observed)
+        layer = with_folds(record, layer, first_split, [result.fold for result in first])
+        table = selection_table(layer, list(protocol.candidates))
+        write_table(draft.folder, "selection", table)
+        selected = table.filter("selected")["model"][0]
+    better = stats.METRICS[protocol.keys.outcome.primary_metric].better
+    settings = {name: modal_settings(first, name, better) for name in protocol.models}
+    choice = {"targets": targets, "selected": selected, "settings": settings}
+    write_json(draft.folder / "choice.json", choice)
+    stability = [
+        (name, target, jaccard)
+        for name in protocol.candidates
+        for target, jaccard in zip(
+            context.model_targets(targets), mean_jaccard(first, name), strict=True
+        )
+    ]
+    schema = {"model": str, "target": str, "jaccard": float}
+    write_table(draft.folder, "stability", pl.DataFrame(stability, schema=schema, orient="row"))
+    rules = _guardrails(context, fits)
+    write_engine_findings(draft.folder, rules, "development", record.label("development"))
+
+
+def selection_table(layer: Layer, candidates: Sequence[str]) -> pl.DataFrame:
+    """The one-standard-error rule. Seeded repeats have no bootstrap, so their folds give it."""
+    better, scores, errors = stats.METRICS[layer.metric].better, {}, {}
+    for name in candidates:
+        estimate = stats.estimate(layer, name, layer.metric)
+        scores[name], errors[name] = estimate.overall, estimate.standard_error or 0.0
+        if layer.repeated and len(layer.folds) > 1:
+            by_fold = [
+                stats.estimate(stats.fold_layer(layer, fold), name, layer.metric, intervals=False)
+                for fold in layer.folds
+            ]
+            spread = np.std([one.overall for one in by_fold], ddof=1)
+            errors[name] = float(spread / np.sqrt(len(by_fold)))
+    selected = stats.one_standard_error(scores, errors, better)
+    best = stats.one_standard_error(scores, dict.fromkeys(scores, 0.0), better)
+    return pl.DataFrame(
+        {"model": candidates, "score": scores.values(), "standard_error": errors.values()}
+    ).with_columns(
+        threshold=scores[best] - better * errors[best], selected=pl.col("model") == selected
+    )
+
+
+def _choose_panel(
+    context: Context, record: Record, data: Dataset, rows: pl.DataFrame, folder: Path
+) -> list[int]:
+    protocol, pool, predicted = context.protocol, context.assembly.targets, None
+    assert protocol.panel_rule is not None
+    rule = protocol.panel_rule.plugin
+    if rule.uses_predictions:
+        folds = outer_folds(record, next(iter(protocol.schemes)), rows, pool)
+        recipes = context.recipes(list(protocol.candidates)[:1])
+        validation = context.cross_validation(store_of(context, record))
+        results = validation.run("Scoring targets", data, pool, folds, recipes)
+        predicted = out_of_fold([result.fold for result in results])[recipes[0].name]
+    kept = [int(column) for column in rule.choose(data.observed, predicted)]
+    if not kept or len(set(kept) & set(range(len(pool)))) < len(kept):
+        raise PluginError(
+            f"The panel rule {protocol.panel_rule.offer.name} chose no valid targets."
+        )
+    ranks = {column: rank for rank, column in enumerate(kept, 1)}
+    panel: dict[str, Sequence[object]]
+    panel = {"target": pool, "rank": [ranks.get(column) for column in range(len(pool))]}
+    if predicted is not None:
+        panel["spearman"] = stats.score("spearman", data.observed, predicted).tolist()
+    write_table(folder, "panel", pl.DataFrame(panel).sort("rank", "target", nulls_last=True))
+    return kept
+
+
+def _write_folds(
+    context: Context,
+    folder: Path,
+    results: dict[str, list[FoldResult]],
+    rows: pl.DataFrame,
+    targets: Sequence[str],
+) -> pl.DataFrame:
+    """Each fold's predictions, settings and fits. Returns the table of fits."""
+    settings, fits, names = [], [], context.model_targets(targets)
+    for name, result in ((key, one) for key, folds in results.items() for one in folds):
+        fold = result.fold
+        place = {"cohort": "development", "split": name, "fold": fold.name}
+        tested = [targets[column] for column in np.flatnonzero(fold.test_targets).tolist()]
+        write_predictions(folder, fold.predicted, rows.filter(fold.test_rows), tested, **place)
+        for model, records in result.fits.items():
+            grid, chosen = context.protocol.learners[model].settings(), records["setting"].tolist()
+            settings.append(settings_table(grid, chosen, names, model=model, **place))
+            table = pl.DataFrame(records).with_columns(target=pl.Series(names, dtype=pl.String))
+            fits.append(
+                table.filter(pl.col("setting") >= 0).select(
+                    *constants(**place, model=model),
+                    "target",
+                    "rows",
+                    pl.col("width").alias("features"),
+                    "converged",
+                    "inner_score",
+                )
+            )
+    write_table(folder, "settings", pl.concat(settings))
+    write_table(folder, "fits", pl.concat(fits))
+    return pl.concat(fits)
+
+
+def _guardrails(context: Context, fits: pl.DataFrame) -> Iterator[Guardrail]:
+    if failed := int((~fits["converged"]).sum()):
+        yield Guardrail.from_rule("folds-not-converged", failed=failed, total=len(fits))
+    units = {"zscore": "z-scores", "rank": "ranks between 0 and 1"}
+    if (scales := context.protocol.keys.outcome.scales) in units:
+        yield Guardrail.from_rule("outcomes-harmonised", units=units[scales])

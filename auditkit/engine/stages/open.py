@@ -1,0 +1,39 @@
+"""Stores a cohort's outcomes once it is unlocked, with the exposure log's verdict on them."""
+
+import hashlib
+
+import numpy as np
+
+from auditkit.contracts.findings import Guardrail
+from auditkit.engine.context import Context, write_engine_findings
+from auditkit.engine.gate import Gate
+from auditkit.engine.plan import digest
+from auditkit.engine.sealed_layers import layers_of
+from auditkit.engine.tables import write_outcomes
+from auditkit.ledger.writer import Draft
+from auditkit.record.study import Record
+
+
+def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
+    name = draft.fields["cohort"]
+    [layer] = layers_of(record, name)
+    values = Gate(context.assembly).open(record, name, layer.samples, layer.targets)
+    draft.fields.update(exposure="none", exposure_reason="")
+    if log := context.exposure:
+        samples = layer.samples["sample"].to_list()
+        # Rounded, so that a rerun on another processor is still a replay.
+        predictions = {
+            model: hashlib.sha256((np.round(matrix, 6) + 0.0).tobytes()).hexdigest()
+            for model, matrix in layer.predicted.items()
+        }
+        plan = record.plan
+        judged = plan["cohorts"][name], plan["analyses"], plan["panel"], record.selected
+        fingerprint = digest(judged, samples, layer.targets, predictions)
+        origin = {"ledger_id": record.checkpoint.ledger_id, "fingerprint": fingerprint}
+        exposure = log.check(samples, layer.targets, values, **origin)
+        log.note(samples, layer.targets, values, locked=True, **origin)
+        draft.fields.update(exposure=exposure.verdict, exposure_reason=exposure.reason)
+        if exposure.verdict == "seen":
+            row = Guardrail.from_rule("seen-before", name=name, reason=exposure.reason.rstrip("."))
+            write_engine_findings(draft.folder, [row], name)
+    write_outcomes(draft.folder, values, layer.samples, layer.targets)

@@ -1,0 +1,182 @@
+"""Predicts a locked cohort and seals the predictions, unless that would waste its unlock."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from auditkit.cohorts.members import included
+from auditkit.cohorts.refusals import shift_guardrails, too_few
+from auditkit.contracts.base import Floats
+from auditkit.contracts.block import Block
+from auditkit.contracts.findings import Guardrail
+from auditkit.contracts.names import IMPORTED, STRATUM_BLOCK, measured_blocks
+from auditkit.contracts.transfer import Adapter
+from auditkit.engine.context import Context, write_engine_findings
+from auditkit.engine.final_fit import fit_final
+from auditkit.engine.plan import sample_counts
+from auditkit.engine.sealed_layers import rows_of
+from auditkit.engine.tables import settings_table, write_notes, write_predictions, write_samples
+from auditkit.errors import PluginError, RefusedError, listing
+from auditkit.ledger.writer import Draft
+from auditkit.modelling.dataset import Profiles
+from auditkit.modelling.features import positions
+from auditkit.modelling.frozen import FrozenModels
+from auditkit.protocol.resolve import Chosen
+from auditkit.record.findings import write_json, write_table
+from auditkit.record.matrices import cells_at, constants
+from auditkit.record.study import Record
+
+
+def seal_holdout(context: Context, record: Record, draft: Draft) -> None:
+    assembly, rows = context.assembly, rows_of(record, "holdout")
+    frozen = fit_final(context, record)
+    frozen.write(draft.folder, "holdout", context.protocol.learners)
+    data = assembly.profiles(frozen.space, rows)
+    measured = assembly.measured_cells(rows, record.targets)
+    predicted = {model: frozen.predict(model, data, measured) for model in frozen.names}
+    _seal(context, record, draft, "holdout", rows, predicted, [])
+
+
+def seal_external(context: Context, record: Record, draft: Draft) -> None:
+    assembly, name = context.assembly, draft.fields["cohort"]
+    member, chosen = assembly.members[name], context.protocol.candidates.get(record.selected or "")
+    if lacking := assembly.unserved(name).get(record.selected or ""):
+        raise RefusedError(
+            f'The cohort {name} has no {listing(lacking)}, which the selected model "'
+            f'{record.selected}" needs. Nothing was sealed for it. Add the data or drop the '
+            "cohort, and amend the study with --reason."
+        )
+    samples = assembly.external_samples(name, chosen.blocks if chosen else ())
+    if problem := too_few(assembly, name, samples):
+        raise RefusedError(problem)
+    rows = included(samples)
+    predicted: dict[str, Floats] = {}
+    guardrails: list[Guardrail] = []
+    if chosen:
+        guardrails += shift_guardrails(assembly, name, chosen.blocks)
+        guardrails += _predict(context, record, draft, rows, predicted)
+    if member.imported:
+        predicted[IMPORTED] = _imported(member.imported, rows, record.targets)
+        guardrails.append(Guardrail.from_rule("imported-predictions", name=name))
+    write_samples(draft.folder, samples)
+    write_notes(draft.folder, [member])
+    _seal(context, record, draft, name, rows, predicted, guardrails)
+
+
+def _predict(
+    context: Context, record: Record, draft: Draft, rows: pl.DataFrame, predicted: dict[str, Floats]
+) -> Iterator[Guardrail]:
+    """Fills `predicted` from the frozen models, behind the coverage gate."""
+    assembly, name, refit = context.assembly, draft.fields["cohort"], record.stage("refit")
+    assert refit is not None and record.selected is not None
+    frozen = FrozenModels.read(record, refit, context.protocol.learners)
+    data = assembly.profiles(frozen.space, rows)
+    measured = assembly.measured_cells(rows, record.targets)
+    minimum, coverage = assembly.keys.cohorts[name].min_coverage, []
+    unmatched = assembly.of_unknown_lineage(rows)
+    blind_to_lineage = len(unmatched) > len(rows) / 2
+    for model in frozen.names:
+        only_lineage = context.protocol.models[model].blocks == (STRATUM_BLOCK,)
+        if only_lineage and blind_to_lineage and model != record.selected:
+            continue
+        table = frozen.coverage(model, data, minimum)
+        failed = table.filter(~pl.col("passed"))
+        coverage.append(table)
+        if len(failed) > len(table) / 2 and model == record.selected:
+            raise RefusedError(
+                f"The cohort {name} fails the coverage gate: {len(failed):,} of {len(table):,} "
+                f"models have under {minimum:.0%} of their features measured (the lowest has "
+                f"{min(failed['finite']):.0%}). Nothing was sealed for it. Check that its features "
+                "are named as in the development cohort."
+            )
+        if len(failed):
+            which = listing(failed["target"].fill_null("all targets"))
+            values = {"name": name, "model": model, "minimum": minimum, "which": which}
+            yield Guardrail.from_rule(
+                "coverage-failed", count=len(failed), total=len(table), **values
+            )
+        if len(failed) < len(table):
+            predicted[model] = frozen.predict(model, data, measured)
+            predicted[model][:, positions(failed["target"], record.targets)] = np.nan
+    for adapter in context.protocol.adapters[name]:
+        adapted = _adapted(context, data, adapter)
+        moved = frozen.predict(record.selected, adapted, measured)
+        gated = np.where(np.isnan(predicted[record.selected]), np.nan, moved)
+        predicted[f"{record.selected}+{adapter.offer.name}"] = gated
+    table = pl.concat(coverage).select(*constants(cohort=name), pl.all())
+    write_table(draft.folder, "coverage", table)
+    if len(unmatched) and STRATUM_BLOCK in frozen.space.blocks:
+        names = listing(unmatched["stratum"].replace("", "none given").unique().sort())
+        rule = "lineages-mostly-unmatched" if blind_to_lineage else "lineages-unmatched"
+        yield Guardrail.from_rule(
+            rule, name=name, count=len(unmatched), total=len(rows), names=names
+        )
+
+
+def _adapted(context: Context, data: Profiles, adapter: Chosen[Adapter]) -> Profiles:
+    rows = context.assembly.rows("development", "holdout")
+    training, values = context.assembly.profiles(data.space, rows).values, data.values.copy()
+    for block in measured_blocks(data.space.blocks):
+        own = slice(data.space.spans[block].start, data.space.spans[block].stop)
+        moved = adapter.plugin.adapt(values[own].T.copy(), training[own].T.copy())
+        if moved.shape != values[own].T.shape:
+            raise PluginError(
+                f"The adapter {adapter.offer.name} must keep the shape of the features."
+            )
+        values[own] = moved.T
+    return replace(data, values=values)
+
+
+def _imported(table: Block, rows: pl.DataFrame, targets: list[str]) -> Floats:
+    at = positions(rows["sample"], table.samples), positions(targets, table.features)
+    return cells_at(table.values, *at, np.nan)
+
+
+def _seal(
+    context: Context,
+    record: Record,
+    draft: Draft,
+    name: str,
+    rows: pl.DataFrame,
+    predicted: dict[str, Floats],
+    guardrails: list[Guardrail],
+) -> None:
+    assembly, role = context.assembly, record.plan["cohorts"][name]["role"]
+    write_predictions(draft.folder, predicted, rows, record.targets, name)
+    targets = context.model_targets(record.targets)
+    settings = [
+        settings_table(
+            learner.settings(), record.choice["settings"][model], targets, cohort=name, model=model
+        )
+        for model, learner in context.protocol.learners.items()
+        if model in predicted
+    ]
+    if settings:
+        write_table(draft.folder, "settings", pl.concat(settings))
+    overlap = assembly.overlap[name]
+    kept = pl.col("sample").is_in(rows["sample"].to_list())
+    action = pl.when(kept).then(pl.lit("kept")).otherwise(pl.lit("excluded"))
+    write_table(
+        draft.folder, "identity", overlap.select(*constants(cohort=name), pl.all(), action=action)
+    )
+    overlapping = len(overlap.filter(kept))
+    if count := overlapping or (len(overlap) if role == "validation" else 0):
+        bases = listing(overlap["basis"].unique(maintain_order=True), 3)
+        rule = "overlap-kept" if overlapping else "overlap-excluded"
+        guardrails.append(Guardrail.from_rule(rule, name=name, count=count, bases=bases))
+    write_engine_findings(draft.folder, guardrails, name)
+    counts = sample_counts(rows.with_columns(excluded=None))
+    held = assembly.members[name].measured if name != "holdout" else None
+    targets_held = set(record.targets).intersection(held.targets if held else record.targets)
+    write_json(draft.folder / "cohort.json", counts | {"targets": len(targets_held)})
+    holders = (assembly.members[origin].measured for origin in rows["origin"].unique().sort())
+    draft.fields.update(
+        role=role,
+        selected=record.selected,
+        references=[model for model in context.protocol.references if model in predicted],
+        outcomes=sorted({digest for one in holders if one for digest in one.digests}),
+        overlap=overlapping,
+        imported=record.selected == IMPORTED,
+    )

@@ -1,0 +1,1 @@
+"""Screening, preprocessing, tuning, cross-validation and frozen models."""

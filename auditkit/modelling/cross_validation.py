@@ -1,0 +1,141 @@
+"""Nested cross-validation: hands out the tasks, keeps each result, and joins them."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from auditkit.contracts.base import Floats, Ints, derive_seed
+from auditkit.contracts.layer import Fold
+from auditkit.modelling.dataset import POOLED, Dataset, ModelRecipe
+from auditkit.modelling.folds import OuterFold
+from auditkit.modelling.tuning import FoldTask, best_setting, run_fold
+from auditkit.modelling.workers import Progress, Workers
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    """An outer fold with its predictions, and by model the record of each target's fit."""
+
+    fold: Fold
+    fits: dict[str, np.ndarray]
+    features: dict[str, list[Ints]]
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """How to run it. With a `store`, finished tasks outlive the process."""
+
+    seed: int
+    metric: str
+    workers: Workers
+    progress: Progress
+    store: Path | None = None
+
+    def run(
+        self,
+        title: str,
+        data: Dataset,
+        targets: Sequence[str],
+        folds: Sequence[OuterFold],
+        recipes: Sequence[ModelRecipe],
+    ) -> list[FoldResult]:
+        chunks = data.chunks()
+        tasks = [
+            FoldTask(
+                f"{derive_seed(title):08x}-{place}-{chunk[0]}",
+                outer.train,
+                outer.test,
+                outer.inner,
+                chunk,
+                recipes,
+                self.metric,
+                seeds_for(self.seed, outer.fold.name, chunk, targets),
+            )
+            for place, outer in enumerate(folds)
+            for chunk in chunks
+        ]
+        results = self._results(title, data, tasks)
+        return [_join(outer.fold, recipes, [next(results) for _ in chunks]) for outer in folds]
+
+    def _results(
+        self, title: str, data: Dataset, tasks: Sequence[FoldTask]
+    ) -> Iterator[dict[str, np.ndarray]]:
+        kept = {path.stem for path in self.store.glob("*.npz")} if self.store else set()
+        pending = [task for task in tasks if task.name not in kept]
+        fresh, done = self.workers.map(run_fold, data, pending), len(tasks) - len(pending)
+        self.progress(title, done, len(tasks))
+        for task in tasks:
+            if self.store and task.name in kept:
+                with np.load(self.store / f"{task.name}.npz", allow_pickle=False) as arrays:
+                    yield dict(arrays)
+                continue
+            result, done = next(fresh), done + 1
+            if self.store:
+                _keep(self.store / f"{task.name}.npz", result)
+            self.progress(title, done, len(tasks))
+            yield result
+
+
+def seeds_for(seed: int, fold: str, chunk: Sequence[int], targets: Sequence[str]) -> list[int]:
+    return [derive_seed(seed, fold, "" if at == POOLED else targets[at]) for at in chunk]
+
+
+def out_of_fold(folds: Sequence[Fold]) -> dict[str, Floats]:
+    """By model, every fold's predictions in one matrix. Each cell must be tested once."""
+    shape = len(folds[0].test_rows), len(folds[0].test_targets)
+    predicted = {model: np.full(shape, np.nan) for model in folds[0].predicted}
+    for fold in folds:
+        for model, values in fold.predicted.items():
+            predicted[model][np.ix_(fold.test_rows, fold.test_targets)] = values
+    return predicted
+
+
+def modal_settings(results: Sequence[FoldResult], model: str, better: int) -> list[int]:
+    """By target, the setting chosen most often; then the better inner score; then the earlier."""
+    modal = []
+    for fits in np.stack([result.fits[model] for result in results], axis=1):
+        votes = Counter(fits["setting"][fits["setting"] >= 0].tolist())
+        chosen = sorted(votes)
+        scores = np.array([fits["inner_score"][fits["setting"] == one].mean() for one in chosen])
+        counts = np.array([votes[one] for one in chosen])
+        modal.append(chosen[best_setting(counts, scores, better)] if chosen else -1)
+    return modal
+
+
+def mean_jaccard(results: Sequence[FoldResult], model: str) -> list[float | None]:
+    """By target, the mean similarity of its feature sets over all pairs of outer folds."""
+    means = []
+    for by_fold in zip(*(result.features[model] for result in results), strict=True):
+        sets = [set(features.tolist()) for features in by_fold if len(features)]
+        shares = [(both := len(a & b)) / (len(a) + len(b) - both) for a, b in combinations(sets, 2)]
+        means.append(sum(shares) / len(shares) if shares else None)
+    return means
+
+
+def _keep(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (partial := path.with_suffix(".partial")).open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def _join(
+    fold: Fold, recipes: Sequence[ModelRecipe], chunks: list[dict[str, np.ndarray]]
+) -> FoldResult:
+    def joined(key: str) -> np.ndarray:
+        return np.concatenate([chunk[key] for chunk in chunks], axis=-1)
+
+    predicted, fits, features = {}, {}, {}
+    for place, recipe in enumerate(recipes):
+        predicted[recipe.name] = joined(f"predicted{place}")[:, fold.test_targets]
+        fits[recipe.name] = joined(f"fits{place}")
+        ends = np.cumsum(fits[recipe.name]["width"])
+        features[recipe.name] = np.split(joined(f"features{place}"), ends[:-1])
+    return FoldResult(replace(fold, predicted=predicted), fits, features)

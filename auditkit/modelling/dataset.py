@@ -1,0 +1,86 @@
+"""The arrays that models are trained on. They never hold a locked outcome."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.contracts.learner import Learner, Screen
+from auditkit.modelling.features import FeatureSpace
+
+POOLED = -1
+"""Stands for the target of a model that is fitted over all targets."""
+
+
+@dataclass(frozen=True)
+class ModelRecipe:
+    """A model as the workers know it."""
+
+    name: str
+    blocks: tuple[str, ...]
+    screen: Screen
+    learner: Learner
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some rows crossed with some targets."""
+
+    rows: Ints
+    targets: Bools
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Sample-target pairs."""
+
+    rows: Ints
+    targets: Ints
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profiles:
+    """The features of some rows. Rows that are one sample in two cohorts share a column."""
+
+    space: FeatureSpace
+    values: Floats
+    """Features by columns."""
+    column: Ints
+    """Each row's column of `values`."""
+    target_values: Floats
+    """Target features by targets. These features are numbered after those of `space`."""
+
+    @cached_property
+    def means(self) -> Floats:
+        """Each feature's mean, or NaN if it has a gap."""
+        return self.values.mean(axis=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset(Profiles):
+    """Profiles with their outcomes."""
+
+    observed: Floats
+    """Rows by targets."""
+    groups: Ints
+    pooled: bool
+
+    def cells(self, part: Part, target: int) -> Cells:
+        """The measured cells of `part` that the model of `target` concerns."""
+        if target == POOLED:
+            rows, targets = np.nonzero(~np.isnan(self.observed[part.rows]) & part.targets)
+            return Cells(part.rows[rows], targets)
+        rows = part.rows[~np.isnan(self.observed[part.rows, target])]
+        return Cells(rows, np.full(len(rows), target))
+
+    def outcomes(self, cells: Cells) -> Floats:
+        return self.observed[cells.rows, cells.targets]
+
+    def chunks(self) -> list[list[int]]:
+        """The targets of each task. Fixed by the data, so that workers cannot change a result."""
+        if self.pooled:
+            return [[POOLED]]
+        count = self.observed.shape[1]
+        size = max(1, min(-(-count // 2), 64, 1_500_000 // max(len(self.space), 1)))
+        return [list(range(start, min(start + size, count))) for start in range(0, count, size)]

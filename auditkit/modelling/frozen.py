@@ -1,0 +1,165 @@
+"""Final models as data: written as tables, read back, and applied to any cohort by feature id."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from auditkit.contracts.analysis import Fill
+from auditkit.contracts.base import Bools, Floats
+from auditkit.contracts.learner import Learner, LinearFit
+from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK
+from auditkit.modelling.dataset import POOLED, Cells, Profiles
+from auditkit.modelling.features import FeatureSpace, positions
+from auditkit.modelling.preprocessing import Scaling, predict
+from auditkit.modelling.tuning import FittedModel, finite
+from auditkit.record.findings import write_table
+from auditkit.record.matrices import coded, constants
+from auditkit.record.study import Entry, Record
+
+ESTIMATORS = "estimators.parquet"
+
+
+@dataclass(frozen=True)
+class FrozenModels:
+    """Every model's final fits. Their features are numbered in `space`."""
+
+    space: FeatureSpace
+    target_features: Sequence[str]
+    targets: Sequence[str]
+    fitted: Sequence[FittedModel]
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(one.model for one in self.fitted))
+
+    def of(self, model: str) -> list[FittedModel]:
+        return [one for one in self.fitted if one.model == model]
+
+    def target_name(self, one: FittedModel) -> str | None:
+        return None if one.target == POOLED else self.targets[one.target]
+
+    def predict(self, model: str, data: Profiles, measured: Bools, fill: Fill = "median") -> Floats:
+        """Rows by targets. A pooled model predicts the `measured` cells, others every row."""
+        predicted = np.full(measured.shape, np.nan)
+        for one in self.of(model):
+            if one.target == POOLED:
+                cells = Cells(*np.nonzero(measured))
+            else:
+                cells = Cells(np.arange(len(measured)), np.full(len(measured), one.target))
+            fills = {"mean": one.scaling.centres, "zero": np.zeros_like(one.scaling.centres)}
+            scaling = replace(one.scaling, medians=fills.get(fill, one.scaling.medians))
+            values = predict(data, scaling, [one.fit], cells)[:, 0]
+            predicted[cells.rows, cells.targets] = finite(values, model)
+        return predicted
+
+    def coverage(self, model: str, data: Profiles, minimum: float) -> pl.DataFrame:
+        """For each fit, how much of what it needs from a cohort's files is there."""
+        share = np.append((~np.isnan(data.values)).mean(axis=1), [-1] * len(self.target_features))
+        if span := self.space.spans.get(STRATUM_BLOCK):
+            share[span.start : span.stop] = -1
+        rows = []
+        for one in self.of(model):
+            own = share[one.scaling.features]
+            own = own[own >= 0]
+            finite_share = float(own.mean()) if len(own) else 1.0
+            counts = len(own), int((own > 0).sum())
+            passed = finite_share >= minimum - 1e-12
+            rows.append((model, self.target_name(one), *counts, finite_share, passed))
+        schema = {"model": str, "target": str, "features": int, "present": int, "finite": float}
+        return pl.DataFrame(rows, schema=schema | {"passed": bool}, orient="row")
+
+    def write(self, folder: Path, cohort: str, learners: Mapping[str, Learner]) -> None:
+        """The tables `models` and `fits`, and any fit that is not linear."""
+        blocks = {**self.space.blocks, TARGET_BLOCK: self.target_features}
+        block_names = [name for name, labels in blocks.items() for _ in labels]
+        labels = [label for labels in blocks.values() for label in labels]
+        linear = [one.fit if type(one.fit) is LinearFit else None for one in self.fitted]
+        widths = [len(one.scaling.features) for one in self.fitted]
+        fits = pl.DataFrame(
+            {
+                "model": [one.model for one in self.fitted],
+                "target": pl.Series(map(self.target_name, self.fitted), dtype=pl.String),
+                "rows": [one.rows for one in self.fitted],
+                "features": widths,
+                "converged": [bool(one.fit.converged) for one in self.fitted],
+                "intercept": pl.Series(
+                    [fit and float(fit.intercept) for fit in linear], dtype=pl.Float64
+                ),
+            }
+        )
+
+        def joined(name: str) -> np.ndarray:
+            return np.concatenate([getattr(one.scaling, name) for one in self.fitted])
+
+        coefficients = [
+            fit.coefficients if fit else np.full(width, np.nan)
+            for fit, width in zip(linear, widths, strict=True)
+        ]
+        owner = np.repeat(np.arange(len(fits)), widths)
+        models = fits.select(pl.col("model", "target").cast(pl.Categorical))[owner].with_columns(
+            block=coded(block_names, joined("features")),
+            feature=coded(labels, joined("features")),
+            median=joined("medians"),
+            centre=joined("centres"),
+            scale=joined("scales"),
+            coefficient=np.concatenate(coefficients),
+        )
+        for name, table in (("models", models), ("fits", fits)):
+            write_table(folder, name, table.select(*constants(cohort=cohort), pl.all()))
+        dumps = [
+            None if fit else learners[one.model].dump(one.fit)
+            for one, fit in zip(self.fitted, linear, strict=True)
+        ]
+        pl.DataFrame({"frozen": pl.Series(dumps, dtype=pl.Binary)}).write_parquet(
+            folder / ESTIMATORS
+        )
+
+    @classmethod
+    def read(
+        cls,
+        record: Record,
+        entry: Entry,
+        learners: Mapping[str, Learner],
+        space: FeatureSpace | None = None,
+    ) -> "FrozenModels":
+        """The models that `entry` sealed; without a `space`, on just the features they use."""
+        [stored], fits = record.parts("models", entry), record.parts("fits", entry)[0].collect()
+        used = stored.select("block", "feature").unique(maintain_order=True).collect()
+        blocks = {str(name): own["feature"].to_list() for (name,), own in used.group_by("block")}
+        target_features = blocks.pop(TARGET_BLOCK, [])
+        space = space or FeatureSpace(dict(sorted(blocks.items())))
+        ordered = {**space.blocks, TARGET_BLOCK: target_features}
+        numbering = pl.DataFrame(
+            [(block, label) for block, labels in ordered.items() for label in labels],
+            schema={"block": str, "feature": str},
+            orient="row",
+        ).with_row_index("number")
+        models = (
+            stored.join(numbering.lazy(), on=["block", "feature"], maintain_order="left")
+            .select("number", "median", "centre", "scale", "coefficient")
+            .collect()
+        )
+        ends = np.cumsum(fits["features"].to_numpy())[:-1]
+        numbers = np.split(models["number"].to_numpy().astype(np.intp), ends)
+        medians, centres, scales, coefficients = (
+            np.split(models[name].to_numpy(writable=True), ends)
+            for name in ("median", "centre", "scale", "coefficient")
+        )
+        dumps = pl.read_parquet(record.ledger.checked(entry, ESTIMATORS).read_bytes())["frozen"]
+        columns = positions(fits["target"], record.targets)
+        fitted = [
+            FittedModel(
+                row["model"],
+                POOLED if row["target"] is None else int(columns[i]),
+                Scaling(numbers[i], medians[i], centres[i], scales[i]),
+                LinearFit(coefficients[i], row["intercept"])
+                if dumps[i] is None
+                else learners[row["model"]].load(dumps[i]),
+                row["rows"],
+            )
+            for i, row in enumerate(fits.iter_rows(named=True))
+        ]
+        return cls(space, target_features, record.targets, fitted)

@@ -1,0 +1,247 @@
+"""Median imputation and scaling: learned from training rows, then applied to any rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.contracts.learner import Features, Fit, LinearFit, Training
+from auditkit.errors import PluginError
+from auditkit.jit import kernel
+from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe, Profiles
+
+_TILE = 64
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The chosen features, and what was learned about each."""
+
+    features: Ints
+    medians: Floats
+    centres: Floats
+    scales: Floats
+
+    def apply(self, data: Profiles, cells: Cells) -> Features:
+        # numpy asks for huge pages, so a large array of its making is faster to fill than numba's.
+        x, missing = np.empty((len(cells.rows), len(self.features))), None
+        for values, features, columns, at in _sides(data, self.features, cells):
+            learned = self.medians[at], self.centres[at], self.scales[at]
+            if _standardise(values, features, columns, *learned, x, at.start):
+                missing = np.zeros(x.shape[::-1], dtype=bool) if missing is None else missing
+                _mark_gaps(values, features, columns, missing[at])
+        return Features(x, None if missing is None else missing.T)
+
+
+def prepare(
+    data: Dataset,
+    recipe: ModelRecipe,
+    features: Ints,
+    cells: Cells,
+    seed: int,
+    *,
+    frozen: bool = False,
+) -> tuple[Training, Scaling]:
+    """What the learner is given. A model to be `frozen` needs a median for every feature."""
+    y, weights, scatter = data.outcomes(cells), None, 0.0
+    if data.pooled and recipe.learner.collapses and not _uses_targets(data, features):
+        first, inverse = _distinct_columns(data, cells)
+        weights = np.bincount(inverse).astype(float)
+        means = np.bincount(inverse, y) / weights
+        scatter, y = float(np.square(y - means[inverse]).sum()), means
+        cells = Cells(cells.rows[first], cells.targets[first])
+    counts = np.ones(len(y)) if weights is None else weights
+    scaling = Scaling(features, *np.zeros((3, len(features))))
+    for values, local, columns, at in _sides(data, features, cells):
+        every = frozen or values is not data.values
+        needed = np.arange(len(local)) if every else np.flatnonzero(np.isnan(data.means[local]))
+        if len(needed):
+            scaling.medians[at][needed] = _medians(values, local[needed], columns, counts)
+        scaling.centres[at], scaling.scales[at] = _moments(
+            values, local, columns, counts, scaling.medians[at]
+        )
+    scaled = scaling.apply(data, cells)
+    training = Training(
+        x=scaled.x,
+        missing=scaled.missing,
+        y=y,
+        weights=weights,
+        y_scatter=scatter,
+        groups=data.groups[cells.rows],
+        blocks=_blocks_of(data, recipe, features),
+        centres=scaling.centres,
+        scales=scaling.scales,
+        seed=seed,
+    )
+    return training, scaling
+
+
+def predict(data: Profiles, scaling: Scaling, fits: Sequence[Fit], cells: Cells) -> Floats:
+    """Cells by fits."""
+    inverse: Ints | slice = slice(None)
+    repeats_rows = len(cells.rows) > len(data.column)
+    if repeats_rows and not _uses_targets(data, scaling.features):
+        first, inverse = _distinct_columns(data, cells)
+        cells = Cells(cells.rows[first], cells.targets[first])
+    features = scaling.apply(data, cells)
+    linear = [fit for fit in fits if type(fit) is LinearFit]
+    if len(linear) == len(fits):
+        coefficients = np.array([fit.coefficients for fit in linear], dtype=float)
+        if coefficients.shape != (len(fits), len(scaling.features)):
+            raise PluginError("A LinearFit must have one coefficient for each feature.")
+        predicted = _linear(features.x, coefficients) + [fit.intercept for fit in linear]
+    else:
+        predicted = np.column_stack([fit.predict(features) for fit in fits])
+    if predicted.shape != (len(cells.rows), len(fits)):
+        raise PluginError("A fit must predict one number for each row.")
+    return predicted[inverse]
+
+
+def _distinct_columns(data: Profiles, cells: Cells) -> tuple[Ints, Ints]:
+    return np.unique(data.column[cells.rows], return_index=True, return_inverse=True)[1:]
+
+
+def _uses_targets(data: Profiles, features: Ints) -> bool:
+    return bool(len(features) and features[-1] >= len(data.values))
+
+
+def _sides(
+    data: Profiles, features: Ints, cells: Cells
+) -> Iterator[tuple[Floats, Ints, Ints, slice]]:
+    """For samples' features, then targets': the matrix, its rows and columns, and their place."""
+    own = int((features < len(data.values)).sum())
+    yield data.values, features[:own], data.column[cells.rows], slice(0, own)
+    if own < len(features):
+        yield data.target_values, features[own:] - len(data.values), cells.targets, slice(own, None)
+
+
+def _blocks_of(data: Profiles, recipe: ModelRecipe, features: Ints) -> Ints:
+    blocks = np.zeros(len(features), dtype=np.intp)
+    for place, name in enumerate(recipe.blocks[1:], 1):
+        span = data.space.spans.get(name, range(len(data.values), 2**62))
+        blocks[(features >= span.start) & (features < span.stop)] = place
+    return blocks
+
+
+def _medians(values: Floats, features: Ints, columns: Ints, counts: Floats) -> Floats:
+    """Each feature's median, were each column repeated `counts` times; 0 if it has only gaps."""
+    medians = np.empty(len(features))
+    for start in range(0, len(features), _TILE):
+        tile = values[features[start : start + _TILE]].take(columns, axis=1)
+        _middles(tile, np.sort(tile, axis=1), counts, medians[start:])
+    return medians
+
+
+@kernel
+def _middles(values: Floats, ranked: Floats, counts: Floats, out: Floats) -> None:
+    """Bisects each sorted row, because sorting values is ten times faster than sorting places."""
+    for j in range(len(values)):
+        half = _count_up_to(values[j], counts, np.inf) / 2
+        low, high = 0, len(counts) - 1
+        while low < high:
+            middle = (low + high) // 2
+            if (
+                np.isnan(ranked[j, middle])
+                or _count_up_to(values[j], counts, ranked[j, middle]) >= half
+            ):
+                high = middle
+            else:
+                low = middle + 1
+        if half and _count_up_to(values[j], counts, ranked[j, low]) == half:
+            while ranked[j, high] == ranked[j, low]:
+                high += 1
+        out[j] = (ranked[j, low] + ranked[j, high]) / 2 if half else 0.0
+
+
+@kernel
+def _count_up_to(row: Floats, counts: Floats, limit: float) -> float:
+    total = 0.0
+    for i in range(len(row)):
+        total += counts[i] * (row[i] <= limit)
+    return total
+
+
+@kernel
+def _mark_gaps(values: Floats, features: Ints, columns: Ints, out: Bools) -> None:
+    for j in range(len(features)):
+        row = values[features[j]]
+        for i in range(len(columns)):
+            out[j, i] = np.isnan(row[np.uintp(columns[i])])
+
+
+@kernel
+def _gather(row: Floats, columns: Ints, fill: float, out: Floats) -> bool:
+    """Copies a feature's values, with `fill` for gaps, and tells whether there were any."""
+    for i in range(len(columns)):
+        out[i] = row[np.uintp(columns[i])]  # unsigned, so that numba adds no test for wrapping
+    gaps = 0
+    for i in range(len(columns)):
+        gaps += np.isnan(out[i])
+        out[i] = fill if np.isnan(out[i]) else out[i]
+    return gaps > 0
+
+
+@kernel
+def _moments(
+    values: Floats, features: Ints, columns: Ints, counts: Floats, medians: Floats
+) -> tuple[Floats, Floats]:
+    centres, scales, filled = np.empty(len(features)), np.ones(len(features)), np.empty(len(counts))
+    total = 0.0
+    for count in counts:
+        total += count
+    for j in range(len(features)):
+        _gather(values[features[j]], columns, medians[j], filled)
+        # Measured from the first value, a constant feature has a variance of exactly 0.
+        first, mean, variance = filled[0], 0.0, 0.0
+        for i in range(len(columns)):
+            mean += counts[i] * (filled[i] - first)
+        mean /= total
+        for i in range(len(columns)):
+            variance += counts[i] * (filled[i] - first - mean) * (filled[i] - first - mean)
+        centres[j] = first + mean
+        if variance > total * (1e-14 * centres[j]) ** 2:
+            scales[j] = np.sqrt(variance / total)
+    return centres, scales
+
+
+@kernel
+def _standardise(
+    values: Floats,
+    features: Ints,
+    columns: Ints,
+    medians: Floats,
+    centres: Floats,
+    scales: Floats,
+    x: Floats,
+    offset: int,
+) -> bool:
+    """Fills the columns of `x` from `offset` on, and tells whether it imputed any value."""
+    imputed = False
+    strip = np.empty((8, len(columns)))  # eight features fill a cache line of `x`
+    for start in range(0, len(features), 8):
+        width = min(8, len(features) - start)
+        for k in range(width):
+            j, line = start + k, strip[k]
+            imputed |= _gather(values[features[j]], columns, medians[j], line)
+            centre, factor = centres[j], 1 / scales[j]
+            for i in range(len(columns)):
+                line[i] = (line[i] - centre) * factor
+        for i in range(len(columns)):
+            out = x[i, offset + start :]
+            for k in range(width):
+                out[k] = strip[k, i]
+    return imputed
+
+
+@kernel
+def _linear(x: Floats, coefficients: Floats) -> Floats:
+    """Unlike BLAS, this gives equal rows equal predictions, so ties stay ties."""
+    predicted = np.empty((len(x), len(coefficients)))
+    for i in range(len(x)):
+        for k in range(len(coefficients)):
+            total = 0.0
+            for j in range(x.shape[1]):
+                total += x[i, j] * coefficients[k, j]
+            predicted[i, k] = total
+    return predicted

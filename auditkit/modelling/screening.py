@@ -1,0 +1,159 @@
+"""Statistics for screening, for many targets and folds at once.
+
+Sums over disjoint parts add up. So one matrix product for each inner test part gives the
+statistics of every inner training fold and of the outer one, and no fold sees a row of its test
+part.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.contracts.learner import BlockStatistics
+from auditkit.errors import PluginError
+from auditkit.jit import kernel
+from auditkit.modelling.dataset import Dataset, ModelRecipe, Part
+
+_TILE = 512
+
+
+class Screening:
+    """Chooses features for some targets, from any union of `parts`."""
+
+    def __init__(
+        self, data: Dataset, parts: Sequence[Part], targets: Sequence[int], blocks: Iterable[str]
+    ) -> None:
+        self.spans = data.space.spans
+        self.slot = {target: slot for slot, target in enumerate(targets)}
+        columns, weights, self.totals = _outcome_sums(data, parts, targets)
+        self.sums = {
+            name: _feature_sums(data, self.spans[name], columns, weights)
+            for name in set(blocks) & set(self.spans)
+        }
+        self.target_features = len(data.space) + np.arange(len(data.target_values))
+
+    def select(self, recipes: Sequence[ModelRecipe], target: int, parts: Bools) -> list[Ints]:
+        """Each recipe's features, learned from the parts that are True."""
+        statistics: dict[str, BlockStatistics] = {}
+        chosen = []
+        for recipe in recipes:
+            names = [name for name in recipe.blocks if name in self.spans]
+            for name in set(names) - set(statistics):
+                arrays = _statistics(*self.sums[name], self.totals, self.slot[target], parts)
+                statistics[name] = BlockStatistics(name, *arrays)
+            kept = recipe.screen.select([statistics[name] for name in names]) if names else []
+            if len(kept) != len(names):
+                raise PluginError(f"The screen of {recipe.name} must return one array per block.")
+            features = [self._numbered(name, at) for name, at in zip(names, kept, strict=True)]
+            if len(names) < len(recipe.blocks):
+                features.append(self.target_features)
+            chosen.append(np.concatenate([np.empty(0, np.intp), *features]))
+        return chosen
+
+    def _numbered(self, block: str, kept: Ints) -> Ints:
+        span, kept = self.spans[block], np.asarray(kept, dtype=np.intp)
+        # The kernels do not check bounds.
+        if len(kept) and not 0 <= kept.min() <= kept.max() < len(span):
+            raise PluginError(f'A screen chose a feature that the block "{block}" does not have.')
+        return kept + span.start
+
+
+def _outcome_sums(
+    data: Dataset, parts: Sequence[Part], targets: Sequence[int]
+) -> tuple[list[Ints], list[Floats], Floats]:
+    """By part: its columns; their counts and outcome sums by target; the totals of 1, y and y²."""
+    outcomes = [
+        np.where(part.targets, data.observed[part.rows], np.nan)[None]
+        if data.pooled
+        else data.observed[np.ix_(part.rows, np.array(targets))].T[:, :, None]
+        for part in parts
+    ]
+    everything = np.concatenate(outcomes, axis=1)
+    counts = np.isfinite(everything).sum(axis=(1, 2))
+    centre = np.nansum(everything, axis=(1, 2)) / np.maximum(counts, 1)
+    columns, weights, totals = [], [], []
+    for part, y in zip(parts, outcomes, strict=True):
+        y = y - centre[:, None, None]
+        count, total = np.isfinite(y).sum(axis=2), np.nansum(y, axis=2)
+        used, inverse = np.unique(data.column[part.rows], return_inverse=True)
+        merged = np.zeros((len(used), 2 * len(targets)))
+        np.add.at(merged, inverse, np.concatenate([count, total]).T)
+        columns.append(used)
+        weights.append(merged.T.copy())
+        totals.append([count.sum(axis=1), total.sum(axis=1), np.nansum(y * y, axis=(1, 2))])
+    return columns, weights, np.array(totals, dtype=float)
+
+
+def _feature_sums(
+    data: Dataset, span: range, columns: Sequence[Ints], weights: Sequence[Floats]
+) -> tuple[Floats, Ints, Floats]:
+    """By part and target: sums of x, xy and x²; and, for features with gaps, of 1 and y there."""
+    count = len(weights[0]) // 2
+    gappy = np.flatnonzero(np.isnan(data.means[span.start : span.stop]))
+    sums = np.empty((len(columns), 3 * count, len(span)))
+    gap_sums = np.empty((len(columns), 2 * count, len(gappy)))
+    for start in range(0, len(span), _TILE):
+        tile = slice(start, min(start + _TILE, len(span)))
+        values = data.values[span.start + tile.start : span.start + tile.stop]
+        gaps = slice(*np.searchsorted(gappy, [tile.start, tile.stop]))
+        for part, (used, weight) in enumerate(zip(columns, weights, strict=True)):
+            x, squares = _shifted(values, used)
+            sums[part, : 2 * count, tile] = weight @ x.T
+            sums[part, 2 * count :, tile] = weight[:count] @ squares.T
+            if gaps.stop > gaps.start:
+                lacking = np.isnan(values[gappy[gaps] - start][:, used])
+                gap_sums[part, :, gaps] = weight @ lacking.T.astype(float)
+    return sums, gappy, gap_sums
+
+
+@kernel
+def _shifted(values: Floats, used: Ints) -> tuple[Floats, Floats]:
+    """Some columns, less each feature's first value so that sums of squares keep their digits."""
+    x, squares = np.empty((len(values), len(used))), np.empty((len(values), len(used)))
+    for feature in range(len(values)):
+        row, shift = values[feature], 0.0
+        for value in row:
+            if not np.isnan(value):
+                shift = value
+                break
+        for i in range(len(used)):
+            value = row[np.uintp(used[i])] - shift
+            value = 0.0 if np.isnan(value) else value
+            x[feature, i], squares[feature, i] = value, value * value
+    return x, squares
+
+
+@kernel
+def _statistics(
+    sums: Floats, gappy: Ints, gap_sums: Floats, totals: Floats, slot: int, parts: Bools
+) -> tuple[Floats, Floats, Floats]:
+    count, width = totals.shape[2], sums.shape[2]
+    sx, sxy, sxx = np.zeros(width), np.zeros(width), np.zeros(width)
+    lacking, y_lacking = np.zeros(width), np.zeros(width)
+    n = sy = syy = 0.0
+    for part in range(len(parts)):
+        if parts[part]:
+            n += totals[part, 0, slot]
+            sy += totals[part, 1, slot]
+            syy += totals[part, 2, slot]
+            x, xy, xx = sums[part, slot], sums[part, count + slot], sums[part, 2 * count + slot]
+            for j in range(width):
+                sx[j] += x[j]
+                sxy[j] += xy[j]
+                sxx[j] += xx[j]
+            for j in range(len(gappy)):
+                lacking[gappy[j]] += gap_sums[part, slot, j]
+                y_lacking[gappy[j]] += gap_sums[part, count + slot, j]
+    y_scatter = syy - sy * sy / n
+    y_varies = y_scatter > 1e-13 * syy
+    for j in range(width):
+        present = max(n - lacking[j], 1.0)
+        mean = sx[j] / present
+        scatter = sxx[j] - mean * sx[j]
+        varies = scatter > 1e-13 * sxx[j]
+        r = (sxy[j] - mean * (sy - y_lacking[j])) / np.sqrt(scatter * y_scatter)
+        sxx[j] = scatter / present if varies else 0.0
+        sxy[j] = r if varies and y_varies else 0.0
+        lacking[j] /= n
+    return lacking, sxx, sxy

@@ -1,0 +1,185 @@
+"""The pure tasks of development: one outer fold, or the final fit, for a chunk of targets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from auditkit import stats
+from auditkit.contracts.base import Floats, Ints, derive_seed
+from auditkit.contracts.learner import Fit, Setting
+from auditkit.errors import AuditkitError, PluginError
+from auditkit.modelling.dataset import POOLED, Cells, Dataset, ModelRecipe, Part
+from auditkit.modelling.preprocessing import Scaling, predict, prepare
+from auditkit.modelling.screening import Screening
+
+MIN_TRAINING_ROWS = 3
+FIT_RECORD = np.dtype(
+    [("setting", "i4"), ("inner_score", "f8"), ("converged", "?"), ("rows", "i4"), ("width", "i4")]
+)
+
+
+@dataclass(frozen=True)
+class FoldTask:
+    """Tune, fit and predict. `inner` holds the inner folds' test parts, which make up `train`."""
+
+    name: str
+    train: Part
+    test: Part
+    inner: Sequence[Part]
+    targets: Sequence[int]
+    recipes: Sequence[ModelRecipe]
+    metric: str
+    seeds: Sequence[int]
+
+
+@dataclass(frozen=True)
+class FinalTask:
+    """Fit on every row with settings fixed, and with features fixed too if they are given."""
+
+    targets: Sequence[int]
+    recipes: Sequence[ModelRecipe]
+    settings: Mapping[str, Sequence[int]]
+    features: Mapping[tuple[str, int], Ints] | None
+    seeds: Sequence[int]
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """A final model."""
+
+    model: str
+    target: int
+    scaling: Scaling
+    fit: Fit
+    rows: int
+
+
+def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
+    """For the recipe at each place N: `predictedN`, `fitsN` and the joined `featuresN`."""
+    parts = task.inner or [task.train]
+    screening = Screening(data, parts, task.targets, (b for r in task.recipes for b in r.blocks))
+    width = data.observed.shape[1] if data.pooled else len(task.targets)
+    predicted = np.full((len(task.recipes), len(task.test.rows), width), np.nan)
+    records = np.zeros((len(task.recipes), len(task.targets)), FIT_RECORD)
+    records["setting"], records["inner_score"] = -1, np.nan
+    features: list[list[Ints]] = [[np.empty(0, np.intp)] for _ in task.recipes]
+    grids = [recipe.learner.settings() for recipe in task.recipes]
+    for slot, (target, seed) in enumerate(zip(task.targets, task.seeds, strict=True)):
+        train = data.cells(task.train, target)
+        if len(train.rows) < MIN_TRAINING_ROWS:
+            continue
+        if target == POOLED:
+            test = data.cells(task.test, target)
+        else:
+            test = Cells(task.test.rows, np.full(len(task.test.rows), target))
+        at = np.searchsorted(task.test.rows, test.rows), test.targets if data.pooled else slot
+        tuned = _tune(data, task, screening, grids, target, seed)
+        chosen = screening.select(task.recipes, target, np.ones(len(parts), dtype=bool))
+        for place, recipe in enumerate(task.recipes):
+            setting, score = tuned.get(place, (0, np.nan))
+            scaling, fits = _fit(data, recipe, chosen[place], train, [grids[place][setting]], seed)
+            predicted[place][at] = finite(predict(data, scaling, fits, test)[:, 0], recipe.name)
+            records[place, slot] = (
+                setting, score, fits[0].converged, len(train.rows), len(chosen[place])
+            )  # fmt: skip
+            features[place].append(chosen[place])
+    result = {}
+    for place in range(len(task.recipes)):
+        result[f"predicted{place}"], result[f"fits{place}"] = predicted[place], records[place]
+        result[f"features{place}"] = np.concatenate(features[place]).astype(np.int32)
+    return result
+
+
+def run_final(data: Dataset, task: FinalTask) -> list[FittedModel]:
+    everything = Part(np.arange(len(data.observed)), np.ones(data.observed.shape[1], dtype=bool))
+    blocks = [] if task.features else [b for recipe in task.recipes for b in recipe.blocks]
+    screening = Screening(data, [everything], task.targets, blocks)
+    fitted = []
+    for slot, (target, seed) in enumerate(zip(task.targets, task.seeds, strict=True)):
+        train = data.cells(everything, target)
+        recipes = [recipe for recipe in task.recipes if task.settings[recipe.name][slot] >= 0]
+        if task.features:
+            chosen = [task.features[recipe.name, target] for recipe in recipes]
+        else:
+            chosen = screening.select(recipes, target, np.ones(1, dtype=bool))
+        for recipe, features in zip(recipes, chosen, strict=True):
+            setting = recipe.learner.settings()[task.settings[recipe.name][slot]]
+            scaling, fits = _fit(data, recipe, features, train, [setting], seed, frozen=True)
+            fitted.append(FittedModel(recipe.name, target, scaling, fits[0], len(train.rows)))
+    return fitted
+
+
+def best_setting(converged: Ints, scores: Floats, better: int) -> int:
+    """Convergence first, then the score, then the earlier setting."""
+    merit = np.nan_to_num(better * scores, nan=-np.inf)
+    merit[converged < converged.max()] = np.nan
+    top = np.nanmax(merit)
+    return int(np.argmax(merit >= top - 1e-12 * abs(top)))
+
+
+def finite(predicted: Floats, model: str) -> Floats:
+    if not np.isfinite(predicted).all():
+        raise PluginError(f'The learner of "{model}" predicted a number that is not finite.')
+    return predicted
+
+
+def _tune(
+    data: Dataset,
+    task: FoldTask,
+    screening: Screening,
+    grids: Sequence[Sequence[Setting]],
+    target: int,
+    seed: int,
+) -> dict[int, tuple[int, float]]:
+    """The chosen setting and its mean inner score, for each recipe that has a grid."""
+    places = [place for place, grid in enumerate(grids) if len(grid) > 1]
+    recipes = [task.recipes[place] for place in places]
+    scores = [np.full((len(task.inner), len(grids[place])), np.nan) for place in places]
+    converged = [np.zeros(len(grids[place]), dtype=np.intp) for place in places]
+    pieces = [data.cells(part, target) for part in task.inner] if places else []
+    for fold, test in enumerate(pieces):
+        others = pieces[:fold] + pieces[fold + 1 :]
+        rows = np.concatenate([cells.rows for cells in others])
+        if len(rows) < MIN_TRAINING_ROWS or len(test.rows) < 2:
+            continue
+        order = np.argsort(rows, kind="stable")
+        train = Cells(rows[order], np.concatenate([cells.targets for cells in others])[order])
+        chosen = screening.select(recipes, target, np.arange(len(pieces)) != fold)
+        for i, place in enumerate(places):
+            grid = grids[place]
+            scaling, fits = _fit(data, recipes[i], chosen[i], train, grid, derive_seed(seed, fold))
+            observed = np.repeat(data.outcomes(test)[:, None], len(grid), axis=1)
+            scores[i][fold] = stats.score(task.metric, observed, predict(data, scaling, fits, test))
+            converged[i] += [fit.converged for fit in fits]
+    tuned = {}
+    for place, score, count in zip(places, scores, converged, strict=True):
+        scored = np.isfinite(score).sum(axis=0)
+        mean = np.nansum(score, axis=0) / np.where(scored, scored, np.nan)
+        setting = best_setting(count, mean, stats.METRICS[task.metric].better)
+        tuned[place] = setting, float(mean[setting])
+    return tuned
+
+
+def _fit(
+    data: Dataset,
+    recipe: ModelRecipe,
+    features: Ints,
+    cells: Cells,
+    settings: Sequence[Setting],
+    seed: int,
+    *,
+    frozen: bool = False,
+) -> tuple[Scaling, Sequence[Fit]]:
+    training, scaling = prepare(data, recipe, features, cells, seed, frozen=frozen)
+    try:
+        fits = recipe.learner.fit(training, settings)
+    except (AuditkitError, MemoryError):
+        raise
+    except Exception as error:
+        raise PluginError(
+            f'The learner of "{recipe.name}" failed: {type(error).__name__}: {error}'
+        ) from error
+    if len(fits) != len(settings):
+        raise PluginError(f'The learner of "{recipe.name}" must return one fit for each setting.')
+    return scaling, fits

@@ -1,0 +1,194 @@
+"""What a user needs to know before a long run. No study is written and no outcome is read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from auditkit import notebook
+from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.members import included
+from auditkit.cohorts.refusals import matched, refusals, simplest_served
+from auditkit.engine.plan import cohort_facts, make_plan
+from auditkit.errors import listing
+from auditkit.modelling.workers import Workers
+from auditkit.operations.check_duration import development_seconds
+from auditkit.report.evidence import renamed_lineages
+
+_WORTH_TIMING = 5_000
+"""Below this many grids a run takes about a minute, so timing a sample would not pay."""
+
+
+@dataclass
+class CheckResult:
+    title: str
+    cohorts: pl.DataFrame
+    exclusions: pl.DataFrame
+    blocks: pl.DataFrame
+    models: pl.DataFrame
+    stages: list[str]
+    grids: int
+    """How many times a model's grid is fitted in development."""
+    seconds: float | None
+    """For a long run, how long development should take here, from timing a sample of it."""
+    notes: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    """What would stop the run at a seal."""
+
+    def _repr_html_(self) -> str:
+        tables = (self.cohorts, self.exclusions, self.blocks, self.models)
+        refused = (f"Refused: {refusal}" for refusal in self.refusals)
+        return notebook.page(self.title, tables, [*refused, *self.notes])
+
+
+def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckResult:
+    """With `workers`, a long run is also timed."""
+    protocol, facts = assembly.protocol, cohort_facts(assembly)
+    rosters = {name: assembly.internal.filter(origin=name) for name in protocol.development}
+    notes = list(_internal_notes(assembly))
+    for name in protocol.external:
+        for model, lacking in assembly.unserved(name).items():
+            notes.append(f'{name} cannot serve the model "{model}": it has no {listing(lacking)}.')
+        rosters[name] = assembly.external_samples(name, simplest_served(assembly, name) or ())
+        notes += _external_notes(assembly, name, rosters[name], facts[name]["absent_targets"])
+    for name, member in assembly.members.items():
+        if renamed := renamed_lineages(included(rosters[name])):
+            notes.append(f"{name}: lineages are read as follows: {renamed}.")
+        if read := facts[name].get("outcomes_note"):
+            notes.append(f"{name}, outcomes: {read}")
+        if unknown := facts[name]["groups_unknown"]:
+            notes.append(f"{name}: {unknown:,} samples name no patient, so each counts as one.")
+        for what, ids in member.cohort.unlisted.items():
+            if ids:
+                notes.append(
+                    f"{name}: {len(ids):,} samples with {what} are not listed ({listing(ids, 3)})."
+                )
+    if synthetic := [name for name in assembly.members if facts[name]["synthetic"]]:
+        notes.append(f"The data are synthetic ({listing(synthetic)}).")
+    grids = _grids(assembly)
+    return CheckResult(
+        title=protocol.keys.title,
+        cohorts=pl.DataFrame(
+            {
+                "cohort": name,
+                "role": facts[name]["role"],
+                "listed": len(samples),
+                "used": len(included(samples)),
+                "holdout": int((samples["part"] == "holdout").sum()),
+                "groups": included(samples)["group"].n_unique(),
+                "targets": facts[name]["targets"],
+                "scale": facts[name]["scale"] or "not declared",
+            }
+            for name, samples in rosters.items()
+        ),
+        exclusions=pl.concat(
+            frame.select(cohort="origin", reason="excluded") for frame in rosters.values()
+        )
+        .drop_nulls()
+        .group_by("cohort", "reason", maintain_order=True)
+        .len("samples"),
+        blocks=_blocks(assembly),
+        models=pl.DataFrame(
+            {
+                "model": name,
+                "blocks": ", ".join(model.blocks),
+                "screen": model.screen.offer.name,
+                "learner": model.learner.offer.name,
+                "settings": len(model.learner.plugin.settings()),
+            }
+            for name, model in protocol.models.items()
+        ),
+        stages=list(make_plan(assembly)["stages"]),
+        grids=grids,
+        seconds=development_seconds(assembly, workers)
+        if workers and grids > _WORTH_TIMING
+        else None,
+        notes=notes,
+        refusals=refusals(assembly),
+    )
+
+
+def _internal_notes(assembly: Assembly) -> Iterator[str]:
+    if assembly.protocol.development:
+        yield from _sparse_targets(assembly, "development", assembly.rows("development"))
+    if assembly.protocol.has_holdout:
+        yield from _sparse_targets(assembly, "holdout", assembly.rows("holdout"))
+        if len(twins := assembly.overlap["holdout"]):
+            yield (
+                f"holdout: {len(twins):,} samples overlap the development rows, and are kept "
+                f"({listing(twins['sample'], 3)}). If they are one patient's, give them one group."
+            )
+
+
+def _sparse_targets(
+    assembly: Assembly, name: str, rows: pl.DataFrame, absent: Sequence[str] = ()
+) -> list[str]:
+    least, targets = assembly.keys.outcome.min_outcomes, np.array(assembly.targets)
+    few = assembly.measured_cells(rows, assembly.targets).sum(axis=0) < least
+    sparse = targets[few & ~np.isin(targets, absent)]
+    if not len(sparse) or assembly.protocol.pooled:
+        return []
+    return [
+        f"{name}: {len(sparse):,} of {len(targets):,} targets have under {least} measured "
+        f"samples, and will not be evaluated ({listing(sparse, 3)})."
+    ]
+
+
+def _external_notes(
+    assembly: Assembly, name: str, samples: pl.DataFrame, absent: list[str]
+) -> list[str]:
+    member, notes = assembly.members[name], []
+    if absent:
+        notes.append(f"{name} has no outcome for {listing(absent)}.")
+    if member.measured:
+        notes += _sparse_targets(assembly, name, included(samples), absent)
+    if member.measured and assembly.rank_only(name):
+        notes.append(f"{name} is not declared to share the training scale: rank metrics only.")
+    if len(overlap := assembly.overlap[name]) and member.keys.role != "validation":
+        notes.append(f"{name}: {len(overlap):,} samples overlap an earlier cohort, and are kept.")
+    notes += _unknown_lineages(assembly, name, included(samples))
+    for block in member.blocks if assembly.protocol.development else ():
+        lacking = np.array(assembly.space.blocks[block])[~matched(assembly, name, block)]
+        if len(lacking):
+            notes.append(f"{name} lacks {len(lacking):,} {block} features: {listing(lacking, 3)}.")
+    return notes
+
+
+def _unknown_lineages(assembly: Assembly, name: str, rows: pl.DataFrame) -> list[str]:
+    unknown = assembly.of_unknown_lineage(rows)
+    if not assembly.lineages or unknown.is_empty():
+        return []
+    names = unknown["stratum"].unique().sort()
+    note = (
+        f"{name}: {len(unknown):,} of {len(rows):,} samples have lineages unknown in development "
+        f"({listing(names.replace('', 'none given'))}), which weakens any lineage reference."
+    )
+    if example := names[-1]:
+        note += (
+            " If one is another name for a known lineage, give the cohort "
+            f'`lineages = {{ "{example}" = "NAME" }}`. '
+            f"Development has: {listing(sorted(assembly.lineages), 40)}."
+        )
+    return [note]
+
+
+def _blocks(assembly: Assembly) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "cohort": name,
+            "block": block,
+            "samples": len(values.samples),
+            "features": len(values.features),
+            "coverage": f"{matched(assembly, name, block).mean():.1%}",
+            "unit": member.cohort.units.get(block) or values.unit or "as given",
+        }
+        for name, member in assembly.members.items()
+        for block, values in member.blocks.items()
+    )
+
+
+def _grids(assembly: Assembly) -> int:
+    protocol = assembly.protocol
+    folds = sum(table.select("fold", "inner_fold").n_unique() for table in assembly.splits)
+    return folds * len(protocol.candidates) * (1 if protocol.pooled else len(assembly.targets))

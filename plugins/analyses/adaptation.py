@@ -1,0 +1,113 @@
+"""Each adaptation beside the unadapted model."""
+
+from collections.abc import Iterator, Mapping
+
+from auditkit.sdk import (
+    Analysis,
+    Figure,
+    Finding,
+    Guardrail,
+    Layer,
+    Method,
+    Register,
+    StudyView,
+    Table,
+    hookimpl,
+    stats,
+    words,
+)
+
+from .common import Interval, caption, favourable_sign, forest, frame, metric_name, number
+
+
+class AdaptationEffect(Analysis):
+    """Paired differences between each adapted model and the frozen one."""
+
+    by_default = True
+    roles = frozenset({"validation", "exploratory", "projection"})
+    needs = frozenset()
+    exploratory = True
+
+    def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        model = str(study.selected)
+        names = [one["name"] for one in study.protocol["cohorts"][layer.cohort]["adapt"]]
+        adapted = {name: f"{model}+{name}" for name in names}
+        if not adapted:
+            return
+        yield Method(
+            "Adaptations saw the features of the whole external cohort and none of its outcomes, "
+            "and their predictions were sealed with the frozen model's. Bootstrap resamples kept "
+            "each adaptation fixed."
+        )
+        if layer.observed is None:
+            yield from _unscored(layer, model, adapted)
+        else:
+            yield from _scored(layer, model, adapted)
+
+
+def _unscored(layer: Layer, model: str, adapted: Mapping[str, str]) -> Iterator[Guardrail]:
+    for name, other in adapted.items():
+        agreement = stats.score("spearman", layer.predicted[model], layer.predicted[other])
+        yield Guardrail.from_rule(
+            "adaptation-unscored",
+            where=layer.cohort,
+            model=model,
+            adapter=name,
+            agreement=number(float(stats.defined_mean(agreement))),
+        )
+
+
+def _scored(layer: Layer, model: str, adapted: Mapping[str, str]) -> Iterator[Finding]:
+    title, metric = metric_name(layer), stats.METRICS[layer.metric]
+    scores = {
+        name: Interval.of(stats.estimate(layer, name, layer.metric))
+        for name in (model, *adapted.values())
+    }
+    differences = {
+        name: Interval.of(stats.difference(layer, name, model, layer.metric))
+        for name in adapted.values()
+    }
+    none = Interval(float("nan"))
+    rows = [
+        {"model": name, **score.columns(), **differences.get(name, none).columns("difference")}
+        for name, score in scores.items()
+    ]
+    heading = f"Domain adaptation in {layer.cohort}"
+    note = f"{caption(layer)} {favourable_sign(layer)} differences favour the adaptation."
+    yield Table(
+        "adaptation",
+        frame(rows),
+        heading,
+        note,
+        place="results",
+        headings={
+            "model": "Model",
+            "estimate": f"{words.capital(title)} (95% CI)",
+            "difference": f"Difference from {model} (95% CI)",
+        },
+    )
+    paired = [(name, differences[other], "Paired") for name, other in adapted.items()]
+    yield Figure(
+        "adaptation",
+        [forest(paired, f"Adapted minus {model}", f"Difference in {title}", zero=True)],
+        heading,
+        note,
+        place="supplement",
+    )
+    for name, other in adapted.items():
+        verdict = {1: "better", 0: "unclear", -1: "worse"}[metric.better * differences[other].side]
+        yield Guardrail.from_rule(
+            f"adaptation-{verdict}",
+            where=layer.cohort,
+            model=model,
+            adapter=name,
+            metric=title,
+            before=number(scores[model].estimate),
+            after=number(scores[other].estimate),
+            difference=differences[other].text(signed=True),
+        )
+
+
+@hookimpl
+def register_analyses(register: Register[Analysis]) -> None:
+    register("adaptation", AdaptationEffect)

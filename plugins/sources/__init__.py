@@ -1,0 +1,1 @@
+"""The built-in sources, one folder for each provider."""

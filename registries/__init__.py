@@ -1,1 +1,0 @@
-"""Data, not code: releases, lineage names, checklists and guardrail wording."""

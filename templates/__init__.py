@@ -1,1 +1,0 @@
-"""Report templates, and scaffolds for protocols and plugins."""
