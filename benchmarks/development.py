@@ -46,7 +46,7 @@ class Job:
         self.assembly = assembly = Assembly(resolve(document, Catalog()))
         self.context = Context(assembly, Workers(CORES), silent)
         self.rows = assembly.rows("development")
-        self.data = self.context.dataset(self.rows, Gate(assembly).development())
+        self.data = self.context.dataset(self.rows, Gate(assembly).development(), assembly.targets)
         self.recipes = self.context.recipes(assembly.protocol.models)
         self.folds = [
             fold

@@ -38,10 +38,14 @@ class Training(Features):
     scales: Floats
     """`x * scales + centres` gives back the imputed values."""
     seed: int
+    target: str | None = None
+    """The gene or drug whose outcome is `y`; None for a model pooled over all targets."""
+    feature_names: Sequence[str] = ()
+    """Each column's label, such as `KRAS (3845)`."""
 
 
 class Fit(ABC):
-    """A fitted model."""
+    """One setting of a learner, fitted to one set of training rows."""
 
     converged: bool = True
 
@@ -93,7 +97,7 @@ class Learner(Plugin):
         )
 
     def load(self, frozen: bytes) -> Fit:
-        """The inverse of `dump`."""
+        """Rebuild a fit from the bytes that `dump` made of it."""
         raise PluginError(
             f"{type(self).__name__} must return a LinearFit, or define dump and load."
         )
@@ -109,6 +113,10 @@ class BlockStatistics:
     variance: Floats
     correlation: Floats
     """Pearson's r with the outcome, gaps filled with the mean; 0 where it is undefined."""
+    feature_names: Sequence[str] = ()
+    """Each feature's label, such as `KRAS (3845)`."""
+    target: str | None = None
+    """The gene or drug that is predicted; None for a model pooled over all targets."""
 
 
 class Screen(Plugin):

@@ -37,13 +37,15 @@ class Context:
         models = (self.protocol.models[name] for name in names)
         return [ModelRecipe(m.name, m.blocks, m.screen.plugin, m.learner.plugin) for m in models]
 
-    def dataset(self, rows: pl.DataFrame, observed: Floats) -> Dataset:
+    def dataset(self, rows: pl.DataFrame, observed: Floats, targets: Sequence[str]) -> Dataset:
         profiles = self.assembly.profiles(self.assembly.space, rows)
         return Dataset(
             **vars(profiles),
             observed=np.ascontiguousarray(observed),
             groups=group_codes(rows),
             pooled=self.protocol.pooled,
+            targets=targets,
+            target_features=self.assembly.target_features.features,
         )
 
     def model_targets(self, targets: Sequence[str]) -> Sequence[str | None]:

@@ -19,7 +19,8 @@ def fit_final(
     parts = ["development", "holdout"] if earlier else ["development"]
     rows = pl.concat([rows_of(record, part) for part in parts])
     outcomes = [values for part in parts if (values := observed_of(record, part)) is not None]
-    data, targets = context.dataset(rows, np.vstack(outcomes)), record.targets
+    targets = record.targets
+    data = context.dataset(rows, np.vstack(outcomes), targets)
     assert record.selected is not None
     recipes = context.recipes([record.selected, *context.protocol.references])
     settings = record.choice["settings"]

@@ -95,7 +95,7 @@ class View:
         layer, context = self.layers[0], self._context
         observed = layer.observed if observed is None else observed
         assert layer.split is not None and observed is not None
-        data = context.dataset(layer.samples, observed)
+        data = context.dataset(layer.samples, observed, layer.targets)
         if blocks:
             values = data.values.take(data.column, axis=1)
             for name, matrix in blocks.items():

@@ -1,5 +1,6 @@
 """The arrays that models are trained on. They never hold a locked outcome."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +16,7 @@ POOLED = -1
 
 @dataclass(frozen=True)
 class ModelRecipe:
-    """A model as the workers know it."""
+    """What a worker needs to fit a model: its blocks, its screen and its learner."""
 
     name: str
     blocks: tuple[str, ...]
@@ -25,7 +26,7 @@ class ModelRecipe:
 
 @dataclass(frozen=True)
 class Part:
-    """Some rows crossed with some targets."""
+    """One side of a fold: the cells of some rows for some targets."""
 
     rows: Ints
     targets: Bools
@@ -59,12 +60,25 @@ class Profiles:
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset(Profiles):
-    """Profiles with their outcomes."""
+    """The features and outcomes of the rows that models may be trained on."""
 
     observed: Floats
     """Rows by targets."""
     groups: Ints
     pooled: bool
+    targets: Sequence[str]
+    """The name of each column of `observed`."""
+    target_features: Sequence[str]
+    """The label of each row of `target_values`."""
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        """Every feature's label, by its number."""
+        blocks = [*self.space.blocks.values(), self.target_features]
+        return [label for labels in blocks for label in labels]
+
+    def target_name(self, target: int) -> str | None:
+        return None if target == POOLED else self.targets[target]
 
     def cells(self, part: Part, target: int) -> Cells:
         """The measured cells of `part` that the model of `target` concerns."""

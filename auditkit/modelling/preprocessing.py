@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _TILE = 64
 
 @dataclass(frozen=True)
 class Scaling:
-    """The chosen features, and what was learned about each."""
+    """A fit's features, with the median, mean and scale of each in its training rows."""
 
     features: Ints
     medians: Floats
@@ -34,6 +35,24 @@ class Scaling:
         return Features(x, None if missing is None else missing.T)
 
 
+@dataclass(frozen=True, eq=False)
+class _ChosenNames(Sequence[str]):
+    """The labels of the chosen features, looked up only if a learner asks for them."""
+
+    labels: Sequence[str]
+    chosen: Ints
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    def __getitem__(self, at: Any) -> Any:
+        numbers = self.chosen[at]
+        return [self.labels[n] for n in numbers] if numbers.ndim else self.labels[numbers]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+
 def prepare(
     data: Dataset,
     recipe: ModelRecipe,
@@ -43,7 +62,7 @@ def prepare(
     *,
     frozen: bool = False,
 ) -> tuple[Training, Scaling]:
-    """What the learner is given. A model to be `frozen` needs a median for every feature."""
+    """Impute and scale the training cells. A model to be `frozen` gets every feature's median."""
     y, weights, scatter = data.outcomes(cells), None, 0.0
     if data.pooled and recipe.learner.collapses and not _uses_targets(data, features):
         first, inverse = _distinct_columns(data, cells)
@@ -73,12 +92,14 @@ def prepare(
         centres=scaling.centres,
         scales=scaling.scales,
         seed=seed,
+        target=None if data.pooled else data.targets[cells.targets[0]],
+        feature_names=_ChosenNames(data.feature_names, features),
     )
     return training, scaling
 
 
 def predict(data: Profiles, scaling: Scaling, fits: Sequence[Fit], cells: Cells) -> Floats:
-    """Cells by fits."""
+    """The predictions, with a row for each cell and a column for each fit."""
     inverse: Ints | slice = slice(None)
     repeats_rows = len(cells.rows) > len(data.column)
     if repeats_rows and not _uses_targets(data, scaling.features):

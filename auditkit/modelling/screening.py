@@ -24,7 +24,7 @@ class Screening:
     def __init__(
         self, data: Dataset, parts: Sequence[Part], targets: Sequence[int], blocks: Iterable[str]
     ) -> None:
-        self.spans = data.space.spans
+        self.data, self.spans = data, data.space.spans
         self.slot = {target: slot for slot, target in enumerate(targets)}
         columns, weights, self.totals = _outcome_sums(data, parts, targets)
         self.sums = {
@@ -34,14 +34,16 @@ class Screening:
         self.target_features = len(data.space) + np.arange(len(data.target_values))
 
     def select(self, recipes: Sequence[ModelRecipe], target: int, parts: Bools) -> list[Ints]:
-        """Each recipe's features, learned from the parts that are True."""
+        """The features that each recipe's screen keeps, judged on the parts marked True."""
         statistics: dict[str, BlockStatistics] = {}
         chosen = []
         for recipe in recipes:
             names = [name for name in recipe.blocks if name in self.spans]
             for name in set(names) - set(statistics):
                 arrays = _statistics(*self.sums[name], self.totals, self.slot[target], parts)
-                statistics[name] = BlockStatistics(name, *arrays)
+                statistics[name] = BlockStatistics(
+                    name, *arrays, self.data.space.blocks[name], self.data.target_name(target)
+                )
             kept = recipe.screen.select([statistics[name] for name in names]) if names else []
             if len(kept) != len(names):
                 raise PluginError(f"The screen of {recipe.name} must return one array per block.")

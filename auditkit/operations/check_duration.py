@@ -19,7 +19,7 @@ def development_seconds(assembly: Assembly, workers: Workers) -> float:
     """
     protocol, rows = assembly.protocol, assembly.rows("development")
     context = Context(assembly, workers, silent, None)
-    data = context.dataset(rows, np.empty((len(rows), len(assembly.targets))))
+    data = context.dataset(rows, np.empty((len(rows), len(assembly.targets))), assembly.targets)
     chunks, rng = data.chunks(), np.random.default_rng(0)
     width = len(assembly.targets) if protocol.pooled else len(chunks[0])
     signal = np.nan_to_num(data.values[rng.integers(len(data.values), size=width)].T[data.column])

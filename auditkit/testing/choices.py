@@ -79,6 +79,8 @@ class ScreenTrial(Trial[Screen]):
                 missing=rng.choice([0, 0, 0.1, 0.9], width),
                 variance=rng.integers(4, size=width) / 2,
                 correlation=rng.uniform(-1, 1, width).round(1),
+                feature_names=[f"G{column}" for column in range(width)],
+                target="G0",
             )
             for name, width in (("expression", 4000), ("mutation", 30), ("stratum", 1))
         ]

@@ -43,6 +43,8 @@ def _example(indicators: bool) -> tuple[Training, Features]:
         centres=centres,
         scales=scales,
         seed=1,
+        target="G0",
+        feature_names=[f"G{column}" for column in range(_COLUMNS)],
     )
     return training, Features(x[_ROWS:], missing[_ROWS:])
 

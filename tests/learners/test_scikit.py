@@ -62,6 +62,9 @@ def test_each_thread_learns_of_its_own_fits_convergence():
         fits = list(pool.map(lambda n: learner.fit(TRAINING, [{"max_iter": n}])[0], limits))
     assert [fit.converged for fit in fits] == [limit > 1 for limit in limits]
     assert not learner.load(learner.dump(fits[0])).converged
+    with pytest.raises(InputError):
+        learner.fit(TRAINING, [{"max_iter": -1}])
+    assert ConvergenceWarning.__init__ is UserWarning.__init__
 
 
 def test_only_the_learners_own_convergence_warnings_are_silenced():

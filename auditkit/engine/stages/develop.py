@@ -52,12 +52,14 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
             samples, pool, raw, ledger_id=ledger_id, fingerprint=None, locked=False
         )
     scales = protocol.keys.outcome.scales
-    data = context.dataset(rows, harmonised(scales, raw, rows, raw, rows))
+    data = context.dataset(rows, harmonised(scales, raw, rows, raw, rows), pool)
     targets = pool
     if protocol.panel_rule:
         kept = _choose_panel(context, record, data, rows, draft.folder)
         targets, raw = [pool[column] for column in kept], raw[:, kept]
-        data = replace(data, observed=harmonised(scales, raw, rows, raw, rows).copy())
+        data = replace(
+            data, observed=harmonised(scales, raw, rows, raw, rows).copy(), targets=targets
+        )
     write_outcomes(draft.folder, raw, rows, targets)
     if len(protocol.development) > 1:
         same = context.assembly.target_groups(None)
