@@ -32,7 +32,7 @@ from auditkit.contracts.source import (
 )
 from auditkit.contracts.split import SplitScheme, Units
 from auditkit.contracts.transfer import Adapter, PanelRule
-from auditkit.data.ids import column_key
+from auditkit.data.readers.spelling import column_key
 from auditkit.errors import InputError, PluginError, RefusedError, listing, suggest
 from auditkit.grouping import deal_groups, grouped_folds
 from auditkit.hookspecs import hookimpl

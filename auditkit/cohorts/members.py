@@ -13,7 +13,7 @@ from auditkit.contracts.base import Bools
 from auditkit.contracts.block import Block
 from auditkit.data.cohort import CohortReader, OutcomeIndex
 from auditkit.data.ids import match_features
-from auditkit.data.inputs import InputFile
+from auditkit.data.readers.inputs import InputFile
 from auditkit.errors import InputError, listing
 from auditkit.ledger.custodian import read_commitment
 from auditkit.modelling.features import positions

@@ -8,7 +8,7 @@ import polars as pl
 
 from auditkit.contracts.block import Block
 from auditkit.data.identity import near_identical
-from auditkit.data.ids import fold, one_spelling
+from auditkit.data.readers.spelling import fold, one_spelling
 from auditkit.modelling.features import positions
 
 SCHEMA = dict.fromkeys(("sample", "other_cohort", "other_sample", "basis"), pl.String)

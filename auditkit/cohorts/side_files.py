@@ -12,7 +12,7 @@ from auditkit.catalog import Catalog
 from auditkit.contracts.block import Block
 from auditkit.data.cohort import CohortReader
 from auditkit.data.ids import match_features
-from auditkit.data.inputs import InputFile
+from auditkit.data.readers.inputs import InputFile
 from auditkit.data.readers.tables import read_table
 from auditkit.errors import InputError, listing
 from auditkit.modelling.features import positions

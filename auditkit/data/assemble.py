@@ -13,10 +13,11 @@ from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.source import Matrix, Naming, Repeats, Wide
 from auditkit.data import units
-from auditkit.data.ids import fold, match_features, respell
+from auditkit.data.ids import match_features, respell
 from auditkit.data.layouts import Parsed
 from auditkit.data.readers import spreadsheets
 from auditkit.data.readers.heading import ADD_A_HEADER
+from auditkit.data.readers.spelling import fold
 from auditkit.errors import InputError, PluginError, listing
 
 Groups = dict[str, list[int]]

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from auditkit.data.inputs import InputFile
 from auditkit.data.layouts import Parsed
+from auditkit.data.readers.inputs import InputFile
 from auditkit.resources import home
 
 READER_VERSION = 3

@@ -14,9 +14,10 @@ from auditkit.contracts.source import Long, Matrix, PerSample, Provider, Source
 from auditkit.data.assemble import Assembled, assemble, join
 from auditkit.data.faults import Faults
 from auditkit.data.folder import Folder, Found
-from auditkit.data.ids import candidates, column_key, compound_key
-from auditkit.data.inputs import InputFile, blaming
+from auditkit.data.ids import candidates, compound_key
 from auditkit.data.readers.heading import ADD_A_HEADER
+from auditkit.data.readers.inputs import InputFile, blaming
+from auditkit.data.readers.spelling import column_key
 from auditkit.data.samples import standardise
 from auditkit.errors import InputError, PluginError, RefusedError, listing, suggest
 

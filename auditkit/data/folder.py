@@ -13,9 +13,9 @@ import polars as pl
 from auditkit.contracts.source import File, Location, Matrix, PerSample
 from auditkit.data import layouts
 from auditkit.data.cache import Cache
-from auditkit.data.inputs import InputFile, blaming, fingerprint, open_hashed
 from auditkit.data.layouts import Parsed
 from auditkit.data.readers.frames import FrameSheet, as_frame, digest_by_value
+from auditkit.data.readers.inputs import InputFile, blaming, fingerprint, open_hashed
 from auditkit.data.readers.numbers import NotANumberError
 from auditkit.data.readers.sheet import Expected, Sheet
 from auditkit.data.readers.tables import open_sheet, select_text

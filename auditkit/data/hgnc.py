@@ -5,9 +5,10 @@ from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
 
-from auditkit.data.ids import Label, fold
-from auditkit.data.inputs import blaming, open_hashed
+from auditkit.data.labels import Label
+from auditkit.data.readers.inputs import blaming, open_hashed
 from auditkit.data.readers.sheet import Expected
+from auditkit.data.readers.spelling import fold
 from auditkit.data.readers.spreadsheets import refuse_dates
 from auditkit.data.readers.tables import open_sheet, select_text
 from auditkit.errors import InputError

@@ -1,93 +1,20 @@
 """Matches ids and labels that are spelled differently."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from auditkit.contracts.base import Ints
-
-_BRACKETED = re.compile(r"(.*?)\s*\(\s*([^()]*?)\s*\)")
-_ENTREZ = re.compile(r"(\d+)(?:\.0)?")
-_ENSEMBL = re.compile(r"(ENS[A-Z]*G\d+)(?:\.\d+)?", re.IGNORECASE)
-_PREFIXED = re.compile(r"([A-Za-z]\w*)[:.-]\d+")
-_FROM_R = re.compile(r"(.+)\.\.((?:\w+\.)?\d+)\.")
-"""What R's read.csv makes of `NAME (id)`."""
-_PASTED = dict.fromkeys(map(ord, "\u2010\u2012\u2013\u2014\u2212"), "-") | dict.fromkeys(
-    map(ord, "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"), ""
-)
-"""The dashes and invisible marks that text gains in a word processor or on a web page."""
-_NO_ID = {"", "unknown", "nan", "na", "none"}
-
-
-@dataclass(frozen=True, slots=True)
-class Label:
-    name: str
-    """Folded; "" if the label is an Ensembl id alone."""
-    ids: dict[str, str]
-    """By kind: "entrez", "ensembl", or the prefix of an id such as `SCREEN:1003`."""
-
-    def contradicts(self, other: "Label") -> bool:
-        """Whether the surest kind of id that both have tells them apart."""
-        shared = [kind for kind in self.ids if kind in other.ids]
-        return bool(shared) and self.ids[shared[0]] != other.ids[shared[0]]
-
-
-def fold(text: str) -> str:
-    """Without case and spacing."""
-    return "".join(_as_typed(text).split()).casefold()
-
-
-def _as_typed(text: str) -> str:
-    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PASTED)
-
-
-def one_spelling(column: pl.Series) -> pl.Series:
-    """Names that differ in case or spacing alone, all spelled in the commonest way."""
-    counts = column.drop_nulls().rename("name").value_counts()
-    names = counts.sort("count", "name", descending=[True, False])["name"]
-    usual: dict[str, str] = {}
-    spelling = {name: usual.setdefault(fold(name), name) for name in names}
-    return column.replace(spelling) if len(usual) < len(spelling) else column
-
-
-def column_key(name: str) -> str:
-    """Equal for column names that differ only in case, spacing or underscores."""
-    return fold(name).replace("_", "")
-
-
-def parse_label(label: str) -> Label:
-    """`NAME (id)`, or either part alone. A bracket that holds no id is part of the name."""
-    label = _as_typed(label).strip()
-    if label.endswith((")", ".")) and (
-        match := _BRACKETED.fullmatch(label) or _FROM_R.fullmatch(label)
-    ):
-        name, inner = match.groups()
-        if ids := _gene_id(inner):
-            return Label(fold(name), ids)
-        if prefixed := _PREFIXED.fullmatch(inner):
-            return Label(fold(name), {fold(prefixed[1]): fold(inner.replace(".", ":"))})
-        if inner.lower() in _NO_ID:
-            return Label(fold(name), {})
-    ids = _gene_id(label)
-    return Label("" if "ensembl" in ids else fold(label), ids)
-
-
-def _gene_id(text: str) -> dict[str, str]:
-    if match := _ENTREZ.fullmatch(text):
-        return {"entrez": match[1]}
-    if match := _ENSEMBL.fullmatch(text):
-        return {"ensembl": fold(match[1])}
-    return {}
+from auditkit.data.hgnc import load_genes
+from auditkit.data.labels import Label, parse_label
+from auditkit.data.readers.spelling import fold
 
 
 def compound_key(label: str) -> str:
-    """Equal for one compound or gene under two ids, or with other hyphens."""
+    """A key that is equal for two labels of one compound or gene, whatever ids or hyphens."""
     parsed = parse_label(label)
     return _without_hyphens(parsed.name) or next(iter(parsed.ids.values()), label)
 
@@ -106,8 +33,6 @@ def candidates(
 
     complete: Callable[[Label], Label] = lambda label: label  # noqa: E731
     if aliases is not None:
-        from auditkit.data.hgnc import load_genes
-
         complete = load_genes(aliases).complete
     labels = [complete(parse_label(label)) for label in available]
     by_id = _positions((one, at) for at, label in enumerate(labels) for one in label.ids.values())

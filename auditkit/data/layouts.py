@@ -8,10 +8,9 @@ import polars as pl
 
 from auditkit.contracts.base import Floats
 from auditkit.contracts.source import FeaturesInRows, Layout, Long, PerSample, Wide
-from auditkit.data import limits
-from auditkit.data.ids import column_key, one_spelling
-from auditkit.data.readers import roles
+from auditkit.data.readers import limits, roles
 from auditkit.data.readers.sheet import Expected, Sheet, as_text
+from auditkit.data.readers.spelling import column_key, one_spelling
 from auditkit.errors import InputError
 
 

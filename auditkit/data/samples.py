@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from auditkit.data.ids import fold, one_spelling
 from auditkit.data.readers.numbers import MISSING
 from auditkit.data.readers.sheet import as_text
+from auditkit.data.readers.spelling import fold, one_spelling
 from auditkit.data.readers.spreadsheets import refuse_totals
 from auditkit.errors import InputError, PluginError, listing, suggest
 from auditkit.resources import registry

@@ -7,7 +7,7 @@ import polars as pl
 
 from auditkit.catalog import Catalog
 from auditkit.cohorts.side_files import plain_cohort
-from auditkit.data.ids import column_key
+from auditkit.data.readers.spelling import column_key
 from auditkit.data.readers.tables import read_table
 from auditkit.errors import InputError
 from auditkit.ledger import custodian

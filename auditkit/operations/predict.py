@@ -14,8 +14,9 @@ from auditkit.cohorts.side_files import plain_cohort
 from auditkit.contracts.block import Block
 from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK, measured_blocks
 from auditkit.data.cohort import CohortReader
-from auditkit.data.ids import match_features, one_spelling
+from auditkit.data.ids import match_features
 from auditkit.data.readers.frames import as_frame
+from auditkit.data.readers.spelling import one_spelling
 from auditkit.data.readers.tables import read_table
 from auditkit.engine.trust import sealed_protocol
 from auditkit.errors import InputError, RefusedError, listing

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import polars as pl
 
-from auditkit.data.ids import column_key, fold
-from auditkit.data.inputs import blaming, open_hashed
+from auditkit.data.readers.inputs import blaming, open_hashed
 from auditkit.data.readers.numbers import MISSING
 from auditkit.data.readers.sheet import Expected, as_text
+from auditkit.data.readers.spelling import column_key, fold
 from auditkit.data.readers.tables import open_sheet
 from auditkit.data.readers.workbook import SeveralSheetsError
 from auditkit.errors import InputError

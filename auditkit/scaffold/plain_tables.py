@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from auditkit.data.ids import column_key, fold
+from auditkit.data.readers.spelling import column_key, fold
 from auditkit.errors import listing
 from auditkit.scaffold.glance import (
     COLUMNS,

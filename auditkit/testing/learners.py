@@ -103,7 +103,8 @@ class LearnerTrial(Trial[Learner]):
     def check_finite_predictions(self) -> None:
         training, new = self.inputs()
         none = np.s_[:, :0]
-        empty = {name: getattr(training, name)[:0] for name in ("blocks", "centres", "scales")}
+        by_column = ("blocks", "centres", "scales", "feature_names")
+        empty = {name: getattr(training, name)[:0] for name in by_column}
         cases = {
             "": self.inputs(),
             " when the outcome is constant": (replace(training, y=np.ones_like(training.y)), new),

@@ -7,8 +7,8 @@ from typing import Any
 from auditkit.contracts.source import Source
 from auditkit.data.cohort import CohortReader
 from auditkit.data.folder import Folder
-from auditkit.data.ids import one_spelling
 from auditkit.data.readers.sheet import as_text
+from auditkit.data.readers.spelling import one_spelling
 from auditkit.errors import InputError, PluginError, listing
 from auditkit.resources import registry
 from auditkit.testing.trial import ConformanceError, Trial, require, snapshot

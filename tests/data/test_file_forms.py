@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support_data import MATRIX, NAN, SAMPLES, VALUES, assert_block, table_cohort, write
 
-from auditkit.data import limits
-from auditkit.data.readers import text
+from auditkit.data.readers import limits, text
 from auditkit.data.readers.tables import read_table
 from auditkit.errors import InputError
 from auditkit.sdk import Block

@@ -10,8 +10,8 @@ import polars as pl
 
 from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
-from auditkit.data import limits
-from auditkit.data.inputs import InputFile
+from auditkit.data.readers import limits
+from auditkit.data.readers.inputs import InputFile
 from auditkit.data.readers.sheet import Expected, Sheet, as_text, without_empty_rows
 from auditkit.errors import InputError
 

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median_high
 
-from auditkit.data.ids import column_key
 from auditkit.data.readers.numbers import DECIMAL, MISSING, NUMBER
 from auditkit.data.readers.roles import counts_rows
 from auditkit.data.readers.sheet import Expected
+from auditkit.data.readers.spelling import column_key
 from auditkit.errors import InputError
 
 Row = list[str]

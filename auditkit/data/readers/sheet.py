@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from auditkit.contracts.base import Floats
-from auditkit.data.ids import column_key
 from auditkit.data.readers.numbers import NumberReader
+from auditkit.data.readers.spelling import column_key
 from auditkit.errors import InputError, suggest
 
 _ONE_COLUMN = "Each line is one cell: separate cells with commas or tabs."

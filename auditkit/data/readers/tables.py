@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from auditkit.data.inputs import HashedFile, blaming, open_hashed, read_all
 from auditkit.data.readers.frames import FrameSheet, read_columnar
+from auditkit.data.readers.inputs import HashedFile, blaming, open_hashed, read_all
 from auditkit.data.readers.sheet import Expected, Sheet, as_text
 from auditkit.data.readers.text import TextSheet
 from auditkit.data.readers.workbook import sheet_as_csv

@@ -11,8 +11,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.contracts.base import Floats
-from auditkit.data import limits
-from auditkit.data.readers import heading
+from auditkit.data.readers import heading, limits
 from auditkit.data.readers.sheet import Expected, Sheet, as_text, without_empty_rows
 from auditkit.errors import InputError
 

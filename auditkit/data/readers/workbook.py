@@ -6,8 +6,8 @@ import zipfile
 
 import polars as pl
 
-from auditkit.data import limits
-from auditkit.data.ids import column_key
+from auditkit.data.readers import limits
+from auditkit.data.readers.spelling import column_key
 from auditkit.errors import InputError, listing
 
 

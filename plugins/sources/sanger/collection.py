@@ -1,18 +1,14 @@
 """What the biobank and Cell Model Passports have in common."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import polars as pl
 
 from auditkit import sdk
 
 from .. import tidy
-
-if TYPE_CHECKING:
-    from .source import Sanger
+from .options import SangerOptions
 
 
 @dataclass(frozen=True)
@@ -21,7 +17,7 @@ class Collection:
 
     registry: ClassVar[dict[str, Any]]
 
-    options: Sanger
+    options: SangerOptions
     files: sdk.Files
 
     def file(self, role: str, named: str | None = None) -> sdk.File:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from auditkit.data import limits
+from auditkit.data.readers import limits
 from auditkit.errors import InputError
 
 BUFFER_BYTES = 2**20
