@@ -3,12 +3,19 @@ from pathlib import Path
 
 import pytest
 
-from auditkit_plugins import adapters, panels
-from auditkit_plugins.analyses import controls, core, extensions, fusion, transfer
+from auditkit_plugins.analyses import (
+    adaptation,
+    controls,
+    core,
+    extensions,
+    fusion,
+    panel_optimism,
+    transfer,
+)
 
 ROOT = Path(__file__).parents[2]
 ANALYSES = {}
-for package in (core, fusion, transfer, controls, extensions, panels, adapters):
+for package in (core, fusion, transfer, controls, extensions, panel_optimism, adaptation):
     package.register_analyses(ANALYSES.__setitem__)
 
 
