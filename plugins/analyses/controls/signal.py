@@ -15,7 +15,11 @@ there is no signal, that doubles the variance that independent folds would have.
 
 @dataclass(frozen=True)
 class Signal:
-    """A score, and each row's part in its excess over a mark."""
+    """A mean Spearman correlation, and how far it lies above its mark.
+
+    The mark is the score that chance would give. `excess` holds each row's contribution to the
+    score minus the mark, so that a standard error can treat donors as clusters.
+    """
 
     score: float
     excess: Floats
@@ -26,7 +30,7 @@ class Signal:
 
 
 def tested_parts(layer: Layer) -> list[tuple[np.ndarray, Layer]]:
-    """Each fold's rows, with the fold as a layer; the whole layer if it has no folds."""
+    """Each fold's mask of test rows and its own layer; the whole layer if it has no folds."""
     folds = [(fold.test_rows, stats.fold_layer(layer, fold)) for fold in layer.folds]
     return folds or [(np.ones(len(layer.samples), dtype=bool), layer)]
 

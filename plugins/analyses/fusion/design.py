@@ -17,6 +17,7 @@ HELD_OUT = {
 
 
 def applies(layer: Layer) -> bool:
+    """Whether the layer is a development split that is pooled, or is reported fold by fold."""
     return layer.role == "development" and (layer.pooled or descriptive(layer))
 
 
@@ -37,6 +38,9 @@ def split_of(layer: Layer) -> Split:
 
 
 def fullest(layer: Layer, study: StudyView) -> str | None:
-    """The candidate with the most blocks after the first, whose gain is the study's question."""
+    """Of the candidates after the first, the one with the most blocks.
+
+    Its gain over the first candidate is the question that a fusion study asks.
+    """
     further = present(layer, study.candidates)[1:]
     return max(reversed(further), key=lambda name: len(study.candidates[name]), default=None)

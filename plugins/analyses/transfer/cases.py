@@ -13,19 +13,20 @@ FEWEST_CASES = 3
 
 @dataclass(frozen=True)
 class Cases:
-    """Cases by targets, for each condition."""
+    """A projection's predictions, averaged into one case for each donor and condition."""
 
     values: dict[str, Floats]
+    """For each condition, a matrix of cases by targets."""
     focus: str
     """The condition that is summarised."""
     control: str | None
     """The condition that the focus is compared with, if both have enough cases."""
     shared_donors: int
-    """How many donors have a case in both."""
+    """How many donors have a case in both the focus and the control condition."""
 
 
 class ByCondition(Analysis):
-    """Runs by default, and tells a cohort's cases from its controls."""
+    """A base for analyses that group a cohort's samples by condition, such as tumour or normal."""
 
     by_default = True
     needs = frozenset()
@@ -33,9 +34,9 @@ class ByCondition(Analysis):
     column: str = "condition"
     """The column of the samples that holds their condition."""
     case: str = "Tumor"
-    """The condition of interest, in any letter case. Without it, the commonest is summarised."""
+    """The condition of interest, in any letter case. If absent, the commonest is used."""
     control: str = "Normal"
-    """The condition to compare it with."""
+    """The condition that `case` is compared with."""
 
     def cases(self, layer: Layer, predicted: Floats) -> Cases:
         conditions = self._conditions(layer)
@@ -61,5 +62,5 @@ class ByCondition(Analysis):
 
 
 def complete_targets(predicted: Floats) -> list[int]:
-    """The targets that are predicted for every sample."""
+    """The column numbers of the targets that have a prediction for every sample."""
     return np.flatnonzero(np.isfinite(predicted).all(axis=0)).tolist()

@@ -8,7 +8,7 @@ _TARGETS_AT_ONCE = 500
 
 
 def mann_whitney(cases: Floats, controls: Floats) -> tuple[Floats, Floats]:
-    """Two-sided p-values, and Cliff's delta: positive where the cases are the lower."""
+    """Each column's two-sided Mann-Whitney p and Cliff's delta (positive if cases are lower)."""
     from scipy.stats import mannwhitneyu
 
     result = mannwhitneyu(cases, controls, axis=0)
@@ -39,9 +39,9 @@ def median_difference(
 
 
 def standardised_differences(first: Floats, second: Floats) -> Floats:
-    """Differences of means over the root mean variance. Each column needs two values a side.
+    """Each column's difference of means, divided by the root of its mean variance.
 
-    A feature that is constant on both sides has no such difference, and gives NaN.
+    A column needs two values on each side. One that is constant on both sides gives NaN.
     """
     varies = np.zeros(first.shape[1], dtype=bool)
     for values in (first, second):

@@ -16,7 +16,7 @@ COMBINED = "Combined"
 
 
 def aligned(values: Floats, layer: Layer, targets: Sequence[str]) -> Floats:
-    """The last axis of `values`, one for each of the layer's targets, in the order of `targets`."""
+    """Reorder the last axis of `values` from the layer's targets to `targets`; NaN if absent."""
     position = {target: index for index, target in enumerate(layer.targets)}
     padded = np.concatenate([values, np.full((*values.shape[:-1], 1), np.nan)], axis=-1)
     return padded[..., [position.get(target, -1) for target in targets]]
@@ -24,7 +24,10 @@ def aligned(values: Floats, layer: Layer, targets: Sequence[str]) -> Floats:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Matrices are cohorts by targets, with NaN where a cohort cannot score a target."""
+    """The model's Spearman correlation for each target in each external cohort.
+
+    Matrices are cohorts by targets, with NaN where a cohort cannot score a target.
+    """
 
     layers: Sequence[Layer]
     model: str
@@ -35,7 +38,7 @@ class Evidence:
 
     @classmethod
     def gather(cls, study: StudyView, fewest: int) -> Self | None:
-        """The targets that at least `fewest` cohorts can score; None if there is none."""
+        """The evidence on the targets that at least `fewest` cohorts can score, if any."""
         layers = external(study, measured=True)
         if len(layers) < fewest:
             return None

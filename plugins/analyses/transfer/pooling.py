@@ -24,7 +24,7 @@ class Pooled:
 
 
 def fisher_z(correlation: Floats) -> Floats:
-    """A perfect correlation, which a small resample can give, stays finite."""
+    """Fisher's z of a correlation, kept finite for the perfect one that a resample can give."""
     return np.arctanh(np.clip(correlation, -0.999999, 0.999999))
 
 
@@ -35,7 +35,10 @@ def z_errors(low: Floats, high: Floats) -> Floats:
 
 
 def pool(correlations: Floats, errors: Floats) -> tuple[Pooled, Pooled, Floats]:
-    """Fixed effect, DerSimonian-Laird random effects and I². NaN under two usable cohorts."""
+    """Pool each target over cohorts: fixed effect, DerSimonian-Laird random effects and I².
+
+    A target that fewer than two cohorts can score gets NaN.
+    """
     usable = np.isfinite(correlations + errors)
     cohorts = usable.sum(axis=0)
     z = np.where(usable, fisher_z(correlations), 0.0)
@@ -130,7 +133,11 @@ def _batches(total: int, width: int) -> list[int]:
 
 
 def tiers(correlations: Floats, pooled_q: Floats, cohort_q: Floats, fdr: float) -> list[str]:
-    """A: positive everywhere, and under `fdr` pooled and in some cohort. B: positive. C: not."""
+    """Each target's tier of evidence.
+
+    Tiers A and B are positive in every cohort that scores them, and tier C is the rest. Tier A
+    also has a q-value under `fdr`, both when pooled and in at least one cohort.
+    """
     positive = ~(correlations <= 0).any(axis=0)
     supported = (pooled_q < fdr) & (cohort_q < fdr).any(axis=0)
     return np.where(positive, np.where(supported, "A", "B"), "C").tolist()

@@ -1,4 +1,4 @@
-"""Other ways to count a cohort's donors."""
+"""Versions of a cohort that treat its repeated and unknown donors in other ways."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,12 +13,15 @@ KNOWN_ONLY = "Known donors only"
 
 
 def repeated_rows(layer: Layer) -> Bools:
-    """The rows whose donor has another."""
+    """A mask of the samples that share their donor with another sample."""
     return layer.samples["group"].is_duplicated().to_numpy()
 
 
 def one_row_per_donor(layer: Layer) -> dict[str, Layer]:
-    """Each donor's first sample by id, and donor means; neither if no donor is repeated."""
+    """The layer reduced to each donor's first sample by id, and to donor means.
+
+    The result is empty if no donor is repeated.
+    """
     if not repeated_rows(layer).any():
         return {}
     first = layer.samples.select(pl.col("sample").rank("ordinal").over("group") == 1).to_series()

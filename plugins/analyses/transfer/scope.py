@@ -9,14 +9,14 @@ EXTERNAL: frozenset[Role] = frozenset({"validation", "exploratory", "projection"
 
 
 class HeldOutAnalysis(Analysis):
-    """Runs by default on the holdout and on each external cohort that has outcomes."""
+    """A base for default analyses of the holdout and of external cohorts with outcomes."""
 
     by_default = True
     roles = frozenset({"holdout", "validation", "exploratory"})
 
 
 class Sensitivity(HeldOutAnalysis):
-    """Repeats the primary estimate on parts of a cohort."""
+    """A base for analyses that repeat the primary estimate on parts of a cohort."""
 
     needs = frozenset({"outcomes", "per-target"})
 
