@@ -13,8 +13,9 @@ from auditkit.ledger.writer import Ledger
 from auditkit.record.findings import write_json
 from auditkit.record.study import Entry, Record
 from auditkit.report import pdf, words
-from auditkit.report.authors import AUTHORS, load_authors, scaffold_authors
+from auditkit.report.authors import AUTHORS, load_authors
 from auditkit.report.checklists.filling import checklists_json, fill_checklists, require_complete
+from auditkit.report.checklists.questions import scaffold_authors
 from auditkit.report.document import BUILT_IN, Document
 
 HTML, PDF = REPORTS

@@ -3,7 +3,8 @@ from support_submission import copy_of
 
 from auditkit.errors import InputError
 from auditkit.record.study import Record
-from auditkit.report.authors import load_authors, scaffold_authors
+from auditkit.report.authors import load_authors
+from auditkit.report.checklists.questions import scaffold_authors
 
 
 @pytest.fixture

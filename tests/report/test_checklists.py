@@ -8,8 +8,9 @@ from support_submission import GAPS, copy_of, outcomes
 
 from auditkit.errors import InputError, PluginError, RefusedError
 from auditkit.record.study import Record
-from auditkit.report.authors import Authors, load_authors, scaffold_authors
+from auditkit.report.authors import Authors, load_authors
 from auditkit.report.checklists.filling import fill_checklists, require_complete
+from auditkit.report.checklists.questions import scaffold_authors
 from auditkit.report.checklists.registry import load_registry
 from auditkit.report.checklists.study_facts import StudyFacts
 
