@@ -2,7 +2,7 @@
 
 from auditkit import stats
 from auditkit.contracts.analysis import Analysis, Need, StudyView
-from auditkit.contracts.base import Bools, Floats, Ints, Plugin, Register, derive_seed
+from auditkit.contracts.base import Bools, Earlier, Floats, Ints, Plugin, Register, derive_seed
 from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Figure, Finding, Guardrail, Method, Panel, Table
 from auditkit.contracts.layer import Fold, Layer, Resampling, Role
@@ -37,6 +37,7 @@ from auditkit.errors import InputError, PluginError, RefusedError, listing, sugg
 from auditkit.grouping import deal_groups, grouped_folds
 from auditkit.hookspecs import hookimpl
 from auditkit.jit import kernel
+from auditkit.protocol.sealed import SealedCohort, SealedModel, SealedPlugin, SealedProtocol
 from auditkit.report import words
 from auditkit.resources import TEMPLATES, registry
 
@@ -49,6 +50,7 @@ __all__ = [
     "Block",
     "BlockStatistics",
     "Bools",
+    "Earlier",
     "Features",
     "FeaturesInRows",
     "Figure",
@@ -79,6 +81,10 @@ __all__ = [
     "Resampling",
     "Role",
     "Screen",
+    "SealedCohort",
+    "SealedModel",
+    "SealedPlugin",
+    "SealedProtocol",
     "Setting",
     "Source",
     "SplitScheme",

@@ -1,7 +1,7 @@
 """Analyses turn sealed predictions into findings."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias
 
 import polars as pl
 
@@ -10,6 +10,9 @@ from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Finding
 from auditkit.contracts.layer import Layer, Role
 
+if TYPE_CHECKING:
+    from auditkit.protocol.sealed import SealedProtocol
+
 Need: TypeAlias = Literal["outcomes", "common-scale", "strata", "per-target", "pooled"]
 Fill: TypeAlias = Literal["median", "mean", "zero"]
 
@@ -17,9 +20,11 @@ Fill: TypeAlias = Literal["median", "mean", "zero"]
 class StudyView(Protocol):
     """What the study has sealed and opened so far. It offers no locked outcome."""
 
+    keys: "SealedProtocol"
+    """The sealed protocol with every default filled in, as in `study.keys.outcome.task`. A
+    plugin's table has its `name`, `options` and `description`. It must not be changed."""
     protocol: Mapping[str, Any]
-    """The sealed protocol, with every default filled in. A plugin's table has its `name`, its
-    options and its `description`. It must not be changed."""
+    """The same protocol in plain dictionaries, as in `study.protocol["outcome"]["task"]`."""
     seed: int
     measure: str
     candidates: Mapping[str, Sequence[str]]

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,17 @@ from pydantic import BaseModel, ConfigDict
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.intp]
 Bools: TypeAlias = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """The value of a new key for studies that were sealed before the key existed.
+
+    With `clip: Annotated[bool, Earlier(False)] = True`, new studies clip and older ones go on as
+    they were sealed. Without the annotation, older studies take the default too.
+    """
+
+    value: Any
 
 
 class Plugin(BaseModel):

@@ -12,7 +12,6 @@ from auditkit.engine.gate import Gate
 from auditkit.engine.locations import refuse_changed_files
 from auditkit.engine.runner import Runner
 from auditkit.engine.stages.register import register
-from auditkit.engine.trust import as_sealed
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger.writer import Ledger
 from auditkit.modelling.workers import Progress, Workers, silent
@@ -34,9 +33,7 @@ def run_study(
     release: Path | None = None,
 ) -> None:
     """`unlock` names the cohorts that may be opened; None means all that no custodian holds."""
-    protocol = resolve(document, catalog)
-    if ledger.entries and not reason:
-        protocol = as_sealed(protocol, Record(ledger))
+    protocol = resolve(document, catalog, Record(ledger).precedent if ledger.entries else None)
     try:
         assembly = Assembly(protocol, progress or silent)
     except InputError:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
 from auditkit.catalog import Catalog
@@ -16,17 +15,13 @@ _SCIKIT_CLASS = re.compile(r"sklearn\.[a-z][a-z_]*\.[A-Z]\w*")
 
 
 def sealed_protocol(record: Record, catalog: Catalog, allow: Collection[str]) -> Protocol:
+    """The study's own protocol with the defaults that it sealed, if its plugins are allowed."""
     document = Document.parse(record.protocol_text, f"the protocol of {record.folder}", Path.cwd())
-    return allowed(as_sealed(resolve(document, catalog), record), record, allow)
-
-
-def as_sealed(protocol: Protocol, record: Record) -> Protocol:
-    """Without the default analyses that were installed after the study was registered."""
-    named = {*record.protocol["analyses"], *protocol.keys.analyses}
-    return replace(protocol, analyses={k: v for k, v in protocol.analyses.items() if k in named})
+    return allowed(resolve(document, catalog, record.precedent), record, allow)
 
 
 def allowed(protocol: Protocol, record: Record, allow: Collection[str]) -> Protocol:
+    """`protocol`, or a RefusedError if it runs outside code that `allow` does not name."""
     wanted = {one.offer.name for one in protocol.chosen() if not one.offer.built_in}
     wanted |= {
         path

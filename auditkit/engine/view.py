@@ -18,6 +18,7 @@ from auditkit.errors import PluginError, suggest
 from auditkit.modelling.dataset import ModelRecipe
 from auditkit.modelling.features import FeatureSpace
 from auditkit.modelling.frozen import FrozenModels
+from auditkit.protocol.sealed import SealedModel
 from auditkit.record.study import Record
 
 LayerCache = dict[tuple[str, int, str], list[Layer]]
@@ -30,16 +31,17 @@ class View:
     def __init__(self, record: Record, context: Context | None, cache: LayerCache) -> None:
         self._record, self._inputs, self._cache = record, context, cache
         protocol = record.protocol
-        self.protocol: Mapping[str, Any] = protocol
-        self.seed: int = protocol["seed"]
-        self.measure: str = protocol["outcome"]["measure"]
-        self.candidates: Mapping[str, Sequence[str]] = _blocks(protocol["candidates"])
-        self.references: Mapping[str, Sequence[str]] = _blocks(protocol["references"])
+        self.keys = protocol
+        self.protocol: Mapping[str, Any] = protocol.as_dict()
+        self.seed: int = protocol.seed
+        self.measure: str = protocol.outcome.measure
+        self.candidates: Mapping[str, Sequence[str]] = _blocks(protocol.candidates)
+        self.references: Mapping[str, Sequence[str]] = _blocks(protocol.references)
         self.selected: str | None = record.selected
         self.panel: str = record.plan["panel"]
         self.layers: Sequence[Layer] = [
             layer
-            for name in ("development", "holdout", *protocol["cohorts"])
+            for name in ("development", "holdout", *protocol.cohorts)
             for layer in self._layers_of(name)
         ]
 
@@ -116,5 +118,5 @@ class View:
         return replace(recipe, name=name, blocks=tuple(b for b in recipe.blocks if b != dropped))
 
 
-def _blocks(models: Mapping[str, Mapping[str, Sequence[str]]]) -> dict[str, Sequence[str]]:
-    return {name: model["blocks"] for name, model in models.items()}
+def _blocks(models: Mapping[str, SealedModel]) -> dict[str, Sequence[str]]:
+    return {name: model.blocks for name, model in models.items()}

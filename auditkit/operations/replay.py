@@ -23,8 +23,8 @@ from auditkit.engine.locations import LOCATIONS, located_document, refuse_change
 from auditkit.engine.plan import environment, make_plan
 from auditkit.engine.runner import computing, stage_function
 from auditkit.engine.stages.develop import selection_table
-from auditkit.engine.stages.register import comparable, write_facts, write_plan_findings
-from auditkit.engine.trust import allowed, as_sealed, sealed_protocol
+from auditkit.engine.stages.register import write_facts, write_plan_findings
+from auditkit.engine.trust import allowed, sealed_protocol
 from auditkit.engine.view import LayerCache, View
 from auditkit.errors import AuditkitError, InputError, listing
 from auditkit.ledger import verifier
@@ -34,6 +34,7 @@ from auditkit.modelling.workers import Progress, Workers
 from auditkit.operations.replay_report import ReportCheck, check_report
 from auditkit.operations.replay_values import frame_differences, value_differences
 from auditkit.protocol.document import Document
+from auditkit.protocol.essentials import comparable
 from auditkit.protocol.resolve import Protocol, resolve
 from auditkit.record.findings import FINDINGS
 from auditkit.record.study import OUTCOMES, Entry, Record, WithheldError
@@ -76,8 +77,8 @@ def replay(
     result.environment = list(_environment_changes(record.environment, environment(protocol)))
     context = None
     try:
-        located = resolve(document or located_document(record.folder), catalog)
-        located = allowed(as_sealed(located, record), record, allow)
+        located = resolve(document or located_document(record.folder), catalog, record.precedent)
+        located = allowed(located, record, allow)
         context = Context(Assembly(located, progress), workers, progress, None)
     except InputError as error:
         if document:
@@ -258,8 +259,10 @@ class _Replay:
 
 
 def _plan_differences(record: Record, protocol: Protocol, context: Context | None) -> list[str]:
-    sealed = {key: value for key, value in record.protocol.items() if key != "stages"}
-    found = list(value_differences(comparable(sealed), comparable(protocol.as_json()), "protocol"))
+    sealed = comparable(record.protocol_json, protocol.catalog)
+    found = list(
+        value_differences(sealed, comparable(protocol.as_json(), protocol.catalog), "protocol")
+    )
     if context and not found:
         digests = {file.sha256 for m in context.assembly.members.values() for file in m.inputs}
         digests |= {file.sha256 for file in context.assembly.files.inputs}

@@ -1,6 +1,8 @@
 """Rules that span several keys."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from auditkit.contracts.names import IMPORTED, MEAN, TARGET_BLOCK
 from auditkit.protocol.problems import Problems
@@ -10,9 +12,10 @@ _DEVELOPMENT_ONLY = ("holdout",)
 _EXTERNAL_ONLY = ("adapt", "predictions", "commitment", "min_coverage", "allow_shift")
 
 
-def check_consistency(keys: ProtocolKeys, problems: Problems) -> None:
+def check_consistency(keys: ProtocolKeys, written: Mapping[str, Any], problems: Problems) -> None:
+    """Add to `problems` what is wrong between `keys`, of which the author wrote `written`."""
     _check_names(keys, problems)
-    _check_cohorts(keys, problems)
+    _check_cohorts(keys, written["cohorts"], problems)
     _check_models(keys, problems)
 
 
@@ -32,11 +35,11 @@ def _check_names(keys: ProtocolKeys, problems: Problems) -> None:
             taken.add(name.casefold())
 
 
-def _check_cohorts(keys: ProtocolKeys, problems: Problems) -> None:
+def _check_cohorts(keys: ProtocolKeys, written: Mapping[str, Any], problems: Problems) -> None:
     developed = any(cohort.role == "development" for cohort in keys.cohorts.values())
     for name, cohort in keys.cohorts.items():
         internal = cohort.role == "development"
-        for key in cohort.model_fields_set & set(_EXTERNAL_ONLY if internal else _DEVELOPMENT_ONLY):
+        for key in set(written[name]) & set(_EXTERNAL_ONLY if internal else _DEVELOPMENT_ONLY):
             problems.add(("cohorts", name, key), f"a {cohort.role} cohort has none. Remove it.")
         if len({adapter.name for adapter in cohort.adapt}) < len(cohort.adapt):
             problems.add(("cohorts", name, "adapt"), "an adapter is listed twice. Keep one.")
@@ -54,7 +57,7 @@ def _check_cohorts(keys: ProtocolKeys, problems: Problems) -> None:
 
 
 def _check_models(keys: ProtocolKeys, problems: Problems) -> None:
-    pooled = keys.outcome.task == "pooled"
+    pooled = keys.pooled
     needs_pooled = 'this needs `task = "pooled"` under [outcome].'
     if not keys.splits:
         problems.add(("splits",), "name at least one, or leave the table out.")

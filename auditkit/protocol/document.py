@@ -80,7 +80,7 @@ class Document:
 
 
 def _as_if_typed(value: Any) -> Any:
-    """With the lists, numbers and text of a file in place of their kin in Python and NumPy."""
+    """`value` as if read from TOML: tuples, arrays and paths become lists, numbers and text."""
     if isinstance(value, Mapping):
         return {str(key): _as_if_typed(item) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple | range):
@@ -91,20 +91,23 @@ def _as_if_typed(value: Any) -> Any:
 
 
 def last_name(text: str) -> str:
+    """The last part of a path, in either system's spelling."""
     return PureWindowsPath(text).name or text
 
 
 def without_root(text: str) -> str:
+    """An absolute path cut down to its last name; any other text as it is."""
     local = PurePosixPath(text).is_absolute() or PureWindowsPath(text).is_absolute()
     return last_name(text) if local or text.startswith("~/") else text
 
 
-def plain(value: Any, text: Callable[[str], str] = str) -> Any:
+def plain(value: Any, text: Callable[[str], str] = str, *, keep_none: bool = False) -> Any:
     """`value` as JSON's types, with `text` applied to every string and path."""
     if isinstance(value, Mapping):
-        return {str(key): plain(item, text) for key, item in value.items() if item is not None}
+        kept = {key: item for key, item in value.items() if keep_none or item is not None}
+        return {str(key): plain(item, text, keep_none=keep_none) for key, item in kept.items()}
     if isinstance(value, list | tuple):
-        return [plain(item, text) for item in value]
+        return [plain(item, text, keep_none=keep_none) for item in value]
     if isinstance(value, str | Path):
         return text(str(value))
     return value if value is None or isinstance(value, bool | int | float) else IN_MEMORY

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from auditkit.catalog import Catalog, Offer
 from auditkit.contracts.analysis import Analysis
@@ -16,7 +16,16 @@ from auditkit.contracts.split import SplitScheme
 from auditkit.contracts.transfer import Adapter, PanelRule
 from auditkit.errors import AuditkitError
 from auditkit.protocol.consistency import check_consistency
+from auditkit.protocol.default_plugins import (
+    default_analyses,
+    default_splits,
+    of_adapter,
+    of_part,
+    of_shared_part,
+)
+from auditkit.protocol.defaults import Precedent, sealed_form, values_of
 from auditkit.protocol.document import Document, plain, without_root
+from auditkit.protocol.essentials import essentials
 from auditkit.protocol.problems import Place
 from auditkit.protocol.schema import CohortKeys, ModelKeys, PluginKeys, ProtocolKeys, SplitKeys
 
@@ -32,10 +41,12 @@ class Chosen(Generic[P]):
     plugin: P
 
     def options(self, text: Callable[[str], str] = without_root) -> dict[str, Any]:
-        return {"name": self.offer.name} | plain(_values_of(self.plugin), text)
+        return {"name": self.offer.name} | plain(values_of(self.plugin), text)
 
     def described(self) -> dict[str, Any]:
-        return self.options() | {"description": self.plugin.describe()}
+        """The plugin's table in protocol.json. It holds None too, whose default may change."""
+        description = self.plugin.describe()
+        return {"name": self.offer.name} | sealed_form(self.plugin) | {"description": description}
 
     def identity(self, text: Callable[[str], str] = without_root) -> dict[str, Any]:
         """What must stay the same for results to stand. Upgrading auditkit changes nothing."""
@@ -81,7 +92,7 @@ class Protocol:
 
     @property
     def development(self) -> list[str]:
-        return [name for name, keys in self.keys.cohorts.items() if keys.role == "development"]
+        return self.keys.cohorts_of("development")
 
     @property
     def external(self) -> list[str]:
@@ -93,7 +104,7 @@ class Protocol:
 
     @property
     def pooled(self) -> bool:
-        return self.keys.outcome.task == "pooled"
+        return self.keys.pooled
 
     @property
     def panel(self) -> str:
@@ -116,19 +127,21 @@ class Protocol:
 
     def as_json(self) -> dict[str, Any]:
         """The protocol with every default filled in, as it is sealed."""
-        sealed = plain(self.keys.model_dump(exclude={"model", "cohorts"}), without_root)
+        sealed = sealed_form(self.keys.model_dump(exclude={"model", "cohorts"}))
         sealed["title"] = self.keys.title
-        sealed["outcome"].setdefault("scales", None)
         if self.panel_rule:
             sealed["outcome"]["choose"] = self.panel_rule.described()
         sealed["cohorts"] = {
             name: self.sources[name].described()
-            | plain(keys.model_dump(include=set(CohortKeys.model_fields)), without_root)
+            | sealed_form(keys.model_dump(include=set(CohortKeys.model_fields)))
             | {"adapt": [adapter.described() for adapter in self.adapters[name]]}
             for name, keys in self.keys.cohorts.items()
         }
         for kind, models in (("candidates", self.candidates), ("references", self.references)):
-            sealed[kind] = {name: model.as_json(Chosen.described) for name, model in models.items()}
+            sealed[kind] = {
+                name: sealed[kind].get(name, {}) | model.as_json(Chosen.described)
+                for name, model in models.items()
+            }
         sealed["splits"] = {
             name: sealed["splits"][name] | scheme.described() | {"repeated": scheme.plugin.repeated}
             for name, scheme in self.schemes.items()
@@ -136,38 +149,60 @@ class Protocol:
         sealed["analyses"] = {name: chosen.described() for name, chosen in self.analyses.items()}
         return sealed
 
+    def essentials(self) -> dict[str, Any]:
+        """`as_json` without the keys that merely hold their default."""
+        return essentials(self.as_json(), self.catalog)
 
-def resolve(document: Document, catalog: Catalog) -> Protocol:
-    """The protocol, or an InputError that lists everything wrong with it."""
-    problems = document.problems()
-    if keys := problems.validate(ProtocolKeys, document.values):
-        check_consistency(keys, problems)
+
+def resolve(document: Document, catalog: Catalog, precedent: Precedent | None = None) -> Protocol:
+    """The protocol, or an InputError that lists everything wrong with it.
+
+    With the `precedent` of a sealed study, unwritten keys keep the values that it sealed.
+    """
+    problems, then = document.problems(), precedent or Precedent()
+    values = then.fill(ProtocolKeys, default_splits(then) | dict(document.values))
+    if keys := problems.validate(ProtocolKeys, values):
+        check_consistency(keys, document.values, problems)
     else:  # the plugins' keys can still be checked, if the rest stands without the faulty ones
         try:
-            keys = ProtocolKeys.model_validate(problems.without_faults(document.values))
+            keys = ProtocolKeys.model_validate(problems.without_faults(values))
         except ValidationError:
             raise problems.error() from None
-    for cohort in keys.cohorts.values():
-        internal = cohort.role == "development"
-        cohort.resamples = cohort.resamples or (2000 if internal else 5000)
-        cohort.permutations = cohort.permutations or (2000 if internal else 5000)
-        cohort.alternative = cohort.alternative or ("greater" if internal else "two-sided")
 
-    def choose(kind: str, name: str, options: Any, place: Place, host: Iterable[str] = ()) -> Any:
+    def choose(
+        kind: str,
+        name: str,
+        options: Any,
+        place: Place,
+        host: Iterable[str] = (),
+        before: Precedent | None = None,
+    ) -> Any:
         try:
             offer = catalog.find(kind, name)
         except AuditkitError as error:
             return problems.add((*place, "source" if kind == "source" else "name"), str(error))
-        return Chosen(offer, problems.validate(offer.value, options or {}, place, host))
+        before, options = before or then.at(*place), options or {}
+        if before.sealed.get("name") == name:
+            options = before.fill(offer.value, options)
+        return Chosen(offer, problems.validate(offer.value, options, place, host))
 
-    def named(kind: str, table: PluginKeys, place: Place) -> Any:
-        return choose(kind, table.name, table.model_extra, place, type(table).model_fields)
+    def named(kind: str, table: PluginKeys, place: Place, before: Precedent | None = None) -> Any:
+        return choose(kind, table.name, table.model_extra, place, type(table).model_fields, before)
+
+    def adapter(cohort: str, table: PluginKeys) -> Any:
+        before = of_adapter(then, cohort, table.name)
+        return named("adapter", table, ("cohorts", cohort, "adapt"), before)
 
     def models(kind: str, tables: Mapping[str, ModelKeys]) -> dict[str, ChosenModel]:
         def part(name: str, which: str) -> Any:
             if own := getattr(tables[name], which):
-                return named(which, own, (kind, name, which))
-            return named(which, getattr(keys.model, which), ("model", which))
+                return named(which, own, (kind, name, which), of_part(then, kind, name, which))
+            before = of_shared_part(then, kind, name, which)
+            shared = getattr(keys.model, which)
+            was_default = before.sealed and which not in then.at("model").written
+            if was_default and which not in keys.model.model_fields_set:
+                shared = PluginKeys(name=before.sealed["name"])
+            return named(which, shared, ("model", which), before)
 
         def model(name: str) -> ChosenModel:
             blocks, learner = tuple(tables[name].blocks), part(name, "learner")
@@ -180,9 +215,12 @@ def resolve(document: Document, catalog: Catalog) -> Protocol:
 
     references = models("references", keys.references)
     if keys.candidates:
-        parts = choose("screen", "none", {}, ()), choose("learner", MEAN, {}, ())
+        parts = [
+            choose(kind, name, {}, ("references", MEAN, kind))
+            for kind, name in (("screen", "none"), ("learner", MEAN))
+        ]
         references[MEAN] = ChosenModel(MEAN, (), *parts)
-    defaults = {o.name: True for o in catalog.offers if o.kind == "analysis" and o.value.by_default}
+    defaults = dict.fromkeys(default_analyses(then, catalog), True)
     if keys.analyses.get(ALWAYS_RUN) is False:
         problems.add(("analyses", ALWAYS_RUN), "every study has metrics. Remove this line.")
     for name, options in keys.analyses.items():
@@ -198,7 +236,7 @@ def resolve(document: Document, catalog: Catalog) -> Protocol:
             for name, c in keys.cohorts.items()
         },
         adapters={
-            name: [named("adapter", table, ("cohorts", name, "adapt")) for table in cohort.adapt]
+            name: [adapter(name, table) for table in cohort.adapt]
             for name, cohort in keys.cohorts.items()
         },
         candidates=models("candidates", keys.candidates),
@@ -217,12 +255,3 @@ def resolve(document: Document, catalog: Catalog) -> Protocol:
 
 def _splits(keys: ProtocolKeys) -> dict[str, SplitKeys]:
     return keys.splits if keys.candidates else {}
-
-
-def _values_of(value: Any) -> Any:
-    """Like `model_dump`, but it leaves a data frame given in place of a path alone."""
-    if isinstance(value, BaseModel):
-        value = dict(value)
-    if isinstance(value, dict):
-        return {key: _values_of(item) for key, item in value.items()}
-    return [_values_of(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,8 +1,12 @@
-"""The keys that the host knows. A plugin's own keys are checked by the plugin's class."""
+"""The keys that the host knows. A plugin's own keys are checked by the plugin's class.
 
-from typing import Annotated, Any, Literal
+To add a key, add a field here: it is then validated, sealed, and typed in `Record.protocol`.
+If its default would change a sealed study's results, annotate it with `Earlier`.
+"""
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 BY_TARGET = ("target", "class")
 """The splits that hold out columns of outcomes, and not rows."""
@@ -37,6 +41,8 @@ Targets = Annotated[
 
 
 class Keys(BaseModel):
+    """A table of keys. Each field's docstring is its entry in the manual and the JSON Schema."""
+
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
 
 
@@ -176,3 +182,21 @@ class ProtocolKeys(Keys):
     """The first split selects the candidate and its settings."""
     analyses: dict[str, dict[str, Any] | bool] = {}
     """Options by analysis; `true` adds one with its defaults, and `false` turns one off."""
+
+    @model_validator(mode="after")
+    def _fill_defaults_by_role(self) -> Self:
+        for cohort in self.cohorts.values():
+            internal = cohort.role == "development"
+            cohort.resamples = cohort.resamples or (2000 if internal else 5000)
+            cohort.permutations = cohort.permutations or (2000 if internal else 5000)
+            cohort.alternative = cohort.alternative or ("greater" if internal else "two-sided")
+        return self
+
+    @property
+    def pooled(self) -> bool:
+        """True if one model serves all targets."""
+        return self.outcome.task == "pooled"
+
+    def cohorts_of(self, *roles: str) -> list[str]:
+        """The names of the cohorts that have one of these roles."""
+        return [name for name, cohort in self.cohorts.items() if cohort.role in roles]

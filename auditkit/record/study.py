@@ -8,11 +8,15 @@ from typing import Any
 
 import polars as pl
 import polars.selectors as cs
+from pydantic import ValidationError
 
 from auditkit.errors import InputError, suggest
 from auditkit.ledger import verifier
 from auditkit.ledger.verifier import Entry
 from auditkit.ledger.writer import Ledger
+from auditkit.protocol.defaults import Precedent
+from auditkit.protocol.document import Document
+from auditkit.protocol.sealed import SealedProtocol
 from auditkit.record.findings import FINDINGS, SealedFinding, read_findings
 from auditkit.record.status import open_ledger
 
@@ -58,8 +62,28 @@ class Record:
         return json.loads(self.ledger.checked(entry, name).read_bytes())
 
     @cached_property
-    def protocol(self) -> dict[str, Any]:
+    def protocol_json(self) -> dict[str, Any]:
+        """The file protocol.json, as the version that sealed it wrote it."""
         return self.json(self.plan_entry, "protocol.json")
+
+    @cached_property
+    def protocol(self) -> SealedProtocol:
+        """The protocol in force, with a value for every key that this version knows."""
+        try:
+            return SealedProtocol.parse(self.protocol_json)
+        except ValidationError as failure:
+            error = failure.errors()[0]
+            raise InputError(
+                f"The sealed protocol of {self.folder} cannot be read at "
+                f"{'.'.join(map(str, error['loc']))}: {error['msg']}. If a later version of "
+                "auditkit wrote it, upgrade."
+            ) from None
+
+    @property
+    def precedent(self) -> Precedent:
+        """What `resolve` needs to give a protocol this study's defaults."""
+        written = Document.parse(self.protocol_text, f"The protocol of {self.folder}", self.folder)
+        return Precedent(written.values, self.protocol_json)
 
     @property
     def protocol_text(self) -> str:
@@ -176,5 +200,5 @@ class Record:
     @cached_property
     def findings(self) -> list[SealedFinding]:
         """In the plan's order, whichever order the cohorts were opened in."""
-        entries = [self.plan_entry, *filter(None, map(self.stage, self.protocol["stages"]))]
+        entries = [self.plan_entry, *filter(None, map(self.stage, self.protocol.stages))]
         return [finding for entry in entries for finding in self.findings_of(entry)]

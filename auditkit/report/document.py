@@ -51,11 +51,11 @@ class Document:
         self.summary = self.summaries[0]
         """The one that is set."""
         self._environment = _environment(templates)
-        has_models = bool(record.protocol["candidates"])
+        has_models = bool(record.protocol.candidates)
         self._environment.globals |= {
             "record": record,
-            "protocol": record.protocol,
-            "title": record.protocol["title"],
+            "protocol": record.protocol.as_dict(),
+            "title": record.protocol.title,
             "authors": authors,
             "checklists": checklists,
             "exhibits": exhibits,

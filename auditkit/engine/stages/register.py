@@ -11,7 +11,8 @@ from auditkit.engine.plan import cohort_facts, environment, input_records, make_
 from auditkit.errors import RefusedError, listing
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
-from auditkit.protocol.document import last_name, plain
+from auditkit.protocol.essentials import comparable
+from auditkit.protocol.resolve import Protocol
 from auditkit.record.difference import protocol_diff
 from auditkit.record.findings import SealedFinding, write_findings, write_json
 from auditkit.record.status import amendments
@@ -27,7 +28,7 @@ def register(ledger: Ledger, assembly: Assembly, reason: str | None) -> None:
     record = Record(ledger) if ledger.entries else None
     if record and not reason and plan != record.plan:
         _refuse_edited_plugins(record, assembly)
-    if not record or _amends(record, plan, resolved, inputs, reason):
+    if not record or _amends(record, plan, protocol, inputs, reason):
         event, fields = ("amend", {"reason": reason}) if record else ("register", {})
         with ledger.append(event, plan=plan, **fields) as draft:
             (draft.folder / "protocol.toml").write_bytes(text.encode())
@@ -58,7 +59,7 @@ def write_facts(folder: Path, assembly: Assembly, events: list[dict[str, Any]]) 
 def _amends(
     record: Record,
     plan: dict[str, Any],
-    resolved: dict[str, Any],
+    protocol: Protocol,
     inputs: list[dict[str, Any]],
     reason: str | None,
 ) -> bool:
@@ -77,7 +78,10 @@ def _amends(
                 "sealed file. To use other outcomes, save them under a new name and amend the "
                 "protocol with --reason."
             )
-    same_protocol = comparable(resolved) == comparable(record.protocol)
+    catalog = protocol.catalog
+    same_protocol = comparable(protocol.as_json(), catalog) == comparable(
+        record.protocol_json, catalog
+    )
     if plan == record.plan and same_protocol:
         return False
     if reason and reason.strip():
@@ -125,17 +129,6 @@ def _refuse_raised_labels(record: Record, plan: dict[str, Any]) -> None:
                     f'This amendment would label {cohort} "{claimed}" again, but it is {label} '
                     f"for good: {why}. Keep `exposed = true`, or whatever lowered the label."
                 )
-
-
-def comparable(resolved: dict[str, Any]) -> Any:
-    """Moving the data or rewording a plugin's description changes no protocol."""
-
-    def bare(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: bare(item) for key, item in value.items() if key != "description"}
-        return [bare(item) for item in value] if isinstance(value, list) else value
-
-    return bare(plain(resolved, last_name)) | {"title": resolved["title"]}
 
 
 def write_plan_findings(folder: Path, synthetic: list[str], events: list[dict[str, Any]]) -> None:

@@ -1,0 +1,53 @@
+"""The plugins that a sealed study got by default, and the precedent of each one's options."""
+
+from typing import Any
+
+from auditkit.catalog import Catalog
+from auditkit.contracts.names import MEAN
+from auditkit.protocol.defaults import Precedent
+
+
+def default_analyses(then: Precedent, catalog: Catalog) -> list[str]:
+    """The analyses that run unless the protocol names them. A sealed study gains none."""
+    installed = {offer.name: offer.value for offer in catalog.offers if offer.kind == "analysis"}
+    today = [name for name, analysis in installed.items() if analysis.by_default]
+    if not then.sealed:
+        return today
+    sealed, written = then.at("analyses").sealed, then.at("analyses").written
+    kept = {name for name in sealed if name in installed and name not in written}
+    kept |= {name for name in today if name in written}  # for when its line has been removed
+    return [name for name in dict.fromkeys([*sealed, *today]) if name in kept]
+
+
+def default_splits(then: Precedent) -> dict[str, Any]:
+    """The key `splits` of a sealed study whose author named no split, and otherwise nothing."""
+    sealed = then.at("splits").sealed
+    if "splits" in then.written or not sealed:
+        return {}
+    return {"splits": {name: {"name": split["name"]} for name, split in sealed.items()}}
+
+
+def of_part(then: Precedent, kind: str, model: str, part: str) -> Precedent:
+    """The precedent of a model's "screen" or "learner". `kind` is "candidates" or "references"."""
+    sealed = then.at(kind, model)
+    owner = sealed if part in sealed.written else then.at("model")
+    return Precedent(owner.at(part).written, sealed.at(part).sealed)
+
+
+def of_shared_part(then: Precedent, kind: str, model: str, part: str) -> Precedent:
+    """The precedent of `[model]`'s screen or learner, which is sealed with each model that used it.
+
+    So a model that an amendment adds gets the same default as the study's other models.
+    """
+    others = [(k, name) for k in ("candidates", "references") for name in then.at(k).sealed]
+    for place in [(kind, model), *others]:
+        sealed = then.at(*place)
+        if sealed.sealed and part not in sealed.written and place[1] != MEAN:
+            return of_part(then, *place, part)
+    return Precedent()
+
+
+def of_adapter(then: Precedent, cohort: str, name: str) -> Precedent:
+    """The precedent of a cohort's adapter, wherever it stood in the list."""
+    names = [adapter["name"] for adapter in then.at("cohorts", cohort).sealed.get("adapt", ())]
+    return then.at("cohorts", cohort, "adapt", names.index(name)) if name in names else Precedent()
