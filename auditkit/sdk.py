@@ -1,6 +1,6 @@
 """Everything that a plugin imports from the host."""
 
-from auditkit import stats
+from auditkit import rounding, stats
 from auditkit.contracts.analysis import Analysis, Need, StudyView
 from auditkit.contracts.base import Bools, Earlier, Floats, Ints, Plugin, Register, derive_seed
 from auditkit.contracts.block import Block
@@ -104,6 +104,7 @@ __all__ = [
     "listing",
     "measured_blocks",
     "registry",
+    "rounding",
     "stats",
     "suggest",
     "words",
