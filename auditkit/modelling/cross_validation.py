@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
@@ -43,7 +43,9 @@ class CrossValidation:
         targets: Sequence[str],
         folds: Sequence[OuterFold],
         recipes: Sequence[ModelRecipe],
+        settings: Sequence[Mapping[str, Ints]] | None = None,
     ) -> list[FoldResult]:
+        """`settings` spares the tuning: by fold and model, each target's place in the grid."""
         chunks = data.chunks()
         tasks = [
             FoldTask(
@@ -55,6 +57,9 @@ class CrossValidation:
                 recipes,
                 self.metric,
                 seeds_for(self.seed, outer.fold.name, chunk, targets),
+                {name: one[chunk].tolist() for name, one in settings[place].items()}
+                if settings
+                else None,
             )
             for place, outer in enumerate(folds)
             for chunk in chunks

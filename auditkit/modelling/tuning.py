@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditkit import stats
+from auditkit import rounding, stats
 from auditkit.contracts.base import Floats, Ints, derive_seed
 from auditkit.contracts.learner import Fit, Setting
 from auditkit.errors import AuditkitError, PluginError
@@ -31,6 +31,8 @@ class FoldTask:
     recipes: Sequence[ModelRecipe]
     metric: str
     seeds: Sequence[int]
+    settings: Mapping[str, Sequence[int]] | None = None
+    """By model, each target's place in the grid, if that is settled and needs no tuning."""
 
 
 @dataclass(frozen=True)
@@ -74,12 +76,15 @@ def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         else:
             test = Cells(task.test.rows, np.full(len(task.test.rows), target))
         at = np.searchsorted(task.test.rows, test.rows), test.targets if data.pooled else slot
-        tuned = _tune(data, task, screening, grids, target, seed)
+        tuned = {} if task.settings else _tune(data, task, screening, grids, target, seed)
         chosen = screening.select(task.recipes, target, np.ones(len(parts), dtype=bool))
         for place, recipe in enumerate(task.recipes):
-            setting, score = tuned.get(place, (0, np.nan))
+            settled = task.settings[recipe.name][slot] if task.settings else 0
+            setting, score = tuned.get(place, (settled, np.nan))
             scaling, fits = _fit(data, recipe, chosen[place], train, [grids[place][setting]], seed)
-            predicted[place][at] = finite(predict(data, scaling, fits, test)[:, 0], recipe.name)
+            predicted[place][at] = rounding.tied(
+                finite(predict(data, scaling, fits, test)[:, 0], recipe.name)
+            )
             records[place, slot] = (
                 setting, score, fits[0].converged, len(train.rows), len(chosen[place])
             )  # fmt: skip
@@ -114,8 +119,7 @@ def best_setting(converged: Ints, scores: Floats, better: int) -> int:
     """Convergence first, then the score, then the earlier setting."""
     merit = np.nan_to_num(better * scores, nan=-np.inf)
     merit[converged < converged.max()] = np.nan
-    top = np.nanmax(merit)
-    return int(np.argmax(merit >= top - 1e-12 * abs(top)))
+    return int(rounding.order(-merit)[0])
 
 
 def finite(predicted: Floats, model: str) -> Floats:
@@ -150,7 +154,8 @@ def _tune(
             grid = grids[place]
             scaling, fits = _fit(data, recipes[i], chosen[i], train, grid, derive_seed(seed, fold))
             observed = np.repeat(data.outcomes(test)[:, None], len(grid), axis=1)
-            scores[i][fold] = stats.score(task.metric, observed, predict(data, scaling, fits, test))
+            predicted = rounding.tied(predict(data, scaling, fits, test))
+            scores[i][fold] = stats.score(task.metric, observed, predicted)
             converged[i] += [fit.converged for fit in fits]
     tuned = {}
     for place, score, count in zip(places, scores, converged, strict=True):

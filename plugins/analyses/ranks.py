@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from auditkit.sdk import Bools, Floats, Ints, Layer, stats
+from auditkit.sdk import Bools, Floats, Ints, Layer, rounding, stats
 
 
 def codes(labels: pl.Series) -> Ints:
@@ -41,7 +41,7 @@ def partial_spearman(observed: Floats, predicted: Floats, strata: Ints) -> Float
     y, x = (without_means(centred_ranks(side), strata) for side in (observed, predicted))
     scale = np.sqrt(np.nansum(y**2, axis=0) * np.nansum(x**2, axis=0))
     partial = np.nansum(y * x, axis=0) / np.where(scale > 0, scale, 1)
-    return np.where(np.isfinite(y).any(axis=0), partial, np.nan)
+    return np.where(np.isfinite(y).any(axis=0), rounding.gap(partial, 0, 1), np.nan)
 
 
 def lowest(values: Floats, names: list[str], count: int) -> Bools:

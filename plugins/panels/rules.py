@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 from pydantic import Field
 
-from auditkit.sdk import Floats, Ints, PanelRule, stats, words
+from auditkit.sdk import Floats, Ints, PanelRule, rounding, stats, words
 
 
 class Highest(PanelRule):
@@ -25,7 +25,7 @@ class Highest(PanelRule):
         scores = self.score(
             observed[:, eligible], None if predicted is None else predicted[:, eligible]
         )
-        return eligible[np.argsort(-scores, kind="stable")[: self.top]]
+        return eligible[rounding.order(-scores)[: self.top]]
 
 
 class MostVariable(Highest):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from auditkit.sdk import BlockStatistics, Floats, Ints, Register, Screen, hookimpl
+from auditkit.sdk import BlockStatistics, Floats, Ints, Register, Screen, hookimpl, rounding
 
 
 class KeepAll(Screen):
@@ -90,7 +90,7 @@ def _highest(scores: Floats, count: int) -> Ints:
     """Positions of the `count` highest scores that are not negative, in ascending order."""
     cut = np.partition(scores, -count)[-count] if count < len(scores) else -1.0
     # Scores that differ only by rounding are a tie, so that the choice is the same everywhere.
-    slack = abs(cut) * 1e-11
+    slack = abs(cut) * rounding.NOISE
     kept = np.flatnonzero(scores >= max(cut - slack, 0.0))
     if len(kept) > count:
         tied = np.flatnonzero(scores[kept] <= cut + slack)

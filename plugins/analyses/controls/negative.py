@@ -21,6 +21,7 @@ from auditkit.sdk import (
     StudyView,
     Table,
     derive_seed,
+    rounding,
     stats,
     suggest,
     words,
@@ -44,7 +45,7 @@ class Control:
 
     @property
     def tripped(self) -> bool:
-        return self.score > self.limit + 1e-12
+        return bool(rounding.gap(self.score, self.limit, 1) > 0)
 
 
 def shuffled(observed: Floats, strata: Ints, rng: np.random.Generator) -> Floats:

@@ -20,6 +20,7 @@ from auditkit.sdk import (
     StudyView,
     Table,
     derive_seed,
+    rounding,
     stats,
     words,
 )
@@ -118,7 +119,7 @@ class Power(Analysis):
             cohorts=EVIDENCE,
         )
         assumed = [row for row in rows if row["attenuation"] == self._assumed(layer)]
-        hardest = min(assumed, key=lambda row: row["chance"])
+        hardest = rounding.largest(assumed, lambda row: -row["chance"])
         chance = hardest["chance"]
         enough = "power-inflated" if chosen_by_score(study) else "power-enough"
         yield Guardrail.from_rule(

@@ -5,7 +5,18 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from auditkit.sdk import Analysis, Figure, Finding, Layer, Method, StudyView, Table, stats, words
+from auditkit.sdk import (
+    Analysis,
+    Figure,
+    Finding,
+    Layer,
+    Method,
+    StudyView,
+    Table,
+    rounding,
+    stats,
+    words,
+)
 
 from ..common import (
     Interval,
@@ -37,7 +48,7 @@ class Candidates(Analysis):
         if not names:
             return
         better = stats.METRICS[layer.metric].better
-        best = max(names, key=lambda name: better * scores[name].value.estimate)
+        best = rounding.largest(names, lambda name: better * scores[name].value.estimate)
         selected = study.selected if selects(layer, study) else None
         if selected is not None:
             yield from rules.selection(selected, best, len(names))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from auditkit.sdk import Bools, Floats, Guardrail, Layer, StudyView, stats
+from auditkit.sdk import Bools, Floats, Guardrail, Layer, StudyView, rounding, stats
 
 from ..common import layer_name, metric_name, number, present
 
@@ -70,7 +70,7 @@ def _dominate(layer: Layer, model: str, far: Bools) -> bool:
 def _row(layer: Layer, model: str, where: str, far: Bools, low: Floats, high: Floats) -> Guardrail:
     rows, columns = np.nonzero(far)
     values = layer.predicted[model][rows, columns]
-    worst = np.argmax(np.maximum(low[columns] - values, values - high[columns]))
+    worst = rounding.order(np.minimum(values - low[columns], high[columns] - values))[0]
     column = columns[worst]
     scores = {
         f"{metric}{suffix}": number(stats.estimate(part, model, metric, intervals=False).overall)

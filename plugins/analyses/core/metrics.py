@@ -85,7 +85,7 @@ def _summary(layer: Layer, table: pl.DataFrame) -> Iterator[Table]:
         by_model: dict[str, dict[str, Any]] = {}
         for model, metric, *values in rows.drop("fold", "target").rows():
             by_model.setdefault(model, {"model": model}).update(Interval(*values).columns(metric))
-        if ((rows["estimate"] < rows["low"]) | (rows["estimate"] > rows["high"])).any():
+        if any(Interval(*row).misses for row in rows.select("estimate", "low", "high").rows()):
             note += _OUTSIDE
         headings = {metric: words.capital(stats.METRICS[metric].title) for metric in rows["metric"]}
         wide = frame(list(by_model.values()))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from auditkit.sdk import Analysis, Finding, Layer, Method, StudyView, Table, stats, words
+from auditkit.sdk import Analysis, Finding, Layer, Method, StudyView, Table, rounding, stats, words
 
 from ..common import LEVEL, frame, layer_name, sides
 from . import rules
@@ -54,7 +54,8 @@ class Permutation(Analysis):
         yield rules.permutation(where, model, test.statistic, null_mean, test.p, strata=strata)
         if len(targets) > 1:
             positive = targets.filter(targets["statistic"] > 0)
-            passed = positive.filter(positive["q"] < LEVEL).sort("statistic", descending=True)
+            passed = rounding.sorted_by(positive, "statistic", descending=True)
+            passed = passed.filter(passed["q"] < LEVEL)
             yield rules.discoveries(where, passed["target"].to_list(), len(positive), len(targets))
         yield Method(
             "Permutation tests held the predictions fixed, averaged each group's samples first, "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from auditkit.sdk import MEAN, Guardrail, listing, stats, words
+from auditkit.sdk import MEAN, Guardrail, listing, rounding, stats, words
 
 from ..common import LEVEL, Interval, number, p_text
 
@@ -78,7 +78,7 @@ def finding(score: Score, contrasts: Sequence[Contrast]) -> Guardrail:
         return Guardrail.from_rule("finding-no-comparison", **score.words())
     better = stats.METRICS[score.metric].better
     unbeaten = [contrast for contrast in contrasts if verdict(score, contrast) != "better"]
-    closest = min(unbeaten or contrasts, key=lambda c: better * c.difference.estimate)
+    closest = rounding.largest(unbeaten or contrasts, lambda c: -better * c.difference.estimate)
     if not unbeaten:
         rule = "finding-better"
     elif verdict(score, closest) == "worse":
@@ -139,7 +139,7 @@ def selection(selected: str, best: str, candidates: int) -> list[Guardrail]:
 
 
 def stability(model: str, jaccard: float) -> Guardrail:
-    varied = "features-stable" if jaccard >= 0.5 else "features-unstable"
+    varied = "features-stable" if rounding.gap(jaccard, 0.5) >= 0 else "features-unstable"
     rule = "features-constant" if jaccard == 1 else varied
     return Guardrail.from_rule(rule, model=model, jaccard=number(jaccard))
 
@@ -150,7 +150,7 @@ def permutation(
     """A two-sided test also rejects for a statistic that is too low, which is no success."""
     if p >= LEVEL:
         rule = "permutation-within-null"
-    elif statistic <= max(null_mean, 0):
+    elif rounding.gap(statistic, max(null_mean, 0), 1) <= 0:
         rule = "permutation-wrong-side"
     else:
         rule = "permutation-beyond-strata" if strata > 1 else "permutation-beyond-null"

@@ -5,7 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from auditkit.sdk import Analysis, Figure, Finding, Layer, Panel, StudyView, Table, stats, words
+from auditkit.sdk import (
+    Analysis,
+    Figure,
+    Finding,
+    Layer,
+    Panel,
+    StudyView,
+    Table,
+    rounding,
+    stats,
+    words,
+)
 
 from ..common import LEVEL, MANY_TARGETS, caption, frame, histogram, layer_name, size_note
 
@@ -43,7 +54,7 @@ class Targets(Analysis):
             )
         metric = stats.METRICS[layer.metric]
         table = frame(columns).drop_nulls("estimate")
-        table = table.sort("estimate", descending=metric.better > 0, maintain_order=True)
+        table = rounding.sorted_by(table, "estimate", descending=metric.better > 0)
         if table.is_empty():
             return
         many, title = len(table) > MANY_TARGETS, words.capital(metric.title)

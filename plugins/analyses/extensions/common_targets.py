@@ -24,6 +24,7 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    rounding,
     stats,
     words,
 )
@@ -128,7 +129,7 @@ def _agreement_findings(layer: Layer, pairs: pl.DataFrame) -> Iterator[Finding]:
         yield Guardrail.from_rule("common-unpaired", targets=_count(pairs))
         return
     values, axis = scored["spearman"].to_numpy(), "Spearman correlation between the datasets"
-    bars = scored.sort("spearman", descending=True).select(
+    bars = rounding.sorted_by(scored, "spearman", descending=True).select(
         label="target", value="spearman", series=pl.format("{} and {}", "first", "second")
     )
     panel = (

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from auditkit.sdk import Layer, stats, words
+from auditkit.sdk import Layer, rounding, stats, words
 
 from ..common import Interval, descriptive, metric_name, number
 from ..fusion.rules import tally
@@ -59,7 +59,7 @@ class Comparison:
         side = stats.METRICS[self.layer.metric].better * self.difference().side
         if side > 0 and stats.METRICS[self.layer.metric].correlation:
             # Pooling folds drags a weak model's correlation down, where noise beats it.
-            side = int(sum(self.by_fold()) > 0)
+            side = int(rounding.gap(sum(self.by_fold()), 0, 1) > 0)
         return {
             1: f"A cross-validated gain over {other}.",
             0: f"No difference from {other} was shown.",

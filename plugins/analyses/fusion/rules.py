@@ -7,14 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 
-from auditkit.sdk import Guardrail, stats, words
+from auditkit.sdk import Guardrail, rounding, stats, words
 
 from ..common import number
 
 Scores = Mapping[str, Mapping[str, float]]
 """By model, then by fold. Every model has the same folds."""
 
-TIE = 1e-12
 PLACES = 4
 """Models' errors in a benchmark often part only in the fourth decimal."""
 AVAILABILITY_SPREAD = 0.01
@@ -43,8 +42,8 @@ class Split:
 
 def tally(metric: str, differences: Sequence[float]) -> tuple[int, int]:
     """How many differences favour their model, and how many the other."""
-    gains = [stats.METRICS[metric].better * value for value in differences]
-    return sum(gain > TIE for gain in gains), sum(gain < -TIE for gain in gains)
+    gains = stats.METRICS[metric].better * rounding.gap(differences, 0, 1)
+    return int(sum(gains > 0)), int(sum(gains < 0))
 
 
 def against_first(
@@ -54,7 +53,9 @@ def against_first(
     differences = {fold: scores[model][fold] - value for fold, value in scores[first].items()}
     values = list(differences.values())
     better, worse = tally(metric, values)
-    worst = min(differences, key=lambda fold: stats.METRICS[metric].better * differences[fold])
+    worst = rounding.largest(
+        differences, lambda fold: -stats.METRICS[metric].better * differences[fold]
+    )
     mean_better, mean_worse = tally(metric, [fmean(values)])
     if not better and not worse:
         rule = "folds-tied"
@@ -109,10 +110,10 @@ def baseline(
     ]
     wins, _ = tally(metric, leads)
     means = {name: fmean(scores[name].values()) for name in (reference, *candidates)}
-    best = max(candidates, key=lambda name: sign * means[name])
+    best = rounding.largest(candidates, lambda name: sign * means[name])
     if wins == len(own):
         rule = "baseline-wins-every-fold"
-    elif sign * (means[reference] - means[best]) > TIE:
+    elif sign * rounding.gap(means[reference], means[best]) > 0:
         rule = "baseline-wins-on-average"
     elif 2 * wins > len(own):
         rule = "baseline-wins-most-folds"
@@ -186,11 +187,12 @@ def availability(complete: Mapping[str, float]) -> Guardrail:
 
 
 def block_correlations(correlations: Sequence[float]) -> Guardrail:
-    strong = max(map(abs, correlations)) >= STRONG_CORRELATION
+    largest = rounding.largest(correlations, abs)
+    strong = rounding.gap(abs(largest), STRONG_CORRELATION) >= 0
     return Guardrail.from_rule(
         "blocks-strongly-correlated" if strong else "blocks-weakly-correlated",
         cohorts=DEVELOPMENT,
-        largest=number(max(correlations, key=abs)),
+        largest=number(largest),
     )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from auditkit.sdk import Floats
+from auditkit.sdk import Floats, rounding
 
 _TARGETS_AT_ONCE = 500
 
@@ -11,7 +11,9 @@ def mann_whitney(cases: Floats, controls: Floats) -> tuple[Floats, Floats]:
     """Each column's two-sided Mann-Whitney p and Cliff's delta (positive if cases are lower)."""
     from scipy.stats import mannwhitneyu
 
-    result = mannwhitneyu(cases, controls, axis=0)
+    result = mannwhitneyu(
+        *np.split(rounding.tied(np.vstack([cases, controls])), [len(cases)]), axis=0
+    )
     return result.pvalue, 1 - 2 * result.statistic / (len(cases) * len(controls))
 
 
@@ -45,7 +47,7 @@ def standardised_differences(first: Floats, second: Floats) -> Floats:
     """
     varies = np.zeros(first.shape[1], dtype=bool)
     for values in (first, second):
-        varies |= np.nanmax(values, axis=0) > np.nanmin(values, axis=0)
+        varies |= rounding.gap(np.nanmax(values, axis=0), np.nanmin(values, axis=0)) > 0
     variance = (np.nanvar(first, axis=0, ddof=1) + np.nanvar(second, axis=0, ddof=1)) / 2
     shift = np.nanmean(first, axis=0) - np.nanmean(second, axis=0)
     return shift / np.sqrt(np.where(varies, variance, np.nan))
@@ -61,5 +63,6 @@ def principal_components(values: Floats) -> tuple[Floats, Floats]:
     roots, vectors = eigh(gram, subset_by_index=(len(gram) - 2, len(gram) - 1))
     roots, vectors = np.maximum(roots[::-1], 0), vectors[:, ::-1]
     # An eigenvector's sign is arbitrary; fixing it lets a replay compare the scores.
-    vectors = vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), [0, 1]])
+    leading = [rounding.order(-np.abs(vector))[0] for vector in vectors.T]
+    vectors = vectors * np.sign(vectors[leading, [0, 1]])
     return vectors * np.sqrt(roots), roots / np.trace(gram)

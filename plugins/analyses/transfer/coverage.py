@@ -6,7 +6,18 @@ from typing import Annotated
 import polars as pl
 from pydantic import Field
 
-from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats, words
+from auditkit.sdk import (
+    Analysis,
+    Finding,
+    Guardrail,
+    Layer,
+    Method,
+    StudyView,
+    Table,
+    rounding,
+    stats,
+    words,
+)
 
 from ..common import frame
 from .scope import external
@@ -37,7 +48,9 @@ class CoverageThresholds(Analysis):
             if (table := coverage_of(layer, study)).is_empty():
                 continue
             shares = table["finite"].to_numpy()
-            eligible = {name: int((shares >= one - 1e-12).sum()) for name, one in limits.items()}
+            eligible = {
+                name: int((rounding.gap(shares, one) >= 0).sum()) for name, one in limits.items()
+            }
             span = {"lowest": shares.min(), "highest": shares.max()}
             rows.append({"compared": layer.cohort, "models": len(shares)} | span | eligible)
             cohorts.append(layer.cohort)

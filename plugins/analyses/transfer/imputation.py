@@ -16,6 +16,7 @@ from auditkit.sdk import (
     Method,
     StudyView,
     Table,
+    rounding,
     stats,
     words,
 )
@@ -94,7 +95,7 @@ class Imputation(ByCondition):
         )
 
     def _changes(self, sealed: Floats, other: Floats, targets: list[str]) -> dict[str, Any]:
-        change = np.abs(other - sealed)
+        change = np.abs(rounding.gap(other, sealed, np.abs(sealed).max()))
         spearman, overlap = row_agreement(sealed, other, targets, min(self.top, len(targets)))
         return {
             "n": len(sealed),
@@ -148,12 +149,18 @@ def _target_shifts(
     sealed: Floats,
     refilled: dict[Any, Floats],
 ) -> Table:
-    shifts = {f"shift_{fill}": (values - sealed).mean(axis=0) for fill, values in refilled.items()}
+    scale = np.abs(sealed).max(axis=0)
+    shifts = {
+        f"shift_{fill}": rounding.gap(values, sealed, scale).mean(axis=0)
+        for fill, values in refilled.items()
+    }
     absent = coverage.select("target", absent=pl.col("features") - pl.col("present"))
     table = frame({"target": targets} | shifts).join(absent, "target", "left")
+    table = table.with_columns(size=pl.col("shift_zero").abs())
+    table = rounding.sorted_by(table, "size", "target", descending=[True, False])
     return Table(
         "imputation_targets",
-        table.select("target", "absent", *shifts).sort(-pl.col("shift_zero").abs(), "target"),
+        table.select("target", "absent", *shifts),
         f"Absent features and mean shift of each target in {layer.cohort}",
         f"Mean shifts from the sealed predictions, over {words.count(len(sealed), 'sample')}.",
         place="supplement" if layer.role == "projection" else "data",

@@ -17,6 +17,7 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    rounding,
     stats,
 )
 
@@ -161,19 +162,21 @@ class LineageSensitivity(Sensitivity):
         self, layer: Layer, primary: float, adjusted: float, lineages: pl.DataFrame
     ) -> Iterator[Guardrail]:
         name = layer_name(layer)
-        if primary > 0:
-            holds = adjusted >= self.retained * primary
+        if rounding.gap(primary, 0, 1) > 0:
+            holds = rounding.gap(adjusted, self.retained * primary) >= 0
             yield Guardrail.from_rule(
                 "signal-within-lineages" if holds else "signal-between-lineages",
                 where=name,
                 before=number(primary),
                 after=number(adjusted),
             )
-            omissions = lineages.drop_nulls("left_out").sort("left_out", "lineage")
+            omissions = rounding.sorted_by(lineages.drop_nulls("left_out"), "left_out", "lineage")
             if omissions.height:
                 least, most = omissions["left_out"][0], omissions["left_out"][-1]
                 yield Guardrail.from_rule(
-                    "no-lineage-decides" if least > 0 else "one-lineage-decides",
+                    "no-lineage-decides"
+                    if rounding.gap(least, 0, 1) > 0
+                    else "one-lineage-decides",
                     where=name,
                     lineage=omissions["lineage"][0],
                     least=number(least),
@@ -206,6 +209,7 @@ class LineageGain(HeldOutAnalysis):
         for reference in lineage_models(layer, study):
             gains = stats.difference(layer, model, reference, "spearman", intervals=False).targets
             gains = gains[np.isfinite(gains)]
+            gains = np.sign(gains) * rounding.tied(np.abs(gains), 1)  # the test ranks their sizes
             if len(gains) >= self.min_targets and gains.any():
                 from scipy.stats import wilcoxon
 
@@ -232,7 +236,7 @@ class LineageGain(HeldOutAnalysis):
             "independent, though they share their samples.",
             headings={"better": "Targets with a gain"},
         )
-        weakest = max(rows, key=lambda row: row["p"])
+        weakest = rounding.largest(rows, lambda row: row["p"])
         yield Guardrail.from_rule(
             "targets-gain" if weakest["p"] < self.alpha else "targets-gain-unclear",
             where=layer_name(layer),

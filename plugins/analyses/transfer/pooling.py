@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditkit.sdk import Floats, Ints, derive_seed, kernel
+from auditkit.sdk import Floats, Ints, derive_seed, kernel, rounding
 
 from ..common import Interval
 
@@ -74,7 +74,7 @@ def agreement(first: Floats, second: Floats) -> tuple[int, float, float]:
     from scipy.stats import spearmanr
 
     both = np.isfinite(first + second)
-    first, second = first[both], second[both]
+    first, second = rounding.tied(first[both]), rounding.tied(second[both])
     if len(first) < 3 or np.ptp(first) == 0 or np.ptp(second) == 0:
         return len(first), np.nan, np.nan
     result = spearmanr(first, second)

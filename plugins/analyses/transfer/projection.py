@@ -17,6 +17,7 @@ from auditkit.sdk import (
     StudyView,
     Table,
     derive_seed,
+    rounding,
     stats,
     words,
 )
@@ -55,7 +56,8 @@ class Projection(ByCondition):
                 "in_top": lowest(focus, targets, self.top).sum(axis=0),
             }
             | self._contrast(cases, layer)
-        ).sort("median", "target")
+        )
+        results = rounding.sorted_by(results, "median", "target")
         note = f"Model outputs, not measurements: {_sizes(layer, cases)}."
         yield Method("In a projection cohort, samples were averaged within donor and condition.")
         if cases.control:

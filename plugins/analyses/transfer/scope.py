@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import PositiveInt
 
-from auditkit.sdk import Analysis, Layer, Role, StudyView, stats
+from auditkit.sdk import Analysis, Layer, Role, StudyView, rounding, stats
 
 EXTERNAL: frozenset[Role] = frozenset({"validation", "exploratory", "projection"})
 
@@ -58,4 +58,5 @@ def strongest_lineage(layer: Layer, study: StudyView, metric: str) -> str | None
         score = stats.estimate(layer, name, metric, intervals=False).overall
         return float(np.nan_to_num(stats.METRICS[metric].better * score, nan=-np.inf))
 
-    return max(lineage_models(layer, study), key=merit, default=None)
+    names = lineage_models(layer, study)
+    return rounding.largest(names, merit) if names else None

@@ -19,6 +19,7 @@ from auditkit.sdk import (
     StudyView,
     Table,
     measured_blocks,
+    rounding,
     words,
 )
 
@@ -96,7 +97,10 @@ class DomainShift(Analysis):
         rows = [
             {"block": block, "compared": name, "against": other, "features": len(sizes)}
             | {"median": np.median(sizes)}
-            | {f"share_{i}": np.mean(sizes > limit) for i, limit in enumerate(self.thresholds, 1)}
+            | {
+                f"share_{i}": _share_above(sizes, limit)
+                for i, limit in enumerate(self.thresholds, 1)
+            }
             for (name, other), sizes in shifts.items()
         ]
         yield Table(
@@ -111,12 +115,14 @@ class DomainShift(Analysis):
         for (name, other), sizes in shifts.items():
             if other == layers[0].cohort:
                 yield Guardrail.from_rule(
-                    "domain-shifted" if np.median(sizes) > self.substantial else "domain-similar",
+                    "domain-shifted"
+                    if rounding.gap(np.median(sizes), self.substantial) > 0
+                    else "domain-similar",
                     cohorts=[other, name],
                     where=name,
                     block=block,
                     median=number(float(np.median(sizes))),
-                    share=np.mean(sizes > self.thresholds[0]),
+                    share=_share_above(sizes, self.thresholds[0]),
                     limit=self.thresholds[0],
                 )
 
@@ -128,7 +134,7 @@ class DomainShift(Analysis):
             frame(
                 {
                     "x": x,
-                    "y": np.searchsorted(np.sort(sizes), x, side="right") / len(sizes),
+                    "y": [1 - _share_above(sizes, limit) for limit in x],
                     "series": f"{name} against {other}",
                 }
             )
@@ -145,3 +151,7 @@ def _components(values: dict[str, Floats]) -> Panel:
     points = frame({"x": scores[:, 0], "y": scores[:, 1], "series": series})
     y_label, x_label = (f"Component {i + 1} ({shares[i]:.0%} of variance)" for i in (1, 0))
     return Panel("scatter", points, "Principal components", y_label, x_label)
+
+
+def _share_above(sizes: Floats, limit: float) -> float:
+    return float(np.mean(rounding.gap(sizes, limit, 1) > 0))

@@ -18,6 +18,7 @@ from auditkit.sdk import (
     StudyView,
     Table,
     listing,
+    rounding,
     stats,
     words,
 )
@@ -146,7 +147,8 @@ class Synthesis(Analysis):
             if data.height:
                 y_label, x_label = (f"Spearman in {evidence.names[i]}" for i in (second, first))
                 panels.append(Panel("scatter", data, "Targets", y_label, x_label, marks=zero))
-        pooled = points.drop_nulls().sort("estimate", "label", descending=True).head(MANY_TARGETS)
+        pooled = rounding.sorted_by(points.drop_nulls(), "estimate", "label", descending=True)
+        pooled = pooled.head(MANY_TARGETS)
         counts = _tier_counts(results)
         bars = frame({"label": [*counts], "value": [*counts.values()], "series": [*counts]})
         panels += [
@@ -178,9 +180,7 @@ def _target_tables(evidence: Evidence, results: pl.DataFrame, cohort_q: Floats) 
     printed = printed.select("target", "tier", *each, pl.exclude("target", "tier", "p", *each))
     yield Table(
         "synthesis_targets",
-        printed.sort(
-            "tier", "estimate", "target", descending=[False, True, False], nulls_last=True
-        ),
+        rounding.sorted_by(printed, "tier", "estimate", "target", descending=[False, True, False]),
         "Pooled Spearman correlation of each target",
         f"{sizes_note(evidence.layers)}. Intervals are 95% normal limits on Fisher's z scale; q is "
         "the fixed effect's. With few cohorts, random effects and I² are only descriptive.",
@@ -206,7 +206,8 @@ def _guardrails(
     yield Guardrail.from_rule(
         "synthesis", cohorts=names, names=words.series(names), combined=over_targets(combined)
     )
-    best = results.filter(tier="A").sort("estimate", "target", descending=True)["target"]
+    tier_a = results.filter(tier="A")
+    best = rounding.sorted_by(tier_a, "estimate", "target", descending=True)["target"]
     yield Guardrail.from_rule(
         "tier-a" if len(best) else "no-tier-a",
         cohorts=names,

@@ -18,6 +18,7 @@ from auditkit.sdk import (
     Method,
     StudyView,
     Table,
+    rounding,
     stats,
     words,
 )
@@ -84,7 +85,8 @@ class WithinSample(HeldOutAnalysis):
             yield self._donor_table(results, planned, model, note)
         for endpoint in ENDPOINTS:
             gains = planned.filter(endpoint=endpoint).drop_nulls("gain_low")
-            gains = gains.sort(pl.col("gain_high") >= 0, "gain_low")
+            gains = gains.with_columns(not_worse=pl.col("gain_high") >= 0)
+            gains = rounding.sorted_by(gains, "not_worse", "gain_low")
             for weakest in gains.head(1).iter_rows(named=True):
                 gain = Interval(weakest["gain"], weakest["gain_low"], weakest["gain_high"])
                 yield Guardrail.from_rule(
@@ -123,6 +125,7 @@ class WithinSample(HeldOutAnalysis):
         means, draws = scores.mean(axis=2), scores @ counts.T / counts.sum(axis=1)
         low, high = stats.percentile_interval(draws)
         gains = np.array([means[0] - means, *stats.percentile_interval(draws[0] - draws)])
+        gains = rounding.gap(gains, 0, 1)
         gains[:, 0] = np.nan
         for at in np.ndindex(means.shape):
             yield {
@@ -147,7 +150,7 @@ class WithinSample(HeldOutAnalysis):
     def _donor_table(
         self, results: pl.DataFrame, planned: pl.DataFrame, model: str, note: str
     ) -> Table:
-        hardest = planned.filter(endpoint="spearman").drop_nulls("gain").sort("gain")["model"][0]
+        hardest = rounding.sorted_by(planned.filter(endpoint="spearman"), "gain")["model"][0]
         return Table(
             "within_sample_donors",
             _side_by_side(results.filter(model=model), results.filter(model=hardest), "scenario"),
