@@ -16,6 +16,7 @@ from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.learner import Learner, Screen
 from auditkit.contracts.source import Source
 from auditkit.contracts.split import SplitScheme
+from auditkit.contracts.text import add_wording
 from auditkit.contracts.transfer import Adapter, PanelRule
 from auditkit.errors import InputError, PluginError, suggest
 
@@ -28,6 +29,7 @@ KINDS: dict[str, tuple[str, type]] = {
     "panel": ("register_panels", PanelRule),
     "adapter": ("register_adapters", Adapter),
     "checklist": ("register_checklists", object),
+    "wording": ("register_wording", object),
     "demo": ("register_demos", object),
     "fetcher": ("register_fetchers", object),
 }
@@ -121,6 +123,8 @@ def _offers_of(plugin: object, distribution: str, version: str) -> list[Offer]:
         if inspect.isabstract(value):
             lacking = ", ".join(sorted(value.__abstractmethods__))
             raise PluginError(f'The {kind} "{name}" must define: {lacking}.')
+        if kind == "wording":
+            add_wording(name, value)
         offers.append(Offer(kind, name, value, distribution, version))
 
     # One manager for each plugin, so that a fault in one cannot reach another.

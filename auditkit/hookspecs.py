@@ -66,6 +66,11 @@ def register_checklists(register: Callable[[str, Path], None]) -> None:
 
 
 @hookspec
+def register_wording(register: Callable[[str, Path], None]) -> None:
+    """Offer a TOML file of wording, whose rules `say` and `from_rule` know as "NAME/RULE"."""
+
+
+@hookspec
 def register_demos(register: Callable[[str, Callable[[Path, bool], list[Path]]], None]) -> None:
     """Offer a demo: `write(folder, full_size)` makes synthetic inputs and returns protocols."""
 

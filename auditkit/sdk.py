@@ -1,10 +1,12 @@
 """Everything that a plugin imports from the host."""
 
 from auditkit import rounding, stats
+from auditkit.contracts import words
 from auditkit.contracts.analysis import Analysis, Need, StudyView
 from auditkit.contracts.base import Bools, Earlier, Floats, Ints, Plugin, Register, derive_seed
 from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Figure, Finding, Guardrail, Method, Panel, Table
+from auditkit.contracts.interval import Interval
 from auditkit.contracts.layer import Fold, Layer, Resampling, Role
 from auditkit.contracts.learner import (
     BlockStatistics,
@@ -31,6 +33,7 @@ from auditkit.contracts.source import (
     labelled,
 )
 from auditkit.contracts.split import SplitScheme, Units
+from auditkit.contracts.text import Text, say, sentences
 from auditkit.contracts.transfer import Adapter, PanelRule
 from auditkit.data.readers.spelling import column_key
 from auditkit.errors import InputError, PluginError, RefusedError, listing, suggest
@@ -38,7 +41,6 @@ from auditkit.grouping import deal_groups, grouped_folds
 from auditkit.hookspecs import hookimpl
 from auditkit.jit import kernel
 from auditkit.protocol.sealed import SealedCohort, SealedModel, SealedPlugin, SealedProtocol
-from auditkit.report import words
 from auditkit.resources import TEMPLATES, registry
 
 __all__ = [
@@ -62,6 +64,7 @@ __all__ = [
     "Fold",
     "Guardrail",
     "InputError",
+    "Interval",
     "Ints",
     "Layer",
     "Learner",
@@ -90,6 +93,7 @@ __all__ = [
     "SplitScheme",
     "StudyView",
     "Table",
+    "Text",
     "Training",
     "Units",
     "Wide",
@@ -105,6 +109,8 @@ __all__ = [
     "measured_blocks",
     "registry",
     "rounding",
+    "say",
+    "sentences",
     "stats",
     "suggest",
     "words",

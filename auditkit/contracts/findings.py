@@ -1,4 +1,8 @@
-"""What an analysis reports: tables, figures and guardrail rows. The host seals and draws them."""
+"""What an analysis reports: tables, figures and guardrail rows. The host seals and draws them.
+
+Wherever a finding takes a string, a `Text` from `say` is sealed as its rule and values, and is
+worded afresh when the study is read. A plain string is sealed as it stands.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,9 +10,12 @@ from typing import Any, Literal, Self, TypeAlias
 
 import polars as pl
 
-from auditkit.resources import registry
+from auditkit.contracts.formats import PLAIN, Vocabulary
+from auditkit.contracts.text import raw_values, worded, wording_of
 
 Place: TypeAlias = Literal["results", "supplement", "data"]
+GUARDRAIL_SENTENCES = ("observed", "permitted", "not_supported")
+GUARDRAIL_FLAGS = ("calm", "of_design", "beside_finding", "first_page")
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,8 @@ class Table:
     """For a result over several cohorts: which, so that it takes their weakest label."""
     discloses_outcomes: bool = False
     """True if it holds sample-level outcomes, which an export withholds."""
+    models: Sequence[str] = ()
+    """The models that it compares, so that it takes their weakest label."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,8 @@ class Panel:
     marks: Mapping[str, float] = field(default_factory=dict)
     """Reference lines by legend name ("" for none): at these values, or at these x for lines."""
     diagonal: bool = False
+    labels: Sequence[str] = ()
+    """The texts from `say` that stand in cells of `data`, so that they can be reworded too."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,7 @@ class Figure:
     caption: str
     place: Place = "results"
     cohorts: Sequence[str] = ()
+    models: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -79,19 +91,44 @@ class Guardrail:
     kind: Literal["alert", "finding", "detail", "limit"] = "detail"
     """Alerts open the first page and findings follow them; limits also make the Limitations."""
     cohorts: Sequence[str] = ()
+    models: Sequence[str] = ()
+    calm: bool = False
+    """True for an alert that every reader must see, but that warns of nothing."""
+    of_design: bool = False
+    """True for a limit of the design. Other limits are unwelcome results, and told as such."""
+    beside_finding: bool = False
+    """True for a limit that the first page prints with its layer's finding."""
+    first_page: bool = True
+    """False to keep a limit off the first page."""
+    values: Mapping[str, Any] | None = field(default=None, compare=False)
+    """The raw values that `from_rule` was given."""
 
     @classmethod
-    def from_rule(cls, rule: str, /, *, cohorts: Sequence[str] = (), **values: Any) -> Self:
-        """Fill the wording that `registries/guardrails` holds for `rule` with `values`."""
-        wording = registry("guardrails")[rule]
-        return cls(
-            observed=wording["observed"].format(**values),
-            permitted=wording["permitted"].format(**values),
-            not_supported=wording["not_supported"].format(**values),
-            rule=rule,
-            kind=wording.get("kind", "detail"),
-            cohorts=cohorts,
-        )
+    def from_rule(
+        cls, rule: str, /, *, cohorts: Sequence[str] = (), models: Sequence[str] = (), **values: Any
+    ) -> Self:
+        """The row that is registered as `rule`, worded with raw values as `say` does."""
+        return cls(**rule_fields(rule, raw_values(values)), cohorts=cohorts, models=models)
+
+
+def rule_fields(
+    rule: str, values: Mapping[str, Any], vocabulary: Vocabulary = PLAIN
+) -> dict[str, Any]:
+    """The fields of a `Guardrail` that follow from its rule and values."""
+    entry = _guardrail_entry(rule)
+    said = {part: worded(rule, entry.get(part), values, vocabulary) for part in GUARDRAIL_SENTENCES}
+    kind = entry.get("kind", "detail")
+    return said | rule_flags(rule) | {"rule": rule, "kind": kind, "values": values}
+
+
+def rule_flags(rule: str) -> dict[str, bool]:
+    """The flags that the rule's registered wording sets."""
+    return {flag: on for flag, on in _guardrail_entry(rule).items() if flag in GUARDRAIL_FLAGS}
+
+
+def _guardrail_entry(rule: str) -> dict[str, Any]:
+    entry = wording_of(rule, "guardrails")
+    return entry if isinstance(entry, dict) else {}
 
 
 @dataclass(frozen=True)

@@ -237,6 +237,7 @@ class _Replay:
             yield f"{name} is sealed but not computed"
         for old, new in zip(sealed, fresh, strict=True):
             files = old["body"].pop("file", None), new["body"].pop("file", None)
+            new = {key: new.get(key) for key in old}
             yield from islice(value_differences(old, new, old["analysis"]), _MOST_FOR_A_FILE)
             if all(files):
                 yield from self._compare(entry, files[0], folder / files[1])

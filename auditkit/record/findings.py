@@ -1,11 +1,10 @@
 """How findings are stored in an entry's folder, and read back."""
 
 import json
-import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,12 @@ import polars as pl
 import polars.selectors as cs
 
 from auditkit.contracts.findings import Figure, Finding, Guardrail, Method, Panel, Table
+from auditkit.contracts.formats import PLAIN, Vocabulary
 from auditkit.errors import PluginError
+from auditkit.record.wording import reworded_body, sealed_form
 
 FINDINGS = "findings.json"
+GUARDRAILS = "guardrails"
 _GUARDRAIL_COLUMNS = ("observed", "permitted", "not_supported", "rule", "kind")
 
 
@@ -57,11 +59,11 @@ def write_findings(
 ) -> None:
     """Store findings. `model_label(sealed, model)` labels the rows of a table by their model."""
     parts: Counter[str] = Counter()
-    stored, guardrails = [], []
+    stored = []
     for sealed in findings:
         finding = sealed.finding
         place = {"cohort": sealed.cohort, "split": sealed.split, "evidence": sealed.evidence}
-        body = _plain_fields(finding)
+        body, wording = sealed_form(finding)
         if isinstance(finding, Table):
             if not re.fullmatch(r"[a-z][a-z0-9_]*", finding.name):
                 raise PluginError(
@@ -74,25 +76,38 @@ def write_findings(
             path = write_table(root, finding.name, frame, parts[finding.name])
             body |= {"file": path.relative_to(folder).as_posix(), "columns": finding.frame.columns}
         elif isinstance(finding, Figure):
-            body["panels"] = [
-                _plain_fields(panel) | {"data": defined(panel.data).to_dict(as_series=False)}
-                for panel in finding.panels
-            ]
-        elif isinstance(finding, Guardrail):
-            guardrails.append({column: body[column] for column in _GUARDRAIL_COLUMNS} | place)
+            for stored_panel, panel in zip(body["panels"], finding.panels, strict=True):
+                stored_panel["data"] = defined(panel.data).to_dict(as_series=False)
         kind = type(finding).__name__.lower()
-        stored.append({"type": kind, "analysis": sealed.analysis, **place, "body": body})
+        stored.append({"type": kind, "analysis": sealed.analysis, **place, "body": body, **wording})
     write_json(folder / FINDINGS, stored)
+    write_table(folder, GUARDRAILS, guardrails_table(findings))
+
+
+def guardrails_table(findings: Iterable[SealedFinding]) -> pl.DataFrame:
+    """The table `guardrails`: a row for each guardrail among the findings."""
+    rows = [
+        [getattr(one.finding, column) for column in _GUARDRAIL_COLUMNS]
+        + [one.cohort, one.split, one.evidence]
+        for one in findings
+        if isinstance(one.finding, Guardrail)
+    ]
     schema = dict.fromkeys((*_GUARDRAIL_COLUMNS, "cohort", "split", "evidence"), pl.String)
-    write_table(folder, "guardrails", pl.DataFrame(guardrails, schema=schema))
+    return pl.DataFrame(rows, schema=schema, orient="row")
 
 
 def read_findings(
-    stored: list[dict[str, Any]], seq: int, read: Callable[[str], pl.DataFrame | None]
+    stored: list[dict[str, Any]],
+    seq: int,
+    read: Callable[[str], pl.DataFrame | None],
+    vocabulary: Callable[[str | None], Vocabulary] = lambda cohort: PLAIN,
 ) -> Iterator[SealedFinding]:
-    """The findings in a parsed findings.json, less the tables that `read` cannot give."""
+    """The findings in a parsed findings.json, in today's words and each cohort's `vocabulary`.
+
+    Tables that `read` cannot give are left out.
+    """
     for item in stored:
-        body = dict(item["body"])
+        body = reworded_body(item, vocabulary(item["cohort"]))
         finding: Finding
         match item["type"]:
             case "table":
@@ -111,14 +126,6 @@ def read_findings(
                 finding = Method(**body)
         place = (item["cohort"], item["split"], item["evidence"])
         yield SealedFinding(finding, item["analysis"], *place, seq)
-
-
-def _plain_fields(item: Finding | Panel) -> dict[str, Any]:
-    values = {field.name: getattr(item, field.name) for field in fields(item)}
-    if isinstance(item, Panel):
-        marks = ((name, float(at)) for name, at in item.marks.items() if at is not None)
-        values["marks"] = {name: at for name, at in marks if math.isfinite(at)}
-    return {name: value for name, value in values.items() if name not in ("frame", "data")}
 
 
 def _with_place(

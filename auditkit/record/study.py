@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,6 +11,7 @@ import polars as pl
 import polars.selectors as cs
 from pydantic import ValidationError
 
+from auditkit.contracts.formats import Vocabulary
 from auditkit.errors import InputError, suggest
 from auditkit.ledger import verifier
 from auditkit.ledger.verifier import Entry
@@ -17,7 +19,13 @@ from auditkit.ledger.writer import Ledger
 from auditkit.protocol.defaults import Precedent
 from auditkit.protocol.document import Document
 from auditkit.protocol.sealed import SealedProtocol
-from auditkit.record.findings import FINDINGS, SealedFinding, read_findings
+from auditkit.record.findings import (
+    FINDINGS,
+    GUARDRAILS,
+    SealedFinding,
+    guardrails_table,
+    read_findings,
+)
 from auditkit.record.status import open_ledger
 
 OUTCOMES = "outcomes/values.parquet"
@@ -177,6 +185,9 @@ class Record:
             raise InputError(
                 f'{self.folder} has no table "{name}"{later}. {suggest(name, self.table_names)}'
             )
+        if name == GUARDRAILS:
+            found = (self.findings_of(entry, only="guardrail") for entry in self.current)
+            return guardrails_table(chain.from_iterable(found)).lazy()
         return pl.concat(self.parts(name), how="diagonal_relaxed")
 
     def table(self, name: str) -> pl.DataFrame:
@@ -187,7 +198,13 @@ class Record:
         overall = pl.col("target").is_null() & pl.col("fold").is_null()
         return self.scan("metrics").filter(overall).collect()
 
-    def findings_of(self, entry: Entry) -> list[SealedFinding]:
+    def vocabulary(self, cohort: str | None) -> Vocabulary:
+        """The nouns and display names with which a cohort's findings, or the study's, read."""
+        return Vocabulary()
+
+    def findings_of(self, entry: Entry, only: str | None = None) -> list[SealedFinding]:
+        """The entry's findings in today's words; `only` names one type, such as "guardrail"."""
+
         def read(name: str) -> pl.DataFrame | None:
             if not self.holds(entry, name):
                 return None
@@ -195,7 +212,8 @@ class Record:
 
         if FINDINGS not in self.ledger.files(entry):
             return []
-        return list(read_findings(self.json(entry, FINDINGS), entry["seq"], read))
+        stored = [item for item in self.json(entry, FINDINGS) if only in (None, item["type"])]
+        return list(read_findings(stored, entry["seq"], read, self.vocabulary))
 
     @cached_property
     def findings(self) -> list[SealedFinding]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import polars as pl
 
+from auditkit.contracts import words
 from auditkit.contracts.findings import Table
 from auditkit.errors import InputError, listing, suggest
 from auditkit.record.study import Record
-from auditkit.report import words
 from auditkit.report.evidence import LayerFacts, list_layers
 
 CITATION = re.compile(r"\{result:([^{}]{0,500})\}", re.IGNORECASE)

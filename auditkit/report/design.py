@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import polars as pl
 
+from auditkit.contracts import words
 from auditkit.record.study import Record
-from auditkit.report import words
 from auditkit.report.diagram import Box, Diagram, Look
 from auditkit.report.evidence import LayerFacts, cohorts_of, held_out, scheme, size, tally
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import polars as pl
 
-from auditkit.report import words
+from auditkit.contracts import words
 from auditkit.report.figures import Format, save_canvas
 from auditkit.report.figures.data import WIDTH
 

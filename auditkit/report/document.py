@@ -12,10 +12,11 @@ import jinja2
 from markupsafe import Markup
 
 from auditkit import DISTRIBUTION
+from auditkit.contracts import words
 from auditkit.errors import InputError
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
-from auditkit.report import evidence, words
+from auditkit.report import evidence
 from auditkit.report.authors import Authors
 from auditkit.report.checklists.filling import Checklist
 from auditkit.report.exhibits import NumberedFigure, list_exhibits

@@ -8,10 +8,10 @@ from typing import Any
 
 import polars as pl
 
+from auditkit.contracts import words
 from auditkit.ledger import verifier
 from auditkit.record.findings import SealedFinding
 from auditkit.record.study import Record
-from auditkit.report import words
 
 ACROSS = "results-across"
 """The section of findings that belong to no single layer."""

@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
+from auditkit.contracts import words
 from auditkit.contracts.findings import Method
 from auditkit.ledger import verifier
 from auditkit.record.status import amendments
 from auditkit.record.study import Record
-from auditkit.report import words
 from auditkit.report.evidence import cohorts_of, external_cohorts, included, sealed_table, size
 
 _PARAGRAPH = 800  # characters

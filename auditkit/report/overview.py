@@ -6,12 +6,12 @@ from typing import Any
 
 import polars as pl
 
+from auditkit.contracts import words
 from auditkit.contracts.findings import Table
 from auditkit.contracts.metrics import METRICS
 from auditkit.contracts.names import MEAN
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
-from auditkit.report import words
 from auditkit.report.evidence import LayerFacts, included, renamed_lineages
 from auditkit.report.statements import Statement, merged
 

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from auditkit.contracts import words
 from auditkit.errors import InputError, RefusedError, suggest
 from auditkit.ledger.verifier import REPORTS
 from auditkit.ledger.writer import Ledger
 from auditkit.record.findings import write_json
 from auditkit.record.study import Entry, Record
-from auditkit.report import pdf, words
+from auditkit.report import pdf
 from auditkit.report.authors import AUTHORS, load_authors
 from auditkit.report.checklists.filling import checklists_json, fill_checklists, require_complete
 from auditkit.report.checklists.questions import scaffold_authors

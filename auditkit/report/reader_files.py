@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
+from auditkit.contracts import words
 from auditkit.contracts.findings import Table
 from auditkit.errors import RefusedError
 from auditkit.record.study import Entry, Record
-from auditkit.report import words
 from auditkit.report.exhibits import Exhibits, NumberedTable, list_exhibits
 from auditkit.report.figures.data import letter
 from auditkit.report.spreadsheets import Sheet, write_csv, write_workbook

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
+from auditkit.contracts import words
 from auditkit.contracts.findings import Guardrail
 from auditkit.record.findings import SealedFinding
-from auditkit.report import words
 from auditkit.report.evidence import ACROSS, LayerFacts, section_of
 from auditkit.report.tables import MOST_CHARACTERS
-from auditkit.resources import registry
 
 # Where room is short, the sternest tests keep their place.
 _STERNEST_FIRST = ("validation", "holdout", "exploratory", "development", "projection")
@@ -30,17 +28,12 @@ class Statement:
     @property
     def is_calm(self) -> bool:
         """True for an alert that every reader must see, but that warns of nothing."""
-        return bool(self.wording.get("calm"))
+        return self.rule.calm
 
     @property
     def is_result(self) -> bool:
         """False for a limit of the design. Other limits are unwelcome results, and told as such."""
-        return not self.wording.get("of_design")
-
-    @property
-    def wording(self) -> dict[str, Any]:
-        """The rule's entry in the registry, if it has one."""
-        return dict(registry("guardrails").get(self.rule.rule, {}))
+        return not self.rule.of_design
 
 
 @dataclass(frozen=True)
@@ -100,7 +93,7 @@ def first_pages(
         [statement for statement in statements if statement.rule.kind == kind]
         for kind in ("alert", "finding", "limit")
     )
-    beside = [limit for limit in limits if limit.wording.get("beside_finding")]
+    beside = [limit for limit in limits if limit.rule.beside_finding]
     for limit in beside:
         at = next((at for at, f in enumerate(findings) if f.section == limit.section), None)
         if at is not None:
@@ -108,7 +101,7 @@ def first_pages(
             findings[at] = replace(findings[at], caveats=caveats)
     ranked = sorted(findings, key=lambda found: roles.get(found.section, len(_STERNEST_FIRST)))
     ranked = _in_turns(ranked, [found.section for found in ranked])
-    limits = [limit for limit in limits if limit.wording.get("first_page", True)]
+    limits = [limit for limit in limits if limit.rule.first_page]
     limits.sort(key=lambda limit: -roles.get(limit.section, -1))
     limits = _in_turns(limits, [limit.section for limit in limits])
     limits.sort(key=lambda limit: not limit.is_result)

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from auditkit.report import words
+from auditkit.contracts import words
 
 MOST_ROWS = 40
 MOST_COLUMNS = 10

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
-from auditkit.contracts.findings import Guardrail
+from auditkit.contracts import words
+from auditkit.contracts.findings import Guardrail, rule_flags
 from auditkit.record.findings import SealedFinding
-from auditkit.report import words
 from auditkit.report.evidence import ACROSS, labelled_findings, scheme
 from auditkit.report.statements import Statement, first_pages, merged
 from auditkit.report.tables import MOST_CHARACTERS, MOST_ROWS, set_table
@@ -102,7 +102,9 @@ def test_like_observations_share_a_row_unless_it_would_be_cut(length, rows):
 
 def test_unwelcome_results_come_before_limits_of_design_on_the_first_page():
     rules = ["declared-targets", "folds-not-refitted", "attenuated"]
-    limits = [Statement(Guardrail("", "", rule, rule, "limit"), ACROSS, "") for rule in rules]
+    limits = [
+        Statement(Guardrail("", "", r, r, "limit", **rule_flags(r)), ACROSS, "") for r in rules
+    ]
     shown = next(first_pages(limits, [])).not_shown
     assert [limit.rule.rule for limit in shown] == ["attenuated", "declared-targets"]
 

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import polars as pl
 
+from auditkit.contracts import words
 from auditkit.record.study import OUTCOMES
-from auditkit.report import words
 from auditkit.report.checklists.facts import Facts, Inapplicable, clauses
 from auditkit.report.evidence import tally
 

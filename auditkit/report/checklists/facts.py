@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from auditkit.contracts import words
 from auditkit.contracts.findings import Figure, Table
 from auditkit.record.study import Record
-from auditkit.report import words
 from auditkit.report.evidence import LayerFacts, cohorts_of, included, list_layers
 from auditkit.report.methods import MethodFacts
 

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from auditkit.contracts import words
 from auditkit.errors import RefusedError, listing, suggest
 from auditkit.record.findings import json_bytes
 from auditkit.record.study import Record
-from auditkit.report import words
 from auditkit.report.authors import Authors
 from auditkit.report.checklists.registry import Registry, RowKeys, load_registry
 from auditkit.report.checklists.study_facts import Inapplicable, StudyFacts

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from auditkit.contracts import words
 from auditkit.contracts.names import MEAN
-from auditkit.report import words
 from auditkit.report.checklists.facts import Facts, Inapplicable, clauses
 from auditkit.report.evidence import has_holdout, held_out, scheme
 

@@ -2,11 +2,11 @@
 
 import polars as pl
 
+from auditkit.contracts import words
 from auditkit.contracts.findings import Guardrail, Table
 from auditkit.contracts.metrics import METRICS
 from auditkit.contracts.names import MEAN
 from auditkit.record.study import Record
-from auditkit.report import words
 from auditkit.report.checklists.data_facts import DataFacts
 from auditkit.report.checklists.facts import Inapplicable, clauses, short_name
 from auditkit.report.checklists.model_facts import ModelFacts

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import polars as pl
 
+from auditkit.contracts import words
 from auditkit.contracts.findings import Figure, Panel
-from auditkit.report import words
 from auditkit.report.figures.data import letter, plotted, short_number
 
 if TYPE_CHECKING:

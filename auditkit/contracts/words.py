@@ -1,4 +1,4 @@
-"""How the report writes numbers, counts and names."""
+"""How numbers, counts and names are written, in findings, reports and the terminal."""
 
 import math
 from collections.abc import Collection, Iterable
@@ -8,21 +8,39 @@ from auditkit.contracts.metrics import METRICS
 from auditkit.contracts.names import MEAN
 
 UNDEFINED = "–"
+_ROUNDING_NOISE = 1e-9
 
 
 def defined(value: float | None) -> TypeGuard[float]:
     return value is not None and math.isfinite(value)
 
 
-def decimal(value: float | None, places: int = 3) -> str:
-    """A small number gains places, so that rounding never moves it onto zero."""
+def number(value: float | None, *, signed: bool = False, places: int | None = None) -> str:
+    """Three decimals, or more where fewer would hide a small value's first two digits.
+
+    `places` fixes the decimals, unless that would round the value onto zero.
+    """
     if not defined(value):
-        return UNDEFINED
-    if abs(value) < 1e-9:
-        value = 0.0
+        return "undefined"
+    if abs(value) < _ROUNDING_NOISE:
+        return f"{0:.{places or 0}f}"
+    if places is None:
+        places = places_for(abs(value))
     elif round(value, places) == 0:
         places = -math.floor(math.log10(abs(value)))
-    return f"{value:,.{places}f}".replace("-", "−")
+    return f"{value:{'+' if signed else ''},.{places}f}".replace("-", "−")
+
+
+def places_for(size: float) -> int:
+    """The decimals with which a number of this size is written."""
+    if not size >= _ROUNDING_NOISE:
+        return 3
+    return 1 if size >= 100 else max(3, 1 - math.floor(math.log10(size)))
+
+
+def decimal(value: float | None, places: int = 3) -> str:
+    """A number as a table's cell, where a dash stands for one that is undefined."""
+    return number(value, places=places) if defined(value) else UNDEFINED
 
 
 def interval(low: float | None, high: float | None, places: int = 3) -> str:
@@ -33,6 +51,11 @@ def interval(low: float | None, high: float | None, places: int = 3) -> str:
 
 def p_value(value: float) -> str:
     return "<0.0001" if value < 0.0001 else f"{value:.{4 if value < 0.01 else 3}f}"
+
+
+def p_statement(value: float, letter: str = "p") -> str:
+    """Such as "p = 0.027", rounded as the tables round it."""
+    return f"{letter} = {p_value(value)}".replace("= <", "< ")
 
 
 def is_p_value(column: str) -> bool:

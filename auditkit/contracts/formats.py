@@ -1,0 +1,135 @@
+"""Fills a wording such as "{model:model} gained {gain:signed}" with a finding's raw values.
+
+After the colon come formats, joined by "|" and applied in turn. docs/hooks.md lists them.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from string import Formatter
+from typing import Any
+
+from auditkit.contracts import words
+from auditkit.contracts.interval import Interval
+from auditkit.errors import listing
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """A study's own words, which change how its findings read and never what they say."""
+
+    nouns: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """Singular and plural in place of a general noun: {"sample": ("organoid", "organoids")}."""
+    names: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Display names by kind: {"model": {"expression": "Gene expression"}}."""
+
+    def noun(self, noun: str, plural: str = "") -> tuple[str, str]:
+        return self.nouns.get(noun, (noun, plural or f"{noun}s"))
+
+
+PLAIN = Vocabulary()
+
+# For each format that names something: its kind of display name, and how it reads without one.
+_NAMES: dict[str, tuple[str, Callable[[str], str]]] = {
+    "model": ("model", words.model),
+    "model-label": ("model", words.model_label),
+    "metric": ("metric", words.metric),
+    "measure": ("measure", words.measure),
+    "cohort": ("cohort", str),
+    "target": ("target", str),
+    "block": ("block", str),
+}
+
+
+def _number(value: Any, places: str, *, signed: bool) -> str:
+    if isinstance(value, Interval):
+        return value.text(signed=signed)
+    return words.number(value, signed=signed, places=int(places) if places else None)
+
+
+_OF_ONE: dict[str, Callable[[Any, str], str]] = {
+    "number": lambda value, places: _number(value, places, signed=False),
+    "signed": lambda value, places: _number(value, places, signed=True),
+    "interval": lambda value, kind: value.text(kind=kind),
+    "p": lambda value, letter: words.p_statement(value, letter or "p"),
+    "p-value": lambda value, _: words.p_value(value),
+    "capital": lambda value, _: words.capital(value),
+    "lower": lambda value, _: value.lower(),
+    "spaced": lambda value, _: words.spaced(value),
+    "phrase": lambda value, _: words.phrase(value),
+    "sentence": lambda value, _: words.sentence(value),
+}
+_OF_LIST: dict[str, Callable[[list[Any], str], Any]] = {
+    "series": lambda items, most: words.series(map(_plain, items), int(most or 30)),
+    "listing": lambda items, most: listing(map(_plain, items), int(most or 5)),
+    "join": lambda items, mark: f"{mark} ".join(filter(None, map(_plain, items))),
+    "length": lambda items, _: len(items),
+}
+
+
+def fill(wording: str, values: Mapping[str, Any], vocabulary: Vocabulary = PLAIN) -> str:
+    """The wording with each field filled. A value is never read as wording itself."""
+    parts = []
+    for literal, name, formats, _ in Formatter().parse(wording):
+        parts.append(literal)
+        if name is None:
+            continue
+        value = _noun(name[1:], vocabulary) if name.startswith("@") else _value(name, values)
+        steps = _steps(formats or "")
+        if steps and steps[0].startswith("if "):
+            yes, no = (*steps, "")[:2]
+            parts.append(fill(yes[3:] if value else no, values, vocabulary))
+            continue
+        for step in steps:
+            value = _formatted(value, step, vocabulary)
+        parts.append(_plain(value))
+    return "".join(parts)
+
+
+def _value(name: str, values: Mapping[str, Any]) -> Any:
+    name, _, part = name.partition(".")
+    return vars(values[name])[part] if part else values[name]
+
+
+def _noun(noun: str, vocabulary: Vocabulary) -> str:
+    """{@sample} and {@samples} are the study's own noun."""
+    for general, (one, many) in vocabulary.nouns.items():
+        if noun in (general, f"{general}s"):
+            return one if noun == general else many
+    return noun
+
+
+def _steps(formats: str) -> list[str]:
+    """The formats, split at each "|" that is outside a nested field."""
+    steps, depth = [""], 0
+    for character in formats:
+        depth += (character == "{") - (character == "}")
+        if character == "|" and depth == 0:
+            steps.append("")
+        else:
+            steps[-1] += character
+    return steps if formats else []
+
+
+def _formatted(value: Any, step: str, vocabulary: Vocabulary) -> Any:
+    name, _, argument = step.partition(" ")
+    if name in _OF_LIST:
+        return _OF_LIST[name](value, argument)
+    if isinstance(value, list):
+        return [_formatted(item, step, vocabulary) for item in value]
+    if name in _NAMES:
+        kind, usual = _NAMES[name]
+        return vocabulary.names.get(kind, {}).get(value) or usual(value)
+    if name == "count":
+        return words.count(value, *vocabulary.noun(*argument.split("/")))
+    if name in _OF_ONE:
+        return _OF_ONE[name](value, argument)
+    return format(value, step) if words.defined(value) else words.number(None)
+
+
+def _plain(value: Any) -> str:
+    """A value that the wording gives no format."""
+    if isinstance(value, list):
+        return words.series(map(_plain, value))
+    if isinstance(value, int):
+        return f"{value:,}"
+    return value if isinstance(value, str) else _number(value, "", signed=False)
