@@ -1,4 +1,4 @@
-"""Commands that raise a study's assurance level: sign, timestamp and the custodian's two."""
+"""Commands that raise a study's assurance level: `sign`, `timestamp` and `custodian`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -41,10 +41,10 @@ def timestamp(
         Path | None, typer.Option(help="Contact nobody: write the request to this new file.")
     ] = None,
     reply: Annotated[
-        Path | None, typer.Option(help="Add the authority's reply to such a request.")
+        Path | None, typer.Option(help="The authority's reply to a request made with --query.")
     ] = None,
 ) -> None:
-    """Have an authority stamp the head. Do it after the seal and before the unlock."""
+    """Have an authority timestamp the ledger. Do it after the seal and before the unlock."""
     from auditkit.ledger import assurance, verifier
 
     if [url, query, reply].count(None) != 2:

@@ -64,8 +64,9 @@ def replay(
     if confirmed := result.report.confirmed:
         say(f"Identical to a fresh rendering: {', '.join(confirmed)}.")
     if result.report.unchecked:
-        advice = " Read a fresh one: --save-report FOLDER." * bool(result.report.fresh)
-        say(f"The report is not confirmed{' in full' * bool(confirmed)}.{advice}")
+        extent = " in full" if confirmed else ""
+        advice = " Read a fresh one: --save-report FOLDER." if result.report.fresh else ""
+        say(f"The report is not confirmed{extent}.{advice}")
 
 
 def diff(

@@ -24,7 +24,7 @@ def say(*lines: object) -> None:
 
 
 def show_rows(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Aligned columns, never wrapped or cut, so that a pipe gets every character."""
+    """Print aligned columns, never wrapped or cut, so that a pipe gets every character."""
 
     def text(value: Any) -> str:
         return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
@@ -48,7 +48,7 @@ def show_status(status: Status) -> None:
 
 
 def show_summary(study: Study) -> None:
-    """The result so far, and the next step."""
+    """Print the study's results so far, and the next command to run."""
     status = study.status()
     say(status.title, "")
     show_frame(study.summary())
@@ -71,7 +71,7 @@ def warn(*messages: str) -> None:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """Bars on a terminal; in a log, a line for each job and for each tenth of a long one."""
+    """Show progress: bars on a terminal, or in a log a line for each job and each tenth of it."""
     from rich import progress as bars
     from rich.console import Console
 

@@ -27,7 +27,7 @@ class Problems:
 
     @contextmanager
     def noting(self, place: Place) -> Iterator[None]:
-        """Note an InputError of the block, and go on."""
+        """Record an InputError from the `with` block as a problem at `place`, and go on."""
         try:
             yield
         except InputError as error:
@@ -68,8 +68,9 @@ class Problems:
 
     def error(self) -> InputError:
         shown = [self.describe(*problem) for problem in self.found[:_MOST_SHOWN]]
-        more = len(self.found) - len(shown)
-        return InputError("\n".join(shown + [f"and {more} more."] * bool(more)))
+        if more := len(self.found) - len(shown):
+            shown.append(f"and {more} more.")
+        return InputError("\n".join(shown))
 
     def raise_any(self) -> None:
         if self.found:
@@ -82,7 +83,7 @@ class Problems:
         return f"{where}: {'.'.join(keys)}: {message}" if keys else f"{where}: {message}"
 
     def _line(self, keys: Sequence[str]) -> int | None:
-        """The first line that names the key and, with the rest of its statement, defines it."""
+        """The number of the line that defines a key, given as its path of names."""
         for start, line in enumerate(self.lines):
             if keys[-1] not in line or line.lstrip().startswith("#"):
                 continue

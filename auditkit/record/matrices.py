@@ -9,7 +9,7 @@ from auditkit.contracts.base import Floats, Ints
 
 
 def coded(names: Sequence[str], codes: Ints) -> pl.Series:
-    """`names[codes]`, at a few bytes a row."""
+    """The name at each of `codes`, as an Enum column, which takes a few bytes a row."""
     return pl.Series(names, dtype=pl.Enum(list(dict.fromkeys(names)))).gather(codes)
 
 
@@ -40,7 +40,7 @@ def to_long(
 def to_matrix(
     table: pl.LazyFrame, samples: pl.DataFrame, targets: Sequence[str], value: str
 ) -> Floats:
-    """The inverse of `to_long`. Cells of other samples and targets are left out."""
+    """A matrix of `rows` by `targets` from a long table, whose other cells are left out."""
 
     def code(column: str, names: Sequence[str]) -> pl.Expr:
         as_text = pl.col(column).cast(pl.String)

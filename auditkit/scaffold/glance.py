@@ -59,11 +59,11 @@ class Glance:
     name: str
     header: list[str]
     text: dict[int, pl.Series]
-    """By position. The first column counts as text, since ids may be numbers."""
+    """The text columns, by position. The first always counts as text, since ids may be numbers."""
     numbers: list[int]
     rows: int
     linear_tpm: bool
-    """Named for TPM, with values too high to be logarithms."""
+    """True if the file is named for TPM, and its values are too high to be logarithms."""
 
     def called(self, pattern: str) -> bool:
         """Whether the file's name, or its sheet's, holds the pattern."""
@@ -88,7 +88,7 @@ class Glance:
 
     @property
     def block(self) -> str | None:
-        """A name that fits both is taken for outcomes, which must never become features."""
+        """The feature block that the table's name suggests; None if it could also mean outcomes."""
         names = (name for name, pattern in _BLOCKS.items() if self.called(pattern))
         return None if self.called(OUTCOMES) else next(names, None)
 
@@ -100,7 +100,7 @@ def tables_in(folder: Path) -> list[Path]:
 def glances(
     folder: Path, path: Path, notes: list[str], sheet_name: str | None = None
 ) -> Iterator[Glance]:
-    """One for each sheet, named from `folder`. What cannot be read goes into `notes`."""
+    """A glance at each sheet of a file. A file that cannot be read is described in `notes`."""
     name = path.relative_to(folder).as_posix() + (f"#{sheet_name}" if sheet_name else "")
     try:
         with blaming(str(folder / name)), open_hashed(path, name) as file:
@@ -123,13 +123,13 @@ def glances(
 
 
 def _unlogged(columns: list[pl.Series]) -> bool:
-    """Most columns must show it, since one of them may hold genes' numbers."""
+    """Whether most columns exceed any log2 TPM. One alone may just hold numeric gene ids."""
     highest = registry("units")["log2_tpm"]["high"]
     above = [(column.cast(pl.Float64, strict=False) > highest).any() for column in columns]
     return 2 * sum(above) > len(above)
 
 
 def holds_numbers(column: pl.Series) -> bool:
-    """A stray word among numbers must be refused later, and not make the column an annotation."""
+    """Whether most cells are numbers. A stray word among them is left for `check` to refuse."""
     filled = column.filter(~column.str.to_lowercase().is_in([word.lower() for word in MISSING]))
     return 2 * filled.str.contains(NUMBER).sum() >= len(filled)

@@ -1,4 +1,4 @@
-"""What a look at a folder suggests."""
+"""A cohort as `new study` guesses it from a folder, and the names that hint at its role."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ ANY_MEASURE = "response"
 """The measure of outcomes whose files do not say what they are."""
 TRAINING = r"\b(train(ing)?|discovery|dev(elopment)?)\d*\b"
 RESERVED = r"\b(test(ing)?|val(id(ation)?)?|external|h[eo]ld ?out|replication|blind(ed)?)\d*\b"
-"""Developing on a cohort named so would spend its blinding for good."""
+"""Names of cohorts kept for testing. Developing on one would spend its blinding for good."""
 
 
 def says(name: str, pattern: str) -> bool:
@@ -19,17 +19,17 @@ def says(name: str, pattern: str) -> bool:
 
 @dataclass(frozen=True)
 class Guess:
-    """A cohort."""
+    """A cohort that was found in a folder, with the protocol keys that would read it."""
 
     name: str
     folder: Path
     keys: dict[str, Any]
-    """Its source and the source's keys, but for `path`."""
+    """The cohort's `source` and that source's keys, apart from `path`."""
     blocks: list[str]
     samples: int
     has_lineages: bool
     has_outcomes: bool
     said: list[str]
-    """Sentences on what was taken for what. They hold names and counts, and never a value."""
+    """Sentences that explain the guess to the author. They never show a measured value."""
     claims_folders: bool = False
     """True if its files lie in folders of their own, which are then no cohorts."""

@@ -25,7 +25,7 @@ _UNNORMALISED = r"\b(raw|counts?)\b"
 
 
 def guess_tables(folder: Path, paths: list[Path], notes: list[str]) -> list[Guess]:
-    """One cohort; or two, where the names of some files set them aside for testing."""
+    """The cohort in these tables; or two, if some files' names set them aside for testing."""
     if len(paths) > MAX_TABLES:
         notes.append(f"{folder} was passed over: it has more than {MAX_TABLES} tables.")
         return []
@@ -132,7 +132,7 @@ def _on_outcomes(offered: list[Glance], column: str | None, samples: Glance) -> 
 
 
 def _annotations(table: Glance, ids: set[str]) -> list[str]:
-    """The columns of text but one, which holds the samples' ids or else the features' labels."""
+    """A matrix's text columns, apart from the one with the sample ids or feature labels."""
     naming = _id_column(table, ids)
     return [table.header[at] for at in table.text if at != naming]
 
@@ -142,7 +142,7 @@ def _id_column(table: Glance, ids: set[str]) -> int:
 
 
 def _sample_table(tables: list[Glance]) -> tuple[Glance, int] | None:
-    """The table and column whose distinct ids the other tables share; a matrix at a pinch."""
+    """The table, and its column, that lists the samples. Failing a sample table, a matrix does."""
     mentioned = {table.name: table.mentioned for table in tables}
     ranked = []
     for table in tables:
@@ -171,7 +171,8 @@ def _features_and_outcomes(
 ) -> tuple[dict[str, Glance], list[Glance]]:
     """The features, and what could be the outcomes, likeliest first.
 
-    By name where names tell. Else the widest is the features, and the narrowest the outcomes.
+    File names decide if they can. Otherwise the widest matrix is taken for the features, and the
+    narrowest for the outcomes.
     """
 
     def width(table: Glance) -> int:

@@ -14,11 +14,11 @@ KINDS = ("source", "learner", "split", "analysis")
 _NAME = re.compile(r"[a-z][a-z0-9]*(-[a-z0-9]+)*")
 _LONGEST_NAME = 30
 _HOST_NAMES = ("plugins", "studies")
-"""With the prefix, these are auditkit's own package and distribution."""
+"""Names that a plugin cannot take: auditkit_plugins and auditkit-studies are auditkit's own."""
 
 
 def new_plugin(kind: str, name: str, folder: Path | None = None) -> Path:
-    """Write the package into `folder`, by default auditkit-NAME, and return that."""
+    """Write the package into `folder`, by default auditkit-NAME, and return that folder."""
     if kind not in KINDS:
         raise InputError(f'There is no scaffold for "{kind}". {suggest(kind, KINDS)}')
     if not _NAME.fullmatch(name) or len(name) > _LONGEST_NAME:

@@ -115,7 +115,7 @@ def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) 
 
 
 def _claim_to_develop(guess: Guess) -> tuple[bool, bool, bool, int]:
-    """The strongest sorts first."""
+    """A sort key that puts first the cohort best suited to development."""
     named = says(guess.name, RESERVED), not says(guess.name, TRAINING)
     return not guess.has_outcomes, *named, -guess.samples
 

@@ -23,7 +23,7 @@ MAX_DEPTH, MAX_FOLDERS = 3, 200
 def survey(
     root: Path, catalog: Catalog, measures: Sequence[str], notes: list[str]
 ) -> tuple[str, list[Guess]]:
-    """The one of `measures` that most cohorts have, and the cohorts."""
+    """The outcome measure that most cohorts under `root` have, and a guess at each cohort."""
     sources = [
         offer
         for offer in usable(catalog)
@@ -68,7 +68,7 @@ def _may_hold_data(folder: Path) -> bool:
 def _provided(
     folder: Path, sources: list[Offer], measures: Sequence[str], notes: list[str]
 ) -> dict[str, Guess]:
-    """By measure, the cohort as the source that finds most blocks reads it."""
+    """A guess for each outcome measure, from the source that finds most blocks in `folder`."""
     readings = [(o, guess) for o in sources if (guess := _reading(folder, o, measures[0], notes))]
     if not readings:
         return {}
@@ -126,7 +126,7 @@ def _reading(folder: Path, offer: Offer, measure: str, notes: list[str]) -> Gues
 
 
 def _variants(offer: Offer) -> Iterator[dict[str, Any]]:
-    """No options; then each choice of each option that has no default, such as a dataset."""
+    """Options to try with a source: none, then each choice of an unset option, like a dataset."""
     yield {}
     for name, field in offer.value.model_fields.items():
         for choices in get_args(field.annotation) if field.default is None else ():

@@ -25,13 +25,14 @@ _RAW_INPUTS = ("features", "predict", "redevelop")
 _MOST_VALUES_SHOWN = 0.8
 
 
-class _Lent:
-    """A view with its own layers and protocol, which notes whether raw inputs were asked for."""
+class _CopiedView:
+    """A copy of a study's view for one analysis, which notes whether it asks for raw inputs."""
 
     def __init__(self, view: Any, copies: dict[int, Any]) -> None:
         self._view, self.read_inputs = view, False
         self.layers = copy.deepcopy(view.layers, copies)
         self.protocol = copy.deepcopy(view.protocol, copies)
+        self.keys = copy.deepcopy(view.keys, copies)
 
     def __getattr__(self, name: str) -> Any:
         self.read_inputs |= name in _RAW_INPUTS
@@ -43,11 +44,12 @@ class AnalysisTrial(Trial[Analysis]):
 
     def inputs(self) -> list[Moment]:
         copies: dict[int, Any] = {}
-        return [replace(moment, view=_Lent(moment.view, copies)) for moment in moments()]
+        return [replace(moment, view=_CopiedView(moment.view, copies)) for moment in moments()]
 
     def state(self, inputs: list[Moment]) -> Any:
         layers = {id(layer): layer for moment in inputs for layer in moment.view.layers}
-        return snapshot([layers, [moment.view.protocol for moment in inputs]])
+        protocols = [(moment.view.protocol, moment.view.keys.as_dict()) for moment in inputs]
+        return snapshot([layers, protocols])
 
     def output(self, inputs: list[Moment]) -> list[list[SealedFinding]]:
         analyses = {type(self.plugin).__name__: self.plugin}

@@ -29,7 +29,7 @@ def _are_positions(chosen: Ints, count: int) -> bool:
 
 class SplitTrial(Trial[SplitScheme]):
     def inputs(self) -> list[Units]:
-        """Patients with scattered samples, some in two strata; then units alone, unstratified."""
+        """Two cohorts to split: one with repeated patients and strata, and one with neither."""
         ids = [f"S{at:03}" for at in range(120)]
         patients = np.random.default_rng(0).integers(50, size=len(ids))
         strata = [("Bowel", "Lung", "Skin")[patient % 3] for patient in patients]

@@ -146,7 +146,7 @@ class LearnerTrial(Trial[Learner]):
         )
 
     def _unpickles(self, frozen: bytes) -> bool:
-        """Catches a pickle inside an archive too. `load` has run once, so its imports are done."""
+        """Whether `load` unpickles anything, even inside an archive. Its imports must be done."""
         _watch_unpickling()
         classes: list[str] = []
         token = _watched.set(classes)

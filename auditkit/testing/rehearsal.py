@@ -66,7 +66,7 @@ def _fullest(measured: np.ndarray, most: int) -> np.ndarray:
 
 
 def _like(block: Block, ids: list[str], rng: np.random.Generator) -> Block:
-    """Each feature is drawn from its own values, so the scale and the unit are the block's."""
+    """A synthetic block for `ids`, resampled from `block` to have the same scale and unit."""
     columns = _fullest(~np.isnan(block.values), _FEATURES)
     rows = rng.integers(len(block.samples), size=(len(ids), len(columns)))
     features = [block.features[at] for at in columns]

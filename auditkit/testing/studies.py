@@ -32,7 +32,7 @@ class Moment:
 
 @cache
 def _scratch() -> TemporaryDirectory[str]:
-    """Lasts until the interpreter ends, since views read from it."""
+    """The folder of the kit's studies. It lasts until Python exits, since views read from it."""
     return TemporaryDirectory(ignore_cleanup_errors=True)
 
 
@@ -50,7 +50,7 @@ def _watch(keys: dict[str, Any], out: Path) -> list[Moment]:
     views: dict[str, StudyView] = {}
 
     class Watcher(Analysis):
-        """Keeps what it is shown."""
+        """Records the view of the study that it is given at each stage."""
 
         roles = Analysis.roles | {"projection"}
         needs = frozenset()
@@ -106,7 +106,7 @@ def _models() -> dict[str, Any]:
 
 
 def _per_target(folder: Path) -> dict[str, Any]:
-    """A chosen panel; a holdout; and external cohorts that are adapted or lack a feature."""
+    """A protocol with a chosen panel, a holdout, and cohorts that are adapted or lack a feature."""
     adapted = {"adapt": ["standardise"]}
     cohorts = {
         "lines": _cohort(folder / "lines", "development", 100, holdout=0.3, scale="one"),
@@ -125,7 +125,7 @@ def _per_target(folder: Path) -> dict[str, Any]:
 
 
 def _pooled(folder: Path) -> dict[str, Any]:
-    """Two datasets; target features; and targets, classes and datasets held out."""
+    """A pooled protocol of two datasets, which holds out targets, classes and datasets in turn."""
     cohorts = {name: _cohort(folder / name, "development", 30) for name in ("one", "two")}
     targets = pl.DataFrame({"target": pl.read_csv(folder / "one/lfc.csv").columns[1:]})
     features, classes = folder / "target_features.csv", folder / "classes.csv"

@@ -28,7 +28,7 @@ def require(kept: object, otherwise: str) -> None:
 
 @contextmanager
 def scratch_home() -> Iterator[None]:
-    """Keeps the kit out of the user's own cache and exposure log."""
+    """Use a temporary AUDITKIT_HOME, to leave the user's cache and exposure log alone."""
     from unittest.mock import patch
 
     with (
@@ -76,7 +76,7 @@ class Trial(ABC, Generic[P]):
 
     @abstractmethod
     def output(self, inputs: Any) -> Any:
-        """What the plugin makes of it."""
+        """The plugin's result for these `inputs`."""
 
     def state(self, inputs: Any) -> Any:
         return snapshot(inputs)
