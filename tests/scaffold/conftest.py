@@ -7,6 +7,8 @@ import pytest
 from auditkit.cli import main
 from auditkit.hookspecs import ENTRY_POINT_GROUP
 
+collect_ignore = ["plugins-0.1.0"]  # test_new_plugin.py installs each one, then runs its tests
+
 
 @pytest.fixture
 def call(tmp_path, monkeypatch, capfd):

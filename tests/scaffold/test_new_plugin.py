@@ -1,6 +1,7 @@
 """A new plugin works as written; a broken one is named, and stops only its own studies."""
 
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,19 @@ import auditkit
 from auditkit.record.study import Record
 from auditkit.scaffold.plugin import KINDS, new_plugin
 
+EARLIER = Path(__file__).parent / "plugins-0.1.0"
+
+
+def run_its_tests(folder, kind, tmp_path, monkeypatch):
+    tests = runpy.run_path(str(folder / "tests/test_plugin.py"))
+    contract = tests["test_it_keeps_its_contract"]
+    cases = contract.pytestmark[0].args[1]
+    assert cases
+    for case in cases:
+        contract(*case.values)
+    fixtures = [tmp_path] if kind == "source" else [tmp_path, monkeypatch]
+    tests["test_the_example_study"](*fixtures)
+
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_its_own_tests_pass(kind, call, install, tmp_path, monkeypatch):
@@ -16,11 +30,16 @@ def test_its_own_tests_pass(kind, call, install, tmp_path, monkeypatch):
     install(folder := tmp_path / "auditkit-my-own")
     assert f"{kind} my-own (auditkit-my-own 0.1.0)" in call("auditkit plugins my-own")
     assert '"my-own"' in call("auditkit schema")
-    tests = runpy.run_path(folder / "tests/test_plugin.py")
-    contract = tests["test_it_keeps_its_contract"]
-    for case in contract.pytestmark[0].args[1]:
-        contract(*case.values)
-    tests["test_the_example_study"](tmp_path, *[monkeypatch] * (kind != "source"))
+    run_its_tests(folder, kind, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("kind", ["source", "learner", "split", "analysis"])
+def test_a_plugin_from_0_1_0_passes_its_own_tests_unchanged(kind, install, tmp_path, monkeypatch):
+    name = f"auditkit-early-{kind}"
+    folder = shutil.copytree(EARLIER / name, tmp_path / name)
+    shutil.copytree(EARLIER / "example", folder / "example", dirs_exist_ok=True)
+    install(folder)
+    run_its_tests(folder, kind, tmp_path, monkeypatch)
 
 
 def test_a_sources_tests_pass_on_other_genes_and_unlock_nothing(install, tmp_path):
