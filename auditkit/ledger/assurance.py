@@ -4,13 +4,10 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.client import HTTPException
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import Request, urlopen
 
 from auditkit.errors import InputError, RefusedError
-from auditkit.ledger import verifier
+from auditkit.ledger import timestamps, verifier
 from auditkit.ledger.verifier import MAX_LINE, Damage, Entry, UsageError, printable
 from auditkit.ledger.writer import Ledger
 
@@ -27,23 +24,34 @@ def sign(study: str | Path, key: str | Path) -> Entry:
         return ledger.entries[-1]
 
 
-def timestamp(study: str | Path, url: str) -> Entry:
-    """Has the authority at `url` stamp the head. It is sent that hash and nothing else."""
+def timestamp(study: str | Path, url: str, roots: str | Path | None = None) -> Entry:
+    """Has the authority at `url` stamp the head. It is sent that hash and nothing else.
+
+    With `roots`, the token must also come from an authority under those certificates.
+    """
     with _intact(study) as ledger:
-        query = _query(ledger.head)
-        return _append_token(ledger, _post(url, query), url)
+        trusted, query = _roots(roots), timestamps.query_for(ledger.head)
+        reply = timestamps.post(url, query)
+        return _append_token(ledger, reply, url, [timestamps.nonce_of(query)], trusted)
 
 
 def timestamp_query(study: str | Path) -> bytes:
     """An RFC 3161 request for the head, to take to an authority by other means."""
     with _intact(study) as ledger:
-        return _query(ledger.head)
+        query, asked = timestamps.query_for(ledger.head), _nonces_file(ledger)
+        asked.parent.mkdir(exist_ok=True)
+        with asked.open("a") as file:
+            file.write(f"{timestamps.nonce_of(query)}\n")
+        return query
 
 
-def add_timestamp(study: str | Path, reply: str | Path) -> Entry:
-    """Appends an authority's reply to `timestamp_query`."""
+def add_timestamp(study: str | Path, reply: str | Path, roots: str | Path | None = None) -> Entry:
+    """Appends an authority's reply to `timestamp_query`. `roots` is as in `timestamp`."""
     with _intact(study) as ledger:
-        return _append_token(ledger, read_file(Path(reply), MAX_LINE), str(reply))
+        asked = _nonces_file(ledger)
+        nonces = asked.read_text().split() if asked.exists() else []
+        answer = read_file(Path(reply), MAX_LINE)
+        return _append_token(ledger, answer, str(reply), nonces, _roots(roots))
 
 
 def ssh_sign(message: bytes, key: Path, namespace: str) -> bytes:
@@ -54,6 +62,8 @@ def ssh_sign(message: bytes, key: Path, namespace: str) -> bytes:
         # Given a file and not standard input, ssh-keygen can ask for a passphrase.
         command = [program, "-Y", "sign", "-f", str(key.absolute()), "-n", namespace, str(path)]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if done.returncode and verifier.LACKS_FEATURE.search(done.stderr):
+            raise UsageError(f"{program} is too old to sign: {verifier.tool_remedy('ssh-keygen')}")
         if done.returncode:
             raise Damage(f"{done.stderr.strip()[-200:]} (name a private SSH key)")
         return path.with_suffix(".sig").read_bytes()
@@ -89,34 +99,22 @@ def _intact(study: str | Path) -> Iterator[Ledger]:
         yield ledger
 
 
-def _query(head: str) -> bytes:
-    return verifier.run_tool(["openssl", "ts", "-query", "-digest", head, "-sha256", "-cert"], {})
+def _roots(path: str | Path | None) -> bytes | None:
+    return verifier.read_trusted("timestamped", path) if path else None
 
 
-def _post(url: str, query: bytes) -> bytes:
-    try:
-        if urlsplit(url).scheme not in ("http", "https"):
-            raise ValueError("its address must start with http:// or https://")
-        request = Request(url, query, {"Content-Type": "application/timestamp-query"})
-        with urlopen(request, timeout=30) as response:
-            return response.read(MAX_LINE)
-    except (OSError, ValueError, HTTPException) as error:
-        raise InputError(
-            printable(f"The timestamp authority {url} gave no token: {error}. Nothing was added.")
-        ) from None
+def _nonces_file(ledger: Ledger) -> Path:
+    """Lists the nonces of the requests for this head that were written to files."""
+    return ledger.folder / ".work" / f"nonces-{ledger.head}"
 
 
-def _append_token(ledger: Ledger, reply: bytes, origin: str) -> Entry:
-    with explained(f"{origin} gave no RFC 3161 token", InputError):
-        command = ["openssl", "ts", "-reply", "-in", "reply", "-token_out"]
-        token = verifier.run_tool(command, {"reply": reply})
-        time = verifier.token_time(token)
-    # Only the auditor's roots can say whether the token is genuine; this catches a mix-up.
-    if bytes.fromhex(ledger.head) not in token:
-        raise RefusedError(
-            f"{origin} stamps another head than that of {ledger.folder}. Make a new request, "
-            "and add its reply before the study goes on."
-        )
+def _append_token(
+    ledger: Ledger, reply: bytes, origin: str, nonces: list[str], roots: bytes | None
+) -> Entry:
+    with explained(f"{origin} gave no RFC 3161 token, so nothing was added", InputError):
+        token = timestamps.token_in(reply)
+    with explained(f"The timestamp from {origin} was not added"):
+        time = timestamps.check(token, ledger.head, nonces, roots)
     with ledger.append("timestamp", stamped=time) as draft:
         (draft.folder / "token.der").write_bytes(token)
     return ledger.entries[-1]

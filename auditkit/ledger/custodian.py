@@ -7,7 +7,6 @@ import json
 import re
 import secrets
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from auditkit.atomic import written_whole
 from auditkit.errors import InputError, listing
 from auditkit.ledger import verifier
 from auditkit.ledger.assurance import explained, read_file, ssh_sign
@@ -90,7 +90,7 @@ def commit(
 
     `write_table` writes the outcomes as CSV with the columns sample, target and value.
     """
-    key = _PUBLIC_KEY.match(read_file(Path(public_key), MAX_LINE).decode(errors="replace"))
+    key = _PUBLIC_KEY.match(verifier.as_utf8(read_file(Path(public_key), MAX_LINE)).decode())
     if not key:
         raise InputError(f"{public_key} is not a public SSH key. Name the file that ends in .pub.")
     with _new_folder(Path(vault)) as draft:
@@ -148,8 +148,8 @@ def release(
             verifier.ssh_signer(data, signature, RECEIPT_NAMESPACE, commitment.custodian.encode())
         (draft / "receipt.json").write_bytes(data)
         (draft / "receipt.sig").write_bytes(signature)
-        shutil.copyfile(draft / "receipt.json", vault / "receipt.next")
-        (vault / "receipt.next").replace(issued)
+        with written_whole(issued) as kept:
+            kept.write_bytes(data)
     return receipt
 
 
@@ -214,11 +214,8 @@ def _new_folder(path: Path) -> Iterator[Path]:
     if path.exists():
         raise InputError(f"{path} exists already. Name a new folder.")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
-            draft = Path(scratch, "folder")
+        with written_whole(path) as draft:
             draft.mkdir(0o700)
             yield draft
-            draft.rename(path)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}.") from error

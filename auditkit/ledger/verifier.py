@@ -8,11 +8,14 @@ only when the auditor supplies keys or roots. The checks, in the order of this f
 2. Files: each entry's folder holds exactly the files of its manifest, unchanged.
 3. Order: a seal precedes its unlock, and no entry claims a higher label than the order gives.
 4. Assurance: what signatures, timestamps and receipts add, given the auditor's keys.
+
+It reads formats 1 and 2, and judges a study by the rules of the format that it was registered in.
 """
 
 from __future__ import annotations
 
 import argparse
+import base64
 import hashlib
 import json
 import os
@@ -31,18 +34,21 @@ from typing import Any, BinaryIO
 
 Entry = dict[str, Any]
 
-FORMAT = 1
+FORMAT = 2  # of a new study
+FORMATS = (1, 2)
 LEDGER = "ledger.jsonl"
 MANIFEST = "MANIFEST.sha256"
 ENTRY_COPY = "entry.json"
 WITHHELD = "withheld.txt"
-REPORTS = ("report.html", "report.pdf")
+SUPPLEMENT = "supplement.pdf"
+REPORTS = ("report.html", "report.pdf", SUPPLEMENT)
+PREDICTIONS = "tables/predictions."  # how the names of a seal's files of predictions begin
 NO_HASH = "0" * 64
 
 MAX_LINE = 1 << 20
 MAX_TEXT = 16 << 20  # the ledger, a manifest, the list of withheld files
 MAX_DEPTH = 32
-MAX_NAMES = 256  # cohorts or analyses in a plan, labels or outcome files in an entry
+MAX_NAMES = 256  # in any one list of cohorts, analyses, models, hypotheses or outcome files
 CLOCK_SKEW = 300  # seconds by which an authority's clock may run ahead of the author's
 
 
@@ -187,10 +193,33 @@ EVENTS: dict[str, dict[str, Any]] = {
     "timestamp": {},
     "receipt": {"cohort": str, "seal": int, "covers": int},
 }
+# The fields that may be left out: those of both formats, then those that format 2 adds.
+OPTIONAL = {"labels": {str: str}, "cohort": str, "cohorts": [str]}
+OPTIONAL_2 = {
+    "selected": (str, type(None)),
+    "models": {str: str},
+    "predictions": {str: HASH},
+    "exposure": str,
+    "targets": str,
+    "forfeit": str,
+    "forfeit_models": [str],
+    "model_labels": {str: str},
+    "hypothesis_labels": {str: str},
+    "primary": str,
+}
+HYPOTHESIS = {
+    "name": str,
+    "key": str,
+    "cohort": str,
+    "model": (str, type(None)),
+    "versus": (str, type(None)),
+}
 
 
 def fits(value: Any, shape: Any) -> bool:
-    """A shape is a type, a pattern, [shape], {str: shape} for any keys, or {key: shape, ...}."""
+    """A shape is a type, (types), a pattern, [shape], {str: shape} or {key: shape, ...}."""
+    if isinstance(shape, tuple):
+        return type(value) in shape
     if isinstance(shape, re.Pattern):
         return isinstance(value, str) and bool(shape.fullmatch(value))
     if isinstance(shape, list):
@@ -204,30 +233,53 @@ def fits(value: Any, shape: Any) -> bool:
     return all(fits(value.get(key), inner) for key, inner in shape.items())
 
 
-def parse_entry(line: bytes) -> Entry:
+def parse_entry(line: bytes, version: int | None = None) -> Entry:
+    """`version` is the study's format, unless this is the first line, which declares it."""
     if len(line) > MAX_LINE:
         raise Damage(f"is longer than the limit of {MAX_LINE >> 20} MiB")
     if line.endswith(b"\r"):
         raise Damage("ends in CR LF: newlines were converted; copy the study again, unconverted")
     entry = parse_object(line)
-    if entry.get("format", FORMAT) != FORMAT:
-        raise Damage(f"has format {entry['format']!r:.20}; this verifier knows format {FORMAT}")
+    declared = entry.get("format", version or FORMAT)
+    if declared not in FORMATS:
+        raise Damage(f"has format {declared!r:.20}; this verifier knows formats 1 and 2")
+    if version and declared != version:
+        raise Damage(f"has format {declared}, in a study of format {version}")
     if re.search(rb"\s", re.sub(rb'"[^"\\]*(?:\\.[^"\\]*)*"', b"", line)):
         raise Damage("has white space outside its strings, which RFC 8785 forbids")
     event = entry.get("event")
     if not isinstance(event, str) or event not in EVENTS:
         raise Damage(f"has the unknown event {event!r:.40}")
-    optional = {"labels": {str: str}, "cohort": str, "cohorts": [str]}
+    optional = OPTIONAL if declared == 1 else {**OPTIONAL, **OPTIONAL_2}
     present = {key: shape for key, shape in optional.items() if key in entry}
     for key, shape in {**EVERY_ENTRY, **EVENTS[event], **present}.items():
         if not fits(entry.get(key), shape):
             raise Damage(f'lacks a valid "{key}"')
     plan = entry["plan"] if "plan" in EVENTS[event] else {}
     named = [plan.get("cohorts"), plan.get("analyses")]
-    named += [entry.get(key) for key in ("labels", "cohorts", "outcomes")]
+    named += [entry.get(key) for key in (*optional, "outcomes")]
+    if declared != 1:
+        named += [entry.get("references"), *_models_and_hypotheses(plan)]
     if any(isinstance(names, (dict, list)) and len(names) > MAX_NAMES for names in named):
-        raise Damage(f"names more than {MAX_NAMES} cohorts, analyses or outcome files")
+        raise Damage(f"names more than {MAX_NAMES} cohorts, analyses, models or the like")
     return entry
+
+
+def _models_and_hypotheses(plan: Entry) -> list[Any]:
+    """The lists of names that format 2 adds to a plan. Damage unless they are well formed."""
+    models, hypotheses = plan.get("models", {}), plan.get("hypotheses", [])
+    if not fits(models, {str: {str: str}}) or not fits(hypotheses, [HYPOTHESIS]):
+        raise Damage('lacks a valid "plan"')
+    if len({one["name"] for one in hypotheses}) < len(hypotheses):
+        raise Damage("has two hypotheses of one name")
+    if any(one["cohort"] not in plan["cohorts"] for one in hypotheses):
+        raise Damage("has a hypothesis about a cohort that is not in its plan")
+    return [models, *models.values(), hypotheses]
+
+
+def format_of(entries: Sequence[Entry]) -> int:
+    """The format that a study was registered in, and keeps."""
+    return entries[0].get("format", FORMAT) if entries else FORMAT
 
 
 @dataclass
@@ -247,7 +299,7 @@ def parse_chain(data: bytes) -> Chain:
     for number, line in enumerate(lines, 1):
         where = f"{LEDGER} line {number}"
         try:
-            entry = parse_entry(line)
+            entry = parse_entry(line, format_of(chain.entries) if chain.entries else None)
         except Damage as damage:
             chain.failures.append(f"{where} {damage}")
             break
@@ -266,6 +318,17 @@ def parse_chain(data: bytes) -> Chain:
 
 
 # 2. The files
+
+LITTER = re.compile(  # what macOS, Windows and KDE leave in a folder that was opened or copied
+    r"\.DS_Store|\._.*|\.localized|Icon\r|desktop\.ini|(eh)?thumbs(_vista)?\.db(:encryptable)?"
+    r"|.+:Zone\.Identifier|\.directory",
+    re.IGNORECASE | re.ASCII | re.DOTALL,
+)
+
+
+def is_litter(path: Path) -> bool:
+    """Whether a file manager left this file, by its name alone. No link or folder is litter."""
+    return bool(LITTER.fullmatch(path.name)) and not path.is_symlink() and path.is_file()
 
 
 def folder_name(entry: Entry) -> str:
@@ -332,14 +395,23 @@ def own_fields(entry: Entry) -> Entry:
 
 
 def check_entry_files(
-    study: Path, entry: Entry, digests: dict[str, str], withheld: Iterable[str] = ()
+    study: Path,
+    entry: Entry,
+    digests: dict[str, str],
+    withheld: Iterable[str] = (),
+    litter: list[str] | None = None,
 ) -> Iterator[str]:
+    """What is wrong with an entry's folder. Litter is not read, but is added to `litter`."""
     folder = folder_name(entry)
     try:
         present = set(list_files(study / folder)) - {MANIFEST}
+        passed_over = {name for name in present - set(digests) if is_litter(study / folder / name)}
     except (Damage, OSError) as error:
         yield f"{folder} cannot be listed: {error}"
         return
+    present -= passed_over
+    if litter is not None:
+        litter += sorted(f"{folder}/{name}" for name in passed_over)
     absent = {
         name: digest
         for name, digest in digests.items()
@@ -378,6 +450,7 @@ def _check_files(study: Path, entries: list[Entry], verdict: Verdict) -> list[di
         verdict.failures.append(f"{WITHHELD} {damage}")
     manifests: list[dict[str, str]] = []
     folders: set[str] = set()
+    litter: list[str] = []
     for entry in entries:
         folder = folder_name(entry)
         manifests.append({})
@@ -391,15 +464,26 @@ def _check_files(study: Path, entries: list[Entry], verdict: Verdict) -> list[di
             continue
         allowed = listed & {f"{folder}/{name}" for name in digests}
         verdict.withheld += sorted(path for path in allowed if not os.path.lexists(study / path))
-        verdict.failures += check_entry_files(study, entry, digests, allowed)
+        verdict.failures += check_entry_files(study, entry, digests, allowed, litter)
+        if format_of(entries) != 1 and entry["event"] == "seal" and "predictions" in entry:
+            sealed = [digest for name, digest in digests.items() if name.startswith(PREDICTIONS)]
+            if sorted(sealed) != sorted(entry["predictions"].values()):
+                verdict.failures.append(f"{folder} holds other predictions than its entry names")
         verdict.files += len(digests)
     verdict.files -= len(verdict.withheld)
     for path in sorted(study.glob("entries/*")):
-        if f"entries/{path.name}" not in folders:
+        if is_litter(path):
+            litter.append(f"entries/{path.name}")
+        elif f"entries/{path.name}" not in folders:
             verdict.notes.append(
                 f"entries/{path.name} belongs to no entry and was not checked: "
                 "a run was interrupted, or the ledger was cut short"
             )
+    if litter:
+        more = f" and {len(litter) - 5} more" if litter[5:] else ""
+        verdict.notes.append(
+            f"left by a file manager, and passed over unread: {', '.join(litter[:5])}{more}"
+        )
     return manifests
 
 
@@ -409,15 +493,18 @@ def _check_reports(
     reports = [at for at, entry in enumerate(entries) if entry["event"] == "report"]
     sealed = manifests[reports[-1]] if reports else {}
     for name in REPORTS:
+        problems = verdict.failures
+        if name == SUPPLEMENT and format_of(entries) == 1:  # which knows no such top-level file
+            problems = verdict.notes if name in sealed else []
         try:
             if not os.path.lexists(study / name):
                 if name in sealed:
                     folder = folder_name(entries[reports[-1]])
                     verdict.notes.append(f"{name} is absent; the sealed one is in {folder}")
             elif file_sha256(study, name) != sealed.get(name):
-                verdict.failures.append(f"{name} is not a copy of the last sealed report")
+                problems.append(f"{name} is not a copy of the last sealed report")
         except Damage as damage:
-            verdict.failures.append(f"{name} {damage}")
+            problems.append(f"{name} {damage}")
     if reports and any(changes_result(entry) for entry in entries[reports[-1] :]):
         verdict.notes.append("the report is out of date: later entries change a result")
     if reports and _prints_another_head(study, entries[reports[-1]]):
@@ -458,6 +545,7 @@ LABELS = (  # weakest first
     BLINDED,
 )
 PANEL_LABELS = {"development": CONFIRMATION, "all": CONFIRMATION, "author-declared": DECLARED}
+UNSEEN = ("none", "replay")  # the values of `exposure` that cost no label
 WITNESS_EVENTS = ("sign", "timestamp", "receipt")
 
 
@@ -483,10 +571,25 @@ def _identities(seal: Entry) -> list[str]:
     return [f"cohort {seal['cohort']}", *(f"file {digest}" for digest in files)]
 
 
+def _is_scored(plan: Entry, cohort: str) -> bool:
+    role = plan["cohorts"].get(cohort, {}).get("role", "projection")
+    return role != "projection" and (role != "development" or cohort == "holdout")
+
+
+def _stated(hypothesis: Entry) -> tuple[Any, ...]:
+    """All that makes a hypothesis the same one."""
+    return tuple(hypothesis.get(key) for key in HYPOTHESIS)
+
+
+def _is_confirmatory(seal: Entry, model: str) -> bool:
+    return model in (seal.get("selected"), *seal["references"])
+
+
 class History:
     """The state of a study after the entries added so far."""
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.format = FORMAT
         self.plans: list[Entry] = []  # by seq, the register or amend entry then in force
         self.done: dict[tuple[str, str], Entry] = {}  # by stage and key
         self.seals: dict[int, Entry] = {}
@@ -495,6 +598,11 @@ class History:
         self.locked_until: dict[str, int] = {}  # by identity, the last seq before first access
         self.admitted: set[str] = set()  # cohorts that the author has ever declared exposed
         self.names: dict[str, set[str]] = {}  # by identity, the cohorts sealed against it
+        self.first_opens: dict[str, Entry] = {}  # by cohort, whichever seal they were for
+        self.forfeits: dict[tuple[str, str | None], str] = {}  # by cohort and model, the reason
+        self.developed: int | None = None  # the seq of the first cross-validation
+        self.chosen_late: dict[str | None, str] = {}  # by key of the targets, the reason
+        self.departures: dict[str, Entry] = {}  # unlocked cohorts, as they last left the plan
         for entry in entries:
             self.add(entry)
 
@@ -507,6 +615,10 @@ class History:
 
     def add(self, entry: Entry) -> None:
         event = entry["event"]
+        if not self.plans:
+            self.format = format_of([entry])
+        elif event == "amend":
+            self._note_departures(entry["plan"])
         self.plans.append(entry if event in ("register", "amend") else self.plans[-1])
         if "stage" in EVENTS[event] and entry["stage"].partition(":")[0] == event:
             self.done[entry["stage"], entry["key"]] = entry
@@ -527,6 +639,37 @@ class History:
                 self.unlocks.setdefault(entry["seal"], entry)
         elif event == "open" and (seal := self.current(f"seal:{entry['cohort']}")):
             self.opens.setdefault(seal["seq"], entry)
+        if self.format != 1:
+            self._note_admissions(entry)
+
+    def _note_admissions(self, entry: Entry) -> None:
+        """What an entry of format 2 admits to outlasts any amendment."""
+        if entry["event"] == "open":
+            self.first_opens.setdefault(entry["cohort"], entry)
+            if "forfeit" in entry:
+                for model in entry.get("forfeit_models") or [None]:
+                    self.forfeits.setdefault((entry["cohort"], model), entry["forfeit"])
+        elif entry["event"] == "develop":
+            self.developed = self.developed or len(self.plans) - 1
+            if entry.get("exposure", "none") not in UNSEEN:
+                self.chosen_late.setdefault(entry.get("targets"), str(entry.get("exposure_reason")))
+
+    def _note_departures(self, next_plan: Entry) -> None:
+        for name in self.plan["cohorts"]:
+            leaves = _is_scored(self.plan, name) and not _is_scored(next_plan, name)
+            if leaves and f"cohort {name}" in self.locked_until:
+                earned, reason = self.judge(name)
+                self.departures[name] = {"label": earned, "reason": reason, "seq": len(self.plans)}
+
+    def dropped(self) -> list[Entry]:
+        """The cohorts that were unlocked or released, and that the plan no longer scores."""
+        results = [entry for entry in self.done.values() if entry["event"] == "evaluate"]
+        rows = []
+        for name, left in self.departures.items():
+            if not _is_scored(self.plan, name):
+                own = [e["seq"] for e in results if e["cohort"] == name and e["seq"] < left["seq"]]
+                rows.append({"cohort": name, **left, "evaluated": max(own, default=None)})
+        return rows
 
     def last_locked(self, cohort: str) -> int:
         """The last seq at which the cohort's outcomes had never been unlocked or released."""
@@ -550,27 +693,75 @@ class History:
             and not self.current(f"seal:{name}")
         ]
 
+    def blind_seal(self, cohort: str) -> Entry | None:
+        """The seal that was in force when the cohort's outcomes were last locked."""
+        last, stage = self.last_locked(cohort), f"seal:{cohort}"
+        seal = self.done.get((stage, self.plans[last]["plan"]["stages"].get(stage)))
+        return seal if seal and seal["seq"] <= last else None
+
+    def change(self, cohort: str, model: str | None = None, *, named: bool = False) -> str:
+        """How a model's predictions differ from those sealed before the unlock; "" if they do not.
+
+        Without `model` it is the selected one. A hypothesis has `named` what it compares, so it
+        depends neither on the other references nor, given its `model`, on the selection.
+        """
+        stage, last = f"seal:{cohort}", self.last_locked(cohort)
+        seal, before = self.current(stage), self.plans[last]["plan"]
+        late = "the predictions were settled after these outcomes were unlocked"
+        if cohort not in before["cohorts"]:
+            return late
+        same_key = before["stages"].get(stage) == self.plan["stages"].get(stage)
+        if same_key and not (seal and seal["seq"] > last):
+            return ""
+        blind = self.blind_seal(cohort)
+        if self.format == 1 or not blind or (seal and seal["outcomes"] != blind["outcomes"]):
+            return late
+        selected = (seal or blind).get("selected")
+        name = selected if model is None else model
+        if name == selected != blind.get("selected") and not (named and model):
+            return "another candidate was selected after the unlock"
+        planned = self.plan.get("models", {}).get(cohort, {})
+        key, predictions = (blind.get(part, {}).get(name) for part in ("models", "predictions"))
+        if not (key and predictions) or key != planned.get(name):
+            return "the model was added or changed after the unlock"
+        if seal and seal.get("predictions", {}).get(name) != predictions:
+            return late
+        kept = seal["references"] if seal else planned
+        if name == selected and not named and not set(blind["references"]) <= set(kept):
+            return "a reference that it had to beat was dropped after the unlock"
+        return ""
+
     def judge(
-        self, cohort: str, analysis: str | None = None, model: str | None = None
+        self,
+        cohort: str,
+        analysis: str | None = None,
+        model: str | None = None,
+        *,
+        named: bool = False,
     ) -> tuple[str, str]:
-        """The label and its reason. Before the unlock, the best that can still be earned."""
+        """The label and its reason. Before the unlock, the best that can still be earned.
+
+        Without `model` it is the selected one. `named` says that a hypothesis named it in advance.
+        """
         now = self.plan["cohorts"].get(cohort)
         if now is None:
             return PROJECTION, "the plan has no such cohort"
         if cohort == "development" or (now["role"] == "development" and cohort != "holdout"):
             if now["exposed"]:
                 return EXPLORATORY, "the author declared that the outcomes had been seen"
+            develop = self.current("develop")
+            if develop and self.chosen_late and develop.get("targets") in self.chosen_late:
+                why = self.chosen_late[develop.get("targets")]
+                return EXPLORATORY, f"the targets were chosen after seeing their results: {why}"
             return CROSS_VALIDATED, "out-of-fold predictions"
-        stage = f"seal:{cohort}"
-        seal = self.current(stage)
+        seal = self.current(f"seal:{cohort}")
         if "projection" in (now["role"], seal and seal["role"]):
             return PROJECTION, "no measured outcomes"
-        last = self.last_locked(cohort)
-        before = self.plans[last]["plan"]
-        then = before["cohorts"].get(cohort)
-        resealed = before["stages"].get(stage) != self.plan["stages"].get(stage)
-        if then is None or resealed or (seal and seal["seq"] > last):
-            return RETROSPECTIVE, "the predictions were settled after these outcomes were unlocked"
+        before = self.plans[self.last_locked(cohort)]["plan"]
+        named = named or (model is not None and self._names_in_advance(cohort, model))
+        if change := self.change(cohort, model, named=named):
+            return RETROSPECTIVE, change
+        then = before["cohorts"][cohort]
         if then["evaluation"] != now["evaluation"]:
             return RETROSPECTIVE, "the metric or the resampling changed after the unlock"
         if analysis is not None and (
@@ -578,25 +769,110 @@ class History:
             or before["analyses"][analysis] != self.plan["analyses"].get(analysis)
         ):
             return RETROSPECTIVE, "the analysis was added or changed after the unlock"
-        kin = {name for key in _identities(seal) for name in self.names[key]} if seal else set()
-        if self.admitted & {cohort, *kin.difference(self.plan["cohorts"])}:  # or a former name
-            return EXPLORATORY, "the author declared that the outcomes had been seen"
-        opened = self.opens.get(seal["seq"]) if seal else None
-        if opened and opened["exposure"] not in ("none", "replay"):
-            return EXPLORATORY, f"the outcomes had been seen: {opened.get('exposure_reason')}"
-        if seal and model is not None and model not in (seal.get("selected"), *seal["references"]):
+        # These are one seal, unless the cohort was sealed again with this model unchanged.
+        seals = [one for one in (seal, self.blind_seal(cohort)) if one]
+        if seen := self._seen(cohort, model, seals):
+            return EXPLORATORY, seen
+        if model is not None and not all(
+            _is_confirmatory(one, model) or (named and model in one.get("models", ()))
+            for one in seals
+        ):
             return EXPLORATORY, "the model is neither the selected candidate nor a reference"
-        roles = {now["role"], then["role"], seal["role"] if seal else now["role"]}
+        roles = {now["role"], then["role"], *(one["role"] for one in seals)}
         if cohort == "holdout" and "exploratory" not in roles:
             panels = (PANEL_LABELS.get(plan["panel"], CONDITIONAL) for plan in (before, self.plan))
             return weakest(panels), "held out from the development cohort"
         if roles != {"validation"}:
             return EXPLORATORY, "a plan gave it that role"
-        if seal and seal["overlap"]:
+        if any(one["overlap"] for one in seals):
             return EXPLORATORY, "some of its samples overlap an earlier cohort"
-        if seal and not seal["outcomes"]:
+        if not all(one["outcomes"] for one in seals):
             return EXPLORATORY, "the seal does not name the outcome files"
         return BLINDED, "predictions, metric and analyses sealed before the unlock"
+
+    def _seen(self, cohort: str, model: str | None, seals: list[Entry]) -> str:
+        """Why the outcomes were no secret from this model; "" if they were."""
+        kin = {name for seal in seals for key in _identities(seal) for name in self.names[key]}
+        if self.admitted & {cohort, *kin.difference(self.plan["cohorts"])}:  # or a former name
+            return "the author declared that the outcomes had been seen"
+        for opened in (self.first_opens.get(cohort), *(self.opens.get(s["seq"]) for s in seals)):
+            if opened and opened["exposure"] not in UNSEEN:
+                return f"the outcomes had been seen: {opened.get('exposure_reason')}"
+        if self.forfeits:
+            name = seals[0].get("selected") if seals and model is None else model
+            for key in ((cohort, None), (cohort, name)):
+                if key in self.forfeits:
+                    return f"the label was forfeited at the unlock: {self.forfeits[key]}"
+        return ""
+
+    def model_labels(self, cohort: str) -> dict[str, str]:
+        """The label of each model in the cohort's seal. Format 1 does not list them."""
+        seal = self.current(f"seal:{cohort}") if self.format != 1 else None
+        return {name: self.judge(cohort, model=name)[0] for name in (seal or {}).get("models", ())}
+
+    def _hypotheses_of(self, plan: Entry) -> list[Entry]:
+        return plan.get("hypotheses", []) if self.format != 1 else []
+
+    def _last_unseen(self, cohort: str) -> int:
+        """The last seq at which no result on the cohort could be known."""
+        if cohort == "development" and self.developed:
+            return self.developed - 1
+        return self.last_locked(cohort)
+
+    def _in_advance(self, cohort: str) -> list[Entry]:
+        """The hypotheses about a cohort that stand as they did before its results were known."""
+        then = set(map(_stated, self._hypotheses_of(self.plans[self._last_unseen(cohort)]["plan"])))
+        now = self._hypotheses_of(self.plan)
+        return [one for one in now if one["cohort"] == cohort and _stated(one) in then]
+
+    def _names_in_advance(self, cohort: str, model: str) -> bool:
+        return any(one.get("model") == model for one in self._in_advance(cohort))
+
+    def judge_hypothesis(self, hypothesis: Entry) -> tuple[str, str]:
+        """The label of a hypothesis of the plan in force, and its reason."""
+        cohort, versus = hypothesis["cohort"], hypothesis.get("versus")
+        models = [hypothesis.get("model")] if versus is None else [hypothesis.get("model"), versus]
+        found = [self.judge(cohort, model=model, named=True) for model in models]
+        if hypothesis not in self._in_advance(cohort):
+            found.insert(0, (RETROSPECTIVE, "it was stated after its results could be known"))
+        if cohort == "development":
+            then = self.plans[self._last_unseen(cohort)]["plan"]
+            old, new = (plan.get("models", {}).get(cohort, {}) for plan in (then, self.plan))
+            if any(old.get(model) != new.get(model) if model else old != new for model in models):
+                found.append((RETROSPECTIVE, "its models changed after cross-validation"))
+        return min(found, key=lambda judged: LABELS.index(judged[0]))
+
+    def hypotheses(self) -> list[Entry]:
+        """Those of the plan in order, then any dropped or changed once its result could be known.
+
+        The primary one is the first of the plan that was in force when a result of any of that
+        plan's hypotheses could first be known.
+        """
+        now = {one["name"]: one for one in self._hypotheses_of(self.plan)}
+        at_stake = {_stated(one): one for one in now.values()}
+        sealed: dict[tuple[Any, ...], int] = {}
+        primary = None
+        spans = {id(entry): (entry, seq) for seq, entry in enumerate(self.plans)}
+        for entry, end in spans.values():
+            listed = self._hypotheses_of(entry["plan"])
+            for one in listed:
+                sealed.setdefault(_stated(one), entry.get("seq", end))
+                if self._last_unseen(one["cohort"]) <= end:
+                    at_stake.setdefault(_stated(one), one)
+                    primary = primary or _stated(listed[0])
+        rows = []
+        for stated, one in at_stake.items():
+            row = {key: one.get(key) for key in HYPOTHESIS}
+            row.update(sealed=sealed[stated], primary=stated == primary, label=None, reason=None)
+            if one["name"] not in now:
+                row["state"] = "dropped"
+            elif stated != _stated(now[one["name"]]):
+                row["state"] = "changed"
+            else:
+                row["state"] = "in force"
+                row["label"], row["reason"] = self.judge_hypothesis(one)
+            rows.append(row)
+        return rows
 
     def objections(self, entry: Entry) -> Iterator[str]:
         """The rules that `entry` would break as the next entry."""
@@ -609,10 +885,26 @@ class History:
             yield from self._stage_objections(entry)
         elif "stage" in entry:
             yield "cannot be a stage of the plan"
-        for analysis, claim in entry.get("labels", {}).items() if self.plans else ():
-            earned = self._earned(entry, analysis)
+        for what, claim, earned in self._claims(entry) if self.plans else ():
             if claim not in LABELS or LABELS.index(claim) > LABELS.index(earned):
-                yield f'claims "{claim}" for {analysis}, but the ledger supports "{earned}"'
+                yield f'claims "{claim}" for {what}, but the ledger supports "{earned}"'
+        if self.plans and self.format != 1 and "primary" in entry:
+            primary = [one for one in self.hypotheses() if one["primary"] and one["label"]]
+            if [entry["primary"]] != [one["name"] for one in primary]:
+                yield f"calls {entry['primary']} the primary hypothesis, which it is not"
+
+    def _claims(self, entry: Entry) -> Iterator[tuple[str, str, str]]:
+        """For each label in an entry: what it is for, the label, and the one that is earned."""
+        for analysis, claim in entry.get("labels", {}).items():
+            yield analysis, claim, self._earned(entry, analysis)
+        if self.format == 1:
+            return
+        for model, claim in entry.get("model_labels", {}).items():
+            yield f"the model {model}", claim, self.judge(subject(entry), model=model)[0]
+        planned = {one["name"]: one for one in self._hypotheses_of(self.plan)}
+        for name, claim in entry.get("hypothesis_labels", {}).items():
+            earned = self.judge_hypothesis(planned[name])[0] if name in planned else PROJECTION
+            yield f"the hypothesis {name}", claim, earned
 
     def _earned(self, entry: Entry, analysis: str) -> str:
         if cohort := subject(entry):
@@ -648,6 +940,12 @@ class History:
             yield "is not a stage of the plan in force"
         elif self.current(stage):
             yield "repeats a stage without an amendment"
+        if event == "seal" and self.format != 1:
+            models, planned = entry.get("models", {}), self.plan.get("models", {}).get(cohort, {})
+            if not models.items() <= planned.items():
+                yield "holds a model that is not the plan's"
+            if models.keys() != entry.get("predictions", {}).keys():
+                yield "does not name one file of predictions for each model"
         planned_first = {
             "develop": ["split"],
             "refit": ["develop", "evaluate:holdout"],
@@ -707,7 +1005,13 @@ def check_order(entries: list[Entry], verdict: Verdict) -> History:
         by_analysis = {key: history.judge(name, key)[0] for key in history.plan["analyses"]}
         lowered = {key: value for key, value in by_analysis.items() if value != earned}
         verdict.labels[name] = earned
-        verdict.cohorts[name] = {"state": history.state(name), "reason": reason, "lowered": lowered}
+        verdict.cohorts[name] = {
+            "state": history.state(name),
+            "reason": reason,
+            "lowered": lowered,
+            "models": history.model_labels(name),
+        }
+    verdict.hypotheses, verdict.dropped = history.hypotheses(), history.dropped()
     return history
 
 
@@ -753,12 +1057,29 @@ class Assurance:
 
 
 def checkpoint_text(ledger_id: str, seq: int, digest: str) -> bytes:
-    """What an author signs."""
-    return f"auditkit checkpoint {FORMAT}\n{ledger_id}\n{seq}\n{digest}\n".encode()
+    """What an author signs. Its 1 is the version of this text, which both formats share."""
+    return f"auditkit checkpoint 1\n{ledger_id}\n{seq}\n{digest}\n".encode()
 
 
 def salted_digest(salt: str, table_sha256: str) -> str:
     return sha256(f"{salt}{table_sha256}".encode())
+
+
+class OldToolError(UsageError):
+    """An installed program lacks a command or an option."""
+
+
+LACKS_FEATURE = re.compile(
+    r"^(\S+: )*(usage:|(unknown|illegal|invalid|unrecognized) (option|command)"
+    r"|unsupported operation|.*is an invalid command)",
+    re.IGNORECASE | re.MULTILINE,
+)
+NEEDED_TOOLS = {"ssh-keygen": "OpenSSH 8.2 or later", "openssl": "OpenSSL 1.1 or later"}
+PUBLIC_KEY = re.compile(rb"(?:^|\s)((?:ssh-|ecdsa-|sk-)\S+)\s+(AAAA\S*)")
+
+
+def tool_remedy(name: str) -> str:
+    return f"put {NEEDED_TOOLS[name]} first on the PATH"
 
 
 def find_tool(name: str) -> str:
@@ -775,26 +1096,89 @@ def run_tool(command: Sequence[str], files: dict[str, bytes], stdin: bytes = b""
     with tempfile.TemporaryDirectory() as folder:
         for name, data in files.items():
             Path(folder, name).write_bytes(data)
-        done = subprocess.run([program, *command[1:]], input=stdin, cwd=folder, capture_output=True)
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().splitlines() or ["no reason given"]
-        raise Damage(f"{command[0]} said: {said[-1][:200]}")
-    return done.stdout
+        try:
+            done = subprocess.run(
+                [program, *command[1:]], input=stdin, cwd=folder, capture_output=True
+            )
+        except OSError as error:
+            raise UsageError(f"{program} cannot be run: {error.strerror}") from None
+    if not done.returncode:
+        return done.stdout
+    said = done.stderr.decode(errors="replace").strip() or "no reason given"
+    remedy = tool_remedy(command[0])
+    if LACKS_FEATURE.search(said):
+        raise OldToolError(f"{program} is too old for this ({said.splitlines()[0][:80]}): {remedy}")
+    if done.returncode < 0 or done.returncode in (126, 127):  # it crashed, or never started
+        raise UsageError(f"{program} does not work ({said.splitlines()[0][:200]}): {remedy}")
+    raise Damage(f"{command[0]} said: {said.splitlines()[-1][:200]}")
+
+
+def as_utf8(data: bytes) -> bytes:
+    """A text file without the byte-order mark, or the UTF-16, that Windows may have given it."""
+    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    return data.decode(encoding, errors="replace").encode()
+
+
+def _is_whole_key(kind: bytes, encoded: bytes) -> bool:
+    """An SSH key is a run of fields, each after its length, of which the first names its kind."""
+    try:
+        rest = base64.b64decode(encoded, validate=True)
+    except ValueError:
+        return False
+    fields = []
+    while len(rest) >= (end := 4 + int.from_bytes(rest[:4], "big")):
+        fields.append(rest[4:end])
+        rest = rest[end:]
+    return not rest and len(fields) > 1 and fields[0] == kind
+
+
+def allowed_signers(trusted: bytes) -> list[bytes]:
+    """The lines of an allowed-signers file, from one or from a list of public keys."""
+    lines = []
+    for number, line in enumerate(map(bytes.strip, as_utf8(trusted).splitlines()), 1):
+        if not line or line.startswith(b"#"):
+            continue
+        key = PUBLIC_KEY.search(line)
+        if not key or not _is_whole_key(*key.groups()):
+            raise UsageError(f"line {number} is not a public SSH key, as a .pub file holds it")
+        lines.append(line if key.start() else b"key " + line)
+    if not lines:
+        raise UsageError("it holds no public SSH key")
+    return lines
+
+
+def root_certificates(trusted: bytes) -> bytes:
+    """Certificates in PEM, from a file in PEM or DER."""
+    if trusted[:2] in (b"\x30\x81", b"\x30\x82"):
+        body = base64.encodebytes(trusted)
+        trusted = b"-----BEGIN CERTIFICATE-----\n%s-----END CERTIFICATE-----\n" % body
+    roots = as_utf8(trusted).replace(b"\xef\xbb\xbf", b"")  # joined files have several marks
+    try:
+        run_tool(["openssl", "x509", "-in", "roots", "-noout"], {"roots": roots})
+        run_tool(["openssl", "crl2pkcs7", "-nocrl", "-certfile", "roots"], {"roots": roots})
+    except Damage:
+        raise UsageError("it is not a file of certificates, in PEM or DER") from None
+    return roots
 
 
 def ssh_signer(message: bytes, signature: bytes, namespace: str, trusted: bytes) -> str:
     """Who signed, out of an allowed-signers file or a list of public keys."""
-    bare_key = re.compile(rb"^(?=(?:ssh-|ecdsa-|sk-)\S+ AAAA)", re.MULTILINE)
-    files = {"signature": signature, "trusted": bare_key.sub(b"key ", trusted) + b"\n"}
-    common = ["-f", "trusted", "-s", "signature"]
-    try:
-        found = run_tool(["ssh-keygen", "-Y", "find-principals", *common], files)
-    except Damage:
-        raise Damage("it is not a signature by a trusted key") from None
-    name = found.decode(errors="replace").partition("\n")[0].strip()
-    command = ["ssh-keygen", "-Y", "verify", *common, "-I", name, "-n", namespace]
-    fingerprint = run_tool(command, files, message).decode(errors="replace").split()[-1]
-    return f"{name} {fingerprint}"
+    common, refusal = ["-f", "trusted", "-s", "signature"], "it is not a signature by a trusted key"
+    # ssh-keygen stops at the first line that has the key, though a later one may be what allows it.
+    for line in allowed_signers(trusted):
+        files = {"signature": signature, "trusted": line + b"\n"}
+        try:
+            found = run_tool(["ssh-keygen", "-Y", "find-principals", *common], files)
+        except Damage:
+            continue
+        for name in found.decode(errors="replace").splitlines():
+            command = ["ssh-keygen", "-Y", "verify", *common, "-I", name, "-n", namespace]
+            try:
+                said = run_tool(command, files, message).decode(errors="replace")
+                return f"{name} {said.split()[-1]}"
+            except Damage as damage:
+                refusal = str(damage)
+    raise Damage(refusal)
 
 
 def _seconds(time: str) -> float:
@@ -804,16 +1188,41 @@ def _seconds(time: str) -> float:
         raise Damage(f"{time} is not a date") from None
 
 
+def token_text(token: bytes) -> str:
+    """The fields of an RFC 3161 token, as openssl prints them."""
+    command = ["openssl", "ts", "-reply", "-in", "token", "-token_in", "-token_out", "-text"]
+    return run_tool(command, {"token": token}).decode(errors="replace")
+
+
 def token_time(token: bytes) -> str:
     """The time in an RFC 3161 token, genuine or not."""
-    command = ["openssl", "ts", "-reply", "-in", "token", "-token_in", "-token_out", "-text"]
-    text = run_tool(command, {"token": token}).decode(errors="replace")
+    text = token_text(token)
     found = re.search(r"^Time stamp: (\w+ +\d+ [\d:]{8})\S* (\d{4}) GMT", text, re.MULTILINE)
     try:
         time = datetime.strptime(" ".join(found.groups() if found else ()), "%b %d %H:%M:%S %Y")
     except ValueError:
         raise Damage("the token holds no time") from None
     return f"{time.isoformat()}Z"
+
+
+def check_token(token: bytes, digest: str, roots: bytes, *options: str) -> str:
+    """The token's time. Damage unless an authority under `roots` stamped `digest`."""
+    time, files = token_time(token), {"token": token, "roots": roots}
+    command = ["openssl", "ts", "-verify", "-in", "token", "-token_in", "-CAfile", "roots"]
+    command += ["-digest", digest, *options]
+    try:  # certificates are judged as of the stamp, so a token outlives them
+        run_tool([*command, "-attime", f"{_seconds(time):.0f}"], files)
+    except OldToolError:  # LibreSSL, which macOS ships, can judge them only as of today
+        try:
+            run_tool(command, files)
+        except Damage as damage:
+            if re.search("has expired|not yet valid", str(damage)):
+                raise OldToolError(
+                    "a timestamp's certificate is not valid today, and this openssl cannot judge "
+                    f"it as of the stamp: {tool_remedy('openssl')}"
+                ) from None
+            raise
+    return time
 
 
 RECEIPT = {
@@ -861,10 +1270,12 @@ class _Witnesses:
             raise Damage(f"{name} {damage}") from None
 
     def seals(self) -> dict[str, Entry]:
-        found = {
-            name: self.history.current(f"seal:{name}") for name in self.history.plan["cohorts"]
-        }
-        return {name: seal for name, seal in found.items() if seal}
+        """By cohort, the seal that its label rests on, which a later one may repeat."""
+        history, found = self.history, {}
+        for name in history.plan["cohorts"]:
+            if seal := history.current(f"seal:{name}"):
+                found[name] = seal if history.change(name) else history.blind_seal(name) or seal
+        return found
 
     def settled(self, cohort: str, seal: Entry, covers: int) -> bool:
         """Whether the seal, and the plan under which it is opened, lie at or before `covers`."""
@@ -880,11 +1291,7 @@ class _Witnesses:
         return said, {"the whole ledger"} if whole else set()
 
     def timestamped(self, entry: Entry, trusted: bytes) -> tuple[str, set[str]]:
-        files = {"token": self.read(entry, "token.der"), "roots": trusted}
-        time = token_time(files["token"])
-        command = ["openssl", "ts", "-verify", "-in", "token", "-token_in", "-CAfile", "roots"]
-        # Certificates are judged as of the stamp, so a token outlives them.
-        run_tool([*command, "-digest", entry["prev"], "-attime", f"{_seconds(time):.0f}"], files)
+        time = check_token(self.read(entry, "token.der"), entry["prev"], trusted)
         covered = set()
         for cohort, seal in self.seals().items():
             unlock = self.history.unlocks.get(seal["seq"])
@@ -956,6 +1363,9 @@ class Verdict:
     later: list[Entry] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
     cohorts: dict[str, Entry] = field(default_factory=dict)
+    hypotheses: list[Entry] = field(default_factory=list)
+    dropped: list[Entry] = field(default_factory=list)
+    """The cohorts that left the plan after their unlock."""
     assurance: Assurance = field(default_factory=Assurance)
 
     @property
@@ -999,13 +1409,7 @@ class Verdict:
         if not self.ok:
             yield from (f"Evidence: {line}" for line in self.assurance.evidence)
             return
-        yield from ("", "Labels, derived from that order")
-        for name, cohort in self.cohorts.items():
-            if cohort["state"] == "evaluated":
-                yield f"  {name}: {self.labels[name]} ({cohort['reason']})"
-            else:
-                yield f"  {name}: {cohort['state']}, no result yet; at best {self.labels[name]}"
-            yield from (f"    analysis {key}: {low}" for key, low in cohort["lowered"].items())
+        yield from self._label_lines()
         yield from ("", f"Assurance: {self.assurance.level}")
         yield from (f"  {line}" for line in self.assurance.evidence)
         for level in self.assurance.unchecked:
@@ -1013,13 +1417,49 @@ class Verdict:
         yield f"  It rules out {self.assurance.rules_out}."
         yield f"  It cannot prove {self.assurance.cannot_prove}."
 
+    def _label_lines(self) -> Iterator[str]:
+        yield from ("", "Labels, derived from that order")
+        for name, cohort in self.cohorts.items():
+            if cohort["state"] == "evaluated":
+                yield f"  {name}: {self.labels[name]} ({cohort['reason']})"
+            else:
+                yield f"  {name}: {cohort['state']}, no result yet; at best {self.labels[name]}"
+            yield from (f"    analysis {key}: {low}" for key, low in cohort["lowered"].items())
+            for model, own in cohort["models"].items():
+                if own != self.labels[name]:
+                    yield f"    model {model}: {own}"
+        for one in self.dropped:
+            results = f"; its results are in entry {one['evaluated']}" if one["evaluated"] else ""
+            yield f"  {one['cohort']}: unlocked, then DROPPED by entry {one['seq']}{results}"
+        if self.hypotheses:
+            yield from ("", "Hypotheses")
+        for one in self.hypotheses:
+            rank = "primary" if one["primary"] else "secondary"
+            said = f"{one['label']} ({one['reason']})"
+            if not one["label"]:
+                said = f"{one['state'].upper()} after its results could be known"
+            elif self.cohorts.get(one["cohort"], {}).get("state") != "evaluated":
+                said = f"no result yet; at best {one['label']}"
+            where = f"on {one['cohort']}, sealed by entry {one['sealed']}"
+            yield f"  {one['name']} ({rank}) {where}: {said}"
+
+
+def read_trusted(level: str, path: str | Path) -> bytes:
+    """The keys or roots for a level. One that cannot be read is no fault of the study."""
+    try:
+        data = Path(path).read_bytes()
+        if level == "timestamped":
+            return root_certificates(data)
+        return b"\n".join(allowed_signers(data))
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}") from None
+    except UsageError as error:
+        raise UsageError(f"{TRUST_OPTIONS[level]} {path} cannot be used: {error}") from None
+
 
 def _read_trust(paths: Sequence[str | Path | None], require: Sequence[str]) -> dict[str, bytes]:
-    try:
-        given = zip(TRUST_OPTIONS, paths)  # noqa: B905
-        trust = {level: Path(path).read_bytes() for level, path in given if path}
-    except OSError as error:
-        raise UsageError(f"{error.filename} cannot be read: {error.strerror}") from None
+    given = zip(TRUST_OPTIONS, paths)  # noqa: B905
+    trust = {level: read_trusted(level, path) for level, path in given if path}
     for level in require:
         if level not in LEVELS:
             raise UsageError(f"there is no level {level}; choose from {', '.join(LEVELS)}")
@@ -1105,7 +1545,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "auditkit verify") -> in
     option("--head", metavar="HASH", help="a head, or an earlier checkpoint, that you already hold")
     option("--json", action="store_true", help="print the verdict as JSON")
     option("--signers", metavar="FILE", help="the author's SSH public key, or allowed signers")
-    option("--tsa-roots", metavar="FILE", help="root certificates of timestamp authorities (PEM)")
+    option("--tsa-roots", metavar="FILE", help="timestamp authorities' roots, in PEM or DER")
     option("--custodians", metavar="FILE", help="a custodian's SSH public key, or allowed signers")
     option(
         "--require",

@@ -20,6 +20,7 @@ from typing import Any
 import rfc8785
 from filelock import FileLock, Timeout
 
+from auditkit.atomic import DRAFT_PREFIX, move_into_place, written_whole
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger import verifier
 from auditkit.ledger.verifier import ENTRY_COPY, LEDGER, MANIFEST, Chain, Damage, Entry
@@ -65,6 +66,11 @@ class Ledger:
         return list(self.chain.entries)
 
     @property
+    def format(self) -> int:
+        """The format that the study was registered in; the newest, if it is not yet registered."""
+        return verifier.format_of(self.chain.entries)
+
+    @property
     def head(self) -> str:
         hashes = self.chain.hashes
         return hashes[-1] if hashes else verifier.NO_HASH
@@ -102,7 +108,17 @@ class Ledger:
     def publish(self, entry: Entry, name: str) -> None:
         """Copies a sealed report to the top level."""
         with self.locked(), self._writing():
-            self._replace(name, self.checked(entry, name).read_bytes())
+            if not self._is_authors_own(name):
+                self._replace(name, self.checked(entry, name).read_bytes())
+
+    def _is_authors_own(self, name: str) -> bool:
+        """Format 1 left the supplement's name free, so a file of that name may not be ours."""
+        if name != verifier.SUPPLEMENT or self.format != 1 or not (self.folder / name).exists():
+            return False
+        ours = {self._manifest(e).get(name) for e in self.entries if e["event"] == "report"}
+        with suppress(Damage):
+            return verifier.file_sha256(self.folder, name) not in ours
+        return True
 
     @contextmanager
     def locked(self) -> Iterator["Ledger"]:
@@ -132,7 +148,7 @@ class Ledger:
     def append(self, event: str, **fields: Any) -> Iterator[Draft]:
         """Seals what the block writes into the draft; nothing, if the block raises."""
         with self.locked():
-            draft = Draft(self._work / f"draft-{secrets.token_hex(4)}", fields)
+            draft = Draft(self._work / f"{DRAFT_PREFIX}{secrets.token_hex(4)}", fields)
             try:
                 with self._writing():
                     draft.folder.mkdir(parents=True)
@@ -157,6 +173,7 @@ class Ledger:
         try:
             (draft.folder / ENTRY_COPY).write_bytes(rfc8785.dumps(fields))
             names = verifier.list_files(draft.folder)
+            names = [name for name in names if not verifier.is_litter(draft.folder / name)]
             manifest = "".join(
                 f"{verifier.file_sha256(draft.folder, name)}  {folder}/{name}\n" for name in names
             ).encode()
@@ -165,13 +182,10 @@ class Ledger:
         except (Damage, rfc8785.CanonicalizationError) as error:
             raise InputError(f"{self.folder}: the {event} entry was not sealed: {error}.") from None
         (draft.folder / MANIFEST).write_bytes(manifest)
-        for path in (*draft.folder.rglob("*"), draft.folder):
-            _sync(path)
         if not seq:
             self._replace(".gitattributes", GIT_ATTRIBUTES)
         (self.folder / "entries").mkdir(exist_ok=True)
-        draft.folder.rename(self.folder / folder)
-        _sync(self.folder / "entries")
+        move_into_place(draft.folder, self.folder / folder)
         self._commit(event, ledger)
 
     def _extended(self, fields: Entry, manifest: bytes) -> bytes:
@@ -189,7 +203,8 @@ class Ledger:
     def _commit(self, event: str, ledger: bytes) -> None:
         if event == "report":  # a stale copy must never stand beside a newer report entry
             for name in verifier.REPORTS:
-                (self.folder / name).unlink(missing_ok=True)
+                if not self._is_authors_own(name):
+                    (self.folder / name).unlink(missing_ok=True)
         self._replace(LEDGER, ledger)
 
     def _recover(self) -> None:
@@ -203,7 +218,7 @@ class Ledger:
             aside = self._work / "unsealed" / f"{orphan.name}-{secrets.token_hex(4)}"
             aside.parent.mkdir(parents=True, exist_ok=True)
             orphan.rename(aside)
-        for draft in self._work.glob("draft-*"):
+        for draft in self._work.glob("*draft-*"):
             shutil.rmtree(draft, ignore_errors=True)
         if entries and not (self.folder / ".gitattributes").exists():
             self._replace(".gitattributes", GIT_ATTRIBUTES)
@@ -228,13 +243,8 @@ class Ledger:
         return False
 
     def _replace(self, name: str, data: bytes) -> None:
-        self._work.mkdir(exist_ok=True)
-        pending = self._work / f"{name}.next"
-        pending.unlink(missing_ok=True)
-        pending.write_bytes(data)
-        _sync(pending)
-        pending.replace(self.folder / name)
-        _sync(self.folder)
+        with written_whole(self.folder / name, scratch=self._work) as draft:
+            draft.write_bytes(data)
 
     def _manifest(self, entry: Entry) -> dict[str, str]:
         digest = entry["manifest_sha256"]
@@ -260,14 +270,3 @@ class Ledger:
                 f"{error.filename or self.folder}: {error.strerror or error}. Nothing sealed "
                 "was lost: put that right, and run the same command again."
             ) from error
-
-
-def _sync(path: Path) -> None:
-    is_folder = path.is_dir()
-    if is_folder and os.name == "nt":  # Windows cannot open a folder
-        return
-    descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

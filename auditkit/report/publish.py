@@ -19,7 +19,7 @@ from auditkit.report.checklists.filling import checklists_json, fill_checklists,
 from auditkit.report.checklists.questions import scaffold_authors
 from auditkit.report.document import BUILT_IN, Document
 
-HTML, PDF = REPORTS
+HTML, PDF, SUPPLEMENT = REPORTS
 PAPERS = {"a4": "A4", "letter": "Letter"}
 
 
@@ -68,7 +68,7 @@ def write_report(
                 document = Document(record, authors, filled, paper=paper, templates=templates)
                 entry = _seal(ledger, document, printer, files, source=source, paper=paper)
         has_pdf = PDF in ledger.files(entry)
-        for name in (HTML, PDF) if has_pdf else (HTML,):
+        for name in set(REPORTS).intersection(ledger.files(entry)):
             ledger.publish(entry, name)
     return ReportResult(
         record.folder / HTML,

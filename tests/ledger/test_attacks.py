@@ -273,7 +273,7 @@ def test_confuse_the_parser(study, start, refusal):
 @pytest.mark.parametrize(
     ("fields", "refusal"),
     [
-        ({"format": 2}, "has format 2; this verifier knows format 1"),
+        ({"format": 3}, "has format 3; this verifier knows formats 1 and 2"),
         ({"event": "bless"}, "unknown event"),
         ({"manifest": "../MANIFEST.sha256"}, 'lacks a valid "manifest"'),
         ({"seq": False}, 'lacks a valid "seq"'),
