@@ -49,6 +49,16 @@ def interval(low: float | None, high: float | None, places: int = 3) -> str:
     return f"{decimal(low, places)} to {decimal(high, places)}"
 
 
+def percent(share: float) -> str:
+    """A share to at most one decimal, and never 100% for less than all."""
+    return f"{round(100 * (share if share >= 1 else min(share, 0.999)), 1):g}%"
+
+
+def chance(probability: float) -> str:
+    """A forecast's probability, which is never written as a certainty."""
+    return "over 99%" if probability > 0.99 else f"{probability:.0%}"
+
+
 def p_value(value: float) -> str:
     return "<0.0001" if value < 0.0001 else f"{value:.{4 if value < 0.01 else 3}f}"
 
@@ -88,6 +98,11 @@ def shorten(text: str, most: int) -> str:
 
 def spaced(name: str) -> str:
     return name.replace("_", " ")
+
+
+def with_article(noun: str) -> str:
+    """Such as "a sample" or "an organoid", going by the noun's first letter."""
+    return f"{'an' if noun.lower().startswith(tuple('aeiou')) else 'a'} {noun}"
 
 
 def capital(text: str) -> str:

@@ -86,6 +86,11 @@ def sides(layer: Layer) -> Text:
     return say("sides", two_sided=layer.resampling.alternative == "two-sided")
 
 
+def permutation_p(p: float, permutations: int) -> Text:
+    """Such as "p = 0.027", or "p ≤ 0.00050" if no permutation reached the observed value."""
+    return say("p-by-permutation", p=p, at_floor=round(p * (permutations + 1)) <= 1)
+
+
 def favourable_sign(layer: Layer) -> Text:
     """The sign of a difference in the primary metric that favours its first term."""
     return say("favourable-sign", higher_is_better=stats.METRICS[layer.metric].better > 0)
