@@ -120,7 +120,7 @@ class Study:
         if "metrics" not in record.table_names:
             return pl.DataFrame()
         metrics = record.overall_metrics()
-        primary = pl.col("metric") == record.protocol["outcome"]["primary_metric"]
+        primary = pl.col("metric") == record.protocol.outcome.primary_metric
         return metrics.filter(primary | ~primary.any().over("cohort")).drop("target", "fold")
 
     def alerts(self) -> list[str]:
@@ -145,7 +145,7 @@ class Study:
         record = Record(self.folder)
         planned = record.plan["cohorts"]
         locked = [name for name in planned if f"open:{name}" in record.plan["stages"]]
-        if cohort not in locked and cohort in (*planned, *record.protocol["cohorts"]):
+        if cohort not in locked and cohort in (*planned, *record.protocol.cohorts):
             raise RefusedError(
                 f"There is nothing to unlock under the name {cohort}. The cohorts that have "
                 f"locked outcomes are: {listing(locked)}."

@@ -28,13 +28,13 @@ def outer_folds(
     record: Record, split: str, rows: pl.DataFrame, targets: list[str]
 ) -> list[OuterFold]:
     table = record.scan("splits").filter(split=split).collect()
-    return folds_of(table, record.protocol["splits"][split]["by"], rows, targets)
+    return folds_of(table, record.protocol.splits[split].by, rows, targets)
 
 
 def observed_of(record: Record, cohort: str) -> Floats | None:
     """A layer's outcomes on the scale that is evaluated, or None while they are locked."""
     raw = _stored_outcomes(record, cohort)
-    method = record.protocol["outcome"]["scales"]
+    method = record.protocol.outcome.scales
     if raw is None or cohort not in ("development", "holdout") or method in (None, "keep"):
         return raw
     known = _stored_outcomes(record, "development")
@@ -54,13 +54,13 @@ def bare_layer(
     record: Record, cohort: str, rows: pl.DataFrame, targets: list[str], observed: Floats | None
 ) -> Layer:
     """A layer with everything but its predictions."""
-    protocol, outcome = record.protocol, record.protocol["outcome"]
+    protocol, outcome = record.protocol, record.protocol.outcome
     first = next(iter(rows["origin"]))
-    development = [n for n, keys in protocol["cohorts"].items() if keys["role"] == "development"]
-    keys = protocol["cohorts"][development[0] if first in development else first]
+    development = protocol.cohorts_of("development")
+    keys = protocol.cohorts[development[0] if first in development else first]
     rank_only = record.cohorts[cohort]["rank_only"]
-    metric = outcome["primary_metric"]
-    options = (keys[key] for key in ("bootstrap", "resamples", "permutations", "alternative"))
+    metric = outcome.primary_metric
+    options = keys.bootstrap, keys.resamples, keys.permutations, keys.alternative
     return Layer(
         cohort=cohort,
         role=record.plan["cohorts"][cohort]["role"],
@@ -68,23 +68,23 @@ def bare_layer(
         targets=targets,
         predicted={},
         observed=observed,
-        resampling=Resampling(derive_seed(protocol["seed"], "resampling", cohort), *options),
+        resampling=Resampling(derive_seed(protocol.seed, "resampling", cohort), *options),
         metric="spearman" if rank_only and not stats.METRICS[metric].rank else metric,
-        pooled=outcome["task"] == "pooled",
+        pooled=protocol.pooled,
         rank_only=rank_only,
-        min_outcomes=outcome["min_outcomes"],
+        min_outcomes=outcome.min_outcomes,
         label=record.label(cohort),
     )
 
 
 def with_folds(record: Record, layer: Layer, split: str, folds: list[Fold]) -> Layer:
-    keys = record.protocol["splits"][split]
-    predicted = {} if keys["repeated"] else out_of_fold(folds)
+    keys = record.protocol.splits[split]
+    predicted = {} if keys.repeated else out_of_fold(folds)
     return replace(
         layer,
         split=split,
-        by=keys["by"],
-        repeated=keys["repeated"],
+        by=keys.by,
+        repeated=keys.repeated,
         folds=folds,
         predicted=predicted,
     )
@@ -99,7 +99,7 @@ def layers_of(record: Record, cohort: str) -> list[Layer]:
         return [replace(layer, predicted=predicted.get((None, None), {}))]
     folds = {
         (split, outer.fold.name): outer.fold
-        for split in record.protocol["splits"]
+        for split in record.protocol.splits
         for outer in outer_folds(record, split, rows, targets)
     }
     predicted = _predictions(record, record.stage("develop"), rows, folds)
@@ -110,7 +110,7 @@ def layers_of(record: Record, cohort: str) -> list[Layer]:
             name,
             [replace(f, predicted=predicted[at]) for at, f in folds.items() if at[0] == name],
         )
-        for name in record.protocol["splits"]
+        for name in record.protocol.splits
     ]
 
 

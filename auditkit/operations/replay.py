@@ -203,7 +203,7 @@ class _Replay:
 
     def _selection_differences(self) -> Iterator[str]:
         layer = View(self.record, None, self.layers).layers[0]
-        table = selection_table(layer, list(self.record.protocol["candidates"]))
+        table = selection_table(layer, list(self.record.protocol.candidates))
         yield from frame_differences(self.record.table("selection"), table)
         yield from value_differences(
             self.record.selected, table.filter("selected")["model"][0], "selected"

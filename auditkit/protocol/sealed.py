@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict
 
@@ -64,6 +64,10 @@ class SealedCohort(CohortKeys, SealedPlugin):
     """A cohort as it was sealed. Its `name`, `description` and `options` are its source's."""
 
     adapt: list[SealedPlugin]  # type: ignore[assignment]
+    # The cohort's role has settled these, so they are no longer optional.
+    alternative: Literal["two-sided", "greater"]
+    resamples: int
+    permutations: int
 
 
 class SealedModel(ModelKeys, _SealedTable):

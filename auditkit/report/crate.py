@@ -49,7 +49,7 @@ def crate_metadata(record: Record, authors: Authors, files: Mapping[str, str]) -
     root = {
         "@id": "./",
         "@type": "Dataset",
-        "name": record.protocol["title"],
+        "name": record.protocol.title,
         "description": "A prediction study made with auditkit: its report, figures, tables and "
         "checklists, with the SHA-256 ledger that seals them."
         + " Its data are synthetic, and describe no real sample."

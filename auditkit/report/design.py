@@ -57,7 +57,7 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
         "Protocol registered",
         [
             f"{words.count(len(record.targets), 'target')}; "
-            f"primary metric: {words.metric(protocol['outcome']['primary_metric'])}",
+            f"primary metric: {words.metric(protocol.outcome.primary_metric)}",
             f"Ledger entry {plans[0]['seq']}" + (f"; amended in entry {amended}" * bool(amended)),
         ],
     )
@@ -66,8 +66,8 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
             f"Model development: {words.series(cohorts_of(record, 'development'), 6)}",
             [
                 splits[0].size,
-                f"Candidates: {words.series(protocol['candidates'], 6)}",
-                f"References: {words.series(map(words.model, protocol['references']), 6)}",
+                f"Candidates: {words.series(protocol.candidates, 6)}",
+                f"References: {words.series(map(words.model, protocol.references), 6)}",
             ],
         )
     if splits and (holdout or external):
@@ -93,7 +93,7 @@ def _dashes(record: Record) -> str:
 
 
 def _scheme(record: Record, layer: LayerFacts) -> str:
-    description = scheme(record.protocol["splits"][layer.split])
+    description = scheme(record.protocol.splits[layer.split])
     return f"{words.capital(held_out(layer.by))} held out: {description.partition(' (')[0]}"
 
 
@@ -118,15 +118,15 @@ def flow_diagram(record: Record) -> Diagram:
     samples = record.table("samples").with_columns(pl.col("excluded").fill_null(""))
     boxes: list[Box] = []
     arrows = []
-    for row, (name, cohort) in enumerate(record.protocol["cohorts"].items()):
+    for row, (name, cohort) in enumerate(record.protocol.cohorts.items()):
         listed = samples.filter(cohort=name)
         kept, dropped = listed.filter(excluded=""), listed.filter(pl.col("excluded") != "")
         lines = [size(kept)]
         if "holdout" in kept["part"]:
             lines = [f"{words.capital(p)}: {size(kept.filter(part=p))}" for p in _PARTS]
-        heading = [f"Role: {cohort['role']}", f"{words.count(listed.height, 'sample')} listed"]
+        heading = [f"Role: {cohort.role}", f"{words.count(listed.height, 'sample')} listed"]
         start = Box(name, heading, row, 0, 0.2)
-        look = _look(cohort["role"])
+        look = _look(cohort.role)
         end = Box(f"Included: {kept.height:,}", lines, row, 0.61, 1, look)
         aside = Box(f"Excluded: {dropped.height:,}", _reasons(dropped), row, 0.22, 0.59, "aside")
         boxes += [start, aside, end]

@@ -1,7 +1,7 @@
 """The layers of evidence, as the report names and counts them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -73,8 +73,11 @@ def held_out(by: str | None) -> str:
     return _HELD_OUT.get(by or "", "groups")
 
 
-def scheme(split: dict[str, Any]) -> str:
-    """A split's description. A scheme calls its units groups, which in the report are donors."""
+def scheme(split: Mapping[str, Any]) -> str:
+    """A split's description, with "groups" replaced by what the split holds out.
+
+    Templates call it too, and they hold the split as a plain mapping.
+    """
     described = re.sub(r"\bgroups\b", held_out(split["by"]), words.phrase(split["description"]))
     return re.sub(r"\bgroup\b", split["by"], described)
 
@@ -94,8 +97,7 @@ def labelled_findings(record: Record) -> list[SealedFinding]:
 
 
 def cohorts_of(record: Record, *roles: str) -> list[str]:
-    cohorts = record.protocol["cohorts"]
-    return [name for name, cohort in cohorts.items() if cohort["role"] in roles]
+    return record.protocol.cohorts_of(*roles)
 
 
 def external_cohorts(record: Record) -> list[str]:
@@ -131,12 +133,12 @@ def list_layers(record: Record) -> list[LayerFacts]:
     """Each development split, then the holdout and the external cohorts."""
     samples = included(record)
     overall = _overall_scores(record)
-    splits = record.protocol["splits"] if record.protocol["candidates"] else {}
+    splits = record.protocol.splits if record.protocol.candidates else {}
     layers: list[LayerFacts] = []
 
     def add(cohort: str, role: str, title: str, rows: pl.DataFrame, split: str | None) -> None:
         rank_only = bool(record.cohorts.get(cohort, {}).get("rank_only"))
-        metric = "spearman" if rank_only else record.protocol["outcome"]["primary_metric"]
+        metric = "spearman" if rank_only else record.protocol.outcome.primary_metric
         layers.append(
             LayerFacts(
                 cohort=cohort,
@@ -161,7 +163,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
     if has_holdout(record):
         add("holdout", "holdout", "Internal holdout", samples.filter(part="holdout"), None)
     for name in external_cohorts(record):
-        role = record.protocol["cohorts"][name]["role"]
+        role = record.protocol.cohorts[name].role
         add(name, role, f"{_ROLES[role]}: {name}", samples.filter(cohort=name), None)
     return layers
 

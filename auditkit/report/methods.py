@@ -35,14 +35,14 @@ class MethodFacts:
     @property
     def blocks(self) -> list[str]:
         """The blocks that any candidate uses."""
-        candidates = self.record.protocol["candidates"].values()
-        return list(dict.fromkeys(block for model in candidates for block in model["blocks"]))
+        candidates = self.record.protocol.candidates.values()
+        return list(dict.fromkeys(block for model in candidates for block in model.blocks))
 
     def sharing(self, part: str) -> dict[str, list[str]]:
         """The candidates by the description of their "learner" or their "screen"."""
         shared: dict[str, list[str]] = {}
-        for name, model in self.record.protocol["candidates"].items():
-            shared.setdefault(words.phrase(model[part]["description"]), []).append(name)
+        for name, model in self.record.protocol.candidates.items():
+            shared.setdefault(words.phrase(getattr(model, part).description), []).append(name)
         return shared
 
     @property
@@ -51,15 +51,15 @@ class MethodFacts:
         fits = sealed_table(self.record, "fits", model=pl.String, features=pl.Int64)
         return any(
             (fits.filter(model=name)["features"] < top).any()
-            for name, model in self.record.protocol["candidates"].items()
-            if model["screen"]["name"] in _TOP_SCREENS and (top := model["screen"]["top"])
+            for name, model in self.record.protocol.candidates.items()
+            if model.screen.name in _TOP_SCREENS and (top := model.screen.options["top"])
         )
 
     @property
     def coverage_gates(self) -> list[str]:
-        cohorts = self.record.protocol["cohorts"]
+        cohorts = self.record.protocol.cohorts
         gates = {
-            name: f"{cohorts[name]['min_coverage']:.0%}" for name in external_cohorts(self.record)
+            name: f"{cohorts[name].min_coverage:.0%}" for name in external_cohorts(self.record)
         }
         if len(set(gates.values())) == 1:
             return list(set(gates.values()))

@@ -11,6 +11,7 @@ from auditkit.contracts.findings import Table
 from auditkit.contracts.metrics import METRICS
 from auditkit.contracts.names import MEAN
 from auditkit.ledger import verifier
+from auditkit.protocol.sealed import SealedPlugin
 from auditkit.record.study import Record
 from auditkit.report.evidence import LayerFacts, included, renamed_lineages
 from auditkit.report.statements import Statement, merged
@@ -27,17 +28,17 @@ def _frame(rows: Sequence[dict[str, Any]]) -> pl.DataFrame:
 
 def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     """The primary metric by layer, for the selected or compared candidates and the references."""
-    references = list(record.protocol["references"])
+    references = list(record.protocol.references)
     scored = dict.fromkeys(model for layer in layers for model in layer.scores["model"])
     # Adapted predictions are exploratory, so cannot stand in a row under their layer's label.
     adapted = {
-        f"{record.selected}+{adapter['name']}"
-        for cohort in record.protocol["cohorts"].values()
-        for adapter in cohort.get("adapt", ())
+        f"{record.selected}+{adapter.name}"
+        for cohort in record.protocol.cohorts.values()
+        for adapter in cohort.adapt
     }
-    others = [model for model in scored if model not in {*record.protocol["candidates"], *adapted}]
+    others = [model for model in scored if model not in {*record.protocol.candidates, *adapted}]
     compared = all(layer.role == "development" for layer in layers) or not record.selected
-    candidates = list(record.protocol["candidates"]) if compared else [str(record.selected)]
+    candidates = list(record.protocol.candidates) if compared else [str(record.selected)]
     wanted = [model for model in dict.fromkeys([*candidates, *others]) if model in scored]
     # The references and the selected candidate are the last to give way.
     kept = sorted(wanted, key=lambda model: (model != record.selected, model not in references))
@@ -66,7 +67,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
             rows += [*each, *_average(each)]
     frame = _frame(rows).with_columns(pl.col("^model_.*$").cast(pl.Float64))
     alike = len(rows) > 1 and frame["evidence"].n_unique() == 1
-    pooled = record.protocol["outcome"]["task"] == "pooled"
+    pooled = record.protocol.pooled
     note = [
         *(f"{words.heading(m)}: {_BETTER[METRICS[m].better]} is better." for m in metrics),
         "Values are over all sample–target rows."
@@ -76,7 +77,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     ]
     if any(layer.split and layer.scores["low"].count() for layer in layers):
         note.append("In cross-validation they hold the models fixed, so are somewhat too narrow.")
-    if any(record.protocol["splits"][layer.split]["repeated"] for layer in layers if layer.split):
+    if any(record.protocol.splits[layer.split].repeated for layer in layers if layer.split):
         note.append("Seeded repeats give the mean of their folds, with no interval.")
     if len(rows) > len(layers):
         note.append("A dash introduces one fold, named for the cohort held out.")
@@ -105,18 +106,18 @@ def _average(folds: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def model_title(record: Record, model: str) -> str:
-    if model in record.protocol["references"]:
+    if model in record.protocol.references:
         return words.model_label(model) if model == MEAN else f"{model} (reference)"
-    chosen = model == record.selected and len(record.protocol["candidates"]) > 1
+    chosen = model == record.selected and len(record.protocol.candidates) > 1
     return f"{model} (selected)" if chosen else model
 
 
 def cohorts(record: Record) -> Table:
     samples = included(record)
     rows = []
-    for name, cohort in record.protocol["cohorts"].items():
+    for name, cohort in record.protocol.cohorts.items():
         facts, own = record.cohorts[name], samples.filter(cohort=name)
-        provider, measured = facts["provider"], cohort["role"] != "projection"
+        provider, measured = facts["provider"], cohort.role != "projection"
         source = " ".join(filter(None, [provider["name"], provider["release"]]))
         blocks = [
             f"{words.spaced(name)} ({block['features']:,})"
@@ -124,7 +125,7 @@ def cohorts(record: Record) -> Table:
         ]
         rows.append(
             {
-                "cohort": f"{name} ({cohort['role']})",
+                "cohort": f"{name} ({cohort.role})",
                 "source": "Synthetic" if facts["synthetic"] else source,
                 "samples": own.height,
                 "groups": own["group"].n_unique(),
@@ -135,7 +136,7 @@ def cohorts(record: Record) -> Table:
         )
     renamed = [
         f"Lineages in {name} were read as follows: {said}."
-        for name in record.protocol["cohorts"]
+        for name in record.protocol.cohorts
         if (said := renamed_lineages(samples.filter(cohort=name)))
     ]
     note = " ".join(["Counts are of included samples.", *_unit_notes(record), *renamed])
@@ -146,7 +147,7 @@ def cohorts(record: Record) -> Table:
 def _unit_notes(record: Record) -> list[str]:
     """What was assumed or converted, and for which blocks of which cohorts."""
     notes: dict[str, dict[str, list[str]]] = {}
-    for cohort in record.protocol["cohorts"]:
+    for cohort in record.protocol.cohorts:
         facts = record.cohorts[cohort]
         outcomes = {"note": facts.get("outcomes_note")}
         for name, block in [*facts["blocks"].items(), ("outcomes", outcomes)]:
@@ -164,18 +165,18 @@ def _unit_notes(record: Record) -> list[str]:
     return said
 
 
-def _described(plugin: dict[str, Any]) -> str:
-    return words.capital(words.phrase(plugin["description"]))
+def _described(plugin: SealedPlugin) -> str:
+    return words.capital(words.phrase(plugin.description))
 
 
 def models(record: Record) -> Table:
-    declared = record.protocol["candidates"] | record.protocol["references"]
+    declared = record.protocol.models
     rows = [
         {
             "model": model_title(record, name),
-            "blocks": ", ".join(map(words.spaced, model["blocks"])) or "none",
-            "learner": _described(model["learner"]),
-            "features": _described(model["screen"]) if model["blocks"] else None,
+            "blocks": ", ".join(map(words.spaced, model.blocks)) or "none",
+            "learner": _described(model.learner),
+            "features": _described(model.screen) if model.blocks else None,
         }
         for name, model in declared.items()
     ]

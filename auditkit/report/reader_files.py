@@ -41,7 +41,7 @@ class ReaderFiles:
         self._write_figures()
         sheets = [*self._numbered_tables(), *self._checklists()]
         self._write_sealed_tables()
-        banner = "SYNTHETIC DATA. " * self.record.synthetic + self.record.protocol["title"]
+        banner = "SYNTHETIC DATA. " * self.record.synthetic + self.record.protocol.title
         created = datetime.fromisoformat(self.report["time"])
         write_workbook(self.record.folder / WORKBOOK, sheets, banner, created)
         self.written[WORKBOOK] = "Every numbered table and checklist"

@@ -30,7 +30,7 @@ class AdaptationEffect(Analysis):
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         model = str(study.selected)
-        names = [one["name"] for one in study.protocol["cohorts"][layer.cohort]["adapt"]]
+        names = [one.name for one in study.keys.cohorts[layer.cohort].adapt]
         adapted = {name: f"{model}+{name}" for name in names}
         if not adapted:
             return

@@ -100,7 +100,7 @@ def test_a_locked_study_says_nothing_of_the_holdouts_outcomes(tmp_path):
 
 def test_the_record_does_not_vouch_for_predictions_made_elsewhere(record):
     assert rows_of(record)["reforms 5e"].status == "record"
-    record.protocol["cohorts"]["lab"]["predictions"] = "theirs.csv"
+    record.protocol.cohorts["lab"].predictions = "theirs.csv"
     assert list(rows_of(record)["reforms 5e"].open_questions) == ["imported_model"]
 
 
@@ -142,5 +142,5 @@ def test_a_refit_is_declared_though_no_cohort_uses_it(record):
 
 @pytest.mark.parametrize(("top", "short"), [(3, False), (4, True)])
 def test_a_screen_that_kept_fewer_features_than_it_names_is_noticed(record, top, short):
-    record.protocol["candidates"]["expression"]["screen"]["top"] = top
+    record.protocol.candidates["expression"].screen.top = top
     assert StudyFacts(record).methods.screen_fell_short is short

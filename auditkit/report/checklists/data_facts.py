@@ -52,7 +52,7 @@ class DataFacts(Facts):
         return f"Samples by stratum, over all cohorts: {listed}."
 
     def outcome(self) -> str:
-        outcome = self.declared["outcome"]
+        outcome = self.declared.outcome
         scales = {
             name: self.record.cohorts[name]["scale"] or "not declared"
             for name in (*self.development, *self.tested_externally)
@@ -61,8 +61,8 @@ class DataFacts(Facts):
             "keep": " Development cohorts are pooled on their own scales.",
             "zscore": " They are standardised within each development cohort.",
             "rank": " They are ranked within each development cohort.",
-        }.get(outcome["scales"], "")
-        return f"Outcome: {words.measure(outcome['measure'])}. Scale of {clauses(scales)}{pooling}"
+        }.get(outcome.scales or "", "")
+        return f"Outcome: {words.measure(outcome.measure)}. Scale of {clauses(scales)}{pooling}"
 
     @cached_property
     def _outcomes(self) -> dict[str, dict[str, float]]:
@@ -108,8 +108,8 @@ class DataFacts(Facts):
     def panel(self) -> str:
         targets = self.record.targets
         listed = f"{words.count(len(targets), 'target')}: {words.series(targets, 5)}."
-        if rule := self.declared["outcome"].get("choose"):
-            return f"{listed} Chosen on development rows: {words.phrase(rule['description'])}."
+        if rule := self.declared.outcome.choose:
+            return f"{listed} Chosen on development rows: {words.phrase(rule.description)}."
         every = self.record.plan["panel"] == "all"
         return f"{listed} {'All in the files were used' if every else 'The protocol lists them'}."
 
@@ -119,7 +119,7 @@ class DataFacts(Facts):
     def block_rule(self) -> str:
         if not self.candidates:
             return Inapplicable("The study itself reads no feature block.")
-        if self.declared["require_blocks"] == "any":
+        if self.declared.require_blocks == "any":
             return "A development sample needs one of the candidates’ blocks; the rest are imputed."
         return "A development sample needs every block that the candidates use."
 

@@ -1,7 +1,6 @@
 """What the checklists' facts about data, models and results all draw on."""
 
 from functools import cached_property
-from typing import Any
 
 import polars as pl
 
@@ -21,12 +20,12 @@ class Facts:
 
     def __init__(self, record: Record) -> None:
         self.record, self.declared, self.methods = record, record.protocol, MethodFacts(record)
-        self.cohorts: dict[str, dict[str, Any]] = record.protocol["cohorts"]
-        self.candidates: dict[str, dict[str, Any]] = record.protocol["candidates"]
+        self.cohorts = record.protocol.cohorts
+        self.candidates = record.protocol.candidates
         self.development = cohorts_of(record, "development")
         self.tested_externally = cohorts_of(record, "validation", "exploratory")
-        self.imported = any(cohort.get("predictions") for cohort in self.cohorts.values())
-        self.pooled = record.protocol["outcome"]["task"] == "pooled"
+        self.imported = any(cohort.predictions for cohort in self.cohorts.values())
+        self.pooled = record.protocol.pooled
 
     @cached_property
     def layers(self) -> list[LayerFacts]:

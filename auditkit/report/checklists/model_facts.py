@@ -21,7 +21,9 @@ class ModelFacts(Facts):
         return f"Candidates: {listed}; Methods tabulate their blocks. Learner of {learners}"
 
     def _described(self, part: str) -> str:
-        parts = {name: words.phrase(m[part]["description"]) for name, m in self.candidates.items()}
+        parts = {
+            name: words.phrase(getattr(m, part).description) for name, m in self.candidates.items()
+        }
         distinct = set(parts.values())
         return f"each candidate: {distinct.pop()}." if len(distinct) == 1 else clauses(parts)
 
@@ -55,7 +57,7 @@ class ModelFacts(Facts):
     def tuning(self) -> str:
         if not self.methods.tuned:
             return "Nothing was tuned: the protocol fixes every setting."
-        metric = words.metric(self.declared["outcome"]["primary_metric"])
+        metric = words.metric(self.declared.outcome.primary_metric)
         return (
             f"Inner folds of each training part chose the settings, by convergence and then by "
             f"{metric}; the table “settings” holds each choice."
@@ -85,7 +87,7 @@ class ModelFacts(Facts):
         )
 
     def baselines(self) -> str:
-        others = [name for name in self.declared["references"] if name != MEAN]
+        others = [name for name in self.declared.references if name != MEAN]
         first = list(self.candidates)[:1] if len(self.candidates) > 1 else []
         compared = f" The first candidate is {first[0]}." if first else ""
         return f"References: {words.series(['the training mean', *others])}.{compared}"
@@ -104,9 +106,9 @@ class ModelFacts(Facts):
 
     def updating(self) -> str:
         said = [
-            f"For {name}, the adaptation “{adapter['name']}” is reported beside the frozen model."
+            f"For {name}, the adaptation “{adapter.name}” is reported beside the frozen model."
             for name, cohort in self.cohorts.items()
-            for adapter in cohort["adapt"]
+            for adapter in cohort.adapt
         ]
         late = [amendment for amendment in self.methods.amendments if amendment["opened"]]
         if not all(amendment["added"] for amendment in late):
@@ -126,7 +128,7 @@ class ModelFacts(Facts):
         return " ".join(said) or Inapplicable("No model was updated on evaluation data.")
 
     def splits(self) -> str:
-        parts = {name: scheme(one) for name, one in self.declared["splits"].items()}
+        parts = {name: scheme(one) for name, one in self.declared.splits.items()}
         later = [layer.cohort for layer in self.layers if layer.role != "development"]
         return (
             f"Split {clauses(parts)}"
@@ -135,10 +137,10 @@ class ModelFacts(Facts):
 
     def grouping(self) -> str:
         parts = {
-            name: f"whole {held_out(one['by'])} are held out"
-            + " (patients or donors)" * (one["by"] == "group")
-            + _SHARED.get(one["by"], "")
-            for name, one in self.declared["splits"].items()
+            name: f"whole {held_out(one.by)} are held out"
+            + " (patients or donors)" * (one.by == "group")
+            + _SHARED.get(one.by, "")
+            for name, one in self.declared.splits.items()
         }
         return f"Split {clauses(parts)}" + " The holdout is made of whole groups." * has_holdout(
             self.record
@@ -150,8 +152,8 @@ class ModelFacts(Facts):
         counts = dict(splits.group_by("split").agg(pl.col("fold").n_unique()).collect().rows())
         parts = {
             name: words.count(counts[name], "seeded repeat")
-            if one["repeated"]
+            if one.repeated
             else f"one pass over {words.count(counts[name], 'fold')}"
-            for name, one in self.declared["splits"].items()
+            for name, one in self.declared.splits.items()
         }
-        return f"Split {clauses(parts)} The study’s seed is {self.declared['seed']}."
+        return f"Split {clauses(parts)} The study’s seed is {self.declared.seed}."

@@ -25,8 +25,8 @@ def scaffold_authors(record: Record, extra: Mapping[str, Path] | None = None) ->
             for item in registry.items_of(row, imported=facts.imported):
                 if facts.needs_author(item):
                     asked.setdefault(item, []).append(f"{name} {row.id}")
-    model = record.selected or next(iter(record.protocol["candidates"]), "")
-    metric = f"/{model}/{record.protocol['outcome']['primary_metric']}"
+    model = record.selected or next(iter(record.protocol.candidates), "")
+    metric = f"/{model}/{record.protocol.outcome.primary_metric}"
     names = Results(record).named
     text = render_text(
         "authors/authors.toml",

@@ -62,7 +62,7 @@ class StudyFacts(DataFacts, ModelFacts):
 
     def primary_metric(self) -> str:
         scope = "over all sample–target rows" if self.pooled else "averaged over targets"
-        metric = self.declared["outcome"]["primary_metric"]
+        metric = self.declared.outcome.primary_metric
         ranked = [
             layer.cohort
             for layer in self.layers
@@ -75,7 +75,7 @@ class StudyFacts(DataFacts, ModelFacts):
         if (metrics := self.table("metrics")) is None:
             return None
         names = metrics.select(pl.col("metric").unique(maintain_order=True)).collect()["metric"]
-        primary = self.declared["outcome"]["primary_metric"]
+        primary = self.declared.outcome.primary_metric
         others = words.series(words.metric(name) for name in names if name != primary)
         return self.primary_metric() + f" Also, where scales allow: {others}." * bool(others)
 
@@ -107,7 +107,7 @@ class StudyFacts(DataFacts, ModelFacts):
         sentences = []
         for layer in layers:
             scored = dict.fromkeys(layer.scores["model"])
-            own = [name for name in scored if name not in self.declared["references"]]
+            own = [name for name in scored if name not in self.declared.references]
             shown = [name for name in own if name == self.record.selected] or own[:6]
             # A constant's correlation is 0 by convention, and tells the reader nothing.
             shown += [MEAN] * (not METRICS[layer.metric].correlation)

@@ -1,7 +1,6 @@
 """Each model with a special learner or with target features, against its plainer counterpart."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import polars as pl
 
@@ -13,6 +12,7 @@ from auditkit.sdk import (
     Guardrail,
     Layer,
     Method,
+    SealedModel,
     StudyView,
     Table,
     registry,
@@ -22,7 +22,7 @@ from auditkit.sdk import (
 from ..common import caption, descriptive, frame, layer_name, metric_name, size_note
 from .comparing import Comparison
 
-Models = Mapping[str, Mapping[str, Any]]
+Models = Mapping[str, SealedModel]
 
 
 class ModelExtensions(Analysis):
@@ -32,7 +32,7 @@ class ModelExtensions(Analysis):
     roles = frozenset({"development"})
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
-        models = {**study.protocol["candidates"], **study.protocol["references"]}
+        models = study.keys.models
         found = [
             (extension, Comparison(layer, name, other))
             for name in models
@@ -60,15 +60,15 @@ def extensions_of(name: str, models: Models) -> Iterator[tuple[str, str]]:
     """Each extension that the model uses, with the model that is most like it without."""
 
     def learner(model: str) -> str:
-        return models[model]["learner"]["name"]
+        return models[model].learner.name
 
     def special(model: str) -> bool:
         return f"extension-{learner(model)}" in registry("guardrails")
 
     def with_blocks(blocks: set[str]) -> list[str]:
-        return [other for other in models if set(models[other]["blocks"]) == blocks]
+        return [other for other in models if set(models[other].blocks) == blocks]
 
-    blocks = set(models[name]["blocks"])
+    blocks = set(models[name].blocks)
     if special(name):
         yield learner(name), next((one for one in with_blocks(blocks) if not special(one)), MEAN)
     if TARGET_BLOCK in blocks:
