@@ -14,6 +14,7 @@ import pluggy
 from auditkit import DISTRIBUTION, hookspecs
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.learner import Learner, Screen
+from auditkit.contracts.metrics import Metric
 from auditkit.contracts.source import Source
 from auditkit.contracts.split import SplitScheme
 from auditkit.contracts.text import add_wording
@@ -24,6 +25,7 @@ KINDS: dict[str, tuple[str, type]] = {
     "source": ("register_sources", Source),
     "learner": ("register_learners", Learner),
     "screen": ("register_screens", Screen),
+    "metric": ("register_metrics", Metric),
     "split": ("register_splits", SplitScheme),
     "analysis": ("register_analyses", Analysis),
     "panel": ("register_panels", PanelRule),

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from auditkit.contracts.analysis import Analysis
     from auditkit.contracts.base import Register
     from auditkit.contracts.learner import Learner, Screen
+    from auditkit.contracts.metrics import Metric
     from auditkit.contracts.source import Source
     from auditkit.contracts.split import SplitScheme
     from auditkit.contracts.transfer import Adapter, PanelRule
@@ -38,6 +39,11 @@ def register_learners(register: Register[Learner]) -> None:
 @hookspec
 def register_screens(register: Register[Screen]) -> None:
     """Offer feature screens, which a model names with `screen`."""
+
+
+@hookspec
+def register_metrics(register: Register[Metric]) -> None:
+    """Offer metrics, which a protocol names with `primary_metric` or under `[metrics]`."""
 
 
 @hookspec

@@ -18,7 +18,9 @@ from auditkit.contracts.learner import (
     Setting,
     Training,
 )
+from auditkit.contracts.metrics import Lanes, Metric, Resamples
 from auditkit.contracts.names import MEAN, TARGET_BLOCK, measured_blocks
+from auditkit.contracts.outcomes import OutcomeType
 from auditkit.contracts.source import (
     FeaturesInRows,
     File,
@@ -66,13 +68,16 @@ __all__ = [
     "InputError",
     "Interval",
     "Ints",
+    "Lanes",
     "Layer",
     "Learner",
     "LinearFit",
     "Long",
     "Matrix",
     "Method",
+    "Metric",
     "Need",
+    "OutcomeType",
     "Panel",
     "PanelRule",
     "PerSample",
@@ -81,6 +86,7 @@ __all__ = [
     "Provider",
     "RefusedError",
     "Register",
+    "Resamples",
     "Resampling",
     "Role",
     "Screen",

@@ -7,6 +7,8 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from auditkit.contracts.base import Bools, Floats
+from auditkit.contracts.metrics import NamedMetric
+from auditkit.contracts.outcomes import CONTINUOUS, OutcomeType
 
 Role: TypeAlias = Literal["development", "holdout", "validation", "exploratory", "projection"]
 
@@ -54,14 +56,19 @@ class Layer:
     observed: Floats | None
     """None before the unlock, and for a projection."""
     resampling: Resampling
-    metric: str = "spearman"
-    """The primary metric; Spearman's where the protocol's would need a common scale."""
+    outcome_type: OutcomeType = CONTINUOUS
+    """What kind of values `observed` holds."""
+    metric: str = CONTINUOUS.metrics[0]
+    """The metric that judges this layer: the primary one or, if the layer is `rank_only` and that
+    needs a common scale, the study's first metric that is free of scale."""
+    metrics: Mapping[str, NamedMetric] = field(default_factory=dict)
+    """The study's metrics, by name. Read them with `stats.metric_of` and `stats.metrics_of`."""
     pooled: bool = False
     """True for one model over all sample-target rows, False for one model for each target."""
     rank_only: bool = False
     """True if the outcomes are on another scale than the training outcomes."""
     min_outcomes: int = 10
-    """A target with fewer measured samples is not evaluable."""
+    """A target with fewer outcomes, as `outcome_type` counts them, is not evaluable."""
     split: str | None = None
     by: str | None = None
     """What the split holds out: "group", "stratum", "target", "class" or "cohort"."""

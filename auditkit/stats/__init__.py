@@ -1,8 +1,10 @@
-"""Metrics, cluster bootstraps and permutation tests. Plugins reach them as `sdk.stats`."""
+"""Scores, comparisons, bootstraps and permutation tests. Plugins reach them as `sdk.stats`."""
 
-from auditkit.contracts.metrics import METRICS, Metric
+from auditkit.contracts.metrics import Metric, MetricFacts, NamedMetric
+from auditkit.stats.comparison import Comparison, compare, descriptive, tally
 from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
-from auditkit.stats.metrics import score
+from auditkit.stats.lookup import METRICS, metric_of, metrics_of, rank_metric
+from auditkit.stats.metrics import ROUNDING, score
 from auditkit.stats.permutation import (
     PermutationTest,
     benjamini_hochberg,
@@ -25,12 +27,18 @@ from auditkit.stats.subsets import (
 
 __all__ = [
     "METRICS",
+    "ROUNDING",
+    "Comparison",
     "Estimate",
     "Metric",
+    "MetricFacts",
+    "NamedMetric",
     "PermutationTest",
     "benjamini_hochberg",
     "bootstrap_counts",
+    "compare",
     "defined_mean",
+    "descriptive",
     "difference",
     "estimate",
     "evaluable",
@@ -39,6 +47,8 @@ __all__ = [
     "group_means",
     "lineage_references",
     "main_model",
+    "metric_of",
+    "metrics_of",
     "models",
     "one_standard_error",
     "only_cells",
@@ -46,8 +56,10 @@ __all__ = [
     "percentile_interval",
     "permutation_sources",
     "permutation_test",
+    "rank_metric",
     "score",
     "subset",
+    "tally",
     "threads",
     "within_folds",
 ]

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import TypeAlias
 
 import numpy as np
 
+from auditkit import rounding
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Layer
-from auditkit.contracts.metrics import METRICS
+from auditkit.contracts.metrics import Lanes, NamedMetric
 from auditkit.errors import PluginError
-from auditkit.stats.kernels import Lanes
+from auditkit.stats.lookup import metric_of, metrics_of
 from auditkit.stats.metrics import complete, unweighted, weighted_scores
 from auditkit.stats.resampling import (
     can_resample,
@@ -28,6 +30,9 @@ from auditkit.stats.subsets import (
     outcomes,
     per_layer,
 )
+
+Family: TypeAlias = tuple[str, ...]
+"""The names of metrics that are computed together, because they share most of the work."""
 
 
 @dataclass(frozen=True)
@@ -80,14 +85,15 @@ class Estimate:
 
 def estimate(layer: Layer, model: str, metric: str, *, intervals: bool = True) -> Estimate:
     """How well `model` predicts the layer. Repeats and very few groups get no interval."""
-    if layer.rank_only and not METRICS[metric].rank:
+    facts = metric_of(layer, metric)
+    if layer.rank_only and not facts.scale_free:
         raise PluginError(
             f'"{layer.cohort}" is on another scale than the training outcomes, so its '
-            f"{METRICS[metric].title} has no meaning. Use a rank metric."
+            f"{facts.title} has no meaning. Use a rank metric."
         )
     if layer.repeated:
         return within_folds(layer, lambda part: estimate(part, model, metric, intervals=False))
-    family = _family(metric)
+    family = _family(layer, metric)
     overall, targets = _points(layer, model, family)[metric]
     if not intervals or np.isnan(overall) or not can_resample(layer):
         return Estimate(overall, targets)
@@ -105,31 +111,39 @@ def difference(
         )
     shared = _shared_cells(layer, model, other) or layer
     first, second = (estimate(shared, name, metric, intervals=intervals) for name in (model, other))
-    overall, targets = first.overall - second.overall, first.targets - second.targets
+    # A metric with a chance level lies near it, where its own size says nothing of its noise.
+    minus = partial(rounding.gap, scale=0.0 if metric_of(layer, metric).chance is None else 1.0)
+    overall = float(minus(first.overall, second.overall))
+    targets = minus(first.targets, second.targets)
     if first.draws is None or second.draws is None:
         return Estimate(overall, targets)
 
     @cache
     def target_bounds() -> Floats:
-        minuend, subtrahend = (_target_draws(shared, name, metric) for name in (model, other))
+        minuend, subtrahend = (_target_draws(shared, name, (metric,)) for name in (model, other))
         bounds = np.full((2, len(targets)), np.nan)
         for columns, limits in over_chunks(
-            lambda chunk: percentile_interval(minuend(chunk)[metric] - subtrahend(chunk)[metric]),
+            lambda chunk: percentile_interval(
+                minus(minuend(chunk)[metric], subtrahend(chunk)[metric])
+            ),
             np.flatnonzero(~np.isnan(targets)),
         ):
             bounds[:, columns] = limits
         return bounds
 
-    return Estimate(overall, targets, first.draws - second.draws, target_bounds)
+    return Estimate(overall, targets, minus(first.draws, second.draws), target_bounds)
 
 
-def _family(metric: str) -> str:
-    """The metric under whose name those that are computed together are remembered."""
-    return metric if METRICS[metric].rank else "rmse"
+def _family(layer: Layer, metric: str) -> Family:
+    """`metric` and those of the layer's metrics that name the same `family`."""
+    metrics, family = metrics_of(layer), metric_of(layer, metric).plugin.family
+    if family is None or metric not in metrics:
+        return (metric,)
+    return tuple(name for name, other in metrics.items() if other.plugin.family == family)
 
 
-def _family_members(family: str) -> list[str]:
-    return [name for name in METRICS if _family(name) == family]
+def _members(layer: Layer, family: Family) -> list[NamedMetric]:
+    return [metric_of(layer, name) for name in family]
 
 
 @per_layer
@@ -140,7 +154,7 @@ def _shared_cells(layer: Layer, model: str, other: str) -> Layer | None:
 
 
 def within_folds(layer: Layer, measure: Callable[[Layer], Estimate]) -> Estimate:
-    """The mean of `measure` over the folds, which offsets between folds cannot affect."""
+    """The mean of `measure` over the folds. Unlike a pooled score, it never compares folds."""
     overall = np.empty(len(layer.folds))
     targets = np.full((len(layer.folds), len(layer.targets)), np.nan)
     for position, fold in enumerate(layer.folds):
@@ -151,46 +165,46 @@ def within_folds(layer: Layer, measure: Callable[[Layer], Estimate]) -> Estimate
 
 
 def _target_scores(
-    layer: Layer, model: str, metric: str, counts: Lanes, width: int
+    layer: Layer, model: str, family: Family, counts: Lanes, width: int
 ) -> Callable[[Ints], dict[str, Floats]]:
     """A function from some targets to their scores in the first `width` of `counts`."""
     observed, predicted = outcomes(layer), layer.predicted[model]
-    flat = flat_in_folds(layer, model, False)
+    flat, metrics = flat_in_folds(layer, model, False), _members(layer, family)
 
     def scores(columns: Ints) -> dict[str, Floats]:
         y, x = (np.ascontiguousarray(side[:, columns].T) for side in (observed, predicted))
-        found = weighted_scores(metric, y, x, counts, flat[columns])
+        found = weighted_scores(metrics, y, x, counts, flat[columns])
         return {name: values[:, :width] for name, values in found.items()}
 
     return scores
 
 
-def _target_draws(layer: Layer, model: str, metric: str) -> Callable[[Ints], dict[str, Floats]]:
+def _target_draws(layer: Layer, model: str, family: Family) -> Callable[[Ints], dict[str, Floats]]:
     resamples = layer.resampling.resamples
     counts = in_lanes(compact_counts(layer, resamples), len(layer.samples))
-    return _target_scores(layer, model, metric, counts, resamples)
+    return _target_scores(layer, model, family, counts, resamples)
 
 
-def _pooled_scores(layer: Layer, model: str, metric: str, resamples: int) -> dict[str, Floats]:
-    """The scores of all cells together: in each resample, or as they are if there is none."""
+def _pooled_scores(layer: Layer, model: str, family: Family, resamples: int) -> dict[str, Floats]:
+    """The scores of all cells together in each resample; with `resamples=0`, of the data itself."""
     observed, predicted = outcomes(layer), layer.predicted[model]
     kept = complete(observed, predicted)
     rows = np.ascontiguousarray(np.nonzero(kept)[0])
     if len(rows) < 2:
-        return {name: np.full(resamples or 1, np.nan) for name in _family_members(metric)}
+        return {name: np.full(resamples or 1, np.nan) for name in family}
     counts = (
         in_lanes(compact_counts(layer, resamples), len(rows))
         if resamples
         else unweighted(len(kept))
     )
     y, x, flat = observed[kept][None], predicted[kept][None], flat_in_folds(layer, model, True)
-    scores = weighted_scores(metric, y, x, counts, flat, rows)
+    scores = weighted_scores(_members(layer, family), y, x, counts, flat, rows)
     return {name: values[0, : resamples or 1] for name, values in scores.items()}
 
 
 @per_layer
-def _points(layer: Layer, model: str, family: str) -> dict[str, tuple[float, Floats]]:
-    targets = {name: np.full(len(layer.targets), np.nan) for name in _family_members(family)}
+def _points(layer: Layer, model: str, family: Family) -> dict[str, tuple[float, Floats]]:
+    targets = {name: np.full(len(layer.targets), np.nan) for name in family}
     work = _target_scores(layer, model, family, unweighted(len(layer.samples)), 1)
     for columns, scores in over_chunks(work, np.flatnonzero(evaluable(layer, model))):
         for name, values in scores.items():
@@ -202,8 +216,11 @@ def _points(layer: Layer, model: str, family: str) -> dict[str, tuple[float, Flo
 
 
 @per_layer
-def _bootstrap(layer: Layer, model: str, family: str) -> dict[str, tuple[Floats, Floats]]:
-    """Each metric's overall draws and its targets' limits. No chunk's draws are kept."""
+def _bootstrap(layer: Layer, model: str, family: Family) -> dict[str, tuple[Floats, Floats]]:
+    """For each metric, the overall score in each resample and each target's limits.
+
+    Targets are summarised a chunk at a time, so memory does not grow with their number.
+    """
     draws_of = _target_draws(layer, model, family)
 
     def summarise(columns: Ints) -> dict[str, tuple[Floats, Floats]]:
@@ -215,9 +232,9 @@ def _bootstrap(layer: Layer, model: str, family: str) -> dict[str, tuple[Floats,
             for name, draws in draws_of(columns).items()
         }
 
-    names, resamples = _family_members(family), layer.resampling.resamples
-    totals = {name: np.zeros((2, resamples)) for name in names}
-    bounds = {name: np.full((2, len(layer.targets)), np.nan) for name in names}
+    resamples = layer.resampling.resamples
+    totals = {name: np.zeros((2, resamples)) for name in family}
+    bounds = {name: np.full((2, len(layer.targets)), np.nan) for name in family}
     for columns, summaries in over_chunks(summarise, np.flatnonzero(evaluable(layer, model))):
         for name, (total, limits) in summaries.items():
             totals[name] += total
@@ -227,4 +244,4 @@ def _bootstrap(layer: Layer, model: str, family: str) -> dict[str, tuple[Floats,
     else:
         with np.errstate(invalid="ignore"):
             overall = {name: total / count for name, (total, count) in totals.items()}
-    return {name: (overall[name], bounds[name]) for name in names}
+    return {name: (overall[name], bounds[name]) for name in family}

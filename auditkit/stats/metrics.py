@@ -1,23 +1,28 @@
-"""Computes the metrics, for plain and for resampled rows."""
+"""Applies metrics to matrices of outcomes and predictions, as they are or resampled."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
-from auditkit.contracts.metrics import METRICS
-from auditkit.stats.kernels import Lanes, weighted_spearman
+from auditkit.contracts.metrics import Lanes, NamedMetric, Resamples
+from auditkit.errors import AuditkitError, PluginError
+from auditkit.stats.lookup import installed_metric
 
 ROUNDING = 1e-12
-"""Values whose range is within this share of their size count as constant."""
+"""Numbers that differ by less than this share of their size count as equal."""
 
 
-def score(metric: str, observed: Floats, predicted: Floats) -> Floats:
+def score(metric: str | NamedMetric, observed: Floats, predicted: Floats) -> Floats:
     """`metric` for each column, over its complete pairs; NaN with fewer than two.
 
-    A single column is paired with every column of the other side. A constant side scores a
-    correlation of 0. Calibration regresses observed on predicted values.
+    Give an installed metric's name, or what `metric_of` returns. A single column is paired with
+    every column of the other side. A constant side scores a correlation of 0.
     """
+    metric = installed_metric(metric) if isinstance(metric, str) else metric
     y, x = np.broadcast_arrays(np.atleast_2d(observed.T), np.atleast_2d(predicted.T))
-    scores = weighted_scores(metric, y, x, unweighted(y.shape[1]))[metric][:, 0]
+    scores = weighted_scores([metric], y, x, unweighted(y.shape[1]))[metric.name][:, 0]
     return np.where(complete(y, x).sum(axis=1) < 2, np.nan, scores)
 
 
@@ -32,85 +37,55 @@ def complete(observed: Floats, predicted: Floats) -> Bools:
 
 
 def constant(values: Floats, kept: Bools, axis: int | None) -> Bools:
-    """Whether the kept values are equal along `axis`, to within rounding. None are, too."""
+    """Whether the kept values along `axis` are equal to within rounding; True if none is kept."""
     high = np.max(values, axis=axis, where=kept, initial=-np.inf)
     low = np.min(values, axis=axis, where=kept, initial=np.inf)
     return np.asarray(high - low <= ROUNDING * np.maximum(np.abs(high), np.abs(low)))
 
 
-def sort_cells(values: Floats, kept: Bools) -> tuple[Floats, Ints]:
-    """Each row's values with the others put last, and the order that sorts them."""
-    values = np.ascontiguousarray(np.where(kept, values, np.inf), dtype=np.float64)
-    return values, np.argsort(values, axis=1)
-
-
 def weighted_scores(
-    metric: str,
+    metrics: Sequence[NamedMetric],
     observed: Floats,
     predicted: Floats,
     counts: Lanes,
     flat: Bools | bool = False,
     rows: Ints | None = None,
 ) -> dict[str, Floats]:
-    """Targets by resamples, for `metric` and for the metrics that come from the same sums.
+    """Each metric's scores, as targets by resamples, under any `counts` of the rows.
 
-    The inputs are targets by cells. `flat` targets score as constants do: no correlation, and no
-    calibration. `rows` gives each cell's row of `counts`, if not its own.
+    The inputs are targets by cells. `flat` marks targets whose prediction is to be treated as
+    constant. `rows` gives each cell's row of `counts`, where cells are not rows.
     """
-    kept = complete(observed, predicted)
-    flat = flat | constant(predicted, kept, axis=1)
-    if not METRICS[metric].rank:
-        scores = _from_moments(observed, predicted, kept, counts, rows)
-        scores["pearson"][flat] = 0.0
-        scores["calibration_intercept"][flat] = scores["calibration_slope"][flat] = np.nan
-        return scores
-    (x, x_order), (y, y_order) = sort_cells(predicted, kept), sort_cells(observed, kept)
-    out = np.empty((len(x), counts.shape[0] * counts.shape[2]))
-    sizes = np.where(flat, 0, kept.sum(axis=1))  # no pairs score 0, at no cost
-    cells = np.arange(x.shape[1]) if rows is None else rows
-    weighted_spearman(x, y, x_order, y_order, sizes, cells, counts, out)
-    return {metric: out}
+    flat = flat | constant(predicted, complete(observed, predicted), axis=1)
+    resamples = Resamples(observed, predicted, counts, rows, flat)
+    scores = {}
+    for metric in metrics:
+        with blamed_on(metric):
+            values = metric.plugin.score_resamples(resamples)
+            values = checked_scores(values, len(observed), resamples.size)
+        if (fixed := metric.plugin.constant_score()) is not None:
+            values[flat] = fixed
+        scores[metric.name] = values
+    return scores
 
 
-def _from_moments(
-    observed: Floats, predicted: Floats, kept: Bools, counts: Lanes, rows: Ints | None
-) -> dict[str, Floats]:
-    """Every metric but Spearman's is a function of eight sums, which one product gives."""
-    terms = np.zeros((8, *kept.shape))
-    ones, x, y, xx, yy, xy, absolute, squared = terms
-    ones[:] = kept
-    sizes = np.maximum(ones.sum(axis=1, keepdims=True), 1)
-    np.copyto(x, predicted, where=kept)
-    np.copyto(y, observed, where=kept)
-    np.abs(x - y, out=absolute)
-    np.square(absolute, out=squared)
-    # Centring first keeps the variances below from cancelling.
-    x_centre, y_centre = (side.sum(axis=1, keepdims=True) / sizes for side in (x, y))
-    x -= x_centre * ones
-    y -= y_centre * ones
-    np.square(x, out=xx)
-    np.square(y, out=yy)
-    np.multiply(x, y, out=xy)
+def checked_scores(scores: Floats, targets: int, resamples: int) -> Floats:
+    """A plugin's scores as floats, in which an infinite score is undefined (NaN)."""
+    if np.shape(scores) != (targets, resamples):
+        raise ValueError(f"it gave scores of shape {np.shape(scores)}, not {targets, resamples}")
+    scores = np.asarray(scores, np.float64)
+    infinite = np.isinf(scores)
+    return np.where(infinite, np.nan, scores) if infinite.any() else scores
 
-    stacked = terms.reshape(8 * len(kept), kept.shape[1])
-    if rows is not None:
-        stacked = np.stack([np.bincount(rows, term, counts.shape[1]) for term in stacked])
-    sums = np.hstack([stacked @ block.astype(np.float64) for block in counts])
-    sums = sums.reshape(8, len(kept), sums.shape[1])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        x, y, xx, yy, xy, absolute, squared = sums[1:] / sums[0]
-        x_variance, y_variance = (
-            np.where(square - mean**2 > ROUNDING * square, square - mean**2, np.nan)
-            for mean, square in ((x, xx), (y, yy))
-        )
-        covariance = xy - x * y
-        slope = covariance / x_variance
-        pearson = covariance / np.sqrt(x_variance * y_variance)
-        return {
-            "pearson": np.where(np.isnan(pearson), 0.0, pearson.clip(-1.0, 1.0)),
-            "mae": absolute,
-            "rmse": np.sqrt(squared),
-            "r2": 1.0 - squared / y_variance,
-            "calibration_intercept": y + y_centre - slope * (x + x_centre),
-            "calibration_slope": slope,
-        }
+
+@contextmanager
+def blamed_on(metric: NamedMetric) -> Iterator[None]:
+    """Turns an exception in a metric's code into an error that names the metric."""
+    try:
+        yield
+    except (AuditkitError, MemoryError):
+        raise
+    except Exception as error:
+        raise PluginError(
+            f'The metric "{metric.name}" failed: {type(error).__name__}: {error}'
+        ) from error

@@ -1,6 +1,7 @@
-"""Permutation tests of the macro Spearman correlation, and false discovery rates."""
+"""Permutation tests of a metric's mean over targets, and false discovery rates."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -8,10 +9,11 @@ from numpy.typing import NDArray
 
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Layer
+from auditkit.contracts.metrics import Lanes, MetricFacts, NamedMetric
 from auditkit.stats.estimates import estimate
-from auditkit.stats.kernels import permuted_spearman
-from auditkit.stats.metrics import ROUNDING, constant, score, sort_cells
-from auditkit.stats.resampling import generator, in_lanes, members, over_chunks, strata_codes
+from auditkit.stats.lookup import metric_of, rank_metric
+from auditkit.stats.metrics import ROUNDING, blamed_on, checked_scores, constant, score
+from auditkit.stats.resampling import LANES, generator, in_lanes, members, over_chunks, strata_codes
 from auditkit.stats.subsets import defined_mean, flat_in_folds, group_means, outcomes, per_layer
 
 
@@ -20,7 +22,7 @@ class PermutationTest:
     """A test of all targets together, and of each. NaN marks what is not evaluable."""
 
     statistic: float
-    """The macro Spearman correlation of the group means."""
+    """The metric's mean over the targets, with one row for each group."""
     p: float
     null: Floats
     target_p: Floats
@@ -39,7 +41,7 @@ def benjamini_hochberg(p: Floats) -> Floats:
 
 
 def permutation_sources(layer: Layer, count: int, within_strata: bool = True) -> NDArray[np.uint32]:
-    """Permutations by rows: whose outcomes each row takes. None leaves its stratum or fold."""
+    """For each permutation, the row whose outcomes each row takes, within its stratum and fold."""
     blocks = strata_codes(layer) if within_strata else np.zeros(len(layer.samples), np.intp)
     for fold in layer.folds:
         blocks = np.unique(2 * blocks + fold.test_rows, return_inverse=True)[1]
@@ -54,6 +56,7 @@ def permutation_sources(layer: Layer, count: int, within_strata: bool = True) ->
 def permutation_test(
     layer: Layer,
     model: str,
+    metric: str | None = None,
     *,
     permutations: int | None = None,
     alternative: Literal["two-sided", "greater"] | None = None,
@@ -61,32 +64,25 @@ def permutation_test(
 ) -> PermutationTest:
     """Move whole outcome vectors among groups, with the predictions fixed.
 
-    Samples are first averaged within groups. The two-sided test compares absolute values, and
-    every p-value follows the plus-one rule. The defaults are the layer's.
+    Samples are first averaged within groups. The metric is `rank_metric(layer)` unless one is
+    named, and the other defaults are the layer's. "greater" asks whether the score is better than
+    its null, which for an error means lower.
     """
     count = permutations or layer.resampling.permutations
-    size = np.abs if (alternative or layer.resampling.alternative) == "two-sided" else np.asarray
+    two_sided = (alternative or layer.resampling.alternative) == "two-sided"
+    used = metric_of(layer, metric or rank_metric(layer))
+    p_value = partial(_p_value, used, two_sided)
     means = group_means(layer)
     observed, predicted = outcomes(means), means.predicted[model]
-    targets = estimate(means, model, "spearman", intervals=False).targets
+    targets = estimate(means, model, used.name, intervals=False).targets
     flat = flat_in_folds(means, model, False) | constant(predicted, np.isfinite(predicted), axis=0)
     sources = permutation_sources(means, count, within_strata)
     lanes = in_lanes(sources, len(observed))
 
-    def p_value(null: Floats, statistic: Floats) -> Floats:
-        return (1 + np.sum(size(null) >= size(statistic) - ROUNDING, axis=-1)) / (1 + count)
-
     def test(columns: Ints) -> tuple[Floats, Floats]:
-        y, x = observed[:, columns].T, predicted[:, columns].T
-        measured, known = np.isfinite(y), np.isfinite(x)
-        (x, x_order), (y, y_order) = sort_cells(x, known), sort_cells(y, measured)
-        null = np.empty((len(columns), lanes.shape[0] * lanes.shape[2]))
-        permuted_spearman(x, y, x_order, y_order, measured.sum(axis=1), lanes, null)
-        null = null[:, :count]
-        # With gaps on both sides, neither side's ranks can be reused.
-        for gappy in np.flatnonzero(~known.all(axis=1)):
-            null[gappy] = np.nan_to_num(score("spearman", y[gappy][sources.T], x[gappy]))
-        null[flat[columns]] = 0.0
+        null = _null(used, observed[:, columns].T, predicted[:, columns].T, sources, lanes)
+        if (fixed := used.plugin.constant_score()) is not None:
+            null[flat[columns]] = fixed
         return null.sum(axis=0), p_value(null, targets[columns, None])
 
     tested = np.flatnonzero(~np.isnan(targets))
@@ -104,3 +100,39 @@ def permutation_test(
         target_p,
         benjamini_hochberg(target_p),
     )
+
+
+def _null(
+    metric: NamedMetric, y: Floats, x: Floats, sources: NDArray[np.uint32], lanes: Lanes
+) -> Floats:
+    """Targets by permutations. Where a score is undefined it counts as chance, if there is one."""
+    null = np.empty((len(y), len(sources)))
+    slow = ~np.isfinite(x).all(axis=1)  # a fast path may assume that predictions have no gaps
+    with blamed_on(metric):
+        fast = metric.plugin.score_permutations(y[~slow], x[~slow], lanes)
+        if fast is None:
+            slow[:] = True
+        else:
+            width = lanes.shape[0] * lanes.shape[2]
+            null[~slow] = checked_scores(fast, int(np.sum(~slow)), width)[:, : len(sources)]
+    for target in np.flatnonzero(slow):
+        for start in range(0, len(sources), LANES):
+            some = slice(start, start + LANES)
+            null[target, some] = score(metric, y[target][sources[some].T], x[target])
+    if metric.chance is not None:
+        null[np.isnan(null)] = metric.chance
+    return null
+
+
+def _p_value(metric: MetricFacts, two_sided: bool, null: Floats, statistic: Floats) -> Floats:
+    """By the plus-one rule, along the last axis. An undefined null value counts as extreme."""
+
+    def tail(values: Floats, mark: Floats) -> Floats:
+        return (1 + np.sum(~(values < mark - ROUNDING), axis=-1)) / (1 + null.shape[-1])
+
+    if metric.better and not two_sided:
+        return tail(metric.better * null, metric.better * statistic)
+    if metric.chance is not None:
+        return tail(np.abs(null - metric.chance), np.abs(statistic - metric.chance))
+    # With no chance level to measure distances from, the smaller tail is doubled.
+    return np.minimum(1.0, 2 * np.minimum(tail(null, statistic), tail(-null, -statistic)))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from auditkit.contracts.base import Floats, Ints, derive_seed
 from auditkit.contracts.layer import Layer
-from auditkit.stats.kernels import Lanes
+from auditkit.contracts.metrics import Lanes
 from auditkit.stats.subsets import group_codes, per_layer
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ SCRATCH = 2**25
 
 
 def over_chunks(work: Callable[[Ints], T], columns: Ints) -> Iterator[tuple[Ints, T]]:
-    """Each chunk of `columns` with its `work`, in order."""
+    """Splits `columns` into chunks, and yields each with the result of `work` on it, in order."""
     chunks = [columns[start : start + CHUNK] for start in range(0, len(columns), CHUNK)]
     if min(threads.get(), len(chunks)) <= 1:
         yield from zip(chunks, map(work, chunks), strict=True)
@@ -65,7 +65,7 @@ def bootstrap_counts(layer: Layer, resamples: int | None = None) -> Ints:
 
 
 def _pools(layer: Layer) -> list[Ints]:
-    """The sets of groups that are drawn among themselves."""
+    """The groups of each stratum if the bootstrap keeps strata, and otherwise all groups."""
     first, _ = group_codes(layer)
     stratified = layer.resampling.bootstrap == "within-strata"
     return members(strata_codes(layer)[first] if stratified else np.zeros(len(first)))
@@ -73,7 +73,7 @@ def _pools(layer: Layer) -> list[Ints]:
 
 @per_layer
 def can_resample(layer: Layer) -> bool:
-    """False where resamples could hardly differ, so that an interval would feign certainty."""
+    """Whether there are enough groups for an interval. With fewer, resamples hardly differ."""
     return sum(len(groups) - 1 for groups in _pools(layer)) >= MIN_FREE_GROUPS
 
 

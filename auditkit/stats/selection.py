@@ -1,8 +1,9 @@
-"""Which model is chosen, and which models a result is about."""
+"""Selects a candidate, and names the main model and the lineage references of a study."""
 
 import math
 from collections.abc import Mapping
 
+from auditkit import rounding
 from auditkit.contracts.analysis import StudyView
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import STRATUM_BLOCK
@@ -20,9 +21,9 @@ def one_standard_error(
             "No candidate has a score, so none can be selected. Check that some target has "
             "at least outcome.min_outcomes measured samples."
         )
-    best = max(gains, key=gains.__getitem__)
+    best = rounding.largest(gains, key=gains.__getitem__)
     margin = errors[best] if errors[best] and errors[best] > 0 else 0.0
-    return next(name for name, gain in gains.items() if gain >= gains[best] - margin)
+    return next(name for name in gains if rounding.gap(gains[name], gains[best] - margin) >= 0)
 
 
 def lineage_references(study: StudyView) -> list[str]:

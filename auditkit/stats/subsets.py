@@ -21,7 +21,7 @@ MIN_FOLD_OUTCOMES = 3
 
 
 def per_layer(function: Callable[Concatenate[Layer, A], T]) -> Callable[Concatenate[Layer, A], T]:
-    """Keep the function's results on the layer, as `cached_property` would, so they go with it."""
+    """Cache a function's results on the layer that it is given, so they are freed with it."""
 
     @wraps(function)
     def remembered(layer: Layer, /, *args: A.args, **options: A.kwargs) -> T:
@@ -49,8 +49,9 @@ def models(layer: Layer) -> list[str]:
 def evaluable(layer: Layer, model: str | None = None) -> Bools:
     """Which targets have enough outcomes (and, given `model`, its predictions for them)."""
     observed = outcomes(layer)
-    cells = np.isfinite(observed) if model is None else complete(observed, layer.predicted[model])
-    return cells.sum(axis=0) >= max(layer.min_outcomes, 2)
+    if model is not None:
+        observed = np.where(np.isfinite(layer.predicted[model]), observed, np.nan)
+    return layer.outcome_type.information(observed) >= max(layer.min_outcomes, 2)
 
 
 def subset(layer: Layer, rows: Bools | Ints | Sequence[int]) -> Layer:
@@ -94,10 +95,12 @@ def group_codes(layer: Layer) -> tuple[Ints, Ints]:
 def group_means(layer: Layer) -> Layer:
     """One row for each group, described by its first sample.
 
-    Predictions are averaged over the samples whose outcomes are, where the group has any.
+    Outcomes are averaged within each group. So are predictions: over the samples that have an
+    outcome, if the group has any. Where the outcome type forbids averaging, each group is
+    represented by its first sample alone.
     """
     first, codes = group_codes(layer)
-    if len(first) == len(codes):
+    if len(first) == len(codes) or not layer.outcome_type.can_average:
         return subset(layer, first)
     measured = None if layer.observed is None else np.isfinite(layer.observed)
 

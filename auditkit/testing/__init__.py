@@ -7,6 +7,7 @@ from typing import Any
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.base import Plugin
 from auditkit.contracts.learner import Learner, Screen
+from auditkit.contracts.metrics import Metric
 from auditkit.contracts.source import Source
 from auditkit.contracts.split import SplitScheme
 from auditkit.contracts.transfer import Adapter, PanelRule
@@ -15,6 +16,7 @@ from auditkit.testing.analyses import AnalysisTrial
 from auditkit.testing.choices import AdapterTrial, PanelTrial, ScreenTrial, SplitTrial
 from auditkit.testing.example import write_example
 from auditkit.testing.learners import LearnerTrial
+from auditkit.testing.metrics import MetricTrial
 from auditkit.testing.rehearsal import rehearse
 from auditkit.testing.sources import SourceTrial
 from auditkit.testing.trial import ConformanceError, Trial, scratch_home
@@ -31,6 +33,7 @@ __all__ = [
 TRIALS: dict[type, type[Trial[Any]]] = {
     Source: SourceTrial,
     Learner: LearnerTrial,
+    Metric: MetricTrial,
     Screen: ScreenTrial,
     SplitScheme: SplitTrial,
     Analysis: AnalysisTrial,

@@ -9,16 +9,9 @@ With `n` drawn rows and ties of sizes `t`, the doubled midranks (counted from 1/
 their sum of squares about the mean is (n³ - Σt³) / 3.
 """
 
-from typing import Any, TypeAlias
-
 import numpy as np
-from numpy.typing import NDArray
 
-from auditkit.contracts.base import Floats, Ints
-from auditkit.jit import kernel
-
-Lanes: TypeAlias = NDArray[Any]
-"""Blocks by rows by lanes."""
+from auditkit.sdk import Floats, Ints, Lanes, kernel
 
 
 @kernel
