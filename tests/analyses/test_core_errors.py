@@ -42,8 +42,9 @@ def test_or_half_of_the_variance_of_the_predictions():
 def test_the_row_gives_the_error_with_and_without_it():
     [row] = rows_for(with_outlier(18.0))
     whole = (0.1 + np.sqrt((18**2 + 39 * 0.01) / 40)) / 2
-    assert "1 of the 80 predictions" in row.observed and "18.000 for T1" in row.observed
-    assert f"would be 0.100, not {whole:.3f}" in row.observed
+    facts = [row.values[name] for name in ("count", "total", "value", "target")]
+    assert facts == [1, 80, 18.0, "T1"]
+    assert np.allclose([row.values["rmse_without"], row.values["rmse"]], [0.1, whole])
 
 
 def test_another_scale_is_not_judged():
@@ -53,7 +54,7 @@ def test_another_scale_is_not_judged():
 def test_seeded_repeats_are_judged_one_by_one():
     layer = with_folds(with_outlier(18.0), targets=[1, 2], repeated=True)
     [row] = extreme_predictions(layer, FakeStudy([layer]))
-    assert "seed 2" in row.observed
+    assert row.values["where"].values["seed"] == "2"
 
 
 def test_good_ranks_with_bad_values_are_told_apart():

@@ -2,7 +2,8 @@ import math
 
 import pytest
 
-from auditkit_plugins.analyses.common import Interval, number
+from auditkit.sdk import words
+from auditkit_plugins.analyses.common import Interval
 from auditkit_plugins.analyses.core import rules
 from auditkit_plugins.analyses.core.rules import Contrast, Score
 
@@ -20,22 +21,21 @@ def lineage(*difference, within_folds=math.nan):
 def test_the_sanger_figures_refuse_better_than_lineage():
     contrast = lineage(0.0462, -0.0065, 0.0986)
     finding = rules.finding(score(), [Contrast("mean", SANGER), contrast])
-    assert finding.kind == "finding"
-    assert "not shown to beat lineage" in finding.observed and "−0.006 to" in finding.observed
-    assert finding.not_supported == "That expression is better than lineage, or equivalent to it."
+    assert (finding.rule, finding.kind) == ("finding-unclear", "finding")
+    assert finding.values["other"] == "lineage"
+    assert finding.values["difference"] == contrast.difference
     [row] = rules.against_reference(score(), contrast)
-    assert "neither superiority nor equivalence" in row.permitted
-    permutation = rules.permutation("sanger", "expression", 0.099, 0.02, 0.0004, strata=5)
-    assert (
-        "better than lineage" in permutation.not_supported and "p = 0.0004" in permutation.observed
-    )
+    assert row.rule == "reference-unclear"
+    permutation = rules.permutation("sanger", "expression", "", 0.099, 0.02, 0.0004, strata=5)
+    assert (permutation.rule, permutation.values["p"]) == ("permutation-beyond-strata", 0.0004)
 
 
 def test_the_holdout_figures_permit_it():
     holdout = Interval(0.4094, 0.3730, 0.4383)
     contrasts = [lineage(0.1125, 0.0765, 0.1472), Contrast("mean", holdout)]
     finding = rules.finding(score(holdout), contrasts)
-    assert finding.rule == "finding-better" and "closest, lineage, was +0.11" in finding.observed
+    assert (finding.rule, finding.values["other"]) == ("finding-better", "lineage")
+    assert finding.values["difference"].estimate == 0.1125
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_a_rise_in_error_is_a_worse_holdout():
     ],
 )
 def test_permutation(statistic, null_mean, p, strata, rule):
-    row = rules.permutation("x", "m", statistic, null_mean, p, strata=strata)
+    row = rules.permutation("x", "m", "", statistic, null_mean, p, strata=strata)
     assert row.rule == f"permutation-{rule}"
 
 
@@ -115,8 +115,8 @@ def test_selection_is_optimistic_only_where_there_was_a_choice():
 
 
 def test_only_a_panel_chosen_beforehand_qualifies_the_holdout():
-    assert "conditional" in rules.panel("preselected", 20)[0].permitted
-    assert "authors' word" in rules.panel("author-declared", 20)[0].permitted
+    assert names(rules.panel("preselected", 20)) == ["panel-preselected"]
+    assert names(rules.panel("author-declared", 20, by_rule=True)) == ["pool-author-declared"]
     assert rules.panel("development", 20) == rules.panel("all", 20) == []
 
 
@@ -143,22 +143,22 @@ def test_stability_and_discoveries():
     assert rules.stability("m", 0.5).rule == "features-stable"
     assert rules.stability("m", 0.999).rule == "features-stable"
     assert rules.stability("m", 1).rule == "features-constant"
-    assert "1 of 1 target had" in rules.discoveries("x", ["CDK6"], 1, 1).observed
     assert rules.stability("m", 0.499).rule == "features-unstable"
-    assert "CDK6, MDM4" in rules.discoveries("x", ["CDK6", "MDM4"], 17, 20).observed
+    found = rules.discoveries("x", ["CDK6", "MDM4"], 17, 20)
+    assert (found.rule, found.values["passed"]) == ("targets-discovered", ["CDK6", "MDM4"])
     assert rules.discoveries("x", [], 18, 20).rule == "targets-none-discovered"
 
 
 def test_a_small_number_is_never_printed_as_zero():
     values = [0.4071, -0.00004, 0.0, 1234.56, math.nan]
-    assert [number(v) for v in values] == ["0.407", "−0.000040", "0", "1,234.6", "undefined"]
+    assert [words.number(v) for v in values] == ["0.407", "−0.000040", "0", "1,234.6", "undefined"]
 
 
 def test_the_finding_is_not_restated_for_the_reference_that_it_quotes():
     other = Contrast("tissue", Interval(0.06, -0.01, 0.1))
     found, row = rules.conclusions(score(), [lineage(0.04, -0.01, 0.1), other])
-    assert "neither superiority nor equivalence" in found.permitted
-    assert "lineage" in found.observed and "tissue" in row.observed
+    assert (found.rule, found.values["other"]) == ("finding-unclear", "lineage")
+    assert (row.rule, row.values["other"]) == ("reference-unclear", "tissue")
     assert rules.conclusions(score(), [lineage(-0.04, -0.1, 0.01)])[1].kind == "alert"
 
 
@@ -179,4 +179,4 @@ def test_errors_against_the_training_mean(difference, fired):
 
 def test_an_interval_has_one_precision_but_no_limit_is_rounded_onto_zero():
     assert Interval(0.019, 0.0042, 0.036).text() == "0.019 (95% CI 0.004 to 0.036)"
-    assert Interval(0.019, -0.0002, 0.036).text() == "0.019 (95% CI −0.00020 to 0.036)"
+    assert Interval(0.019, -0.0002, 0.036).text() == "0.019 (95% CI −0.0002 to 0.036)"

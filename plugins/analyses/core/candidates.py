@@ -14,8 +14,9 @@ from auditkit.sdk import (
     StudyView,
     Table,
     rounding,
+    say,
+    sentences,
     stats,
-    words,
 )
 
 from ..common import (
@@ -24,7 +25,6 @@ from ..common import (
     descriptive,
     forest,
     frame,
-    number,
     present,
     selects,
 )
@@ -61,7 +61,7 @@ class Candidates(Analysis):
         yield _figure(layer, study, scores, contrasts)
         if contrasts:
             yield _table(layer, [scores[name] for name in names], contrasts, best, selected)
-            yield Method(f"Each candidate was compared with the first, {names[0]}.")
+            yield Method(say("candidates-method", first=names[0]))
 
 
 def _table(
@@ -85,21 +85,19 @@ def _table(
     top = stats.estimate(layer, best, layer.metric)
     if selected is not None and top.standard_error is not None:
         threshold = top.overall - stats.METRICS[layer.metric].better * top.standard_error
-        note += (
-            f" The best score ({best}) has a standard error of {number(top.standard_error)}, so "
-            f"the first candidate to reach {number(threshold)} is selected."
-        )
+        facts = {"best": best, "standard_error": top.standard_error, "threshold": threshold}
+        note = sentences(note, say("candidates-threshold-note", **facts))
     return Table(
         "candidates",
         frame(rows).drop([] if selected else ["selected"]),
-        "Out-of-fold comparison of the candidates",
+        say("candidates-title"),
         note,
         place="results",
         headings={
-            "model": "Candidate",
-            "estimate": f"{words.capital(scores[0].title)} (95% CI)",
-            "difference": f"Difference from {scores[0].model} (95% CI)",
-            "selected": "Selected",
+            "model": say("core-candidate"),
+            "estimate": say("with-interval", text=scores[0].title),
+            "difference": say("candidates-difference-heading", first=scores[0].model),
+            "selected": say("core-selected"),
         },
     )
 
@@ -112,20 +110,25 @@ def _figure(
 ) -> Figure:
     def series(name: str) -> str:
         if name == study.selected:
-            return "Selected"
-        return "Candidate" if name in study.candidates else "Reference"
+            return say("core-selected")
+        return say("core-candidate" if name in study.candidates else "core-reference")
 
     first, title = next((name, score.title) for name, score in scores.items())
-    rows = [(words.model_label(name), score.value, series(name)) for name, score in scores.items()]
-    panels = [forest(rows, "Scores", title, zero=stats.METRICS[layer.metric].correlation)]
-    text = f"The {title} of each model's out-of-fold predictions."
+    rows = [
+        (say("model-label", model=name), score.value, series(name))
+        for name, score in scores.items()
+    ]
+    panels = [forest(rows, say("core-scores"), title, zero=stats.METRICS[layer.metric].correlation)]
     if contrasts:
-        rows = [(name, contrast.difference, series(name)) for name, contrast in contrasts.items()]
-        panels.append(
-            forest(rows, f"Differences from {first}", f"Difference in {title}", zero=True)
-        )
-        text = f"(a) {text} (b) Each further candidate minus {first}, on the same resamples."
-    return Figure("candidates", panels, "Models in cross-validation", f"{text} {caption(layer)}")
+        rows = [
+            (say("model-name", model=name), contrast.difference, series(name))
+            for name, contrast in contrasts.items()
+        ]
+        heading = say("candidates-differences-panel", first=first)
+        panels.append(forest(rows, heading, say("core-difference-in", metric=title), zero=True))
+    facts = {"compared": bool(contrasts), "metric": title, "first": first}
+    text = say("candidates-figure-caption", caption=caption(layer), **facts)
+    return Figure("candidates", panels, say("candidates-figure-title"), text)
 
 
 class Stability(Analysis):
@@ -149,21 +152,16 @@ class Stability(Analysis):
         yield Table(
             "stability_summary",
             summary.drop(["lowest", "highest"] if layer.pooled else []),
-            "Stability of the screened features",
-            f"Jaccard similarity of the feature sets, averaged over pairs of the {len(layer.folds)}"
-            f" outer folds{'' if layer.pooled else ' and then over targets'}. Folds share training "
-            "samples, which raises it.",
+            say("stability-title"),
+            say("stability-note", folds=len(layer.folds), by_target=not layer.pooled),
             headings={
-                "model": "Candidate",
-                "jaccard": "Mean Jaccard similarity",
-                "lowest": "Least stable target",
-                "highest": "Most stable target",
+                "model": say("core-candidate"),
+                "jaccard": say("stability-mean-heading"),
+                "lowest": say("stability-lowest-heading"),
+                "highest": say("stability-highest-heading"),
             },
         )
         model = stats.main_model(layer, study)
         for value in summary.filter(model=model)["jaccard"]:
             yield rules.stability(model, value)
-        yield Method(
-            "Feature stability was the mean Jaccard similarity of the screened sets over all "
-            "pairs of outer folds."
-        )
+        yield Method(say("stability-method"))

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from auditkit.sdk import Bools, Floats, Guardrail, Layer, StudyView, rounding, stats
+from auditkit.sdk import Bools, Floats, Guardrail, Layer, StudyView, rounding, say, stats
 
-from ..common import layer_name, metric_name, number, present
+from ..common import layer_name, metric_name, present
 
 FAR = 1.0
 """A prediction is extreme if it leaves the training range by more than this many of its widths."""
@@ -30,8 +31,9 @@ def extreme_predictions(layer: Layer, study: StudyView) -> Iterator[Guardrail]:
             far = (predicted < (low - margin)[columns]) | (predicted > (high + margin)[columns])
             far &= np.isfinite(stats.outcomes(part))
             if far.any() and _dominate(part, model, far):
-                seed = f", seed {layer.folds[fold].name}" if layer.repeated else ""
-                where = layer_name(layer) + seed
+                where = layer_name(layer)
+                if layer.repeated:
+                    where = say("metrics-in-seed", where=where, seed=layer.folds[fold].name)
                 row = _row(part, model, where, far, low[columns], high[columns])
                 yield replace(row, kind="detail") if study.selected not in (None, model) else row
                 break
@@ -72,8 +74,8 @@ def _row(layer: Layer, model: str, where: str, far: Bools, low: Floats, high: Fl
     values = layer.predicted[model][rows, columns]
     worst = rounding.order(np.minimum(values - low[columns], high[columns] - values))[0]
     column = columns[worst]
-    scores = {
-        f"{metric}{suffix}": number(stats.estimate(part, model, metric, intervals=False).overall)
+    scores: dict[str, Any] = {
+        f"{metric}{suffix}": stats.estimate(part, model, metric, intervals=False).overall
         for suffix, part in (("", layer), ("_without", stats.only_cells(layer, ~far)))
         for metric in ("rmse", "pearson")
     }
@@ -83,10 +85,10 @@ def _row(layer: Layer, model: str, where: str, far: Bools, low: Floats, high: Fl
         model=model,
         count=len(values),
         total=int(np.isfinite(stats.outcomes(layer) + layer.predicted[model]).sum()),
-        value=number(values[worst]),
+        value=values[worst],
         target=layer.targets[column],
-        low=number(low[column]),
-        high=number(high[column]),
+        low=low[column],
+        high=high[column],
         error=metric_name(layer, "rmse"),
         **scores,
     )

@@ -6,7 +6,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats, words
+from auditkit.sdk import (
+    Analysis,
+    Finding,
+    Guardrail,
+    Layer,
+    Method,
+    StudyView,
+    Table,
+    say,
+    sentences,
+    stats,
+)
 
 from ..common import Interval, caption, frame, layer_name, pooling_note, resamples_note
 from . import rules
@@ -14,9 +25,6 @@ from .extremes import extreme_predictions
 
 MOST_RANKED_CELLS = 1_000_000
 """Above this, a pooled Spearman correlation gets an interval only as the primary metric."""
-_CALIBRATION = " The ideal intercept is 0 and the ideal slope 1. A constant prediction has no line."
-_STEEP = " A nearly constant one can have a huge slope, which then dominates the mean over targets."
-_OUTSIDE = " Where resampling biases a metric, as it does R², an interval can miss its estimate."
 
 
 class Metrics(Analysis):
@@ -30,9 +38,7 @@ class Metrics(Analysis):
         table = pl.concat(
             rows for fold, part in parts for rows in metric_rows(part, fold, names)
         ).fill_nan(None)
-        yield Table(
-            "metrics", table, "Metrics by model, target and fold", caption(layer), place="data"
-        )
+        yield Table("metrics", table, say("metrics-title"), caption(layer), place="data")
         yield from _summary(layer, table)
         yield from _not_evaluable(layer)
         yield from extreme_predictions(layer, study)
@@ -73,12 +79,21 @@ def _summary(layer: Layer, table: pl.DataFrame) -> Iterator[Table]:
     overall = overall.drop_nulls("estimate")
     if layer.rank_only:
         return
-    scope = "over all sample–target rows" if layer.pooled else "as means over evaluable targets"
-    steep = "" if layer.pooled else _STEEP
+    scope = say("metrics-scope", pooled=layer.pooled)
     line = pl.col("metric").str.starts_with("calibration")
     for name, rows, title, note in (
-        ("metric_summary", overall.filter(~line), "Correlations and errors", pooling_note(layer)),
-        ("calibration", overall.filter(line), "Calibration", _CALIBRATION + steep),
+        (
+            "metric_summary",
+            overall.filter(~line),
+            say("metrics-summary-title", scope=scope),
+            say("metrics-summary-note", caption=caption(layer), pooling=pooling_note(layer)),
+        ),
+        (
+            "calibration",
+            overall.filter(line),
+            say("metrics-calibration-title", scope=scope),
+            say("metrics-calibration-note", caption=caption(layer), averaged=not layer.pooled),
+        ),
     ):
         if rows.is_empty():
             continue
@@ -86,10 +101,10 @@ def _summary(layer: Layer, table: pl.DataFrame) -> Iterator[Table]:
         for model, metric, *values in rows.drop("fold", "target").rows():
             by_model.setdefault(model, {"model": model}).update(Interval(*values).columns(metric))
         if any(Interval(*row).misses for row in rows.select("estimate", "low", "high").rows()):
-            note += _OUTSIDE
-        headings = {metric: words.capital(stats.METRICS[metric].title) for metric in rows["metric"]}
+            note = sentences(note, say("metrics-outside-note"))
+        headings = {metric: say("metric-heading", metric=metric) for metric in rows["metric"]}
         wide = frame(list(by_model.values()))
-        yield Table(name, wide, f"{title}, {scope}", caption(layer) + note, headings=headings)
+        yield Table(name, wide, title, note, headings=headings)
 
 
 def _not_evaluable(layer: Layer) -> Iterator[Finding]:
@@ -101,9 +116,9 @@ def _not_evaluable(layer: Layer) -> Iterator[Finding]:
     yield Table(
         "not_evaluable",
         listed,
-        "Targets that are not evaluable",
-        f"Each has fewer than {layer.min_outcomes} measured samples.",
-        headings={"target": "Target", "outcomes": "Measured samples"},
+        say("metrics-not-evaluable-title"),
+        say("metrics-not-evaluable-note", least=layer.min_outcomes),
+        headings={"target": say("core-target"), "outcomes": say("metrics-measured-heading")},
     )
     yield rules.not_evaluable(
         layer_name(layer), listed["target"].to_list(), len(layer.targets), layer.min_outcomes
@@ -112,30 +127,14 @@ def _not_evaluable(layer: Layer) -> Iterator[Finding]:
 
 def _methods(layer: Layer) -> Iterator[Method]:
     """Sentences that are the same for like layers, so that a report can print each once."""
-    yield Method(
-        (
-            "Metrics were computed over all measured sample–target rows, and for each target"
-            if layer.pooled
-            else "Metrics were computed for each target over its measured samples, and averaged "
-            "with equal weight (the macro mean) over the targets"
-        )
-        + f" with at least {layer.min_outcomes} outcomes. Tied values took their mean rank. "
-        "A prediction that was constant, or constant within each fold, scored a correlation of 0."
-    )
+    yield Method(say("metrics-method", pooled=layer.pooled, least=layer.min_outcomes))
     if not layer.rank_only:
-        yield Method("Calibration was the least-squares line of observed on predicted values.")
+        yield Method(say("metrics-calibration-method"))
     if layer.repeated:
-        yield Method("Over seeded repeats, the folds' metrics were averaged, with no interval.")
+        yield Method(say("metrics-repeats-method"))
         return
-    yield Method(
-        f"In {layer_name(layer)}, 95% percentile intervals came from {resamples_note(layer)}."
-    )
-    yield Method(
-        "All models shared the resamples, so differences are paired. Intervals hold the fitted "
-        "models and the targets fixed, and are not adjusted for multiple comparisons."
-    )
+    where, resamples = layer_name(layer), resamples_note(layer)
+    yield Method(say("metrics-intervals-method", where=where, resamples=resamples))
+    yield Method(say("metrics-paired-method"))
     if layer.folds:
-        yield Method(
-            "Out-of-fold predictions share training rows and the models were not refitted in "
-            "each resample, so cross-validated intervals are somewhat too narrow."
-        )
+        yield Method(say("metrics-folds-method"))

@@ -3,7 +3,18 @@
 import math
 from collections.abc import Iterator
 
-from auditkit.sdk import Analysis, Finding, Layer, Method, StudyView, Table, rounding, stats, words
+from auditkit.sdk import (
+    Analysis,
+    Finding,
+    Layer,
+    Method,
+    StudyView,
+    Table,
+    rounding,
+    say,
+    sentences,
+    stats,
+)
 
 from ..common import LEVEL, frame, layer_name, sides
 from . import rules
@@ -24,22 +35,30 @@ class Permutation(Analysis):
             return
         means = stats.group_means(layer)
         strata, null_mean = means.samples["stratum"].n_unique(), float(test.null.mean())
-        design = (
-            f"{words.count(len(test.null), 'permutation')} of whole outcome vectors among "
-            f"{words.count(len(means.samples), 'group')}"
-            + (f", within {strata} strata" if strata > 1 else "")
+        design = say(
+            "permutation-design",
+            permutations=len(test.null),
+            groups=len(means.samples),
+            strata=strata,
+            stratified=strata > 1,
         )
-        note = f"{design}; {sides(layer)}, with the plus-one rule."
+        note = say("permutation-note", design=design, sides=sides(layer))
+        metric = "spearman"
+        title = say("metric-macro", metric=metric)
         yield Table(
             "permutation",
             frame(
                 [{"model": model, "statistic": test.statistic, "null_mean": null_mean, "p": test.p}]
             ),
-            "Permutation test of the macro Spearman correlation",
-            f"{note} Samples of one group were averaged first.",
-            headings={"model": "Model", "statistic": "Observed", "null_mean": "Mean of the null"},
+            say("permutation-title", metric=title),
+            sentences(note, say("permutation-averaged-note")),
+            headings={
+                "model": say("core-model"),
+                "statistic": say("permutation-observed-heading"),
+                "null_mean": say("permutation-null-heading"),
+            },
         )
-        correlations = stats.estimate(means, model, "spearman", intervals=False).targets
+        correlations = stats.estimate(means, model, metric, intervals=False).targets
         targets = frame(
             {
                 "target": layer.targets,
@@ -49,18 +68,17 @@ class Permutation(Analysis):
             }
         ).drop_nulls()
         yield Table(
-            "target_permutation", targets, "Permutation tests by target", note, place="data"
+            "target_permutation", targets, say("permutation-targets-title"), note, place="data"
         )
-        yield rules.permutation(where, model, test.statistic, null_mean, test.p, strata=strata)
+        yield rules.permutation(
+            where, model, title, test.statistic, null_mean, test.p, strata=strata
+        )
         if len(targets) > 1:
             positive = targets.filter(targets["statistic"] > 0)
             passed = rounding.sorted_by(positive, "statistic", descending=True)
             passed = passed.filter(passed["q"] < LEVEL)
             yield rules.discoveries(where, passed["target"].to_list(), len(positive), len(targets))
+        yield Method(say("permutation-method", metric=metric))
         yield Method(
-            "Permutation tests held the predictions fixed, averaged each group's samples first, "
-            "and took the Spearman correlation as their statistic (its absolute value if "
-            "two-sided). P-values follow the plus-one rule, and the targets' p-values were "
-            "adjusted by the Benjamini–Hochberg procedure within each cohort."
+            say("permutation-design-method", where=where, sides=sides(layer), design=design)
         )
-        yield Method(f"In {where}, the test was {sides(layer)} and used {design}.")

@@ -13,8 +13,8 @@ from auditkit.sdk import (
     Method,
     StudyView,
     Table,
+    say,
     stats,
-    words,
 )
 
 from ..common import (
@@ -61,11 +61,7 @@ class References(Analysis):
         yield _table(layer, score, contrasts)
         if layer.role != "development" and contrasts:
             yield _figure(layer, study, score, contrasts)
-        yield Method(
-            "A model was called better than a reference only if the interval of their paired "
-            "difference excluded zero. For a correlation, its own interval also had to lie above "
-            "zero and, in cross-validation, the difference had to be positive within folds."
-        )
+        yield Method(say("references-method"))
 
 
 def score_of(layer: Layer, model: str) -> rules.Score:
@@ -104,14 +100,18 @@ def _table(layer: Layer, score: rules.Score, contrasts: list[rules.Contrast]) ->
     return Table(
         "references",
         frame(rows),
-        f"Performance of {score.model} and of the references",
-        f"{caption(layer)} {favourable_sign(layer)} differences favour {score.model}; each is "
-        "taken over the outcomes that both models predict.",
+        say("references-title", model=score.model),
+        say(
+            "references-note",
+            caption=caption(layer),
+            sign=favourable_sign(layer),
+            model=score.model,
+        ),
         place="results",
         headings={
-            "model": "Model",
-            "estimate": f"{words.capital(score.title)} (95% CI)",
-            "difference": f"Difference, {score.model} minus reference (95% CI)",
+            "model": say("core-model"),
+            "estimate": say("with-interval", text=score.title),
+            "difference": say("references-difference-heading", model=score.model),
         },
     )
 
@@ -124,37 +124,33 @@ def _figure(
     if layer.role != "holdout":
         internal += [other for other in study.layers if other.role == "holdout"]
     earlier = [other for other in internal if other is not None and other.observed is not None]
-    scores = [
-        (
-            f"{model}, {other.cohort}",
-            Interval.of(stats.estimate(other, model, layer.metric)),
-            "Earlier layer",
-        )
-        for other in earlier
+
+    def row(name: str, part: Layer, series: str) -> tuple[str, Interval, str]:
+        label = say("references-score-label", model=name, cohort=part.cohort)
+        return label, Interval.of(stats.estimate(part, name, layer.metric)), series
+
+    scores = [row(model, other, say("references-earlier-series")) for other in earlier]
+    scores.append(row(model, layer, say("core-model")))
+    scores += [row(c.other, layer, say("core-reference")) for c in contrasts]
+    paired = say("references-paired-series")
+    differences = [
+        (say("references-minus-label", other=c.other), c.difference, paired) for c in contrasts
     ]
-    scores.append((f"{model}, {layer.cohort}", score.value, "Model"))
-    scores += [
-        (
-            f"{words.model_label(c.other)}, {layer.cohort}",
-            score_of(layer, c.other).value,
-            "Reference",
-        )
-        for c in contrasts
-    ]
-    differences = [(f"minus {words.model(c.other)}", c.difference, "Paired") for c in contrasts]
     if layer.role == "holdout" and earlier:
         gap = holdout_gap(layer, earlier[0], model)
-        differences.append(("minus its development score", gap, "Between samples"))
+        differences.append((say("references-gap-label"), gap, say("references-between-series")))
     correlation = stats.METRICS[layer.metric].correlation
     return Figure(
         "performance",
         [
-            forest(scores, "Scores", score.title, zero=correlation),
+            forest(scores, say("core-scores"), score.title, zero=correlation),
             forest(
-                differences, f"Differences for {model}", f"Difference in {score.title}", zero=True
+                differences,
+                say("references-differences-panel", model=model),
+                say("core-difference-in", metric=score.title),
+                zero=True,
             ),
         ],
-        f"Performance in {layer_name(layer)}",
-        f"(a) The {score.title} of {model} and of the references. Earlier layers have their own "
-        f"samples and intervals. (b) Differences. {caption(layer)}",
+        say("references-figure-title", where=layer_name(layer)),
+        say("references-figure-caption", metric=score.title, model=model, caption=caption(layer)),
     )

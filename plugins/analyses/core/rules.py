@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from auditkit.sdk import MEAN, Guardrail, listing, rounding, stats, words
+from auditkit.sdk import MEAN, Guardrail, rounding, stats
 
-from ..common import LEVEL, Interval, number, p_text
+from ..common import LEVEL, Interval
 
 FEW_GROUPS = 30
 """Below this, percentile intervals cover noticeably less often than they state."""
@@ -25,12 +25,12 @@ class Score:
     title: str
     value: Interval
 
-    def words(self) -> dict[str, str]:
+    def values(self) -> dict[str, Any]:
         return {
             "where": self.where,
             "model": self.model,
             "metric": self.title,
-            "score": self.value.text(),
+            "score": self.value,
         }
 
 
@@ -43,8 +43,8 @@ class Contrast:
     within_folds: float = math.nan
     """The mean of the folds' own differences, where predictions were pooled over folds."""
 
-    def words(self) -> dict[str, str]:
-        return {"other": words.model(self.other), "difference": self.difference.text(signed=True)}
+    def values(self) -> dict[str, Any]:
+        return {"other": self.other, "difference": self.difference}
 
 
 def verdict(score: Score, contrast: Contrast) -> Verdict:
@@ -67,15 +67,15 @@ def against_reference(score: Score, contrast: Contrast) -> list[Guardrail]:
         return []  # the finding and the table say so
     if rule == "reference-unclear" and contrast.difference.low is None:
         rule = "reference-no-interval"
-    return [Guardrail.from_rule(rule, **score.words(), **contrast.words())]
+    return [Guardrail.from_rule(rule, **score.values(), **contrast.values())]
 
 
 def finding(score: Score, contrasts: Sequence[Contrast]) -> Guardrail:
     """What the layer showed, and how surely. It quotes the reference that came closest."""
     if math.isnan(score.value.estimate):
-        return Guardrail.from_rule("finding-nothing-evaluable", **score.words())
+        return Guardrail.from_rule("finding-nothing-evaluable", **score.values())
     if score.value.low is None or not contrasts:
-        return Guardrail.from_rule("finding-no-comparison", **score.words())
+        return Guardrail.from_rule("finding-no-comparison", **score.values())
     better = stats.METRICS[score.metric].better
     unbeaten = [contrast for contrast in contrasts if verdict(score, contrast) != "better"]
     closest = rounding.largest(unbeaten or contrasts, lambda c: -better * c.difference.estimate)
@@ -87,8 +87,8 @@ def finding(score: Score, contrasts: Sequence[Contrast]) -> Guardrail:
         rule = "finding-no-signal"
     else:
         rule = "finding-unclear"
-    references = words.series([words.model(contrast.other) for contrast in contrasts])
-    return Guardrail.from_rule(rule, references=references, **score.words(), **closest.words())
+    references = [contrast.other for contrast in contrasts]
+    return Guardrail.from_rule(rule, references=references, **score.values(), **closest.values())
 
 
 def conclusions(score: Score, contrasts: Sequence[Contrast]) -> list[Guardrail]:
@@ -97,16 +97,23 @@ def conclusions(score: Score, contrasts: Sequence[Contrast]) -> list[Guardrail]:
     if math.isnan(score.value.estimate):
         return [found]
     rows = [row for contrast in contrasts for row in against_reference(score, contrast)]
-    # The finding quotes one inconclusive comparison, and refuses the same claim.
-    said = ("reference-unclear", found.not_supported)
-    return [found, *(row for row in rows if (row.rule, row.not_supported) != said)]
+    if found.rule == "finding-unclear":
+        # The finding quotes one inconclusive comparison, and refuses the same claim.
+        rows = [
+            row for row in rows if (row.rule, _other(row)) != ("reference-unclear", _other(found))
+        ]
+    return [found, *rows]
+
+
+def _other(row: Guardrail) -> str | None:
+    return row.values["other"] if row.values else None
 
 
 def biased_interval(score: Score) -> list[Guardrail]:
     """A percentile interval can miss its own estimate."""
     if not score.value.misses:
         return []
-    return [Guardrail.from_rule("interval-misses-estimate", **score.words())]
+    return [Guardrail.from_rule("interval-misses-estimate", **score.values())]
 
 
 def errors(
@@ -116,7 +123,7 @@ def errors(
     if difference.low is None or difference.side < 0:
         return []
     rule = "error-above-mean" if difference.side > 0 else "error-not-below-mean"
-    figures = {"own": number(own), "mean": number(mean), "difference": difference.text(signed=True)}
+    figures: dict[str, Any] = {"own": own, "mean": mean, "difference": difference}
     return [Guardrail.from_rule(rule, where=where, model=model, metric=title, **figures)]
 
 
@@ -124,7 +131,7 @@ def against_candidate(score: Score, contrast: Contrast) -> Guardrail:
     """A candidate minus the first one."""
     side = stats.METRICS[score.metric].better * contrast.difference.side
     rule = {1: "candidate-better", 0: "candidate-unclear", -1: "candidate-worse"}[side]
-    return Guardrail.from_rule(rule, **score.words(), **contrast.words())
+    return Guardrail.from_rule(rule, **score.values(), **contrast.values())
 
 
 def selection(selected: str, best: str, candidates: int) -> list[Guardrail]:
@@ -141,11 +148,11 @@ def selection(selected: str, best: str, candidates: int) -> list[Guardrail]:
 def stability(model: str, jaccard: float) -> Guardrail:
     varied = "features-stable" if rounding.gap(jaccard, 0.5) >= 0 else "features-unstable"
     rule = "features-constant" if jaccard == 1 else varied
-    return Guardrail.from_rule(rule, model=model, jaccard=number(jaccard))
+    return Guardrail.from_rule(rule, model=model, jaccard=jaccard)
 
 
 def permutation(
-    where: str, model: str, statistic: float, null_mean: float, p: float, *, strata: int
+    where: str, model: str, title: str, statistic: float, null_mean: float, p: float, *, strata: int
 ) -> Guardrail:
     """A two-sided test also rejects for a statistic that is too low, which is no success."""
     if p >= LEVEL:
@@ -155,7 +162,7 @@ def permutation(
     else:
         rule = "permutation-beyond-strata" if strata > 1 else "permutation-beyond-null"
     return Guardrail.from_rule(
-        rule, where=where, model=model, statistic=number(statistic), p=p_text(p)
+        rule, where=where, model=model, metric=title, statistic=statistic, null_mean=null_mean, p=p
     )
 
 
@@ -165,9 +172,8 @@ def discoveries(where: str, passed: Sequence[str], positive: int, tested: int) -
         "targets-discovered" if passed else "targets-none-discovered",
         where=where,
         positive=positive,
-        tested=words.count(tested, "target"),
-        passed=len(passed),
-        names=listing(passed),
+        tested=tested,
+        passed=passed,
         level=LEVEL,
     )
 
@@ -175,7 +181,7 @@ def discoveries(where: str, passed: Sequence[str], positive: int, tested: int) -
 def holdout_gap(metric: str, title: str, gap: Interval) -> Guardrail:
     side = stats.METRICS[metric].better * gap.side
     rule = {1: "holdout-better", 0: "holdout-similar", -1: "holdout-worse"}[side]
-    return Guardrail.from_rule(rule, metric=title, difference=gap.text(signed=True))
+    return Guardrail.from_rule(rule, metric=title, difference=gap)
 
 
 def panel(how: str, targets: int, *, by_rule: bool = False) -> list[Guardrail]:
@@ -186,16 +192,14 @@ def panel(how: str, targets: int, *, by_rule: bool = False) -> list[Guardrail]:
     if how not in ("preselected", "author-declared"):
         return []
     listed = "pool" if by_rule else "panel"
-    return [Guardrail.from_rule(f"{listed}-{how}", targets=words.count(targets, "target"))]
+    return [Guardrail.from_rule(f"{listed}-{how}", targets=targets)]
 
 
 def precision(where: str, samples: int, unknown: int, groups: int) -> list[Guardrail]:
     """Reasons why a layer's intervals may be too narrow."""
     fired = {"groups-unknown": unknown > 0, "groups-few": groups < FEW_GROUPS}
     return [
-        Guardrail.from_rule(
-            rule, where=where, samples=samples, unknown=unknown, groups=words.count(groups, "group")
-        )
+        Guardrail.from_rule(rule, where=where, samples=samples, unknown=unknown, groups=groups)
         for rule, fires in fired.items()
         if fires
     ]
@@ -203,10 +207,5 @@ def precision(where: str, samples: int, unknown: int, groups: int) -> list[Guard
 
 def not_evaluable(where: str, names: Sequence[str], targets: int, least: int) -> Guardrail:
     return Guardrail.from_rule(
-        "not-evaluable",
-        where=where,
-        count=len(names),
-        targets=words.count(targets, "target"),
-        least=least,
-        names=listing(names),
+        "not-evaluable", where=where, names=names, targets=targets, least=least
     )

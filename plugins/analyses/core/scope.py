@@ -4,7 +4,17 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from auditkit.sdk import Analysis, Figure, Finding, Guardrail, Layer, Panel, StudyView, Table, words
+from auditkit.sdk import (
+    Analysis,
+    Figure,
+    Finding,
+    Guardrail,
+    Layer,
+    Panel,
+    StudyView,
+    Table,
+    say,
+)
 
 from ..common import MANY_TARGETS, development, layer_name, selects, size_note
 from . import rules
@@ -22,7 +32,7 @@ class Scope(Analysis):
             return  # the same samples as in the first split
         samples = layer.samples.unique("sample", maintain_order=True)
         yield from rules.precision(
-            "development" if layer.role == "development" else layer_name(layer),
+            say("composition-development") if layer.role == "development" else layer_name(layer),
             len(samples),
             int((~samples["group_known"]).sum()),
             samples["group"].n_unique(),
@@ -35,7 +45,7 @@ class Scope(Analysis):
 
     def on_study(self, study: StudyView) -> Iterator[Finding]:
         if (layer := development(study)) is not None:
-            targets = words.count(len(layer.targets), "target")
+            targets = len(layer.targets)
             yield Guardrail.from_rule("declared-targets", cohorts=[layer.cohort], targets=targets)
 
 
@@ -45,14 +55,15 @@ def _composition(layer: Layer, samples: pl.DataFrame) -> Iterator[Finding]:
         .agg(samples=pl.len().cast(pl.Int64), groups=pl.col("group").n_unique().cast(pl.Int64))
         .sort("samples", "stratum", descending=[True, False])
     )
-    yield Table("composition", table, "Samples by stratum", f"{size_note(layer)}.", place="data")
+    note = say("composition-note", size=size_note(layer))
+    yield Table("composition", table, say("composition-title"), note, place="data")
     if layer.role in ("validation", "exploratory"):
         bars = table.head(MANY_TARGETS).select(label="stratum", value="samples")
-        shown = "Strata" if len(bars) == len(table) else f"The {len(bars)} largest strata"
+        shown = say("composition-panel", shown=len(bars), cut=len(bars) < len(table))
         yield Figure(
             "composition",
-            [Panel("bars", bars, shown, "Samples")],
-            f"Composition of {layer.cohort}",
-            f"Evaluated samples by the provider's strata; {size_note(layer)}.",
+            [Panel("bars", bars, shown, say("core-samples"))],
+            say("composition-figure-title", cohort=layer.cohort),
+            say("composition-figure-caption", size=size_note(layer)),
             place="supplement",
         )

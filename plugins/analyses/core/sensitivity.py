@@ -5,7 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from auditkit.sdk import Analysis, Finding, Layer, Method, StudyView, Table, stats, words
+from auditkit.sdk import (
+    Analysis,
+    Finding,
+    Layer,
+    Method,
+    StudyView,
+    Table,
+    say,
+    stats,
+)
 
 from ..common import Interval, bootstrap_note, descriptive, development, frame, metric_name
 from . import rules
@@ -58,16 +67,20 @@ class HoldoutGap(Analysis):
         yield Table(
             "holdout_gap",
             frame([{"model": model, **gap.columns()}]),
-            "Holdout minus development",
-            f"n = {len(layer.samples):,} and {len(folds.samples):,} samples; "
-            f"{bootstrap_note(layer)} in each, over the targets that both can evaluate.",
-            headings={"model": "Model", "estimate": f"Difference in {title} (95% CI)"},
+            say("holdout-gap-title"),
+            say(
+                "holdout-gap-note",
+                holdout=len(layer.samples),
+                development=len(folds.samples),
+                intervals=bootstrap_note(layer),
+            ),
+            headings={
+                "model": say("core-model"),
+                "estimate": say("holdout-gap-heading", metric=title),
+            },
         )
         yield rules.holdout_gap(layer.metric, title, gap)
-        yield Method(
-            "The interval of the holdout's score minus the out-of-fold score came from "
-            "subtracting their independent bootstrap values, resample by resample."
-        )
+        yield Method(say("holdout-gap-method"))
 
 
 class GroupMeans(Analysis):
@@ -94,15 +107,12 @@ class GroupMeans(Analysis):
         yield Table(
             "group_means",
             frame(rows),
-            f"Performance of {model} with one row for each group",
-            f"{words.capital(bootstrap_note(layer))}.",
+            say("group-means-title", model=model),
+            say("group-means-note", intervals=bootstrap_note(layer)),
             headings={
-                "unit": "Unit",
-                "rows": "n",
-                "estimate": f"{words.capital(metric_name(layer))} (95% CI)",
+                "unit": say("group-means-unit-heading"),
+                "rows": say("group-means-rows-heading"),
+                "estimate": say("with-interval", text=metric_name(layer)),
             },
         )
-        yield Method(
-            "As a sensitivity check, the holdout was scored again after averaging outcomes and "
-            "predictions within each group."
-        )
+        yield Method(say("group-means-method"))

@@ -14,8 +14,9 @@ from auditkit.sdk import (
     StudyView,
     Table,
     rounding,
+    say,
+    sentences,
     stats,
-    words,
 )
 
 from ..common import LEVEL, MANY_TARGETS, caption, frame, histogram, layer_name, size_note
@@ -48,51 +49,55 @@ class Targets(Analysis):
         if layer.role != "development":
             test = stats.permutation_test(layer, model)
             columns |= {"p": test.target_p, "q": test.target_q}
-            note += (
-                " p and q are from the permutation test of the Spearman correlation. Its null "
-                "keeps differences between strata, so q can be high where the interval excludes 0."
-            )
+            note = sentences(note, say("targets-permutation-note", metric="spearman"))
         metric = stats.METRICS[layer.metric]
         table = frame(columns).drop_nulls("estimate")
         table = rounding.sorted_by(table, "estimate", descending=metric.better > 0)
         if table.is_empty():
             return
-        many, title = len(table) > MANY_TARGETS, words.capital(metric.title)
+        many, title = len(table) > MANY_TARGETS, say("metric-heading", metric=layer.metric)
         yield Table(
             "target_results",
             table,
-            f"Performance of {model} by target, best first",
+            say("targets-title", model=model),
             note,
             place="data" if many else "supplement",
             headings={
-                "target": "Target",
-                "estimate": title if layer.repeated else f"{title} (95% CI)",
+                "target": say("core-target"),
+                "estimate": title if layer.repeated else say("with-interval", text=title),
             }
-            | {name: stats.METRICS[name].title for name in BESIDE},
+            | {name: say("metric-title", metric=name) for name in BESIDE},
         )
         if len(table) == 1:
             return
-        marks = {"Macro mean": result.overall} | ({"": 0.0} if metric.correlation else {})
-        heading = words.count(len(table), "target")
+        marks: dict[str, float] = {say("targets-mean-mark"): result.overall}
+        if metric.correlation:
+            marks[""] = 0.0
+        heading = say("targets-panel", targets=len(table))
         if many:
             data = histogram(result.targets)
-            panel = Panel("histogram", data, heading, title, "Targets", marks=marks)
+            panel = Panel("histogram", data, heading, title, say("core-targets"), marks=marks)
+            note = say("targets-listed-note", size=size_note(layer))
         else:
-            panel = Panel("forest", _forest_data(table), heading, title, marks=marks)
+            panel = _forest(table, heading, title, marks)
         yield Figure(
             "target_results",
             [panel],
-            f"Performance by target in {layer_name(layer)}",
-            f"The {metric.title} of {model} for each evaluable target. "
-            + (f"{size_note(layer)}. The table target_results lists them all." if many else note),
+            say("targets-figure-title", where=layer_name(layer)),
+            say("targets-figure-caption", metric=layer.metric, model=model, note=note),
             place="supplement" if layer.role == "development" else "results",
         )
 
 
-def _forest_data(table: pl.DataFrame) -> pl.DataFrame:
+def _forest(table: pl.DataFrame, title: str, value_label: str, marks: dict[str, float]) -> Panel:
     data = table.select(pl.col("target").alias("label"), "estimate", "low", "high")
-    if "q" not in table.columns:
-        return data
-    passed = pl.when(table["q"] < LEVEL).then(pl.lit(f"q < {LEVEL}"))
-    untested = pl.when(table["q"].is_null()).then(pl.lit("Not tested"))
-    return data.with_columns(series=pl.coalesce(passed, untested, pl.lit(f"q ≥ {LEVEL}")))
+    labels = []
+    if "q" in table.columns:
+        labels = [
+            say("targets-untested-series")
+            if q is None
+            else say("targets-passed-series" if q < LEVEL else "targets-failed-series", level=LEVEL)
+            for q in table["q"]
+        ]
+        data = data.with_columns(series=pl.Series(labels))
+    return Panel("forest", data, title, value_label, marks=marks, labels=labels)
