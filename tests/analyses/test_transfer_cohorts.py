@@ -121,7 +121,13 @@ def test_the_donor_audit_counts_as_the_paper_does_and_its_scenarios_match_scipy(
 def test_known_donors_that_disagree_are_reported():
     layer = partly_known(cohort(rows=120), 20)
     layer.observed[:20] *= -1
-    assert "known-donors-differ" in guardrails(on_layer(DonorAudit(), layer))
+    found = on_layer(DonorAudit(), layer)
+    rows, estimates = guardrails(found), tables(found)["donor_sensitivity"]["estimate"]
+    # No row may say that donors do not matter beside a table in which they do.
+    assert set(rows) == {"known-donors-differ", "donors-matter"}
+    told = rows["donors-matter"].values
+    assert (told["least"], told["most"]) == (estimates.min(), estimates.max())
+    assert "Known donors only" in told["scenarios"]
 
 
 def test_a_signal_that_rests_on_counting_repeats_as_donors_is_flagged():
@@ -129,7 +135,8 @@ def test_a_signal_that_rests_on_counting_repeats_as_donors_is_flagged():
     donors = np.arange(320) // 40
     y, x = np.array([[0.0, 1, 2, 3, 4, 5, 6, 7], [3, 0, 6, 1, 7, 2, 4, 5]])[:, donors, None]
     layer = make_layer(y, {"model": x}, groups=donors, min_outcomes=5)
-    assert "Donors ignored" in guardrails(on_layer(DonorAudit(), layer))["donors-matter"].observed
+    row = guardrails(on_layer(DonorAudit(), layer))["donors-matter"]
+    assert row.values["scenarios"] == ["Donors ignored"]
 
 
 def ranked_cohort(**options):
@@ -179,7 +186,9 @@ def test_a_large_panel_gets_estimates_without_the_costly_intervals():
     scenarios = tables(on_layer(DonorAudit(max_targets=7), layer))["donor_sensitivity"]
     assert (scenarios["estimate"].count(), scenarios["low"].count()) == (4, 1)
     second, analysis = cohort("b", seed=1), Concordance(permutations=4000, max_targets=4)
-    assert "2,000 simultaneous" in on_study(analysis, layer, second)[0].text
+    method, signs, *_ = on_study(analysis, layer, second)
+    assert method.text.values["permutations"] == 2000
+    assert signs.values["p"].values == {"p": 1 / 2001, "at_floor": True}
 
 
 def test_three_cohorts_with_their_own_targets_are_pooled_by_name():

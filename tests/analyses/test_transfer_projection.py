@@ -49,7 +49,7 @@ def test_contrasts_are_made_on_case_means(conditions):
     assert table["cliffs_delta"][0] == 1
     assert table["in_top"].to_list() == [10, 10, 10, 0, 0, 0]
     assert set(guardrails(found)) == {"projection", "projections-differ"}
-    assert "not a validation" in guardrails(found)["projection"].not_supported
+    assert guardrails(found)["projection"].kind == "limit"
 
 
 def test_equal_conditions_do_not_differ_and_shared_donors_are_flagged():
@@ -139,6 +139,6 @@ def test_domain_shift_uses_the_models_features_that_every_cohort_has(size, rule)
     assert tables(found)["domain_shift"].row(0)[3:] == pytest.approx((3, size, 1 / 3, 0))
     assert set(guardrails(found)) == {rule}
     labelled_by = {tuple(one.cohorts) for one in found if hasattr(one, "cohorts")}
-    assert labelled_by == {tuple(layer.cohort for layer in layers)}
+    assert labelled_by == {("pancreas",)}
     curve, points = figures(found)["domain_shift_expression"].panels
     assert (curve.data["y"][-1], points.data.height) == (1, 56)

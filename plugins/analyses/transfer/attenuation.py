@@ -6,12 +6,20 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from auditkit.sdk import Analysis, Finding, Guardrail, Method, StudyView, Table, stats
+from auditkit.sdk import (
+    Analysis,
+    Finding,
+    Guardrail,
+    Method,
+    StudyView,
+    Table,
+    say,
+    stats,
+)
 
-from ..common import frame, layer_name, number
+from ..common import frame, layer_name
 from .evidence import COMBINED, Evidence, aligned
 from .pooling import pool, target_bootstrap
-from .prose import over_targets
 from .scope import internal_layer
 
 
@@ -45,24 +53,20 @@ class Attenuation(Analysis):
                 yield Guardrail.from_rule(
                     "attenuated" if change.side < 0 else "attenuation-unclear",
                     cohorts=[internal.cohort, name],
-                    where=name,
+                    cohort=name,
                     baseline=baseline,
-                    change=over_targets(change),
-                    **{key: number(value) for key, value in means.items()},
+                    change=change,
+                    **means,
                 )
         involved = [internal.cohort, *evidence.names]
-        yield Method(
-            "Attenuation was each target's external Spearman correlation minus that in "
-            f"{baseline}; its mean has an interval from {self.resamples:,} resamples of targets."
-        )
+        yield Method(say("attenuation-method", baseline=baseline, resamples=self.resamples))
         yield Table(
             "attenuation",
             frame(rows),
-            f"Change in macro Spearman correlation from {baseline}",
-            f"On the targets evaluable in both. The 95% intervals, from {self.resamples:,} "
-            "resamples of targets, show sensitivity to the panel, not to the choice of samples.",
+            say("attenuation-title", baseline=baseline),
+            say("attenuation-note", resamples=self.resamples),
             place="results",
-            headings={"compared": "External cohort", "estimate": "Change"},
+            headings={"compared": say("label-external-cohort"), "estimate": say("label-change")},
             cohorts=involved,
         )
         each = {
@@ -74,7 +78,7 @@ class Attenuation(Analysis):
         yield Table(
             "attenuation_targets",
             frame(each).with_columns(change=pl.col("external") - pl.col("internal")),
-            "Attenuation of each target",
+            say("attenuation-targets-title"),
             place="data",
             cohorts=involved,
         )

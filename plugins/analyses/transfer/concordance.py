@@ -16,14 +16,15 @@ from auditkit.sdk import (
     StudyView,
     Table,
     derive_seed,
+    say,
     stats,
 )
 
-from ..common import frame, number, p_text
+from ..common import frame, permutation_p
 from ..ranks import centred_ranks
 from .evidence import Evidence, aligned
 from .pooling import agreement, block_permutation, sign_test
-from .prose import sizes_note
+from .scope import cohort_sizes
 
 FEWEST_PERMUTATIONS = 1000
 
@@ -53,11 +54,13 @@ class Concordance(Analysis):
             yield Table(
                 "concordance",
                 frame(rows).select("test", "targets", "positive", "spearman", "p"),
-                "Concordance of the external cohorts",
-                f"{sizes_note(evidence.layers)}. Counts are tested one-sided, agreement two-sided. "
-                "Only the permutation allows for dependence between targets. The benchmark gives "
-                f"a target a chance of {self.chance:g} to be positive in every cohort; random "
-                f"signs would give it {0.5 ** len(evidence.layers):.3g}.",
+                say("concordance-title"),
+                say(
+                    "concordance-note",
+                    sizes=cohort_sizes(evidence.layers),
+                    chance=self.chance,
+                    random=0.5 ** len(evidence.layers),
+                ),
                 place="results",
                 cohorts=evidence.names,
             )
@@ -89,20 +92,15 @@ class Concordance(Analysis):
                 ("The same on donor means: block permutation", count, p),
             )
         ]
-        yield Method(
-            "The number of targets positive in every external cohort was set against a one-sided "
-            f"binomial benchmark of chance {self.chance:g}, and against {permutations:,} "
-            "simultaneous permutations of donors' whole mean outcome vectors within each cohort, "
-            "which keep the dependence between targets."
-        )
+        yield Method(say("concordance-signs-method", chance=self.chance, permutations=permutations))
         yield Guardrail.from_rule(
             "signs-concordant" if p < self.alpha else "signs-not-concordant",
             cohorts=evidence.names,
             positive=positive,
             total=total,
-            binomial=p_text(binomial),
+            binomial=binomial,
             count=count,
-            p=p_text(p),
+            p=permutation_p(p, permutations),
         )
 
     def _agreement(self, evidence: Evidence, rows: list[dict[str, Any]]) -> Iterator[Finding]:
@@ -113,16 +111,13 @@ class Concordance(Analysis):
             first, second = (evidence.names[index] for index in pair)
             test = f"Target performance: {first} against {second}"
             rows.append({"test": test, "targets": total, "positive": None, "spearman": rho, "p": p})
-            yield Method(
-                "Agreement of target performance was the two-sided Spearman correlation between "
-                "two cohorts' target correlations."
-            )
+            yield Method(say("concordance-agreement-method"))
             yield Guardrail.from_rule(
                 "cohorts-agree" if rho > 0 and p < self.alpha else "cohorts-do-not-agree",
                 cohorts=[first, second],
                 first=first,
                 second=second,
                 total=total,
-                rho=number(rho),
-                p=p_text(p),
+                rho=rho,
+                p=p,
             )

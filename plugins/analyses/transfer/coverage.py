@@ -15,8 +15,8 @@ from auditkit.sdk import (
     StudyView,
     Table,
     rounding,
+    say,
     stats,
-    words,
 )
 
 from ..common import frame
@@ -59,27 +59,27 @@ class CoverageThresholds(Analysis):
                 Guardrail.from_rule(
                     "coverage-fragile" if lost > 0 else "coverage-robust",
                     cohorts=[layer.cohort],
-                    where=layer.cohort,
+                    cohort=layer.cohort,
                     lowest=shares.min(),
                     strictest=max(self.thresholds),
                     lost=lost,
-                    total=words.count(len(shares), "model"),
+                    total=len(shares),
                 )
             )
         if not rows:
             return
-        shown = {name: f"{100 * one:g}%" for name, one in limits.items()}
-        yield Method(
-            f"The frozen models that met coverage gates of {words.series([*shown.values()])} were "
-            "counted in each external cohort; no feature, model or prediction was changed."
-        )
+        yield Method(say("coverage-method", gates=list(limits.values())))
         yield Table(
             "coverage_thresholds",
             frame(rows),
-            "Frozen models eligible under other coverage gates",
-            "Coverage is the share of a model's input values that the cohort measures.",
-            headings={"compared": "Cohort", "lowest": "Lowest coverage", "highest": "Highest"}
-            | {name: f"Eligible at {text}" for name, text in shown.items()},
+            say("coverage-thresholds-title"),
+            say("coverage-thresholds-note"),
+            headings={
+                "compared": say("label-cohort"),
+                "lowest": say("label-lowest-coverage"),
+                "highest": say("label-highest-coverage"),
+            }
+            | {name: say("coverage-eligible", gate=one) for name, one in limits.items()},
             cohorts=cohorts,
         )
         yield from guardrails

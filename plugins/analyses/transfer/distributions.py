@@ -5,16 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import PositiveInt
 
-from auditkit.sdk import Figure, Finding, Floats, Layer, Panel, StudyView, stats
-
-from ..common import (
-    bootstrap_note,
-    histogram,
-    layer_name,
-    p_text,
-    sides,
-    size_note,
+from auditkit.sdk import (
+    Figure,
+    Finding,
+    Floats,
+    Layer,
+    Panel,
+    StudyView,
+    say,
+    stats,
 )
+
+from ..common import bootstrap_note, histogram, layer_name, permutation_p, sides, size_note
 from .scope import HeldOutAnalysis
 
 
@@ -32,20 +34,32 @@ class Distributions(HeldOutAnalysis):
         found, test = stats.estimate(layer, model, "spearman"), stats.permutation_test(layer, model)
         if found.draws is None or found.low is None or found.high is None or np.isnan(test.p):
             return
-        bounds = {"Estimate": found.overall, "Lower limit": found.low, "Upper limit": found.high}
+        bounds = {
+            say("label-estimate"): found.overall,
+            say("label-lower-limit"): found.low,
+            say("label-upper-limit"): found.high,
+        }
         yield Figure(
             "distributions",
             [
-                self._histogram(found.draws, "Bootstrap", bounds),
-                self._histogram(test.null, "Permutation null", {"Observed": test.statistic}),
+                self._histogram(found.draws, say("label-bootstrap"), bounds),
+                self._histogram(
+                    test.null,
+                    say("label-permutation-null"),
+                    {say("label-observed"): test.statistic},
+                ),
             ],
-            f"Resampled macro Spearman correlation of {model} in {layer_name(layer)}",
-            f"{size_note(layer)}. The limits are {bootstrap_note(layer)}. The null comes from "
-            f"{len(test.null):,} permutations of donors' mean outcomes within lineages "
-            f"({sides(layer)} {p_text(test.p)}); it keeps what lineage explains, so it need not "
-            "centre on zero. The observed value is that of the donor means.",
+            say("distributions-figure-title", model=model, where=layer_name(layer)),
+            say(
+                "distributions-caption",
+                size=size_note(layer),
+                intervals=bootstrap_note(layer),
+                permutations=len(test.null),
+                sides=sides(layer),
+                p=permutation_p(test.p, len(test.null)),
+            ),
         )
 
     def _histogram(self, draws: Floats, title: str, marks: dict[str, float]) -> Panel:
         bars = histogram(draws, self.bins)
-        return Panel("histogram", bars, title, "Macro Spearman correlation", marks=marks)
+        return Panel("histogram", bars, title, say("label-macro-spearman-correlation"), marks=marks)

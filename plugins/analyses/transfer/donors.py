@@ -7,9 +7,19 @@ import numpy as np
 import polars as pl
 from pydantic import NonNegativeInt
 
-from auditkit.sdk import Finding, Guardrail, Layer, Method, StudyView, Table, stats, words
+from auditkit.sdk import (
+    Finding,
+    Guardrail,
+    Interval,
+    Layer,
+    Method,
+    StudyView,
+    Table,
+    say,
+    stats,
+)
 
-from ..common import Interval, bootstrap_note, frame, layer_name, metric_name, number, size_note
+from ..common import bootstrap_note, frame, layer_name, metric_name, size_note
 from .scenarios import KNOWN_ONLY, donor_scenarios, repeated_rows
 from .scope import Sensitivity, strongest_lineage
 
@@ -39,12 +49,12 @@ class DonorAudit(Sensitivity):
         yield Table(
             "donor_audit",
             pl.DataFrame({"item": list(counts), "count": list(counts.values())}),
-            f"Donor information in {layer_name(layer)}",
-            "A sample of an unknown donor is resampled as a donor of its own.",
+            say("donor-audit-title", where=layer_name(layer)),
+            say("donor-audit-note"),
         )
         if repeated.any():
             sharing = layer.samples.filter(repeated).select("group", "sample", "stratum")
-            title = "Samples that share a donor"
+            title = say("repeated-donors-title")
             yield Table("repeated_donors", sharing.sort("group", "sample"), title, place="data")
         yield from self._sensitivities(layer, study)
 
@@ -67,21 +77,17 @@ class DonorAudit(Sensitivity):
                 rows.append(row)
         if len(rows) < 2:
             return
-        title = metric_name(layer)
-        yield Method(
-            "Where donors were repeated, the primary estimate was recomputed on each donor's "
-            "first sample by id, on donor means, with donors ignored and, if at most "
-            f"{self.max_omissions} samples shared a donor, without each of them. Where some "
-            "donors were unknown, it was recomputed on the samples of known donors."
-        )
+        yield Method(say("donors-method", max_omissions=self.max_omissions))
         table = frame(rows)
         yield Table(
             "donor_sensitivity",
             table,
-            f"The {title} of {model} under other treatments of donors",
-            f"{size_note(layer)}; {bootstrap_note(layer)}, paired for differences and not adjusted "
-            "for the number of scenarios. Where donors are ignored, samples are resampled singly.",
-            headings={"units": "Resampling units", "difference": f"Minus {reference}"},
+            say("donor-sensitivity-title", metric=metric_name(layer), model=model),
+            say("donor-sensitivity-note", size=size_note(layer), intervals=bootstrap_note(layer)),
+            headings={
+                "units": say("label-resampling-units"),
+                "difference": say("label-minus", model=reference or ""),
+            },
         )
         if small:
             yield from _guardrails(layer, table, reference)
@@ -100,25 +106,25 @@ def _guardrails(layer: Layer, table: pl.DataFrame, reference: str | None) -> Ite
         changed=pl.any_horizontal(one.ne_missing(one.first()) for one in verdicts)
     )
     values = {"where": layer_name(layer), "metric": metric_name(layer)}
-    whole = table.filter(~pl.col("scenario").str.starts_with(KNOWN_ONLY))
-    if whole.height > 1:
-        changed = whole.filter("changed")["scenario"]
+    # Without a repeated donor, the only other scenario is the one that the next row tells.
+    if repeated_rows(layer).any():
+        changed = table.filter("changed")["scenario"]
         yield Guardrail.from_rule(
             "donors-matter" if len(changed) else "donors-do-not-matter",
-            least=number(whole["estimate"].to_numpy().min()),
-            most=number(whole["estimate"].to_numpy().max()),
-            changed=words.series([f"“{scenario}”" for scenario in changed]),
+            least=table["estimate"].min(),
+            most=table["estimate"].max(),
+            scenarios=changed,
             **values,
         )
     for row in table.filter(scenario=KNOWN_ONLY).to_dicts():
-        gain = ""
+        gain = None
         if row.get("difference") is not None:
-            lead = Interval(row["difference"], row["difference_low"], row["difference_high"])
-            gain = f", which differed from that of {reference} by {lead.text(signed=True)}"
+            gain = Interval(row["difference"], row["difference_low"], row["difference_high"])
         yield Guardrail.from_rule(
             "known-donors-differ" if row["changed"] else "known-donors-agree",
             samples=row["samples"],
             gain=gain,
-            score=Interval(row["estimate"], row["low"], row["high"]).text(),
+            reference=reference,
+            score=Interval(row["estimate"], row["low"], row["high"]),
             **values,
         )

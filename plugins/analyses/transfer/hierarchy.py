@@ -16,10 +16,11 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    say,
     stats,
 )
 
-from ..common import frame, number
+from ..common import frame
 from .cases import ALL_CASES, ByCondition
 from .evidence import aligned
 from .pooling import agreement
@@ -63,42 +64,41 @@ class Hierarchy(ByCondition):
             return
         cohorts = [layer.cohort, *found["compared"]]
         focus = self.cases(layer, layer.predicted[model]).focus
-        which = "the cases" if focus == ALL_CASES else f"the {focus} cases"
-        note = (
-            f"Each of {means['targets']:,} targets has one median over {which} of "
-            f"{layer.cohort}, and one in each other cohort. All are outputs of one frozen model, "
-            "so they share the targets' training means."
+        note = say(
+            "target-hierarchy-medians",
+            targets=means["targets"],
+            condition=None if focus == ALL_CASES else focus,
+            cohort=layer.cohort,
         )
-        yield Method(
-            "The targets' median projections were compared with their median predictions in each "
-            "other external cohort, and with their training means, by two-sided Spearman "
-            "correlations."
-        )
+        yield Method(say("hierarchy-method"))
         points = pl.concat(
             frame({"target": layer.targets, "x": others[name], "y": own, "series": name})
             for name in found["compared"]
         )
-        axes = f"Median projection in {layer.cohort}", "Median prediction in the other cohort"
+        axes = (
+            say("label-median-projection", cohort=layer.cohort),
+            say("label-median-prediction-elsewhere"),
+        )
         yield Figure(
             "target_hierarchy",
-            [Panel("scatter", points.drop_nulls(), "Targets", *axes, diagonal=True)],
-            f"Target hierarchy in {layer.cohort} and in the other cohorts",
-            f"{note} The diagonal marks equal outputs, not agreement with any measurement.",
+            [Panel("scatter", points.drop_nulls(), say("label-targets"), *axes, diagonal=True)],
+            say("target-hierarchy-figure-title", cohort=layer.cohort),
+            say("target-hierarchy-caption", note=note),
             cohorts=cohorts,
         )
         yield Table(
             "target_hierarchy",
             results,
-            f"Concordance of the target hierarchy in {layer.cohort}",
-            f"{note} The p-values are two-sided.",
-            headings={"compared": "Compared with"},
+            say("target-hierarchy-title", cohort=layer.cohort),
+            say("target-hierarchy-note", note=note),
+            headings={"compared": say("label-compared")},
             cohorts=cohorts,
         )
         pairs = found.select("compared", "spearman").rows()
         yield Guardrail.from_rule(
             "target-hierarchy",
             cohorts=cohorts,
-            where=layer.cohort,
-            others=", ".join(f"{number(rho)} with {name}" for name, rho in pairs),
-            baseline=number(results["spearman"].to_numpy()[-1]),
+            cohort=layer.cohort,
+            others=[say("correlation-with", rho=rho, cohort=name) for name, rho in pairs],
+            baseline=results["spearman"].to_numpy()[-1],
         )

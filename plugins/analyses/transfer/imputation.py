@@ -17,11 +17,11 @@ from auditkit.sdk import (
     StudyView,
     Table,
     rounding,
+    say,
     stats,
-    words,
 )
 
-from ..common import frame, number
+from ..common import frame
 from ..ranks import row_agreement
 from .cases import ByCondition, complete_targets
 from .contrasts import mann_whitney
@@ -62,22 +62,17 @@ class Imputation(ByCondition):
                 for name, pair in levels.items()
             ]
         results = frame(rows)
-        yield Method(
-            "Where an external cohort lacked features, the sealed predictions, which use training "
-            "medians, were compared with predictions that use zero or the training mean."
-        )
+        yield Method(say("imputation-method"))
         yield Table(
             "imputation",
             results,
-            f"Predictions for {layer.cohort} under other fills for absent features",
-            f"Against the sealed predictions of {words.count(len(targets), 'target')}. "
-            "Spearman correlations and short lists are across the targets of one profile. "
-            "Descriptive: no interval.",
+            say("imputation-title", cohort=layer.cohort),
+            say("imputation-note", targets=len(targets)),
             headings={
-                "mean_change": "Mean absolute change",
-                "largest_change": "Largest",
-                "spearman": "Mean Spearman",
-                "kept": f"Lowest {self.top} unchanged",
+                "mean_change": say("label-mean-absolute-change"),
+                "largest_change": say("label-largest-change"),
+                "spearman": say("label-mean-spearman"),
+                "kept": say("imputation-kept", top=self.top),
             },
         )
         yield _target_shifts(layer, coverage, targets, sealed, refilled)
@@ -87,8 +82,8 @@ class Imputation(ByCondition):
         changed = (samples["n"] - samples["kept"]).max()
         yield Guardrail.from_rule(
             "imputation-matters" if changed else "imputation-stable",
-            where=layer.cohort,
-            largest=number(samples["largest_change"].to_numpy().max()),
+            cohort=layer.cohort,
+            largest=samples["largest_change"].to_numpy().max(),
             changed=changed,
             samples=len(sealed),
             top=self.top,
@@ -131,13 +126,16 @@ class Imputation(ByCondition):
         yield Table(
             "imputation_contrasts",
             frame(rows),
-            f"The {self.case} minus {self.control} contrasts under other fills",
-            f"The sealed projections give {found.sum():,} of {words.count(len(found), 'target')} "
-            f"with q < {self.fdr:g}. In a linear model, a feature that every sample lacks moves "
-            "all samples alike, so unchanged contrasts are expected and validate nothing.",
+            say("imputation-contrasts-title", case=self.case, control=self.control),
+            say(
+                "imputation-contrasts-note",
+                discoveries=found.sum(),
+                targets=len(found),
+                fdr=self.fdr,
+            ),
             headings={
-                "discoveries": f"Targets with q < {self.fdr:g}",
-                "largest_change": "Largest change in a difference",
+                "discoveries": say("imputation-contrasts-discoveries", fdr=self.fdr),
+                "largest_change": say("label-largest-change-difference"),
             },
         )
 
@@ -161,12 +159,12 @@ def _target_shifts(
     return Table(
         "imputation_targets",
         table.select("target", "absent", *shifts),
-        f"Absent features and mean shift of each target in {layer.cohort}",
-        f"Mean shifts from the sealed predictions, over {words.count(len(sealed), 'sample')}.",
+        say("imputation-targets-title", cohort=layer.cohort),
+        say("imputation-targets-note", samples=len(sealed)),
         place="supplement" if layer.role == "projection" else "data",
         headings={
-            "absent": "Absent features",
-            "shift_zero": "Shift with zero",
-            "shift_mean": "Shift with the training mean",
+            "absent": say("label-absent-features"),
+            "shift_zero": say("label-shift-zero"),
+            "shift_mean": say("label-shift-training-mean"),
         },
     )

@@ -12,24 +12,18 @@ from auditkit.sdk import (
     Figure,
     Finding,
     Guardrail,
+    Interval,
     Layer,
     Method,
     Panel,
     StudyView,
     Table,
     rounding,
+    say,
     stats,
 )
 
-from ..common import (
-    Interval,
-    bootstrap_note,
-    frame,
-    layer_name,
-    number,
-    p_text,
-    size_note,
-)
+from ..common import bootstrap_note, frame, layer_name, size_note
 from ..ranks import codes, paired, partial_spearman
 from .scenarios import one_row_per_donor
 from .scope import HeldOutAnalysis, Sensitivity, lineage_models
@@ -61,10 +55,11 @@ class LineageSensitivity(Sensitivity):
         adjusted = float(stats.defined_mean(partial))
         lineages = self._lineages(layer, model)
         yield Method(
-            "Partial Spearman correlations removed lineage means from the ranks of outcomes and "
-            "predictions. The macro Spearman correlation was also estimated without each lineage "
-            f"in turn, and within each lineage of at least {self.min_samples} samples; lineages "
-            f"below that size were only described, if they had {FEWEST_DESCRIBED} or more."
+            say(
+                "lineage-sensitivity-method",
+                min_samples=self.min_samples,
+                fewest_described=FEWEST_DESCRIBED,
+            )
         )
         yield Table(
             "lineage_adjusted",
@@ -75,22 +70,26 @@ class LineageSensitivity(Sensitivity):
                     "partial": np.r_[adjusted, partial],
                 }
             ),
-            "Spearman correlation before and after adjustment for lineage",
-            f"{size_note(layer)}. The row without a target is the mean over targets.",
+            say("lineage-adjusted-title"),
+            say("lineage-adjusted-note", size=size_note(layer)),
             place="data",
         )
         yield Table(
             "lineage_subgroups",
             lineages,
-            f"Macro Spearman correlation of {model} within each lineage and without it",
-            f"{size_note(layer)}. Lineages of at least {self.interval_donors} donors have "
-            f"{bootstrap_note(layer)} (for panels of up to {self.max_targets:,} targets); those "
-            f"under {self.min_samples} samples are only described. No allowance is made for "
-            "the number of subgroups.",
+            say("lineage-subgroups-title", model=model),
+            say(
+                "lineage-subgroups-note",
+                size=size_note(layer),
+                interval_donors=self.interval_donors,
+                intervals=bootstrap_note(layer),
+                max_targets=self.max_targets,
+                min_samples=self.min_samples,
+            ),
             headings={
-                "descriptive": f"Under {self.min_samples} samples",
-                "estimate": "Within the lineage",
-                "left_out": "Without the lineage",
+                "descriptive": say("lineage-subgroups-descriptive", min_samples=self.min_samples),
+                "estimate": say("label-within-lineage"),
+                "left_out": say("label-without-lineage"),
             },
         )
         yield self._figure(layer, study, adjusted, lineages)
@@ -126,35 +125,43 @@ class LineageSensitivity(Sensitivity):
     ) -> Figure:
         model, small = stats.main_model(layer, study), len(layer.targets) <= self.max_targets
 
-        def row(label: str, part: Layer, name: str, intervals: bool) -> dict[str, Any]:
-            found = stats.estimate(part, name, "spearman", intervals=intervals)
-            return {"label": label, **Interval.of(found).columns()}
+        def score(part: Layer, name: str, intervals: bool) -> Interval:
+            return Interval.of(stats.estimate(part, name, "spearman", intervals=intervals))
 
-        cohort = [
-            row(f"{model}, all samples", layer, model, True),
-            *(row(name, part, model, small) for name, part in one_row_per_donor(layer).items()),
-            {"label": "Adjusted for lineage", "estimate": adjusted},
+        cohort: list[tuple[str, Interval]] = [
+            (say("robustness-all", model=model), score(layer, model, True)),
+            *((name, score(part, model, small)) for name, part in one_row_per_donor(layer).items()),
+            (say("robustness-adjusted"), Interval(adjusted)),
             *(
-                row(f"Reference: {name}", layer, name, True)
+                (say("robustness-reference", model=name), score(layer, name, True))
                 for name in lineage_models(layer, study)
             ),
         ]
+        whole = frame([{"label": str(label), **found.columns()} for label, found in cohort])
         subgroups = lineages.drop_nulls("estimate").head(MOST_DRAWN)
         subgroups = subgroups.select(
             pl.format("{} (n = {})", "lineage", "samples").alias("label"), "estimate", "low", "high"
         )
+        axis, zero = say("label-macro-spearman-correlation"), {"": 0.0}
+        labels = [label for label, _ in cohort]
         panels = [
-            Panel("forest", data, title, "Macro Spearman correlation", marks={"": 0.0})
-            for title, data in (("Whole cohort", frame(cohort)), ("Within lineages", subgroups))
-            if data.height
+            Panel("forest", whole, say("label-whole-cohort"), axis, marks=zero, labels=labels)
         ]
+        if subgroups.height:
+            panels.append(
+                Panel("forest", subgroups, say("label-within-lineages"), axis, marks=zero)
+            )
         return Figure(
             "robustness",
             panels,
-            f"Robustness of the rank signal in {layer_name(layer)}",
-            f"{size_note(layer)}; bars are {bootstrap_note(layer)}. The lineage-adjusted estimate "
-            f"and lineages under {self.interval_donors} donors have none. At most the "
-            f"{MOST_DRAWN} largest lineages are drawn.",
+            say("robustness-figure-title", where=layer_name(layer)),
+            say(
+                "robustness-caption",
+                size=size_note(layer),
+                intervals=bootstrap_note(layer),
+                interval_donors=self.interval_donors,
+                most_drawn=MOST_DRAWN,
+            ),
             place="supplement" if layer.role == "holdout" else "results",
         )
 
@@ -167,8 +174,8 @@ class LineageSensitivity(Sensitivity):
             yield Guardrail.from_rule(
                 "signal-within-lineages" if holds else "signal-between-lineages",
                 where=name,
-                before=number(primary),
-                after=number(adjusted),
+                before=primary,
+                after=adjusted,
             )
             omissions = rounding.sorted_by(lineages.drop_nulls("left_out"), "left_out", "lineage")
             if omissions.height:
@@ -179,8 +186,8 @@ class LineageSensitivity(Sensitivity):
                     else "one-lineage-decides",
                     where=name,
                     lineage=omissions["lineage"][0],
-                    least=number(least),
-                    most=number(most),
+                    least=least,
+                    most=most,
                 )
         if small := int((lineages["samples"] < self.min_samples).sum()):
             yield Guardrail.from_rule(
@@ -224,22 +231,19 @@ class LineageGain(HeldOutAnalysis):
                 )
         if not rows:
             return
-        yield Method(
-            "In each external cohort, the targets' differences in Spearman correlation from each "
-            "lineage reference were tested with a one-sided Wilcoxon signed-rank test."
-        )
+        yield Method(say("lineage-gain-method"))
         yield Table(
             "lineage_gain",
             frame(rows),
-            f"Gain of {model} over lineage, target by target",
-            f"{size_note(layer)}. One-sided Wilcoxon signed-rank test. It treats targets as "
-            "independent, though they share their samples.",
-            headings={"better": "Targets with a gain"},
+            say("lineage-gain-title", model=model),
+            say("lineage-gain-note", size=size_note(layer)),
+            headings={"better": say("label-targets-gain")},
         )
         weakest = rounding.largest(rows, lambda row: row["p"])
         yield Guardrail.from_rule(
             "targets-gain" if weakest["p"] < self.alpha else "targets-gain-unclear",
             where=layer_name(layer),
+            models=[model, weakest["reference"]],
             model=model,
-            **weakest | {"p": p_text(weakest["p"])},
+            **weakest,
         )

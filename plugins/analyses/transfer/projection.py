@@ -16,10 +16,12 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    Text,
     derive_seed,
     rounding,
+    say,
+    sentences,
     stats,
-    words,
 )
 
 from ..common import MANY_TARGETS, frame
@@ -41,9 +43,7 @@ class Projection(ByCondition):
     """How many of the lowest targets make a case's short list."""
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
-        yield Guardrail.from_rule(
-            "projection", where=layer.cohort, samples=words.count(len(layer.samples), "sample")
-        )
+        yield Guardrail.from_rule("projection", cohort=layer.cohort, samples=len(layer.samples))
         predicted = layer.predicted[stats.main_model(layer, study)]
         if not (columns := complete_targets(predicted)):
             return
@@ -58,27 +58,30 @@ class Projection(ByCondition):
             | self._contrast(cases, layer)
         )
         results = rounding.sorted_by(results, "median", "target")
-        note = f"Model outputs, not measurements: {_sizes(layer, cases)}."
-        yield Method("In a projection cohort, samples were averaged within donor and condition.")
+        note = _sizes(layer, cases)
+        yield Method(say("projection-method"))
         if cases.control:
-            note += (
-                f" Differences are {cases.focus} minus {cases.control} medians, with 95% "
-                f"percentile intervals from {self.resamples:,} resamples of cases within each "
-                "condition; q is from two-sided Mann–Whitney tests."
+            contrast = say(
+                "projection-contrast",
+                case=cases.focus,
+                control=cases.control,
+                resamples=self.resamples,
             )
+            note = sentences(note, contrast)
             yield from self._contrast_findings(layer, cases, results)
         yield self._figure(layer, study, cases, results, note)
+        condition = _condition(cases.focus)
         yield Table(
             "projection",
             results,
-            f"Projected {words.spaced(study.measure)} in {layer.cohort}",
-            note + f" Cliff's δ is positive where {cases.focus} is lower." * bool(cases.control),
+            say("projection-title", measure=study.measure, cohort=layer.cohort),
+            say("projection-note", note=note, case=cases.focus, control=cases.control),
             headings={
-                "median": "Median" if cases.focus == ALL_CASES else f"{cases.focus} median",
-                "in_top": f"{cases.focus} cases with it among the lowest {self.top}",
-                "control_median": f"{cases.control} median",
-                "estimate": "Difference",
-                "cliffs_delta": "Cliff's δ",
+                "median": say("label-median", condition=condition),
+                "in_top": say("projection-in-top", condition=condition, top=self.top),
+                "control_median": say("label-median", condition=cases.control),
+                "estimate": say("label-difference"),
+                "cliffs_delta": say("label-cliffs-delta"),
             },
         )
 
@@ -103,49 +106,60 @@ class Projection(ByCondition):
         self, layer: Layer, cases: Cases, results: pl.DataFrame
     ) -> Iterator[Finding]:
         yield Method(
-            f"The projections of {cases.focus} and {cases.control} cases were compared by the "
-            f"difference of medians, with {self.resamples:,} resamples of cases within each "
-            "condition, by Cliff's δ, and by two-sided Mann–Whitney tests adjusted by the "
-            "Benjamini–Hochberg procedure."
+            say(
+                "projection-contrast-method",
+                case=cases.focus,
+                control=cases.control,
+                resamples=self.resamples,
+            )
         )
         differing = int((results["q"] < self.fdr).sum())
         values: dict[str, Any] = {
-            "where": layer.cohort,
+            "cohort": layer.cohort,
             "case": cases.focus,
             "control": cases.control,
         }
         yield Guardrail.from_rule(
             "projections-differ" if differing else "projections-do-not-differ",
             count=differing,
-            total=words.count(results.height, "target"),
+            total=results.height,
             fdr=self.fdr,
             **values,
         )
         if cases.shared_donors:
-            donors = words.count(cases.shared_donors, "donor")
-            yield Guardrail.from_rule("projection-paired", donors=donors, **values)
+            yield Guardrail.from_rule("projection-paired", donors=cases.shared_donors, **values)
 
     def _figure(
         self, layer: Layer, study: StudyView, cases: Cases, results: pl.DataFrame, note: str
     ) -> Figure:
-        shown, label = results.head(MANY_TARGETS), f"projected {words.spaced(study.measure)}"
-        title = "All cases" if cases.focus == ALL_CASES else f"{cases.focus} cases"
+        shown = results.head(MANY_TARGETS)
+        title = say("label-cases", condition=_condition(cases.focus))
         bars = shown.select(label="target", value="median")
-        panels = [Panel("bars", bars, title, f"Median {label}")]
+        panels = [Panel("bars", bars, title, say("label-median-projected", measure=study.measure))]
         if cases.control:
-            passed, failed = (pl.lit(f"q {sign} {self.fdr:g}") for sign in "<≥")
+            labels = [say("label-q", below=below, fdr=self.fdr) for below in (True, False)]
+            passed, failed = (pl.lit(str(label)) for label in labels)
             series = pl.when(pl.col("q") < self.fdr).then(passed).otherwise(failed)
             data = shown.select("estimate", "low", "high", label="target", series=series)
-            title = f"{cases.focus} minus {cases.control}"
-            panels.append(Panel("forest", data, title, "Difference of medians", marks={"": 0.0}))
+            title = say("label-case-minus-control", case=cases.focus, control=cases.control)
+            axis = say("label-difference-medians")
+            panels.append(Panel("forest", data, title, axis, marks={"": 0.0}, labels=labels))
         if results.height > MANY_TARGETS:
-            note += f" The {MANY_TARGETS} lowest of {results.height:,} targets are drawn."
-        return Figure("projection", panels, f"Projections in {layer.cohort}", note)
+            drawn = say("projection-drawn", drawn=MANY_TARGETS, targets=results.height)
+            note = sentences(note, drawn)
+        return Figure(
+            "projection", panels, say("projection-figure-title", cohort=layer.cohort), note
+        )
 
 
-def _sizes(layer: Layer, cases: Cases) -> str:
-    parts = [
-        words.count(len(values), "case" if name == ALL_CASES else f"{name} case")
+def _condition(name: str) -> str | None:
+    """A condition's name, or None for the one that stands for all cases."""
+    return None if name == ALL_CASES else name
+
+
+def _sizes(layer: Layer, cases: Cases) -> Text:
+    each = [
+        say("cases", cases=len(values), several=len(values) > 1, condition=_condition(name))
         for name, values in cases.values.items()
     ]
-    return f"n = {words.count(len(layer.samples), 'sample')}, averaged into {', '.join(parts)}"
+    return say("projection-sizes", samples=len(layer.samples), each=each)

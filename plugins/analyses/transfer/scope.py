@@ -1,9 +1,22 @@
 """Which layers and comparators a transfer analysis is about."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from pydantic import PositiveInt
 
-from auditkit.sdk import Analysis, Layer, Role, StudyView, rounding, stats
+from auditkit.sdk import (
+    Analysis,
+    Layer,
+    Role,
+    StudyView,
+    Text,
+    rounding,
+    say,
+    stats,
+)
+
+from ..common import size_note
 
 EXTERNAL: frozenset[Role] = frozenset({"validation", "exploratory", "projection"})
 
@@ -44,6 +57,12 @@ def internal_layer(study: StudyView) -> Layer | None:
 def new_donor_split(study: StudyView) -> Layer | None:
     """The first development split that holds out whole donors."""
     return next((layer for layer in study.layers if layer.by == "group"), None)
+
+
+def cohort_sizes(layers: Sequence[Layer]) -> Text:
+    """Each cohort's name and size, for a caption."""
+    each = [say("cohort-size", cohort=layer.cohort, size=size_note(layer)) for layer in layers]
+    return say("cohort-sizes", each=each)
 
 
 def lineage_models(layer: Layer, study: StudyView) -> list[str]:

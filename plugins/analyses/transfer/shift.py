@@ -20,13 +20,12 @@ from auditkit.sdk import (
     Table,
     measured_blocks,
     rounding,
-    words,
+    say,
 )
 
-from ..common import development, frame, number
+from ..common import development, frame
 from .contrasts import principal_components, standardised_differences
-from .prose import sizes_note
-from .scope import external
+from .scope import cohort_sizes, external
 
 CURVE_POINTS = 101
 MOST_CURVES = 6
@@ -75,22 +74,20 @@ class DomainShift(Analysis):
                 shifts[second, first] = sizes[np.isfinite(sizes)]
         if not shifts:
             return
-        yield Method(
-            "Domain shift was described, on the frozen model's features that every cohort "
-            "measures, by principal components of the standardised features and by each "
-            "feature's standardised mean difference (SMD) between two cohorts. Neither changed "
-            "a model or a prediction."
-        )
-        cohorts = list(values)
-        note = (
-            f"{sizes_note([layer for layer in layers if layer.cohort in values])}. The model "
-            f"uses {words.count(len(labels), f'{block} feature')}, and all cohorts measure the "
-            f"{shared.sum():,} compared here. Descriptive: there is no interval."
+        yield Method(say("shift-method"))
+        # No cross-validated score is involved, so the label is that of the external cohorts.
+        cohorts = [name for name in values if name != layers[0].cohort]
+        note = say(
+            "domain-shift-features",
+            sizes=cohort_sizes([layer for layer in layers if layer.cohort in values]),
+            features=len(labels),
+            block=block,
+            compared=shared.sum(),
         )
         yield Figure(
             f"domain_shift_{block}",
             [self._curves(shifts), _components(values)],
-            f"Shift in {block} between the cohorts",
+            say("domain-shift-figure-title", block=block),
             note,
             cohorts=cohorts,
         )
@@ -106,10 +103,13 @@ class DomainShift(Analysis):
         yield Table(
             "domain_shift",
             frame(rows),
-            f"Standardised mean differences in {block}",
-            f"{note} Features that are constant in both cohorts are left out.",
-            headings={"compared": "Cohort", "median": "Median |SMD|"}
-            | {f"share_{i}": f"Share over {limit:g}" for i, limit in enumerate(self.thresholds, 1)},
+            say("domain-shift-title", block=block),
+            say("domain-shift-note", note=note),
+            headings={"compared": say("label-cohort"), "median": say("label-median-smd")}
+            | {
+                f"share_{i}": say("label-share-over", limit=limit)
+                for i, limit in enumerate(self.thresholds, 1)
+            },
             cohorts=cohorts,
         )
         for (name, other), sizes in shifts.items():
@@ -118,10 +118,10 @@ class DomainShift(Analysis):
                     "domain-shifted"
                     if rounding.gap(np.median(sizes), self.substantial) > 0
                     else "domain-similar",
-                    cohorts=[other, name],
-                    where=name,
+                    cohorts=[name],
+                    cohort=name,
                     block=block,
-                    median=number(float(np.median(sizes))),
+                    median=np.median(sizes),
                     share=_share_above(sizes, self.thresholds[0]),
                     limit=self.thresholds[0],
                 )
@@ -130,27 +130,29 @@ class DomainShift(Analysis):
         drawn = list(shifts.items())[:MOST_CURVES]
         reach = max(1.25 * max(self.thresholds), *(np.quantile(one, 0.98) for _, one in drawn))
         x = np.linspace(0, reach, CURVE_POINTS)
+        labels = [say("cohort-against", cohort=name, other=other) for (name, other), _ in drawn]
         curves = pl.concat(
             frame(
                 {
                     "x": x,
                     "y": [1 - _share_above(sizes, limit) for limit in x],
-                    "series": f"{name} against {other}",
+                    "series": str(label),
                 }
             )
-            for (name, other), sizes in drawn
+            for label, (_, sizes) in zip(labels, drawn, strict=True)
         )
-        marks = {f"|SMD| = {limit:g}": limit for limit in self.thresholds}
-        axes = "Cumulative share of features", "Absolute SMD"
-        return Panel("lines", curves, "Standardised mean differences", *axes, marks=marks)
+        marks: dict[str, float] = {say("label-smd", limit=one): one for one in self.thresholds}
+        axes = say("label-cumulative-share-features"), say("label-absolute-smd")
+        title = say("label-standardised-mean-differences")
+        return Panel("lines", curves, title, *axes, marks=marks, labels=labels)
 
 
 def _components(values: dict[str, Floats]) -> Panel:
     scores, shares = principal_components(np.vstack(list(values.values())))
     series = [name for name, matrix in values.items() for _ in matrix]
     points = frame({"x": scores[:, 0], "y": scores[:, 1], "series": series})
-    y_label, x_label = (f"Component {i + 1} ({shares[i]:.0%} of variance)" for i in (1, 0))
-    return Panel("scatter", points, "Principal components", y_label, x_label)
+    y_label, x_label = (say("label-component", number=i + 1, share=shares[i]) for i in (1, 0))
+    return Panel("scatter", points, say("label-principal-components"), y_label, x_label)
 
 
 def _share_above(sizes: Floats, limit: float) -> float:

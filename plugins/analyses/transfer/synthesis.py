@@ -12,22 +12,22 @@ from auditkit.sdk import (
     Finding,
     Floats,
     Guardrail,
+    Interval,
     Layer,
     Method,
     Panel,
     StudyView,
     Table,
-    listing,
+    Text,
     rounding,
+    say,
     stats,
-    words,
 )
 
-from ..common import MANY_TARGETS, Interval, forest, frame, layer_name
-from .evidence import COMBINED, Evidence, aligned
+from ..common import MANY_TARGETS, forest, frame, layer_name
+from .evidence import Evidence, aligned
 from .pooling import pool, target_bootstrap, tiers
-from .prose import over_targets, sizes_note
-from .scope import internal_layer
+from .scope import cohort_sizes, internal_layer
 
 MOST_PAIRS_DRAWN = 3
 MOST_COHORTS_PRINTED = 3
@@ -58,17 +58,7 @@ class Synthesis(Analysis):
         if not results["estimate"].count():
             return
         combined = target_bootstrap(results["estimate"].to_numpy(), self.resamples, study.seed)
-        yield Method(
-            "External cohorts were pooled after each had been evaluated. Each target's Spearman "
-            "correlations were combined on Fisher's z scale with inverse-variance weights taken "
-            "from their bootstrap intervals, and the two-sided p-values were adjusted by the "
-            "Benjamini–Hochberg procedure; DerSimonian–Laird random effects and I² are "
-            "descriptive. The combined estimate is the mean of the fixed-effect correlations, "
-            f"with an interval from {self.resamples:,} resamples of targets. Tier A targets "
-            f"were positive in every cohort that scored them, with q < {self.fdr:g} when pooled "
-            "and in at least one cohort; tier B were the others that were positive in every such "
-            "cohort, and tier C the rest."
-        )
+        yield Method(say("synthesis-method", resamples=self.resamples, fdr=self.fdr))
         yield self._figure(evidence, results, combined, internal_layer(study))
         yield self._summary(evidence, results, combined)
         yield from _target_tables(evidence, results, cohort_q)
@@ -93,37 +83,34 @@ class Synthesis(Analysis):
             }
         )
 
-    def _interval_note(self, combined: Interval) -> str:
+    def _interval_note(self, combined: Interval) -> Text:
         if combined.low is None:
-            return "With one target, the combined estimate has no interval."
-        return (
-            f"The combined estimate's 95% interval, from {self.resamples:,} resamples of targets, "
-            "shows sensitivity to the panel, not to the choice of samples."
-        )
+            return say("synthesis-no-interval")
+        return say("synthesis-interval", resamples=self.resamples)
 
     def _summary(self, evidence: Evidence, results: pl.DataFrame, combined: Interval) -> Table:
         counts = _tier_counts(results)
-        columns = {name: name.lower().replace(" ", "_") for name in counts}
+        columns = {tier: f"tier_{tier.lower()}" for tier in counts}
         passed = results.filter(pl.col("q") < self.fdr)["estimate"]
         row = {
             "targets": results["estimate"].count(),
             **combined.columns(),
             "discoveries": int((passed > 0).sum()),
             "reversed": int((passed < 0).sum()),
-            **{columns[name]: count for name, count in counts.items()},
+            **{columns[tier]: count for tier, count in counts.items()},
         }
         return Table(
             "synthesis",
             frame([row]),
-            f"Combined macro Spearman correlation of {words.series(evidence.names)}",
+            say("synthesis-title", pooled=evidence.names),
             self._interval_note(combined),
             place="results",
             headings={
-                "estimate": COMBINED,
-                "discoveries": f"Positive with q < {self.fdr:g}",
-                "reversed": f"Negative with q < {self.fdr:g}",
+                "estimate": say("label-combined"),
+                "discoveries": say("synthesis-discoveries", fdr=self.fdr),
+                "reversed": say("synthesis-reversed", fdr=self.fdr),
             }
-            | {column: name for name, column in columns.items()},
+            | {column: say("label-tier", tier=tier) for tier, column in columns.items()},
             cohorts=evidence.names,
         )
 
@@ -131,13 +118,19 @@ class Synthesis(Analysis):
         self, evidence: Evidence, results: pl.DataFrame, combined: Interval, internal: Layer | None
     ) -> Figure:
         layers, zero = [*([internal] if internal else []), *evidence.layers], {"": 0.0}
-        macro = [
-            (layer.cohort, Interval.of(stats.estimate(layer, evidence.model, "spearman")), "")
+        macro: list[tuple[str, Interval, str]] = [
+            (
+                say("cohort-name", cohort=layer.cohort),
+                Interval.of(stats.estimate(layer, evidence.model, "spearman")),
+                "",
+            )
             for layer in layers
             if not layer.pooled
         ]
-        macro.append((COMBINED, combined, ""))
-        panels = [forest(macro, "Cohorts", "macro Spearman correlation", zero=True)]
+        macro.append((say("label-combined"), combined, ""))
+        panels = [
+            forest(macro, say("label-cohorts"), say("label-macro-spearman-correlation"), zero=True)
+        ]
         points = results.select(
             "estimate", "low", "high", label="target", series=pl.format("Tier {}", "tier")
         )
@@ -145,31 +138,43 @@ class Synthesis(Analysis):
             x, y = evidence.correlations[[first, second]]
             data = points.select("label", "series", x=x, y=y).drop_nans().sort("series", "label")
             if data.height:
-                y_label, x_label = (f"Spearman in {evidence.names[i]}" for i in (second, first))
-                panels.append(Panel("scatter", data, "Targets", y_label, x_label, marks=zero))
+                y_label, x_label = (
+                    say("label-spearman-in", cohort=evidence.names[i]) for i in (second, first)
+                )
+                panels.append(
+                    Panel("scatter", data, say("label-targets"), y_label, x_label, marks=zero)
+                )
         pooled = rounding.sorted_by(points.drop_nulls(), "estimate", "label", descending=True)
         pooled = pooled.head(MANY_TARGETS)
         counts = _tier_counts(results)
-        bars = frame({"label": [*counts], "value": [*counts.values()], "series": [*counts]})
+        names = [f"Tier {tier}" for tier in counts]
+        bars = frame({"label": names, "value": [*counts.values()], "series": names})
         panels += [
-            Panel("forest", pooled, "Fixed effect", "Pooled Spearman correlation", marks=zero),
-            Panel("bars", bars, "Evidence tiers", "Targets"),
+            Panel(
+                "forest",
+                pooled,
+                say("label-fixed-effect"),
+                say("label-pooled-spearman-correlation"),
+                marks=zero,
+            ),
+            Panel("bars", bars, say("label-evidence-tiers"), say("label-targets")),
         ]
-        cut = f"; the {MANY_TARGETS} highest are drawn" if results.height > MANY_TARGETS else ""
-        beside = f", beside {layer_name(internal)}" if internal else ""
         return Figure(
             "synthesis",
             panels,
-            f"Synthesis of the external cohorts{beside}",
-            f"{sizes_note(evidence.layers)}. Cohorts have 95% percentile intervals from resampling "
-            f"whole groups. {self._interval_note(combined)} Pooled targets have 95% limits on "
-            f"Fisher's z scale{cut}.",
+            say("synthesis-figure-title", beside=internal and layer_name(internal)),
+            say(
+                "synthesis-caption",
+                sizes=cohort_sizes(evidence.layers),
+                combined=self._interval_note(combined),
+                drawn=MANY_TARGETS if results.height > MANY_TARGETS else None,
+            ),
             cohorts=[layer.cohort for layer in layers],
         )
 
 
 def _tier_counts(results: pl.DataFrame) -> dict[str, int]:
-    return {f"Tier {tier}": int((results["tier"] == tier).sum()) for tier in "ABC"}
+    return {tier: int((results["tier"] == tier).sum()) for tier in "ABC"}
 
 
 def _target_tables(evidence: Evidence, results: pl.DataFrame, cohort_q: Floats) -> Iterator[Table]:
@@ -181,11 +186,17 @@ def _target_tables(evidence: Evidence, results: pl.DataFrame, cohort_q: Floats) 
     yield Table(
         "synthesis_targets",
         rounding.sorted_by(printed, "tier", "estimate", "target", descending=[False, True, False]),
-        "Pooled Spearman correlation of each target",
-        f"{sizes_note(evidence.layers)}. Intervals are 95% normal limits on Fisher's z scale; q is "
-        "the fixed effect's. With few cohorts, random effects and I² are only descriptive.",
-        headings={"estimate": "Fixed effect", "random": "Random effects", "i_squared": "I²"}
-        | dict(zip(each, names, strict=False)),
+        say("synthesis-targets-title"),
+        say("synthesis-targets-note", sizes=cohort_sizes(evidence.layers)),
+        headings={
+            "estimate": say("label-fixed-effect"),
+            "random": say("label-random-effects"),
+            "i_squared": say("label-i-squared"),
+        }
+        | {
+            column: say("cohort-name", cohort=name)
+            for column, name in zip(each, names, strict=False)
+        },
         cohorts=names,
     )
     inputs = {
@@ -196,24 +207,28 @@ def _target_tables(evidence: Evidence, results: pl.DataFrame, cohort_q: Floats) 
         "q": cohort_q.ravel(),
         "pooled_p": np.tile(results["p"].to_numpy(), len(names)),
     }
-    yield Table("synthesis_inputs", frame(inputs), "What was pooled", place="data", cohorts=names)
+    yield Table(
+        "synthesis_inputs",
+        frame(inputs),
+        say("synthesis-inputs-title"),
+        place="data",
+        cohorts=names,
+    )
 
 
 def _guardrails(
     evidence: Evidence, results: pl.DataFrame, combined: Interval, identity: pl.DataFrame
 ) -> Iterator[Guardrail]:
     names = evidence.names
-    yield Guardrail.from_rule(
-        "synthesis", cohorts=names, names=words.series(names), combined=over_targets(combined)
-    )
+    yield Guardrail.from_rule("synthesis", cohorts=names, pooled=names, combined=combined)
     tier_a = results.filter(tier="A")
     best = rounding.sorted_by(tier_a, "estimate", "target", descending=True)["target"]
     yield Guardrail.from_rule(
         "tier-a" if len(best) else "no-tier-a",
         cohorts=names,
         count=len(best),
-        total=words.count(results.height, "target"),
-        targets=listing(best, 10),
+        total=results.height,
+        targets=best,
     )
     for pair in evidence.pairs:
         first, second = (evidence.layers[index] for index in pair)

@@ -14,16 +14,18 @@ from auditkit.sdk import (
     Finding,
     Floats,
     Guardrail,
+    Interval,
     Layer,
     Method,
     StudyView,
     Table,
+    Text,
     rounding,
+    say,
     stats,
-    words,
 )
 
-from ..common import Interval, bootstrap_note, frame, layer_name, size_note
+from ..common import bootstrap_note, frame, layer_name, size_note
 from ..ranks import row_agreement
 from .scenarios import AS_PLANNED, donor_scenarios
 from .scope import HeldOutAnalysis, lineage_models
@@ -62,26 +64,20 @@ class WithinSample(HeldOutAnalysis):
         results = frame(rows)
         planned = results.filter(scenario=AS_PLANNED)
         resampled = replace(layer, resampling=replace(layer.resampling, resamples=self.resamples))
-        note = (
-            f"{size_note(layer)}, of which {rows[0]['samples']:,} had at least {self._fewest} "
-            f"measured targets; {bootstrap_note(resampled)}, paired for differences "
-            "and not adjusted for multiplicity."
+        note = say(
+            "within-sample-size",
+            size=size_note(layer),
+            scored=rows[0]["samples"],
+            fewest=self._fewest,
+            intervals=bootstrap_note(resampled),
         )
-        yield Method(
-            "Within each sample, predicted and measured targets were compared by Spearman's "
-            f"correlation and by the overlap of their {self.top} lowest values, with ties "
-            "resolved by name. The comparators were the targets' training means and the lineage "
-            f"references. Means over samples have intervals from {self.resamples:,} paired "
-            "resamples."
-        )
-        yield Table("within_sample_all", results, "Within-sample ranking in full", note, "data")
+        yield Method(say("within-sample-method", top=self.top, resamples=self.resamples))
+        yield Table("within_sample_all", results, say("within-sample-all-title"), note, "data")
         yield self._main_table(layer, planned, model, note)
         if len(models) == 1:
             return
         if results.height > planned.height:
-            yield Method(
-                "In external cohorts, these means were recomputed under each treatment of donors."
-            )
+            yield Method(say("within-sample-donors-method"))
             yield self._donor_table(results, planned, model, note)
         for endpoint in ENDPOINTS:
             gains = planned.filter(endpoint=endpoint).drop_nulls("gain_low")
@@ -92,10 +88,11 @@ class WithinSample(HeldOutAnalysis):
                 yield Guardrail.from_rule(
                     f"within-sample-{endpoint}-{VERDICTS[gain.side]}",
                     where=layer_name(layer),
+                    models=[model, weakest["model"]],
                     model=model,
                     top=self.top,
-                    comparator=words.model(weakest["model"]),
-                    gain=gain.text(signed=True),
+                    comparator=weakest["model"],
+                    gain=gain,
                 )
 
     @property
@@ -141,10 +138,10 @@ class WithinSample(HeldOutAnalysis):
         return Table(
             "within_sample",
             _side_by_side(planned, planned, "model"),
-            f"Ranking of the targets within each sample of {layer_name(layer)}",
-            f"{note} A gain is {model} minus the row's comparator; overlap is a share.",
+            say("within-sample-title", where=layer_name(layer)),
+            say("within-sample-note", note=note, model=model),
             place="supplement" if layer.role == "holdout" else "results",
-            headings=self._headings("Gain"),
+            headings=self._headings(say("label-gain")),
         )
 
     def _donor_table(
@@ -154,16 +151,16 @@ class WithinSample(HeldOutAnalysis):
         return Table(
             "within_sample_donors",
             _side_by_side(results.filter(model=model), results.filter(model=hardest), "scenario"),
-            f"Within-sample ranking by {model} under other treatments of donors",
-            f"{note} Gains are over {hardest}, the comparator that ranks best.",
-            headings=self._headings(f"Gain over {hardest}"),
+            say("within-sample-donors-title", model=model),
+            say("within-sample-donors-note", note=note, hardest=hardest),
+            headings=self._headings(say("label-gain-over", hardest=hardest)),
         )
 
-    def _headings(self, gain: str) -> dict[str, str]:
+    def _headings(self, gain: Text) -> dict[str, str]:
         return {
-            "spearman": "Mean Spearman",
+            "spearman": say("label-mean-spearman"),
             "spearman_gain": gain,
-            "overlap": f"Top-{self.top} overlap",
+            "overlap": say("label-top-overlap", top=self.top),
             "overlap_gain": gain,
         }
 
