@@ -178,6 +178,17 @@ def test_a_lab_overrides_a_template_and_the_style(copy, tmp_path, no_pango):
     assert page.index('id="limitations"') < page.index("Our caveat.")
 
 
+def test_a_labs_template_reads_the_protocol_as_a_mapping(copy, tmp_path, no_pango):
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab/limitations.html").write_text(
+        "{% for p in (protocol, record.protocol) %}<p>Ours: {{ p['seed'] }} {{ p.outcome.task }} "
+        "{{ p.outcome.get('choose', 'all') }} {{ p.references.mean.learner['name'] }} "
+        "{{ 'cohorts' in p }}</p>{% endfor %}"
+    )
+    page = write_report(copy, templates=tmp_path / "lab").html.read_text(encoding="utf-8")
+    assert page.count(f"Ours: {Record(copy).protocol.seed} per-target all mean True") == 2
+
+
 @pytest.mark.parametrize("fault", ["\n{% if %}", "\n{{ no_such_name }}", "\n{{ 1 / 0 }}"])
 def test_a_broken_template_is_named_with_its_line(copy, tmp_path, no_pango, fault):
     (tmp_path / "lab").mkdir()
