@@ -1,6 +1,27 @@
 """Everything that a plugin imports from the host."""
 
 from auditkit import rounding, stats
+from auditkit.analysis_kit.layers import (
+    LEVEL,
+    chosen_by_score,
+    descriptive,
+    development,
+    present,
+    selects,
+)
+from auditkit.analysis_kit.notes import (
+    bootstrap_note,
+    caption,
+    favourable_sign,
+    layer_name,
+    metric_name,
+    permutation_p,
+    pooling_note,
+    resamples_note,
+    sides,
+    size_note,
+)
+from auditkit.analysis_kit.panels import MANY_TARGETS, forest, frame, histogram
 from auditkit.contracts import words
 from auditkit.contracts.analysis import Analysis, Need, StudyView
 from auditkit.contracts.base import Bools, Earlier, Floats, Ints, Plugin, Register, derive_seed
@@ -19,7 +40,7 @@ from auditkit.contracts.learner import (
     Training,
 )
 from auditkit.contracts.metrics import Lanes, Metric, Resamples
-from auditkit.contracts.names import MEAN, TARGET_BLOCK, measured_blocks
+from auditkit.contracts.names import MEAN, TARGET_BLOCK, adapted_model, measured_blocks
 from auditkit.contracts.outcomes import OutcomeType
 from auditkit.contracts.source import (
     FeaturesInRows,
@@ -46,6 +67,8 @@ from auditkit.protocol.sealed import SealedCohort, SealedModel, SealedPlugin, Se
 from auditkit.resources import TEMPLATES, registry
 
 __all__ = [
+    "LEVEL",
+    "MANY_TARGETS",
     "MEAN",
     "TARGET_BLOCK",
     "TEMPLATES",
@@ -103,20 +126,39 @@ __all__ = [
     "Training",
     "Units",
     "Wide",
+    "adapted_model",
     "as_flag",
+    "bootstrap_note",
+    "caption",
+    "chosen_by_score",
     "column_key",
     "deal_groups",
     "derive_seed",
+    "descriptive",
+    "development",
+    "favourable_sign",
+    "forest",
+    "frame",
     "grouped_folds",
+    "histogram",
     "hookimpl",
     "kernel",
     "labelled",
+    "layer_name",
     "listing",
     "measured_blocks",
+    "metric_name",
+    "permutation_p",
+    "pooling_note",
+    "present",
     "registry",
+    "resamples_note",
     "rounding",
     "say",
+    "selects",
     "sentences",
+    "sides",
+    "size_note",
     "stats",
     "suggest",
     "words",

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
+from auditkit import rounding
 from auditkit.contracts import words
 
 
@@ -25,7 +26,8 @@ class Interval:
         """+1 if the whole interval is above zero, -1 if below, else 0."""
         if self.low is None or self.high is None:
             return 0
-        return int(self.low > 0) - int(self.high < 0)
+        low, high = rounding.gap([self.low, self.high], 0, max(abs(self.low), abs(self.high)))
+        return int(low > 0) - int(high < 0)
 
     @property
     def misses(self) -> bool:

@@ -15,3 +15,8 @@ TARGET_BLOCK = "target_features"
 def measured_blocks(names: Iterable[str]) -> list[str]:
     """The blocks that come from a cohort's files, each once."""
     return [name for name in dict.fromkeys(names) if name not in (STRATUM_BLOCK, TARGET_BLOCK)]
+
+
+def adapted_model(model: str, adapter: str) -> str:
+    """The name of a model's predictions from features that an adapter has moved."""
+    return f"{model}+{adapter}"

@@ -1,0 +1,1 @@
+"""What analyses share, built in or not. The sdk offers all of it."""

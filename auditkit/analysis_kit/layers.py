@@ -1,0 +1,38 @@
+"""Questions that an analysis asks of a study and its layers."""
+
+from collections.abc import Mapping
+
+from auditkit import stats
+from auditkit.contracts.analysis import StudyView
+from auditkit.contracts.layer import Layer
+
+LEVEL = 0.05
+"""The level at which p-values and false discovery rates are judged."""
+
+
+def descriptive(layer: Layer) -> bool:
+    """True where resampling samples says nothing of what the split holds out, so that results
+    are told fold by fold and support no claim of significance."""
+    return layer.repeated or layer.by in ("target", "class", "cohort")
+
+
+def present(layer: Layer, names: Mapping[str, object]) -> list[str]:
+    """Those of `names`, in order, that the layer holds predictions of."""
+    return [name for name in names if name in stats.models(layer)]
+
+
+def development(study: StudyView) -> Layer | None:
+    """The first split's layer, on which candidates are selected."""
+    return next((layer for layer in study.layers if layer.role == "development"), None)
+
+
+def selects(layer: Layer, study: StudyView) -> bool:
+    """Whether this is the layer on which candidates are selected."""
+    first = development(study)
+    return first is None or first.split == layer.split
+
+
+def chosen_by_score(study: StudyView) -> bool:
+    """True if out-of-fold predictions chose the targets, which inflates every score of them."""
+    panel = study.table("panel")
+    return "spearman" in panel.columns and panel["rank"].has_nulls()
