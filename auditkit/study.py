@@ -120,8 +120,9 @@ class Study:
         if "metrics" not in record.table_names:
             return pl.DataFrame()
         metrics = record.overall_metrics()
-        primary = pl.col("metric") == record.protocol.outcome.primary_metric
-        return metrics.filter(primary | ~primary.any().over("cohort")).drop("target", "fold")
+        judges = {name: record.metric_of(name).name for name in record.cohorts}
+        primary = pl.col("metric") == pl.col("cohort").replace(judges)
+        return metrics.filter(primary).drop("target", "fold")
 
     def alerts(self) -> list[str]:
         """What a reader of the summary must know, such as that outcomes had been seen."""

@@ -9,6 +9,7 @@ from auditkit.contracts.base import Floats, Plugin
 from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Finding
 from auditkit.contracts.layer import Layer, Role
+from auditkit.contracts.outcomes import CONTINUOUS_ONLY
 
 if TYPE_CHECKING:
     from auditkit.protocol.sealed import SealedProtocol
@@ -70,6 +71,8 @@ class Analysis(Plugin):
     )
     needs: ClassVar[frozenset[Need]] = frozenset({"outcomes"})
     """The host calls `on_layer` only for layers of these `roles` that meet these needs."""
+    outcome_types: ClassVar[frozenset[str]] = CONTINUOUS_ONLY
+    """The types of outcome that it suits. It is left out of studies and layers of other types."""
     reads_inputs: ClassVar[bool] = False
     """True if it calls `features`, `predict` or `redevelop`, so a replay needs the raw inputs."""
     exploratory: ClassVar[bool] = False

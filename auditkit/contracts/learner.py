@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
 from auditkit.contracts.base import Bools, Floats, Ints, Plugin
+from auditkit.contracts.outcomes import CONTINUOUS_ONLY
 from auditkit.errors import PluginError
 
 Setting: TypeAlias = Mapping[str, Any]
@@ -68,6 +69,8 @@ class LinearFit(Fit):
 class Learner(Plugin):
     """Fits one outcome. Called from several threads at once, so it keeps no state."""
 
+    outcome_types: ClassVar[frozenset[str]] = CONTINUOUS_ONLY
+    """The types of outcome that it can learn. A protocol that gives it another is refused."""
     collapses: ClassVar[bool] = False
     """True if identical rows may be merged into one weighted row that holds their mean outcome."""
 
@@ -121,6 +124,9 @@ class BlockStatistics:
 
 class Screen(Plugin):
     """Chooses a model's features from statistics that the host computes once for each fold."""
+
+    outcome_types: ClassVar[frozenset[str]] = CONTINUOUS_ONLY
+    """The types of outcome that it suits. A protocol that gives it another is refused."""
 
     @abstractmethod
     def select(self, blocks: Sequence[BlockStatistics]) -> list[Ints]:

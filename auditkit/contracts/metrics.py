@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
@@ -167,6 +167,10 @@ class NamedMetric(MetricFacts):
         chance = None if metric.chance is None else float(metric.chance)
         return cls(name, title, int(better), chance, bool(metric.scale_free), plugin=metric)
 
+    def facts(self) -> dict[str, Any]:
+        """The fields of `MetricFacts`, as they are sealed."""
+        return {fact.name: getattr(self, fact.name) for fact in fields(MetricFacts)}
+
 
 def layer_metric(metrics: Mapping[str, MetricFacts], primary: str, *, rank_only: bool) -> str:
     """The metric that judges a layer: the primary one, unless only ranks can be compared and it
@@ -189,4 +193,3 @@ FORMAT_1_METRICS: Mapping[str, MetricFacts] = {
     )
 }
 """The metrics of a study that version 0.1.0 stored, which sealed no list. Never add to it."""
-METRICS = FORMAT_1_METRICS

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable
 from typing import TypeGuard
 
-from auditkit.contracts.metrics import METRICS
+from auditkit.contracts.metrics import FORMAT_1_METRICS
 from auditkit.contracts.names import MEAN
 
 UNDEFINED = "–"
@@ -149,7 +149,8 @@ def model_label(name: str) -> str:
 
 
 def metric(name: str) -> str:
-    return METRICS[name].title if name in METRICS else spaced(name)
+    """A metric's title where no study is at hand. A study's own are in `Record.metrics`."""
+    return FORMAT_1_METRICS[name].title if name in FORMAT_1_METRICS else spaced(name)
 
 
 def measure(name: str) -> str:

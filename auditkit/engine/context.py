@@ -53,9 +53,8 @@ class Context:
         return [None] if self.protocol.pooled else targets
 
     def cross_validation(self, store: Path | None = None) -> CrossValidation:
-        keys = self.protocol.keys
-        metric = keys.outcome.primary_metric
-        return CrossValidation(keys.seed, metric, self.workers, self.progress, store)
+        seed, metric = self.protocol.keys.seed, self.protocol.primary_metric
+        return CrossValidation(seed, metric, self.workers, self.progress, store)
 
 
 def write_engine_findings(

@@ -13,7 +13,7 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.members import included
 from auditkit.contracts.analysis import Analysis
 from auditkit.protocol.document import last_name
-from auditkit.protocol.resolve import Chosen, Protocol
+from auditkit.protocol.resolve import ALWAYS_RUN, Chosen, Protocol
 from auditkit.protocol.schema import CohortKeys
 
 _LIBRARIES = (DISTRIBUTION, "numpy", "scipy", "scikit-learn", "numba", "polars", "pyarrow")
@@ -43,6 +43,8 @@ def make_plan(assembly: Assembly) -> dict[str, Any]:
     """What a register or amend entry holds. `stages` is in the order of running."""
     protocol, outcome = assembly.protocol, assembly.keys.outcome
     analyses = {name: digest(chosen.identity()) for name, chosen in protocol.analyses.items()}
+    further = protocol.metric_identities(primary=False)
+    analyses[ALWAYS_RUN] = digest(protocol.analyses[ALWAYS_RUN].identity(), *further)
     exposed = any(protocol.keys.cohorts[name].exposed for name in protocol.development)
     cohorts = {
         name: {
@@ -53,6 +55,7 @@ def make_plan(assembly: Assembly) -> dict[str, Any]:
                 outcome.model_dump(include={"primary_metric", "min_outcomes"}),
                 protocol.keys.seed,
                 name in protocol.external and assembly.rank_only(name),
+                *protocol.metric_identities(primary=True),
             ),
         }
         for name, keys in layer_keys(protocol).items()

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from auditkit import stats
 from auditkit.cohorts.splits import folds_of
 from auditkit.contracts.base import Floats, derive_seed
 from auditkit.contracts.layer import Fold, Layer, Resampling
@@ -59,7 +58,6 @@ def bare_layer(
     development = protocol.cohorts_of("development")
     keys = protocol.cohorts[development[0] if first in development else first]
     rank_only = record.cohorts[cohort]["rank_only"]
-    metric = outcome.primary_metric
     options = keys.bootstrap, keys.resamples, keys.permutations, keys.alternative
     return Layer(
         cohort=cohort,
@@ -69,7 +67,8 @@ def bare_layer(
         predicted={},
         observed=observed,
         resampling=Resampling(derive_seed(protocol.seed, "resampling", cohort), *options),
-        metric="spearman" if rank_only and not stats.METRICS[metric].rank else metric,
+        outcome_type=protocol.outcome_type,
+        metric=record.metric_of(cohort).name,
         pooled=protocol.pooled,
         rank_only=rank_only,
         min_outcomes=outcome.min_outcomes,

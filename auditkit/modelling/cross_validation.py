@@ -11,6 +11,7 @@ import numpy as np
 
 from auditkit.contracts.base import Floats, Ints, derive_seed
 from auditkit.contracts.layer import Fold
+from auditkit.contracts.metrics import NamedMetric
 from auditkit.modelling.dataset import POOLED, Dataset, ModelRecipe
 from auditkit.modelling.folds import OuterFold
 from auditkit.modelling.tuning import FoldTask, best_setting, run_fold
@@ -31,7 +32,7 @@ class CrossValidation:
     """How to run it. With a `store`, finished tasks outlive the process."""
 
     seed: int
-    metric: str
+    metric: NamedMetric
     workers: Workers
     progress: Progress
     store: Path | None = None

@@ -8,6 +8,7 @@ import numpy as np
 from auditkit import rounding, stats
 from auditkit.contracts.base import Floats, Ints, derive_seed
 from auditkit.contracts.learner import Fit, Setting
+from auditkit.contracts.metrics import NamedMetric
 from auditkit.errors import AuditkitError, PluginError
 from auditkit.modelling.dataset import POOLED, Cells, Dataset, ModelRecipe, Part
 from auditkit.modelling.preprocessing import Scaling, predict, prepare
@@ -29,7 +30,7 @@ class FoldTask:
     inner: Sequence[Part]
     targets: Sequence[int]
     recipes: Sequence[ModelRecipe]
-    metric: str
+    metric: NamedMetric
     seeds: Sequence[int]
     settings: Mapping[str, Sequence[int]] | None = None
     """By model, each target's place in the grid, if that is settled and needs no tuning."""
@@ -161,7 +162,7 @@ def _tune(
     for place, score, count in zip(places, scores, converged, strict=True):
         scored = np.isfinite(score).sum(axis=0)
         mean = np.nansum(score, axis=0) / np.where(scored, scored, np.nan)
-        setting = best_setting(count, mean, stats.METRICS[task.metric].better)
+        setting = best_setting(count, mean, task.metric.better)
         tuned[place] = setting, float(mean[setting])
     return tuned
 

@@ -22,7 +22,16 @@ Table: TypeAlias = Mapping[str, Any]
 Model: TypeAlias = type[BaseModel]
 
 # These host keys name plugins, and are sealed with the plugins' options. `resolve` keeps them.
-_PLUGIN_TABLES = {"references", "splits", "analyses", "screen", "learner", "choose", "adapt"}
+_PLUGIN_TABLES = {
+    "references",
+    "splits",
+    "analyses",
+    "metrics",
+    "screen",
+    "learner",
+    "choose",
+    "adapt",
+}
 _NO_VALUE = object()
 
 

@@ -1,9 +1,12 @@
 """What a protocol says beyond its defaults, which is all that counts when two are compared."""
 
 from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from auditkit.catalog import Catalog
+from auditkit.contracts.metrics import FORMAT_1_METRICS
 from auditkit.errors import AuditkitError
 from auditkit.protocol.defaults import Model, Table, table_without_defaults
 from auditkit.protocol.document import last_name, plain
@@ -45,9 +48,29 @@ def essentials(sealed: Table, catalog: Catalog) -> dict[str, Any]:
     found = table_without_defaults(ProtocolKeys, sealed)
     for part, reduce in reducers.items():
         found[part] = {name: reduce(table) for name, table in sealed[part].items()}
+    found.pop("metrics", None)
+    if metrics := _metrics(sealed, partial(plugin, "metric")):
+        found["metrics"] = metrics
     if rule := sealed["outcome"].get("choose"):
         found["outcome"]["choose"] = plugin("panel", rule)
     return found
+
+
+def _metrics(sealed: Table, options: Callable[[Table], dict[str, Any]]) -> dict[str, Any]:
+    """The sealed metrics that differ from those of format 1. A title is wording, so is left out."""
+
+    def untitled(facts: Table) -> Table:
+        return {key: value for key, value in facts.items() if key != "title"}
+
+    implied = {
+        name: {"name": name, "facts": untitled(asdict(facts))}
+        for name, facts in FORMAT_1_METRICS.items()
+    }
+    found = {
+        name: options(table) | {"facts": untitled(table["facts"])}
+        for name, table in sealed.get("metrics", {}).items()
+    }
+    return {name: table for name, table in found.items() if table != implied.get(name)}
 
 
 def comparable(sealed: Table, catalog: Catalog) -> dict[str, Any]:

@@ -10,11 +10,12 @@ from auditkit.catalog import Catalog, Offer
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.base import Plugin
 from auditkit.contracts.learner import Learner, Screen
+from auditkit.contracts.metrics import FORMAT_1_METRICS, Metric, NamedMetric
 from auditkit.contracts.names import MEAN
 from auditkit.contracts.source import Source
 from auditkit.contracts.split import SplitScheme
 from auditkit.contracts.transfer import Adapter, PanelRule
-from auditkit.errors import AuditkitError
+from auditkit.errors import AuditkitError, listing
 from auditkit.protocol.consistency import check_consistency
 from auditkit.protocol.default_plugins import (
     default_analyses,
@@ -26,6 +27,7 @@ from auditkit.protocol.default_plugins import (
 from auditkit.protocol.defaults import Precedent, sealed_form, values_of
 from auditkit.protocol.document import Document, plain, without_root
 from auditkit.protocol.essentials import essentials
+from auditkit.protocol.metrics import check_primary, wanted_metrics
 from auditkit.protocol.problems import Place
 from auditkit.protocol.schema import CohortKeys, ModelKeys, PluginKeys, ProtocolKeys, SplitKeys
 
@@ -81,6 +83,24 @@ class Protocol:
     schemes: dict[str, Chosen[SplitScheme]]
     analyses: dict[str, Chosen[Analysis]]
     panel_rule: Chosen[PanelRule] | None
+    chosen_metrics: dict[str, Chosen[Metric]]
+    metrics: dict[str, NamedMetric]
+    """The `chosen_metrics`, made ready to score the study's outcomes."""
+
+    @property
+    def primary_metric(self) -> NamedMetric:
+        return self.metrics[self.keys.outcome.primary_metric]
+
+    def metric_identities(self, *, primary: bool) -> list[dict[str, Any]]:
+        """For a stage's digest: the primary metric's identity, or those of the other metrics.
+
+        Format 1 implied its metrics, so those are left out, and its digests stay as they were.
+        """
+        return [
+            chosen.identity()
+            for name, chosen in self.chosen_metrics.items()
+            if name not in FORMAT_1_METRICS and primary == (name == self.primary_metric.name)
+        ]
 
     @property
     def models(self) -> dict[str, ChosenModel]:
@@ -121,6 +141,7 @@ class Protocol:
             *(part for model in self.models.values() for part in (model.screen, model.learner)),
             *self.schemes.values(),
             *self.analyses.values(),
+            *self.chosen_metrics.values(),
             *(adapter for adapters in self.adapters.values() for adapter in adapters),
             *filter(None, [self.panel_rule]),
         ]
@@ -147,6 +168,10 @@ class Protocol:
             for name, scheme in self.schemes.items()
         }
         sealed["analyses"] = {name: chosen.described() for name, chosen in self.analyses.items()}
+        sealed["metrics"] = {
+            name: chosen.described() | {"facts": self.metrics[name].facts()}
+            for name, chosen in self.chosen_metrics.items()
+        }
         return sealed
 
     def essentials(self) -> dict[str, Any]:
@@ -169,6 +194,11 @@ def resolve(document: Document, catalog: Catalog, precedent: Precedent | None = 
         except ValidationError:
             raise problems.error() from None
 
+    def suits(offer: Offer) -> bool:
+        """Plugins of a kind that never sees an outcome, such as splits, suit every type."""
+        wanted = keys.outcome_type.name
+        return wanted in getattr(offer.value, "outcome_types", {wanted})
+
     def choose(
         kind: str,
         name: str,
@@ -180,7 +210,15 @@ def resolve(document: Document, catalog: Catalog, precedent: Precedent | None = 
         try:
             offer = catalog.find(kind, name)
         except AuditkitError as error:
-            return problems.add((*place, "source" if kind == "source" else "name"), str(error))
+            naming_key = {"source": ("source",), "metric": ()}.get(kind, ("name",))
+            return problems.add((*place, *naming_key), str(error))
+        if not suits(offer):
+            serves = listing(sorted(offer.value.outcome_types))
+            return problems.add(
+                place,
+                f'the {kind} "{name}" is for {serves} outcomes, and these are '
+                f"{keys.outcome_type.name}. Choose another, or remove it.",
+            )
         before, options = before or then.at(*place), options or {}
         if before.sealed.get("name") == name:
             options = before.fill(offer.value, options)
@@ -217,15 +255,26 @@ def resolve(document: Document, catalog: Catalog, precedent: Precedent | None = 
     if keys.candidates:
         parts = [
             choose(kind, name, {}, ("references", MEAN, kind))
-            for kind, name in (("screen", "none"), ("learner", MEAN))
+            for kind, name in (("screen", "none"), ("learner", keys.outcome_type.baseline))
         ]
         references[MEAN] = ChosenModel(MEAN, (), *parts)
-    defaults = dict.fromkeys(default_analyses(then, catalog), True)
+    unsuited = {o.name for o in catalog.offers if o.kind == "analysis" and not suits(o)}
+    defaults = {name: True for name in default_analyses(then, catalog) if name not in unsuited}
     if keys.analyses.get(ALWAYS_RUN) is False:
         problems.add(("analyses", ALWAYS_RUN), "every study has metrics. Remove this line.")
     for name, options in keys.analyses.items():
-        if options is False:
+        if options is False and name not in unsuited:
             choose("analysis", name, {}, ("analyses", name))
+    chosen_metrics = {
+        name: choose("metric", name, options, place)
+        for name, (options, place) in wanted_metrics(keys, then).items()
+    }
+    metrics = {
+        name: NamedMetric.of(name, chosen.plugin, keys.outcome_type)
+        for name, chosen in chosen_metrics.items()
+        if chosen and chosen.plugin
+    }
+    check_primary(keys, metrics, problems)
     rule = keys.outcome.choose
     protocol = Protocol(
         document,
@@ -248,6 +297,8 @@ def resolve(document: Document, catalog: Catalog, precedent: Precedent | None = 
             if options is not False
         },
         panel_rule=named("panel", rule, ("outcome", "choose")) if rule else None,
+        chosen_metrics=chosen_metrics,
+        metrics=metrics,
     )
     problems.raise_any()
     return protocol

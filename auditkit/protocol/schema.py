@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from auditkit.contracts.outcomes import CONTINUOUS, OutcomeType
+
 BY_TARGET = ("target", "class")
 """The splits that hold out columns of outcomes, and not rows."""
 
@@ -67,8 +69,9 @@ class OutcomeKeys(Keys):
     """The genes or drugs to predict, or "all"."""
     task: Literal["per-target", "pooled"] = "per-target"
     """One model for each target, or one over all sample-target rows."""
-    primary_metric: Literal["spearman", "pearson", "rmse", "mae", "r2"] = "spearman"
-    """Tunes settings, selects the candidate and heads the report."""
+    primary_metric: str = CONTINUOUS.metrics[0]
+    """Tunes settings, selects the candidate and heads the report. `auditkit plugins metric` lists
+    the choices."""
     scales: Literal["keep", "zscore", "rank"] | None = None
     """How to pool development cohorts whose scales differ: as given, or within each cohort."""
     panel: Literal["preselected", "independent"] = "preselected"
@@ -127,7 +130,7 @@ class ModelDefaults(Keys):
 
     screen: Named = PluginKeys(name="correlation")
     """Chooses features in each training fold."""
-    learner: Named = PluginKeys(name="elastic-net")
+    learner: Named = PluginKeys(name=CONTINUOUS.learner)
     """Fits the chosen features. Lists of values make the grid."""
 
 
@@ -182,6 +185,8 @@ class ProtocolKeys(Keys):
     """The first split selects the candidate and its settings."""
     analyses: dict[str, dict[str, Any] | bool] = {}
     """Options by analysis; `true` adds one with its defaults, and `false` turns one off."""
+    metrics: dict[str, dict[str, Any] | Literal[True]] = {}
+    """Metrics to report besides the usual ones: each with its options, or `true` for none."""
 
     @model_validator(mode="after")
     def _fill_defaults_by_role(self) -> Self:
@@ -196,6 +201,11 @@ class ProtocolKeys(Keys):
     def pooled(self) -> bool:
         """True if one model serves all targets."""
         return self.outcome.task == "pooled"
+
+    @property
+    def outcome_type(self) -> OutcomeType:
+        """The type of the targets' outcomes."""
+        return CONTINUOUS
 
     def cohorts_of(self, *roles: str) -> list[str]:
         """The names of the cohorts that have one of these roles."""

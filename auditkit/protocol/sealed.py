@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict
 
+from auditkit.contracts.metrics import MetricFacts
 from auditkit.protocol.defaults import with_earlier
 from auditkit.protocol.document import plain
 from auditkit.protocol.schema import (
@@ -86,6 +87,12 @@ class SealedSplit(SplitKeys, SealedPlugin):
     """True if a row can be tested in more than one fold."""
 
 
+class SealedMetric(SealedPlugin):
+    """A metric as it was sealed."""
+
+    facts: MetricFacts
+
+
 class SealedProtocol(ProtocolKeys, _SealedTable):
     """The protocol as it was sealed, with every default filled in."""
 
@@ -95,6 +102,8 @@ class SealedProtocol(ProtocolKeys, _SealedTable):
     references: dict[str, SealedModel]  # type: ignore[assignment]
     splits: dict[str, SealedSplit]  # type: ignore[assignment]
     analyses: dict[str, SealedPlugin]  # type: ignore[assignment]
+    metrics: dict[str, SealedMetric] = {}  # type: ignore[assignment]  # noqa: RUF012
+    """Empty in a study of version 0.1.0; `Record.metrics` serves both."""
     stages: list[str]
     """The plan's stages, in the order of running."""
 

@@ -1,6 +1,7 @@
 """A study as it is sealed. Every artifact is checked against its manifest before it is read."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -12,6 +13,7 @@ import polars.selectors as cs
 from pydantic import ValidationError
 
 from auditkit.contracts.formats import Vocabulary
+from auditkit.contracts.metrics import FORMAT_1_METRICS, MetricFacts, layer_metric
 from auditkit.errors import InputError, suggest
 from auditkit.ledger import verifier
 from auditkit.ledger.verifier import Entry
@@ -193,6 +195,18 @@ class Record:
     def table(self, name: str) -> pl.DataFrame:
         return self.scan(name).collect()
 
+    @cached_property
+    def metrics(self) -> Mapping[str, MetricFacts]:
+        """The facts that the study sealed about each of its metrics."""
+        sealed = {name: metric.facts for name, metric in self.protocol.metrics.items()}
+        return sealed or FORMAT_1_METRICS
+
+    def metric_of(self, cohort: str) -> MetricFacts:
+        """The metric that judges a cohort, or "development" or "holdout"."""
+        rank_only = bool(self.cohorts.get(cohort, {}).get("rank_only"))
+        primary = self.protocol.outcome.primary_metric
+        return self.metrics[layer_metric(self.metrics, primary, rank_only=rank_only)]
+
     def overall_metrics(self) -> pl.DataFrame:
         """The rows of `metrics` over all targets and all folds."""
         overall = pl.col("target").is_null() & pl.col("fold").is_null()
@@ -200,7 +214,8 @@ class Record:
 
     def vocabulary(self, cohort: str | None) -> Vocabulary:
         """The nouns and display names with which a cohort's findings, or the study's, read."""
-        return Vocabulary()
+        titles = {name: metric.title for name, metric in self.metrics.items()}
+        return Vocabulary(names={"metric": titles})
 
     def findings_of(self, entry: Entry, only: str | None = None) -> list[SealedFinding]:
         """The entry's findings in today's words; `only` names one type, such as "guardrail"."""

@@ -57,7 +57,7 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
         "Protocol registered",
         [
             f"{words.count(len(record.targets), 'target')}; "
-            f"primary metric: {words.metric(protocol.outcome.primary_metric)}",
+            f"primary metric: {record.metrics[protocol.outcome.primary_metric].title}",
             f"Ledger entry {plans[0]['seq']}" + (f"; amended in entry {amended}" * bool(amended)),
         ],
     )

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from auditkit.contracts import words
+from auditkit.contracts.metrics import MetricFacts
 from auditkit.ledger import verifier
 from auditkit.record.findings import SealedFinding
 from auditkit.record.study import Record
@@ -36,7 +37,7 @@ class LayerFacts:
     evidence: str
     samples: int
     groups: int
-    metric: str
+    metric: MetricFacts
     rank_only: bool
     scores: pl.DataFrame
     by: str | None = None
@@ -138,7 +139,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
 
     def add(cohort: str, role: str, title: str, rows: pl.DataFrame, split: str | None) -> None:
         rank_only = bool(record.cohorts.get(cohort, {}).get("rank_only"))
-        metric = "spearman" if rank_only else record.protocol.outcome.primary_metric
+        metric = record.metric_of(cohort)
         layers.append(
             LayerFacts(
                 cohort=cohort,
@@ -152,7 +153,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
                 groups=rows["group"].n_unique(),
                 metric=metric,
                 rank_only=rank_only,
-                scores=overall.filter(cohort=cohort, split=split or "", metric=metric),
+                scores=overall.filter(cohort=cohort, split=split or "", metric=metric.name),
                 by=splits[split].get("by") if split else None,
             )
         )

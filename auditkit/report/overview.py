@@ -8,7 +8,6 @@ import polars as pl
 
 from auditkit.contracts import words
 from auditkit.contracts.findings import Table
-from auditkit.contracts.metrics import METRICS
 from auditkit.contracts.names import MEAN
 from auditkit.ledger import verifier
 from auditkit.protocol.sealed import SealedPlugin
@@ -50,7 +49,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
             "layer": title,
             "evidence": layer.status,
             "samples": None if fold else layer.samples,
-            "metric": layer.metric if len(metrics) > 1 else None,
+            "metric": layer.metric.title if len(metrics) > 1 else None,
         }
         for place, model in enumerate(models):
             score = layer.score(model, fold) or {}
@@ -69,7 +68,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     alike = len(rows) > 1 and frame["evidence"].n_unique() == 1
     pooled = record.protocol.pooled
     note = [
-        *(f"{words.heading(m)}: {_BETTER[METRICS[m].better]} is better." for m in metrics),
+        *(f"{words.capital(m.title)}: {_BETTER[m.better]} is better." for m in metrics),
         "Values are over all sample–target rows."
         if pooled
         else "Values are means over the evaluable targets.",
@@ -89,7 +88,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     return Table(
         "headline",
         frame,
-        f"{words.capital(words.series(map(words.metric, metrics)))} by layer of evidence",
+        f"{words.capital(words.series(m.title for m in metrics))} by layer of evidence",
         " ".join(note) if models else "No layer has been evaluated yet.",
         "results",
         {f"model_{place + 1}": model_title(record, model) for place, model in enumerate(models)},

@@ -70,12 +70,18 @@ def protocol_schema(catalog: Catalog) -> Schema:
         choose("ModelKeys", kind, named(kind))
     choose("OutcomeKeys", "choose", named("panel"))
     choose(name_of(CohortKeys), "adapt", {"type": "array", "items": named("adapter")})
-    analyses = {
-        name: {"description": own.get("description", ""), "anyOf": [{"type": "boolean"}, own]}
-        for name, own in options("analysis")
-    }
-    closed = {"type": "object", "properties": analyses, "additionalProperties": False}
-    choose(name_of(ProtocolKeys), "analyses", closed)
+    for key, kind, switch in (
+        ("analyses", "analysis", {"type": "boolean"}),
+        ("metrics", "metric", {"const": True}),
+    ):
+        each = {
+            name: {"description": own.get("description", ""), "anyOf": [switch, own]}
+            for name, own in options(kind)
+        }
+        closed = {"type": "object", "properties": each, "additionalProperties": False}
+        choose(name_of(ProtocolKeys), key, closed)
+    ranking = [o.name for o in offers if o.kind == "metric" and getattr(o.value, "better", 0)]
+    definitions["OutcomeKeys"]["properties"]["primary_metric"]["enum"] = ranking
     for model, kind, key in ((CohortKeys, "source", "source"), (SplitKeys, "split", "name")):
         host = definitions[name_of(model)]
         tables = [_table(key, name, own, host) for name, own in options(kind)]

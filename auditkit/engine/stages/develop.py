@@ -86,10 +86,10 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     if selects(protocol):
         layer = bare_layer(record, "development", rows, targets, data.observed)
         layer = with_folds(record, layer, first_split, [result.fold for result in first])
-        table = selection_table(layer, list(protocol.candidates))
+        table = selection_table(replace(layer, metrics=protocol.metrics), list(protocol.candidates))
         write_table(draft.folder, "selection", table)
         selected = table.filter("selected")["model"][0]
-    better = stats.METRICS[protocol.keys.outcome.primary_metric].better
+    better = protocol.primary_metric.better
     settings = {name: modal_settings(first, name, better) for name in protocol.models}
     choice = {"targets": targets, "selected": selected, "settings": settings}
     write_json(draft.folder / "choice.json", choice)
@@ -108,7 +108,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
 
 def selection_table(layer: Layer, candidates: Sequence[str]) -> pl.DataFrame:
     """The one-standard-error rule. Seeded repeats have no bootstrap, so their folds give it."""
-    better, scores, errors = stats.METRICS[layer.metric].better, {}, {}
+    better, scores, errors = stats.metric_of(layer).better, {}, {}
     for name in candidates:
         estimate = stats.estimate(layer, name, layer.metric)
         scores[name], errors[name] = estimate.overall, estimate.standard_error or 0.0

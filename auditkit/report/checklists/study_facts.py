@@ -4,7 +4,6 @@ import polars as pl
 
 from auditkit.contracts import words
 from auditkit.contracts.findings import Guardrail, Table
-from auditkit.contracts.metrics import METRICS
 from auditkit.contracts.names import MEAN
 from auditkit.record.study import Record
 from auditkit.report.checklists.data_facts import DataFacts
@@ -62,21 +61,19 @@ class StudyFacts(DataFacts, ModelFacts):
 
     def primary_metric(self) -> str:
         scope = "over all sample–target rows" if self.pooled else "averaged over targets"
-        metric = self.declared.outcome.primary_metric
-        ranked = [
-            layer.cohort
-            for layer in self.layers
-            if layer.metric != metric and layer.role != "projection"
-        ]
-        other = f" Spearman correlation in {words.series(ranked)}, whose scale differs."
-        return f"{words.capital(words.metric(metric))}, {scope}." + other * bool(ranked)
+        metric = self.record.metrics[self.declared.outcome.primary_metric]
+        said = f"{words.capital(metric.title)}, {scope}."
+        if ranked := [o for o in self.layers if o.metric != metric and o.role != "projection"]:
+            where = words.series(layer.cohort for layer in ranked)
+            said += f" {words.capital(ranked[0].metric.title)} in {where}, whose scale differs."
+        return said
 
     def metrics(self) -> str | None:
         if (metrics := self.table("metrics")) is None:
             return None
         names = metrics.select(pl.col("metric").unique(maintain_order=True)).collect()["metric"]
         primary = self.declared.outcome.primary_metric
-        others = words.series(words.metric(name) for name in names if name != primary)
+        others = words.series(self.record.metrics[name].title for name in names if name != primary)
         return self.primary_metric() + f" Also, where scales allow: {others}." * bool(others)
 
     def intervals(self) -> str | None:
@@ -109,8 +106,9 @@ class StudyFacts(DataFacts, ModelFacts):
             scored = dict.fromkeys(layer.scores["model"])
             own = [name for name in scored if name not in self.declared.references]
             shown = [name for name in own if name == self.record.selected] or own[:6]
-            # A constant's correlation is 0 by convention, and tells the reader nothing.
-            shown += [MEAN] * (not METRICS[layer.metric].correlation)
+            # A constant scores chance by convention, which tells the reader nothing.
+            if layer.metric.chance is None:
+                shown.append(MEAN)
             places = 4 if len(shown) > 2 else 3  # candidates' scores lie close together
             said = [
                 f"{with_interval(score, places)} for {words.model(name)}"
@@ -118,7 +116,7 @@ class StudyFacts(DataFacts, ModelFacts):
                 if (score := layer.score(name))
             ]
             if said:
-                metric, where = words.metric(layer.metric), short_name(layer)
+                metric, where = layer.metric.title, short_name(layer)
                 sentences.append(f"In {where}, {layer.status}: {metric} {words.series(said)}.")
         return " ".join(sentences) or None
 
@@ -145,7 +143,7 @@ class StudyFacts(DataFacts, ModelFacts):
             model = self.record.selected or next(iter(self.candidates))
             for fold in sorted(set(layer.scores["fold"]) - {""}):
                 if score := layer.score(model, fold):
-                    text = f"{words.metric(layer.metric)} of {model} {with_interval(score)}"
+                    text = f"{layer.metric.title} of {model} {with_interval(score)}"
                     parts[f"{fold} held out"] = text
         said = [
             clauses(parts) if parts else None,
