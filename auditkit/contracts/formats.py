@@ -117,6 +117,8 @@ def _steps(formats: str) -> list[str]:
 def _formatted(value: Any, step: str, vocabulary: Vocabulary) -> Any:
     name, _, argument = step.partition(" ")
     if name in _OF_LIST:
+        if not isinstance(value, list):
+            raise TypeError(f'The format "{name}" needs a list')
         return _OF_LIST[name](value, argument)
     if isinstance(value, list):
         return [_formatted(item, step, vocabulary) for item in value]

@@ -15,7 +15,6 @@ from auditkit.record.study import Record
 from auditkit.report.evidence import cohorts_of, external_cohorts, included, sealed_table, size
 
 _PARAGRAPH = 800  # characters
-_TOP_SCREENS = ("correlation", "variance")
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,12 @@ class MethodFacts:
 
     @property
     def screen_fell_short(self) -> bool:
-        """True if some fit had fewer features than its screen's description says."""
+        """True if some fit had fewer features than its screen's option `top` asks for."""
         fits = sealed_table(self.record, "fits", model=pl.String, features=pl.Int64)
         return any(
             (fits.filter(model=name)["features"] < top).any()
             for name, model in self.record.protocol.candidates.items()
-            if model.screen.name in _TOP_SCREENS and (top := model.screen.options["top"])
+            if isinstance(top := model.screen.options.get("top"), int)
         )
 
     @property

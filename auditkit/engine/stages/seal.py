@@ -11,7 +11,8 @@ from auditkit.cohorts.refusals import shift_guardrails, too_few
 from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Guardrail
-from auditkit.contracts.names import IMPORTED, STRATUM_BLOCK, measured_blocks
+from auditkit.contracts.names import IMPORTED, STRATUM_BLOCK, adapted_model, measured_blocks
+from auditkit.contracts.text import say
 from auditkit.contracts.transfer import Adapter
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.final_fit import fit_final
@@ -92,7 +93,7 @@ def _predict(
                 "are named as in the development cohort."
             )
         if len(failed):
-            which = listing(failed["target"].fill_null("all targets"))
+            which = failed["target"].drop_nulls().to_list()
             values = {"name": name, "model": model, "minimum": minimum, "which": which}
             yield Guardrail.from_rule(
                 "coverage-failed", count=len(failed), total=len(table), **values
@@ -104,11 +105,12 @@ def _predict(
         adapted = _adapted(context, data, adapter)
         moved = frozen.predict(record.selected, adapted, measured)
         gated = np.where(np.isnan(predicted[record.selected]), np.nan, moved)
-        predicted[f"{record.selected}+{adapter.offer.name}"] = gated
+        predicted[adapted_model(record.selected, adapter.offer.name)] = gated
     table = pl.concat(coverage).select(*constants(cohort=name), pl.all())
     write_table(draft.folder, "coverage", table)
     if len(unmatched) and STRATUM_BLOCK in frozen.space.blocks:
-        names = listing(unmatched["stratum"].replace("", "none given").unique().sort())
+        names = unmatched["stratum"].unique().sort().to_list()
+        names = [name or say("lineage-not-given") for name in names]
         rule = "lineages-mostly-unmatched" if blind_to_lineage else "lineages-unmatched"
         yield Guardrail.from_rule(
             rule, name=name, count=len(unmatched), total=len(rows), names=names
@@ -163,7 +165,7 @@ def _seal(
     )
     overlapping = len(overlap.filter(kept))
     if count := overlapping or (len(overlap) if role == "validation" else 0):
-        bases = listing(overlap["basis"].unique(maintain_order=True), 3)
+        bases = overlap["basis"].unique(maintain_order=True).to_list()
         rule = "overlap-kept" if overlapping else "overlap-excluded"
         guardrails.append(Guardrail.from_rule(rule, name=name, count=count, bases=bases))
     write_engine_findings(draft.folder, guardrails, name)
