@@ -43,6 +43,9 @@ def timestamp(
     reply: Annotated[
         Path | None, typer.Option(help="The authority's reply to a request made with --query.")
     ] = None,
+    tsa_roots: Annotated[
+        Path | None, typer.Option(help="Accept a token only from an authority under these roots.")
+    ] = None,
 ) -> None:
     """Have an authority timestamp the ledger. Do it after the seal and before the unlock."""
     from auditkit.ledger import assurance, verifier
@@ -55,9 +58,10 @@ def timestamp(
             file.write(request)
         warn(f"Wrote {query}. Add the authority's reply with --reply before the study goes on.")
         return
-    entry = (
-        assurance.add_timestamp(study, reply) if reply else assurance.timestamp(study, url or "")
-    )
+    if reply:
+        entry = assurance.add_timestamp(study, reply, tsa_roots)
+    else:
+        entry = assurance.timestamp(study, url or "", tsa_roots)
     cohorts = verifier.verify(study).cohorts
     waiting = (name for name, cohort in cohorts.items() if cohort["state"] == "sealed")
     warn(f"Stamped at {entry['stamped']}. Sealed and still locked: {listing(waiting)}.")

@@ -43,7 +43,10 @@ def show_frame(frame: pl.DataFrame) -> None:
 
 
 def show_status(status: Status) -> None:
-    rows = [(one.cohort, one.state, one.label, one.reason) for one in status.cohorts]
+    rows = []
+    for one in status.cohorts:
+        rows.append((one.cohort, one.state, one.label, one.reason))
+        rows += [(f"  model {name}", "", *lower) for name, lower in one.lower_models.items()]
     show_rows(("cohort", "state", "label (while locked, at best)", "why"), rows)
 
 

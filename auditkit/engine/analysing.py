@@ -6,7 +6,7 @@ from pathlib import Path
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.findings import Finding
 from auditkit.contracts.layer import Layer
-from auditkit.contracts.names import IMPORTED
+from auditkit.engine.labelling import Labeller
 from auditkit.engine.plan import overrides
 from auditkit.engine.view import View
 from auditkit.errors import AuditkitError, PluginError
@@ -31,40 +31,35 @@ def analyse(
         for name, analysis in analyses.items()
         if overrides(analysis, step) and (layer is None or _suits(analysis, layer, kind))
     ]
-    sealed, title = [], f"{_TITLES[kind]} {cohort}".strip()
+    cohorts = [cohort] if cohort else _measured_cohorts(view)
+    late = {name: found for name in record.plan["cohorts"] if (found := record.late_models(name))}
+    late_here = set(late.get(cohort, ())) if cohort else set().union(*late.values())
+    blind_view = view.without(late)
+    sealed: list[SealedFinding] = []
+    title = f"{_TITLES[kind]} {cohort}".strip()
     progress(title, 0, len(calls))
     for done, (name, layer) in enumerate(calls, 1):
-        for finding in _findings(name, analyses[name], step, layer, view):
-            cohorts = list(getattr(finding, "cohorts", ()))
-            if layer or not cohorts:
-                cohorts += [cohort] if layer else _measured_cohorts(view)
-            lowered = [verifier.EXPLORATORY] * analyses[name].exploratory
-            label = verifier.weakest([*lowered, *(record.label(one, name) for one in cohorts)])
-            sealed.append(
-                SealedFinding(finding, name, cohort or None, layer.split if layer else None, label)
-            )
+        at_most = verifier.EXPLORATORY if analyses[name].exploratory else verifier.BLINDED
+        labeller = Labeller(record, name, layer, cohorts, at_most)
+        findings = list(_findings(name, analyses[name], step, layer, view))
+        if late_here:
+            blind_layer = next((one for one in blind_view.layers if one.cohort == cohort), None)
+            try:
+                blind = list(_findings(name, analyses[name], step, blind_layer, blind_view))
+            except AuditkitError:  # it cannot do without a late model, so all its findings are late
+                blind = []
+            sealed += labeller.label_beside(findings, blind, late_here)
+        else:
+            sealed += map(labeller.label, findings)
         progress(title, done, len(calls))
     return sealed
 
 
 def write_analysis(folder: Path, findings: list[SealedFinding], record: Record) -> dict[str, str]:
     """Store the findings, and return the label that the entry claims for each analysis."""
-
-    def model_label(sealed: SealedFinding, model: str | None) -> str:
-        if model is None or sealed.cohort is None or not _is_model(record, model):
-            return sealed.evidence
-        own = record.label(sealed.cohort, sealed.analysis, model)
-        return verifier.weakest([sealed.evidence, own])
-
-    write_findings(folder, findings, model_label)
+    write_findings(folder, findings)
     weakest_first = sorted(findings, key=lambda one: verifier.LABELS.index(one.evidence))
     return {one.analysis: one.evidence for one in weakest_first}
-
-
-def _is_model(record: Record, name: str) -> bool:
-    """A table may also name differences between models in its column `model`."""
-    candidates = record.protocol["candidates"]
-    return name in (*candidates, IMPORTED) or name.rpartition("+")[0] in candidates
 
 
 def _measured_cohorts(view: View) -> list[str]:

@@ -37,7 +37,7 @@ class Gate:
             for file in member.index.inputs if member.index else ():
                 if file.path and file_sha256(file.path) != file.sha256:
                     raise RefusedError(f"{file.path} has changed since the seal. Restore it.")
-        if self.held_by_custodian(cohort) and not record.following("receipt", seal):
+        if self.held_by_custodian(cohort) and not _receipt_for(record, seal):
             if release is None:
                 raise RefusedError(f"A custodian holds the outcomes of {cohort}. Add --release.")
             accept_release(record.ledger, cohort, release)
@@ -52,7 +52,7 @@ class Gate:
     ) -> Floats:
         if not is_unlocked(record, cohort):
             raise RefusedError(f"The outcomes of {cohort} are locked. Run `auditkit unlock`.")
-        if receipt := record.following("receipt", _seal_of(record, cohort)):
+        if receipt := _receipt_for(record, _seal_of(record, cohort)):
             released = read_table(record.outcomes_file(receipt, "outcomes/outcomes.csv"))
             held = released["target"].unique(maintain_order=True).to_list()
             table = released.lazy().with_columns(pl.col("value").cast(float), origin=pl.lit(cohort))
@@ -83,6 +83,13 @@ class Gate:
 def is_unlocked(record: Record, cohort: str) -> bool:
     seal = record.stage(f"seal:{cohort}")
     return bool(seal and record.following("unlock", seal))
+
+
+def _receipt_for(record: Record, seal: Entry) -> Entry | None:
+    """A custodian releases once, so a later seal against that commitment uses the same release."""
+    receipts = (entry for entry in record.entries if entry["event"] == "receipt")
+    same = (one for one in receipts if record.entries[one["seal"]]["outcomes"] == seal["outcomes"])
+    return next(same, None)
 
 
 def _seal_of(record: Record, cohort: str) -> Entry:

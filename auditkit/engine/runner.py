@@ -11,6 +11,7 @@ from auditkit import stats
 from auditkit.engine import analysing
 from auditkit.engine.context import Context
 from auditkit.engine.gate import Gate, is_unlocked
+from auditkit.engine.model_keys import name_predictions
 from auditkit.engine.plan import environment
 from auditkit.engine.stages.develop import develop, store_of
 from auditkit.engine.stages.open import open_outcomes
@@ -86,6 +87,8 @@ class Runner:
                 self._analyse(stage, record, draft)
             else:
                 stage_function(stage)(self.context, record, draft)
+            if kind == "seal":
+                name_predictions(record, draft)
             if (now := environment(self.context.protocol)) != record.environment:
                 write_json(draft.folder / "environment.json", now)
             draft.fields["seconds"] = round(time.monotonic() - started, 1)
@@ -97,3 +100,5 @@ class Runner:
         view = View(record, self.context, self.layers)
         findings = analysing.analyse(stage, analyses, record, view, self.context.progress)
         draft.fields["labels"] = analysing.write_analysis(draft.folder, findings, record)
+        if own := record.history.model_labels(stage.partition(":")[2]):
+            draft.fields["model_labels"] = own

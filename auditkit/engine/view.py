@@ -1,9 +1,10 @@
 """The study as analyses see it: sealed tables, opened outcomes, and features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,7 @@ class View:
 
     def __init__(self, record: Record, context: Context | None, cache: LayerCache) -> None:
         self._record, self._inputs, self._cache = record, context, cache
+        self._hidden: Mapping[str, Collection[str]] = {}
         protocol = record.protocol
         self.keys = protocol
         self.protocol: Mapping[str, Any] = protocol.as_dict()
@@ -55,6 +57,26 @@ class View:
             self._cache[key] = layers_of(record, cohort)
         return self._cache[key]
 
+    def without(self, late: Mapping[str, Collection[str]]) -> Self:
+        """The study as it would be if each cohort lacked the models that `late` lists for it."""
+        view = copy(self)
+        view._hidden = late
+        view.layers = [
+            replace(layer, predicted={m: p for m, p in layer.predicted.items() if m not in hidden})
+            if (hidden := late.get(layer.cohort))
+            else layer
+            for layer in self.layers
+        ]
+        gone = (
+            set()
+            .union(*late.values())
+            .difference(
+                *(layer.predicted for layer in view.layers if layer.cohort != "development")
+            )
+        )
+        view.references = {m: blocks for m, blocks in self.references.items() if m not in gone}
+        return view
+
     @property
     def _context(self) -> Context:
         if self._inputs is None:
@@ -62,7 +84,11 @@ class View:
         return self._inputs
 
     def table(self, name: str) -> pl.DataFrame:
-        return self._record.table(name) if name in self._record.table_names else pl.DataFrame()
+        table = self._record.table(name) if name in self._record.table_names else pl.DataFrame()
+        if {"cohort", "model"} <= set(table.columns):
+            for cohort, models in self._hidden.items():
+                table = table.remove(pl.col("model").is_in(list(models)), cohort=cohort)
+        return table
 
     def features(self, layer: Layer, block: str) -> Block:
         assembly = self._context.assembly

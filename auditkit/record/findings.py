@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,8 @@ class SealedFinding:
     split: str | None = None
     evidence: str = ""
     seq: int = 0
+    row_labels: pl.Series | None = field(default=None, compare=False)
+    """For a table that is about to be stored: the label of each row, if they may differ."""
 
 
 def json_bytes(value: Any) -> bytes:
@@ -54,10 +56,8 @@ def defined(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.when(cs.float().is_finite()).then(cs.float()))
 
 
-def write_findings(
-    folder: Path, findings: Sequence[SealedFinding], model_label: Callable[..., str] | None = None
-) -> None:
-    """Store findings. `model_label(sealed, model)` labels the rows of a table by their model."""
+def write_findings(folder: Path, findings: Sequence[SealedFinding]) -> None:
+    """Store findings: findings.json, and a file for each table."""
     parts: Counter[str] = Counter()
     stored = []
     for sealed in findings:
@@ -72,7 +72,7 @@ def write_findings(
                 )
             parts[finding.name] += 1
             root = folder / "outcomes" if finding.discloses_outcomes else folder
-            frame = _with_place(finding.frame, sealed, model_label)
+            frame = _with_place(finding.frame, sealed)
             path = write_table(root, finding.name, frame, parts[finding.name])
             body |= {"file": path.relative_to(folder).as_posix(), "columns": finding.frame.columns}
         elif isinstance(finding, Figure):
@@ -128,13 +128,9 @@ def read_findings(
         yield SealedFinding(finding, item["analysis"], *place, seq)
 
 
-def _with_place(
-    frame: pl.DataFrame, sealed: SealedFinding, model_label: Callable[..., str] | None
-) -> pl.DataFrame:
-    evidence = pl.lit(sealed.evidence, pl.String)
-    if model_label and sealed.cohort and frame.schema.get("model") == pl.String:
-        labels = {model: model_label(sealed, model) for model in frame["model"].unique()}
-        evidence = pl.col("model").replace_strict(labels, default=evidence, return_dtype=pl.String)
+def _with_place(frame: pl.DataFrame, sealed: SealedFinding) -> pl.DataFrame:
+    labels = sealed.evidence if sealed.row_labels is None else sealed.row_labels
+    evidence = pl.lit(labels, pl.String)
     place = {"cohort": sealed.cohort, "split": sealed.split}
     before = [pl.lit(v, pl.String).alias(k) for k, v in place.items() if k not in frame.columns]
     return frame.select(*before, pl.exclude("evidence"), evidence.alias("evidence"))

@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ class CohortStatus:
     label: str
     """The label that it has earned or, while it is locked, can still earn."""
     reason: str
+    lower_models: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The label and reason of each sealed model that earns less than the selected one."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def status_of(folder: str | Path) -> Status:
     protocol = json.loads(ledger.checked(history.plans[-1], "protocol.json").read_bytes())
     planned = history.plan["cohorts"]
     cohorts = [
-        CohortStatus(name, planned[name]["role"], history.state(name), *history.judge(name))
+        _cohort_status(history, name)
         for name in ("development", "holdout", *protocol["cohorts"])
         if name in planned
     ]
@@ -81,6 +83,17 @@ def status_of(folder: str | Path) -> Status:
         next_step = f"auditkit run PROTOCOL --out {study}"
     entries = len(history.plans)
     return Status(protocol["title"], ledger.head, entries, cohorts, not pending, next_step)
+
+
+def _cohort_status(history: verifier.History, cohort: str) -> CohortStatus:
+    label, reason = history.judge(cohort)
+    lower = {
+        model: history.judge(cohort, model=model)
+        for model, own in history.model_labels(cohort).items()
+        if verifier.weakest([own, label]) != label
+    }
+    role = history.plan["cohorts"][cohort]["role"]
+    return CohortStatus(cohort, role, history.state(cohort), label, reason, lower)
 
 
 def amendments(entries: Sequence[verifier.Entry]) -> list[verifier.Entry]:

@@ -55,7 +55,8 @@ class Record:
         self.entries: list[Entry] = list(self.ledger.entries[:before])
         self.current: list[Entry] = verifier.current_entries(self.entries)
         self.plan_entry: Entry = next(entry for entry in self.current if "plan" in entry)
-        self.plan: dict[str, Any] = self.plan_entry["plan"]
+        # The keys of single models follow from the rest, and only labels depend on them.
+        self.plan = {key: part for key, part in self.plan_entry["plan"].items() if key != "models"}
         head = self.ledger.head if before is None else self.ledger.entries[before]["prev"]
         self.checkpoint = Checkpoint(self.entries[0]["ledger_id"], len(self.entries) - 1, head)
 
@@ -138,12 +139,24 @@ class Record:
     def finished(self) -> bool:
         return all(self.stage(name) for name in self.plan["stages"])
 
+    @cached_property
+    def history(self) -> verifier.History:
+        """The entries as the verifier reads them. Every label comes from here."""
+        return verifier.History(self.entries)
+
     def label(self, cohort: str, analysis: str | None = None, model: str | None = None) -> str:
-        return verifier.label(self.entries, cohort, analysis=analysis, model=model)
+        return self.history.judge(cohort, analysis, model)[0]
+
+    def late_models(self, cohort: str) -> list[str]:
+        """The models that are retrospective on a cohort, if the selected one is not."""
+        if self.label(cohort) == verifier.RETROSPECTIVE:
+            return []
+        labels = self.history.model_labels(cohort)
+        return sorted(name for name, label in labels.items() if label == verifier.RETROSPECTIVE)
 
     def state(self, cohort: str) -> str:
         """One of "planned", "sealed", "open" and "evaluated"."""
-        return verifier.History(self.entries).state(cohort)
+        return self.history.state(cohort)
 
     def holds(self, entry: Entry, name: str) -> bool:
         """False for a file of outcomes that an export left out."""

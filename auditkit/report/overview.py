@@ -9,6 +9,7 @@ import polars as pl
 from auditkit.contracts import words
 from auditkit.contracts.findings import Table
 from auditkit.contracts.names import MEAN
+from auditkit.contracts.text import say
 from auditkit.ledger import verifier
 from auditkit.protocol.sealed import SealedPlugin
 from auditkit.record.study import Record
@@ -82,6 +83,12 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
         note.append("A dash introduces one fold, named for the cohort held out.")
     if left_out := len(wanted) - len(models):
         note.append(f"The Results give {words.count(left_out, 'further model')}.")
+    titles = {model: model_title(record, model) for model in models}
+    late = {layer.cohort: record.late_models(layer.cohort) for layer in layers}
+    for model in models:
+        if where := [cohort for cohort, names in late.items() if model in names]:
+            titles[model] = say("late-heading", title=titles[model])
+            note.append(say("late-scores", model=model, cohorts=where))
     if alike and models:
         note.append(f"Evidence: {layers[0].status}.")
         frame = frame.drop("evidence")
@@ -91,7 +98,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
         f"{words.capital(words.series(m.title for m in metrics))} by layer of evidence",
         " ".join(note) if models else "No layer has been evaluated yet.",
         "results",
-        {f"model_{place + 1}": model_title(record, model) for place, model in enumerate(models)},
+        {f"model_{place + 1}": titles[model] for place, model in enumerate(models)},
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from auditkit.contracts.findings import Guardrail
 from auditkit.engine.context import Context, write_engine_findings
+from auditkit.engine.exposure import Exposure
 from auditkit.engine.gate import Gate
 from auditkit.engine.plan import digest
 from auditkit.engine.sealed_layers import layers_of
@@ -30,10 +31,24 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         judged = plan["cohorts"][name], plan["analyses"], plan["panel"], record.selected
         fingerprint = digest(judged, samples, layer.targets, predictions)
         origin = {"ledger_id": record.checkpoint.ledger_id, "fingerprint": fingerprint}
-        exposure = log.check(samples, layer.targets, values, **origin)
+        exposure = _first_exposure(record, name) or log.check(
+            samples, layer.targets, values, **origin
+        )
         log.note(samples, layer.targets, values, locked=True, **origin)
         draft.fields.update(exposure=exposure.verdict, exposure_reason=exposure.reason)
         if exposure.verdict == "seen":
             row = Guardrail.from_rule("seen-before", name=name, reason=exposure.reason.rstrip("."))
             write_engine_findings(draft.folder, [row], name)
     write_outcomes(draft.folder, values, layer.samples, layer.targets)
+
+
+def _first_exposure(record: Record, cohort: str) -> Exposure | None:
+    """The verdict of the cohort's first opening, which holds for the models that have not changed.
+
+    The log would call the second opening "seen". The ledger says that already of any other model.
+    """
+    history = record.history
+    first = history.first_opens.get(cohort)
+    if first and any(not history.change(cohort, one) for one in history.model_labels(cohort)):
+        return Exposure(first["exposure"], first.get("exposure_reason", ""))
+    return None

@@ -7,6 +7,7 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.names import IMPORTED
 from auditkit.engine.locations import write_locations
+from auditkit.engine.model_keys import with_model_keys
 from auditkit.engine.plan import cohort_facts, environment, input_records, make_plan
 from auditkit.errors import RefusedError, listing
 from auditkit.ledger import verifier
@@ -30,6 +31,9 @@ def register(ledger: Ledger, assembly: Assembly, reason: str | None) -> None:
         _refuse_edited_plugins(record, assembly)
     if not record or _amends(record, plan, protocol, inputs, reason):
         event, fields = ("amend", {"reason": reason}) if record else ("register", {})
+        plan = with_model_keys(plan, assembly, ledger)
+        if record:
+            _refuse_raised_labels(record, plan)
         with ledger.append(event, plan=plan, **fields) as draft:
             (draft.folder / "protocol.toml").write_bytes(text.encode())
             write_json(draft.folder / "protocol.json", resolved)
@@ -85,7 +89,6 @@ def _amends(
     if plan == record.plan and same_protocol:
         return False
     if reason and reason.strip():
-        _refuse_raised_labels(record, plan)
         return True
     if changed:
         raise RefusedError(
