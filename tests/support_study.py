@@ -10,6 +10,8 @@ import tomlkit
 
 import auditkit
 from auditkit.catalog import Catalog
+from auditkit.record.study import Record
+from auditkit.sdk import Guardrail
 
 TISSUES = ["Lung", "Bowel", "Skin"]
 ONLY_METRICS = {name: False for name in Catalog().names("analysis") if name != "metrics"}
@@ -122,6 +124,12 @@ def overall(study, cohort, model="expression", metric="spearman"):
     whole = pl.col("target").is_null() & pl.col("fold").is_null()
     rows = study.table("metrics").filter(whole, cohort=cohort, model=model, metric=metric)
     return rows.row(0, named=True)
+
+
+def guardrail_rows(study, rule):
+    """The sealed guardrails of one rule, with their `values`."""
+    found = (sealed.finding for sealed in Record(study.folder).findings)
+    return [row for row in found if isinstance(row, Guardrail) and row.rule == rule]
 
 
 def events(study):

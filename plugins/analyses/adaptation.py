@@ -7,17 +7,18 @@ from auditkit.sdk import (
     Figure,
     Finding,
     Guardrail,
+    Interval,
     Layer,
     Method,
     Register,
     StudyView,
     Table,
     hookimpl,
+    say,
     stats,
-    words,
 )
 
-from .common import Interval, caption, favourable_sign, forest, frame, metric_name, number
+from .common import caption, favourable_sign, forest, frame, metric_name
 
 
 class AdaptationEffect(Analysis):
@@ -34,11 +35,7 @@ class AdaptationEffect(Analysis):
         adapted = {name: f"{model}+{name}" for name in names}
         if not adapted:
             return
-        yield Method(
-            "Adaptations saw the features of the whole external cohort and none of its outcomes, "
-            "and their predictions were sealed with the frozen model's. Bootstrap resamples kept "
-            "each adaptation fixed."
-        )
+        yield Method(say("adaptation-method"))
         if layer.observed is None:
             yield from _unscored(layer, model, adapted)
         else:
@@ -50,10 +47,10 @@ def _unscored(layer: Layer, model: str, adapted: Mapping[str, str]) -> Iterator[
         agreement = stats.score("spearman", layer.predicted[model], layer.predicted[other])
         yield Guardrail.from_rule(
             "adaptation-unscored",
-            where=layer.cohort,
+            cohort=layer.cohort,
             model=model,
             adapter=name,
-            agreement=number(float(stats.defined_mean(agreement))),
+            agreement=stats.defined_mean(agreement),
         )
 
 
@@ -72,8 +69,8 @@ def _scored(layer: Layer, model: str, adapted: Mapping[str, str]) -> Iterator[Fi
         {"model": name, **score.columns(), **differences.get(name, none).columns("difference")}
         for name, score in scores.items()
     ]
-    heading = f"Domain adaptation in {layer.cohort}"
-    note = f"{caption(layer)} {favourable_sign(layer)} differences favour the adaptation."
+    heading = say("adaptation-title", cohort=layer.cohort)
+    note = say("adaptation-note", caption=caption(layer), sign=favourable_sign(layer))
     yield Table(
         "adaptation",
         frame(rows),
@@ -81,15 +78,22 @@ def _scored(layer: Layer, model: str, adapted: Mapping[str, str]) -> Iterator[Fi
         note,
         place="results",
         headings={
-            "model": "Model",
-            "estimate": f"{words.capital(title)} (95% CI)",
-            "difference": f"Difference from {model} (95% CI)",
+            "model": say("label-model"),
+            "estimate": say("with-interval", text=title),
+            "difference": say("adaptation-difference", model=model),
         },
     )
-    paired = [(name, differences[other], "Paired") for name, other in adapted.items()]
+    paired = [(name, differences[other], say("label-paired")) for name, other in adapted.items()]
     yield Figure(
         "adaptation",
-        [forest(paired, f"Adapted minus {model}", f"Difference in {title}", zero=True)],
+        [
+            forest(
+                paired,
+                say("label-adapted-minus", model=model),
+                say("label-difference-in", metric=title),
+                zero=True,
+            )
+        ],
         heading,
         note,
         place="supplement",
@@ -98,13 +102,13 @@ def _scored(layer: Layer, model: str, adapted: Mapping[str, str]) -> Iterator[Fi
         verdict = {1: "better", 0: "unclear", -1: "worse"}[metric.better * differences[other].side]
         yield Guardrail.from_rule(
             f"adaptation-{verdict}",
-            where=layer.cohort,
+            cohort=layer.cohort,
             model=model,
             adapter=name,
             metric=title,
-            before=number(scores[model].estimate),
-            after=number(scores[other].estimate),
-            difference=differences[other].text(signed=True),
+            before=scores[model].estimate,
+            after=scores[other].estimate,
+            difference=differences[other],
         )
 
 

@@ -10,6 +10,7 @@ from auditkit.sdk import (
     Figure,
     Finding,
     Guardrail,
+    Interval,
     Layer,
     Method,
     Panel,
@@ -17,18 +18,16 @@ from auditkit.sdk import (
     StudyView,
     Table,
     hookimpl,
+    say,
     stats,
-    words,
 )
 
 from .common import (
     MANY_TARGETS,
-    Interval,
     bootstrap_note,
     chosen_by_score,
     frame,
     metric_name,
-    number,
     selects,
 )
 from .core.sensitivity import comparable_development, holdout_gap, on_common_targets
@@ -51,15 +50,15 @@ class PanelOptimism(Analysis):
 
 def _choice(panel: pl.DataFrame, study: StudyView) -> Guardrail:
     kept = panel.drop_nulls("rank")
-    values: dict[str, Any] = {"kept": words.count(len(kept), "target"), "pool": len(panel)}
+    values: dict[str, Any] = {"kept": len(kept), "pool": len(panel)}
     if not chosen_by_score(study):
         return Guardrail.from_rule("panel-chosen", **values)
     chosen, every = (stats.defined_mean(part["spearman"].to_numpy()) for part in (kept, panel))
     return Guardrail.from_rule(
         "panel-chosen-by-score",
         model=next(iter(study.candidates)),
-        chosen=number(float(chosen)),
-        every=number(float(every)),
+        chosen=chosen,
+        every=every,
         **values,
     )
 
@@ -78,7 +77,9 @@ def _optimism(holdout: Layer, study: StudyView) -> Iterator[Finding]:
         for layer in on_common_targets(holdout, folds, model)
     )
     title = metric_name(holdout)
-    sizes = f"n = {len(folds.samples):,} development and {len(holdout.samples):,} holdout samples"
+    sizes = say(
+        "panel-optimism-sizes", development=len(folds.samples), holdout=len(holdout.samples)
+    )
     row = {
         "model": model,
         **Interval.of(before).columns("development"),
@@ -88,40 +89,43 @@ def _optimism(holdout: Layer, study: StudyView) -> Iterator[Finding]:
     yield Table(
         "panel_optimism",
         frame([row]),
-        f"Optimism of the chosen panel's {title}",
-        f"{sizes}; {bootstrap_note(holdout)} in each. Positive optimism means that the rows "
-        "which chose the panel gave the better score.",
+        say("panel-optimism-title", metric=title),
+        say("panel-optimism-note", sizes=sizes, intervals=bootstrap_note(holdout)),
         place="results",
         headings={
-            "model": "Model",
-            "development": "Out of fold (95% CI)",
-            "holdout": "Holdout (95% CI)",
-            "estimate": "Optimism (95% CI)",
+            "model": say("label-model"),
+            "development": say("label-out-of-fold-interval"),
+            "holdout": say("label-holdout-interval"),
+            "estimate": say("label-optimism-interval"),
         },
     )
     points = frame({"x": before.targets, "y": after.targets, "label": holdout.targets}).drop_nulls()
     points = points.drop("label") if len(points) > MANY_TARGETS else points
-    metric = stats.METRICS[holdout.metric].title
+    metric = say("label-metric", metric=holdout.metric)
     yield Figure(
         "panel_optimism",
-        [Panel("scatter", points, words.capital(metric), "Holdout", "Out of fold", diagonal=True)],
-        "The chosen targets, on the rows that chose them and on new rows",
-        f"Each point is a target's {metric} under {model}; on the line, both are equal. {sizes}; "
-        "no intervals.",
+        [
+            Panel(
+                "scatter",
+                points,
+                metric,
+                say("label-holdout"),
+                say("label-out-of-fold"),
+                diagonal=True,
+            )
+        ],
+        say("panel-optimism-figure-title"),
+        say("panel-optimism-caption", metric=holdout.metric, model=model, sizes=sizes),
         place="supplement",
     )
     yield Guardrail.from_rule(
         "optimism-shown" if optimism.side > 0 else "optimism-not-shown",
         metric=title,
-        before=number(before.overall),
-        after=number(after.overall),
-        optimism=optimism.text(signed=True),
+        before=before.overall,
+        after=after.overall,
+        optimism=optimism,
     )
-    yield Method(
-        "The optimism of the panel was the amount by which its out-of-fold score bettered its "
-        "score in the holdout, which took no part in choosing it. The holdout's models train on "
-        "more rows and its predictions are not pooled over folds; both make this an underestimate."
-    )
+    yield Method(say("panel-optimism-method"))
 
 
 @hookimpl

@@ -15,7 +15,7 @@ from support_layers import (
     with_folds,
 )
 
-from auditkit.sdk import Block, Guardrail
+from auditkit.sdk import Block, Guardrail, Interval
 from auditkit_plugins.analyses import core, fusion
 
 ORIGINS = np.repeat(["A", "B"], 30)
@@ -82,13 +82,15 @@ def test_folds_give_one_finding_and_no_claim_from_an_interval(study, position):
     findings = run_analyses(core, study, layer) + run_analyses(fusion, study, layer)
     rows = [finding for finding in findings if isinstance(finding, Guardrail)]
     assert [row.rule for row in rows if row.kind == "finding"] == ["folds-all-worse"]
-    assert not any("CI" in row.observed for row in rows)
+    values = [value for row in rows for value in row.values.values()]
+    assert not any(isinstance(value, Interval) and value.low is not None for value in values)
 
 
 def test_the_first_alert_is_the_training_mean_across_datasets(study):
     rows = guardrails(findings := run_analyses(fusion, study))
-    alerts = [f.observed for f in findings if isinstance(f, Guardrail) and f.kind == "alert"]
-    assert alerts[0].startswith("The training mean beat every model across datasets")
+    alerts = [f for f in findings if isinstance(f, Guardrail) and f.kind == "alert"]
+    assert (alerts[0].rule, alerts[0].values["reference"]) == ("baseline-wins-every-fold", "mean")
+    assert alerts[0].values["held_out"].rule == "held-out-cohort"
     assert len(alerts) == 2
     assert {"learner-fixed", "folds-not-independent", "availability-differs"} <= set(rows)
 

@@ -2,12 +2,16 @@ import pytest
 
 from auditkit_plugins.analyses.fusion import rules
 
-SEEDS = rules.Split("drug_held_out", "targets", "split")
-DATASETS = rules.Split("dataset_held_out", "datasets", "dataset")
+SEEDS = rules.Split("drug_held_out", "target", repeated=True)
+DATASETS = rules.Split("dataset_held_out", "cohort")
 
 
 def by_fold(folds, **models):
     return {model: dict(zip(folds, values, strict=True)) for model, values in models.items()}
+
+
+def told(row, *names):
+    return tuple(row.values[name] for name in names)
 
 
 def test_the_papers_table_2_has_fusion_better_in_four_of_five_splits():
@@ -17,9 +21,9 @@ def test_the_papers_table_2_has_fusion_better_in_four_of_five_splits():
         fusion=[0.1672, 0.2527, 0.2326, 0.2294, 0.2788],
     )
     row = rules.against_first(SEEDS, "rmse", scores, "fusion", "expression")
-    assert "fusion was better than expression in 4 of 5 splits and worse in 1" in row.observed
-    assert "−0.00062, SD 0.0013" in row.observed
-    assert row.kind == "finding" and "significant" in row.not_supported
+    assert (row.rule, row.kind) == ("folds-mostly-better", "finding")
+    assert told(row, "model", "first", "better", "worse") == ("fusion", "expression", 4, 1)
+    assert told(row, "mean", "sd") == pytest.approx((-0.00062, 0.00131), abs=5e-6)
 
 
 def test_the_papers_table_1_has_fusion_worse_in_every_dataset_and_worst_on_gdsc2():
@@ -29,9 +33,8 @@ def test_the_papers_table_1_has_fusion_worse_in_every_dataset_and_worst_on_gdsc2
         fusion=[0.3238, 0.2339, 0.2387],
     )
     row = rules.against_first(DATASETS, "rmse", scores, "fusion", "expression")
-    assert "fusion was worse than expression in 3 of 3 datasets" in row.observed
-    assert "worst on GDSC2 (+0.0040)" in row.observed
-    assert "biological incompatibility" in row.not_supported
+    assert row.rule == "folds-all-worse"
+    assert told(row, "worse", "worst", "worst_difference") == (3, "GDSC2", pytest.approx(0.004))
 
 
 @pytest.mark.parametrize(
@@ -73,13 +76,18 @@ def test_a_baseline_that_wins_is_an_alert(mean, rule, kind, metric, sign):
 def test_a_model_that_loses_most_folds_but_gains_on_average_is_said_to_do_both():
     scores = by_fold("abc", first=[0.5] * 3, model=[0.1, 0.6, 0.6])
     row = rules.against_first(SEEDS, "rmse", scores, "model", "first")
-    assert "in 1 of 3 splits and worse in 2, yet better on average" in row.observed
-    assert "loss" not in row.not_supported
+    assert row.rule == "folds-mixed"
+    assert told(row, "better", "worse", "better_on_average") == (1, 2, True)
 
 
 def test_shared_samples_limit_the_claim():
     assert rules.shared_samples(SEEDS, 0, 9000) == []
-    assert "99.9%" in rules.shared_samples(SEEDS, 8999, 9000)[0].observed
+    [row] = rules.shared_samples(SEEDS, 8999, 9000)
+    assert (row.rule, row.kind, row.values["share"]) == (
+        "samples-in-training",
+        "limit",
+        8999 / 9000,
+    )
 
 
 @pytest.mark.parametrize(
@@ -97,4 +105,4 @@ def test_block_correlations():
 
 def test_the_audit_counts_cells_and_distinct_targets():
     row = rules.audit(SEEDS, "rmse", "fusion", "expression", [("a", -1), ("a", -1), ("b", 1)])
-    assert "in 2 of 3 target–fold cells and a worse one in 1, over 2 distinct" in row.observed
+    assert told(row, "better", "worse", "cells", "targets") == (2, 1, 3, 2)

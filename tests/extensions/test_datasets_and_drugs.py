@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import rankdata, spearmanr, zscore
-from support_study import Lab, make_cohort, overall
+from support_study import Lab, guardrail_rows, make_cohort, overall
 
 from auditkit.sdk import InputError
 
@@ -23,10 +23,6 @@ def two_datasets(folder):
     lab = pooled(folder, 3)
     lab.keys["cohorts"]["other"]["role"], lab.keys["splits"] = "development", BY_DATASET
     return lab
-
-
-def rows_of(study, rule):
-    return study.table("guardrails").filter(rule=rule)["observed"].to_list()
 
 
 @pytest.mark.parametrize(
@@ -49,7 +45,7 @@ def test_harmonising_removes_a_datasets_level_and_spread(tmp_path, scales, oracl
     )
     assert found["estimate"].item() == pytest.approx(error)
     assert error < 0.4 * truth.std()
-    assert len(rows_of(study, "outcomes-harmonised")) == 1
+    assert len(guardrail_rows(study, "outcomes-harmonised")) == 1
 
 
 def test_common_drugs_are_matched_across_spellings_and_recall_is_told_from_transfer(tmp_path):
@@ -76,7 +72,10 @@ def test_common_drugs_are_matched_across_spellings_and_recall_is_told_from_trans
     assert (new["rows"], seen["rows"], found["Not common"]["rows"]) == (60, 120, 90)
     assert seen["spearman"] > 0.85  # the features are noise, and only identify the samples
     assert abs(new["spearman"]) < 0.4
-    assert len(rows_of(study, "common-agreement") + rows_of(study, "common-transfer")) == 2
+    assert (
+        len(guardrail_rows(study, "common-agreement") + guardrail_rows(study, "common-transfer"))
+        == 2
+    )
 
 
 @pytest.mark.parametrize(("prefix", "rule"), [("T", "common-unpaired"), ("U", "common-none")])
@@ -85,7 +84,7 @@ def test_datasets_that_cannot_be_compared_say_why(tmp_path, prefix, rule):
     lab.external.targets = [f"{prefix}{at}" for at in range(3)]
     lab.external.write()
     lab.keys["outcome"]["scales"], lab.keys["analyses"]["common-targets"] = "keep", True
-    assert len(rows_of(lab.run(), rule)) == 1
+    assert len(guardrail_rows(lab.run(), rule)) == 1
 
 
 def with_drug_features(folder, features, levels):
@@ -122,8 +121,9 @@ def test_features_that_only_name_the_class_help_with_a_new_drug_but_not_a_new_cl
     assert found["drug"]["score"] < 0.1
     # The mean of the other three classes misses a level by a third as much again.
     assert found["class"]["score"] == pytest.approx(2 * 4 / 3, abs=0.02)
-    assert "better in 12 of 12 folds" in rows_of(study, "extension-target-features")[0]
-    assert len(rows_of(study, "classes-and-targets-held-out")) == 1
+    result = guardrail_rows(study, "extension-target-features")[0].values["result"]
+    assert (result.values["wins"], result.values["folds"]) == (12, 12)
+    assert len(guardrail_rows(study, "classes-and-targets-held-out")) == 1
 
 
 def test_drug_features_pass_the_screen_and_reach_an_external_cohort(tmp_path):

@@ -1,9 +1,10 @@
 """Each special learner in a whole study, on synthetic data that it should suit."""
 
 import numpy as np
-from support_study import Lab, overall, write_matrix
+from support_study import Lab, guardrail_rows, overall, write_matrix
 
 RIDGE = {"name": "ridge", "alpha": 10}
+GAIN, LOSS = ("comparison-gain", "plain"), ("comparison-loss", "plain")
 
 
 def with_learners(folder, learners, blocks=("expression",), **shape):
@@ -26,9 +27,15 @@ def add_block(lab, name, values_of):
         lab.keys["cohorts"][key]["features"][name] = f"{made.folder.name}/{name}.csv"
 
 
-def row_of(study, extension):
-    [row] = study.table("guardrails").filter(rule=f"extension-{extension}").to_dicts()
-    return row
+def values_of_row(study, extension):
+    [row] = guardrail_rows(study, f"extension-{extension}")
+    return row.values
+
+
+def conclusion(study, extension):
+    """The rule of the row's conclusion, and the counterpart that it names."""
+    drawn = values_of_row(study, extension)["conclusion"]
+    return drawn.rule, drawn.values["other"]
 
 
 def test_trees_gain_on_a_curve_and_their_frozen_models_keep_it(tmp_path):
@@ -40,7 +47,7 @@ def test_trees_gain_on_a_curve_and_their_frozen_models_keep_it(tmp_path):
         made.write()
     study = lab.run()
     for name in names:
-        assert row_of(study, name)["permitted"] == "A cross-validated gain over plain."
+        assert conclusion(study, name) == GAIN
     assert overall(study, "other", names[0])["estimate"] > 0.8
     assert overall(study, "other", "plain")["estimate"] < 0.4
 
@@ -50,7 +57,7 @@ def test_a_forest_loses_on_a_straight_line(tmp_path):
         tmp_path, {"forest": {"name": "random-forest", "n_estimators": 5}}, signal=9
     )
     del lab.keys["cohorts"]["other"]
-    assert "loss against plain" in row_of(lab.run(), "random-forest")["permitted"]
+    assert conclusion(lab.run(), "random-forest") == LOSS
 
 
 def test_late_fusion_gains_where_one_block_is_noise(tmp_path):
@@ -58,9 +65,10 @@ def test_late_fusion_gains_where_one_block_is_noise(tmp_path):
     lab = with_learners(tmp_path, {"late": late}, ["expression", "noise"])
     rng = np.random.default_rng(7)
     add_block(lab, "noise", lambda made: rng.normal(size=(len(made.x), 100)))
-    row = row_of(lab.run(), "late-fusion")
-    assert "1.00 for expression and 0.00 for noise" in row["observed"]
-    assert row["permitted"] == "A cross-validated gain over plain."
+    study = lab.run()
+    weights = [one.values for one in values_of_row(study, "late-fusion")["weights"]]
+    assert weights == [{"block": "expression", "weight": 1}, {"block": "noise", "weight": 0}]
+    assert conclusion(study, "late-fusion") == GAIN
 
 
 def test_indicators_gain_where_a_gap_tells_the_outcome(tmp_path):
@@ -69,7 +77,7 @@ def test_indicators_gain_where_a_gap_tells_the_outcome(tmp_path):
         made.x[::3, 3], made.y[::3] = np.nan, made.y[::3] + 4
         made.write()
     study = lab.run()
-    assert "gain" in row_of(study, "missingness-indicators")["permitted"]
+    assert conclusion(study, "missingness-indicators") == GAIN
     gaps, plain = (overall(study, "other", name)["estimate"] for name in ("gaps", "plain"))
     assert gaps > plain + 0.2
 
@@ -87,6 +95,6 @@ def test_dropout_pays_in_a_cohort_that_often_lacks_the_better_block(tmp_path):
     for cohort in lab.keys["cohorts"].values():
         cohort["scale"] = "one assay"
     study = lab.run()
-    assert "loss" in row_of(study, "modality-dropout")["permitted"]
+    assert conclusion(study, "modality-dropout") == LOSS
     ours, plain = (overall(study, "other", name, "rmse") for name in ("dropout", "plain"))
     assert ours["estimate"] < 0.85 * plain["estimate"]

@@ -15,6 +15,7 @@ from auditkit.sdk import (
     Floats,
     Guardrail,
     InputError,
+    Interval,
     Ints,
     Layer,
     Method,
@@ -22,26 +23,31 @@ from auditkit.sdk import (
     Table,
     derive_seed,
     rounding,
+    say,
     stats,
     suggest,
-    words,
 )
 
-from ..common import Interval, development, forest, frame, number, size_note
+from ..common import development, forest, frame, size_note
 from ..ranks import codes
 from .signal import Signal, chance_error, signal
 
 
 @dataclass(frozen=True)
 class Control:
-    """One control's score, averaged over its reruns, and the most that chance allows."""
+    """One negative control, as a row of the table `negative_controls`."""
 
     name: str
     against: str
     score: float
+    """The mean Spearman correlation, averaged over the control's reruns."""
     mark: float
+    """The score to expect from a pipeline that does not leak."""
     limit: float
+    """The highest score that chance allows."""
     block: str | None = None
+    """The block that was scrambled; None if the outcomes were shuffled."""
+    within_strata: bool = False
 
     @property
     def tripped(self) -> bool:
@@ -61,7 +67,10 @@ def shuffled(observed: Floats, strata: Ints, rng: np.random.Generator) -> Floats
 
 
 def scrambled(values: Floats, samples: Ints, rng: np.random.Generator) -> Floats:
-    """Rows dealt to other samples. Who lacks the block still does, and equal samples stay equal."""
+    """A block with its rows permuted between samples.
+
+    A sample that lacks the block still lacks it, and the rows of one sample stay equal.
+    """
     _, source = np.unique(samples, return_index=True)
     measured = np.isfinite(values).sum(axis=1)[source] > 0
     source[measured] = rng.permutation(source[measured])
@@ -95,18 +104,11 @@ class NegativeControls(Analysis):
         if np.isnan(actual):
             return
         controls = [*self._shuffles(layer, study, model), *self._scrambles(layer, study, model)]
-        times = "once" if self.repeats == 1 else f"{self.repeats} times"
         yield Method(
-            f"As negative controls, development of {model} was rerun "
-            f"{times} each on outcomes shuffled target by target, on "
-            "outcomes shuffled within strata, and with each block's rows scrambled. The score was "
-            "the mean over folds and targets of Spearman's correlation. The marks were zero, the "
-            "score's exact mean under permutation within folds and strata, and the model without "
-            "the block. A control failed if it exceeded its mark in a one-sided test at "
-            f"{self.alpha:g}, with the variance doubled for the dependence between folds."
+            say("negative-controls-method", model=model, repeats=self.repeats, alpha=self.alpha)
         )
         yield from self._exhibits(layer, model, actual, controls)
-        yield from _guardrails(layer, model, actual, controls)
+        yield from _guardrails(layer, model, study.candidates[model], actual, controls)
 
     def _shuffles(self, layer: Layer, study: StudyView, model: str) -> Iterator[Control]:
         def control(name: str, against: str, strata: Ints) -> Control:
@@ -119,7 +121,7 @@ class NegativeControls(Analysis):
                 )
 
             found = self._average(rerun, study.seed, name)
-            return Control(name, against, *self._judged(layer, found, within))
+            return Control(name, against, *self._judged(layer, found, within), within_strata=within)
 
         strata = codes(layer.samples["stratum"])
         yield control("Outcomes shuffled", "zero", np.zeros_like(strata))
@@ -162,30 +164,34 @@ class NegativeControls(Analysis):
     def _exhibits(
         self, layer: Layer, model: str, actual: float, controls: Sequence[Control]
     ) -> Iterator[Finding]:
-        note = (
-            f"{size_note(layer)}. Scores are means over folds, targets and "
-            f"{words.count(self.repeats, 'rerun')} of Spearman's correlation; on the real data "
-            f"it is {number(actual)}. Chance exceeds a limit with probability {self.alpha:g}, with "
-            "groups as clusters."
+        note = say(
+            "negative-controls-note",
+            size=size_note(layer),
+            reruns=self.repeats,
+            actual=actual,
+            alpha=self.alpha,
         )
         rows = [
             {"control": one.name, "against": one.against, "score": one.score, "mark": one.mark}
             | {"limit": one.limit, "passed": not one.tripped}
             for one in controls
         ]
-        title = f"Negative controls of {model}"
-        headings = {"against": "Judged against"}
+        title = say("negative-controls-title", model=model)
+        headings = {"against": say("label-judged-against")}
         yield Table("negative_controls", frame(rows), title, note, "results", headings)
-        points = [("Real data", Interval(actual), "Score")]
+        score, mark = say("label-score"), say("label-mark")
+        points: list[tuple[str, Interval, str]] = [
+            (say("label-real-data"), Interval(actual), score)
+        ]
         for one in controls:
-            points.append((one.name, Interval(one.score), "Score"))
-            points.append((one.name, Interval(one.mark, one.mark, one.limit), "Mark and its limit"))
-        panel = forest(points, "Controls", "mean Spearman correlation within folds", zero=True)
+            points.append((one.name, Interval(one.score), score))
+            points.append((one.name, Interval(one.mark, one.mark, one.limit), mark))
+        panel = forest(points, say("label-controls"), say("label-spearman-within-folds"), zero=True)
         yield Figure("negative_controls", [panel], title, note, place="supplement")
 
 
 def _guardrails(
-    layer: Layer, model: str, actual: float, controls: Sequence[Control]
+    layer: Layer, model: str, blocks: Sequence[str], actual: float, controls: Sequence[Control]
 ) -> Iterator[Guardrail]:
     samples = layer.samples["sample"]
     reused = any(
@@ -197,13 +203,13 @@ def _guardrails(
         yield Guardrail.from_rule(
             "scramble-identifies-samples" if one.block and reused else rule,
             model=model,
-            actual=number(actual),
+            actual=actual,
             block=one.block,
-            control=one.name.lower(),
-            against=one.against,
-            score=number(one.score),
-            mark=number(one.mark),
-            limit=number(one.limit),
+            within_strata=one.within_strata,
+            only_block=len(blocks) == 1,
+            score=one.score,
+            mark=one.mark,
+            limit=one.limit,
         )
     if not any(one.tripped for one in controls):
         yield Guardrail.from_rule("controls-pass", model=model, count=len(controls))

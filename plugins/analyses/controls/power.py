@@ -21,11 +21,11 @@ from auditkit.sdk import (
     Table,
     derive_seed,
     rounding,
+    say,
     stats,
-    words,
 )
 
-from ..common import chosen_by_score, frame, layer_name, number, present, size_note
+from ..common import chosen_by_score, frame, layer_name, present, size_note
 from ..ranks import centred_ranks, codes
 from ..transfer.evidence import aligned
 from ..transfer.pooling import Z_95
@@ -40,7 +40,10 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def donor_correlation(layer: Layer, model: str) -> float:
-    """How alike one donor's samples are in their parts of the score; 1 if too few can tell."""
+    """The correlation between the contributions that one donor's samples make to the score.
+
+    It is taken to be 1 if too few donors have several samples to estimate it.
+    """
     parts, donors = signal(layer, model).excess, codes(layer.samples["group"])
     parts, sizes = parts - parts.mean(), np.bincount(donors)
     if (sizes > 1).sum() < FEWEST_REPEATED_DONORS or not parts.any():
@@ -82,9 +85,9 @@ class Power(Analysis):
     attenuation: Share = 0.5
     """The share of the development correlations that an external cohort is assumed to lose."""
     alternatives: tuple[Share, ...] = (0.0, 0.25, 0.5, 0.75)
-    """Further attenuations to tabulate. The holdout is judged at none."""
+    """Other attenuations to tabulate for an external cohort. The holdout is given none."""
     enough: float = Field(0.8, gt=0, lt=1)
-    """The chance that counts as enough."""
+    """A cohort counts as large enough if its chance of showing the gain is at least this."""
 
     def _assumed(self, layer: Layer) -> float:
         return 0.0 if layer.role == "holdout" else self.attenuation
@@ -96,25 +99,18 @@ class Power(Analysis):
         if not rows:
             yield Guardrail.from_rule("power-unavailable", where=layer_name(layer))
             return
-        yield Method(
-            "Before each unlock, the bootstrap errors of the out-of-fold macro Spearman "
-            "correlations were rescaled to the locked cohort's effective number of samples, "
-            "given its repeated donors, after mixing the outcomes with noise to attenuate every "
-            "correlation alike. The chance that a paired interval would lie above zero came from "
-            "a normal approximation that includes the uncertainty of the development estimate."
-        )
+        yield Method(say("power-method"))
         yield Table(
             "power",
             frame(rows),
-            f"Forecast for {model} in {layer_name(layer)}, sealed before the unlock",
-            f"{size_note(layer)}. Macro Spearman correlations, with the widths of their 95% "
-            "intervals. It assumes gaps and a mixture of lineages like those of development.",
+            say("power-title", model=model, where=layer_name(layer)),
+            say("power-note", size=size_note(layer)),
             headings={
-                "expected": "Expected score",
-                "width": "Its width",
-                "gain": "Expected gain",
-                "gain_width": "Its width",
-                "chance": "Chance of beating it",
+                "expected": say("label-expected-score"),
+                "width": say("label-width-its-interval"),
+                "gain": say("label-expected-gain"),
+                "gain_width": say("label-width-gain-interval"),
+                "chance": say("label-chance-beating-reference"),
             },
             cohorts=EVIDENCE,
         )
@@ -127,10 +123,10 @@ class Power(Analysis):
             cohorts=EVIDENCE,
             where=layer_name(layer),
             model=model,
-            other=words.model(hardest["reference"]),
+            other=hardest["reference"],
             attenuation=hardest["attenuation"],
-            chance="over 99%" if chance > 0.99 else f"{chance:.0%}",
-            width=number(hardest["gain_width"]),
+            chance=chance,
+            width=hardest["gain_width"],
         )
 
     def _forecast(
@@ -193,7 +189,6 @@ class Power(Analysis):
             yield Table(
                 "power_realised",
                 frame(rows),
-                f"Forecast and outcome in {layer_name(layer)}",
-                f"{size_note(layer)}. Macro Spearman correlations and the widths of their 95% "
-                f"intervals; the forecast assumed an attenuation of {self._assumed(layer):.0%}.",
+                say("power-realised-title", where=layer_name(layer)),
+                say("power-realised-note", size=size_note(layer), attenuation=self._assumed(layer)),
             )

@@ -9,24 +9,21 @@ from auditkit.sdk import (
     Finding,
     Floats,
     Guardrail,
+    Interval,
     Layer,
     Method,
     StudyView,
     Table,
+    say,
     stats,
 )
 
-from ..common import Interval, caption, chosen_by_score, descriptive, frame, layer_name
+from ..common import caption, chosen_by_score, descriptive, frame, layer_name
 from ..ranks import centred_ranks, codes, paired, without_means
 from .signal import FOLD_DEPENDENCE, tested_parts
 
-NOTHING, TARGETS, LINEAGES = "nothing", "target means", "target and lineage means"
-HEADINGS = {
-    NOTHING: "As they are",
-    TARGETS: "Less target means",
-    LINEAGES: "Less lineage means too",
-}
-COLUMNS = {NOTHING: "raw", TARGETS: "within_targets", LINEAGES: "within_lineages"}
+# What is removed before correlating, under the name of its column in the table.
+NOTHING, TARGETS, LINEAGES = "raw", "within_targets", "within_lineages"
 
 
 def residual_correlation(layer: Layer, model: str, removed: str) -> Interval:
@@ -36,7 +33,9 @@ def residual_correlation(layer: Layer, model: str, removed: str) -> Interval:
         y, x = paired(part, model)
         if stats.METRICS[layer.metric].rank:
             y, x = (_ranks(side, together=removed == NOTHING) for side in (y, x))
-        strata = codes(part.samples["stratum"]) * (removed == LINEAGES)
+        strata = (
+            codes(part.samples["stratum"]) if removed == LINEAGES else np.zeros(len(y), np.intp)
+        )
         measured = np.isfinite(y)
         cells += int(measured.sum())
         if removed == NOTHING:
@@ -74,7 +73,9 @@ class ResidualPerformance(Analysis):
     """Correlation over all sample-target pairs, before and after removing their means."""
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
-        steps = [NOTHING, TARGETS] + [LINEAGES] * (layer.samples["stratum"].n_unique() > 1)
+        steps = [NOTHING, TARGETS]
+        if layer.samples["stratum"].n_unique() > 1:
+            steps.append(LINEAGES)
         results = {
             model: {step: residual_correlation(layer, model, step) for step in steps}
             for model in stats.models(layer)
@@ -83,28 +84,20 @@ class ResidualPerformance(Analysis):
         defined = [step for step in steps[1:] if not np.isnan(results[model][step].estimate)]
         if not defined:
             return
-        yield Method(
-            "Residual performance was the correlation over all sample–target pairs after removing "
-            "from outcomes and predictions each target's mean, and then its mean in each lineage, "
-            "within each fold or cohort. Under a rank metric, ranks took the place of values: "
-            "over all pairs at first, and for each target once its mean was removed. Bootstrap "
-            "limits were widened for the means removed and, in cross-validation, by the square "
-            "root of two for the dependence between folds."
-        )
+        yield Method(say("residual-method"))
         rows = [
-            {"model": name}
-            | {k: v for step in steps for k, v in found[step].columns(COLUMNS[step]).items()}
+            {"model": name} | {k: v for step in steps for k, v in found[step].columns(step).items()}
             for name, found in results.items()
         ]
-        kind = "Rank" if stats.METRICS[layer.metric].rank else "Pearson"
-        note = "Folds are pooled, with no interval." if descriptive(layer) else caption(layer)
+        ranks = stats.METRICS[layer.metric].rank
+        note = say("residual-performance-pooled") if descriptive(layer) else caption(layer)
         yield Table(
             "residual_performance",
             frame(rows),
-            f"{kind} correlation over all sample–target pairs",
-            f"{note} A model with nothing left to vary scores 0.",
+            say("residual-performance-title", ranks=ranks),
+            say("residual-performance-note", note=note),
             place="results",
-            headings={COLUMNS[step]: HEADINGS[step] for step in steps},
+            headings={step: say(f"residual-{step}".replace("_", "-")) for step in steps},
         )
         left = results[model][defined[-1]]
         outcome = "signal" if left.side > 0 else "no-signal"
@@ -113,7 +106,7 @@ class ResidualPerformance(Analysis):
             f"residual-{'described' if left.low is None or inflated else outcome}",
             where=layer_name(layer),
             model=model,
-            removed=defined[-1],
-            before=Interval(results[model][NOTHING].estimate).text(),
-            after=left.text(),
+            lineages_removed=defined[-1] == LINEAGES,
+            before=results[model][NOTHING].estimate,
+            after=left,
         )

@@ -3,9 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from auditkit.sdk import MEAN, Analysis, Finding, Guardrail, Layer, StudyView, stats
+from auditkit.sdk import (
+    MEAN,
+    Analysis,
+    Finding,
+    Guardrail,
+    Layer,
+    StudyView,
+    stats,
+)
 
-from ..common import number
 from .comparing import Comparison
 
 
@@ -23,7 +30,11 @@ class ClassSplit(Analysis):
             (Comparison(layer, name, MEAN) for name in study.candidates),
             key=lambda one: better * one.score(one.model),
         )
-        values: dict[str, Any] = {"split": layer.split, "model": best.model, "result": best.text()}
+        values: dict[str, Any] = {
+            "split": layer.split,
+            "model": best.model,
+            "result": best.result(),
+        }
         single = next((other for other in study.layers if other.by == "target"), None)
         if single is None:
             yield Guardrail.from_rule("classes-held-out", **values)
@@ -32,7 +43,7 @@ class ClassSplit(Analysis):
         yield Guardrail.from_rule(
             "classes-and-targets-held-out",
             other=single.split,
-            score=number(easier.score(best.model)),
-            mean=number(easier.score(MEAN)),
+            score=easier.score(best.model),
+            mean=easier.score(MEAN),
             **values,
         )

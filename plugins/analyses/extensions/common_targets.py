@@ -25,11 +25,11 @@ from auditkit.sdk import (
     StudyView,
     Table,
     rounding,
+    say,
     stats,
-    words,
 )
 
-from ..common import MANY_TARGETS, frame, histogram, number, present, selects, size_note
+from ..common import MANY_TARGETS, frame, histogram, present, selects, size_note
 from ..fusion.design import datasets
 from ..ranks import codes
 
@@ -44,7 +44,10 @@ class Compounds:
     of_target: np.ndarray
 
     def means(self, values: Floats, units: np.ndarray, count: int) -> Floats:
-        """`count` units by compounds, from rows by targets; `units` gives each row's."""
+        """Average a matrix of rows by targets into one of `count` units by compounds.
+
+        `units` gives each row's unit, which is its sample or its donor.
+        """
         rows, targets = np.nonzero(np.isfinite(values))
         cells, size = units[rows] * len(self.names) + self.of_target[targets], len(self.names)
         sums, counts = (
@@ -100,11 +103,8 @@ def _agreement_findings(layer: Layer, pairs: pl.DataFrame) -> Iterator[Finding]:
     if pairs.is_empty():
         yield Guardrail.from_rule("common-none")
         return
-    note = (
-        f"{size_note(layer)}; no intervals. Each row uses the samples that both datasets measured, "
-        f"and needs {layer.min_outcomes}."
-    )
-    title = "Agreement between datasets on common targets"
+    note = say("common-targets-note", size=size_note(layer), min_outcomes=layer.min_outcomes)
+    title = say("common-targets-title")
     yield Table(
         "common_targets",
         pairs,
@@ -112,46 +112,41 @@ def _agreement_findings(layer: Layer, pairs: pl.DataFrame) -> Iterator[Finding]:
         note,
         place="data" if len(pairs) > MANY_TARGETS else "supplement",
         headings={
-            "target": "Target",
-            "first": "First dataset",
-            "second": "Second dataset",
-            "samples": "Shared samples",
-            "spearman": "Spearman correlation",
-            "offset": "Mean of second minus first",
+            "target": say("label-target"),
+            "first": say("label-first-dataset"),
+            "second": say("label-second-dataset"),
+            "samples": say("label-shared-samples"),
+            "spearman": say("label-spearman-correlation"),
+            "offset": say("label-mean-second-minus-first"),
         },
     )
-    yield Method(
-        "A target was common if two development cohorts measured it, under any spelling or id of "
-        "the same compound. Their agreement was Spearman's correlation over the shared samples."
-    )
+    yield Method(say("common-targets-method"))
     scored = pairs.drop_nulls("spearman")
     if scored.is_empty():
-        yield Guardrail.from_rule("common-unpaired", targets=_count(pairs))
+        yield Guardrail.from_rule("common-unpaired", targets=pairs["target"].n_unique())
         return
-    values, axis = scored["spearman"].to_numpy(), "Spearman correlation between the datasets"
+    values, axis = scored["spearman"].to_numpy(), say("label-spearman-between-datasets")
     bars = rounding.sorted_by(scored, "spearman", descending=True).select(
         label="target", value="spearman", series=pl.format("{} and {}", "first", "second")
     )
     panel = (
-        Panel("histogram", histogram(values), "Common targets", axis, "Targets")
+        Panel(
+            "histogram", histogram(values), say("label-common-targets"), axis, say("label-targets")
+        )
         if len(scored) > MANY_TARGETS
-        else Panel("bars", bars, "Common targets", axis, marks={"": 0.0})
+        else Panel("bars", bars, say("label-common-targets"), axis, marks={"": 0.0})
     )
     yield Figure("common_targets", [panel], title, note)
-    low, median, high = map(number, np.quantile(values, [0, 0.5, 1]))
+    low, median, high = np.quantile(values, [0, 0.5, 1])
     yield Guardrail.from_rule(
-        "common-agreement", targets=_count(scored), low=low, median=median, high=high
+        "common-agreement", targets=scored["target"].n_unique(), low=low, median=median, high=high
     )
-
-
-def _count(pairs: pl.DataFrame) -> str:
-    return words.count(pairs["target"].n_unique(), "common target")
 
 
 def kinds_of_cell(
     layer: Layer, compounds: Compounds, train: Bools, test: Bools
 ) -> dict[str, Bools]:
-    """Test rows by targets: was the compound in training, and with this donor?"""
+    """Masks of test rows by targets, by whether training had the compound, and with this donor."""
     donors = codes(layer.samples["group"])
     means = compounds.means(stats.outcomes(layer)[train], donors[train], donors.max() + 1)
     known = np.isfinite(means)[:, compounds.of_target]
@@ -193,26 +188,25 @@ def _transfer_findings(layer: Layer, study: StudyView, compounds: Compounds) -> 
     yield Table(
         "common_transfer",
         table,
-        "Held-out datasets, by what training held of each outcome",
-        f"{size_note(layer)}; means over the targets with {layer.min_outcomes} such rows, with no "
-        "intervals. A donor is in training if another dataset measured the same target in it.",
+        say("common-transfer-title"),
+        say("common-transfer-note", size=size_note(layer), min_outcomes=layer.min_outcomes),
         place="supplement" if len(table) > MANY_TARGETS else "results",
         headings={
-            "fold": "Held-out dataset",
-            "cells": "Outcomes",
-            "targets": "Targets",
-            "rows": "Rows",
-            "model": "Model",
-            "spearman": "Spearman correlation",
-            "rmse": "RMSE",
+            "fold": say("label-held-out-dataset"),
+            "cells": say("label-outcomes"),
+            "targets": say("label-targets"),
+            "rows": say("label-rows"),
+            "model": say("label-model"),
+            "spearman": say("label-spearman-correlation"),
+            "rmse": say("label-rmse"),
         },
     )
     model = stats.main_model(layer, study)
     own = table.filter(model=model)
     means = dict(own.group_by("cells").agg(pl.mean("spearman")).rows())
     if NEW in means or SEEN in means:
-        new, seen = (
-            number(means[kind]) if kind in means else "not evaluable" for kind in (NEW, SEEN)
-        )
+        new, seen = means.get(NEW), means.get(SEEN)
         rule = "common-transfer" if NEW in means else "common-transfer-seen-only"
-        yield Guardrail.from_rule(rule, split=layer.split, model=model, new=new, seen=seen)
+        yield Guardrail.from_rule(
+            rule, split=layer.split, model=model, new=new, seen=seen, any_seen=SEEN in means
+        )

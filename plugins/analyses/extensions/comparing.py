@@ -3,15 +3,21 @@
 import math
 from dataclasses import dataclass
 
-from auditkit.sdk import Layer, rounding, stats, words
+from auditkit.sdk import Interval, Layer, Text, rounding, say, stats
 
-from ..common import Interval, descriptive, metric_name, number
+from ..common import descriptive, metric_name
 from ..fusion.rules import tally
+
+CONCLUSIONS = {1: "comparison-gain", 0: "comparison-unclear", -1: "comparison-loss"}
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """With a paired interval where resampling samples means something, else fold by fold."""
+    """Two models on one layer.
+
+    They are compared by a paired interval where the split holds out samples, and otherwise fold
+    by fold.
+    """
 
     layer: Layer
     model: str
@@ -39,29 +45,27 @@ class Comparison:
         folds = self.by_fold()
         return Interval(sum(folds) / len(folds) if folds else math.nan)
 
-    def text(self) -> str:
-        """Such as "a pooled RMSE of 0.210 against 0.220 for ridge: a difference of ..."."""
-        scores = (
-            f"a {metric_name(self.layer)} of {number(self.score(self.model))} against "
-            f"{number(self.score(self.other))} for {words.model(self.other)}"
+    def result(self) -> Text:
+        """Such as "a pooled RMSE of 0.210 against 0.220 for ridge, a difference of ..."."""
+        scores = say(
+            "comparison-scores",
+            metric=metric_name(self.layer),
+            score=self.score(self.model),
+            other_score=self.score(self.other),
+            other=self.other,
         )
         if not descriptive(self.layer):
-            return f"{scores}, a difference of {self.difference().text(signed=True)}"
+            return say("comparison-paired", scores=scores, difference=self.difference())
         folds = self.by_fold()
         wins, _ = tally(self.layer.metric, folds)
-        total = words.count(len(folds), "fold")
-        return f"{scores} on average, and was the better in {wins} of {total}"
+        return say("comparison-by-fold", scores=scores, wins=wins, folds=len(folds))
 
-    def permits(self) -> str:
+    def conclusion(self) -> Text:
+        """What the comparison permits: a gain, a loss, neither, or only a description."""
         if descriptive(self.layer):
-            return "A description of these folds, with no claim of significance."
-        other = words.model(self.other)
+            return say("comparison-described")
         side = stats.METRICS[self.layer.metric].better * self.difference().side
         if side > 0 and stats.METRICS[self.layer.metric].correlation:
             # Pooling folds drags a weak model's correlation down, where noise beats it.
             side = int(rounding.gap(sum(self.by_fold()), 0, 1) > 0)
-        return {
-            1: f"A cross-validated gain over {other}.",
-            0: f"No difference from {other} was shown.",
-            -1: f"A cross-validated loss against {other}.",
-        }[side]
+        return say(CONCLUSIONS[side], other=self.other)

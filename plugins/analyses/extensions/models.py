@@ -15,8 +15,9 @@ from auditkit.sdk import (
     SealedModel,
     StudyView,
     Table,
+    Text,
     registry,
-    words,
+    say,
 )
 
 from ..common import caption, descriptive, frame, layer_name, metric_name, size_note
@@ -43,21 +44,17 @@ class ModelExtensions(Analysis):
                 f"extension-{extension}",
                 where=layer_name(layer),
                 model=comparison.model,
-                result=comparison.text(),
-                permitted=comparison.permits(),
+                result=comparison.result(),
+                conclusion=comparison.conclusion(),
                 weights=_block_weights(layer, study, comparison.model),
             )
         if found:
             yield _table(layer, found)
-            yield Method(
-                "A model with a special learner was compared with the first model that has the "
-                "same blocks and an ordinary learner, and one with target features with the first "
-                "that has its other blocks. Failing that, the training mean took its place."
-            )
+            yield Method(say("model-extensions-method"))
 
 
 def extensions_of(name: str, models: Models) -> Iterator[tuple[str, str]]:
-    """Each extension that the model uses, with the model that is most like it without."""
+    """Each extension that the model uses, paired with the most similar model that lacks it."""
 
     def learner(model: str) -> str:
         return models[model].learner.name
@@ -77,15 +74,15 @@ def extensions_of(name: str, models: Models) -> Iterator[tuple[str, str]]:
         yield "target-features", [*same_learner, *without, MEAN][0]
 
 
-def _block_weights(layer: Layer, study: StudyView, model: str) -> str:
-    """Such as "0.75 for expression and 0.25 for mutation"; empty for a model without weights."""
+def _block_weights(layer: Layer, study: StudyView, model: str) -> list[Text]:
+    """Each block's mean weight in a late fusion; empty for a model that has no such weights."""
     weights = (
         study.table("settings")
         .filter(pl.col("parameter").str.starts_with("weight."), split=layer.split, model=model)
         .group_by(pl.col("parameter").str.strip_prefix("weight."), maintain_order=True)
         .agg(pl.col("value").cast(pl.Float64).mean())
     )
-    return words.series([f"{weight:.2f} for {block}" for block, weight in weights.rows()])
+    return [say("block-weight", weight=weight, block=block) for block, weight in weights.rows()]
 
 
 def _table(layer: Layer, found: list[tuple[str, Comparison]]) -> Table:
@@ -100,21 +97,19 @@ def _table(layer: Layer, found: list[tuple[str, Comparison]]) -> Table:
         }
         for extension, one in found
     ]
-    by_fold = descriptive(layer)
+    by_fold, difference = descriptive(layer), say("label-difference")
     return Table(
         "model_extensions",
         frame(rows),
-        f"Extended models and their counterparts: {metric_name(layer)}",
-        f"{size_note(layer)}; means over the folds, with no interval."
-        if by_fold
-        else caption(layer),
+        say("model-extensions-title", metric=metric_name(layer)),
+        say("model-extensions-note", size=size_note(layer)) if by_fold else caption(layer),
         place="results",
         headings={
-            "model": "Model",
-            "extension": "Extension",
-            "against": "Counterpart",
-            "score": "Score",
-            "other_score": "Counterpart's score",
-            "estimate": "Difference" if by_fold else "Difference (95% CI)",
+            "model": say("label-model"),
+            "extension": say("label-extension"),
+            "against": say("label-counterpart"),
+            "score": say("label-score"),
+            "other_score": say("label-counterpart-score"),
+            "estimate": difference if by_fold else say("with-interval", text=difference),
         },
     )

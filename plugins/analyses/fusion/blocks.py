@@ -18,6 +18,7 @@ from auditkit.sdk import (
     StudyView,
     Table,
     measured_blocks,
+    say,
     stats,
 )
 
@@ -66,22 +67,19 @@ def _availability(layer: Layer, has: dict[str, Bools]) -> Iterator[Finding]:
             for block, available in has.items()
         ]
     ).with_columns(share=pl.col("available") / pl.col("rows"))
-    note = (
-        f"{size_note(layer)}. A row is one measured outcome; it has a block if its sample has any "
-        "value in it. Samples that the protocol excluded are not counted."
-    )
+    note = say("availability-note", size=size_note(layer))
     yield Table(
         "availability",
         table,
-        "Availability of the feature blocks",
+        say("availability-title"),
         note,
         headings={
-            "dataset": "Dataset",
-            "block": "Block",
-            "rows": "Rows",
-            "available": "Available",
-            "missing": "Missing",
-            "share": "Share available",
+            "dataset": say("label-dataset"),
+            "block": say("label-block"),
+            "rows": say("label-rows"),
+            "available": say("label-available"),
+            "missing": say("label-missing"),
+            "share": say("label-share-available"),
         },
         cohorts=rules.DEVELOPMENT,
     )
@@ -90,16 +88,21 @@ def _availability(layer: Layer, has: dict[str, Bools]) -> Iterator[Finding]:
     )
     yield Figure(
         "availability",
-        [Panel("bars", bars, "Rows with each block", "Share of rows", "Dataset")],
-        "Availability of the feature blocks",
-        f"{note} These are counts, with no interval.",
+        [
+            Panel(
+                "bars",
+                bars,
+                say("label-rows-with-each-block"),
+                say("label-share-rows"),
+                say("label-dataset"),
+            )
+        ],
+        say("availability-title"),
+        say("availability-caption", note=note),
         cohorts=rules.DEVELOPMENT,
     )
     yield rules.availability(dict(bars.filter(series=EVERY_BLOCK).select("label", "value").rows()))
-    yield Method(
-        "Availability was the share of the included samples' outcome rows that had each block, "
-        "before screening and imputation."
-    )
+    yield Method(say("availability-method"))
 
 
 class BlockCorrelations(Analysis):
@@ -128,29 +131,37 @@ def _correlations(layer: Layer, means: dict[str, Floats]) -> Iterator[Finding]:
     if not found:
         return
     table = frame(found)
-    note = (
-        "Each sample is summarised by its mean over a block's features, so agreement between "
-        f"single features is not measured. {size_note(layer)}; descriptive, with no interval."
-    )
-    title = "Correlations between the feature blocks"
+    note = say("block-correlations-note", size=size_note(layer))
+    title = say("block-correlations-title")
     yield Table(
         "block_correlations",
         table,
         title,
         note,
-        headings={name: name.capitalize() for name in table.columns},
+        headings={
+            "dataset": say("label-dataset"),
+            "blocks": say("label-blocks"),
+            "samples": say("label-samples"),
+            "pearson": say("label-pearson"),
+            "spearman": say("label-spearman"),
+        },
         cohorts=rules.DEVELOPMENT,
     )
     bars = table.select(label="blocks", value="pearson", series="dataset")
     yield Figure(
         "block_correlations",
-        [Panel("bars", bars, "Sample means", "Pearson correlation", marks={"": 0.0})],
+        [
+            Panel(
+                "bars",
+                bars,
+                say("label-sample-means"),
+                say("label-pearson-correlation"),
+                marks={"": 0.0},
+            )
+        ],
         title,
         note,
         cohorts=rules.DEVELOPMENT,
     )
     yield rules.block_correlations(table["pearson"].to_list())
-    yield Method(
-        "Redundancy between blocks was described by the correlation of the samples' mean values "
-        "in each pair of blocks, within each dataset."
-    )
+    yield Method(say("block-correlations-method"))

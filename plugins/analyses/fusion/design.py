@@ -1,4 +1,4 @@
-"""Which layers the fusion analyses apply to, and what their splits are called."""
+"""Which layers the fusion analyses apply to."""
 
 import numpy as np
 
@@ -6,14 +6,6 @@ from auditkit.sdk import Bools, Layer, StudyView, stats
 
 from ..common import descriptive, present
 from .rules import Split
-
-HELD_OUT = {
-    "cohort": "datasets",
-    "target": "targets",
-    "class": "target classes",
-    "stratum": "strata",
-    "group": "groups",
-}
 
 
 def applies(layer: Layer) -> bool:
@@ -33,8 +25,7 @@ def datasets(layer: Layer) -> dict[str, Bools]:
 
 
 def split_of(layer: Layer) -> Split:
-    unit = "split" if layer.repeated else "dataset" if layer.by == "cohort" else "fold"
-    return Split(layer.split or "", HELD_OUT[layer.by or "group"], unit)
+    return Split(layer.split or "", layer.by or "group", layer.repeated)
 
 
 def fullest(layer: Layer, study: StudyView) -> str | None:

@@ -17,8 +17,9 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    Text,
+    say,
     stats,
-    words,
 )
 
 from ..common import descriptive, favourable_sign, frame, histogram, present, size_note
@@ -60,12 +61,7 @@ class FoldScores(Analysis):
             yield rules.against_first(
                 split, layer.metric, scores, name, names[0], headline=name == main
             )
-        yield Method(
-            "Where whole targets or datasets were held out, or splits were repeated, results "
-            "were compared fold by fold, as signed differences from the first candidate and "
-            "against the mean of the training outcomes. Folds and seeds reuse the same data, so "
-            "no significance test was made on them."
-        )
+        yield Method(say("fold-scores-method"))
 
     def on_study(self, study: StudyView) -> Iterator[Finding]:
         layers = [layer for layer in benchmark_layers(study) if descriptive(layer)]
@@ -76,7 +72,8 @@ class FoldScores(Analysis):
                 for reference in (name for name in study.references if name in scores):
                     yield rules.baseline(split_of(layer), layer.metric, scores, reference, names)
         rows = ["folds-not-independent"] if layers else []
-        rows += ["learner-fixed"] if benchmark_layers(study) else []
+        if benchmark_layers(study):
+            rows.append("learner-fixed")
         if any(layer.by == "cohort" for layer in layers):
             rows.append("datasets-differ")
         yield from (Guardrail.from_rule(rule, cohorts=rules.DEVELOPMENT) for rule in rows)
@@ -117,23 +114,25 @@ def fold_size(layer: Layer, fold: Fold) -> dict[str, str | int]:
     }
 
 
-def _fold_heading(layer: Layer) -> str:
-    return "Seed" if layer.repeated else "Held-out dataset" if layer.by == "cohort" else "Fold"
+def _fold_heading(layer: Layer) -> Text:
+    if layer.repeated:
+        return say("label-seed")
+    return say("label-held-out-dataset" if layer.by == "cohort" else "label-fold")
 
 
 def _size_table(layer: Layer, sizes: pl.DataFrame) -> Table:
     return Table(
         "fold_sizes",
         sizes,
-        "Rows and samples in each fold",
-        "A row is one measured outcome of one sample.",
+        say("fold-sizes-title"),
+        say("fold-sizes-note"),
         headings={
             "fold": _fold_heading(layer),
-            "train_rows": "Training rows",
-            "test_rows": "Test rows",
-            "test_targets": "Test targets",
-            "test_samples": "Test samples",
-            "also_in_training": "Of them, also in training",
+            "train_rows": say("label-training-rows"),
+            "test_rows": say("label-test-rows"),
+            "test_targets": say("label-test-targets"),
+            "test_samples": say("label-test-samples"),
+            "also_in_training": say("label-test-samples-trained-on"),
         },
     )
 
@@ -141,12 +140,13 @@ def _size_table(layer: Layer, sizes: pl.DataFrame) -> Table:
 def _score_tables(
     layer: Layer, study: StudyView, scores: rules.Scores, main: str | None
 ) -> Iterator[Table]:
-    first, metric = next(iter(scores)), stats.METRICS[layer.metric]
+    first, metric = next(iter(scores)), layer.metric
     folds = list(scores[first])
     sign = favourable_sign(layer)
-    note = f"{size_note(layer)}; no intervals. {sign} differences favour a model over {first}."
+    note = say("fold-scores-note", size=size_note(layer), sign=sign, first=first)
     shown = [] if layer.rank_only else ["mae", "rmse"]
-    shown += [] if layer.metric in shown else [layer.metric]
+    if metric not in shown:
+        shown.append(metric)
     rows = frame(
         [
             {
@@ -159,7 +159,7 @@ def _score_tables(
             for model, values in scores.items()
         ]
     )
-    headings = {"fold": _fold_heading(layer), "model": "Model"}
+    headings = {"fold": _fold_heading(layer), "model": say("label-model")}
     wide = len(scores) <= MOST_MODEL_COLUMNS
     if wide:
         columns = {f"{model}_score": list(values.values()) for model, values in scores.items()}
@@ -168,22 +168,23 @@ def _score_tables(
         yield Table(
             "fold_scores",
             frame({"fold": folds, **columns}),
-            f"{words.capital(metric.title)} in each fold",
+            say("fold-scores-title", metric=metric),
             note,
             place="results",
             headings=headings
-            | {f"{model}_score": words.model_label(model) for model in scores}
-            | {"difference": f"{main} minus {first}"},
+            | {f"{model}_score": say("model-label", model=model) for model in scores}
+            | {"difference": say("label-model-minus-other", model=main or "", other=first)},
         )
     yield Table(
         "fold_errors",
         _with_features(rows, layer, study),
-        "Errors by fold and model",
+        say("fold-errors-title"),
         note,
         place="supplement" if wide else "results",
         headings=headings
-        | {name: words.capital(stats.METRICS[name].title) for name in shown}
-        | {"difference": f"{words.capital(metric.title)} minus {first}'s", "features": "Features"},
+        | {name: say("label-metric", metric=name) for name in shown}
+        | {"difference": say("fold-errors-difference", metric=metric, first=first)}
+        | {"features": say("label-features")},
     )
 
 
@@ -197,9 +198,11 @@ def _with_features(rows: pl.DataFrame, layer: Layer, study: StudyView) -> pl.Dat
 
 def _figure(layer: Layer, scores: rules.Scores, candidates: list[str]) -> Figure:
     split, first = split_of(layer), candidates[0]
-    title, folds = stats.METRICS[layer.metric].title, list(scores[first])
+    metric, folds = layer.metric, list(scores[first])
 
-    def panel(series: dict[str, list[float]], heading: str, axis: str, zero: bool) -> Panel:
+    def panel(by_model: dict[str, list[float]], heading: str, axis: str, zero: bool) -> Panel:
+        labels = [say("model-label", model=model) for model in by_model]
+        series = dict(zip(map(str, labels), by_model.values(), strict=True))
         marks = {"": 0.0} if zero else {}
         if len(folds) > MANY_FOLDS:
             span = np.concatenate(list(series.values()))
@@ -207,35 +210,35 @@ def _figure(layer: Layer, scores: rules.Scores, candidates: list[str]) -> Figure
                 histogram(np.array(values), 15, span).with_columns(series=pl.lit(name))
                 for name, values in series.items()
             )
-            return Panel("histogram", data, heading, axis, "Folds", marks=marks)
+            return Panel(
+                "histogram", data, heading, axis, say("label-folds"), marks=marks, labels=labels
+            )
         data = pl.concat(
             frame({"label": folds, "value": values, "series": name})
             for name, values in series.items()
         )
-        return Panel("bars", data, heading, axis, _fold_heading(layer), marks=marks)
+        return Panel("bars", data, heading, axis, _fold_heading(layer), marks=marks, labels=labels)
 
     values = {model: list(by_fold.values()) for model, by_fold in scores.items()}
-    panels = [
-        panel(
-            {words.model_label(name): own for name, own in values.items()},
-            "Scores",
-            words.capital(title),
-            False,
-        )
-    ]
-    text = f"The {title} of each model in {words.count(len(folds), split.unit)}."
+    panels = [panel(values, say("label-scores"), say("label-metric", metric=metric), False)]
+    text = say("fold-scores-shown", metric=metric, folds=split.count(len(folds)))
     if len(candidates) > 1:
         differences = {
             name: np.subtract(values[name], values[first]).tolist() for name in candidates[1:]
         }
+        heading = say("label-differences-from", model=first)
         panels.append(
-            panel(differences, f"Differences from {first}", f"Difference in {title}", True)
+            panel(
+                differences,
+                heading,
+                say("label-difference-in", metric=say("metric-title", metric=metric)),
+                True,
+            )
         )
-        sign = favourable_sign(layer).lower()
-        text = f"(a) {text} (b) Each further candidate minus {first}; {sign} values favour it."
+        text = say("fold-differences-shown", scores=text, first=first, sign=favourable_sign(layer))
     return Figure(
         "fold_scores",
         panels,
-        f"Performance on held-out {split.held_out}",
-        f"{text} {size_note(layer)}. There are no intervals: folds are not independent samples.",
+        say("fold-scores-figure-title", held_out=split.held_out),
+        say("fold-scores-caption", text=text, size=size_note(layer)),
     )

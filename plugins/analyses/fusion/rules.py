@@ -6,16 +6,13 @@ Seeds and folds reuse the same data, so these rules count and never test.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, stdev
+from typing import Any
 
-from auditkit.sdk import Guardrail, rounding, stats, words
-
-from ..common import number
+from auditkit.sdk import Guardrail, Text, rounding, say, stats
 
 Scores = Mapping[str, Mapping[str, float]]
-"""By model, then by fold. Every model has the same folds."""
+"""The primary metric by model, then by fold. Every model has the same folds."""
 
-PLACES = 4
-"""Models' errors in a benchmark often part only in the fourth decimal."""
 AVAILABILITY_SPREAD = 0.01
 STRONG_CORRELATION = 0.7
 DEVELOPMENT = ("development",)
@@ -23,25 +20,35 @@ DEVELOPMENT = ("development",)
 
 @dataclass(frozen=True)
 class Split:
-    """How to speak of a split."""
+    """A development split, as its findings refer to it."""
 
     name: str
-    held_out: str
-    """What it holds out, in the plural."""
-    unit: str
-    """What one fold is called."""
+    by: str
+    """What it holds out: "cohort", "target", "class", "stratum" or "group"."""
+    repeated: bool = False
+    """True if its folds are seeded repeats of one random split."""
 
-    def words(self, metric: str, folds: int) -> dict[str, str]:
+    @property
+    def held_out(self) -> Text:
+        return say(f"held-out-{self.by}")
+
+    def count(self, folds: int) -> Text:
+        """Such as "5 folds", where a fold may be a repeat or a whole dataset."""
+        unit = "repeats" if self.repeated else "datasets" if self.by == "cohort" else "folds"
+        return say(f"count-{unit}", count=folds)
+
+    def values(self, metric: str, folds: int) -> dict[str, Any]:
+        """The values that every row on this split's folds is given."""
         return {
             "split": self.name,
             "held_out": self.held_out,
-            "metric": stats.METRICS[metric].title,
-            "folds": words.count(folds, self.unit),
+            "metric": metric,
+            "folds": self.count(folds),
         }
 
 
 def tally(metric: str, differences: Sequence[float]) -> tuple[int, int]:
-    """How many differences favour their model, and how many the other."""
+    """How many of a model's differences from another are in its favour, and how many against."""
     gains = stats.METRICS[metric].better * rounding.gap(differences, 0, 1)
     return int(sum(gains > 0)), int(sum(gains < 0))
 
@@ -69,32 +76,33 @@ def against_first(
         rule = "folds-mixed"
     else:
         rule = "folds-mostly-better" if better > worse else "folds-mostly-worse"
-    spread = f", SD {number(stdev(values))}" if len(values) > 1 else ""
     row = Guardrail.from_rule(
         rule,
-        **split.words(metric, len(values)),
+        **split.values(metric, len(values)),
         model=model,
         first=first,
         better=better,
         worse=worse,
-        on_average="better" if mean_better else "worse",
-        mean=number(fmean(values), signed=True) + spread,
-        worst=f"seed {worst}" if split.unit == "split" else worst,
-        worst_difference=number(differences[worst], signed=True),
+        better_on_average=bool(mean_better),
+        mean=fmean(values),
+        sd=stdev(values) if len(values) > 1 else None,
+        worst=worst,
+        seeded=split.repeated,
+        worst_difference=differences[worst],
     )
     return row if headline else replace(row, kind="detail")
 
 
 def alone(split: Split, metric: str, scores: Scores, model: str) -> Guardrail:
-    """The finding of a study with one candidate."""
+    """The mean and range of a lone candidate's scores over the folds."""
     values = list(scores[model].values())
     return Guardrail.from_rule(
         "folds-one-candidate",
-        **split.words(metric, len(values)),
+        **split.values(metric, len(values)),
         model=model,
-        mean=number(fmean(values), places=PLACES),
-        low=number(min(values), places=PLACES),
-        high=number(max(values), places=PLACES),
+        mean=fmean(values),
+        low=min(values),
+        high=max(values),
     )
 
 
@@ -122,18 +130,17 @@ def baseline(
     return Guardrail.from_rule(
         rule,
         cohorts=DEVELOPMENT,
-        **split.words(metric, len(own)),
-        reference=words.model(reference),
-        Reference=words.capital(words.model(reference)),
+        **split.values(metric, len(own)),
+        reference=reference,
         wins=wins,
         best=best,
-        own=number(means[reference], places=PLACES),
-        theirs=number(means[best], places=PLACES),
+        own=means[reference],
+        theirs=means[best],
     )
 
 
 def shared_samples(split: Split, shared: int, tested: int) -> list[Guardrail]:
-    """Counts are summed over the folds."""
+    """A limit if any test samples also occur in training. Both counts are summed over the folds."""
     if not shared:
         return []
     return [
@@ -143,7 +150,7 @@ def shared_samples(split: Split, shared: int, tested: int) -> list[Guardrail]:
             held_out=split.held_out,
             shared=shared,
             tested=tested,
-            share=percent(shared / tested),
+            share=shared / tested,
         )
     ]
 
@@ -151,24 +158,27 @@ def shared_samples(split: Split, shared: int, tested: int) -> list[Guardrail]:
 def audit(
     split: Split, metric: str, model: str, first: str, cells: Sequence[tuple[str, float]]
 ) -> Guardrail:
-    """`cells` hold a target and its difference, once for each fold that tests it."""
+    """For how many targets `model` beat `first`.
+
+    `cells` hold a target and its difference, once for each fold that tests it.
+    """
     better, worse = tally(metric, [difference for _, difference in cells])
     return Guardrail.from_rule(
         "target-audit",
         split=split.name,
         held_out=split.held_out,
-        metric=stats.METRICS[metric].title,
+        metric=metric,
         model=model,
         first=first,
         better=better,
         worse=worse,
         cells=len(cells),
-        targets=words.count(len({target for target, _ in cells}), "distinct target"),
+        targets=len({target for target, _ in cells}),
     )
 
 
 def availability(complete: Mapping[str, float]) -> Guardrail:
-    """`complete` is each dataset's share of rows that have every block."""
+    """Whether blocks are missing, given each dataset's share of rows that have all of them."""
     least, most = min(complete, key=complete.__getitem__), max(complete, key=complete.__getitem__)
     if complete[least] == 1:
         rule = "availability-complete"
@@ -181,21 +191,17 @@ def availability(complete: Mapping[str, float]) -> Guardrail:
         cohorts=DEVELOPMENT,
         least=least,
         most=most,
-        low=percent(complete[least]),
-        high=percent(complete[most]),
+        low=complete[least],
+        high=complete[most],
     )
 
 
 def block_correlations(correlations: Sequence[float]) -> Guardrail:
+    """Whether the sample means of any two blocks are strongly correlated."""
     largest = rounding.largest(correlations, abs)
     strong = rounding.gap(abs(largest), STRONG_CORRELATION) >= 0
     return Guardrail.from_rule(
         "blocks-strongly-correlated" if strong else "blocks-weakly-correlated",
         cohorts=DEVELOPMENT,
-        largest=number(largest),
+        largest=largest,
     )
-
-
-def percent(share: float) -> str:
-    """To one decimal, but never 100% for less than all."""
-    return "100%" if share == 1 else f"{min(share, 0.999):.1%}"

@@ -5,9 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from auditkit.sdk import Analysis, Finding, Guardrail, Layer, Method, StudyView, Table, stats, words
+from auditkit.sdk import (
+    Analysis,
+    Finding,
+    Guardrail,
+    Layer,
+    Method,
+    StudyView,
+    Table,
+    say,
+    stats,
+)
 
-from ..common import MANY_TARGETS, frame, layer_name, number, pooling_note, present, size_note
+from ..common import MANY_TARGETS, frame, layer_name, pooling_note, present, size_note
 from . import rules
 from .design import applies, benchmark_layers, datasets, fullest, split_of
 
@@ -35,10 +45,14 @@ class TargetAudit(Analysis):
             yield Table(
                 "declared_targets",
                 table,
-                "Declared targets and their measured rows",
-                f"{size_note(layer)}; {table['rows'].sum():,} rows in all.",
+                say("declared-targets-title"),
+                say("declared-targets-note", size=size_note(layer), rows=table["rows"].sum()),
                 place="data" if len(table) > MANY_TARGETS else "supplement",
-                headings={"dataset": "Dataset", "target": "Target", "rows": "Rows"},
+                headings={
+                    "dataset": say("label-dataset"),
+                    "target": say("label-target"),
+                    "rows": say("label-rows"),
+                },
                 cohorts=rules.DEVELOPMENT,
             )
 
@@ -55,19 +69,20 @@ def _beside_pooled(layer: Layer, study: StudyView) -> Iterator[Finding]:
         if layer.folds and not layer.repeated:
             cells["fold_spearman"] = _within_folds(layer, model)
         rows[model] = cells
-    titles = {metric: stats.METRICS[metric].title for metric in metrics}
     yield Table(
         "pooled_and_per_target",
         frame([{"model": model, **cells} for model, cells in rows.items()]),
-        "Pooled metrics beside their means over targets",
-        f"{size_note(layer)}. Pooled metrics mix differences between targets with differences "
-        "between samples; per-target ones compare samples only."
-        + (" Values are averaged over the seeded repeats." if layer.repeated else "")
-        + pooling_note(layer),
+        say("pooled-and-per-target-title"),
+        say(
+            "pooled-and-per-target-note",
+            size=size_note(layer),
+            repeated=layer.repeated,
+            pooling=pooling_note(layer),
+        ),
         place="results",
-        headings={"model": "Model", "fold_spearman": "Mean per-fold Spearman correlation"}
-        | {f"pooled_{metric}": f"Pooled {title}" for metric, title in titles.items()}
-        | {f"target_{metric}": f"Mean per-target {title}" for metric, title in titles.items()},
+        headings={"model": say("label-model"), "fold_spearman": say("label-mean-per-fold-spearman")}
+        | {f"pooled_{metric}": say("label-pooled-metric", metric=metric) for metric in metrics}
+        | {f"target_{metric}": say("label-per-target-metric", metric=metric) for metric in metrics},
     )
     model = stats.main_model(layer, study)
     pooled = rows[model].get("fold_spearman", rows[model]["pooled_spearman"])
@@ -77,9 +92,9 @@ def _beside_pooled(layer: Layer, study: StudyView) -> Iterator[Finding]:
             "pooled-and-per-target",
             where=layer_name(layer),
             model=model,
-            rows="a fold's rows, on average," if layer.folds else "all rows",
-            pooled=number(pooled),
-            within=number(within),
+            by_fold=bool(layer.folds),
+            pooled=pooled,
+            within=within,
         )
 
 
@@ -110,22 +125,21 @@ def _audit(layer: Layer, model: str, first: str) -> Iterator[Finding]:
     table = pl.concat(in_fold(fold.name) for fold in layer.folds).drop_nulls("difference")
     if table.is_empty():
         return
-    title = words.capital(stats.METRICS[layer.metric].title)
     yield Table(
         "target_audit",
         table,
-        f"{title} by fold and target, for {first} and {model}",
-        "Descriptive: there are no intervals, and a target may recur in several folds.",
+        say("target-audit-title", metric=layer.metric, first=first, model=model),
+        say("target-audit-note"),
         place="data" if len(table) > MANY_TARGETS else "supplement",
         headings={
-            "fold": "Seed" if layer.repeated else "Fold",
-            "target": "Target",
-            "rows": "Rows",
-            "first": first,
-            "candidate": model,
-            "difference": f"{model} minus {first}",
+            "fold": say("label-seed" if layer.repeated else "label-fold"),
+            "target": say("label-target"),
+            "rows": say("label-rows"),
+            "first": say("model-label", model=first),
+            "candidate": say("model-label", model=model),
+            "difference": say("label-model-minus-other", model=model, other=first),
         },
     )
     cells = table.select("target", "difference").rows()
     yield rules.audit(split_of(layer), layer.metric, model, first, cells)
-    yield Method(f"A descriptive audit compared {model} with {first} for each target in each fold.")
+    yield Method(say("target-audit-method", model=model, first=first))
