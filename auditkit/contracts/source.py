@@ -8,7 +8,7 @@ It never sees an outcome's value.
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
@@ -20,7 +20,7 @@ from auditkit.errors import InputError
 
 @dataclass(frozen=True)
 class Provider:
-    """Whom a report credits for the data."""
+    """The provider that a report credits for the data."""
 
     name: str
     release: str = ""
@@ -39,7 +39,7 @@ class File:
     hint: str = ""
     """Where to download it, as a sentence. It is shown when the file is missing."""
     sheet: str | None = None
-    """The sheet of a workbook. Ignored for other formats."""
+    """The sheet of a workbook, the file in a zip archive, or the layer of an AnnData file."""
 
 
 Location: TypeAlias = str | Path | File | Any
@@ -73,6 +73,9 @@ class FeaturesInRows:
     stacked: Sequence[str] = ()
     """First cells of the header rows that describe the records, in any order. The row after
     them names the leading columns, all of which become annotations."""
+    spoilt: str | None = None
+    """A regular expression for cells that the provider is known to have spoilt. They are read as
+    gaps, and counted in the report."""
 
 
 @dataclass(frozen=True)
@@ -90,11 +93,13 @@ class PerSample:
     """One file for each record, with a row for each feature.
 
     `Matrix.file` is then a mapping from the record's `id` to its file. The features' table
-    has the `feature` columns, and `id`, a copy of the first.
+    has the `feature` columns, and `id`, a copy of the first. With no columns named, each file
+    must have one column of values, as Salmon's and featureCounts' do. An `id` that is a path
+    also stands for the sample that it holds, as `quants/S1/quant.sf` for `S1`.
     """
 
-    feature: str | Sequence[str]
-    value: str
+    feature: str | Sequence[str] = ()
+    value: str = ""
 
 
 Layout: TypeAlias = Wide | FeaturesInRows | Long | PerSample
@@ -132,6 +137,12 @@ class Matrix:
     """A sentence for the user whose file cannot be parsed in this layout."""
     compounds: Naming | None = None
     """Each target's usual name, where its label may be a synonym. Null keeps the label's."""
+    merge_advice: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """For a "sample" or a "label" that occurs twice, how the user has them merged. It follows the
+    words "merge them"."""
+    patients: str | None = None
+    """The name of the patients' column. A table whose ids stand under it, and are no samples',
+    gives each sample the values of its patient."""
 
 
 class Files(Protocol):
@@ -144,7 +155,7 @@ class Files(Protocol):
         """The name of the most preferred file that exists."""
 
     def glob(self, pattern: str) -> list[str]:
-        """The sorted names that match, relative to the folder; `**` descends."""
+        """The sorted names of the files that match, relative to the folder; `**` descends."""
 
     def header(self, file: Location) -> list[str]:
         """The column names of a table, outcomes included."""
@@ -170,6 +181,8 @@ class Source(Plugin):
     """A provider's files. Its fields are the keys of a `[cohorts.*]` table."""
 
     provider: ClassVar[Provider]
+    advises_author: ClassVar[bool] = True
+    """Whether messages suggest changes to the source's code. Turn it off once others use it."""
 
     path: Path = Path()
     """The folder that holds the files, relative to the protocol."""

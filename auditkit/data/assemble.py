@@ -14,10 +14,10 @@ from auditkit.contracts.block import Block
 from auditkit.contracts.source import Matrix, Naming, Repeats, Wide
 from auditkit.data import units
 from auditkit.data.ids import match_features, respell
-from auditkit.data.layouts import Parsed
+from auditkit.data.layouts import OTHER_ID, Parsed
 from auditkit.data.readers import spreadsheets
 from auditkit.data.readers.heading import ADD_A_HEADER
-from auditkit.data.readers.spelling import fold
+from auditkit.data.readers.spelling import column_key, fold
 from auditkit.errors import InputError, PluginError, listing
 
 Groups = dict[str, list[int]]
@@ -31,6 +31,8 @@ _MERGED = {
 
 @dataclass(frozen=True)
 class Assembled:
+    """A block, with what the report should say of how it was read."""
+
     block: Block
     note: str
     unlisted: list[str]
@@ -48,6 +50,7 @@ def assemble(
 
     `merging` tells a user how to have a repeated "sample" or "label" merged.
     """
+    parsed = _under_listed_ids(parsed, listed)
     if _lies_transposed(parsed, matrix, listed):
         parsed = parsed.transposed()
     ids = _names(parsed.records, matrix.samples, parsed.values, "sample", parsed.features)
@@ -89,8 +92,34 @@ def assemble(
             label: name for label, name in zip(labels, usual, strict=True) if label and name
         }
     block = Block(samples, features, np.ascontiguousarray(values), unit)
-    note = " ".join(filter(None, [converted, *steps, matrix.note]))
+    note = " ".join(filter(None, [converted, *steps, parsed.note, matrix.note]))
     return Assembled(block, note, unlisted, compounds, note.removeprefix(converted).strip())
+
+
+def for_each_sample(parsed: Parsed, matrix: Matrix, samples: pl.DataFrame) -> Parsed:
+    """A table of patients, with each patient's row repeated for each of the patient's samples."""
+    if not matrix.patients or column_key(parsed.corner) != column_key(matrix.patients):
+        return parsed
+    if any(respell(parsed.records["id"], samples["sample"].to_list())):
+        return parsed
+    known = samples.filter("group_known").select("sample", patient="group")
+    patients = respell(parsed.records["id"], known["patient"].unique().sort().to_list())
+    rows = pl.DataFrame({"patient": patients}, {"patient": pl.String}).with_row_index()
+    pairs = rows.join(known, on="patient", how="left", maintain_order="left_right")
+    at = pairs["index"].to_numpy()
+    records = parsed.records[at].with_columns(id=pl.coalesce(pairs["sample"], "id"))
+    note = f"{parsed.note} Each sample has the values of its patient.".strip()
+    return replace(parsed, records=records, values=parsed.values[at], note=note)
+
+
+def _under_listed_ids(parsed: Parsed, listed: Sequence[str]) -> Parsed:
+    """Of a format's several names for its samples, take those that the cohort lists most of."""
+    others = [column for column in parsed.records if column.name.startswith(OTHER_ID)]
+    if not others:
+        return parsed
+    ways = [parsed.records["id"], *others]
+    best = max(ways, key=lambda ids: sum(map(bool, respell(ids, listed))))
+    return replace(parsed, records=parsed.records.with_columns(id=best))
 
 
 def _lies_transposed(parsed: Parsed, matrix: Matrix, listed: Sequence[str]) -> bool:
@@ -125,7 +154,7 @@ def _apply(table: pl.DataFrame, naming: Naming) -> list[str | None]:
 def _names(
     table: pl.DataFrame, naming: Naming, values: Floats, kind: str, across: pl.DataFrame
 ) -> list[str | None]:
-    """A source may drop a row; a blank in the file may not."""
+    """A name for each row. A source may drop a row, but a blank in the file is refused."""
     names = _apply(table, naming)
     if isinstance(naming, str):
         for at, name in enumerate(names):

@@ -1,7 +1,10 @@
 """Parsed features, kept as Arrow files under the digest of their source and mapped on reuse."""
 
 import hashlib
+import os
+import shutil
 import tempfile
+import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -13,12 +16,32 @@ from auditkit.data.layouts import Parsed
 from auditkit.data.readers.inputs import InputFile
 from auditkit.resources import home
 
-READER_VERSION = 3
+READER_VERSION = 4
 """Raise it whenever the same bytes could parse differently."""
+LIMIT_BYTES = 8 * 2**30
+_DRAFT_SECONDS = 24 * 3600
+
+
+def prune() -> None:
+    """Delete the entries used longest ago until the rest fit, and drafts that a crash left."""
+    entries = []
+    for path in (home() / "cache").glob("*"):
+        with suppress(OSError):  # another run may be pruning, or on Windows using it
+            status = path.stat()
+            if path.suffix == ".arrow":
+                entries.append((status.st_mtime_ns, status.st_size, path))
+            elif time.time() - status.st_mtime > _DRAFT_SECONDS:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+    kept = 0
+    for _, size, path in sorted(entries, reverse=True):
+        kept += size
+        if kept > LIMIT_BYTES:
+            with suppress(OSError):
+                path.unlink()
 
 
 class Cache:
-    """The entries for one way of reading a file."""
+    """The cache's entries for one layout and sheet."""
 
     def __init__(self, *reading: object) -> None:
         self._folder = home() / "cache"
@@ -28,11 +51,11 @@ class Cache:
         return self._folder / f"{self._reading}-{file.size}-{file.sha256}.arrow"
 
     def may_hold(self, size: int) -> bool:
-        """False spares a new file from being hashed twice."""
+        """Whether an entry has this size. If none has, a new file need not be hashed twice."""
         return any(self._folder.glob(f"{self._reading}-{size}-*.arrow"))
 
     def load(self, file: InputFile) -> Parsed | None:
-        """None if the entry is absent or damaged."""
+        """The file as it was parsed, or None if its entry is absent or damaged."""
         import pyarrow as pa
 
         try:
@@ -46,16 +69,21 @@ class Cache:
             return None
         records, features = pl.read_ipc(stored[b"records"]), pl.read_ipc(stored[b"features"])
         values = values.reshape(records.height, features.height)
-        return Parsed(records, features, values, stored[b"corner"].decode())
+        with suppress(OSError):
+            os.utime(self._path(file))
+        return Parsed(
+            records, features, values, stored[b"corner"].decode(), stored[b"note"].decode()
+        )
 
     def store(self, file: InputFile, parsed: Parsed) -> None:
-        """A full disk or a read-only folder costs only the next run's time."""
+        """Keep a parsed file. A full disk or a read-only folder costs only the next run's time."""
         import pyarrow as pa
 
         names = {
             b"records": parsed.records.write_ipc(None).getvalue(),
             b"features": parsed.features.write_ipc(None).getvalue(),
             b"corner": parsed.corner.encode(),
+            b"note": parsed.note.encode(),
         }
         values = parsed.values.ravel()
         column = pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(values)])
@@ -70,5 +98,5 @@ class Cache:
 
 
 def _checksum(names: dict[bytes, bytes], values: np.ndarray) -> bytes:
-    text = names[b"records"] + names[b"features"] + names[b"corner"]
+    text = names[b"records"] + names[b"features"] + names[b"corner"] + names[b"note"]
     return str(zlib.crc32(values.data, zlib.crc32(text))).encode()

@@ -11,7 +11,7 @@ import polars as pl
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.source import Long, Matrix, PerSample, Provider, Source
-from auditkit.data.assemble import Assembled, assemble, join
+from auditkit.data.assemble import Assembled, assemble, for_each_sample, join
 from auditkit.data.faults import Faults
 from auditkit.data.folder import Folder, Found
 from auditkit.data.ids import candidates, compound_key
@@ -42,7 +42,7 @@ class OutcomeIndex:
 
 
 class CohortReader:
-    """Nothing is read until it is asked for."""
+    """Reads one cohort's samples, blocks and outcomes, each only when it is asked for."""
 
     def __init__(
         self,
@@ -213,6 +213,7 @@ class CohortReader:
         for matrix in matrices:
             advised = replace(matrix, advice=self._faults.for_text(matrix))
             parsed = self._folder.parse(advised, outcomes=outcomes)
+            parsed = for_each_sample(parsed, matrix, self.samples)
             names.append(listing((found.name for found in self._folder.locate(matrix)), 1))
             merging = self._faults.for_repeats(matrix, outcomes=outcomes)
             with blaming(names[-1]), self._faults.calling(f"reading {names[-1]}", among_ours=True):

@@ -3,7 +3,7 @@
 import inspect
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,8 @@ _IF_LONG = "If the table has one row for each sample and target"
 
 @dataclass(frozen=True)
 class Faults:
+    """Words the errors and advice that concern one source's code."""
+
     source: Source
     name: str = ""
     """The source's registered name, where a protocol chose it."""
@@ -31,43 +33,37 @@ class Faults:
         code = f"{kind.__module__}.{kind.__name__}"
         return f'the source "{self.name}" ({code})' if self.name else f"the source {code}"
 
-    @property
-    def _built_in(self) -> bool:
-        return type(self.source).__module__.partition(".")[0] == "auditkit_plugins"
-
     def for_text(self, matrix: Matrix) -> str:
         """What to try when a column of values holds text."""
-        if matrix.advice or self._built_in or not hasattr(matrix.layout, "annotations"):
+        if matrix.advice or not self.source.advises_author:
             return matrix.advice
+        if not hasattr(matrix.layout, "annotations"):
+            return ""
         return (
             f"{_IF_LONG}, give its sdk.Matrix in {self.who} {_LONG}; if the column holds no "
             f"measurements, list it in sdk.{type(matrix.layout).__name__}(annotations=[...])."
         )
 
-    def for_repeats(self, matrix: Matrix, *, outcomes: bool) -> dict[str, str]:
+    def for_repeats(self, matrix: Matrix, *, outcomes: bool) -> Mapping[str, str]:
         """How to merge a "sample" or a "label" that occurs twice, where an option does that."""
-        if self.name == "table":
-            how = {"sample": 'with `replicates = "mean"` or "median" in the cohort\'s keys'}
-            if not outcomes:
-                how["label"] = 'with `repeated_features = "mean"` or "sum" in the cohort\'s keys'
-        elif self._built_in:
-            return {}
-        else:
-            place = f"on its sdk.Matrix in {self.who}"
-            how = {
-                "sample": f'with repeated_samples="mean" or "median" {place}',
-                "label": f'with repeated_features="mean" or "sum" {place}',
-            }
+        if matrix.merge_advice or not self.source.advises_author:
+            return matrix.merge_advice
+        place = f"on its sdk.Matrix in {self.who}"
+        how = {
+            "sample": f'with repeated_samples="mean" or "median" {place}',
+            "label": f'with repeated_features="mean" or "sum" {place}',
+        }
         # With numbers for targets, a long table parses as a wide one whose samples repeat.
         if outcomes and isinstance(matrix.layout, Wide):
-            how["sample"] += (
-                f". {_IF_LONG}, give {_LONG if not self._built_in else 'outcome_columns'}"
-            )
+            how["sample"] += f". {_IF_LONG}, give {_LONG}"
         return how
 
     @contextmanager
     def calling(self, what: str, *, among_ours: bool = False) -> Iterator[None]:
-        """Name the plugin and its line. `among_ours` lets the host's own failures pass."""
+        """Report a failure as the plugin's, with its line.
+
+        With `among_ours`, the host's code runs too, and its own failures pass unchanged.
+        """
         try:
             yield
         except AuditkitError:
@@ -105,7 +101,7 @@ class Faults:
 
 
 def _arguments(cause: str) -> str:
-    """What a class of the contract takes, if it was called wrongly."""
+    """A sentence that lists the arguments of the sdk class that a plugin called wrongly."""
     called = re.match(r"(\w+)\.__init__\(\)", cause)
     if not called or not (kind := getattr(contract, called[1], None)):
         return ""

@@ -12,21 +12,22 @@ import polars as pl
 
 from auditkit.contracts.source import File, Location, Matrix, PerSample
 from auditkit.data import layouts
-from auditkit.data.cache import Cache
+from auditkit.data.cache import Cache, prune
 from auditkit.data.layouts import Parsed
+from auditkit.data.readers.file_names import ids_in_paths
 from auditkit.data.readers.frames import FrameSheet, as_frame, digest_by_value
 from auditkit.data.readers.inputs import InputFile, blaming, fingerprint, open_hashed
 from auditkit.data.readers.numbers import NotANumberError
-from auditkit.data.readers.sheet import Expected, Sheet
+from auditkit.data.readers.sheet import SAMPLES_PART, Expected, Sheet
 from auditkit.data.readers.tables import open_sheet, select_text
 from auditkit.errors import InputError, RefusedError, listing, suggest
 
-_SHEET = re.compile(r"(.+\.xls[xmb]?)#(.+)", re.IGNORECASE)
+_SHEET = re.compile(r"(.+?\.(?:xls[xmb]?|zip|h5ad|gct|txt|gz))#(.+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Found:
-    """An input that exists."""
+    """A file that was found, or a frame that stands for one."""
 
     name: str
     data: Path | pl.DataFrame
@@ -34,7 +35,7 @@ class Found:
 
     @property
     def identity(self) -> object:
-        """Equal for two names of the same table."""
+        """A key that is equal for two names of the same table."""
         return (self.data.resolve(), self.sheet) if isinstance(self.data, Path) else self.name
 
     def fingerprint(self) -> InputFile:
@@ -45,7 +46,7 @@ class Found:
 
 
 class Folder:
-    """The `Files` that a source is lent."""
+    """The host's side of `sdk.Files`: a source reads its folder through this."""
 
     def __init__(self, path: Path, measure: str) -> None:
         self.path, self.measure = path, measure
@@ -61,6 +62,9 @@ class Folder:
         return found.name if found else None
 
     def glob(self, pattern: str) -> list[str]:
+        if anchor := (whole := Path(pattern).expanduser()).anchor:
+            matches = Path(anchor).glob(str(whole.relative_to(anchor)))
+            return sorted(path.as_posix() for path in matches if path.is_file())
         paths = (path for path in self.path.glob(pattern) if path.is_file())
         return sorted(path.relative_to(self.path).as_posix() for path in paths)
 
@@ -84,7 +88,10 @@ class Folder:
         seen = (
             [sheet.header[at] for at in positions if at is not None] if positions else sheet.header
         )
-        self.columns_read.setdefault(found.identity, set()).update(seen)
+        # A table of samples beside a matrix can be named with or without its `#samples`.
+        sheets = {found.sheet, None, SAMPLES_PART} if sheet.of_samples else {found.sheet}
+        for one in sheets:
+            self.columns_read.setdefault(replace(found, sheet=one).identity, set()).update(seen)
         return table
 
     def note(self, name: str, table: pl.DataFrame) -> None:
@@ -135,7 +142,13 @@ class Folder:
         return [found for file in _locations(matrix) if (found := self.search(file))]
 
     def parse(self, matrix: Matrix, *, outcomes: bool) -> Parsed:
-        """Outcomes never pass through the cache."""
+        """Read a matrix's files: features through the cache, and outcomes never."""
+        parsed = self._parse_files(matrix, outcomes)
+        if not outcomes:
+            prune()
+        return parsed
+
+    def _parse_files(self, matrix: Matrix, outcomes: bool) -> Parsed:
         files = self.locate(matrix)
         parts = (self._parse_file(found, matrix, outcomes) for found in files)
         if not isinstance(matrix.layout, PerSample):
@@ -148,7 +161,9 @@ class Folder:
             with blaming(found.name):
                 values.append(_in_the_order_of(first, part, files[0].name))
         samples = list(cast(Mapping[str, Location], matrix.file))
-        return Parsed(pl.DataFrame({"id": samples}), first.features, np.vstack(values))
+        are_paths = samples == [str(file) for file in _locations(matrix)]
+        records = layouts.records_named(samples, ids_in_paths(samples) if are_paths else ())
+        return Parsed(records, first.features, np.vstack(values))
 
     def _parse_file(self, found: Found, matrix: Matrix, outcomes: bool) -> Parsed:
         cache = None

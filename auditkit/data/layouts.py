@@ -1,7 +1,7 @@
 """Turns a sheet in any layout into numbers with a table for each axis."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,42 +9,108 @@ import polars as pl
 from auditkit.contracts.base import Floats
 from auditkit.contracts.source import FeaturesInRows, Layout, Long, PerSample, Wide
 from auditkit.data.readers import limits, roles
+from auditkit.data.readers.conventions import Convention
+from auditkit.data.readers.heading import ADD_A_HEADER
+from auditkit.data.readers.numbers import NUMBER
 from auditkit.data.readers.sheet import Expected, Sheet, as_text
 from auditkit.data.readers.spelling import column_key, one_spelling
+from auditkit.data.readers.tables import convention_of
 from auditkit.errors import InputError
+
+OTHER_ID = "other id "
+"""With a number, it names a column of the records' table that spells every record another way."""
 
 
 @dataclass(frozen=True)
 class Parsed:
+    """A file's numbers, records by features, with a table of text for each axis."""
+
     records: pl.DataFrame
     features: pl.DataFrame
     values: Floats
     corner: str = ""
     """The header above a matrix's ids."""
+    note: str = ""
+    """A sentence for the report on what could not be read."""
 
     def transposed(self) -> "Parsed":
-        return Parsed(self.features, self.records, np.ascontiguousarray(self.values.T), self.corner)
+        values = np.ascontiguousarray(self.values.T)
+        return replace(self, records=self.features, features=self.records, values=values)
 
 
 def expectation(layout: Layout, sheet: str | None, secret: bool) -> Expected:
-    if isinstance(layout, Long | PerSample):
+    """What a reader may assume of a file in this layout."""
+    if isinstance(layout, Long | PerSample) and layout.value:
         return Expected([*_names(layout.feature), layout.value], (), sheet, secret)
-    return Expected((), getattr(layout, "stacked", ()), sheet, secret)
+    stacked, spoilt = getattr(layout, "stacked", ()), getattr(layout, "spoilt", None)
+    return Expected((), stacked, sheet, secret, matrix=True, spoilt=spoilt)
 
 
 def parse(sheet: Sheet, layout: Layout) -> Parsed:
     match layout:
+        case Wide() | FeaturesInRows() if not sheet.stacked and (known := convention_of(sheet)):
+            if known.one_sample:
+                raise InputError(
+                    "It holds one sample, which only its path names. Name the files of all "
+                    'samples with a pattern, such as "quants/*/quant.sf".'
+                )
+            parsed = _by_convention(sheet, known, layout.annotations)
         case Wide():
             parsed = _rectangle(sheet, layout.annotations, layout.id)
         case FeaturesInRows():
             parsed = _rectangle(sheet, layout.annotations, None, layout.stacked).transposed()
         case Long():
             parsed = _long(sheet, layout)
+        case PerSample(value=""):
+            parsed = _one_sample(sheet)
         case PerSample():
             features, values = _keyed_values(sheet, _names(layout.feature), layout.value)
             parsed = Parsed(pl.DataFrame({"id": [""]}), _with_id(features), values[None, :])
     if not parsed.values.size:
         raise InputError("It has a header but no values. The file may be cut short.")
+    if count := sheet.number_reader.spoilt_cells:
+        return replace(parsed, note=f"Cells that held no single number ({count:,}) are gaps.")
+    return parsed
+
+
+def records_named(
+    ids: Sequence[str | None], others: Sequence[Sequence[str | None]]
+) -> pl.DataFrame:
+    """A table of records, with the other ways in which they may be named."""
+    columns = {"id": ids} | {f"{OTHER_ID}{n}": other for n, other in enumerate(others)}
+    return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+
+
+def _by_convention(sheet: Sheet, known: Convention, annotations: Sequence[str]) -> Parsed:
+    """A matrix with features in its rows, whose format says which columns name them."""
+    declared = {name: at for name in annotations if (at := sheet.locate(name)) is not None}
+    text = sorted({known.names, *known.annotations, *declared.values(), *roles.row_counters(sheet)})
+    if len(text) == len(sheet.header):
+        raise InputError("It has no column of values. Separate cells with commas or tabs.")
+    columns, values = sheet.matrix(text)
+    by_position = dict(zip(text, columns, strict=True))
+    labels = by_position[known.names]
+    if known.second_names is not None:
+        full = known.label(labels, by_position[known.second_names])
+        # A column that was declared an annotation names only the rows that have no other name.
+        labels = labels.fill_null(full) if known.second_names in declared.values() else full
+    features = pl.DataFrame(
+        {name: by_position[at] for name, at in declared.items()} | {"id": labels}
+    )
+    ids = [name for at, name in enumerate(sheet.header) if at not in by_position]
+    records = records_named([name or None for name in ids], known.other_ids(ids))
+    return Parsed(records, features, np.ascontiguousarray(values.T), sheet.header[known.names])
+
+
+def _one_sample(sheet: Sheet) -> Parsed:
+    parsed = _by_convention(sheet, convention_of(sheet) or Convention(0), ())
+    if len(parsed.values) > 1:
+        raise InputError(
+            f"It has {len(parsed.values):,} columns of values, where each of the files that a "
+            "pattern matches must hold one sample. To read it as a matrix, name it in full."
+        )
+    if NUMBER.fullmatch(parsed.records["id"][0] or ""):
+        raise InputError(f"It has no header row. {ADD_A_HEADER}")
     return parsed
 
 

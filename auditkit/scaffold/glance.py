@@ -9,10 +9,9 @@ import polars as pl
 
 from auditkit.data.readers.inputs import blaming, open_hashed
 from auditkit.data.readers.numbers import MISSING
-from auditkit.data.readers.sheet import Expected, as_text
+from auditkit.data.readers.sheet import Expected, SeveralTablesError, as_text
 from auditkit.data.readers.spelling import column_key, fold
 from auditkit.data.readers.tables import open_sheet
-from auditkit.data.readers.workbook import SeveralSheetsError
 from auditkit.errors import InputError
 from auditkit.resources import registry
 from auditkit.scaffold.guess import says
@@ -106,8 +105,8 @@ def glances(
         with blaming(str(folder / name)), open_hashed(path, name) as file:
             try:
                 sheet = open_sheet(file, Expected(sheet=sheet_name, secret=True))
-            except SeveralSheetsError as several:
-                for one in several.sheets:
+            except SeveralTablesError as several:
+                for one in several.names:
                     yield from glances(folder, path, notes, one)
                 return
             width = len(sheet.header)

@@ -1,7 +1,6 @@
 import bz2
 import gzip
 import io
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -143,12 +142,6 @@ def test_a_total_is_no_sample(tmp_path):
         _ = table_cohort(tmp_path, samples=SAMPLES + "Total,,\n").samples
 
 
-def zipped():
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        archive.writestr("x.csv", MATRIX)
-    return buffer.getvalue()
-
-
 REFUSED = {
     "web page": "\n<!DOCTYPE html><html><body>Verify that you are human",
     "web page, not a table": '<div class="a">\n<p>Sign in, please</p>\n</div>',
@@ -173,7 +166,6 @@ REFUSED = {
     "gzip data is cut short": gzip.compress(MATRIX.encode())[:-12],
     "cut short or damaged": saved(FRAME.write_parquet)[:-20],
     "workbook that is cut short": saved(FRAME.write_excel)[:-200],
-    "zip archive": zipped(),
     "Git LFS": "version https://git-lfs.github.com/spec/v1\noid sha256:00\n",
     "not UTF-8": MATRIX.encode("utf-16"),
     "encoding": MATRIX.replace("KRAS", "Ké").encode("cp1252"),

@@ -216,12 +216,20 @@ def test_an_undocumented_unit_is_told_from_the_values(passports, first, genes, o
     assert values(cohort(Sanger, passports, **options), "G0 (ENSG0)") == {"SIDM1": expected}
 
 
+def test_a_published_cell_with_two_numbers_is_a_counted_gap(passports):
+    write_merged(passports, "1.5 2.5", genes=2)
+    for _cached in (False, True):
+        lines = cohort(Sanger, passports, expression_unit="log2_tpm")
+        assert str(lines.block("expression").values.tolist()) == "[[nan, 1.0]]"
+        assert "(1)" in lines.units["expression"]
+
+
 @pytest.mark.parametrize(
     ("first", "date", "message"),
     [
         (7, "20250117", "too few genes"),
         (255, "20260323", "out of range"),
-        ("1.5 2.5", "20260323", "1.5 2.5"),
+        ("1 234.5", "20260323", "1 234.5"),
     ],
 )
 def test_doubtful_passports_expression_is_refused(passports, first, date, message):

@@ -19,8 +19,13 @@ _FIRST_ROWS = 60
 
 
 class FrameSheet(Sheet):
-    def __init__(self, frame: pl.DataFrame, expected: Expected) -> None:
+    """A table whose columns have types already."""
+
+    def __init__(
+        self, frame: pl.DataFrame, expected: Expected, *, of_samples: bool = False
+    ) -> None:
         super().__init__(expected)
+        self.of_samples = of_samples
         if not frame.width:
             raise InputError("It has no columns.")
         self.header = [name.strip() for name in frame.columns]
@@ -60,7 +65,7 @@ class FrameSheet(Sheet):
 
 
 def read_columnar(content: bytes) -> pl.DataFrame:
-    """A Parquet or Arrow file."""
+    """Read a Parquet or Arrow file."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -78,7 +83,7 @@ def read_columnar(content: bytes) -> pl.DataFrame:
 
 
 def _from_arrow(table: Any) -> pl.DataFrame:
-    """A pandas index comes first, unless it only counts rows."""
+    """An Arrow table as a frame. A pandas index comes first, unless it only counts rows."""
     import pyarrow as pa
 
     if len(set(table.column_names)) < table.num_columns:
@@ -118,7 +123,7 @@ def as_frame(data: Any) -> pl.DataFrame:
 
 
 def digest_by_value(frame: pl.DataFrame) -> InputFile:
-    """The same for equal names and values, however they are laid out in memory."""
+    """A digest that depends on a frame's names and values, and not on its layout in memory."""
     digest, size = hashlib.sha256(), 0
     for column in frame:
         if column.dtype.is_float():

@@ -17,7 +17,7 @@ ADD_A_HEADER = "Put the names of the columns above the values."
 
 
 def choose_separator(lines: Sequence[str], expected: Expected) -> str:
-    """The one that gives the expected columns, else that cuts most lines into equally many cells.
+    """The separator that gives the expected columns, or else cuts most lines to one width.
 
     csv.Sniffer fails under a title, and takes decimal commas for separators.
     """
@@ -50,6 +50,10 @@ def split_rows(lines: Sequence[str], separator: str) -> list[tuple[Row, int]]:
     return [(row, end) for row, end in rows if any(row)]
 
 
+def cells_of(line: str, separator: str) -> Row:
+    return split_rows([line], separator)[0][0]
+
+
 def find_header(rows: Sequence[Row], expected: Expected) -> range:
     """Which rows make the header. Those before them are comments or a title."""
     labels = {column_key(label) for label in expected.stacked}
@@ -65,6 +69,8 @@ def find_header(rows: Sequence[Row], expected: Expected) -> range:
         numbers_follow = any(map(NUMBER.fullmatch, below))
         if row[0].startswith("#") and not (numbers_follow and extents[at] >= usual):
             continue
+        if row[0].startswith("#") and below[0].startswith("#") and not rows[-1][0].startswith("#"):
+            continue  # cBioPortal's comments are as wide as the table, and one holds numbers
         if "" in row[1 : extents[at]] and not numbers_follow and _filled(below) > _filled(row):
             continue  # names for groups of columns
         if not numbers_follow and _overhangs_a_matrix(row, rows[at + 1 : at + 4]):

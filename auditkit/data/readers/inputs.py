@@ -4,6 +4,7 @@ import csv
 import gzip
 import hashlib
 import io
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,13 +13,14 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from auditkit.data.readers import limits
+from auditkit.data.readers.packed import BUFFER_BYTES, Content
 from auditkit.errors import InputError
-
-BUFFER_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class InputFile:
+    """The name, size and digest under which an input is sealed."""
+
     name: str
     """Relative to the source's folder; never a path of this machine."""
     path: Path | None
@@ -28,7 +30,7 @@ class InputFile:
 
 
 class HashedFile(io.RawIOBase):
-    """A file that can be read once, from its start."""
+    """A file that is hashed as it is read. It can be read once, from its start."""
 
     def __init__(self, file: io.FileIO, name: str, path: Path) -> None:
         self._file, self._name, self._path = file, name, path
@@ -51,12 +53,16 @@ class HashedFile(io.RawIOBase):
             pass
         return InputFile(self._name, self._path, self._hash.hexdigest(), self._size)
 
-    def unpacked(self) -> io.BufferedReader:
-        """The content, with gzip undone."""
-        stream: io.BufferedReader = io.BufferedReader(self, BUFFER_BYTES)
-        if not stream.peek(2).startswith(b"\x1f\x8b"):
-            return stream
-        return io.BufferedReader(cast(Any, gzip.GzipFile(fileobj=stream)), BUFFER_BYTES)
+    def close(self) -> None:
+        """A reader that is done with this stream leaves it open for `finish`."""
+
+    def tell(self) -> int:
+        return self._size
+
+    def content(self) -> Content:
+        return Content(
+            cast(BinaryIO, self), self._path.stat().st_size, lambda: self._path.open("rb")
+        )
 
 
 @contextmanager
@@ -66,9 +72,9 @@ def blaming(name: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile):
         raise InputError(
-            f"{name}: The gzip data is cut short or damaged. Download the file again."
+            f"{name}: The zip or gzip data is cut short or damaged. Download the file again."
         ) from None
     except UnicodeDecodeError:
         raise InputError(
@@ -93,11 +99,3 @@ def open_hashed(path: Path, name: str) -> Iterator[HashedFile]:
 def fingerprint(path: Path, name: str) -> InputFile:
     with open_hashed(path, name) as file:
         return file.finish()
-
-
-def read_all(stream: BinaryIO) -> bytes:
-    content = io.BytesIO()
-    while piece := stream.read(BUFFER_BYTES):
-        content.write(piece)
-        limits.refuse_past(content.tell(), limits.FILE_BYTES, "bytes once unpacked")
-    return content.getvalue()

@@ -9,6 +9,7 @@ from auditkit.contracts.base import Floats
 from auditkit.errors import InputError
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>"]
+MISSING += ["[Not Available]", "[Not Applicable]"]  # in TCGA's and cBioPortal's clinical files
 NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
 DECIMAL = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
 _WORDS = {word.lower(): "nan" for word in MISSING} | {"true": "1", "false": "0"}
@@ -22,7 +23,7 @@ class NotANumberError(InputError):
     """A cell is text, which may mean that the file has another layout."""
 
     def advised(self, advice: str) -> InputError:
-        """The likelier remedy comes first."""
+        """The error with the source's advice, which is likelier to help, before its own."""
         instead = f"{advice} Otherwise c{_CORRECT[1:]}" if advice else _CORRECT
         return InputError(str(self).removesuffix(_CORRECT) + instead)
 
@@ -30,14 +31,15 @@ class NotANumberError(InputError):
 class NumberReader:
     """Reads the cells of one file, whose decimal mark must be the same throughout."""
 
-    def __init__(self, secret: bool) -> None:
-        self._secret = secret
+    def __init__(self, secret: bool, spoilt: str | None = None) -> None:
+        self._secret, self._spoilt = secret, spoilt
+        self.spoilt_cells = 0
         self.saw_point = False
         self._first_comma: str | None = None
         self._comma_is_decimal = False
 
     def read(self, cells: pl.Series, place: Callable[[int], str]) -> Floats:
-        """`place` says where the cell at a position is."""
+        """The cells as numbers. For a message, `place` names the cell at a position."""
         if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
             numbers = cells.cast(pl.Float64).fill_null(float("nan"))
         else:
@@ -57,13 +59,18 @@ class NumberReader:
         text = cells.str.strip_chars().str.to_lowercase().replace(_WORDS).str.replace_all("−", "-")
         numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         commas = (text.str.contains(",", literal=True) & numbers.is_not_null()).arg_true()
+        if self._spoilt:
+            unread = numbers.is_null().arg_true()
+            spoilt = [at for at in unread if re.fullmatch(self._spoilt, text[at])]
+            self.spoilt_cells += len(spoilt)
+            numbers.scatter(pl.Series(spoilt, dtype=pl.UInt32), float("nan"))
         if len(commas):
             self._first_comma = self._first_comma or self._cite(place(commas[0]), cells[commas[0]])
             self._comma_is_decimal |= not text[commas].str.contains(_COULD_BE_THOUSANDS).all()
         return numbers
 
     def finish(self) -> None:
-        """Call after the last cell."""
+        """Refuse commas that could mark thousands. Call it after the last cell."""
         if self._first_comma and (self.saw_point or not self._comma_is_decimal):
             raise InputError(
                 f"{self._first_comma}, where the comma could mark decimals or thousands. "

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from auditkit.errors import InputError, listing
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mrz|mär|okt|dez)"
-_DATE = re.compile(
+DATE = re.compile(
     rf"\d\d?[-. /]+{_MONTH}([-. /]+\d+)?|{_MONTH}[- /]\d\d"
     r"|\d{4}-\d\d-\d\d([ T][\d:.]+)?|\d\d?[/.]\d\d?[/.](\d\d){1,2}",
     re.IGNORECASE,
@@ -19,7 +19,7 @@ _SUMMARIES = {"sum", "mean", "average"}
 
 def refuse_dates(labels: Iterable[str]) -> None:
     names = [label.partition(" (")[0] for label in labels]
-    dates = [name for name in names if _DATE.fullmatch(name)]
+    dates = [name for name in names if DATE.fullmatch(name)]
     # A few such numbers among symbols are no Entrez ids.
     numbers = [name for name in names if name.isdecimal() and len(name) < 12]
     if len(numbers) <= len(names) / 2 and all(int(name) in _DAY_NUMBERS for name in numbers):

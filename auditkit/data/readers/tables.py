@@ -1,48 +1,77 @@
-"""Opens a table of any supported format, which is told from its first bytes."""
+"""Opens a table of any supported format, which is told from its first bytes and its header."""
 
 import io
-import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import TextIO
 
 import polars as pl
 
+from auditkit.data.readers import archive, cbioportal, featurecounts, gct, geo, h5ad, salmon
+from auditkit.data.readers.conventions import Convention
 from auditkit.data.readers.frames import FrameSheet, read_columnar
-from auditkit.data.readers.inputs import HashedFile, blaming, open_hashed, read_all
+from auditkit.data.readers.inputs import HashedFile, blaming, open_hashed
+from auditkit.data.readers.packed import Content, read_all, unpacked
 from auditkit.data.readers.sheet import Expected, Sheet, as_text
 from auditkit.data.readers.text import TextSheet
+from auditkit.data.readers.unread import refuse_unread
 from auditkit.data.readers.workbook import sheet_as_csv
 from auditkit.errors import InputError
 
 _COLUMNAR = (b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff")
-_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_NO_TABLES = {
-    rb"(?i)(\xef\xbb\xbf)?\s*<(!|\?xml|(html|head|body|script|meta|div|title|table|h1)\b)": (
-        "It is a web page, not a table: the site may have answered with a sign-in or "
-        "verification page. Download the file by hand, in a browser."
-    ),
-    rb'\s*(\[\s*)?\{\s*"': (
-        "It is JSON, not a table: the site may have answered with an error. Download it again."
-    ),
-    rb"version https://git-lfs": 'It is a Git LFS pointer, not the data. Run "git lfs pull".',
-    rb"%PDF-": "It is a PDF document. Get the table as CSV or as a workbook.",
-    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar[\0 ]": (
-        "It is an archive, or is compressed by other means than gzip. Unpack it."
-    ),
-}
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_TOLD_BY_HEADER = (cbioportal, featurecounts, salmon)
+_START = 4096
 
 
 def open_sheet(file: HashedFile, expected: Expected) -> Sheet:
-    stream = file.unpacked()
-    start = stream.peek(512)[:512]
+    return _open(file.content(), expected, in_archive=False)
+
+
+def _open(content: Content, expected: Expected, *, in_archive: bool) -> Sheet:
+    stream = unpacked(content, matrix=expected.matrix)
+    start = stream.peek(_START)[:_START]
     if start.startswith(_COLUMNAR):
         return FrameSheet(read_columnar(read_all(stream)), expected)
-    if start.startswith(_WORKBOOK):
-        return TextSheet(io.StringIO(sheet_as_csv(read_all(stream), expected.sheet)), expected, ",")
-    for signature, refusal in _NO_TABLES.items():
-        if re.match(signature, start):
-            raise InputError(refusal)
-    return TextSheet(io.TextIOWrapper(stream, encoding="utf-8-sig"), expected)
+    if start.startswith(h5ad.SIGNATURE):
+        return h5ad.open_h5ad(read_all(stream), expected)
+    if start.startswith((*archive.SIGNATURE, _OLD_WORKBOOK)):
+        whole = read_all(stream)
+        if start.startswith(_OLD_WORKBOOK) or archive.is_workbook(whole):
+            text = sheet_as_csv(whole, expected.sheet)
+            return _open_text(io.StringIO(text), text[:_START], expected, ",")
+        if in_archive:
+            raise InputError("It is a zip archive within another. Unpack the outer one.")
+        name, _, sheet = (expected.sheet or "").partition("#")
+        inner = archive.table_in_zip(whole, name or None)
+        return _open(inner, replace(expected, sheet=sheet or None), in_archive=True)
+    refuse_unread(start)
+    text = start.decode("utf-8-sig", "replace")
+    # Submitters' prose in a GEO file is often not UTF-8, and cannot be mended in a download.
+    errors = "backslashreplace" if geo.is_series_matrix(_first_lines(text)) else "strict"
+    return _open_text(io.TextIOWrapper(stream, "utf-8-sig", errors), text, expected)
+
+
+def _open_text(
+    stream: TextIO, start: str, expected: Expected, separator: str | None = None
+) -> Sheet:
+    lines = _first_lines(start)
+    if gct.is_gct(lines):
+        return gct.open_gct(stream, expected)
+    if geo.is_series_matrix(lines):
+        return geo.open_series_matrix(stream, expected)
+    return TextSheet(stream, expected, separator)
+
+
+def _first_lines(start: str) -> list[str]:
+    return [line for line in start.splitlines() if any(map(str.isalnum, line))][:8]
+
+
+def convention_of(sheet: Sheet) -> Convention | None:
+    """What the sheet's format says of its columns, if it is a known one."""
+    recognised = (reader.recognise(sheet) for reader in _TOLD_BY_HEADER)
+    return sheet.convention or next(filter(None, recognised), None)
 
 
 def select_text(

@@ -22,14 +22,55 @@ _HEAD_CHARACTERS = 2**18
 _LINES_IN_A_CELL = 200
 
 
+class Preamble:
+    """Reads the lines above a table's body, for a format that keeps facts there."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.count = 0
+
+    def line(self) -> str:
+        """The next line that is not empty."""
+        while line := _read_line(self._stream):
+            self.count += 1
+            if re.search(r"\w", line):
+                return line
+        raise InputError("It ends before its table begins, so it is cut short. Get it again.")
+
+
+def _read_line(stream: TextIO) -> str:
+    line = stream.readline(limits.LINE_CHARACTERS + 1)
+    limits.refuse_past(len(line), limits.LINE_CHARACTERS, "characters in one line")
+    return line
+
+
 class TextSheet(Sheet):
-    def __init__(self, stream: TextIO, expected: Expected, separator: str | None = None) -> None:
+    """A table of delimited text. Its header is searched for, unless a format has read it."""
+
+    def __init__(
+        self,
+        stream: TextIO,
+        expected: Expected,
+        separator: str | None = None,
+        *,
+        header: heading.Row | None = None,
+        lines_above: int = 0,
+    ) -> None:
         super().__init__(expected)
         self._stream = stream
-        self._characters = 0
         lines = self._read_head()
         self._separator = separator or heading.choose_separator(lines, expected)
         numbered = heading.split_rows(lines, self._separator)
+        if header is None:
+            self._find_header(lines, numbered, expected)
+        else:
+            self._first_rows = [row for row, _ in numbered]
+            self.header = heading.align(header, self._first_rows)
+            self._header_lines, self._unread = lines_above, "".join(lines)
+
+    def _find_header(
+        self, lines: list[str], numbered: list[tuple[heading.Row, int]], expected: Expected
+    ) -> None:
         if not numbered:
             raise InputError("It is empty. Download or save it again.")
         rows = [row for row, _ in numbered]
@@ -47,11 +88,6 @@ class TextSheet(Sheet):
     def first_cells(self, position: int) -> list[str]:
         return [row[position] for row in self._first_rows if len(row) >= len(self.header)]
 
-    def _read_line(self) -> str:
-        line = self._stream.readline(limits.LINE_CHARACTERS + 1)
-        limits.refuse_past(len(line), limits.LINE_CHARACTERS, "characters in one line")
-        return line
-
     def _read_head(self) -> list[str]:
         lines: list[str] = []
         size = rows = long_lines = 0
@@ -60,7 +96,7 @@ class TextSheet(Sheet):
             and len(lines) < _HEAD_LINES
             and (size < _HEAD_CHARACTERS or long_lines < 8)
         ):
-            if not (line := self._read_line()):
+            if not (line := _read_line(self._stream)):
                 break
             lines.append(line)
             size += len(line)
@@ -75,15 +111,13 @@ class TextSheet(Sheet):
     def _chunks(self) -> Iterator[str]:
         """The body in whole rows, each chunk ending with a line break."""
         chunk, self._unread = self._unread, ""
-        while chunk := chunk + self._stream.read(CHUNK_CHARACTERS) + self._read_line():
+        while chunk := chunk + self._stream.read(CHUNK_CHARACTERS) + _read_line(self._stream):
             quotes = chunk.count('"') if '"' in chunk else 0
             for _ in range(_LINES_IN_A_CELL):
                 if quotes % 2 == 0:
                     break
-                line = self._read_line()
+                line = _read_line(self._stream)
                 chunk, quotes = chunk + line, quotes + line.count('"')
-            self._characters += len(chunk)
-            limits.refuse_past(self._characters, limits.FILE_BYTES, "bytes once unpacked")
             yield chunk if chunk.endswith("\n") else chunk + "\n"
             chunk = ""
 

@@ -7,17 +7,9 @@ import zipfile
 import polars as pl
 
 from auditkit.data.readers import limits
+from auditkit.data.readers.sheet import SeveralTablesError
 from auditkit.data.readers.spelling import column_key
 from auditkit.errors import InputError, listing
-
-
-class SeveralSheetsError(InputError):
-    def __init__(self, sheets: list[str]) -> None:
-        self.sheets = sheets
-        super().__init__(
-            f"It has several sheets ({listing(sheets, 20)}). "
-            f'Name one after the file, as in "book.xlsx#{sheets[0]}".'
-        )
 
 
 def sheet_as_csv(content: bytes, name: str | None) -> str:
@@ -36,7 +28,7 @@ def sheet_as_csv(content: bytes, name: str | None) -> str:
             # A sheet of notes has one column.
             found = [s for s in names if len(names) == 1 or book.load_sheet(s).width > 1]
             if len(found) > 1:
-                raise SeveralSheetsError(found)
+                raise SeveralTablesError(found, "sheets", "book.xlsx")
         chosen = (found or names)[0]
         text = book.load_sheet(chosen, header_row=None, dtypes="string").to_polars()
         numbers = book.load_sheet(chosen, header_row=None, dtypes="float").to_polars()
@@ -60,8 +52,6 @@ def _check_archive(content: bytes) -> None:
 
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         members = archive.infolist()
-        if not any(member.filename.startswith("xl/") for member in members):
-            raise InputError("It is a zip archive. Unpack it, and name the file inside.")
         unpacked = sum(member.file_size for member in members)
         limits.refuse_past(unpacked, limits.WORKBOOK_BYTES, "bytes once unpacked")
         for member in members:

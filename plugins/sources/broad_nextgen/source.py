@@ -19,6 +19,7 @@ class BroadNextGen(sdk.Source):
     """Broad's NextGen models: omics by model, and Chronos gene effect by screen."""
 
     provider = sdk.Provider(**REGISTRY["provider"])
+    advises_author = False
 
     screen_types: tuple[ScreenType, ...] = Field(("3DO",), min_length=1)
     """The screens to use: 3DO and 2DO are of organoids, 3DN and 2DN of other NextGen models,

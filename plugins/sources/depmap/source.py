@@ -18,6 +18,7 @@ class DepMap(Source):
     """DepMap cell lines, with CRISPR gene effects or a drug screen."""
 
     provider = Provider(name="DepMap", url="https://depmap.org")
+    advises_author = False
 
     release: str | None = Field(None, pattern=r"^\d\dQ[1-4]$")
     """Such as "24Q4". The files do not say; the report and OmicsCNGene.csv's scale need it."""

@@ -20,6 +20,7 @@ class Gdc(sdk.Source):
     """GDC STAR counts: unstranded TPM, summed by gene symbol before the logarithm."""
 
     provider = sdk.Provider(**REGISTRY["provider"])
+    advises_author = False
 
     sample_sheet: str | None = None
     """The sample sheet, if it is not the folder's only gdc_sample_sheet*.tsv."""

@@ -8,6 +8,8 @@ from auditkit import sdk
 class SangerOptions(sdk.Source):
     """Which of the Sanger Institute's files to read, and how."""
 
+    advises_author = False
+
     collection: Literal["biobank", "passports"] | None = None
     """The file set. By default the biobank's tables, unless only a Passports list is there."""
     samples: str | None = None

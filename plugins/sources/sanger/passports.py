@@ -1,6 +1,7 @@
 """Cell Model Passports: a model list, and matrices with genes in rows under stacked headers."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
@@ -11,6 +12,9 @@ from auditkit import sdk
 from .. import tidy
 from .collection import Collection
 
+# A few cells of release 20250117 hold two numbers, and nothing says which is right. A number whose
+# thousands are set off by a space is not such a cell.
+TWO_NUMBERS = r"(?![1-9]\d{0,2} \d{3}(\.\d+)?$)[\d.e+-]+ +[\d.e+-]+"
 STACKED = sdk.FeaturesInRows(
     stacked=("model_id", "model_name", "dataset_name", "data_source", "source", "qc_pass")
 )
@@ -68,7 +72,7 @@ class Passports(Collection):
         )
         return sdk.Matrix(
             file,
-            layout=STACKED,
+            layout=replace(STACKED, spoilt=TWO_NUMBERS),
             unit=unit or (lambda values: _unit_of(values, name)),
             samples=lambda records: self._pick_columns(records, "data_source"),
             features=lambda genes: _gene_labels(genes, by_symbol=True),

@@ -1,5 +1,6 @@
 """A cohort from plain tables, which the protocol names one by one."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ from auditkit.sdk import (
     Files,
     Long,
     Matrix,
+    PerSample,
     Plugin,
     Provider,
     Source,
@@ -24,6 +26,9 @@ _TARGET_COLUMNS = ["target", "gene", "drug", "compound"]
 _SAMPLE_COLUMNS = ["sample", "sample_id", "id"]
 _GROUP_COLUMNS = ["group", "patient", "patient_id", "donor", "donor_id"]
 _STRATUM_COLUMNS = ["stratum", "lineage", "tissue"]
+_MERGE_SAMPLES = 'with `replicates = "mean"` or "median" in the cohort\'s keys'
+_MERGE_LABELS = 'with `repeated_features = "mean"` or "sum" in the cohort\'s keys'
+_IF_LONG = "If the table has one row for each sample and target, give outcome_columns"
 
 
 def _check_input(value: Any) -> Any:
@@ -75,13 +80,15 @@ class Tables(Source):
     """Plain tables of samples, features and outcomes."""
 
     provider = Provider(name="The authors' own tables")
+    advises_author = False
 
     samples: Input
     """A table with one row for each sample."""
     columns: SampleColumns = SampleColumns()
     """Which of its columns hold the id, the patient and the lineage."""
     features: dict[str, Input] = {}  # noqa: RUF012
-    """A matrix for each block, with samples in its rows or in its columns."""
+    """A matrix for each block, with samples in its rows or in its columns; or a pattern such as
+    "quants/*/quant.sf", for files that hold one sample each."""
     outcomes: Input | None = None
     """A matrix, or a table with one row for each sample and target."""
     outcome_columns: OutcomeColumns | None = None
@@ -122,33 +129,49 @@ class Tables(Source):
         return Wide([*named, *self.annotations], id=str(columns["sample"] or "sample"))
 
     def describe_features(self, files: Files) -> dict[str, Matrix]:
-        layout = self._wide(files)
-        return {
-            name: Matrix(
-                file,
-                unit=self.units.get(name) or _own_unit(file),
-                layout=layout,
-                repeated_samples=self.replicates,
-                repeated_features=self.repeated_features,
-                advice="If the column holds no measurements, list it under annotations.",
-            )
-            for name, file in self.features.items()
-        }
+        return {name: self._block(files, name) for name in self.features}
+
+    def _block(self, files: Files, name: str) -> Matrix:
+        file, unit = self.features[name], self.units.get(name)
+        matrix = Matrix(
+            file,
+            unit=unit or _own_unit(file),
+            layout=self._wide(files),
+            repeated_samples=self.replicates,
+            repeated_features=self.repeated_features,
+            advice="If the column holds no measurements, list it under annotations.",
+            merge_advice={"sample": _MERGE_SAMPLES, "label": _MERGE_LABELS},
+            patients=self._patients(files),
+        )
+        is_pattern = isinstance(file, str | Path) and "*" in str(file)
+        if not (paths := files.glob(str(file)) if is_pattern else []):
+            return matrix
+        from_salmon = _among(files.header(paths[0]), ["NumReads"])
+        if len(paths) == 1 and not from_salmon:
+            return matrix
+        layout = PerSample("Name", "NumReads") if from_salmon and unit == "counts" else PerSample()
+        return replace(matrix, file={path: path for path in paths}, layout=layout, advice="")
+
+    def _patients(self, files: Files) -> str | None:
+        return str(self._sample_columns(files).get("group", "")) or None
 
     def describe_outcomes(self, files: Files) -> Matrix | None:
         if self.outcomes is None:
             return None
         layout = self._outcome_layout(files)
+        wide = isinstance(layout, Wide)
         return Matrix(
             self.outcomes,
             unit=_own_unit(self.outcomes),
             layout=layout,
             repeated_samples=self.replicates,
             flip=self.flip_outcomes,
-            advice="If the table has one row for each sample and target, give outcome_columns; "
-            "if the column holds no measurements, list it under annotations."
-            if isinstance(layout, Wide)
+            advice=f"{_IF_LONG}; if the column holds no measurements, list it under annotations."
+            if wide
             else "",
+            # With numbers for targets, a long table parses as a wide one whose samples repeat.
+            merge_advice={"sample": f"{_MERGE_SAMPLES}. {_IF_LONG}" if wide else _MERGE_SAMPLES},
+            patients=self._patients(files),
         )
 
     def _outcome_layout(self, files: Files) -> Wide | Long:
