@@ -66,7 +66,7 @@ def test_a_target_with_too_few_outcomes_is_listed(found):
     holdout = tables(found["holdout"])
     assert holdout["not_evaluable"].rows() == [("T3", 5)]
     assert holdout["metrics"].filter(target="T3")["estimate"].is_null().all()
-    assert "T3" in guardrails(found["holdout"])["not-evaluable"].observed
+    assert guardrails(found["holdout"])["not-evaluable"].values["names"] == ["T3"]
     assert "not_evaluable" not in tables(found["other"])
 
 
@@ -114,7 +114,7 @@ def test_a_layer_with_nothing_evaluable_says_so(study, rows):
 
 
 def test_results_are_bounded_to_the_declared_targets(study):
-    assert "4 targets" in guardrails(run_analyses(core, study))["declared-targets"].observed
+    assert guardrails(run_analyses(core, study))["declared-targets"].values["targets"] == 4
 
 
 def test_noise_does_not_beat_a_reference_that_is_nearly_constant_within_folds():

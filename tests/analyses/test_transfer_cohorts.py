@@ -228,7 +228,7 @@ def test_agreement_must_be_positive(step, rule):
     found = on_study(Concordance(permutations=2000), graded("a", 1, 1), graded("b", 2, step))
     assert set(guardrails(found)) == {"signs-concordant", rule}
     assert tables(found)["concordance"]["p"][0] == pytest.approx(0.5**8)
-    assert any("random signs would give it 0.25" in getattr(one, "note", "") for one in found)
+    assert found[-1].note.values["random"] == 0.25
 
 
 @pytest.mark.parametrize(("sample", "flagged"), [("S00003", True), ("excluded", False)])

@@ -74,7 +74,8 @@ def test_the_hierarchy_is_set_beside_other_cohorts_and_the_training_means():
     table = tables(found)["target_hierarchy"]
     assert table.select("spearman", "p").to_numpy() == pytest.approx(np.array(expected))
     assert "target-hierarchy" in guardrails(found)
-    assert any("over the Tumor cases" in getattr(one, "note", "") for one in found)
+    hierarchy = figures(found)["target_hierarchy"]
+    assert hierarchy.caption.values["note"].values["condition"] == "Tumor"
     assert list(Hierarchy().on_study(FakeStudy([layer]))) == []
     imported = replace(layer, predicted={"model": layer.predicted["model"]})
     assert list(Hierarchy().on_study(FakeStudy([other, imported]))) == []

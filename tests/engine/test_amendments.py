@@ -4,7 +4,7 @@ import shutil
 
 import polars as pl
 import pytest
-from support_study import Lab, events, make_cohort, overall, write_matrix
+from support_study import Lab, events, guardrail_rows, make_cohort, overall, write_matrix
 
 import auditkit
 from auditkit.record.status import amendments
@@ -115,9 +115,9 @@ def test_a_cohort_is_added_to_a_finished_study_without_retraining(lab):
     with pytest.raises(auditkit.RefusedError, match=r"adds the cohort third .* keep their labels"):
         lab.run()
     study = lab.run(reason="A new cohort")
-    said = dict(study.table("guardrails").select("rule", "observed").rows())
-    assert "only to add the cohort third; the models, metric and" in said["cohort-added"]
-    assert "amended-after-unlock" not in said
+    [added] = guardrail_rows(study, "cohort-added")
+    assert "third" in added.values["added"]
+    assert guardrail_rows(study, "amended-after-unlock") == []
     *earlier, amend = Record(lab.out).entries[: before + 1]
     for part, key in (("stages", "develop"), ("analyses", "new"), ("cohorts", "other")):
         plan = amend["plan"] | {part: amend["plan"][part] | {key: "changed"}}

@@ -94,9 +94,16 @@ class DonorAudit(Sensitivity):
 
 
 def _guardrails(layer: Layer, table: pl.DataFrame, reference: str | None) -> Iterator[Guardrail]:
-    """A verdict is the side of zero on which an interval lies. An error itself has none."""
-    sides = [("low", "high")] * stats.METRICS[layer.metric].correlation
-    sides += [("difference_low", "difference_high")] * bool(reference)
+    """Whether any scenario moves an interval to another side of zero than the planned one.
+
+    That is asked of a correlation and of the difference from the reference. An error is never
+    negative, so it is not asked of an error.
+    """
+    sides = []
+    if stats.METRICS[layer.metric].correlation:
+        sides.append(("low", "high"))
+    if reference:
+        sides.append(("difference_low", "difference_high"))
     if not sides:
         return
     verdicts = [

@@ -79,9 +79,11 @@ class Hierarchy(ByCondition):
             say("label-median-projection", cohort=layer.cohort),
             say("label-median-prediction-elsewhere"),
         )
+        title = say("label-targets")
+        labels = [say("cohort-name", cohort=name) for name in found["compared"]]
         yield Figure(
             "target_hierarchy",
-            [Panel("scatter", points.drop_nulls(), say("label-targets"), *axes, diagonal=True)],
+            [Panel("scatter", points.drop_nulls(), title, *axes, diagonal=True, labels=labels)],
             say("target-hierarchy-figure-title", cohort=layer.cohort),
             say("target-hierarchy-caption", note=note),
             cohorts=cohorts,

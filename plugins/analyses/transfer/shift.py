@@ -149,10 +149,12 @@ class DomainShift(Analysis):
 
 def _components(values: dict[str, Floats]) -> Panel:
     scores, shares = principal_components(np.vstack(list(values.values())))
-    series = [name for name, matrix in values.items() for _ in matrix]
+    labels = {name: say("cohort-name", cohort=name) for name in values}
+    series = [str(labels[name]) for name, matrix in values.items() for _ in matrix]
     points = frame({"x": scores[:, 0], "y": scores[:, 1], "series": series})
     y_label, x_label = (say("label-component", number=i + 1, share=shares[i]) for i in (1, 0))
-    return Panel("scatter", points, say("label-principal-components"), y_label, x_label)
+    title = say("label-principal-components")
+    return Panel("scatter", points, title, y_label, x_label, labels=[*labels.values()])
 
 
 def _share_above(sizes: Floats, limit: float) -> float:
