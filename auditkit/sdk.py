@@ -4,7 +4,6 @@ from auditkit import rounding, stats
 from auditkit.analysis_kit.layers import (
     LEVEL,
     chosen_by_score,
-    descriptive,
     development,
     present,
     selects,
@@ -65,6 +64,7 @@ from auditkit.hookspecs import hookimpl
 from auditkit.jit import kernel
 from auditkit.protocol.sealed import SealedCohort, SealedModel, SealedPlugin, SealedProtocol
 from auditkit.resources import TEMPLATES, registry
+from auditkit.stats import descriptive
 
 __all__ = [
     "LEVEL",

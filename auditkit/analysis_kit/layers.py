@@ -10,12 +10,6 @@ LEVEL = 0.05
 """The level at which p-values and false discovery rates are judged."""
 
 
-def descriptive(layer: Layer) -> bool:
-    """True where resampling samples says nothing of what the split holds out, so that results
-    are told fold by fold and support no claim of significance."""
-    return layer.repeated or layer.by in ("target", "class", "cohort")
-
-
 def present(layer: Layer, names: Mapping[str, object]) -> list[str]:
     """Those of `names`, in order, that the layer holds predictions of."""
     return [name for name in names if name in stats.models(layer)]

@@ -51,7 +51,7 @@ def permutation_p(p: float, permutations: int) -> Text:
 
 def favourable_sign(layer: Layer) -> Text:
     """The sign of a difference in the primary metric that favours its first term."""
-    return say("favourable-sign", higher_is_better=stats.METRICS[layer.metric].better > 0)
+    return say("favourable-sign", higher_is_better=stats.metric_of(layer).better > 0)
 
 
 def caption(layer: Layer) -> Text:

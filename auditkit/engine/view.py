@@ -19,6 +19,7 @@ from auditkit.errors import PluginError, suggest
 from auditkit.modelling.dataset import ModelRecipe
 from auditkit.modelling.features import FeatureSpace
 from auditkit.modelling.frozen import FrozenModels
+from auditkit.protocol.resolve import Protocol
 from auditkit.protocol.sealed import SealedModel
 from auditkit.record.study import Record
 
@@ -27,10 +28,19 @@ LayerCache = dict[tuple[str, int, str], list[Layer]]
 
 
 class View:
-    """Implements `StudyView`. Without a `context` there are no raw inputs to read."""
+    """Implements `StudyView`. Without a `context` there are no raw inputs to read, and the
+    metrics come from the `resolved` protocol."""
 
-    def __init__(self, record: Record, context: Context | None, cache: LayerCache) -> None:
+    def __init__(
+        self,
+        record: Record,
+        context: Context | None,
+        cache: LayerCache,
+        resolved: Protocol | None = None,
+    ) -> None:
         self._record, self._inputs, self._cache = record, context, cache
+        resolved = context.protocol if context else resolved
+        self._metrics = resolved.metrics if resolved else {}
         self._hidden: Mapping[str, Collection[str]] = {}
         protocol = record.protocol
         self.keys = protocol
@@ -54,7 +64,9 @@ class View:
             return []
         key = cohort, latest["seq"], record.plan_entry["manifest"] + record.label(cohort)
         if key not in self._cache:
-            self._cache[key] = layers_of(record, cohort)
+            self._cache[key] = [
+                replace(layer, metrics=self._metrics) for layer in layers_of(record, cohort)
+            ]
         return self._cache[key]
 
     def without(self, late: Mapping[str, Collection[str]]) -> Self:

@@ -173,7 +173,7 @@ class _Replay:
             return
         stage, before = entry["stage"], Record(self.ledger, before=entry["seq"])
         if entry["event"] in analysing.STEPS:
-            view = View(before, self.context, self.layers)
+            view = View(before, self.context, self.layers, self.protocol)
             findings = analysing.analyse(stage, self.analyses, before, view, self.progress)
             analysing.write_analysis(folder, findings, before)
             yield from self._finding_differences(entry, folder)
@@ -202,7 +202,7 @@ class _Replay:
             yield from self._compare(entry, name, folder / name)
 
     def _selection_differences(self) -> Iterator[str]:
-        layer = View(self.record, None, self.layers).layers[0]
+        layer = View(self.record, None, self.layers, self.protocol).layers[0]
         table = selection_table(layer, list(self.record.protocol.candidates))
         yield from frame_differences(self.record.table("selection"), table)
         yield from value_differences(

@@ -50,6 +50,9 @@ def set_table(frame: pl.DataFrame, headings: Mapping[str, str], *, whole: bool =
     shown = frame if whole else frame.head(MOST_ROWS)
     bounds = {name: pair for name in frame.columns if (pair := _bounds(name, frame.columns))}
     merged = {bound for pair in bounds.values() for bound in pair}
+    if shown.schema.get("metric") == pl.String:  # a heading can also give the title of a metric
+        titles = {name: str(headings[name]) for name in shown["metric"] if name in headings}
+        shown = shown.with_columns(pl.col("metric").replace(titles))
     fine = _has_close_numbers(shown.drop(merged))
     columns = [
         _column(shown, name, headings.get(name) or words.heading(name), bounds.get(name), fine)

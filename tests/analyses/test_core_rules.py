@@ -2,37 +2,44 @@ import math
 
 import pytest
 
-from auditkit.sdk import words
+from auditkit.sdk import stats, words
 from auditkit_plugins.analyses.common import Interval
 from auditkit_plugins.analyses.core import rules
 from auditkit_plugins.analyses.core.rules import Contrast, Score
 
 SANGER = Interval(0.1015, 0.0637, 0.1357)
+SPEARMAN, RMSE = stats.METRICS["spearman"], stats.METRICS["rmse"]
 
 
-def score(value=SANGER, metric="spearman"):
-    return Score("sanger", "expression", metric, metric, value)
+def score(value=SANGER):
+    return Score("sanger", "expression", "metric", value)
 
 
-def lineage(*difference, within_folds=math.nan):
-    return Contrast("lineage", Interval(*difference), within_folds)
+def against(other, difference, own=SANGER, metric="spearman", by_fold=()):
+    return Contrast(other, stats.Comparison(stats.METRICS[metric], difference, own, by_fold))
+
+
+def lineage(*difference, **more):
+    return against("lineage", Interval(*difference), **more)
 
 
 def test_the_sanger_figures_refuse_better_than_lineage():
     contrast = lineage(0.0462, -0.0065, 0.0986)
-    finding = rules.finding(score(), [Contrast("mean", SANGER), contrast])
+    finding = rules.finding(score(), [against("mean", SANGER), contrast])
     assert (finding.rule, finding.kind) == ("finding-unclear", "finding")
     assert finding.values["other"] == "lineage"
     assert finding.values["difference"] == contrast.difference
     [row] = rules.against_reference(score(), contrast)
     assert row.rule == "reference-unclear"
-    permutation = rules.permutation("sanger", "expression", "", 0.099, 0.02, 0.0004, strata=5)
+    permutation = rules.permutation(
+        "sanger", "expression", "", 0.099, 0.02, 0.0004, strata=5, metric=SPEARMAN
+    )
     assert (permutation.rule, permutation.values["p"]) == ("permutation-beyond-strata", 0.0004)
 
 
 def test_the_holdout_figures_permit_it():
     holdout = Interval(0.4094, 0.3730, 0.4383)
-    contrasts = [lineage(0.1125, 0.0765, 0.1472), Contrast("mean", holdout)]
+    contrasts = [lineage(0.1125, 0.0765, 0.1472), against("mean", holdout)]
     finding = rules.finding(score(holdout), contrasts)
     assert (finding.rule, finding.values["other"]) == ("finding-better", "lineage")
     assert finding.values["difference"].estimate == 0.1125
@@ -52,7 +59,7 @@ def test_the_holdout_figures_permit_it():
     ],
 )
 def test_a_reference_on_each_side_of_zero(metric, difference, rule, kind, finding):
-    own, contrast = score(metric=metric), lineage(*difference)
+    own, contrast = score(), lineage(*difference, metric=metric)
     rows = [(row.rule, row.kind) for row in rules.against_reference(own, contrast)]
     assert rows == ([(f"reference-{rule}", kind)] if rule else [])
     assert rules.finding(own, [contrast]).rule == f"finding-{finding}"
@@ -60,11 +67,16 @@ def test_a_reference_on_each_side_of_zero(metric, difference, rule, kind, findin
 
 def test_a_reference_below_chance_is_not_beaten_by_noise():
     noise, lead = Interval(0.01, -0.02, 0.04), (0.08, 0.04, 0.12)
-    assert rules.against_reference(score(noise), lineage(*lead))[0].rule == "reference-artefact"
-    contrasts = [lineage(*lead), Contrast("mean", noise)]
+    assert (
+        rules.against_reference(score(noise), lineage(*lead, own=noise))[0].rule
+        == "reference-artefact"
+    )
+    contrasts = [lineage(*lead, own=noise), against("mean", noise, noise)]
     assert rules.finding(score(noise), contrasts).rule == "finding-no-signal"
-    assert rules.verdict(score(), lineage(*lead, within_folds=0.0)) == "artefact"
-    assert rules.verdict(score(), lineage(*lead, within_folds=0.001)) == "better"
+    assert lineage(*lead, by_fold=[0.0]).comparison.verdict == "artefact"
+    assert lineage(*lead, by_fold=[0.001]).comparison.verdict == "better"
+    row = rules.against_candidate(score(noise), lineage(*lead, own=noise))
+    assert row.rule == "candidate-artefact"
 
 
 def test_findings_without_an_estimate_or_an_interval_claim_nothing():
@@ -82,11 +94,11 @@ def test_findings_without_an_estimate_or_an_interval_claim_nothing():
 )
 def test_candidates_and_the_holdout_gap(difference, candidate, holdout):
     assert rules.against_candidate(score(), lineage(*difference)).rule == f"candidate-{candidate}"
-    assert rules.holdout_gap("spearman", "", Interval(*difference)).rule == f"holdout-{holdout}"
+    assert rules.holdout_gap(SPEARMAN, "", Interval(*difference)).rule == f"holdout-{holdout}"
 
 
 def test_a_rise_in_error_is_a_worse_holdout():
-    assert rules.holdout_gap("rmse", "RMSE", Interval(0.1, 0.05, 0.15)).rule == "holdout-worse"
+    assert rules.holdout_gap(RMSE, "RMSE", Interval(0.1, 0.05, 0.15)).rule == "holdout-worse"
 
 
 @pytest.mark.parametrize(
@@ -100,7 +112,7 @@ def test_a_rise_in_error_is_a_worse_holdout():
     ],
 )
 def test_permutation(statistic, null_mean, p, strata, rule):
-    row = rules.permutation("x", "m", "", statistic, null_mean, p, strata=strata)
+    row = rules.permutation("x", "m", "", statistic, null_mean, p, strata=strata, metric=SPEARMAN)
     assert row.rule == f"permutation-{rule}"
 
 
@@ -144,9 +156,9 @@ def test_stability_and_discoveries():
     assert rules.stability("m", 0.999).rule == "features-stable"
     assert rules.stability("m", 1).rule == "features-constant"
     assert rules.stability("m", 0.499).rule == "features-unstable"
-    found = rules.discoveries("x", ["CDK6", "MDM4"], 17, 20)
+    found = rules.discoveries("x", ["CDK6", "MDM4"], 17, 20, correlation=True)
     assert (found.rule, found.values["passed"]) == ("targets-discovered", ["CDK6", "MDM4"])
-    assert rules.discoveries("x", [], 18, 20).rule == "targets-none-discovered"
+    assert rules.discoveries("x", [], 18, 20, correlation=True).rule == "targets-none-discovered"
 
 
 def test_a_small_number_is_never_printed_as_zero():
@@ -155,7 +167,7 @@ def test_a_small_number_is_never_printed_as_zero():
 
 
 def test_the_finding_is_not_restated_for_the_reference_that_it_quotes():
-    other = Contrast("tissue", Interval(0.06, -0.01, 0.1))
+    other = against("tissue", Interval(0.06, -0.01, 0.1))
     found, row = rules.conclusions(score(), [lineage(0.04, -0.01, 0.1), other])
     assert (found.rule, found.values["other"]) == ("finding-unclear", "lineage")
     assert (row.rule, row.values["other"]) == ("reference-unclear", "tissue")
@@ -173,7 +185,9 @@ def test_the_finding_is_not_restated_for_the_reference_that_it_quotes():
     ],
 )
 def test_errors_against_the_training_mean(difference, fired):
-    rows = rules.errors("here", "model", "RMSE", 0.4, 0.4, Interval(*difference))
+    rows = rules.errors(
+        "here", "model", "RMSE", 0.4, 0.4, stats.Comparison(RMSE, Interval(*difference))
+    )
     assert [row.rule for row in rows] == fired
 
 

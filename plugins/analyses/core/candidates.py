@@ -47,7 +47,7 @@ class Candidates(Analysis):
         names = [name for name in study.candidates if name in scores]
         if not names:
             return
-        better = stats.METRICS[layer.metric].better
+        better = stats.metric_of(layer).better
         best = rounding.largest(names, lambda name: better * scores[name].value.estimate)
         selected = study.selected if selects(layer, study) else None
         if selected is not None:
@@ -84,7 +84,7 @@ def _table(
     note = caption(layer)
     top = stats.estimate(layer, best, layer.metric)
     if selected is not None and top.standard_error is not None:
-        threshold = top.overall - stats.METRICS[layer.metric].better * top.standard_error
+        threshold = top.overall - stats.metric_of(layer).better * top.standard_error
         facts = {"best": best, "standard_error": top.standard_error, "threshold": threshold}
         note = sentences(note, say("candidates-threshold-note", **facts))
     return Table(
@@ -118,7 +118,7 @@ def _figure(
         (say("model-label", model=name), score.value, series(name))
         for name, score in scores.items()
     ]
-    panels = [forest(rows, say("core-scores"), title, zero=stats.METRICS[layer.metric].correlation)]
+    panels = [forest(rows, say("core-scores"), title, zero=stats.metric_of(layer).correlation)]
     if contrasts:
         rows = [
             (say("model-name", model=name), contrast.difference, series(name))

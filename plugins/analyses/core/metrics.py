@@ -21,10 +21,11 @@ from auditkit.sdk import (
 
 from ..common import Interval, caption, frame, layer_name, pooling_note, resamples_note
 from . import rules
+from .added_metrics import added_metrics
 from .extremes import extreme_predictions
 
 MOST_RANKED_CELLS = 1_000_000
-"""Above this, a pooled Spearman correlation gets an interval only as the primary metric."""
+"""Above this, a pooled metric of ranks gets an interval only as the primary metric."""
 
 
 class Metrics(Analysis):
@@ -33,13 +34,18 @@ class Metrics(Analysis):
     by_default = True
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
-        names = [name for name, m in stats.METRICS.items() if m.rank or not layer.rank_only]
+        names = [
+            name
+            for name, m in stats.metrics_of(layer).items()
+            if m.scale_free or not layer.rank_only
+        ]
         parts = [(None, layer), *((f.name, stats.fold_layer(layer, f)) for f in layer.folds)]
         table = pl.concat(
             rows for fold, part in parts for rows in metric_rows(part, fold, names)
         ).fill_nan(None)
         yield Table("metrics", table, say("metrics-title"), caption(layer), place="data")
         yield from _summary(layer, table)
+        yield from added_metrics(layer, study, names)
         yield from _not_evaluable(layer)
         yield from extreme_predictions(layer, study)
         if layer.rank_only:
@@ -56,7 +62,7 @@ def metric_rows(layer: Layer, fold: str | None, metrics: list[str]) -> Iterator[
     huge = layer.pooled and np.isfinite(stats.outcomes(layer)).sum() > MOST_RANKED_CELLS
     for model in stats.models(layer):
         for metric in metrics:
-            slow = huge and stats.METRICS[metric].rank and metric != layer.metric
+            slow = huge and stats.metric_of(layer, metric).scale_free and metric != layer.metric
             result = stats.estimate(layer, model, metric, intervals=fold is None and not slow)
             overall = Interval.of(result).columns()
             rows = pl.DataFrame(
@@ -111,7 +117,7 @@ def _not_evaluable(layer: Layer) -> Iterator[Finding]:
     few = ~stats.evaluable(layer)
     if not few.any():
         return
-    outcomes = np.isfinite(stats.outcomes(layer)).sum(axis=0)
+    outcomes = layer.outcome_type.information(stats.outcomes(layer))
     listed = frame({"target": layer.targets, "outcomes": outcomes}).filter(few)
     yield Table(
         "not_evaluable",

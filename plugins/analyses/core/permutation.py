@@ -43,7 +43,8 @@ class Permutation(Analysis):
             stratified=strata > 1,
         )
         note = say("permutation-note", design=design, sides=sides(layer))
-        metric = "spearman"
+        metric = stats.rank_metric(layer)
+        facts = stats.metric_of(layer, metric)
         title = say("metric-macro", metric=metric)
         yield Table(
             "permutation",
@@ -58,11 +59,11 @@ class Permutation(Analysis):
                 "null_mean": say("permutation-null-heading"),
             },
         )
-        correlations = stats.estimate(means, model, metric, intervals=False).targets
+        scores = stats.estimate(means, model, metric, intervals=False).targets
         targets = frame(
             {
                 "target": layer.targets,
-                "statistic": correlations,
+                "statistic": scores,
                 "p": test.target_p,
                 "q": test.target_q,
             }
@@ -71,13 +72,22 @@ class Permutation(Analysis):
             "target_permutation", targets, say("permutation-targets-title"), note, place="data"
         )
         yield rules.permutation(
-            where, model, title, test.statistic, null_mean, test.p, strata=strata
+            where, model, title, test.statistic, null_mean, test.p, strata=strata, metric=facts
         )
         if len(targets) > 1:
-            positive = targets.filter(targets["statistic"] > 0)
-            passed = rounding.sorted_by(positive, "statistic", descending=True)
+            chance = null_mean if facts.chance is None else facts.chance
+            positive = targets.filter(
+                facts.better * rounding.gap(targets["statistic"], chance, 1) > 0
+            )
+            passed = rounding.sorted_by(positive, "statistic", descending=facts.better > 0)
             passed = passed.filter(passed["q"] < LEVEL)
-            yield rules.discoveries(where, passed["target"].to_list(), len(positive), len(targets))
+            yield rules.discoveries(
+                where,
+                passed["target"].to_list(),
+                len(positive),
+                len(targets),
+                correlation=facts.correlation,
+            )
         yield Method(say("permutation-method", metric=metric))
         yield Method(
             say("permutation-design-method", where=where, sides=sides(layer), design=design)

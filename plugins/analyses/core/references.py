@@ -56,7 +56,8 @@ class References(Analysis):
         if math.isnan(score.value.estimate):
             return
         yield from rules.biased_interval(score)
-        if stats.METRICS[layer.metric].correlation and score.value.side > 0:
+        chance = stats.metric_of(layer).chance
+        if chance is not None and stats.compare(layer, model, chance).side > 0:
             yield from _errors(layer, model)
         yield _table(layer, score, contrasts)
         if layer.role != "development" and contrasts:
@@ -66,23 +67,19 @@ class References(Analysis):
 
 def score_of(layer: Layer, model: str) -> rules.Score:
     value = Interval.of(stats.estimate(layer, model, layer.metric))
-    return rules.Score(layer_name(layer), model, layer.metric, metric_name(layer), value)
+    return rules.Score(layer_name(layer), model, metric_name(layer), value)
 
 
 def contrast_of(layer: Layer, model: str, other: str) -> rules.Contrast:
-    within = stats.within_folds(
-        layer, lambda part: stats.difference(part, model, other, layer.metric, intervals=False)
-    )
-    pooled = stats.difference(layer, model, other, layer.metric)
-    return rules.Contrast(other, Interval.of(pooled), within.overall)
+    return rules.Contrast(other, stats.compare(layer, model, other))
 
 
 def _errors(layer: Layer, model: str) -> list[Guardrail]:
-    if layer.rank_only or MEAN not in stats.models(layer):
+    if layer.rank_only or MEAN not in stats.models(layer) or "rmse" not in stats.metrics_of(layer):
         return []
     own, mean = (stats.estimate(layer, name, "rmse").overall for name in (model, MEAN))
-    difference = Interval.of(stats.difference(layer, model, MEAN, "rmse"))
-    return rules.errors(layer_name(layer), model, metric_name(layer, "rmse"), own, mean, difference)
+    compared = stats.compare(layer, model, MEAN, metric="rmse")
+    return rules.errors(layer_name(layer), model, metric_name(layer, "rmse"), own, mean, compared)
 
 
 def _table(layer: Layer, score: rules.Score, contrasts: list[rules.Contrast]) -> Table:
@@ -139,7 +136,7 @@ def _figure(
     if layer.role == "holdout" and earlier:
         gap = holdout_gap(layer, earlier[0], model)
         differences.append((say("references-gap-label"), gap, say("references-between-series")))
-    correlation = stats.METRICS[layer.metric].correlation
+    correlation = stats.metric_of(layer).correlation
     return Figure(
         "performance",
         [

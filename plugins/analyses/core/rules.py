@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from auditkit.sdk import MEAN, Guardrail, rounding, stats
 
@@ -12,8 +12,6 @@ from ..common import LEVEL, Interval
 FEW_GROUPS = 30
 """Below this, percentile intervals cover noticeably less often than they state."""
 
-Verdict = Literal["better", "artefact", "unclear", "behind", "worse"]
-
 
 @dataclass(frozen=True)
 class Score:
@@ -21,7 +19,6 @@ class Score:
 
     where: str
     model: str
-    metric: str
     title: str
     value: Interval
 
@@ -36,33 +33,22 @@ class Score:
 
 @dataclass(frozen=True)
 class Contrast:
-    """That model minus another."""
+    """The comparison of a `Score`'s model with another model."""
 
     other: str
-    difference: Interval
-    within_folds: float = math.nan
-    """The mean of the folds' own differences, where predictions were pooled over folds."""
+    comparison: stats.Comparison
+
+    @property
+    def difference(self) -> Interval:
+        return self.comparison.difference
 
     def values(self) -> dict[str, Any]:
         return {"other": self.other, "difference": self.difference}
 
 
-def verdict(score: Score, contrast: Contrast) -> Verdict:
-    """How the model fared against a reference."""
-    metric = stats.METRICS[score.metric]
-    side = metric.better * contrast.difference.side
-    if side > 0:
-        # Pooling over folds drags a weak reference's correlation below zero, where noise beats it.
-        hollow = score.value.side <= 0 or contrast.within_folds <= 0
-        return "artefact" if metric.correlation and hollow else "better"
-    if side < 0:
-        return "worse"
-    return "behind" if metric.better * contrast.difference.estimate < 0 else "unclear"
-
-
 def against_reference(score: Score, contrast: Contrast) -> list[Guardrail]:
     """A row for a reference that was not beaten: an alert if it scored better."""
-    rule = f"reference-{verdict(score, contrast)}"
+    rule = f"reference-{contrast.comparison.verdict}"
     if rule == "reference-better":
         return []  # the finding and the table say so
     if rule == "reference-unclear" and contrast.difference.low is None:
@@ -76,12 +62,11 @@ def finding(score: Score, contrasts: Sequence[Contrast]) -> Guardrail:
         return Guardrail.from_rule("finding-nothing-evaluable", **score.values())
     if score.value.low is None or not contrasts:
         return Guardrail.from_rule("finding-no-comparison", **score.values())
-    better = stats.METRICS[score.metric].better
-    unbeaten = [contrast for contrast in contrasts if verdict(score, contrast) != "better"]
-    closest = rounding.largest(unbeaten or contrasts, lambda c: -better * c.difference.estimate)
+    unbeaten = [contrast for contrast in contrasts if contrast.comparison.side <= 0]
+    closest = rounding.largest(unbeaten or contrasts, lambda c: -c.comparison.gain.estimate)
     if not unbeaten:
         rule = "finding-better"
-    elif verdict(score, closest) == "worse":
+    elif closest.comparison.side < 0:
         rule = "finding-worse"
     elif any(contrast.other == MEAN for contrast in unbeaten):
         rule = "finding-no-signal"
@@ -117,20 +102,21 @@ def biased_interval(score: Score) -> list[Guardrail]:
 
 
 def errors(
-    where: str, model: str, title: str, own: float, mean: float, difference: Interval
+    where: str, model: str, title: str, own: float, mean: float, compared: stats.Comparison
 ) -> list[Guardrail]:
     """A model that ranks well need not predict values better than the training mean."""
-    if difference.low is None or difference.side < 0:
+    difference = compared.difference
+    if difference.low is None or compared.side > 0:
         return []
-    rule = "error-above-mean" if difference.side > 0 else "error-not-below-mean"
+    rule = "error-above-mean" if compared.side < 0 else "error-not-below-mean"
     figures: dict[str, Any] = {"own": own, "mean": mean, "difference": difference}
     return [Guardrail.from_rule(rule, where=where, model=model, metric=title, **figures)]
 
 
 def against_candidate(score: Score, contrast: Contrast) -> Guardrail:
     """A candidate minus the first one."""
-    side = stats.METRICS[score.metric].better * contrast.difference.side
-    rule = {1: "candidate-better", 0: "candidate-unclear", -1: "candidate-worse"}[side]
+    verdict = contrast.comparison.verdict
+    rule = "candidate-unclear" if verdict == "behind" else f"candidate-{verdict}"
     return Guardrail.from_rule(rule, **score.values(), **contrast.values())
 
 
@@ -152,12 +138,21 @@ def stability(model: str, jaccard: float) -> Guardrail:
 
 
 def permutation(
-    where: str, model: str, title: str, statistic: float, null_mean: float, p: float, *, strata: int
+    where: str,
+    model: str,
+    title: str,
+    statistic: float,
+    null_mean: float,
+    p: float,
+    *,
+    strata: int,
+    metric: stats.MetricFacts,
 ) -> Guardrail:
-    """A two-sided test also rejects for a statistic that is too low, which is no success."""
+    """A two-sided test also rejects for a statistic that is too poor, which is no success."""
+    marks = [null_mean] if metric.chance is None else [null_mean, metric.chance]
     if p >= LEVEL:
         rule = "permutation-within-null"
-    elif rounding.gap(statistic, max(null_mean, 0), 1) <= 0:
+    elif min(metric.better * rounding.gap(statistic, marks, 1)) <= 0:
         rule = "permutation-wrong-side"
     else:
         rule = "permutation-beyond-strata" if strata > 1 else "permutation-beyond-null"
@@ -166,20 +161,23 @@ def permutation(
     )
 
 
-def discoveries(where: str, passed: Sequence[str], positive: int, tested: int) -> Guardrail:
-    """`passed` are the targets with a positive correlation and q below the level."""
+def discoveries(
+    where: str, passed: Sequence[str], positive: int, tested: int, *, correlation: bool
+) -> Guardrail:
+    """`passed` are the targets that scored better than chance, with q below the level."""
     return Guardrail.from_rule(
         "targets-discovered" if passed else "targets-none-discovered",
         where=where,
         positive=positive,
+        correlation=correlation,
         tested=tested,
         passed=passed,
         level=LEVEL,
     )
 
 
-def holdout_gap(metric: str, title: str, gap: Interval) -> Guardrail:
-    side = stats.METRICS[metric].better * gap.side
+def holdout_gap(metric: stats.MetricFacts, title: str, gap: Interval) -> Guardrail:
+    side = stats.Comparison(metric, gap).side
     rule = {1: "holdout-better", 0: "holdout-similar", -1: "holdout-worse"}[side]
     return Guardrail.from_rule(rule, metric=title, difference=gap)
 

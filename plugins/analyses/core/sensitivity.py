@@ -79,7 +79,7 @@ class HoldoutGap(Analysis):
                 "estimate": say("holdout-gap-heading", metric=title),
             },
         )
-        yield rules.holdout_gap(layer.metric, title, gap)
+        yield rules.holdout_gap(stats.metric_of(layer), title, gap)
         yield Method(say("holdout-gap-method"))
 
 

@@ -44,13 +44,13 @@ class Targets(Analysis):
         note = caption(layer)
         if not layer.rank_only:
             for name in BESIDE:
-                if name != layer.metric:
+                if name != layer.metric and name in stats.metrics_of(layer):
                     columns[name] = stats.estimate(layer, model, name, intervals=False).targets
         if layer.role != "development":
             test = stats.permutation_test(layer, model)
             columns |= {"p": test.target_p, "q": test.target_q}
-            note = sentences(note, say("targets-permutation-note", metric="spearman"))
-        metric = stats.METRICS[layer.metric]
+            note = sentences(note, say("targets-permutation-note", metric=stats.rank_metric(layer)))
+        metric = stats.metric_of(layer)
         table = frame(columns).drop_nulls("estimate")
         table = rounding.sorted_by(table, "estimate", descending=metric.better > 0)
         if table.is_empty():
@@ -71,8 +71,8 @@ class Targets(Analysis):
         if len(table) == 1:
             return
         marks: dict[str, float] = {say("targets-mean-mark"): result.overall}
-        if metric.correlation:
-            marks[""] = 0.0
+        if metric.chance is not None:
+            marks[""] = metric.chance
         heading = say("targets-panel", targets=len(table))
         if many:
             data = histogram(result.targets)
