@@ -3,17 +3,20 @@
 import contextlib
 import io
 import re
+import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from auditkit.report.fonts import font_faces
 
-INSTALL = (
-    "No PDF was written, because WeasyPrint could not load Pango. Install it with "
-    "`apt install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0` (Debian, Ubuntu), "
-    "`brew install pango` (macOS) or `conda install -c conda-forge pango`, "
-    "then run `auditkit report` again."
-)
+_INSTALL = {
+    "linux": "`apt install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0` (Debian, Ubuntu)",
+    "darwin": "`brew install pango`, followed on Apple silicon by "
+    "`export DYLD_FALLBACK_LIBRARY_PATH=/opt/homebrew/lib`",
+    "win32": "`pacman -S mingw-w64-x86_64-pango` in MSYS2, followed by "
+    r"`set WEASYPRINT_DLL_DIRECTORIES=C:\msys64\mingw64\bin`",
+}
 
 
 class Printer:
@@ -49,11 +52,25 @@ class Printer:
 
 
 def find_printer() -> Printer | None:
-    """None where WeasyPrint's system libraries are missing."""
+    """A printer, or None where WeasyPrint's system libraries cannot be loaded."""
+    return None if _load_error() else Printer()
+
+
+def why_no_printer() -> str:
+    """Why no PDF was written, and how to mend that on this system."""
+    cause = f" ({error})" if (error := _load_error()) else ""
+    return (
+        f"No PDF was written, because WeasyPrint could not load Pango{cause}. Install it with "
+        f"{_INSTALL.get(sys.platform, _INSTALL['linux'])}, or with "
+        "`conda install -c conda-forge pango`. Then run `auditkit report` again."
+    )
+
+
+def _load_error() -> str | None:
     try:
         # WeasyPrint prints its own advice to standard output, which is for tables.
         with contextlib.redirect_stdout(io.StringIO()):
-            import weasyprint  # noqa: F401
-    except OSError:
-        return None
-    return Printer()
+            import_module("weasyprint")
+    except OSError as error:
+        return " ".join(str(error).split())[:300] or type(error).__name__
+    return None

@@ -63,7 +63,9 @@ def write_report(
         if not (unchanged and PDF in ledger.files(entry)):
             printer = pdf.find_printer()
             if submission and not printer:
-                raise RefusedError(f"{record.folder} is not ready to submit. {pdf.INSTALL}")
+                raise RefusedError(
+                    f"{record.folder} is not ready to submit. {pdf.why_no_printer()}"
+                )
             if printer or not unchanged:
                 document = Document(record, authors, filled, paper=paper, templates=templates)
                 entry = _seal(ledger, document, printer, files, source=source, paper=paper)
@@ -73,7 +75,7 @@ def write_report(
     return ReportResult(
         record.folder / HTML,
         record.folder / PDF if has_pdf else None,
-        [] if has_pdf else [pdf.INSTALL],
+        [] if has_pdf else [pdf.why_no_printer()],
     )
 
 
