@@ -34,7 +34,7 @@ class Distributions(HeldOutAnalysis):
         found, test = stats.estimate(layer, model, "spearman"), stats.permutation_test(layer, model)
         if found.draws is None or found.low is None or found.high is None or np.isnan(test.p):
             return
-        bounds = {
+        bounds: dict[str, float] = {
             say("label-estimate"): found.overall,
             say("label-lower-limit"): found.low,
             say("label-upper-limit"): found.high,
