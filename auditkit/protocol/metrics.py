@@ -19,7 +19,8 @@ def wanted_metrics(keys: ProtocolKeys, then: Precedent) -> dict[str, tuple[dict[
     defaults = list(keys.outcome_type.metrics)
     if then.sealed:
         sealed = then.at("metrics").sealed or FORMAT_1_METRICS
-        defaults = [name for name in defaults if name in sealed]
+        named = {*then.at("metrics").written, then.at("outcome").written.get("primary_metric")}
+        defaults = [name for name in sealed if name in defaults or name not in named]
     wanted: dict[str, tuple[dict[str, Any], Place]] = {
         name: ({}, ("metrics", name)) for name in defaults
     }

@@ -94,7 +94,10 @@ class SealedMetric(SealedPlugin):
 
 
 class SealedProtocol(ProtocolKeys, _SealedTable):
-    """The protocol as it was sealed, with every default filled in."""
+    """The protocol as it was sealed, with every default filled in.
+
+    `[model]` itself is not sealed: read each model's own screen and learner in `models`.
+    """
 
     outcome: SealedOutcome
     cohorts: dict[str, SealedCohort]  # type: ignore[assignment]
@@ -114,7 +117,7 @@ class SealedProtocol(ProtocolKeys, _SealedTable):
 
     def as_dict(self) -> dict[str, Any]:
         values = super().as_dict()
-        del values["model"]  # each model is sealed with its own screen and learner
+        del values["model"]
         values["outcome"].setdefault("scales", None)
         return values
 

@@ -93,7 +93,7 @@ def _dashes(record: Record) -> str:
 
 
 def _scheme(record: Record, layer: LayerFacts) -> str:
-    description = scheme(record.protocol.splits[layer.split])
+    description = scheme(record.protocol.splits[str(layer.split)])
     return f"{words.capital(held_out(layer.by))} held out: {description.partition(' (')[0]}"
 
 

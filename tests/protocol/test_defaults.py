@@ -12,8 +12,9 @@ from support_stored import AMENDED, STORED, WAITING, WITHOUT_INPUTS
 import auditkit
 from auditkit import sdk
 from auditkit.catalog import Catalog
+from auditkit.contracts.outcomes import CONTINUOUS
 from auditkit.protocol.defaults import Precedent, without_defaults
-from auditkit.protocol.document import Document
+from auditkit.protocol.document import Document, plain
 from auditkit.protocol.essentials import comparable
 from auditkit.protocol.resolve import resolve
 from auditkit.protocol.sealed import SealedProtocol
@@ -131,6 +132,16 @@ def test_the_default_model_splits_and_analyses_stay_those_of_the_day():
     )
 
 
+def test_the_default_metrics_stay_those_of_the_day(monkeypatch):
+    usual = list(sealing(WRITTEN)["metrics"])
+    fewer = sealed_when({f"metrics.{usual[-1]}": ABSENT})
+    assert list(sealing(WRITTEN, fewer)["metrics"]) == usual[:-1]
+    then = sealed_when({})
+    monkeypatch.setattr(type(CONTINUOUS), "metrics", usual[:2])
+    assert list(sealing(WRITTEN)["metrics"]) == usual[:2]
+    assert list(sealing(WRITTEN, then)["metrics"]) == usual
+
+
 def test_a_new_cohort_takes_todays_defaults_and_a_new_role_its_own():
     then = sealed_when({"cohorts.other.min_coverage": 0.5, "cohorts.own.min_coverage": 0.5})
     added = {"cohorts.third": COHORT | {"role": "validation"}, "cohorts.other": COHORT}
@@ -206,9 +217,8 @@ def test_a_stored_protocol_is_typed_and_still_reads_as_a_mapping(name):
 
 def test_a_new_study_reads_back_whole():
     sealed = sealing(WRITTEN) | {"stages": []}
-    assert comparable(SealedProtocol.parse(sealed).as_dict(), CATALOG) == comparable(
-        sealed, CATALOG
-    )
+    expected = edited(plain(sealed), {"outcome.scales": None})  # 0.1.0 showed no other None
+    assert SealedProtocol.parse(sealed).as_dict() == expected
 
 
 def test_a_sealed_protocol_that_cannot_be_read_is_a_clear_error():
