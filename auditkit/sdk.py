@@ -21,6 +21,7 @@ from auditkit.analysis_kit.notes import (
     size_note,
 )
 from auditkit.analysis_kit.panels import MANY_TARGETS, forest, frame, histogram
+from auditkit.atomic import move_into_place, written_whole
 from auditkit.contracts import words
 from auditkit.contracts.analysis import Analysis, Need, StudyView
 from auditkit.contracts.base import Bools, Earlier, Floats, Ints, Plugin, Register, derive_seed
@@ -148,6 +149,7 @@ __all__ = [
     "listing",
     "measured_blocks",
     "metric_name",
+    "move_into_place",
     "permutation_p",
     "pooling_note",
     "present",
@@ -162,4 +164,5 @@ __all__ = [
     "stats",
     "suggest",
     "words",
+    "written_whole",
 ]

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import tempfile
 import time
 import zlib
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from auditkit.atomic import written_whole
 from auditkit.data.layouts import Parsed
 from auditkit.data.readers.inputs import InputFile
 from auditkit.resources import home
@@ -90,11 +90,11 @@ class Cache:
         schema = pa.schema({"values": pa.float64()}, names | {b"check": _checksum(names, values)})
         with suppress(OSError):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-                draft = Path(scratch, "draft")
-                with pa.ipc.new_file(str(draft), schema) as writer:
-                    writer.write_batch(pa.RecordBatch.from_arrays([column], schema=schema))
-                draft.replace(self._path(file))
+            with (
+                written_whole(self._path(file), sync=False) as draft,
+                pa.ipc.new_file(str(draft), schema) as writer,
+            ):
+                writer.write_batch(pa.RecordBatch.from_arrays([column], schema=schema))
 
 
 def _checksum(names: dict[bytes, bytes], values: np.ndarray) -> bytes:

@@ -8,7 +8,6 @@ Ids are hashed and the bits are enciphered with a key that is kept outside the l
 
 import hashlib
 import json
-import os
 import re
 import secrets
 import time
@@ -24,6 +23,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from auditkit.atomic import written_whole
 from auditkit.errors import InputError
 from auditkit.resources import home
 
@@ -330,18 +330,15 @@ def _bits(steps: Array, phases: Array) -> Array:
 
 def _create(path: Path, write: Callable[[BinaryIO], object]) -> None:
     """Makes a private file, whole or not at all, unless it exists."""
-    pending = path.with_name(f"{secrets.token_hex(8)}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(home() / "exposure.lock"):
             if path.exists():
                 return
-            pending.touch(0o600)
-            with pending.open("wb") as file:
-                write(file)
-                file.flush()
-                os.fsync(file.fileno())
-            pending.replace(path)
+            with written_whole(path) as draft:
+                draft.touch(0o600)
+                with draft.open("wb") as file:
+                    write(file)
     except OSError as error:
         raise InputError(
             f"The exposure log cannot be written to {path.parent}: {error.strerror}. "

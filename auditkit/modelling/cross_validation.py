@@ -1,6 +1,5 @@
 """Nested cross-validation: hands out the tasks, keeps each result, and joins them."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from auditkit.atomic import written_whole
 from auditkit.contracts.base import Floats, Ints, derive_seed
 from auditkit.contracts.layer import Fold
 from auditkit.contracts.metrics import NamedMetric
@@ -124,12 +124,8 @@ def mean_jaccard(results: Sequence[FoldResult], model: str) -> list[float | None
 
 
 def _keep(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with (partial := path.with_suffix(".partial")).open("wb") as file:
+    with written_whole(path) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def _join(

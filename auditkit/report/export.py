@@ -5,8 +5,8 @@ import zipfile
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from auditkit.atomic import written_whole
 from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import GIT_ATTRIBUTES
@@ -42,9 +42,10 @@ def export_study(
     record = Record(folder)
     report = _exportable_report(record)
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".export-", dir=target.parent) as scratch:
-            draft, packed = Path(scratch, "export"), Path(scratch, "export.zip")
+        with (
+            written_whole(archive, sync=False) as packed,
+            written_whole(target, sync=False) as draft,
+        ):
             withheld = _copy_ledger(record, report, draft, with_outcomes)
             _require_intact(draft, f"{folder} changed while it was copied: export it again.")
             _add_reader_files(Record(draft), report, withheld)
@@ -52,8 +53,6 @@ def export_study(
             _destinations(Path(folder), target)
             if target.exists():
                 target.rmdir()
-            draft.rename(target)
-            packed.rename(archive)
     except OSError as error:
         raise InputError(
             f"Cannot write the export {target}: {error.strerror or error}. Put that right, or "
@@ -141,6 +140,7 @@ def _add_reader_files(record: Record, report: Entry, withheld: list[str]) -> Non
     own = {
         "README.txt": "What this export holds, and how to verify it",
         "report.pdf": "The report, paginated",
+        verifier.SUPPLEMENT: "The report’s supplement",
         "report.html": "The report, as one web page",
         AUTHORS: "The authors’ own text and answers",
         verifier.LEDGER: "The ledger",
@@ -153,7 +153,7 @@ def _add_reader_files(record: Record, report: Entry, withheld: list[str]) -> Non
 
 def _pack(folder: Path, archive: Path, time: datetime) -> int:
     """Zips the folder's content, with the metadata at the top as RO-Crate expects."""
-    names = verifier.list_files(folder)
+    names = [name for name in verifier.list_files(folder) if not verifier.is_litter(folder / name)]
     with zipfile.ZipFile(archive, "w") as packed:
         for name in sorted(names):
             info = zipfile.ZipInfo.from_file(folder / name, name)

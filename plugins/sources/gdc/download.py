@@ -63,7 +63,7 @@ def _download(session: requests.Session, api: str, file: CountFile, folder: Path
                 continue
             raise
         if _is_whole(partial, file):
-            return partial.replace(path)
+            return sdk.move_into_place(partial, path)
         partial.unlink()
     raise sdk.RefusedError(
         f"{file.file_name} does not match the size and MD5 that the GDC lists for it, so it was "
@@ -113,6 +113,6 @@ def _write_sheet(project: str, files: list[CountFile], folder: Path) -> Path:
             }
         )
     sheet = folder / f"gdc_sample_sheet.{project}.tsv"
-    partial = sheet.with_suffix(".partial")
-    pl.DataFrame(rows).write_csv(partial, separator="\t")
-    return partial.replace(sheet)
+    with sdk.written_whole(sheet) as draft:
+        pl.DataFrame(rows).write_csv(draft, separator="\t")
+    return sheet
