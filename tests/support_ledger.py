@@ -11,6 +11,7 @@ from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
 
 OUTCOMES = "a" * 64
+MODELS = {"net": "1", "forest": "1", "mean": "1"}
 
 
 def make_plan(external=("organoids",), holdout=True, panel="preselected"):
@@ -91,6 +92,47 @@ class Author:
 
     def label(self, cohort="organoids", **options):
         return verifier.label(self.ledger.entries, cohort, **options)
+
+
+class Modeller(Author):
+    """Seals each model of the plan. `forest` is a candidate that is not selected."""
+
+    def __init__(self, folder, *hypotheses, external=("organoids",), version=2):
+        plan = make_plan(external, holdout=False)
+        plan["models"] = {name: dict(MODELS) for name in plan["cohorts"]}
+        plan["hypotheses"] = list(hypotheses)
+        self.version, self.selected, self.predicted = version, "net", {}
+        super().__init__(folder, plan)
+
+    def append(self, event, files=None, **fields):
+        if event == "register":
+            fields["format"] = self.version
+        if event == "seal":
+            models = self.plan["models"][fields["cohort"]]
+            texts = {name: self.predicted.get(name, name) for name in models}
+            files = {f"tables/predictions.{name}": text for name, text in texts.items()}
+            fields |= {
+                "outcomes": [fields["cohort"]],
+                "selected": self.selected,
+                "references": [name for name in models if name not in ("net", "forest")],
+                "models": models,
+                "predictions": {name: digest(text.encode()) for name, text in texts.items()},
+            }
+        super().append(event, files, **fields)
+
+    def remodel(self, **keys):
+        def change(plan):
+            plan["models"]["organoids"] = {m: k for m, k in (MODELS | keys).items() if k}
+
+        return self.amend(change, redo="organoids")
+
+    def state(self, *hypotheses):
+        return self.amend(lambda plan: plan.update(hypotheses=list(hypotheses)))
+
+    def listed(self):
+        verdict = verifier.verify(self.folder)
+        assert verdict.ok
+        return [(h["name"], h["label"] or h["state"], h["primary"]) for h in verdict.hypotheses]
 
 
 def lines_of(study):

@@ -18,7 +18,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from support_ledger import Author, digest, dump, lines_of, make_plan
+from support_ledger import Modeller, digest, dump, lines_of
 
 from auditkit.ledger import verifier
 
@@ -29,10 +29,13 @@ VALUES += [*verifier.EVENTS, *verifier.LABELS, "holdout", "development", "valida
 
 
 def seed_study(folder):
-    author = Author(folder, make_plan(("a", "b"))).run(before="open:a")
-    author.append("receipt", cohort="a", seal=9, covers=10)
-    author.run(before="synthesise").amend(redo="a").run(before="synthesise")
-    author.stage("synthesise", labels={"metrics": "exploratory"}, cohorts=["b"])
+    claim = {"name": "h", "key": "1", "cohort": "organoids", "model": "forest", "versus": "mean"}
+    author = Modeller(folder, claim, external=("organoids", "b")).run(before="open:organoids")
+    author.append("receipt", cohort="organoids", seal=5, covers=6)
+    author.run(before="synthesise").remodel(late="1").run(before="synthesise")
+    claims = {"labels": {"metrics": "exploratory"}, "hypothesis_labels": {"h": "exploratory"}}
+    author.stage("synthesise", cohorts=["b"], primary="h", **claims)
+    author.amend(lambda plan: plan["cohorts"].pop("b"))
     author.append("timestamp")
     return author.report().ledger.entries
 
