@@ -60,7 +60,12 @@ def replay(
             said += "\nYour environment differs: try the sealed versions before you judge."
         raise RefusedError(said)
     source = "the raw inputs" if result.from_inputs else "the sealed predictions and outcomes"
-    say(f"Replayed {len(result.stages)} stages from {source}: every value agrees.")
+    agreed = "every value agrees"
+    if result.otherwise:
+        agreed = "the point estimates agree"
+        if result.from_inputs:
+            agreed = "the predictions, outcomes and point estimates agree"
+    say(f"Replayed {len(result.stages)} stages from {source}: {agreed}.")
     if confirmed := result.report.confirmed:
         say(f"Identical to a fresh rendering: {', '.join(confirmed)}.")
     if result.report.unchecked:

@@ -1,5 +1,7 @@
 """Final fits: on the development rows for the holdout, then on all rows for external cohorts."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -13,16 +15,22 @@ from auditkit.record.study import Record
 
 
 def fit_final(
-    context: Context, record: Record, earlier: FrozenModels | None = None
+    context: Context,
+    record: Record,
+    earlier: FrozenModels | None = None,
+    models: Sequence[str] = (),
 ) -> FrozenModels:
-    """The selected candidate and the references; on the holdout too, given its `earlier` models."""
+    """Fits `models`, by default the selected candidate and the references.
+
+    Given the holdout's `earlier` models, it keeps their features and fits on the holdout too.
+    """
     parts = ["development", "holdout"] if earlier else ["development"]
     rows = pl.concat([rows_of(record, part) for part in parts])
     outcomes = [values for part in parts if (values := observed_of(record, part)) is not None]
     targets = record.targets
     data = context.dataset(rows, np.vstack(outcomes), targets)
     assert record.selected is not None
-    recipes = context.recipes([record.selected, *context.protocol.references])
+    recipes = context.recipes(models or [record.selected, *context.protocol.references])
     settings = record.choice["settings"]
     fixed = (
         {(one.model, one.target): one.scaling.features for one in earlier.fitted} if earlier else {}

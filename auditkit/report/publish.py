@@ -17,7 +17,8 @@ from auditkit.report import pdf
 from auditkit.report.authors import AUTHORS, load_authors
 from auditkit.report.checklists.filling import checklists_json, fill_checklists, require_complete
 from auditkit.report.checklists.questions import scaffold_authors
-from auditkit.report.document import BUILT_IN, Document
+from auditkit.report.document import Document
+from auditkit.report.edition import edition
 
 HTML, PDF, SUPPLEMENT = REPORTS
 PAPERS = {"a4": "A4", "letter": "Letter"}
@@ -57,7 +58,8 @@ def write_report(
             _require_finished(record)
             require_complete(filled, authors)
         files = {AUTHORS: authors.source, "checklists.json": checklists_json(filled)}
-        source = _source_digest(record, templates, paper, files)
+        fields = {"paper": paper, "edition": edition(record)}
+        source = _source_digest(record, templates, fields, files)
         entry = next((e for e in reversed(record.entries) if e["event"] == "report"), {})
         unchanged = entry.get("source") == source
         if not (unchanged and PDF in ledger.files(entry)):
@@ -68,7 +70,7 @@ def write_report(
                 )
             if printer or not unchanged:
                 document = Document(record, authors, filled, paper=paper, templates=templates)
-                entry = _seal(ledger, document, printer, files, source=source, paper=paper)
+                entry = _seal(ledger, document, printer, files, source=source, **fields)
         has_pdf = PDF in ledger.files(entry)
         for name in set(REPORTS).intersection(ledger.files(entry)):
             ledger.publish(entry, name)
@@ -118,10 +120,8 @@ def _source_digest(record: Record, templates: Path | None, *choices: object) -> 
     """A digest of all that the report is made from, earlier reports apart."""
     entries = [entry["manifest_sha256"] for entry in record.entries if entry["event"] != "report"]
     digest = hashlib.sha256(repr((entries, choices)).encode())
-    files = [*Path(__file__).parent.rglob("*.py"), *BUILT_IN.iterdir()]
-    if templates:
-        kinds = (".html", ".css", ".js", ".svg")
-        files += (path for path in templates.rglob("*") if path.suffix in kinds)
+    kinds = (".html", ".css", ".js", ".svg")
+    files = [path for path in templates.rglob("*") if path.suffix in kinds] if templates else []
     for name, content in sorted((path.name, path.read_bytes()) for path in files if path.is_file()):
         digest.update(name.encode() + hashlib.sha256(content).digest())
     return digest.hexdigest()

@@ -1,6 +1,5 @@
 """Replay catches what a rebuilt chain hides from `verify`."""
 
-import re
 import shutil
 
 import numpy as np
@@ -11,7 +10,6 @@ from support_study import Lab, overall, write_matrix
 import auditkit
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
-from auditkit.operations.replay_report import ReportCheck, _compare_text, _Text
 from auditkit.sdk import Analysis, Method, hookimpl
 
 
@@ -95,22 +93,10 @@ def test_a_doctored_report_is_caught(reported, tmp_path):
     assert any("0.999" in said and true in said for said in result.differences)
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "said"),
-    [
-        (
-            '"auditkit 1"><p>Was 0.5',
-            '"auditkit 0"><p>Was 0.9',
-            r'auditkit 0 set it(.|\n)*"Was 0.9"',
-        ),
-        ("<svg>1", "<svg>2", "the figures and styling"),
-    ],
-)
-def test_what_may_differ_innocently_is_named_as_unchecked(old, new, said):
-    page = '<meta name="generator" content="auditkit 1"><p>Was 0.5</p><svg>1</svg>'
-    check = ReportCheck()
-    _compare_text(_Text(page.replace(old, new).encode()), _Text(page.encode()), check)
-    assert not check.differences and re.search(said, check.unchecked[0])
+def test_a_report_that_differs_only_in_its_drawing_is_named_as_unchecked(reported, monkeypatch):
+    monkeypatch.setattr("auditkit.report.document.lean_svg", lambda *_: "<svg>Other</svg>")
+    result = auditkit.Study(reported).replay()
+    assert result.ok and result.report.unchecked and not result.report.confirmed
 
 
 def test_an_export_that_withholds_outcomes_replays_from_the_inputs(lab, reported, tmp_path):
