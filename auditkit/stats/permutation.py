@@ -52,7 +52,6 @@ def permutation_sources(layer: Layer, count: int, within_strata: bool = True) ->
     return sources
 
 
-@per_layer
 def permutation_test(
     layer: Layer,
     model: str,
@@ -70,7 +69,14 @@ def permutation_test(
     """
     count = permutations or layer.resampling.permutations
     two_sided = (alternative or layer.resampling.alternative) == "two-sided"
-    used = metric_of(layer, metric or rank_metric(layer))
+    return _test(layer, model, metric or rank_metric(layer), count, two_sided, within_strata)
+
+
+@per_layer
+def _test(
+    layer: Layer, model: str, metric: str, count: int, two_sided: bool, within_strata: bool
+) -> PermutationTest:
+    used = metric_of(layer, metric)
     p_value = partial(_p_value, used, two_sided)
     means = group_means(layer)
     observed, predicted = outcomes(means), means.predicted[model]

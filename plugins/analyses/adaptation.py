@@ -55,15 +55,13 @@ def _unscored(layer: Layer, model: str, adapted: Mapping[str, str]) -> Iterator[
 
 
 def _scored(layer: Layer, model: str, adapted: Mapping[str, str]) -> Iterator[Finding]:
-    title, metric = metric_name(layer), stats.METRICS[layer.metric]
+    title = metric_name(layer)
     scores = {
         name: Interval.of(stats.estimate(layer, name, layer.metric))
         for name in (model, *adapted.values())
     }
-    differences = {
-        name: Interval.of(stats.difference(layer, name, model, layer.metric))
-        for name in adapted.values()
-    }
+    compared = {name: stats.compare(layer, name, model) for name in adapted.values()}
+    differences = {name: one.difference for name, one in compared.items()}
     none = Interval(float("nan"))
     rows = [
         {"model": name, **score.columns(), **differences.get(name, none).columns("difference")}
@@ -99,7 +97,7 @@ def _scored(layer: Layer, model: str, adapted: Mapping[str, str]) -> Iterator[Fi
         place="supplement",
     )
     for name, other in adapted.items():
-        verdict = {1: "better", 0: "unclear", -1: "worse"}[metric.better * differences[other].side]
+        verdict = {1: "better", 0: "unclear", -1: "worse"}[compared[other].side]
         yield Guardrail.from_rule(
             f"adaptation-{verdict}",
             cohort=layer.cohort,

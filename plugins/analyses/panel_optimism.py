@@ -70,8 +70,9 @@ def _optimism(holdout: Layer, study: StudyView) -> Iterator[Finding]:
         yield Guardrail.from_rule("optimism-unknown")
         return
     assert gap.high is not None
-    worse = -stats.METRICS[holdout.metric].better
-    optimism = Interval(worse * gap.estimate, *sorted((worse * gap.low, worse * gap.high)))
+    development_minus_holdout = Interval(-gap.estimate, -gap.high, -gap.low)
+    compared = stats.Comparison(stats.metric_of(holdout), development_minus_holdout)
+    optimism = compared.gain
     after, before = (
         stats.estimate(layer, model, holdout.metric)
         for layer in on_common_targets(holdout, folds, model)
@@ -119,7 +120,7 @@ def _optimism(holdout: Layer, study: StudyView) -> Iterator[Finding]:
         place="supplement",
     )
     yield Guardrail.from_rule(
-        "optimism-shown" if optimism.side > 0 else "optimism-not-shown",
+        "optimism-shown" if compared.side > 0 else "optimism-not-shown",
         metric=title,
         before=before.overall,
         after=after.overall,

@@ -1,5 +1,6 @@
 import pytest
 
+from auditkit.sdk import stats
 from auditkit_plugins.analyses.fusion import rules
 
 SEEDS = rules.Split("drug_held_out", "target", repeated=True)
@@ -20,7 +21,7 @@ def test_the_papers_table_2_has_fusion_better_in_four_of_five_splits():
         expression=[0.1696, 0.2538, 0.2329, 0.2299, 0.2776],
         fusion=[0.1672, 0.2527, 0.2326, 0.2294, 0.2788],
     )
-    row = rules.against_first(SEEDS, "rmse", scores, "fusion", "expression")
+    row = rules.against_first(SEEDS, stats.METRICS["rmse"], scores, "fusion", "expression")
     assert (row.rule, row.kind) == ("folds-mostly-better", "finding")
     assert told(row, "model", "first", "better", "worse") == ("fusion", "expression", 4, 1)
     assert told(row, "mean", "sd") == pytest.approx((-0.00062, 0.00131), abs=5e-6)
@@ -32,7 +33,7 @@ def test_the_papers_table_1_has_fusion_worse_in_every_dataset_and_worst_on_gdsc2
         expression=[0.3231, 0.2322, 0.2347],
         fusion=[0.3238, 0.2339, 0.2387],
     )
-    row = rules.against_first(DATASETS, "rmse", scores, "fusion", "expression")
+    row = rules.against_first(DATASETS, stats.METRICS["rmse"], scores, "fusion", "expression")
     assert row.rule == "folds-all-worse"
     assert told(row, "worse", "worst", "worst_difference") == (3, "GDSC2", pytest.approx(0.004))
 
@@ -51,7 +52,9 @@ def test_the_papers_table_1_has_fusion_worse_in_every_dataset_and_worst_on_gdsc2
 def test_folds_are_counted_in_the_metrics_direction(values, as_error, as_correlation):
     scores = by_fold("abc", first=[0.5] * 3, model=values)
     for metric, rule in (("rmse", as_error), ("spearman", as_correlation)):
-        row = rules.against_first(SEEDS, metric, scores, "model", "first", headline=False)
+        row = rules.against_first(
+            SEEDS, stats.METRICS[metric], scores, "model", "first", headline=False
+        )
         assert (row.rule, row.kind) == (f"folds-{rule}", "detail")
 
 
@@ -69,13 +72,13 @@ def test_folds_are_counted_in_the_metrics_direction(values, as_error, as_correla
 def test_a_baseline_that_wins_is_an_alert(mean, rule, kind, metric, sign):
     errors = {"mean": mean, "a": [0.3, 0.2, 0.3], "b": [0.4, 0.4, 0.3]}
     scores = by_fold("xyz", **{m: [sign * v for v in values] for m, values in errors.items()})
-    row = rules.baseline(DATASETS, metric, scores, "mean", ["a", "b"])
+    row = rules.baseline(DATASETS, stats.METRICS[metric], scores, "mean", ["a", "b"])
     assert (row.rule, row.kind) == (f"baseline-{rule}", kind)
 
 
 def test_a_model_that_loses_most_folds_but_gains_on_average_is_said_to_do_both():
     scores = by_fold("abc", first=[0.5] * 3, model=[0.1, 0.6, 0.6])
-    row = rules.against_first(SEEDS, "rmse", scores, "model", "first")
+    row = rules.against_first(SEEDS, stats.METRICS["rmse"], scores, "model", "first")
     assert row.rule == "folds-mixed"
     assert told(row, "better", "worse", "better_on_average") == (1, 2, True)
 
@@ -104,5 +107,7 @@ def test_block_correlations():
 
 
 def test_the_audit_counts_cells_and_distinct_targets():
-    row = rules.audit(SEEDS, "rmse", "fusion", "expression", [("a", -1), ("a", -1), ("b", 1)])
+    row = rules.audit(
+        SEEDS, stats.METRICS["rmse"], "fusion", "expression", [("a", -1), ("a", -1), ("b", 1)]
+    )
     assert told(row, "better", "worse", "cells", "targets") == (2, 1, 3, 2)

@@ -31,7 +31,7 @@ def residual_correlation(layer: Layer, model: str, removed: str) -> Interval:
     sums, cells, means = np.zeros((len(layer.samples), 3)), 0, 0
     for rows, part in tested_parts(layer):
         y, x = paired(part, model)
-        if stats.METRICS[layer.metric].rank:
+        if stats.metric_of(layer).scale_free:
             y, x = (_ranks(side, together=removed == NOTHING) for side in (y, x))
         strata = (
             codes(part.samples["stratum"]) if removed == LINEAGES else np.zeros(len(y), np.intp)
@@ -89,7 +89,7 @@ class ResidualPerformance(Analysis):
             {"model": name} | {k: v for step in steps for k, v in found[step].columns(step).items()}
             for name, found in results.items()
         ]
-        ranks = stats.METRICS[layer.metric].rank
+        ranks = stats.metric_of(layer).scale_free
         note = say("residual-performance-pooled") if descriptive(layer) else caption(layer)
         yield Table(
             "residual_performance",

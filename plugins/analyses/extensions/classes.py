@@ -13,7 +13,7 @@ from auditkit.sdk import (
     stats,
 )
 
-from .comparing import Comparison
+from .comparing import ModelPair
 
 
 class ClassSplit(Analysis):
@@ -25,9 +25,9 @@ class ClassSplit(Analysis):
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         if layer.by != "class":
             return
-        better = stats.METRICS[layer.metric].better
+        better = stats.metric_of(layer).better
         best = max(
-            (Comparison(layer, name, MEAN) for name in study.candidates),
+            (ModelPair(layer, name, MEAN) for name in study.candidates),
             key=lambda one: better * one.score(one.model),
         )
         values: dict[str, Any] = {
@@ -39,7 +39,7 @@ class ClassSplit(Analysis):
         if single is None:
             yield Guardrail.from_rule("classes-held-out", **values)
             return
-        easier = Comparison(single, best.model, MEAN)
+        easier = ModelPair(single, best.model, MEAN)
         yield Guardrail.from_rule(
             "classes-and-targets-held-out",
             other=single.split,

@@ -21,7 +21,7 @@ from auditkit.sdk import (
 )
 
 from ..common import caption, descriptive, frame, layer_name, metric_name, size_note
-from .comparing import Comparison
+from .comparing import ModelPair
 
 Models = Mapping[str, SealedModel]
 
@@ -35,7 +35,7 @@ class ModelExtensions(Analysis):
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         models = study.keys.models
         found = [
-            (extension, Comparison(layer, name, other))
+            (extension, ModelPair(layer, name, other))
             for name in models
             for extension, other in extensions_of(name, models)
         ]
@@ -85,7 +85,7 @@ def _block_weights(layer: Layer, study: StudyView, model: str) -> list[Text]:
     return [say("block-weight", weight=weight, block=block) for block, weight in weights.rows()]
 
 
-def _table(layer: Layer, found: list[tuple[str, Comparison]]) -> Table:
+def _table(layer: Layer, found: list[tuple[str, ModelPair]]) -> Table:
     rows = [
         {
             "model": one.model,
@@ -93,7 +93,7 @@ def _table(layer: Layer, found: list[tuple[str, Comparison]]) -> Table:
             "against": one.other,
             "score": one.score(one.model),
             "other_score": one.score(one.other),
-            **one.difference().columns(),
+            **one.compared.difference.columns(),
         }
         for extension, one in found
     ]

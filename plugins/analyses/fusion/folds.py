@@ -56,10 +56,10 @@ class FoldScores(Analysis):
         if not descriptive(layer):
             return  # intervals apply, and the references analysis draws the conclusions
         if main is None:
-            yield rules.alone(split, layer.metric, scores, names[0])
+            yield rules.alone(split, stats.metric_of(layer), scores, names[0])
         for name in sorted(names[1:], key=lambda name: name != main):
             yield rules.against_first(
-                split, layer.metric, scores, name, names[0], headline=name == main
+                split, stats.metric_of(layer), scores, name, names[0], headline=name == main
             )
         yield Method(say("fold-scores-method"))
 
@@ -70,7 +70,9 @@ class FoldScores(Analysis):
             scores = fold_scores(layer, study)
             if names := [name for name in study.candidates if name in scores]:
                 for reference in (name for name in study.references if name in scores):
-                    yield rules.baseline(split_of(layer), layer.metric, scores, reference, names)
+                    yield rules.baseline(
+                        split_of(layer), stats.metric_of(layer), scores, reference, names
+                    )
         rows = ["folds-not-independent"] if layers else []
         if benchmark_layers(study):
             rows.append("learner-fixed")

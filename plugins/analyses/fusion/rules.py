@@ -37,33 +37,31 @@ class Split:
         unit = "repeats" if self.repeated else "datasets" if self.by == "cohort" else "folds"
         return say(f"count-{unit}", count=folds)
 
-    def values(self, metric: str, folds: int) -> dict[str, Any]:
+    def values(self, metric: stats.MetricFacts, folds: int) -> dict[str, Any]:
         """The values that every row on this split's folds is given."""
         return {
             "split": self.name,
             "held_out": self.held_out,
-            "metric": metric,
+            "metric": metric.name,
             "folds": self.count(folds),
         }
 
 
-def tally(metric: str, differences: Sequence[float]) -> tuple[int, int]:
-    """How many of a model's differences from another are in its favour, and how many against."""
-    gains = stats.METRICS[metric].better * rounding.gap(differences, 0, 1)
-    return int(sum(gains > 0)), int(sum(gains < 0))
-
-
 def against_first(
-    split: Split, metric: str, scores: Scores, model: str, first: str, *, headline: bool = True
+    split: Split,
+    metric: stats.MetricFacts,
+    scores: Scores,
+    model: str,
+    first: str,
+    *,
+    headline: bool = True,
 ) -> Guardrail:
     """In how many folds `model` did better than `first`, and where it did worst."""
     differences = {fold: scores[model][fold] - value for fold, value in scores[first].items()}
     values = list(differences.values())
-    better, worse = tally(metric, values)
-    worst = rounding.largest(
-        differences, lambda fold: -stats.METRICS[metric].better * differences[fold]
-    )
-    mean_better, mean_worse = tally(metric, [fmean(values)])
+    better, worse = stats.tally(metric, values)
+    worst = rounding.largest(differences, lambda fold: -metric.better * differences[fold])
+    mean_better, mean_worse = stats.tally(metric, [fmean(values)])
     if not better and not worse:
         rule = "folds-tied"
     elif better == len(values):
@@ -93,7 +91,7 @@ def against_first(
     return row if headline else replace(row, kind="detail")
 
 
-def alone(split: Split, metric: str, scores: Scores, model: str) -> Guardrail:
+def alone(split: Split, metric: stats.MetricFacts, scores: Scores, model: str) -> Guardrail:
     """The mean and range of a lone candidate's scores over the folds."""
     values = list(scores[model].values())
     return Guardrail.from_rule(
@@ -107,21 +105,25 @@ def alone(split: Split, metric: str, scores: Scores, model: str) -> Guardrail:
 
 
 def baseline(
-    split: Split, metric: str, scores: Scores, reference: str, candidates: Sequence[str]
+    split: Split,
+    metric: stats.MetricFacts,
+    scores: Scores,
+    reference: str,
+    candidates: Sequence[str],
 ) -> Guardrail:
     """An alert if the reference beat every candidate in each fold, in most, or on average."""
-    sign = stats.METRICS[metric].better
+    sign = metric.better
     own = scores[reference]
     leads = [
         value - sign * max(sign * scores[name][fold] for name in candidates)
         for fold, value in own.items()
     ]
-    wins, _ = tally(metric, leads)
+    wins, _ = stats.tally(metric, leads)
     means = {name: fmean(scores[name].values()) for name in (reference, *candidates)}
     best = rounding.largest(candidates, lambda name: sign * means[name])
     if wins == len(own):
         rule = "baseline-wins-every-fold"
-    elif sign * rounding.gap(means[reference], means[best]) > 0:
+    elif stats.tally(metric, [means[reference] - means[best]])[0]:
         rule = "baseline-wins-on-average"
     elif 2 * wins > len(own):
         rule = "baseline-wins-most-folds"
@@ -156,18 +158,22 @@ def shared_samples(split: Split, shared: int, tested: int) -> list[Guardrail]:
 
 
 def audit(
-    split: Split, metric: str, model: str, first: str, cells: Sequence[tuple[str, float]]
+    split: Split,
+    metric: stats.MetricFacts,
+    model: str,
+    first: str,
+    cells: Sequence[tuple[str, float]],
 ) -> Guardrail:
     """For how many targets `model` beat `first`.
 
     `cells` hold a target and its difference, once for each fold that tests it.
     """
-    better, worse = tally(metric, [difference for _, difference in cells])
+    better, worse = stats.tally(metric, [difference for _, difference in cells])
     return Guardrail.from_rule(
         "target-audit",
         split=split.name,
         held_out=split.held_out,
-        metric=metric,
+        metric=metric.name,
         model=model,
         first=first,
         better=better,

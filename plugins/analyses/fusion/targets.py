@@ -141,5 +141,5 @@ def _audit(layer: Layer, model: str, first: str) -> Iterator[Finding]:
         },
     )
     cells = table.select("target", "difference").rows()
-    yield rules.audit(split_of(layer), layer.metric, model, first, cells)
+    yield rules.audit(split_of(layer), stats.metric_of(layer), model, first, cells)
     yield Method(say("target-audit-method", model=model, first=first))

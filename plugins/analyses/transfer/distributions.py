@@ -31,7 +31,10 @@ class Distributions(HeldOutAnalysis):
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         model = stats.main_model(layer, study)
-        found, test = stats.estimate(layer, model, "spearman"), stats.permutation_test(layer, model)
+        found, test = (
+            stats.estimate(layer, model, "spearman"),
+            stats.permutation_test(layer, model, "spearman"),
+        )
         if found.draws is None or found.low is None or found.high is None or np.isnan(test.p):
             return
         bounds: dict[str, float] = {

@@ -61,7 +61,7 @@ class DonorAudit(Sensitivity):
     def _sensitivities(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         model, metric = stats.main_model(layer, study), layer.metric
         reference = strongest_lineage(layer, study, metric)
-        small, rows = len(layer.targets) <= self.max_targets, []
+        small, rows, verdicts = len(layer.targets) <= self.max_targets, [], []
         for scenario, part in donor_scenarios(layer, self.max_omissions):
             intervals = small or part is layer
             row: dict[str, Any] = {
@@ -75,6 +75,7 @@ class DonorAudit(Sensitivity):
                 row |= Interval.of(gain).columns("difference")
             if not np.isnan(row["estimate"]):
                 rows.append(row)
+                verdicts.append(_verdicts(part, model, reference) if small else [])
         if len(rows) < 2:
             return
         yield Method(say("donors-method", max_omissions=self.max_omissions))
@@ -89,29 +90,19 @@ class DonorAudit(Sensitivity):
                 "difference": say("label-minus", model=reference or ""),
             },
         )
-        if small:
-            yield from _guardrails(layer, table, reference)
+        if verdicts[0]:
+            changed = pl.Series([one != verdicts[0] for one in verdicts])
+            yield from _guardrails(layer, table.with_columns(changed=changed), reference)
+
+
+def _verdicts(layer: Layer, model: str, reference: str | None) -> list[int]:
+    """How the model compares with chance and with the reference, where there is either."""
+    against = (stats.metric_of(layer).chance, reference)
+    return [stats.compare(layer, model, other).side for other in against if other is not None]
 
 
 def _guardrails(layer: Layer, table: pl.DataFrame, reference: str | None) -> Iterator[Guardrail]:
-    """Whether any scenario moves an interval to another side of zero than the planned one.
-
-    That is asked of a correlation and of the difference from the reference. An error is never
-    negative, so it is not asked of an error.
-    """
-    sides = []
-    if stats.METRICS[layer.metric].correlation:
-        sides.append(("low", "high"))
-    if reference:
-        sides.append(("difference_low", "difference_high"))
-    if not sides:
-        return
-    verdicts = [
-        (pl.col(low) > 0).cast(pl.Int8) - (pl.col(high) < 0).cast(pl.Int8) for low, high in sides
-    ]
-    table = table.with_columns(
-        changed=pl.any_horizontal(one.ne_missing(one.first()) for one in verdicts)
-    )
+    """Says whether any scenario `changed` a verdict of the planned analysis."""
     values = {"where": layer_name(layer), "metric": metric_name(layer)}
     # Without a repeated donor, the only other scenario is the one that the next row tells.
     if repeated_rows(layer).any():

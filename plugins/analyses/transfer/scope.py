@@ -75,7 +75,7 @@ def strongest_lineage(layer: Layer, study: StudyView, metric: str) -> str | None
 
     def merit(name: str) -> float:
         score = stats.estimate(layer, name, metric, intervals=False).overall
-        return float(np.nan_to_num(stats.METRICS[metric].better * score, nan=-np.inf))
+        return float(np.nan_to_num(stats.metric_of(layer, metric).better * score, nan=-np.inf))
 
     names = lineage_models(layer, study)
     return rounding.largest(names, merit) if names else None

@@ -47,7 +47,9 @@ class Synthesis(Analysis):
         evidence = Evidence.gather(study, 2)
         if evidence is None:
             return
-        tests = [stats.permutation_test(layer, evidence.model) for layer in evidence.layers]
+        tests = [
+            stats.permutation_test(layer, evidence.model, "spearman") for layer in evidence.layers
+        ]
         cohort_q = np.array(
             [
                 aligned(test.target_q, layer, evidence.targets)
