@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 import polars.selectors as cs
@@ -28,6 +28,7 @@ from auditkit.record.findings import (
     guardrails_table,
     read_findings,
 )
+from auditkit.record.plan_types import CohortFacts, Plan
 from auditkit.record.status import open_ledger
 
 OUTCOMES = "outcomes/values.parquet"
@@ -56,7 +57,8 @@ class Record:
         self.current: list[Entry] = verifier.current_entries(self.entries)
         self.plan_entry: Entry = next(entry for entry in self.current if "plan" in entry)
         # The keys of single models follow from the rest, and only labels depend on them.
-        self.plan = {key: part for key, part in self.plan_entry["plan"].items() if key != "models"}
+        plan = {key: part for key, part in self.plan_entry["plan"].items() if key != "models"}
+        self.plan = cast(Plan, plan)
         head = self.ledger.head if before is None else self.ledger.entries[before]["prev"]
         self.checkpoint = Checkpoint(self.entries[0]["ledger_id"], len(self.entries) - 1, head)
 
@@ -109,7 +111,7 @@ class Record:
         return self.json(self.plan_entry, "environment.json")
 
     @cached_property
-    def cohorts(self) -> dict[str, dict[str, Any]]:
+    def cohorts(self) -> dict[str, CohortFacts]:
         """Facts about each cohort; a seal settles an external cohort's counts."""
         cohorts = self.json(self.plan_entry, "cohorts.json")
         for name, facts in cohorts.items():
@@ -214,11 +216,14 @@ class Record:
         sealed = {name: metric.facts for name, metric in self.protocol.metrics.items()}
         return sealed or FORMAT_1_METRICS
 
+    def rank_only(self, cohort: str) -> bool:
+        """True if a cohort's outcomes are not on the training scale."""
+        return cohort in self.cohorts and self.cohorts[cohort]["rank_only"]
+
     def metric_of(self, cohort: str) -> MetricFacts:
         """The metric that judges a cohort, or "development" or "holdout"."""
-        rank_only = bool(self.cohorts.get(cohort, {}).get("rank_only"))
         primary = self.protocol.outcome.primary_metric
-        return self.metrics[layer_metric(self.metrics, primary, rank_only=rank_only)]
+        return self.metrics[layer_metric(self.metrics, primary, rank_only=self.rank_only(cohort))]
 
     def overall_metrics(self) -> pl.DataFrame:
         """The rows of `metrics` over all targets and all folds."""

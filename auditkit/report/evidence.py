@@ -138,7 +138,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
     layers: list[LayerFacts] = []
 
     def add(cohort: str, role: str, title: str, rows: pl.DataFrame, split: str | None) -> None:
-        rank_only = bool(record.cohorts.get(cohort, {}).get("rank_only"))
+        rank_only = record.rank_only(cohort)
         metric = record.metric_of(cohort)
         layers.append(
             LayerFacts(

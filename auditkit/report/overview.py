@@ -155,12 +155,10 @@ def _unit_notes(record: Record) -> list[str]:
     notes: dict[str, dict[str, list[str]]] = {}
     for cohort in record.protocol.cohorts:
         facts = record.cohorts[cohort]
-        outcomes = {"note": facts.get("outcomes_note")}
-        for name, block in [*facts["blocks"].items(), ("outcomes", outcomes)]:
-            if block["note"]:
-                notes.setdefault(block["note"], {}).setdefault(cohort, []).append(
-                    words.spaced(name)
-                )
+        of_blocks = [(name, block["note"]) for name, block in facts["blocks"].items()]
+        for name, note in [*of_blocks, ("outcomes", facts.get("outcomes_note", ""))]:
+            if note:
+                notes.setdefault(note, {}).setdefault(cohort, []).append(words.spaced(name))
     said = []
     for note, blocks in notes.items():
         places: dict[str, list[str]] = {}
