@@ -699,6 +699,11 @@ class History:
         seal = self.done.get((stage, self.plans[last]["plan"]["stages"].get(stage)))
         return seal if seal and seal["seq"] <= last else None
 
+    def decisive_seal(self, cohort: str) -> Entry | None:
+        """The seal that the cohort's label rests on, which the one in force may only repeat."""
+        seal = self.current(f"seal:{cohort}")
+        return self.blind_seal(cohort) if seal and not self.change(cohort) else seal
+
     def change(self, cohort: str, model: str | None = None, *, named: bool = False) -> str:
         """How a model's predictions differ from those sealed before the unlock; "" if they do not.
 
@@ -1270,12 +1275,8 @@ class _Witnesses:
             raise Damage(f"{name} {damage}") from None
 
     def seals(self) -> dict[str, Entry]:
-        """By cohort, the seal that its label rests on, which a later one may repeat."""
-        history, found = self.history, {}
-        for name in history.plan["cohorts"]:
-            if seal := history.current(f"seal:{name}"):
-                found[name] = seal if history.change(name) else history.blind_seal(name) or seal
-        return found
+        found = {name: self.history.decisive_seal(name) for name in self.history.plan["cohorts"]}
+        return {name: seal for name, seal in found.items() if seal}
 
     def settled(self, cohort: str, seal: Entry, covers: int) -> bool:
         """Whether the seal, and the plan under which it is opened, lie at or before `covers`."""

@@ -86,13 +86,13 @@ class MethodFacts:
         return int(converged.sum()), converged.count()
 
     def unlock(self, cohort: str) -> dict[str, Any] | None:
-        """The entry that opened the cohort's seal in force."""
-        seal = self.record.stage(f"seal:{cohort}")
+        """The entry that unlocked the seal on which the cohort's label rests."""
+        seal = self.record.history.decisive_seal(cohort)
         return seal and self.record.following("unlock", seal)
 
     def reason(self, cohort: str) -> str:
         """Why the ledger gives the cohort its label."""
-        return verifier.History(self.record.entries).judge(cohort)[1]
+        return self.record.history.judge(cohort)[1]
 
     @property
     def analyses(self) -> list[str]:

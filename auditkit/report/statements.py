@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from auditkit.contracts import words
 from auditkit.contracts.findings import Guardrail
+from auditkit.ledger.verifier import RETROSPECTIVE
 from auditkit.record.findings import SealedFinding
 from auditkit.report.evidence import ACROSS, LayerFacts, section_of
 from auditkit.report.tables import MOST_CHARACTERS
@@ -72,7 +73,10 @@ def merged(statements: Sequence[Statement]) -> list[Guardrail]:
     """The rules, with observations that permit and refuse the same claims told together."""
     rules: list[Guardrail] = []
     places: dict[tuple[str, ...], int] = {}
-    for rule in (statement.rule for statement in statements):
+    for statement in statements:
+        rule = statement.rule
+        if statement.evidence == RETROSPECTIVE:
+            rule = replace(rule, observed=f"{words.sentence(rule.observed)} (Retrospective.)")
         key = rule.kind, rule.permitted, rule.not_supported
         at = places.get(key)
         if at is None or len(rules[at].observed + rule.observed) >= MOST_CHARACTERS:

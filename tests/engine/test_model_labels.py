@@ -68,6 +68,8 @@ def test_a_referees_baseline_is_retrospective_and_nothing_else_is(lab, monkeypat
     assert "seen-before" not in study.table("guardrails")["rule"]
     page = (lab.out / "report.html").read_text(encoding="utf-8")
     assert "referee (reference), retrospective" in page
+    first = next(one for one in Ledger(lab.out).entries if one.get("stage") == "seal:other")
+    assert f"other were sealed in ledger entry {first['seq']}," in page
 
     lab.keys["references"]["referee"] = BASELINE | {"screen": "none"}
     assert labels(lab.run(reason="Once more"))["referee"] == LATE, "no amendment raises it"
