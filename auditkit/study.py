@@ -132,15 +132,18 @@ class Study:
         self,
         cohort: str,
         *,
+        protocol: ProtocolLike | None = None,
         release: str | Path | None = None,
         workers: int | None = None,
         scheduler: str | None = None,
         report: bool = True,
         progress: Progress | None = None,
     ) -> Study:
-        """Open one cohort's outcomes, and go on until the next unlock."""
-        from auditkit.engine.locations import located_document
-        from auditkit.engine.session import run_study
+        """Open one cohort's outcomes, and go on until the next unlock.
+
+        A study that was made from frames needs the same `protocol` again in a new process.
+        """
+        from auditkit.engine.session import document_to_unlock, run_study
         from auditkit.modelling.workers import Workers
 
         record = Record(self.folder)
@@ -162,8 +165,9 @@ class Study:
             raise InputError(f'No locked cohort is named "{cohort}". {offer}')
         if record.state(cohort) == "planned":
             raise RefusedError(f"{cohort} is not sealed yet. First run: {self.status().next_step}")
+        from_caller = None if protocol is None else _document(protocol)
         run_study(
-            self._document or located_document(self.folder),
+            from_caller or self._document or document_to_unlock(record, cohort),
             self._catalog(),
             record.ledger,
             Workers(workers, scheduler),
@@ -171,6 +175,7 @@ class Study:
             unlock=[cohort],
             release=None if release is None else Path(release),
         )
+        self._document = from_caller or self._document
         self._finish(report, progress)
         return self
 

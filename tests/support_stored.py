@@ -76,8 +76,7 @@ def _write_locations_as_0_1_0_did(stored):
         "name": "protocol.toml",
         "text": stored.protocol.read_text("utf-8"),
         "inputs": [
-            {"path": str(stored.folder / "data" / file["name"]), "sha256": file["sha256"]}
-            for file in inputs
+            {"path": str(stored.folder / file["name"]), "sha256": file["sha256"]} for file in inputs
         ],
     }
     (stored.out / "locations.json").write_text(json.dumps(locations), "utf-8")

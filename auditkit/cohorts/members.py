@@ -23,7 +23,7 @@ from auditkit.record.matrices import cells_at
 
 @dataclass(frozen=True)
 class Measured:
-    """Which outcomes exist. It holds no value."""
+    """Which of a cohort's outcomes were measured, without their values."""
 
     samples: Sequence[str]
     targets: Sequence[str]
@@ -73,6 +73,18 @@ class StudyCohort:
     @property
     def inputs(self) -> list[InputFile]:
         return [*self.cohort.inputs, *self.files.inputs]
+
+    @property
+    def outcome_digests(self) -> Sequence[str]:
+        return self.measured.digests if self.measured else ()
+
+    def require_samples(self, sealed: pl.Series) -> None:
+        """A sealed sample that the files no longer yield would be predicted from nothing."""
+        if lost := set(sealed).difference(self.cohort.samples["sample"]):
+            raise InputError(
+                f"The sealed samples {listing(sorted(lost), 3)} of {self.name} are not found in "
+                "its files by this version. Use the version named in the study's environment.json."
+            )
 
     @property
     def scale(self) -> str | None:
@@ -129,6 +141,6 @@ def included(samples: pl.DataFrame) -> pl.DataFrame:
 
 
 def reasons(samples: pl.DataFrame) -> str:
-    """Why samples are out, for a message."""
+    """The reasons for which samples are excluded, with their counts, for a message."""
     counts = samples["excluded"].drop_nulls().value_counts(sort=True)
     return listing(f"{reason} ({count:,})" for reason, count in counts.iter_rows())

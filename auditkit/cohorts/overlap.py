@@ -82,14 +82,15 @@ def _pairs(later: CohortSamples, other: CohortSamples) -> Iterator[pl.DataFrame]
             "sample", label, "other_sample", basis=pl.lit(basis)
         )
     for name in (name for name in later.blocks if name in other.blocks):
-        twins = near_identical(_used(later, name), _used(other, name), later.aliases)
+        new, known = (rows_of_block(one.blocks[name], one.samples) for one in (later, other))
+        twins = near_identical(new, known, later.aliases)
         yield twins.sort("sample", "other").select(
             "sample", label, other_sample="other", basis=pl.lit(f"near-identical {name} profile")
         )
 
 
-def _used(party: CohortSamples, name: str) -> Block:
-    block = party.blocks[name]
-    rows = positions(party.samples["sample"].unique().sort(), block.samples)
+def rows_of_block(block: Block, samples: pl.DataFrame) -> Block:
+    """The rows that a block has for these samples, by id."""
+    rows = positions(samples["sample"].unique().sort(), block.samples)
     rows = rows[rows >= 0]
     return Block([block.samples[row] for row in rows], block.features, block.values[rows])

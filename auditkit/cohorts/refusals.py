@@ -6,6 +6,7 @@ import polars as pl
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.members import included, reasons
 from auditkit.cohorts.scale_shift import scale_shifts
+from auditkit.cohorts.sketch import serves
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.names import measured_blocks
 from auditkit.data.ids import match_features
@@ -13,12 +14,18 @@ from auditkit.errors import RefusedError, listing
 
 
 def refusals(assembly: Assembly) -> list[str]:
-    """What would stop development, or a cohort's seal even with the simplest candidate."""
+    """What would stop development, or a cohort's seal even with the simplest candidate.
+
+    What is sealed already is not judged again.
+    """
     found: list[str] = []
-    if assembly.protocol.development:
+    development_absent = assembly.absent.keys() & assembly.protocol.development
+    if assembly.protocol.development and not assembly.settled.developed:
         rows = assembly.rows("development")
         found += filter(None, [nothing_evaluable(assembly, "development", rows)])
     for name in assembly.protocol.external:
+        if assembly.is_settled(name):
+            continue
         blocks = simplest_served(assembly, name)
         if blocks is None and assembly.protocol.candidates:
             lacking = listing(next(iter(assembly.unserved(name).values())))
@@ -29,7 +36,7 @@ def refusals(assembly: Assembly) -> list[str]:
         found += (
             f"{name} shares no {block} feature with the development cohort. Name them alike."
             for block in measured_blocks(blocks or ())
-            if not matched(assembly, name, block).any()
+            if not development_absent and not matched(assembly, name, block).any()
         )
         try:
             if blocks:
@@ -40,6 +47,9 @@ def refusals(assembly: Assembly) -> list[str]:
 
 
 def too_few(assembly: Assembly, name: str, samples: pl.DataFrame) -> str | None:
+    """Why a cohort that is yet to be sealed could not be evaluated, or None if it could."""
+    if assembly.is_settled(name):
+        return None
     rows, projection = included(samples), assembly.keys.cohorts[name].role == "projection"
     if len(rows) < (1 if projection else assembly.keys.outcome.min_outcomes):
         return (
@@ -62,10 +72,15 @@ def nothing_evaluable(assembly: Assembly, name: str, rows: pl.DataFrame) -> str 
 
 def shift_guardrails(assembly: Assembly, name: str, blocks: tuple[str, ...]) -> list[Guardrail]:
     """Refuses a block on another scale, unless the protocol allows it."""
-    member, first = assembly.members[name], assembly.members[assembly.protocol.development[0]]
-    training = {block: first.blocks[block] for block in measured_blocks(blocks)}
+    member, first = assembly.members[name], assembly.protocol.development[0]
+    if absent := assembly.absent.get(first):
+        sketched = {b: absent.sketch[b] for b in member.blocks if serves(absent.sketch, member, b)}
+        known = {**absent.typical, **sketched}
+    else:
+        known = assembly.members[first].blocks
+    training = {block: known[block] for block in measured_blocks(blocks) if block in known}
     shifts = [how for _, how in scale_shifts(member.blocks, training)]
-    if shifts and not member.keys.allow_shift:
+    if shifts and not member.keys.allow_shift and not assembly.is_settled(name):
         raise RefusedError(
             f"The cohort {name} seems to be on another scale: {'; '.join(shifts)}. Nothing was "
             "sealed for it. Declare the file's unit or convert it; if the difference is real, "

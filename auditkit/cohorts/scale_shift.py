@@ -6,6 +6,7 @@ import numpy as np
 
 from auditkit.contracts.block import Block
 from auditkit.data.ids import match_features
+from auditkit.modelling.frozen import FrozenModels
 
 _MOST_CELLS = 400_000
 _SPREAD_RATIO = 4.0
@@ -40,3 +41,16 @@ def scale_shifts(
                     f"values from {low:.3g} to {high:.3g} (1st to 99th percentile)"
                 ),
             )
+
+
+def like_training(frozen: FrozenModels, model: str) -> dict[str, Block]:
+    """Stands in for the training matrix: each feature's centre, and two deviations either side."""
+    stand_in = np.full((3, len(frozen.space)), np.nan)
+    for one in frozen.of(model):
+        stand_in[:, one.scaling.features] = one.scaling.centres + np.outer(
+            [-2, 0, 2], one.scaling.scales
+        )
+    return {
+        name: Block(("low", "centre", "high"), frozen.space.blocks[name], stand_in[:, span])
+        for name, span in frozen.space.spans.items()
+    }

@@ -20,7 +20,7 @@ from auditkit.protocol.problems import Problems
 
 
 def file_sha256(path: Path) -> str | None:
-    """None if the file cannot be read."""
+    """A file's digest, or None if it cannot be read."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -38,7 +38,7 @@ def plain_cohort(catalog: Catalog, name: str, measure: str = "value", **keys: An
 
 @dataclass
 class SideFiles:
-    """Reads them, and remembers each for the seal."""
+    """Reads the files that a protocol names itself, and remembers each for the seal."""
 
     base: Path
     catalog: Catalog
@@ -48,8 +48,12 @@ class SideFiles:
         path = self.base / Path(name).expanduser()
         if (digest := file_sha256(path)) is None:
             raise InputError(f"Cannot read {path}. Paths are relative to the protocol file.")
-        self.inputs.append(InputFile(path.name, path, digest, path.stat().st_size))
+        self.add([InputFile(path.name, path, digest, path.stat().st_size)])
         return path
+
+    def add(self, files: Sequence[InputFile]) -> None:
+        known = {(file.name, file.sha256) for file in self.inputs}
+        self.inputs += [file for file in files if (file.name, file.sha256) not in known]
 
     def target_features(self, name: str, targets: Sequence[str]) -> Block:
         rows_named, file = pl.DataFrame({"target": targets}), {name: self.note(name)}

@@ -18,7 +18,7 @@ from auditkit.data.ids import match_features
 SIMILARITY = 0.95
 DISCRETE_SIMILARITY = 0.995
 """For calls such as gain and loss, which unrelated samples share by the chromosome arm."""
-_LEAST_FEATURES = 20
+LEAST_FEATURES = 20
 _MOST_FEATURES = 3000
 _LEAST_SAMPLES = 6
 _SAMPLES_TO_STANDARDISE = 20
@@ -33,7 +33,7 @@ _SCHEMA = pl.Schema({"sample": pl.String, "other": pl.String, "similarity": pl.F
 def near_identical(a: Block, b: Block, aliases: Path | None = None) -> pl.DataFrame:
     """Pairs of a `sample` of `a` and an `other` of `b` that have one profile."""
     x, y = _shared_features(a, b, aliases)
-    if x.shape[1] < _LEAST_FEATURES or not len(x) or not len(y):
+    if x.shape[1] < LEAST_FEATURES or not len(x) or not len(y):
         return _SCHEMA.to_frame()
     (x_telling, x_discrete), (y_telling, y_discrete) = _character(x), _character(y)
     needed = np.where(x_discrete[:, None] & y_discrete, DISCRETE_SIMILARITY, SIMILARITY)
@@ -66,7 +66,7 @@ def _shared_features(a: Block, b: Block, aliases: Path | None) -> tuple[Floats, 
 def _character(values: Floats) -> tuple[Bools, Bools]:
     """Whether each profile says enough to identify a sample, and whether it is discrete."""
     counts = [np.unique(row[np.isfinite(row)], return_counts=True)[1] for row in values]
-    telling = [count.sum() - count.max(initial=0) >= _LEAST_FEATURES - 1 for count in counts]
+    telling = [count.sum() - count.max(initial=0) >= LEAST_FEATURES - 1 for count in counts]
     return np.array(telling), np.array([len(count) <= _DISCRETE_LEVELS for count in counts])
 
 
@@ -119,7 +119,7 @@ def _correlation(u: Floats, v: Floats) -> Floats:
     if u_has.all() and v_has.all():
         return np.nan_to_num(u @ v.T / np.sqrt(np.outer((u**2).sum(1), (v**2).sum(1))))
     alike = np.nan_to_num(u @ v.T / np.sqrt((u**2 @ v_has.T) * (u_has @ (v**2).T)))
-    return alike * (u_has @ v_has.T >= _LEAST_FEATURES)
+    return alike * (u_has @ v_has.T >= LEAST_FEATURES)
 
 
 def _stands_out(alike: Floats, close: Bools, u: Floats, v: Floats) -> Bools:

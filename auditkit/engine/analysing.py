@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from auditkit.cohorts.sealed import FilesAbsentError
 from auditkit.contracts.analysis import Analysis
-from auditkit.contracts.findings import Finding
+from auditkit.contracts.findings import Finding, Guardrail
 from auditkit.contracts.layer import Layer
 from auditkit.engine.labelling import Labeller
 from auditkit.engine.plan import overrides
@@ -82,10 +83,12 @@ def _findings(
     name: str, analysis: Analysis, step: str, layer: Layer | None, view: View
 ) -> Iterator[Finding]:
     try:
-        for finding in getattr(analysis, step)(*([layer] if layer else []), view):
-            if not isinstance(finding, Finding):
-                raise TypeError("it must yield only Table, Figure, Guardrail and Method")
-            yield finding
+        findings = list(getattr(analysis, step)(*([layer] if layer else []), view))
+        if not all(isinstance(finding, Finding) for finding in findings):
+            raise TypeError("it must yield only Table, Figure, Guardrail and Method")
+        yield from findings
+    except FilesAbsentError as error:
+        yield Guardrail.from_rule("analysis-without-files", analysis=name, name=error.cohort)
     except (AuditkitError, MemoryError):
         raise
     except Exception as error:

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
-from auditkit.cohorts.members import StudyCohort
 from auditkit.cohorts.side_files import file_sha256
 from auditkit.contracts.base import Floats
 from auditkit.data.ids import match_features
@@ -33,7 +32,7 @@ class Gate:
         seal = _seal_of(record, cohort)
         for name in record.ledger.files(seal):
             record.ledger.checked(seal, name)
-        for member in self._holders(cohort):
+        for member in (self.assembly.members[name] for name in self._holders(cohort)):
             for file in member.index.inputs if member.index else ():
                 if file.path and file_sha256(file.path) != file.sha256:
                     raise RefusedError(f"{file.path} has changed since the seal. Restore it.")
@@ -45,7 +44,7 @@ class Gate:
             (draft.folder / "seal.sha256").write_bytes(f"{seal['manifest_sha256']}\n".encode())
 
     def held_by_custodian(self, cohort: str) -> bool:
-        return any(member.keys.commitment for member in self._holders(cohort))
+        return any(self.assembly.keys.cohorts[name].commitment for name in self._holders(cohort))
 
     def open(
         self, record: Record, cohort: str, rows: pl.DataFrame, targets: Sequence[str]
@@ -65,9 +64,9 @@ class Gate:
             )
         return self._read(rows, targets)
 
-    def _holders(self, cohort: str) -> list[StudyCohort]:
-        names = self.assembly.protocol.development if cohort == "holdout" else [cohort]
-        return [self.assembly.members[name] for name in names]
+    def _holders(self, cohort: str) -> list[str]:
+        """The cohorts of the protocol whose files hold these outcomes."""
+        return self.assembly.protocol.development if cohort == "holdout" else [cohort]
 
     def _read(self, rows: pl.DataFrame, targets: Sequence[str]) -> Floats:
         values = np.full((len(rows), len(targets)), np.nan)

@@ -15,7 +15,7 @@ import polars as pl
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.side_files import file_sha256
 from auditkit.contracts.names import IMPORTED
-from auditkit.engine.plan import digest
+from auditkit.engine.stage_keys import digest
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Draft, Ledger
 from auditkit.protocol.document import last_name

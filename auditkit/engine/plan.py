@@ -1,102 +1,108 @@
-"""The plan: every stage of a study, with a key that changes whenever its result could."""
+"""The plan: every stage of a study with its key, and the facts that are sealed beside it."""
 
-import hashlib
-import json
 import platform
+from dataclasses import replace
 from importlib import metadata
 from typing import Any
 
 import polars as pl
 
 from auditkit import DISTRIBUTION
+from auditkit.catalog import Catalog
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.members import included
 from auditkit.contracts.analysis import Analysis
-from auditkit.protocol.document import last_name
-from auditkit.protocol.resolve import ALWAYS_RUN, Chosen, Protocol
-from auditkit.protocol.schema import CohortKeys
+from auditkit.engine.declared import Declared, declared
+from auditkit.engine.stage_keys import CarriedKeys, Outline, never_compared, plan_of
+from auditkit.protocol.resolve import Protocol
+from auditkit.record.study import Entry, Record
 
 _LIBRARIES = (DISTRIBUTION, "numpy", "scipy", "scikit-learn", "numba", "polars", "pyarrow")
-_RESAMPLING = {"bootstrap", "resamples", "permutations", "alternative"}
-
-
-def digest(*parts: Any) -> str:
-    def as_rows(frame: pl.DataFrame) -> list[Any]:
-        return [frame.columns, frame.rows()]
-
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=as_rows).encode()).hexdigest()
 
 
 def overrides(analysis: Analysis, step: str) -> bool:
     return getattr(type(analysis), step) is not getattr(Analysis, step)
 
 
-def layer_keys(protocol: Protocol) -> dict[str, CohortKeys]:
-    """The protocol's keys for each layer; the internal ones follow the first development cohort."""
-    cohorts = protocol.keys.cohorts
-    internal = ["development"] * bool(protocol.development) + ["holdout"] * protocol.has_holdout
-    layers = dict.fromkeys(internal, cohorts[(protocol.development or protocol.external)[0]])
-    return layers | {name: cohorts[name] for name in protocol.external}
+def make_plan(assembly: Assembly, record: Record | None = None) -> dict[str, Any]:
+    """What a register or amend entry holds. Stages that `record` planned alike keep their keys."""
+    return plan_from(outline_now(assembly, record), record, assembly.protocol.catalog)
 
 
-def make_plan(assembly: Assembly) -> dict[str, Any]:
-    """What a register or amend entry holds. `stages` is in the order of running."""
-    protocol, outcome = assembly.protocol, assembly.keys.outcome
-    analyses = {name: digest(chosen.identity()) for name, chosen in protocol.analyses.items()}
-    further = protocol.metric_identities(primary=False)
-    analyses[ALWAYS_RUN] = digest(protocol.analyses[ALWAYS_RUN].identity(), *further)
-    exposed = any(protocol.keys.cohorts[name].exposed for name in protocol.development)
-    cohorts = {
-        name: {
-            "role": keys.role if name in protocol.external else name,
-            "exposed": keys.exposed if name in protocol.external else exposed and name == "holdout",
-            "evaluation": digest(
-                keys.model_dump(include=_RESAMPLING),
-                outcome.model_dump(include={"primary_metric", "min_outcomes"}),
-                protocol.keys.seed,
-                name in protocol.external and assembly.rank_only(name),
-                *protocol.metric_identities(primary=True),
-            ),
-        }
-        for name, keys in layer_keys(protocol).items()
-    }
-    stages: dict[str, str] = {}
-    judged = {name: digest(facts, analyses, protocol.panel) for name, facts in cohorts.items()}
-    forecasts = any(overrides(one.plugin, "before_unlock") for one in protocol.analyses.values())
+def plan_from(outline: Outline, record: Record | None, catalog: Catalog) -> dict[str, Any]:
+    keys = CarriedKeys()
+    if not record:
+        return plan_of(outline, keys.key_of)
+    for entry in record.entries:
+        if entry["event"] in ("register", "amend"):
+            keys.remember(_sealed_outline(record, entry, catalog, outline), entry["plan"])
+    plan, history = plan_of(outline, keys.key_of), record.history
+    if plan["stages"] != record.plan["stages"]:
+        for seal in never_compared(plan, history):
+            if history.current(seal["stage"]) is not seal:
+                keys.forget(seal["stage"], seal["key"])
+    return plan_of(outline, keys.key_of)
 
-    def seal(name: str, *inputs: Any) -> None:
-        stages[f"seal:{name}"] = digest(name, assembly.overlap[name], *inputs)
 
-    def follow(kind: str, name: str) -> None:
-        extra = () if kind == "open" else (judged[name], stages.get("evaluate:development"))
-        stages[f"{kind}:{name}"] = digest(kind, stages[f"seal:{name}"], *extra)
+def outline_now(assembly: Assembly, record: Record | None) -> Outline:
+    """The assembly's outline. An answer whose question is unchanged stays as `record` sealed it."""
+    protocol = assembly.protocol
+    plugins = environment(protocol)["plugins"]
+    now = Outline(
+        declared(protocol.as_json(), input_records(assembly), plugins, protocol.catalog),
+        panel=protocol.panel,
+        has_holdout=protocol.has_holdout,
+        selects=bool(protocol.development) and selects(protocol),
+        forecasts=any(overrides(one.plugin, "before_unlock") for one in protocol.analyses.values()),
+        inner_folds=[name for name in protocol.schemes if assembly.inner_folds(name)],
+        rank_only={name: assembly.rank_only(name) for name in protocol.external},
+        targets=assembly.targets,
+    )
+    if not record:
+        return now
+    then = _sealed_outline(record, record.plan_entry, protocol.catalog, now)
+    old, new = then.declared, now.declared
+    if old.analyses == new.analyses:
+        now = replace(now, forecasts=then.forecasts)
+    if (old.models, old.split) == (new.models, new.split):
+        now = replace(now, inner_folds=then.inner_folds)
+    if _data(old, list(old.cohorts)) == _data(new, list(new.cohorts)):
+        now = replace(now, targets=then.targets)
+    for name in set(old.external) & set(new.external):
+        if _data(old, [*old.development, name]) == _data(new, [*new.development, name]):
+            now.rank_only[name] = then.rank_only[name]
+    return now
 
-    if protocol.development:
-        stages["split"] = digest(assembly.internal, assembly.splits)
-        stages["develop"] = digest(stages["split"], cohorts["development"], _models(assembly))
-        stages["evaluate:development"] = digest(stages["develop"], judged["development"])
-    if protocol.has_holdout:
-        seal("holdout", stages["develop"])
-        for kind in ["forecast"] * forecasts + ["open", "evaluate"]:
-            follow(kind, "holdout")
-    if protocol.development and selects(protocol):
-        stages["refit"] = digest("refit", stages["develop"])
-    for name in protocol.external:
-        own = protocol.keys.cohorts[name]
-        gate = own.model_dump(include={"targets", "min_coverage", "allow_shift"})
-        gate |= protocol.keys.model_dump(include={"require_blocks"}, exclude_defaults=True)
-        adapters = [adapter.identity() for adapter in protocol.adapters[name]]
-        roster = assembly.external_samples(name, ())
-        seal(name, stages.get("refit"), _inputs(assembly, name), roster, gate, adapters)
-    locked = [name for name in protocol.external if cohorts[name]["role"] != "projection"]
-    for name in protocol.external:
-        if name not in locked or forecasts:
-            follow("forecast" if name in locked else "evaluate", name)
-    for name in locked:
-        follow("open", name)
-        follow("evaluate", name)
-    stages["synthesise"] = digest(list(stages.items()), analyses)
-    return {"stages": stages, "panel": protocol.panel, "analyses": analyses, "cohorts": cohorts}
+
+def _data(declaration: Declared, names: list[str]) -> list[Any]:
+    """All that decides which targets these cohorts hold, and on which scale."""
+    cohorts = (declaration.cohorts[name] for name in names)
+    own = [(cohort.reading, cohort.inputs, cohort.scale) for cohort in cohorts]
+    return [declaration.shared, declaration.develop, own]
+
+
+def _sealed_outline(record: Record, entry: Entry, catalog: Catalog, now: Outline) -> Outline:
+    """The outline of a sealed plan. `now` answers what that plan never came to ask."""
+    plan, facts = entry["plan"], record.json(entry, "cohorts.json")
+    sealed = (record.json(entry, f"{name}.json") for name in ("protocol", "inputs", "environment"))
+    protocol_json, inputs, installed = sealed
+    declaration = declared(protocol_json, inputs, installed["plugins"], catalog)
+    kinds = {stage.partition(":")[0] for stage in plan["stages"]}
+    inner_folds = now.inner_folds
+    if split := record.history.done.get(("split", plan["stages"].get("split"))):
+        table = pl.scan_parquet(record.ledger.checked(split, "tables/splits.parquet"), glob=False)
+        tuned = table.drop_nulls("inner_fold").select("split").unique(maintain_order=True)
+        inner_folds = tuned.collect()["split"].to_list()
+    return Outline(
+        declaration,
+        panel=plan["panel"],
+        has_holdout="seal:holdout" in plan["stages"],
+        selects="refit" in kinds,
+        forecasts="forecast" in kinds if "open" in kinds else now.forecasts,
+        inner_folds=inner_folds,
+        rank_only={name: facts[name]["rank_only"] for name in declaration.external},
+        targets=record.json(entry, "choice.json")["targets"],
+    )
 
 
 def selects(protocol: Protocol) -> bool:
@@ -109,40 +115,21 @@ def _is_benchmark(protocol: Protocol) -> bool:
     return protocol.keys.splits[name].by != "group" or first.plugin.repeated
 
 
-def _inputs(assembly: Assembly, name: str) -> list[Any]:
-    """A cohort's files, wherever they lie, and the options and code that say how to read them."""
-    source = assembly.protocol.sources[name].identity(last_name)
-    return [source, [file.sha256 for file in assembly.members[name].inputs], assembly.targets]
-
-
-def _models(assembly: Assembly) -> list[Any]:
-    protocol = assembly.protocol
-    return [
-        [_inputs(assembly, name) for name in protocol.development],
-        [file.sha256 for file in assembly.files.inputs],
-        [[name, model.as_json(Chosen.identity)] for name, model in protocol.models.items()],
-        list(protocol.candidates),
-        [[name, keys.by] for name, keys in protocol.keys.splits.items()],
-        protocol.keys.outcome.model_dump(include={"measure", "task", "scales"}),
-        protocol.panel_rule and protocol.panel_rule.identity(),
-        # A benchmark that gains a cohort has yet to select its candidate.
-        *["selects"] * (_is_benchmark(protocol) and selects(protocol)),
-    ]
-
-
 def input_records(assembly: Assembly) -> list[dict[str, Any]]:
     """Every input by name and digest. Its `path` is for the unsealed file of locations only."""
-    owners = [(name, member.inputs, member.measured) for name, member in assembly.members.items()]
+    cohorts = {**assembly.members, **assembly.absent}
+    names = [*assembly.protocol.development, *assembly.protocol.external]
+    owners = [(name, cohorts[name].inputs, cohorts[name].outcome_digests) for name in names]
     return [
         {
             "cohort": name,
             "name": file.name,
             "sha256": file.sha256,
             "size": file.size,
-            "outcomes": bool(measured and file.sha256 in measured.digests),
+            "outcomes": file.sha256 in outcome_digests,
             "path": file.path and str(file.path.resolve()),
         }
-        for name, files, measured in [*owners, ("development", assembly.files.inputs, None)]
+        for name, files, outcome_digests in [*owners, ("development", assembly.files.inputs, ())]
         for file in files
     ]
 
@@ -157,39 +144,49 @@ def sample_counts(samples: pl.DataFrame) -> dict[str, int]:
 
 
 def cohort_facts(assembly: Assembly) -> dict[str, dict[str, Any]]:
+    """The contents of cohorts.json: each cohort, then the development rows and the holdout."""
     protocol = assembly.protocol
     facts: dict[str, dict[str, Any]] = {}
-    for name, member in assembly.members.items():
-        external = name in protocol.external
-        held = set(member.measured.targets if member.measured else assembly.targets)
-        wanted = member.keys.targets or (assembly.targets if external else ())
-        samples = (
-            assembly.external_samples(name, ())
-            if external
-            else assembly.internal.filter(origin=name)
-        )
-        facts[name] = sample_counts(samples) | {
-            "role": member.keys.role,
-            "provider": vars(member.cohort.provider),
-            "synthetic": member.cohort.synthetic or protocol.keys.synthetic,
-            "scale": member.scale,
-            "rank_only": external and assembly.rank_only(name),
-            "blocks": {
-                block: {
-                    "features": len(values.features),
-                    "unit": values.unit,
-                    "note": member.cohort.units.get(block, ""),
-                }
-                for block, values in member.blocks.items()
-            },
-            "targets": len(held),
-            "absent_targets": [target for target in wanted if target not in held],
+    for name in (*protocol.development, *protocol.external):
+        absent = assembly.absent.get(name)
+        facts[name] = {**absent.facts} if absent else _member_facts(assembly, name)
+        facts[name] |= {
+            "synthetic": facts[name]["synthetic"] or protocol.keys.synthetic,
+            "scale": assembly.scale(name),
+            "rank_only": name in protocol.external and assembly.rank_only(name),
+            **assembly.settled.facts.get(name, {}),
         }
-        if member.index and member.index.note:
-            facts[name]["outcomes_note"] = member.index.note
-    for part in (name for name in layer_keys(protocol) if name not in facts):
+    parts = {"development": bool(protocol.development), "holdout": protocol.has_holdout}
+    for part in (part for part, planned in parts.items() if planned and part not in facts):
         own = {"role": part, "targets": len(assembly.targets)}
         facts[part] = facts[protocol.development[0]] | sample_counts(assembly.rows(part)) | own
+    return facts
+
+
+def _member_facts(assembly: Assembly, name: str) -> dict[str, Any]:
+    member, external = assembly.members[name], name in assembly.protocol.external
+    held = set(member.measured.targets if member.measured else assembly.targets)
+    wanted = member.keys.targets or (assembly.targets if external else ())
+    samples = (
+        assembly.external_samples(name, ()) if external else assembly.internal.filter(origin=name)
+    )
+    facts = sample_counts(samples) | {
+        "role": member.keys.role,
+        "provider": vars(member.cohort.provider),
+        "synthetic": member.cohort.synthetic,
+        "blocks": {
+            block: {
+                "features": len(values.features),
+                "unit": values.unit,
+                "note": member.cohort.units.get(block, ""),
+            }
+            for block, values in member.blocks.items()
+        },
+        "targets": len(held),
+        "absent_targets": [target for target in wanted if target not in held],
+    }
+    if member.index and member.index.note:
+        facts["outcomes_note"] = member.index.note
     return facts
 
 

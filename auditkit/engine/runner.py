@@ -9,6 +9,7 @@ from pathlib import Path
 
 from auditkit import stats
 from auditkit.engine import analysing
+from auditkit.engine.absent import write_absent
 from auditkit.engine.context import Context
 from auditkit.engine.gate import Gate, is_unlocked
 from auditkit.engine.model_keys import name_predictions
@@ -87,6 +88,7 @@ class Runner:
                 self._analyse(stage, record, draft)
             else:
                 stage_function(stage)(self.context, record, draft)
+            write_absent(draft.folder, self.context.assembly)
             if kind == "seal":
                 name_predictions(record, draft)
             if (now := environment(self.context.protocol)) != record.environment:

@@ -9,9 +9,8 @@ import polars as pl
 
 from auditkit.catalog import Catalog
 from auditkit.cohorts.members import included, with_blocks
-from auditkit.cohorts.scale_shift import scale_shifts
+from auditkit.cohorts.scale_shift import like_training, scale_shifts
 from auditkit.cohorts.side_files import plain_cohort
-from auditkit.contracts.block import Block
 from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK, measured_blocks
 from auditkit.data.cohort import CohortReader
 from auditkit.data.ids import match_features
@@ -62,7 +61,7 @@ def apply_study(
         target_values=np.empty((0, 0)),
     )
     uncovered = _uncovered_targets(frozen, model, data)
-    shifts = scale_shifts(blocks, _like_training(frozen, model))
+    shifts = scale_shifts(blocks, like_training(frozen, model))
     if not allow_shift and (shift := next(shifts, None)):
         unit = record.cohorts["development"]["blocks"][shift[0]]["unit"] or "the training unit"
         raise RefusedError(
@@ -116,16 +115,3 @@ def _ids_in(matrix: Any, labels: Sequence[str]) -> pl.Series:
     sides = table[:, 0].drop_nulls().cast(pl.String).to_list(), table.columns[1:]
     ids = min(sides, key=lambda side: (match_features(labels, side) >= 0).sum())
     return pl.Series("sample", ids, pl.String)
-
-
-def _like_training(frozen: FrozenModels, model: str) -> dict[str, Block]:
-    """A study keeps no training matrix, so each feature's centre and spread stand in for it."""
-    stand_in = np.full((3, len(frozen.space)), np.nan)
-    for one in frozen.of(model):
-        stand_in[:, one.scaling.features] = one.scaling.centres + np.outer(
-            [-2, 0, 2], one.scaling.scales
-        )
-    return {
-        name: Block(("low", "centre", "high"), frozen.space.blocks[name], stand_in[:, span])
-        for name, span in frozen.space.spans.items()
-    }

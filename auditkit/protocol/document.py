@@ -66,13 +66,17 @@ class Document:
 
     def without_local_paths(self) -> str:
         """The text, with each absolute path cut down to its last name."""
+        return self.with_strings(without_root)
+
+    def with_strings(self, change: Callable[[str], str]) -> str:
+        """The text, with `change` applied to each string value. Comments and layout stay."""
 
         def scrub(table: Any) -> None:
             for key, value in list(table.items() if isinstance(table, dict) else enumerate(table)):
                 if isinstance(value, dict | list):
                     scrub(value)
-                elif isinstance(value, str) and without_root(value) != value:
-                    table[key] = without_root(value)
+                elif isinstance(value, str) and change(value) != value:
+                    table[key] = change(value)
 
         document = tomlkit.parse(self.text)
         scrub(document)

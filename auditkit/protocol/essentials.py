@@ -76,4 +76,6 @@ def _metrics(sealed: Table, options: Callable[[Table], dict[str, Any]]) -> dict[
 def comparable(sealed: Table, catalog: Catalog) -> dict[str, Any]:
     """The `essentials` with each path cut to its last name: moving the data changes no protocol."""
     found = plain(essentials(sealed, catalog), last_name, keep_none=True)
+    for cohort in found["cohorts"].values():
+        cohort.pop("path", None)
     return found | {"title": sealed["title"]}

@@ -10,7 +10,7 @@ from auditkit.catalog import Catalog, Offer
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.base import Plugin
 from auditkit.contracts.learner import Learner, Screen
-from auditkit.contracts.metrics import FORMAT_1_METRICS, Metric, NamedMetric
+from auditkit.contracts.metrics import Metric, NamedMetric
 from auditkit.contracts.names import MEAN
 from auditkit.contracts.source import Source
 from auditkit.contracts.split import SplitScheme
@@ -24,7 +24,7 @@ from auditkit.protocol.default_plugins import (
     of_part,
     of_shared_part,
 )
-from auditkit.protocol.defaults import Precedent, sealed_form, values_of
+from auditkit.protocol.defaults import Precedent, sealed_form, without_defaults
 from auditkit.protocol.document import Document, plain, without_root
 from auditkit.protocol.essentials import essentials
 from auditkit.protocol.metrics import check_primary, wanted_metrics
@@ -42,17 +42,15 @@ class Chosen(Generic[P]):
     offer: Offer
     plugin: P
 
-    def options(self, text: Callable[[str], str] = without_root) -> dict[str, Any]:
-        return {"name": self.offer.name} | plain(values_of(self.plugin), text)
-
     def described(self) -> dict[str, Any]:
         """The plugin's table in protocol.json. It holds None too, whose default may change."""
         description = self.plugin.describe()
         return {"name": self.offer.name} | sealed_form(self.plugin) | {"description": description}
 
     def identity(self, text: Callable[[str], str] = without_root) -> dict[str, Any]:
-        """What must stay the same for results to stand. Upgrading auditkit changes nothing."""
-        return self.options(text) | ({} if self.offer.built_in else {"code": self.offer.sha256})
+        """The plugin's name, its options other than defaults, and an outside plugin's code."""
+        options = {"name": self.offer.name} | plain(without_defaults(self.plugin), text)
+        return options | ({} if self.offer.built_in else {"code": self.offer.sha256})
 
 
 @dataclass(frozen=True)
@@ -90,17 +88,6 @@ class Protocol:
     @property
     def primary_metric(self) -> NamedMetric:
         return self.metrics[self.keys.outcome.primary_metric]
-
-    def metric_identities(self, *, primary: bool) -> list[dict[str, Any]]:
-        """For a stage's digest: the primary metric's identity, or those of the other metrics.
-
-        Format 1 implied its metrics, so those are left out, and its digests stay as they were.
-        """
-        return [
-            chosen.identity()
-            for name, chosen in self.chosen_metrics.items()
-            if name not in FORMAT_1_METRICS and primary == (name == self.primary_metric.name)
-        ]
 
     @property
     def models(self) -> dict[str, ChosenModel]:

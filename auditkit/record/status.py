@@ -11,6 +11,7 @@ from typing import Any
 from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
+from auditkit.protocol.document import IN_MEMORY
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Status:
     cohorts: list[CohortStatus]
     finished: bool
     next_step: str
-    """A command to run."""
+    """A command to run or, for a study made from frames, a call in Python."""
 
 
 def open_ledger(folder: str | Path) -> Ledger:
@@ -72,17 +73,29 @@ def status_of(folder: str | Path) -> Status:
     ]
     pending = [stage for stage in protocol["stages"] if not history.current(stage)]
     study = shlex.quote(str(folder))
+    in_memory = IN_MEMORY in json.dumps(protocol["cohorts"])
     if not pending:
         next_step = f"auditkit {'verify' if current_report(ledger.entries) else 'report'} {study}"
     elif pending[0].startswith("open:"):
         cohort = pending[0].removeprefix("open:")
         held = protocol["cohorts"].get(cohort, {}).get("commitment")
-        next_step = f"auditkit unlock {study} {shlex.quote(cohort)}"
-        next_step += " --release FOLDER" if held else ""
+        if in_memory:
+            next_step = unlock_call(folder, cohort, held_by_custodian=bool(held))
+        else:
+            next_step = f"auditkit unlock {study} {shlex.quote(cohort)}"
+            next_step += " --release FOLDER" if held else ""
+    elif in_memory:
+        next_step = f"auditkit.run(protocol, {str(folder)!r})"
     else:
         next_step = f"auditkit run PROTOCOL --out {study}"
     entries = len(history.plans)
     return Status(protocol["title"], ledger.head, entries, cohorts, not pending, next_step)
+
+
+def unlock_call(folder: str | Path, cohort: str, *, held_by_custodian: bool = False) -> str:
+    """The Python call that unlocks a study made from frames. `protocol` is its dictionary."""
+    release = ", release=FOLDER" if held_by_custodian else ""
+    return f"auditkit.Study({str(folder)!r}).unlock({cohort!r}, protocol=protocol{release})"
 
 
 def _cohort_status(history: verifier.History, cohort: str) -> CohortStatus:

@@ -8,8 +8,8 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.exposure import Exposure
 from auditkit.engine.gate import Gate
-from auditkit.engine.plan import digest
 from auditkit.engine.sealed_layers import layers_of
+from auditkit.engine.stage_keys import digest
 from auditkit.engine.tables import write_outcomes
 from auditkit.ledger.writer import Draft
 from auditkit.record.study import Record

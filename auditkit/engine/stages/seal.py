@@ -8,12 +8,14 @@ import polars as pl
 
 from auditkit.cohorts.members import included
 from auditkit.cohorts.refusals import shift_guardrails, too_few
+from auditkit.cohorts.sketch import write_sketch
 from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.names import IMPORTED, STRATUM_BLOCK, adapted_model, measured_blocks
 from auditkit.contracts.text import say
 from auditkit.contracts.transfer import Adapter
+from auditkit.engine.absent import audit_guardrails
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.final_fit import fit_final
 from auditkit.engine.plan import sample_counts
@@ -59,10 +61,12 @@ def seal_external(context: Context, record: Record, draft: Draft) -> None:
         guardrails += shift_guardrails(assembly, name, chosen.blocks)
         guardrails += _predict(context, record, draft, rows, predicted)
     if member.imported:
-        predicted[IMPORTED] = _imported(member.imported, rows, record.targets)
+        predicted[IMPORTED] = imported_predictions(member.imported, rows, record.targets)
         guardrails.append(Guardrail.from_rule("imported-predictions", name=name))
     write_samples(draft.folder, samples)
     write_notes(draft.folder, [member])
+    write_sketch(draft.folder, record, member)
+    guardrails += audit_guardrails(assembly, name)
     _seal(context, record, draft, name, rows, predicted, guardrails)
 
 
@@ -77,6 +81,7 @@ def _predict(
     measured = assembly.measured_cells(rows, record.targets)
     minimum, coverage = assembly.keys.cohorts[name].min_coverage, []
     unmatched = assembly.of_unknown_lineage(rows)
+    sealed = assembly.is_settled(name)  # as in a replay, which a later gate must not refuse
     blind_to_lineage = len(unmatched) > len(rows) / 2
     for model in frozen.names:
         only_lineage = context.protocol.models[model].blocks == (STRATUM_BLOCK,)
@@ -85,7 +90,7 @@ def _predict(
         table = frozen.coverage(model, data, minimum)
         failed = table.filter(~pl.col("passed"))
         coverage.append(table)
-        if len(failed) > len(table) / 2 and model == record.selected:
+        if len(failed) > len(table) / 2 and model == record.selected and not sealed:
             raise RefusedError(
                 f"The cohort {name} fails the coverage gate: {len(failed):,} of {len(table):,} "
                 f"models have under {minimum:.0%} of their features measured (the lowest has "
@@ -102,7 +107,7 @@ def _predict(
             predicted[model] = frozen.predict(model, data, measured)
             predicted[model][:, positions(failed["target"], record.targets)] = np.nan
     for adapter in context.protocol.adapters[name]:
-        adapted = _adapted(context, data, adapter)
+        adapted = adapted_profiles(context, data, adapter)
         moved = frozen.predict(record.selected, adapted, measured)
         gated = np.where(np.isnan(predicted[record.selected]), np.nan, moved)
         predicted[adapted_model(record.selected, adapter.offer.name)] = gated
@@ -117,7 +122,7 @@ def _predict(
         )
 
 
-def _adapted(context: Context, data: Profiles, adapter: Chosen[Adapter]) -> Profiles:
+def adapted_profiles(context: Context, data: Profiles, adapter: Chosen[Adapter]) -> Profiles:
     rows = context.assembly.rows("development", "holdout")
     training, values = context.assembly.profiles(data.space, rows).values, data.values.copy()
     for block in measured_blocks(data.space.blocks):
@@ -131,7 +136,7 @@ def _adapted(context: Context, data: Profiles, adapter: Chosen[Adapter]) -> Prof
     return replace(data, values=values)
 
 
-def _imported(table: Block, rows: pl.DataFrame, targets: list[str]) -> Floats:
+def imported_predictions(table: Block, rows: pl.DataFrame, targets: list[str]) -> Floats:
     at = positions(rows["sample"], table.samples), positions(targets, table.features)
     return cells_at(table.values, *at, np.nan)
 

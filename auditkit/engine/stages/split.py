@@ -2,11 +2,9 @@
 
 import polars as pl
 
+from auditkit.cohorts.sketch import write_sketch
 from auditkit.engine.context import Context
-from auditkit.engine.tables import (
-    write_notes,
-    write_samples,
-)
+from auditkit.engine.tables import write_notes, write_samples
 from auditkit.ledger.writer import Draft
 from auditkit.record.findings import write_table
 from auditkit.record.study import Record
@@ -16,4 +14,7 @@ def split(context: Context, record: Record, draft: Draft) -> None:
     assembly = context.assembly
     write_samples(draft.folder, assembly.internal)
     write_table(draft.folder, "splits", pl.concat(assembly.splits))
-    write_notes(draft.folder, [assembly.members[name] for name in context.protocol.development])
+    members = [assembly.members[name] for name in context.protocol.development]
+    write_notes(draft.folder, members)
+    for member in members:
+        write_sketch(draft.folder, record, member)

@@ -12,6 +12,7 @@ import polars as pl
 
 from auditkit.contracts.analysis import Analysis
 from auditkit.engine import analysing
+from auditkit.engine.absent import ABSENT, as_when_sealed
 from auditkit.engine.context import Context
 from auditkit.engine.runner import stage_function
 from auditkit.engine.stages.develop import selection_table
@@ -44,7 +45,7 @@ from auditkit.protocol.resolve import Protocol
 from auditkit.record.findings import FINDINGS
 from auditkit.record.study import OUTCOMES, Entry, Record, WithheldError
 
-_NOT_COMPARED = {ENVIRONMENT, verifier.ENTRY_COPY, FINDINGS, GUARDRAILS_FILE, ESTIMATORS}
+_NOT_COMPARED = {ENVIRONMENT, ABSENT, verifier.ENTRY_COPY, FINDINGS, GUARDRAILS_FILE, ESTIMATORS}
 _READ_BY_POSITION = ("tables/models.parquet", "tables/fits.parquet")
 _WHOLE_STAGE = "the whole stage"
 
@@ -67,8 +68,9 @@ class EntryReplay:
     _final: predictions.FinalModels = field(default_factory=predictions.FinalModels)
 
     def run(self) -> None:
-        record = Record(self.ledger)
+        record, whole = Record(self.ledger), self.context
         for entry in record.current:
+            self.context = whole and as_when_sealed(whole, record, entry)
             stage, version = entry.get("stage", entry["event"]), other_version(record, entry)
             with TemporaryDirectory() as scratch:
                 folder = Path(scratch)

@@ -18,7 +18,7 @@ from auditkit.engine.context import Context
 from auditkit.engine.final_fit import fit_final
 from auditkit.engine.gate import Gate
 from auditkit.engine.sealed_layers import layers_of, outer_folds, rows_of
-from auditkit.engine.stages.seal import _adapted, _imported
+from auditkit.engine.stages.seal import adapted_profiles, imported_predictions
 from auditkit.engine.tables import settings_table, write_outcomes
 from auditkit.errors import RefusedError
 from auditkit.modelling.features import positions
@@ -160,7 +160,7 @@ def _predicted(
     assembly, predicted = context.assembly, {}
     external = cohort in context.protocol.external
     if external and (imported := assembly.members[str(cohort)].imported):
-        predicted[IMPORTED] = _imported(imported, rows, record.targets)
+        predicted[IMPORTED] = imported_predictions(imported, rows, record.targets)
     if frozen is None:
         return predicted
     data = assembly.profiles(frozen.space, rows)
@@ -168,7 +168,7 @@ def _predicted(
     for model in set(models) & set(frozen.names):
         predicted[model] = frozen.predict(model, data, measured)
     for adapter in context.protocol.adapters[str(cohort)] if external else ():
-        adapted = _adapted(context, data, adapter)
+        adapted = adapted_profiles(context, data, adapter)
         name = adapted_model(str(record.selected), adapter.offer.name)
         predicted[name] = frozen.predict(str(record.selected), adapted, measured)
     return predicted

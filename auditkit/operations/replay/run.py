@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from auditkit.catalog import Catalog
 from auditkit.cohorts.assembly import Assembly
 from auditkit.engine.context import Context
+from auditkit.engine.continuing import assemble_as_sealed
 from auditkit.engine.locations import LOCATIONS, located_document, refuse_changed_files
 from auditkit.engine.plan import environment, make_plan
 from auditkit.engine.runner import computing
@@ -85,7 +86,8 @@ def _inputs(
     others = sorted({version for entry in settling if (version := other_version(record, entry))})
     try:
         located = resolve(document or located_document(record.folder), catalog, record.precedent)
-        assembly = Assembly(allowed(located, record, allow), progress)
+        located = allowed(located, record, allow)
+        assembly = assemble_as_sealed(located, record, progress, rederive=not others)
     except InputError as error:
         if document:
             raise InputError(
@@ -118,5 +120,5 @@ def _plan_differences(record: Record, protocol: Protocol, assembly: Assembly | N
         digests |= {file.sha256 for file in assembly.files.inputs}
         changed = {file["name"] for file in record.inputs if file["sha256"] not in digests}
         found += (f"the input {name} is not the file that was sealed" for name in sorted(changed))
-        found = found or list(value_differences(record.plan, make_plan(assembly), "plan"))
+        found = found or list(value_differences(record.plan, make_plan(assembly, record), "plan"))
     return found[:10]

@@ -1,0 +1,54 @@
+"""A few features of every sample, sealed so that later cohorts can be audited without the files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from auditkit.cohorts.members import StudyCohort, included
+from auditkit.cohorts.overlap import rows_of_block
+from auditkit.contracts.block import Block
+from auditkit.data.identity import LEAST_FEATURES
+from auditkit.data.ids import match_features
+from auditkit.record.study import Entry, Record
+
+SKETCH_FEATURES = 500
+# These are values of single samples, so they lie where an export withholds them.
+_FOLDER = "outcomes/sketch"
+
+
+def write_sketch(folder: Path, record: Record, member: StudyCohort) -> None:
+    """One table for each block, with a row for each sample and a column for each feature kept."""
+    if record.ledger.format == 1:
+        return
+    for number, (name, whole) in enumerate(member.blocks.items(), 1):
+        block = rows_of_block(whole, included(member.listed))
+        if not block.samples:
+            continue
+        varying = np.flatnonzero(np.fmax.reduce(block.values) > np.fmin.reduce(block.values))
+        kept = varying[:: len(varying) // (SKETCH_FEATURES + 1) + 1].tolist()
+        values = {f"{name}/{block.features[at]}": block.values[:, at] for at in kept}
+        table = pl.DataFrame({"sample": block.samples} | values).cast({pl.Float64: pl.Float32})
+        (folder / _FOLDER).mkdir(parents=True, exist_ok=True)
+        table.write_parquet(folder / _FOLDER / f"{member.name}.{number}.parquet", statistics=False)
+
+
+def read_sketch(record: Record, entry: Entry, cohort: str) -> dict[str, Block]:
+    blocks = {}
+    for file in record.ledger.files(entry):
+        if file.rsplit(".", 2)[0] == f"{_FOLDER}/{cohort}" and record.holds(entry, file):
+            table = pl.read_parquet(record.ledger.checked(entry, file).read_bytes())
+            if columns := [column.partition("/") for column in table.columns[1:]]:
+                features = [label for _, _, label in columns]
+                values = table.drop("sample").to_numpy().astype(float)
+                blocks[columns[0][0]] = Block(table["sample"].to_list(), features, values)
+    return blocks
+
+
+def serves(sketch: Mapping[str, Block], member: StudyCohort, block: str) -> bool:
+    """Whether a sketch shares enough features with a cohort's block to be compared with it."""
+    if block not in sketch:
+        return False
+    found = match_features(member.blocks[block].features, sketch[block].features, member.aliases)
+    return bool((found >= 0).sum() >= min(LEAST_FEATURES, len(sketch[block].features)))
