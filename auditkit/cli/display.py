@@ -25,9 +25,12 @@ def say(*lines: object) -> None:
 
 def show_rows(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Print aligned columns, never wrapped or cut, so that a pipe gets every character."""
+    from auditkit.contracts import words
 
     def text(value: Any) -> str:
-        return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
+        if isinstance(value, float):
+            return words.for_programs(words.number(value, places=4))
+        return "" if value is None else str(value)
 
     cells = [list(headings), *([text(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -56,9 +56,11 @@ class StudyView(Protocol):
         *,
         observed: Floats | None = None,
         blocks: Mapping[str, Floats] | None = None,
+        without: str | None = None,
     ) -> Layer:
         """Nested cross-validation again, on the first split's folds, with the development
-        layer's outcomes or some blocks (shaped as `features` gives them) replaced."""
+        layer's outcomes or some blocks (shaped as `features` gives them) replaced, or
+        `without` one of the models' blocks."""
 
 
 class Analysis(Plugin):

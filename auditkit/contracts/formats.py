@@ -129,7 +129,7 @@ def _formatted(value: Any, step: str, vocabulary: Vocabulary) -> Any:
         return words.count(value, *vocabulary.noun(*argument.split("/")))
     if name in _OF_ONE:
         return _OF_ONE[name](value, argument)
-    return format(value, step) if words.defined(value) else words.number(None)
+    return words.digits(value, step) if words.defined(value) else words.number(None)
 
 
 def _plain(value: Any) -> str:

@@ -8,7 +8,7 @@ from auditkit.contracts.metrics import FORMAT_1_METRICS
 from auditkit.contracts.names import MEAN
 
 UNDEFINED = "–"
-_ROUNDING_NOISE = 1e-9
+_ROUNDING_NOISE = 1e-12
 
 
 def defined(value: float | None) -> TypeGuard[float]:
@@ -28,7 +28,12 @@ def number(value: float | None, *, signed: bool = False, places: int | None = No
         places = places_for(abs(value))
     elif round(value, places) == 0:
         places = -math.floor(math.log10(abs(value)))
-    return f"{value:{'+' if signed else ''},.{places}f}".replace("-", "−")
+    return digits(value, f"{'+' if signed else ''},.{places}f")
+
+
+def digits(value: float, form: str) -> str:
+    """A number in one of Python's formats, with a true minus sign."""
+    return format(value, form).replace("-", "−")
 
 
 def places_for(size: float) -> int:
@@ -41,6 +46,16 @@ def places_for(size: float) -> int:
 def decimal(value: float | None, places: int = 3) -> str:
     """A number as a table's cell, where a dash stands for one that is undefined."""
     return number(value, places=places) if defined(value) else UNDEFINED
+
+
+def brief(value: float) -> str:
+    """Three significant digits, or a whole number, where room is short."""
+    return digits(value, "z,.0f" if abs(value) >= 100 else "z.3g")
+
+
+def for_programs(text: str) -> str:
+    """A written number as a shell or a spreadsheet can read it."""
+    return text.replace("−", "-").replace(",", "")
 
 
 def interval(low: float | None, high: float | None, places: int = 3) -> str:

@@ -7,7 +7,7 @@ import polars as pl
 
 from auditkit.contracts.findings import Figure, Finding, Guardrail, Method, Table
 from auditkit.contracts.layer import Layer
-from auditkit.contracts.names import IMPORTED
+from auditkit.contracts.names import IMPORTED, adapted_model
 from auditkit.contracts.text import say, sentences
 from auditkit.ledger.verifier import RETROSPECTIVE, weakest
 from auditkit.record.findings import SealedFinding
@@ -82,7 +82,10 @@ class Labeller:
         if "models" in seal:
             return name in seal["models"]
         candidates = self.record.protocol.candidates
-        return name in (*candidates, IMPORTED) or name.rpartition("+")[0] in candidates
+        declared = self.record.protocol.cohorts.get(cohort)
+        adapters = declared.adapt if declared else ()
+        adapted = (adapted_model(model, one.name) for model in candidates for one in adapters)
+        return name in (*candidates, IMPORTED, *adapted)
 
 
 def _retrospective(sealed: SealedFinding) -> SealedFinding:

@@ -14,7 +14,7 @@ import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.side_files import file_sha256
-from auditkit.contracts.names import IMPORTED
+from auditkit.contracts.names import IMPORTED, adapted_model
 from auditkit.engine.stage_keys import digest
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Draft, Ledger
@@ -49,7 +49,7 @@ def _model_keys(assembly: Assembly, cohort: str) -> dict[str, str]:
     if cohort in protocol.external:
         for adapter in protocol.adapters[cohort]:
             for name in protocol.candidates:
-                models[f"{name}+{adapter.offer.name}"] = [models[name], adapter.identity()]
+                models[adapted_model(name, adapter.offer.name)] = [models[name], adapter.identity()]
         if protocol.keys.cohorts[cohort].predictions:
             models[IMPORTED] = IMPORTED
     scored_against = _outcomes_key(assembly, cohort)

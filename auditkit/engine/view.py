@@ -16,7 +16,6 @@ from auditkit.contracts.layer import Layer
 from auditkit.engine.context import Context
 from auditkit.engine.sealed_layers import layers_of, outer_folds, with_folds
 from auditkit.errors import PluginError, suggest
-from auditkit.modelling.dataset import ModelRecipe
 from auditkit.modelling.features import FeatureSpace
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.protocol.resolve import Protocol
@@ -131,6 +130,7 @@ class View:
         *,
         observed: Floats | None = None,
         blocks: Mapping[str, Floats] | None = None,
+        without: str | None = None,
     ) -> Layer:
         layer, context = self.layers[0], self._context
         observed = layer.observed if observed is None else observed
@@ -142,18 +142,15 @@ class View:
                 values[data.space.spans[name].start : data.space.spans[name].stop] = matrix.T
             data = replace(data, values=values, column=np.arange(len(observed)))
         folds = outer_folds(self._record, layer.split, layer.samples, list(layer.targets))
-        recipes = [self._recipe(name) for name in models]
+        recipes = [
+            replace(recipe, blocks=tuple(block for block in recipe.blocks if block != without))
+            for recipe in context.recipes(list(models))
+        ]
         results = context.cross_validation().run(
             "Redeveloping", data, layer.targets, folds, recipes
         )
         changed = replace(layer, observed=observed)
         return with_folds(self._record, changed, layer.split, [result.fold for result in results])
-
-    def _recipe(self, name: str) -> ModelRecipe:
-        known = name in self._context.protocol.models
-        model, _, dropped = (name, "", "") if known else name.rpartition("-without-")
-        [recipe] = self._context.recipes([model])
-        return replace(recipe, name=name, blocks=tuple(b for b in recipe.blocks if b != dropped))
 
 
 def _blocks(models: Mapping[str, SealedModel]) -> dict[str, Sequence[str]]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from auditkit.contracts import words
 from auditkit.contracts.findings import Table
-from auditkit.contracts.names import MEAN
+from auditkit.contracts.names import MEAN, adapted_model
 from auditkit.contracts.text import say
 from auditkit.ledger import verifier
 from auditkit.protocol.sealed import SealedPlugin
@@ -32,7 +32,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     scored = dict.fromkeys(model for layer in layers for model in layer.scores["model"])
     # Adapted predictions are exploratory, so cannot stand in a row under their layer's label.
     adapted = {
-        f"{record.selected}+{adapter.name}"
+        adapted_model(str(record.selected), adapter.name)
         for cohort in record.protocol.cohorts.values()
         for adapter in cohort.adapt
     }

@@ -13,6 +13,7 @@ from auditkit.sdk import (
     Register,
     StudyView,
     Table,
+    adapted_model,
     hookimpl,
     say,
     stats,
@@ -32,7 +33,7 @@ class AdaptationEffect(Analysis):
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         model = str(study.selected)
         names = [one.name for one in study.keys.cohorts[layer.cohort].adapt]
-        adapted = {name: f"{model}+{name}" for name in names}
+        adapted = {name: adapted_model(model, name) for name in names}
         if not adapted:
             return
         yield Method(say("adaptation-method"))

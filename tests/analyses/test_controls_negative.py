@@ -24,10 +24,10 @@ class Pipeline(FakeStudy):
     def features(self, layer, block):
         return Block([], [], self.blocks[block])
 
-    def redevelop(self, models, *, observed=None, blocks=None):
+    def redevelop(self, models, *, observed=None, blocks=None, without=None):
         [name], layer = models, self.layers[0]
         y, blocks = layer.observed if observed is None else observed, self.blocks | (blocks or {})
-        x = np.hstack([blocks[b] for b in self.candidates["model"] if not name.endswith(b)])
+        x = np.hstack([blocks[b] for b in self.candidates["model"] if b != without])
         predicted = np.empty_like(y)
         for fold in range(4):
             train = fold != FOLDS

@@ -10,6 +10,7 @@ import polars as pl
 from auditkit import stats
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer
+from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.gate import Gate
 from auditkit.engine.plan import selects
@@ -190,6 +191,5 @@ def _write_folds(
 def _guardrails(context: Context, fits: pl.DataFrame) -> Iterator[Guardrail]:
     if failed := int((~fits["converged"]).sum()):
         yield Guardrail.from_rule("folds-not-converged", failed=failed, total=len(fits))
-    units = {"zscore": "z-scores", "rank": "ranks between 0 and 1"}
-    if (scales := context.protocol.keys.outcome.scales) in units:
-        yield Guardrail.from_rule("outcomes-harmonised", units=units[scales])
+    if (scales := context.protocol.keys.outcome.scales) in ("zscore", "rank"):
+        yield Guardrail.from_rule("outcomes-harmonised", units=say(f"harmonised-as-{scales}"))

@@ -43,7 +43,8 @@ def fill_checklists(
     record: Record, authors: Authors, extra: Mapping[str, Path] | None = None
 ) -> list[Checklist]:
     """The checklists that the authors chose, or else all, with those of plugins in `extra`."""
-    registry, facts = load_registry(extra or {}), StudyFacts(record)
+    registry = load_registry(extra or {})
+    facts = StudyFacts(record, registry.items)
     _check_names(authors, registry)
     names = registry.checklists if authors.checklists is None else dict.fromkeys(authors.checklists)
     return [

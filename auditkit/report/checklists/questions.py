@@ -18,7 +18,8 @@ def scaffold_authors(record: Record, extra: Mapping[str, Path] | None = None) ->
     path = record.folder / AUTHORS
     if path.exists():
         return path
-    registry, facts = load_registry(extra or {}), StudyFacts(record)
+    registry = load_registry(extra or {})
+    facts = StudyFacts(record, registry.items)
     asked: dict[str, list[str]] = {}
     for name, checklist in registry.checklists.items():
         for row in checklist.rows:

@@ -21,6 +21,8 @@ class Item(Keys):
     ask: str
     anchor: str = ""
     about_models: bool = False
+    exhibit: str = ""
+    """The name of a table or figure that answers it, whichever analysis makes one."""
 
 
 class RowKeys(Keys):
@@ -49,6 +51,11 @@ class Registry:
         return row.items + [IMPORTED_MODEL] * elsewhere
 
 
+def built_in_items() -> dict[str, Item]:
+    """The items that the built-in checklists are made of."""
+    return {name: Item(**item) for name, item in registry("checklists/items").items()}
+
+
 def load_registry(extra: Mapping[str, Path]) -> Registry:
     """The built-in checklists, then those that plugins offer."""
     paths = {path.stem: path for path in sorted((REGISTRIES / "checklists").glob("*.toml"))}
@@ -56,7 +63,7 @@ def load_registry(extra: Mapping[str, Path]) -> Registry:
         raise PluginError(
             f'The checklist "{taken[0]}" is built in. Register yours by another name.'
         )
-    shared = {name: Item(**item) for name, item in registry("checklists/items").items()}
+    shared = built_in_items()
     found = Registry({}, dict(shared))
     for name, path in (paths | dict(sorted(extra.items()))).items():
         try:

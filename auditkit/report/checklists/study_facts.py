@@ -1,5 +1,7 @@
 """The one set of study facts that every checklist is filled from."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
 from auditkit.contracts import words
@@ -9,9 +11,9 @@ from auditkit.record.study import Record
 from auditkit.report.checklists.data_facts import DataFacts
 from auditkit.report.checklists.facts import Inapplicable, clauses, short_name
 from auditkit.report.checklists.model_facts import ModelFacts
+from auditkit.report.checklists.registry import Item, built_in_items
 from auditkit.report.citations import with_interval
 from auditkit.report.evidence import LayerFacts, held_out
-from auditkit.resources import registry
 
 _NO_EXTERNAL = "The study has no external cohort with measured outcomes."
 _SETTLED_AT_ONCE = ("releases", "panel_rationale")
@@ -20,20 +22,27 @@ _SETTLED_AT_ONCE = ("releases", "panel_rationale")
 class StudyFacts(DataFacts, ModelFacts):
     """Adds what the record says of the results, and looks facts up by item."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, items: Mapping[str, Item] | None = None) -> None:
         super().__init__(record)
-        items = registry("checklists/items")
-        self._items = {name: item for name, item in items.items() if "anchor" in item}
+        built_in = built_in_items()
+        self._items = {
+            name: item
+            for name, item in {**built_in, **(items or {})}.items()
+            if item.exhibit or (item.anchor and name in built_in)
+        }
         self._known: dict[str, str | None] = {}
 
     def get(self, name: str) -> str | None:
         """The record's answer to an item; None if it has none."""
         if name not in self._items:
             return None
-        if self._items[name].get("about_models") and not self.candidates:
+        item = self._items[name]
+        if item.about_models and not self.candidates:
             return Inapplicable("The study itself fitted no model.")
         if name not in self._known:
-            self._known[name] = getattr(self, name)()
+            self._known[name] = (
+                self.printed(item.exhibit) if item.exhibit else getattr(self, name)()
+            )
         return self._known[name]
 
     def needs_author(self, name: str) -> bool:
@@ -127,9 +136,6 @@ class StudyFacts(DataFacts, ModelFacts):
         layers = [layer for layer in self.layers if layer.cohort in self.tested_externally]
         return self._scores(layers) if layers else _NO_EXTERNAL
 
-    def subgroups(self) -> str | None:
-        return self.printed("lineage_subgroups")
-
     def cluster_method(self) -> str | None:
         if self.tested_externally or any(layer.by == "cohort" for layer in self.layers):
             return "Each external or held-out cohort is evaluated by itself."
@@ -151,9 +157,6 @@ class StudyFacts(DataFacts, ModelFacts):
         ]
         method = self.cluster_method()
         return method if isinstance(method, Inapplicable) else " ".join(filter(None, said)) or None
-
-    def distributions(self) -> str | None:
-        return self.printed("domain_shift")
 
     def guardrails(self) -> str | None:
         if not any(isinstance(sealed.finding, Guardrail) for sealed in self.record.findings):

@@ -10,7 +10,7 @@ import polars as pl
 
 from auditkit.contracts import words
 from auditkit.contracts.findings import Figure, Panel
-from auditkit.report.figures.data import letter, plotted, short_number
+from auditkit.report.figures.data import letter, plotted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
@@ -96,9 +96,9 @@ def _content(panel: Panel) -> str:
 
 def _span(values: pl.Series) -> str:
     numbers = values.drop_nulls().to_numpy()
-    return f"from {short_number(numbers.min())} to {short_number(numbers.max())}"
+    return f"from {words.brief(numbers.min())} to {words.brief(numbers.max())}"
 
 
 def _named_value(row: dict[str, Any]) -> str:
     names = (row.get(column) for column in ("label", "row", "column", "series"))
-    return f"{short_number(row['value'])} ({', '.join(filter(None, names))})"
+    return f"{words.brief(row['value'])} ({', '.join(filter(None, names))})"

@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedFormatter, FixedLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
+from auditkit.contracts import words
 from auditkit.contracts.findings import Panel
 from auditkit.report.figures.data import distinct
 from auditkit.report.figures.style import (
@@ -78,10 +79,10 @@ class Scale:
 
 def _tick_labels(ticks: list[float], step: float) -> list[str]:
     decimals = len(np.format_float_positional(float(f"{step:.3g}")).partition(".")[2])
-    labels = [f"{tick:z,.{decimals}f}" for tick in ticks]
+    labels = [words.digits(tick, f"z,.{decimals}f") for tick in ticks]
     if any(len(label) > 8 for label in labels):
-        labels = [f"{tick:z.10g}" for tick in np.round(ticks, decimals)]
-    return [label.replace("-", "−") for label in labels]
+        labels = [words.digits(tick, "z.10g") for tick in np.round(ticks, decimals)]
+    return labels
 
 
 def write(

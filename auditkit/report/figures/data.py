@@ -57,8 +57,3 @@ def letter(position: int) -> str:
     """a, b, ... z, aa, ab, ..."""
     rounds, rest = divmod(position, len(ascii_lowercase))
     return (letter(rounds - 1) if rounds else "") + ascii_lowercase[rest]
-
-
-def short_number(value: float) -> str:
-    """Three significant digits, or a whole number, with a true minus sign."""
-    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value + 0.0:.3g}").replace("-", "−")

@@ -12,6 +12,7 @@ from matplotlib.colors import Normalize
 from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 
+from auditkit.contracts import words
 from auditkit.contracts.base import Floats
 from auditkit.report.figures.axes import MOST_VECTORS, Plot, RowLabels, Scale, write
 from auditkit.report.figures.data import distinct
@@ -206,7 +207,7 @@ class Heatmap(Plot):
         whole = (self.values == self.values.round()).all() or largest >= 100
         form = "z,.0f" if whole else "z.2f" if largest >= 0.1 else "z.2g"
         texts = {
-            place: "–" if np.isnan(value) else format(value, form).replace("-", "−")
+            place: words.UNDEFINED if np.isnan(value) else words.digits(value, form)
             for place, value in np.ndenumerate(grid)
         }
         return texts if all(width_of(text, SMALL) < width - 1 for text in texts.values()) else {}

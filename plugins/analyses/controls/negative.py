@@ -141,8 +141,8 @@ class NegativeControls(Analysis):
             name, against = f"Block {block} scrambled", "zero"
             found = self._average(rerun, study.seed, name)
             if len(blocks) > 1:
-                reduced, against = f"{model}-without-{block}", "the model without it"
-                without = signal(study.redevelop([reduced]), reduced)
+                against = "the model without it"
+                without = signal(study.redevelop([model], without=block), model)
                 found = Signal(found.score, found.excess - without.excess)
             return Control(name, against, *self._judged(layer, found, False), block)
 
