@@ -16,6 +16,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Told what is being done, how many of its steps are finished, and how many it has."""
+_LOSSES_IN_A_ROW = 3
+_SECONDS_FOR_A_NEW_WORKER = 300
 
 
 def silent(title: str, done: int, total: int) -> None:
@@ -24,6 +26,8 @@ def silent(title: str, done: int, total: int) -> None:
 
 @dataclass(frozen=True)
 class Workers:
+    """Where tasks run: on `count` threads, or on the Dask cluster at the address `scheduler`."""
+
     count: int | None = None
     scheduler: str | None = None
 
@@ -50,7 +54,7 @@ class Workers:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """BLAS's own threads would fight the workers for cores, and change the last digits."""
+    """Hold BLAS to one thread: more would fight the workers for cores, and change last digits."""
     import scipy.linalg.cython_blas  # noqa: F401  (a library must be loaded to be limited)
 
     with threadpool_limits(1):
@@ -81,15 +85,26 @@ def _on_cluster(
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
         client.wait_for_workers(1)
-        # Every worker gets a copy, so the run outlives any one of them.
-        [shared] = client.scatter([data], broadcast=True, hash=False)
-        futures = [client.submit(_on_worker, function, shared, task, pure=False) for task in tasks]
-        futures.reverse()
-        try:
-            while futures:
-                yield futures.pop().result()
-        except (KilledWorker, CancelledError) as error:
-            raise InputError(
-                f"The cluster at {address} lost its workers ({type(error).__name__}). Finished "
-                "tasks are kept: mend the cluster, and run the same command again."
-            ) from None
+        done = losses = 0
+        while done < len(tasks):
+            try:
+                client.wait_for_workers(1, timeout=_SECONDS_FOR_A_NEW_WORKER)
+                [shared] = client.scatter([data], broadcast=True, hash=False)
+                futures = [
+                    client.submit(_on_worker, function, shared, task, pure=False)
+                    for task in tasks[done:]
+                ]
+                futures.reverse()
+                while futures:
+                    yield futures.pop().result()
+                    done, losses = done + 1, 0
+            except (CancelledError, KilledWorker, TimeoutError) as error:
+                # Dask drops spare copies of `data`, so one lost worker can take the last. That
+                # cancels the tasks, and they are sent again with a new copy.
+                losses += 1
+                if isinstance(error, CancelledError) and losses < _LOSSES_IN_A_ROW:
+                    continue
+                raise InputError(
+                    f"The cluster at {address} lost its workers ({type(error).__name__}). Finished "
+                    "tasks are kept: mend the cluster, and run the same command again."
+                ) from None

@@ -35,3 +35,25 @@ def test_a_cluster_gives_the_same_predictions_and_outlives_a_worker(tmp_path, mo
     held = lab.discovery.rows(study.table("samples").filter(part="holdout")["sample"])
     locked = np.r_[lab.discovery.y[held].ravel(), lab.external.y.ravel()]
     assert len(sent) == 2 and not any(np.isin(locked, observed).any() for observed in sent)
+
+
+def test_the_data_is_sent_again_when_its_last_copy_is_lost(monkeypatch):
+    scatter, sent = distributed.Client.scatter, []
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with distributed.LocalCluster(
+        n_workers=2, processes=False, protocol="tcp", **options
+    ) as cluster:
+        doomed = cluster.workers[0]
+
+        def losing_the_first(client, data, **keys):
+            sent.append(data)
+            if len(sent) > 1:
+                return scatter(client, data, **keys)
+            futures = scatter(client, data, workers=doomed.address, hash=False)
+            cluster.sync(doomed.close)
+            return futures
+
+        monkeypatch.setattr(distributed.Client, "scatter", losing_the_first)
+        monkeypatch.setattr(workers, "_limited_for_good", ["not in the tests' own process"])
+        results = workers.Workers(scheduler=cluster.scheduler_address).map(pow, 2, range(5))
+        assert list(results) == [1, 2, 4, 8, 16] and len(sent) == 2
