@@ -140,6 +140,8 @@ class Matrix:
     merge_advice: Mapping[str, str] = field(default_factory=dict, hash=False)
     """For a "sample" or a "label" that occurs twice, how the user has them merged. It follows the
     words "merge them"."""
+    required: bool = False
+    """In a list of matrices to join, refuse the block if this one's file is absent."""
     patients: str | None = None
     """The name of the patients' column. A table whose ids stand under it, and are no samples',
     gives each sample the values of its patient."""

@@ -156,7 +156,8 @@ class CohortReader:
                     f'Cohort {self.name} has no block "{name}". {suggest(name, self._features)}'
                 )
             parts = self._features[name]
-            present = [part for part in parts if self._folder.present(part)] or parts[:1]
+            present = [part for part in parts if part.required or self._folder.present(part)]
+            present = present or parts[:1]
             self._refuse_outcomes_as_features(name, present)
             read = self._read(name, present, outcomes=False)
             read.block.values.flags.writeable = False

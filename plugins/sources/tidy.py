@@ -11,12 +11,12 @@ HCMI_ID = r"(?i)HCM\p{Pd}[A-Z]+\p{Pd}\d+\p{Pd}[A-Z]\d+"
 
 
 def has_column(files: sdk.Files, file: sdk.File, name: str) -> bool:
-    """Whatever its case, spaces and underscores, as in `Files.table`."""
+    """Whether the file has the column, whatever its case, spaces and underscores."""
     return sdk.column_key(name) in map(sdk.column_key, files.header(file))
 
 
 def id_key(ids: pl.Expr) -> pl.Expr:
-    """Equal for two spellings of one id, to join and group by."""
+    """A key to join and group by, which is equal for two spellings of one id."""
     return ids.map_elements(sdk.column_key, return_dtype=pl.String)
 
 
@@ -32,11 +32,11 @@ def flag(table: pl.DataFrame, column: str, *, key: str, file: str | None) -> pl.
     try:
         return sdk.as_flag(table[column])
     except sdk.InputError as error:
-        raise sdk.InputError(f"{file}: {error}") from error
+        raise sdk.InputError(f"{file}: {error}" if file else str(error)) from error
 
 
 def require_filled(table: pl.DataFrame, column: str, *, key: str, file: str | None) -> None:
-    """`file` is None while a matrix is being read, as the host then names it."""
+    """Refuse a blank in the column. `file` is None where the host will name it, in a matrix."""
     blank = table.filter(pl.col(column).is_null())[key].fill_null("a row")
     if len(blank):
         message = f'"{column}" is blank for {sdk.listing(blank)}. Fill it in.'

@@ -110,6 +110,20 @@ def test_exomes_fill_in_only_when_asked_to(tmp_path):
     assert_block(both, ["A"], {"ACH-1": [1], "ACH-2": [2]})
 
 
+def test_exomes_by_model_condition_are_joined_and_never_silently_absent(tmp_path):
+    def block(files):
+        return release(tmp_path, files, copy_number_wes=True).block("copy_number")
+
+    with pytest.raises(InputError, match=r"OmicsCNGeneMC_WES\.csv.*copy_number_wes"):
+        block({"OmicsCNGeneWGS.csv": ",A\nACH-1,1\n"})
+    exomes = "ModelConditionID,IsDefaultEntryForMC,A\n"
+    exomes += "MC-1,Yes,9\nMC-2,No_CDS-x,50\nMC-2,Yes,2\nMC-3,Yes,4\nMC-4,Yes,7\n"
+    with pytest.raises(InputError, match=r"ModelCondition\.csv was not found"):
+        block({"OmicsCNGeneMC_WES.csv": exomes})
+    conditions = "ModelConditionID,ModelID\nMC-1,ACH-1\nMC-2,ACH-2\nMC-3,ACH-2\n"
+    assert_block(block({"ModelCondition.csv": conditions}), ["A"], {"ACH-1": [1], "ACH-2": [3]})
+
+
 @pytest.mark.parametrize(
     "files",
     [

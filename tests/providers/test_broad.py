@@ -72,6 +72,9 @@ def test_a_named_model_table_may_lie_elsewhere_but_must_exist(folder):
 def test_traditional_lines_join_by_entrez_id_and_the_next_gen_row_wins(folder):
     broad = cohort(BroadNextGen, folder, screen_types=["3DO", "2DS"])
     assert values(broad, "H3-3A (3020)") == {"ACH-1": 3, "ACH-2": 4, "ACH-5": 6}
+    (folder / "traditional_expression.csv").unlink()
+    with pytest.raises(InputError, match=r"traditional_expression\.csv was not found"):
+        cohort(BroadNextGen, folder, screen_types=["3DO", "2DS"]).block("expression")
 
 
 @pytest.mark.parametrize(

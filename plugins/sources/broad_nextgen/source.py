@@ -85,6 +85,7 @@ class BroadNextGen(sdk.Source):
                 sdk.Matrix(
                     sdk.File(f"{prefix}_{block['suffix']}.csv", hint=REGISTRY["hint"]),
                     unit=block["unit"],
+                    required=prefix == "traditional",
                 )
                 for prefix in prefixes
             ]
