@@ -11,6 +11,8 @@ from auditkit.contracts.analysis import Fill
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.learner import Learner, LinearFit
 from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK
+from auditkit.data.ids import match_features
+from auditkit.errors import RefusedError, listing
 from auditkit.modelling.dataset import POOLED, Cells, Profiles
 from auditkit.modelling.features import FeatureSpace, positions
 from auditkit.modelling.preprocessing import Scaling, predict
@@ -131,12 +133,7 @@ class FrozenModels:
         blocks = {str(name): own["feature"].to_list() for (name,), own in used.group_by("block")}
         target_features = blocks.pop(TARGET_BLOCK, [])
         space = space or FeatureSpace(dict(sorted(blocks.items())))
-        ordered = {**space.blocks, TARGET_BLOCK: target_features}
-        numbering = pl.DataFrame(
-            [(block, label) for block, labels in ordered.items() for label in labels],
-            schema={"block": str, "feature": str},
-            orient="row",
-        ).with_row_index("number")
+        numbering = _numbering(blocks, target_features, space)
         models = (
             stored.join(numbering.lazy(), on=["block", "feature"], maintain_order="left")
             .select("number", "median", "centre", "scale", "coefficient")
@@ -163,3 +160,19 @@ class FrozenModels:
             for i, row in enumerate(fits.iter_rows(named=True))
         ]
         return cls(space, target_features, record.targets, fitted)
+
+
+def _numbering(
+    used: Mapping[str, Sequence[str]], target_features: Sequence[str], space: FeatureSpace
+) -> pl.DataFrame:
+    """Each sealed feature's number. It is found by id, as a later reader may add to its label."""
+    rows = [(TARGET_BLOCK, label, len(space) + at) for at, label in enumerate(target_features)]
+    for block, labels in used.items():
+        found = dict(zip(labels, match_features(labels, space.blocks[block]).tolist(), strict=True))
+        if lost := [label for label, at in found.items() if at < 0]:
+            raise RefusedError(
+                f'The block "{block}" no longer gives the sealed features {listing(lost)}. '
+                "Continue with the version of auditkit that began this study."
+            )
+        rows += [(block, label, space.spans[block][at]) for label, at in found.items()]
+    return pl.DataFrame(rows, schema={"block": str, "feature": str, "number": int}, orient="row")

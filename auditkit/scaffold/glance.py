@@ -7,20 +7,20 @@ from pathlib import Path
 
 import polars as pl
 
+from auditkit.contracts.source import Matrix, PerSample
+from auditkit.data.folder import Folder
+from auditkit.data.layouts import Parsed
 from auditkit.data.readers.inputs import blaming, open_hashed
 from auditkit.data.readers.numbers import MISSING
-from auditkit.data.readers.sheet import Expected, SeveralTablesError, as_text
+from auditkit.data.readers.sheet import Expected, SeveralTablesError, Sheet, as_text
 from auditkit.data.readers.spelling import column_key, fold
-from auditkit.data.readers.tables import open_sheet
+from auditkit.data.readers.tables import convention_of, open_sheet
 from auditkit.errors import InputError
 from auditkit.resources import registry
 from auditkit.scaffold.guess import says
 
+MAX_TABLES = 50
 _WIDEST_SAMPLE_TABLE, _LEADING = 200, 6
-_TABLE = re.compile(
-    r"(?!readme|synthetic\.|licen[cs]e|[.~]).*\.(csv|tsv|tab|txt|parquet|arrow|feather|xlsx?)(\.gz)?",
-    re.I,
-)
 NUMBER = r"(?i)^([+-]?[\d.,]+(e[+-]?\d+)?|[+-]?inf|true|false)$"
 SAMPLES = r"sample|\bmeta(data)?\b|clinical|annot|pheno|model|patient|cohort"
 OUTCOMES = (
@@ -61,8 +61,10 @@ class Glance:
     """The text columns, by position. The first always counts as text, since ids may be numbers."""
     numbers: list[int]
     rows: int
-    linear_tpm: bool
-    """True if the file is named for TPM, and its values are too high to be logarithms."""
+    unit: str | None = None
+    """The unit that the format states; or TPM, if the name says so and the values are unlogged."""
+    is_matrix: bool = False
+    """True if its format says that it is one. It is then shown with samples in its rows."""
 
     def called(self, pattern: str) -> bool:
         """Whether the file's name, or its sheet's, holds the pattern."""
@@ -82,6 +84,8 @@ class Glance:
 
     @property
     def describes_samples(self) -> bool:
+        if self.is_matrix:
+            return False
         named = any(self.column(patterns) for patterns, *_ in COLUMNS.values())
         return not self.numbers or named or (self.called(SAMPLES) and not self.block)
 
@@ -89,43 +93,68 @@ class Glance:
     def block(self) -> str | None:
         """The feature block that the table's name suggests; None if it could also mean outcomes."""
         names = (name for name, pattern in _BLOCKS.items() if self.called(pattern))
-        return None if self.called(OUTCOMES) else next(names, None)
-
-
-def tables_in(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.iterdir() if p.is_file() and _TABLE.fullmatch(p.name))
+        return None if self.called(OUTCOMES) else next(names, self.unit and "expression")
 
 
 def glances(
     folder: Path, path: Path, notes: list[str], sheet_name: str | None = None
 ) -> Iterator[Glance]:
-    """A glance at each sheet of a file. A file that cannot be read is described in `notes`."""
+    """A glance at each table of a file. A file that cannot be read is described in `notes`."""
     name = path.relative_to(folder).as_posix() + (f"#{sheet_name}" if sheet_name else "")
+    files = Folder(folder, "")
+    each = files.glob(name) if "*" in name and not sheet_name else []
+    first = folder / each[0] if each else path
     try:
-        with blaming(str(folder / name)), open_hashed(path, name) as file:
+        with blaming(str(folder / name)), open_hashed(first, name) as file:
             try:
-                sheet = open_sheet(file, Expected(sheet=sheet_name, secret=True))
+                sheet = open_sheet(file, Expected(sheet=sheet_name, secret=True, matrix=True))
             except SeveralTablesError as several:
-                for one in several.names:
+                for one in several.names[:MAX_TABLES]:
                     yield from glances(folder, path, notes, one)
                 return
-            width = len(sheet.header)
-            read = sheet.columns(range(width if width <= _WIDEST_SAMPLE_TABLE else _LEADING))
+            if not (known := convention_of(sheet)) and not sheet.has_samples:
+                yield _at_table(name, sheet)
+                return
+        if sheet.has_samples:
+            facts = files.table(name)
+            yield Glance(name, facts.columns, dict(enumerate(facts)), [], facts.height)
+        matrix = Matrix({one: one for one in each}, layout=PerSample()) if each else Matrix(name)
+        # It is read as outcomes are, which it may be, and so stays out of the cache.
+        yield _at_matrix(name, files.parse(matrix, outcomes=True), known.unit if known else None)
     except InputError as error:
         notes.append(f"Passed over {error}")
-        return
+
+
+def _at_table(name: str, sheet: Sheet) -> Glance:
+    width = len(sheet.header)
+    read = sheet.columns(range(width if width <= _WIDEST_SAMPLE_TABLE else _LEADING))
     cells = dict(enumerate(map(as_text, read)))
     numbers = [at for at, column in cells.items() if at and holds_numbers(column)]
     text = {at: column for at, column in cells.items() if at not in numbers}
-    linear = says(name, "tpm") and not says(name, "log") and _unlogged([cells[n] for n in numbers])
-    yield Glance(name, sheet.header, text, numbers, len(cells[0]), linear)
+    unit = _linear_tpm(name, [cells[at] for at in numbers])
+    return Glance(name, sheet.header, text, numbers, len(cells[0]), unit)
+
+
+def _at_matrix(name: str, parsed: Parsed, unit: str | None) -> Glance:
+    """Its text is the samples' ids, in each of the ways in which the format lets them be named."""
+    text = dict(enumerate(parsed.records))
+    header = [""] * len(text) + parsed.features["id"].fill_null("").to_list()
+    unit = unit or _linear_tpm(name, [pl.Series(row) for row in parsed.values[:_LEADING]])
+    numbers = list(range(len(text), len(header)))
+    return Glance(name, header, text, numbers, parsed.records.height, unit, is_matrix=True)
+
+
+def _linear_tpm(name: str, columns: list[pl.Series]) -> str | None:
+    return "tpm" if says(name, "tpm") and not says(name, "log") and _unlogged(columns) else None
 
 
 def _unlogged(columns: list[pl.Series]) -> bool:
     """Whether most columns exceed any log2 TPM. One alone may just hold numeric gene ids."""
     highest = registry("units")["log2_tpm"]["high"]
-    above = [(column.cast(pl.Float64, strict=False) > highest).any() for column in columns]
-    return 2 * sum(above) > len(above)
+    above = [
+        (column.cast(pl.Float64, strict=False).fill_nan(None) > highest).any() for column in columns
+    ]
+    return 2 * sum(map(bool, above)) > len(above)
 
 
 def holds_numbers(column: pl.Series) -> bool:

@@ -9,8 +9,10 @@ import polars as pl
 
 from auditkit.data.readers.spelling import column_key, fold
 from auditkit.errors import listing
+from auditkit.resources import registry
 from auditkit.scaffold.glance import (
     COLUMNS,
+    MAX_TABLES,
     NUMBER,
     OUTCOMES,
     SAMPLES,
@@ -20,8 +22,7 @@ from auditkit.scaffold.glance import (
 )
 from auditkit.scaffold.guess import RESERVED, TRAINING, Guess
 
-MAX_TABLES = 50
-_UNNORMALISED = r"\b(raw|counts?)\b"
+_SECOND_BEST = r"\b(raw|counts?|z ?scores?|armlevel)\b"
 
 
 def guess_tables(folder: Path, paths: list[Path], notes: list[str]) -> list[Guess]:
@@ -78,9 +79,13 @@ def _cohort(folder: Path, tables: list[Glance], notes: list[str]) -> Guess | Non
     keys: dict[str, Any] = {"source": "table", "samples": samples.name, "columns": columns}
     keys["features"] = {block: table.name for block, table in features.items()}
     said = [*described, *(f"Features ({b}): {t.name}." for b, t in features.items()), *said]
-    if "expression" in features and features["expression"].linear_tpm:
-        keys["units"] = {"expression": "tpm"}
-        said.append("Expression is linear TPM by its name and values, so its logarithm is taken.")
+    if "expression" in features and (unit := features["expression"].unit) in registry("units"):
+        keys["units"] = {"expression": unit}
+        title = registry("units")[unit]["title"]
+        said.append(f"Expression looks like {title}, so its logarithm is taken.")
+    if repeating := [table.name for table in features.values() if _repeats_labels(table)]:
+        keys["repeated_features"] = "mean"
+        said.append(f"Some features occur twice in {listing(repeating)}, and are averaged.")
     wide, long = list(features.values()), None
     if offered:
         keys["outcomes"] = offered[0].name
@@ -137,16 +142,22 @@ def _annotations(table: Glance, ids: set[str]) -> list[str]:
     return [table.header[at] for at in table.text if at != naming]
 
 
+def _repeats_labels(table: Glance) -> bool:
+    labels = list(filter(None, table.header))
+    return table.is_matrix and len(set(labels)) < len(labels)
+
+
 def _id_column(table: Glance, ids: set[str]) -> int:
     return max(table.text, key=lambda at: len(table.ids(at) & ids))
 
 
 def _sample_table(tables: list[Glance]) -> tuple[Glance, int] | None:
     """The table, and its column, that lists the samples. Failing a sample table, a matrix does."""
-    mentioned = {table.name: table.mentioned for table in tables}
+    mentioned = [(table, table.mentioned) for table in tables]
+    measured = set().union(*(ids for table, ids in mentioned if not table.describes_samples))
     ranked = []
-    for table in tables:
-        others = [ids for name, ids in mentioned.items() if name != table.name]
+    for table in (table for table in tables if not table.is_matrix):
+        others = [ids for other, ids in mentioned if other is not table]
         for at, column in table.text.items():
             ids = table.ids(at)
             shared = sum(len(ids & other) for other in others)
@@ -155,6 +166,7 @@ def _sample_table(tables: list[Glance]) -> tuple[Glance, int] | None:
             if shared and (distinct == 1 or (distinct > 0.9 and table.describes_samples)):
                 known = sum(bool(table.column(patterns)) for patterns, *_ in COLUMNS.values())
                 merit = (
+                    bool(ids & measured),
                     not table.called(OUTCOMES),
                     known,
                     table.describes_samples and table.called(SAMPLES),
@@ -179,7 +191,7 @@ def _features_and_outcomes(
         return table.rows if ids & set(map(fold, table.header)) else len(table.header)
 
     features: dict[str, Glance] = {}
-    for table in sorted(matrices, key=lambda t: t.called(_UNNORMALISED)):
+    for table in sorted(matrices, key=lambda t: t.called(_SECOND_BEST)):
         if table.block:
             features.setdefault(table.block, table)
     named = [table for table in matrices if table.called(OUTCOMES)]

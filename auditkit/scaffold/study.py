@@ -130,7 +130,15 @@ def _cohorts(guesses: list[Guess], base: Path) -> dict[str, tuple[dict[str, Any]
         keys = {
             "role": external if cohorts else "development",
             "source": guess.keys["source"],
-            "path": Path(os.path.relpath(guess.folder.resolve(), base.resolve())).as_posix(),
+            "path": _path_from(base, guess.folder),
         }
         cohorts[next(n for n in names if n.casefold() not in taken)] = keys | guess.keys, guess
     return cohorts
+
+
+def _path_from(base: Path, folder: Path) -> str:
+    """The folder relative to `base`; in full where it lies on another of Windows' drives."""
+    try:
+        return Path(os.path.relpath(folder.resolve(), base.resolve())).as_posix()
+    except ValueError:
+        return folder.resolve().as_posix()

@@ -12,10 +12,10 @@ from auditkit.data.cohort import CohortReader
 from auditkit.data.folder import Folder
 from auditkit.errors import InputError, PluginError, listing
 from auditkit.ledger.verifier import LEDGER
-from auditkit.scaffold.glance import tables_in
 from auditkit.scaffold.guess import ANY_MEASURE, Guess
 from auditkit.scaffold.plain_tables import guess_tables
 from auditkit.scaffold.schema import usable
+from auditkit.scaffold.table_files import SALMON_FILES, tables_in
 
 MAX_DEPTH, MAX_FOLDERS = 3, 200
 
@@ -61,7 +61,7 @@ def survey(
 
 def _may_hold_data(folder: Path) -> bool:
     hidden = folder.name.startswith((".", "__"))
-    other_use = (LEDGER, "pyvenv.cfg", "pyproject.toml")
+    other_use = (LEDGER, "pyvenv.cfg", "pyproject.toml", *SALMON_FILES)
     return folder.is_dir() and not hidden and not any((folder / n).exists() for n in other_use)
 
 

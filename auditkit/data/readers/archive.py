@@ -27,7 +27,7 @@ def is_workbook(content: bytes) -> bool:
         return any(name.startswith("xl/") for name in archive.namelist())
 
 
-def table_in_zip(content: bytes, name: str | None) -> Content:
+def table_in_zip(content: bytes, name: str | None) -> tuple[str, Content]:
     """The file of that name, with or without its folders; with no name, the only table."""
     archive = zipfile.ZipFile(io.BytesIO(content))
     files = [file for file in archive.namelist() if not _LITTER.search(file)]
@@ -54,4 +54,4 @@ def table_in_zip(content: bytes, name: str | None) -> Content:
                 "Unpack it, and name the file inside."
             ) from None
 
-    return Content(reopen(), size, reopen)
+    return found[0], Content(reopen(), size, reopen)

@@ -5,7 +5,7 @@ from auditkit.data.readers.file_names import ids_in_paths
 from auditkit.data.readers.sheet import Sheet
 
 _COLUMNS = ("Geneid", "Chr", "Start", "End", "Strand", "Length")
-_EXTRA_ATTRIBUTES = ("gene_name", "gene_id", "gene_biotype", "gene_type", "transcript_id")
+_EXTRA_ATTRIBUTES = ("gene_name", "gene_biotype", "gene_type", "transcript_id")
 
 
 def recognise(sheet: Sheet) -> Convention | None:
@@ -14,7 +14,7 @@ def recognise(sheet: Sheet) -> Convention | None:
     return Convention(
         columns[0],
         [*columns, *sheet.locate_any(_EXTRA_ATTRIBUTES)],
-        next(iter(sheet.locate_any(["gene_name", "gene_id"])), None),
+        sheet.locate("gene_name"),
         other_ids=ids_in_paths,
         unit="counts",
     )

@@ -13,7 +13,7 @@ from auditkit.data.readers.conventions import Convention
 from auditkit.data.readers.frames import FrameSheet, read_columnar
 from auditkit.data.readers.inputs import HashedFile, blaming, open_hashed
 from auditkit.data.readers.packed import Content, read_all, unpacked
-from auditkit.data.readers.sheet import Expected, Sheet, as_text
+from auditkit.data.readers.sheet import Expected, SeveralTablesError, Sheet, as_text
 from auditkit.data.readers.text import TextSheet
 from auditkit.data.readers.unread import refuse_unread
 from auditkit.data.readers.workbook import sheet_as_csv
@@ -44,8 +44,12 @@ def _open(content: Content, expected: Expected, *, in_archive: bool) -> Sheet:
         if in_archive:
             raise InputError("It is a zip archive within another. Unpack the outer one.")
         name, _, sheet = (expected.sheet or "").partition("#")
-        inner = archive.table_in_zip(whole, name or None)
-        return _open(inner, replace(expected, sheet=sheet or None), in_archive=True)
+        name, inner = archive.table_in_zip(whole, name or None)
+        try:
+            return _open(inner, replace(expected, sheet=sheet or None), in_archive=True)
+        except SeveralTablesError as several:
+            sheets = [f"{name}#{sheet}" for sheet in several.names]
+            raise SeveralTablesError(sheets, "sheets", "data.zip") from None
     refuse_unread(start)
     text = start.decode("utf-8-sig", "replace")
     # Submitters' prose in a GEO file is often not UTF-8, and cannot be mended in a download.
