@@ -39,9 +39,18 @@ from auditkit.contracts.learner import (
     Setting,
     Training,
 )
+from auditkit.contracts.links import Link, apply_link, inverse_link
 from auditkit.contracts.metrics import Lanes, Metric, Resamples
 from auditkit.contracts.names import MEAN, TARGET_BLOCK, adapted_model, measured_blocks
-from auditkit.contracts.outcomes import OutcomeType
+from auditkit.contracts.outcomes import (
+    BINARY,
+    CONTINUOUS,
+    EVERY_OUTCOME_TYPE,
+    Binary,
+    Continuous,
+    OutcomeType,
+    Survival,
+)
 from auditkit.contracts.source import (
     FeaturesInRows,
     File,
@@ -68,6 +77,9 @@ from auditkit.resources import TEMPLATES, registry
 from auditkit.stats import descriptive
 
 __all__ = [
+    "BINARY",
+    "CONTINUOUS",
+    "EVERY_OUTCOME_TYPE",
     "LEVEL",
     "MANY_TARGETS",
     "MEAN",
@@ -75,9 +87,11 @@ __all__ = [
     "TEMPLATES",
     "Adapter",
     "Analysis",
+    "Binary",
     "Block",
     "BlockStatistics",
     "Bools",
+    "Continuous",
     "Earlier",
     "Features",
     "FeaturesInRows",
@@ -96,6 +110,7 @@ __all__ = [
     "Layer",
     "Learner",
     "LinearFit",
+    "Link",
     "Long",
     "Matrix",
     "Method",
@@ -122,12 +137,14 @@ __all__ = [
     "Source",
     "SplitScheme",
     "StudyView",
+    "Survival",
     "Table",
     "Text",
     "Training",
     "Units",
     "Wide",
     "adapted_model",
+    "apply_link",
     "as_flag",
     "bootstrap_note",
     "caption",
@@ -143,6 +160,7 @@ __all__ = [
     "grouped_folds",
     "histogram",
     "hookimpl",
+    "inverse_link",
     "kernel",
     "labelled",
     "layer_name",

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
 from auditkit.contracts.base import Bools, Floats, Ints, Plugin
-from auditkit.contracts.outcomes import CONTINUOUS_ONLY
+from auditkit.contracts.links import Link, inverse_link
+from auditkit.contracts.outcomes import CONTINUOUS, CONTINUOUS_ONLY, OutcomeType
 from auditkit.errors import PluginError
 
 Setting: TypeAlias = Mapping[str, Any]
@@ -43,6 +44,8 @@ class Training(Features):
     """The gene or drug whose outcome is `y`; None for a model pooled over all targets."""
     feature_names: Sequence[str] = ()
     """Each column's label, such as `KRAS (3845)`."""
+    outcome_type: OutcomeType = CONTINUOUS
+    """The type of `y`. Survival times are signed, and already censored at the horizon."""
 
 
 class Fit(ABC):
@@ -61,9 +64,11 @@ class LinearFit(Fit):
     coefficients: Floats
     intercept: float
     converged: bool = True
+    link: Link = "identity"
+    """The scale of the coefficients: `logit` predicts a probability, and `cloglog` a risk."""
 
     def predict(self, features: Features) -> Floats:
-        return features.x @ self.coefficients + self.intercept
+        return inverse_link(self.link, features.x @ self.coefficients + self.intercept)
 
 
 class Learner(Plugin):
@@ -76,6 +81,10 @@ class Learner(Plugin):
 
     def for_blocks(self, blocks: Sequence[str]) -> Self:
         """This learner for a model of these blocks; override it if the grid depends on them."""
+        return self
+
+    def for_outcomes(self, outcome_type: OutcomeType) -> Self:
+        """This learner for that type of outcome; override it if more than `fit` depends on it."""
         return self
 
     def check(self) -> None:
@@ -115,11 +124,15 @@ class BlockStatistics:
     """The share of rows that lack each feature."""
     variance: Floats
     correlation: Floats
-    """Pearson's r with the outcome, gaps filled with the mean; 0 where it is undefined."""
+    """Pearson's r with the outcome, gaps filled with the mean; 0 where it is undefined.
+
+    For survival it is r with these rows' martingale residuals. So for every type it ranks features
+    as a score test does."""
     feature_names: Sequence[str] = ()
     """Each feature's label, such as `KRAS (3845)`."""
     target: str | None = None
     """The gene or drug that is predicted; None for a model pooled over all targets."""
+    outcome_type: OutcomeType = CONTINUOUS
 
 
 class Screen(Plugin):
@@ -127,6 +140,10 @@ class Screen(Plugin):
 
     outcome_types: ClassVar[frozenset[str]] = CONTINUOUS_ONLY
     """The types of outcome that it suits. A protocol that gives it another is refused."""
+
+    def for_outcomes(self, outcome_type: OutcomeType) -> Self:
+        """This screen for that type of outcome; override it if its description depends on it."""
+        return self
 
     @abstractmethod
     def select(self, blocks: Sequence[BlockStatistics]) -> list[Ints]:

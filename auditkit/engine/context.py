@@ -45,6 +45,7 @@ class Context:
             groups=group_codes(rows),
             pooled=self.protocol.pooled,
             targets=targets,
+            outcome_types=[self.protocol.keys.outcome_type] * len(targets),
             target_features=self.assembly.target_features.features,
         )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.learner import Learner, Screen
+from auditkit.contracts.outcomes import CONTINUOUS, OutcomeType
 from auditkit.modelling.features import FeatureSpace
 
 POOLED = -1
@@ -70,6 +71,8 @@ class Dataset(Profiles):
     """The name of each column of `observed`."""
     target_features: Sequence[str]
     """The label of each row of `target_values`."""
+    outcome_types: Sequence[OutcomeType] = ()
+    """The type of each column of `observed`. Without them, every column is continuous."""
 
     @cached_property
     def feature_names(self) -> list[str]:
@@ -79,6 +82,10 @@ class Dataset(Profiles):
 
     def target_name(self, target: int) -> str | None:
         return None if target == POOLED else self.targets[target]
+
+    def outcome_type(self, target: int) -> OutcomeType:
+        """The type of a target's outcomes. The targets of a pooled model share one."""
+        return self.outcome_types[target] if self.outcome_types else CONTINUOUS
 
     def cells(self, part: Part, target: int) -> Cells:
         """The measured cells of `part` that the model of `target` concerns."""

@@ -92,6 +92,9 @@ class FrozenModels:
                 ),
             }
         )
+        links = [fit and fit.link for fit in linear]
+        if set(links) - {None, "identity"}:
+            fits = fits.with_columns(link=pl.Series(links, dtype=pl.String))
 
         def joined(name: str) -> np.ndarray:
             return np.concatenate([getattr(one.scaling, name) for one in self.fitted])
@@ -152,7 +155,7 @@ class FrozenModels:
                 row["model"],
                 POOLED if row["target"] is None else int(columns[i]),
                 Scaling(numbers[i], medians[i], centres[i], scales[i]),
-                LinearFit(coefficients[i], row["intercept"])
+                LinearFit(coefficients[i], row["intercept"], link=row.get("link", "identity"))
                 if dumps[i] is None
                 else learners[row["model"]].load(dumps[i]),
                 row["rows"],

@@ -8,6 +8,7 @@ import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.learner import Features, Fit, LinearFit, Training
+from auditkit.contracts.links import inverse_link
 from auditkit.errors import PluginError
 from auditkit.jit import kernel
 from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe, Profiles
@@ -63,8 +64,10 @@ def prepare(
     frozen: bool = False,
 ) -> tuple[Training, Scaling]:
     """Impute and scale the training cells. A model to be `frozen` gets every feature's median."""
-    y, weights, scatter = data.outcomes(cells), None, 0.0
-    if data.pooled and recipe.learner.collapses and not _uses_targets(data, features):
+    outcome_type = data.outcome_type(cells.targets[0])
+    y, weights, scatter = outcome_type.censored(data.outcomes(cells)), None, 0.0
+    collapses = recipe.learner.collapses and outcome_type.can_average
+    if data.pooled and collapses and not _uses_targets(data, features):
         first, inverse = _distinct_columns(data, cells)
         weights = np.bincount(inverse).astype(float)
         means = np.bincount(inverse, y) / weights
@@ -94,6 +97,7 @@ def prepare(
         seed=seed,
         target=None if data.pooled else data.targets[cells.targets[0]],
         feature_names=_ChosenNames(data.feature_names, features),
+        outcome_type=outcome_type,
     )
     return training, scaling
 
@@ -112,6 +116,9 @@ def predict(data: Profiles, scaling: Scaling, fits: Sequence[Fit], cells: Cells)
         if coefficients.shape != (len(fits), len(scaling.features)):
             raise PluginError("A LinearFit must have one coefficient for each feature.")
         predicted = _linear(features.x, coefficients) + [fit.intercept for fit in linear]
+        for column, fit in enumerate(linear):
+            if fit.link != "identity":
+                predicted[:, column] = inverse_link(fit.link, predicted[:, column])
     else:
         predicted = np.column_stack([fit.predict(features) for fit in fits])
     if predicted.shape != (len(cells.rows), len(fits)):

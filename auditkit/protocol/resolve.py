@@ -218,6 +218,12 @@ def resolve(document: Document, catalog: Catalog, precedent: Precedent | None = 
         before = of_adapter(then, cohort, table.name)
         return named("adapter", table, ("cohorts", cohort, "adapt"), before)
 
+    def typed(chosen: Any) -> Any:
+        """A screen or learner, made ready for the study's type of outcome."""
+        if not chosen or not chosen.plugin:
+            return chosen
+        return Chosen(chosen.offer, chosen.plugin.for_outcomes(keys.outcome_type))
+
     def models(kind: str, tables: Mapping[str, ModelKeys]) -> dict[str, ChosenModel]:
         def part(name: str, which: str) -> Any:
             if own := getattr(tables[name], which):
@@ -234,7 +240,7 @@ def resolve(document: Document, catalog: Catalog, precedent: Precedent | None = 
             if learner and learner.plugin:
                 with problems.noting((kind, name)):
                     learner = Chosen(learner.offer, learner.plugin.for_blocks(blocks))
-            return ChosenModel(name, blocks, part(name, "screen"), learner)
+            return ChosenModel(name, blocks, typed(part(name, "screen")), typed(learner))
 
         return {name: model(name) for name in tables}
 
