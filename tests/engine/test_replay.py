@@ -5,11 +5,10 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+from support_forgery import forged
 from support_study import Lab, overall, write_matrix
 
 import auditkit
-from auditkit.ledger import verifier
-from auditkit.ledger.writer import Ledger
 from auditkit.sdk import Analysis, Method, hookimpl
 
 
@@ -29,28 +28,6 @@ def lab(tmp_path_factory):
     lab.keys["analyses"]["references"] = True
     lab.run()
     return lab
-
-
-def forged(original, folder, stage, file, change):
-    """A copy with one file changed, and every manifest and line written again around it."""
-    old, new = Ledger(original), Ledger(folder)
-    own = {"seq", "time", "event", "prev", "manifest", "manifest_sha256"}
-    for entry in old.entries:
-        with new.append(
-            entry["event"], **{k: v for k, v in entry.items() if k not in own}
-        ) as draft:
-            skipped = shutil.ignore_patterns(verifier.MANIFEST, verifier.ENTRY_COPY)
-            shutil.copytree(old.folder_of(entry), draft.folder, dirs_exist_ok=True, ignore=skipped)
-            if entry.get("stage", entry["event"]) != stage:
-                continue
-            path = min(draft.folder.glob(file))
-            if isinstance(change, pl.Expr):
-                pl.read_parquet(path.read_bytes()).with_columns(change).write_parquet(path)
-            else:
-                path.write_bytes(path.read_bytes().replace(*map(str.encode, change)))
-    study = auditkit.Study(folder)
-    assert study.verify().ok
-    return study
 
 
 def test_an_honest_study_replays_and_is_left_untouched(lab):

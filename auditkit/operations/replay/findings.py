@@ -150,7 +150,10 @@ def _differences(old: Stored, new: Stored) -> Iterator[Difference]:
             sealed = sealed.with_columns(pl.col(column).replace(renamed))
             yield from (_sentence_difference(old.subject, *pair) for pair in renamed.items())
         yield from differences_in(old.subject, table_differences(sealed, fresh))
-    yield from differences_in(old.subject, value_differences(old.facts, new.facts))
+    facts = new.facts
+    if "values" not in old.item and old.words == new.words:
+        facts = facts | {"values": None}  # 0.1.0 sealed a guardrail's values only in its words
+    yield from differences_in(old.subject, value_differences(old.facts, facts))
     for _, before, now in paired_leaves(old.words, new.words):
         if before != now:
             yield _sentence_difference(old.subject, str(before), str(now))
