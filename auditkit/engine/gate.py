@@ -12,7 +12,7 @@ from auditkit.cohorts.side_files import file_sha256
 from auditkit.contracts.base import Floats
 from auditkit.data.ids import match_features
 from auditkit.data.readers.tables import read_table
-from auditkit.errors import RefusedError
+from auditkit.errors import InputError, RefusedError
 from auditkit.ledger.custodian import accept_release
 from auditkit.modelling.features import positions
 from auditkit.record.matrices import cells_at, to_matrix
@@ -59,9 +59,8 @@ class Gate:
             columns = match_features(targets, held, member.aliases)
             values = to_matrix(table, rows, held, "value")
             values = cells_at(values, np.arange(len(rows)), columns, np.nan)
-            return np.where(
-                member.measured_cells(rows["sample"].to_list(), targets), values, np.nan
-            )
+            measured = member.measured_cells(rows["sample"].to_list(), targets)
+            return self._valid(np.where(measured, values, np.nan), rows, targets)
         return self._read(rows, targets)
 
     def _holders(self, cohort: str) -> list[str]:
@@ -76,6 +75,17 @@ class Gate:
             read = member.cohort.read_outcomes(member.index, rows["sample"].filter(own).to_list())
             columns = positions(targets, member.index.targets)
             values[np.ix_(own, columns >= 0)] = read[:, columns[columns >= 0]]
+        return self._valid(values, rows, targets)
+
+    def _valid(self, values: Floats, rows: pl.DataFrame, targets: Sequence[str]) -> Floats:
+        """`values`, or an InputError that names the first one that the outcome type forbids."""
+        kind = self.assembly.keys.outcome_type
+        for row, column in np.argwhere(~kind.valid(values))[:1].tolist():
+            raise InputError(
+                f"In the outcomes of {rows['origin'][row]}, {rows['sample'][row]} has "
+                f"{values[row, column]:g} for {targets[column]}. An outcome must be "
+                f"{kind.valid_values}: correct it, or leave the cell empty."
+            )
         return values
 
 
