@@ -1,0 +1,76 @@
+"""Continues the stored studies under an imagined later release. test_later_release.py runs it.
+
+The release is today's source with the `EDITS` that a developer would make, applied as each module
+is imported. It prints what happened as JSON.
+"""
+
+import json
+import re
+import sys
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+
+NEW_KEYS = """
+    new_key: int = 7
+    new_guard: Annotated[bool, Earlier(False)] = True
+"""
+IMPORTS = "from typing import Annotated\nfrom auditkit.contracts.base import Earlier\n"
+
+
+def keys_added_to(name):
+    return rf'(?s)(class {name}\(.*?""".*?"""\n)', rf"\1{NEW_KEYS}"
+
+
+EDITS = {
+    "auditkit.protocol.schema": [
+        *map(keys_added_to, ("ProtocolKeys", "OutcomeKeys", "CohortKeys", "SplitKeys")),
+        keys_added_to("ModelKeys"),
+        (r"min_outcomes: int = Field\(\d+", "min_outcomes: int = Field(25"),
+        (r"inner_folds: int = Field\(\d+", "inner_folds: int = Field(2"),
+        (r"learner: Named = PluginKeys\(name=[^)]+", 'learner: Named = PluginKeys(name="ridge"'),
+    ],
+    "auditkit_plugins.screens": [
+        keys_added_to("Ranked"),
+        (r"max_missing: float = Field\(0\.\d+", "max_missing: float = Field(0.01"),
+    ],
+    "auditkit_plugins.sources.table.source": [keys_added_to("Tables")],
+}
+original_get_code = SourceFileLoader.get_code
+
+
+def get_edited_code(loader, name):
+    if name not in EDITS:
+        return original_get_code(loader, name)
+    source = loader.get_source(name)
+    for pattern, replacement in EDITS[name]:
+        source, count = re.subn(pattern, replacement, source, count=1)
+        assert count, f"{name} no longer has {pattern}; choose another edit"
+    return compile(IMPORTS + source, loader.path, "exec")
+
+
+def continue_stored(name, folder):
+    from support_stored import copy_stored
+
+    from auditkit.record.study import Record
+
+    stored = copy_stored(name, folder)
+    study = stored.study
+    if stored.protocol.exists():
+        stored.run()
+    for cohort in [one.cohort for one in study.status().cohorts if one.state != "evaluated"]:
+        study.unlock(cohort, report=False)
+    record = Record(stored.out)
+    return {
+        "finished": record.finished,
+        "differences": study.replay().differences,
+        "amendments": sum(entry["event"] == "amend" for entry in record.entries),
+        "labels": {one.cohort: one.label for one in study.status().cohorts},
+        "keys": [record.protocol.new_key, record.protocol.outcome.new_guard],
+    }
+
+
+if __name__ == "__main__":
+    SourceFileLoader.get_code = get_edited_code
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    folder, *names = sys.argv[1:]
+    print(json.dumps({name: continue_stored(name, folder) for name in names}))
