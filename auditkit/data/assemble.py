@@ -46,7 +46,7 @@ class Assembled:
 def assemble(
     parsed: Parsed, matrix: Matrix, listed: Sequence[str], merging: Mapping[str, str]
 ) -> Assembled:
-    """The listed samples that have a value, in the file's order.
+    """Make a block of the listed samples that have a value, in the file's order.
 
     `merging` tells a user how to have a repeated "sample" or "label" merged.
     """
@@ -185,7 +185,7 @@ def _merge(
     across: Sequence[str | None],
     merging: Mapping[str, str],
 ) -> Floats:
-    """One row for each group; the same array if there is nothing to drop or merge."""
+    """Merge each group's rows into one. With nothing to drop or merge, `values` is returned."""
     if len(groups) == len(values):
         return values
     merged = values[[positions[0] for positions in groups.values()]]
@@ -219,7 +219,7 @@ def _reduce(repeats: Floats, how: Repeats, logged: bool) -> Floats:
 
 
 def join(parts: Sequence[Assembled], aliases: Path | None) -> Assembled:
-    """Blocks stacked by gene id. The first to hold a sample gives its values."""
+    """Stack blocks, matching genes by id. The first block to hold a sample gives its values."""
     unlisted = list(dict.fromkeys(name for part in parts for name in part.unlisted))
     parts = [part for part in parts if part.block.samples] or parts[:1]
     if len(parts) == 1:

@@ -149,7 +149,7 @@ class CohortReader:
         return self._outcomes is not None
 
     def block(self, name: str) -> Block:
-        """The listed samples that have this block. Its values are read-only."""
+        """The block of this name, for the listed samples that have it. It is read-only."""
         if name not in self._blocks:
             if name not in self._features:
                 raise InputError(
@@ -186,7 +186,7 @@ class CohortReader:
         )
 
     def read_outcomes(self, index: OutcomeIndex, samples: Sequence[str]) -> Floats:
-        """Samples by the index's targets, NaN where unmeasured. In a study, only the gate asks."""
+        """The outcomes, samples by targets, NaN where unmeasured. In a study only the gate asks."""
         changed = RefusedError(
             f"The outcomes of {self.name} ({listing(file.name for file in index.inputs)}) "
             "have changed since they were indexed. Restore the original."

@@ -23,7 +23,7 @@ _COLUMNS = {
 
 
 class Genes:
-    """Informal aliases are left out: too many of them also name another gene."""
+    """HGNC's genes, by id and by approved or previous symbol. Aliases are too ambiguous to use."""
 
     def __init__(self, rows: list[tuple[str | None, ...]]) -> None:
         self._by_key: dict[str, dict[str, str]] = {}

@@ -1,4 +1,4 @@
-"""Finds one profile under two names.
+"""Finds samples whose profiles are nearly identical, as when one sample has two names.
 
 Raw expression profiles all correlate highly, so each feature's mean is taken out first. A pair
 must then correlate closely, and far more closely than either does with its other neighbours:
@@ -71,7 +71,7 @@ def _character(values: Floats) -> tuple[Bools, Bools]:
 
 
 def _views(x: Floats, y: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """Each undoes one kind of change: a linear unit, any monotone one, or scaling by feature."""
+    """The profiles with each kind of rescaling undone: linear, monotone, or feature by feature."""
     x, y = _logged(x), _logged(y)
     for u, v in ((x, y), (_ranks(x), _ranks(y))):
         u, v = _by_row(u), _by_row(v)
@@ -84,7 +84,7 @@ def _views(x: Floats, y: Floats) -> Iterator[tuple[Floats, Floats]]:
 
 
 def _logged(values: Floats) -> Floats:
-    """On a linear scale, a few abundant genes would decide everything."""
+    """Take logarithms of linear values, in which a few abundant genes would decide everything."""
     linear = np.nanmin(values) >= 0 and np.nanmax(values) > _HIGHEST_LOGARITHM
     return np.log1p(values) if linear else values
 
@@ -98,7 +98,7 @@ def _mean(values: Floats, axis: int) -> Floats:
 
 
 def _by_row(values: Floats) -> Floats:
-    """Standardised; a constant row becomes gaps."""
+    """Standardise each row. A constant row becomes gaps."""
     return (values - _mean(values, 1)) / _spread(values)
 
 
@@ -113,7 +113,7 @@ def _ranks(values: Floats) -> Floats:
 
 
 def _correlation(u: Floats, v: Floats) -> Floats:
-    """Of centred rows, over the features that both have; 0 if those are too few."""
+    """Correlate centred rows over the features that both have; 0 if those are too few."""
     u_has, v_has = np.isfinite(u).astype(float), np.isfinite(v).astype(float)
     u, v = np.nan_to_num(u), np.nan_to_num(v)
     if u_has.all() and v_has.all():

@@ -19,7 +19,7 @@ _NOTHING = _UNKNOWN | {"none", "no", "false", "0", "-"}
 
 
 def standardise(listed: pl.DataFrame, renamed: Mapping[str, str] | None = None) -> pl.DataFrame:
-    """`renamed` gives lineages for the source's own names, ahead of the registry."""
+    """Check a source's samples, and complete their columns. `renamed` maps names to lineages."""
     if "sample" not in listed.columns:
         raise PluginError('The table from list_samples needs a column "sample".')
     if taken := sorted(_ADDED_BY_THE_ENGINE.intersection(listed.columns)):
@@ -54,7 +54,7 @@ def standardise(listed: pl.DataFrame, renamed: Mapping[str, str] | None = None) 
 
 
 def _known(column: pl.Series, unknown: set[str]) -> pl.Series:
-    """`P1` and `p 1` are one patient, and must not land on two sides of a split."""
+    """The column with null for "unknown", and one spelling for `P1` and `p 1`, who are one."""
     return one_spelling(column.set(column.str.to_lowercase().is_in(unknown).fill_null(False), None))
 
 

@@ -19,7 +19,7 @@ STEPS: dict[str, Callable[[Floats], Floats]] = {
 
 
 def definition(unit: str | None) -> dict[str, Any]:
-    """Empty for a unit that only names a scale."""
+    """The unit's entry in the registry; empty for a unit that only names a scale."""
     return registry("units").get(unit or "", {})
 
 

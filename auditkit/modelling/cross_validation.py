@@ -29,7 +29,7 @@ class FoldResult:
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """How to run it. With a `store`, finished tasks outlive the process."""
+    """Runs nested cross-validation. With a `store`, finished tasks outlive the process."""
 
     seed: int
     metric: NamedMetric
@@ -46,7 +46,7 @@ class CrossValidation:
         recipes: Sequence[ModelRecipe],
         settings: Sequence[Mapping[str, Ints]] | None = None,
     ) -> list[FoldResult]:
-        """`settings` spares the tuning: by fold and model, each target's place in the grid."""
+        """Run every fold. `settings` replaces tuning with a place in the grid for each fit."""
         chunks = data.chunks()
         tasks = [
             FoldTask(
@@ -102,7 +102,7 @@ def out_of_fold(folds: Sequence[Fold]) -> dict[str, Floats]:
 
 
 def modal_settings(results: Sequence[FoldResult], model: str, better: int) -> list[int]:
-    """By target, the setting chosen most often; then the better inner score; then the earlier."""
+    """Each target's most often chosen setting. Ties go by inner score, then to the earlier."""
     modal = []
     for fits in np.stack([result.fits[model] for result in results], axis=1):
         votes = Counter(fits["setting"][fits["setting"] >= 0].tolist())

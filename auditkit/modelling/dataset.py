@@ -99,7 +99,7 @@ class Dataset(Profiles):
         return self.observed[cells.rows, cells.targets]
 
     def chunks(self) -> list[list[int]]:
-        """The targets of each task. Fixed by the data, so that workers cannot change a result."""
+        """The targets of each task. The data fix them, so the workers cannot change a result."""
         if self.pooled:
             return [[POOLED]]
         count = self.observed.shape[1]

@@ -38,7 +38,7 @@ class FeatureSpace:
         lineages: Sequence[str],
         aliases: Path | None = None,
     ) -> Floats:
-        """Features by samples, so that gathering a model's features reads contiguous memory."""
+        """The blocks' values, features by samples, so that a model's features are quick to read."""
         values = np.empty((len(self), len(samples)))
         for name, span in self.spans.items():
             out, labels = values[span.start : span.stop], self.blocks[name]

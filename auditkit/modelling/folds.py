@@ -1,4 +1,4 @@
-"""A fold of nested cross-validation, as the workers know it."""
+"""The rows and targets on each side of a fold of nested cross-validation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

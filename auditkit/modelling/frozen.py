@@ -44,7 +44,7 @@ class FrozenModels:
         return None if one.target == POOLED else self.targets[one.target]
 
     def predict(self, model: str, data: Profiles, measured: Bools, fill: Fill = "median") -> Floats:
-        """Rows by targets. A pooled model predicts the `measured` cells, others every row."""
+        """Predictions, rows by targets. A pooled model predicts only the `measured` cells."""
         predicted = np.full(measured.shape, np.nan)
         for one in self.of(model):
             if one.target == POOLED:
@@ -74,7 +74,7 @@ class FrozenModels:
         return pl.DataFrame(rows, schema=schema | {"passed": bool}, orient="row")
 
     def write(self, folder: Path, cohort: str, learners: Mapping[str, Learner]) -> None:
-        """The tables `models` and `fits`, and any fit that is not linear."""
+        """Write the tables `models` and `fits`, and a file of the fits that are not linear."""
         blocks = {**self.space.blocks, TARGET_BLOCK: self.target_features}
         block_names = [name for name, labels in blocks.items() for _ in labels]
         labels = [label for labels in blocks.values() for label in labels]

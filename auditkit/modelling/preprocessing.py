@@ -137,7 +137,7 @@ def _uses_targets(data: Profiles, features: Ints) -> bool:
 def _sides(
     data: Profiles, features: Ints, cells: Cells
 ) -> Iterator[tuple[Floats, Ints, Ints, slice]]:
-    """For samples' features, then targets': the matrix, its rows and columns, and their place."""
+    """Yield the samples' features, then the targets': matrix, rows, columns and place in `x`."""
     own = int((features < len(data.values)).sum())
     yield data.values, features[:own], data.column[cells.rows], slice(0, own)
     if own < len(features):
@@ -163,7 +163,7 @@ def _medians(values: Floats, features: Ints, columns: Ints, counts: Floats) -> F
 
 @kernel
 def _middles(values: Floats, ranked: Floats, counts: Floats, out: Floats) -> None:
-    """Bisects each sorted row, because sorting values is ten times faster than sorting places."""
+    """Weighted medians, by bisecting each sorted row; an argsort would be ten times slower."""
     for j in range(len(values)):
         half = _count_up_to(values[j], counts, np.inf) / 2
         low, high = 0, len(counts) - 1
@@ -264,7 +264,7 @@ def _standardise(
 
 @kernel
 def _linear(x: Floats, coefficients: Floats) -> Floats:
-    """Unlike BLAS, this gives equal rows equal predictions, so ties stay ties."""
+    """Multiply features by coefficients. Unlike BLAS, it gives equal rows equal predictions."""
     predicted = np.empty((len(x), len(coefficients)))
     for i in range(len(x)):
         for k in range(len(coefficients)):

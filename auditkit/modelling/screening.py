@@ -64,7 +64,7 @@ class Screening:
 def _outcome_sums(
     data: Dataset, parts: Sequence[Part], targets: Sequence[int]
 ) -> tuple[list[Ints], list[Floats], Floats]:
-    """By part: its columns; their counts and outcome sums by target; the totals of 1, y and y²."""
+    """For each part: its columns, their counts and outcome sums, and totals of 1, y and y²."""
     outcomes = [
         np.where(part.targets, data.observed[part.rows], np.nan)[None]
         if data.pooled
@@ -90,7 +90,7 @@ def _outcome_sums(
 def _feature_sums(
     data: Dataset, span: range, columns: Sequence[Ints], weights: Sequence[Floats]
 ) -> tuple[Floats, Ints, Floats]:
-    """By part and target: sums of x, xy and x²; and, for features with gaps, of 1 and y there."""
+    """Sums of x, xy and x² by part and target; and, where a feature has gaps, of 1 and y."""
     count = len(weights[0]) // 2
     gappy = np.flatnonzero(np.isnan(data.means[span.start : span.stop]))
     sums = np.empty((len(columns), 3 * count, len(span)))
@@ -111,7 +111,7 @@ def _feature_sums(
 
 @kernel
 def _shifted(values: Floats, used: Ints) -> tuple[Floats, Floats]:
-    """Some columns, less each feature's first value so that sums of squares keep their digits."""
+    """The used columns and their squares, less each feature's first value to keep precision."""
     x, squares = np.empty((len(values), len(used))), np.empty((len(values), len(used)))
     for feature in range(len(values)):
         row, shift = values[feature], 0.0

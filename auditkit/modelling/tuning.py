@@ -22,7 +22,7 @@ FIT_RECORD = np.dtype(
 
 @dataclass(frozen=True)
 class FoldTask:
-    """Tune, fit and predict. `inner` holds the inner folds' test parts, which make up `train`."""
+    """One outer fold to tune, fit and predict. `inner` has the inner folds' test parts."""
 
     name: str
     train: Part
@@ -38,7 +38,7 @@ class FoldTask:
 
 @dataclass(frozen=True)
 class FinalTask:
-    """Fit on every row with settings fixed, and with features fixed too if they are given."""
+    """The final fits on every row, with fixed settings, and fixed features if they are given."""
 
     targets: Sequence[int]
     recipes: Sequence[ModelRecipe]
@@ -49,7 +49,7 @@ class FinalTask:
 
 @dataclass(frozen=True)
 class FittedModel:
-    """A final model."""
+    """One target's final fit under one model, with the scaling that its features need."""
 
     model: str
     target: int
@@ -59,7 +59,7 @@ class FittedModel:
 
 
 def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
-    """For the recipe at each place N: `predictedN`, `fitsN` and the joined `featuresN`."""
+    """Run one fold. For the Nth recipe, the result has `predictedN`, `fitsN` and `featuresN`."""
     parts = task.inner or [task.train]
     screening = Screening(data, parts, task.targets, (b for r in task.recipes for b in r.blocks))
     width = data.observed.shape[1] if data.pooled else len(task.targets)
@@ -117,7 +117,7 @@ def run_final(data: Dataset, task: FinalTask) -> list[FittedModel]:
 
 
 def best_setting(converged: Ints, scores: Floats, better: int) -> int:
-    """Convergence first, then the score, then the earlier setting."""
+    """The best setting's place: by convergence first, then by score, then the earliest."""
     merit = np.nan_to_num(better * scores, nan=-np.inf)
     merit[converged < converged.max()] = np.nan
     return int(rounding.order(-merit)[0])

@@ -78,7 +78,7 @@ def write_models(folder: Path, people: People) -> None:
 def _write_omics(
     path: Path, lines: Sequence[Sample], labels: Sequence[str], values: NDArray[np.number]
 ) -> None:
-    """One row a sequencing run. The first few models also have a run that is not the default."""
+    """Write a row for each sequencing run. The first few models also have a non-default run."""
     models = [line.id for line in [*lines[:REPEATED_RUNS], *lines]]
     ids = {
         "": [str(row) for row in range(len(models))],

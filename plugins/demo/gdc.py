@@ -1,4 +1,4 @@
-"""Pancreatic organoids as the GDC client leaves them: a sample sheet and a folder a file."""
+"""Pancreatic organoids as GDC's client saves them: a sample sheet, and a folder for each file."""
 
 from pathlib import Path
 

@@ -22,7 +22,7 @@ PANEL = {
 
 
 def random(*names: object) -> np.random.Generator:
-    """A stream of its own for each thing drawn, so that no file depends on another."""
+    """A random stream for each thing drawn, so that no file's values depend on another's."""
     return np.random.default_rng(sdk.derive_seed("demo", *names))
 
 
@@ -59,7 +59,7 @@ class World:
         return np.flatnonzero(present)
 
     def expression(self, samples: Sequence[Sample], provider: str) -> sdk.Floats:
-        """log2(TPM + 1)."""
+        """The samples' expression, as log2(TPM + 1)."""
         genes, count = random("genes"), self.size.genes
         level = genes.gamma(4.0, 1.0, count)
         loadings = genes.normal(0, 0.6, (PROGRAMMES, count))
@@ -72,7 +72,7 @@ class World:
         return np.clip(values, 0, 17, out=values)  # TPM cannot pass a million
 
     def copy_number(self, samples: Sequence[Sample], provider: str) -> sdk.Floats:
-        """Linear ratios, shared by runs of neighbouring genes."""
+        """The samples' copy number as linear ratios, shared by runs of neighbouring genes."""
         rng, segments = random("copy number", provider), 80
         gains = rng.normal(0, 0.25, (len(samples), segments))
         gains[:, :PROGRAMMES] += 0.15 * programmes(samples)
@@ -81,13 +81,13 @@ class World:
         return np.exp2(values, out=values)
 
     def mutations(self, samples: Sequence[Sample], kind: str, genes: int) -> sdk.Ints:
-        """0, 1 or 2. A donor's samples share them."""
+        """The samples' mutation scores of 0, 1 or 2, which are the same for a donor's samples."""
         rates = random("rates", kind).beta(1, 30, genes)
         draws = (random(kind, sample.donor).random(genes) for sample in samples)
         return np.array([(draw < rates).astype(np.intp) + (draw < rates / 4) for draw in draws])
 
     def gene_effect(self, samples: Sequence[Sample], provider: str) -> sdk.Floats:
-        """Lower is more dependent.
+        """The samples' CRISPR gene effects. Lower is more dependent.
 
         Mutations have no effect: if they had, a large study would select a model that the cohorts
         with expression alone cannot serve.
@@ -106,7 +106,7 @@ class World:
         return values
 
     def auc(self, samples: Sequence[Sample], drug: str, dataset: str) -> sdk.Floats:
-        """From 0 to 1, with a sensitivity that all drugs share; NaN where not tested."""
+        """Drug response from 0 to 1, partly shared by all drugs; NaN where it was not tested."""
         rng = random("drug", drug)
         weights = random("any drug").normal(0, 0.1, PROGRAMMES) + rng.normal(0, 0.08, PROGRAMMES)
         level = random("assay", dataset).normal(0.8, 0.3) + rng.normal(0, 0.4)

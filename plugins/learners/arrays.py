@@ -12,7 +12,7 @@ from auditkit.sdk import Fit, InputError, Learner
 
 @dataclass
 class ArrayFit(Fit):
-    """Stored as NumPy's `.npz`, which any later version of any library can read."""
+    """A fit made of arrays. It is stored as `.npz`, which any later NumPy can read."""
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()

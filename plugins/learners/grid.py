@@ -47,7 +47,7 @@ def combinations(grid: Mapping[str, Sequence[Any]]) -> list[Setting]:
 
 
 def descending(values: Iterable[float]) -> list[float]:
-    """Each value once, the strongest penalty first, so that it wins a tie."""
+    """The distinct penalties, strongest first, so that the strongest wins a tie."""
     return sorted(set(values), reverse=True)
 
 

@@ -43,7 +43,7 @@ def sweep(gram: Floats, w: Floats, slope: Floats, l1: float, l2: float) -> int:
 
 @kernel
 def refresh(gram: Floats, xty: Floats, w: Floats, slope: Floats) -> None:
-    """Compute the slope afresh."""
+    """Recompute `slope` from the coefficients, which clears accumulated rounding."""
     for k in range(len(w)):
         slope[k] = xty[k]
     for j in range(len(w)):

@@ -135,7 +135,7 @@ class Scikit(Learner):
         return estimator.set_params(**seeds | chosen)
 
     def _allowed_types(self, frozen: bytes) -> list[str]:
-        """What skops does not trust in `frozen`, provided that the protocol accounts for it.
+        """The types in `frozen` that skops distrusts; refused unless the protocol explains them.
 
         That is whatever the unfitted estimator holds, and the classes of its packages.
         """
@@ -177,7 +177,7 @@ def _resolve(path: str) -> Any:
 
 
 def _make(path: str) -> Any:
-    """A new estimator. Nothing from the protocol is passed to the class or function."""
+    """Build the estimator at an import path, passing it nothing from the protocol."""
     from sklearn.base import clone
 
     maker = _resolve(path)

@@ -103,7 +103,7 @@ def _names_all(row: Row, expected: Expected) -> bool:
 
 
 def _overhangs_a_matrix(row: Row, below: Sequence[Row]) -> bool:
-    """Whether it is a title that holds more separators than the header and values under it."""
+    """Whether the row is a title with more separators than the header and values under it."""
     return (
         len(below) > 1
         and _extent(row) > len(below[-1])

@@ -13,7 +13,7 @@ _PERHAPS_UNNAMED = {"V1", "X", "index"}
 
 
 def id_column(sheet: Sheet, annotations: Collection[int]) -> int:
-    """The first, unless that holds something else and exactly one other column can hold ids."""
+    """The ids' column: the first, unless it holds no ids and exactly one other column can."""
     first = sheet.first_cells(0)
     if 0 not in annotations and (
         any(map(_is_text, first)) or (_could_be_ids(first) and not _has_no_name(sheet.header[0]))

@@ -47,7 +47,7 @@ class Expected:
 
     @property
     def wants_samples(self) -> bool:
-        """Which is meant, of a file that holds both a table of samples and a matrix."""
+        """Whether the table of samples is meant, of a file that also holds a matrix."""
         return self.sheet == SAMPLES_PART or not self.matrix
 
 

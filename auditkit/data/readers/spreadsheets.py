@@ -32,7 +32,7 @@ def refuse_dates(labels: Iterable[str]) -> None:
 
 
 def refuse_totals(names: Sequence[str], kind: str) -> None:
-    """A feature may well be called "mean", so such a name counts only in the last place."""
+    """Refuse a total. A feature may be called "mean", so that name counts only when it is last."""
     found = [name for name in names if name.lower().rstrip(":") in _TOTALS]
     found += [name for name in names[-1:] if name.lower().rstrip(":") in _SUMMARIES]
     if found:

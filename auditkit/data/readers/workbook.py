@@ -42,7 +42,7 @@ def sheet_as_csv(content: bytes, name: str | None) -> str:
 
 
 def _unrounded(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """Read as text, a number is rounded to nine places."""
+    """A column as text, with the digits restored that the library rounds away after the ninth."""
     rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     return numbers.cast(pl.String).zip_with(rounded, text)
 

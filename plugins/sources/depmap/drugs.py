@@ -24,7 +24,7 @@ MEASURES = tuple(_FITTED_COLUMNS)
 
 
 def drug_response(files: Files, dataset: str, measure: str, chosen: str | None) -> Matrix:
-    """`chosen` names the file, where the folder has several or it was renamed."""
+    """A dataset's drug responses. `chosen` names the file, if it was renamed or there are more."""
     names = registry("depmap")["drugs"][dataset]
     forms = [f"{names['export']}*.csv", names["harmonized"]] if measure == "auc" else []
     hint = registry("depmap")["hint"]
@@ -62,7 +62,7 @@ def _usual_names(files: Files) -> dict[str, str]:
 
 
 def _export_labels(export: str, prefix: str) -> Callable[[pl.DataFrame], pl.Expr]:
-    """An export may merge datasets, and then puts a dataset's title before each name."""
+    """The drugs' labels in a portal export, less the dataset's title that may precede each."""
 
     def labels(features: pl.DataFrame) -> pl.Expr:
         source = pl.col("id").str.extract(r"\((\w+):[^()]+\)$").str.to_uppercase()

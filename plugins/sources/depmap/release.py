@@ -95,7 +95,7 @@ def _models_of_conditions(files: Files, records: pl.DataFrame) -> pl.Expr:
 
 
 def _scale_of(values: Floats) -> str:
-    """Neutral is 1 on both scales, so only the highest amplification tells them apart."""
+    """Tell linear from log2 copy number by the highest value, since neutral is 1 on both."""
     if np.fmax.reduce(values, axis=None) > _LOG2_CEILING:
         return "copy_ratio"
     if all(size >= least for size, least in zip(values.shape, _FULL_MATRIX, strict=True)):

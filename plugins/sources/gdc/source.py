@@ -133,7 +133,7 @@ def _sole(column: str) -> pl.Expr:
 
 
 def _condition(kind: pl.Expr) -> pl.Expr:
-    """A tissue type, or an older sheet's sample type. "Cell Lines" and its like say neither."""
+    """Tumor or Normal, from a tissue type or an older sample type. "Cell Lines" is neither."""
     return (
         pl.when(kind.str.contains(r"(?i)\bnormal\b"))
         .then(pl.lit("Normal"))
@@ -168,7 +168,7 @@ def _locate(files: sdk.Files, listed: pl.DataFrame) -> dict[str, str]:
 
 
 def _gene_labels(rows: pl.DataFrame) -> pl.Expr:
-    """STAR's four summary rows and the copies of X genes on Y get no label, and so are dropped."""
+    """The genes' labels. STAR's summary rows and Y's copies of X genes get none, and so go."""
     is_gene = ~pl.col("gene_id").str.contains(r"(?i)^N_|_PAR_Y$")
     ensembl = pl.when(is_gene).then(tidy.ensembl_gene("gene_id"))
     tidy.require_unique(rows.select(ensembl).to_series(), "Each STAR count file")

@@ -109,7 +109,7 @@ class Biobank(Collection):
         return found.with_columns(pl.col("broad").fill_null(""))
 
     def _one_screen_each(self, screens: pl.DataFrame) -> pl.Expr:
-        """The two-library rule. It looks at ids and the covariate, never at a score."""
+        """Keep one screen of an organoid that has two, by its ids and library, never its scores."""
         tidy.require_filled(screens, "sample_ID", key="library", file=None)
         sample, library = pl.col("sample_ID"), pl.col("library").str.to_lowercase()
         single = library.n_unique().over(sample) == 1
