@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from auditkit.contracts.block import Block
+from auditkit.contracts.text import say
 from auditkit.data.ids import match_features
 from auditkit.modelling.frozen import FrozenModels
 
@@ -34,13 +35,8 @@ def scale_shifts(
         centred = known.min() >= 0 and (new < 0).mean() > 0.25
         moved = abs(new_middle - middle) > spread
         if centred or moved or not 1 / _SPREAD_RATIO <= ratio <= _SPREAD_RATIO:
-            yield (
-                name,
-                (
-                    f"its {name} values run from {new_low:.3g} to {new_high:.3g}, and the training "
-                    f"values from {low:.3g} to {high:.3g} (1st to 99th percentile)"
-                ),
-            )
+            ranges = {"low": low, "high": high, "new_low": new_low, "new_high": new_high}
+            yield name, say("scale-ranges", block=name, **ranges)
 
 
 def like_training(frozen: FrozenModels, model: str) -> dict[str, Block]:

@@ -1,6 +1,7 @@
 """Runs analyses on a view of the study, and labels what they find from the ledger."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from auditkit.cohorts.sealed import FilesAbsentError
@@ -16,35 +17,48 @@ from auditkit.modelling.workers import Progress
 from auditkit.record.findings import SealedFinding, write_findings
 from auditkit.record.study import Record
 
-STEPS = {"forecast": "before_unlock", "evaluate": "on_layer", "synthesise": "on_study"}
-_TITLES = {"forecast": "Forecasting", "evaluate": "Evaluating", "synthesise": "Synthesising"}
+
+@dataclass(frozen=True)
+class Scope:
+    """What one stage asks of the analyses."""
+
+    step: str
+    """The method of `Analysis` that it calls."""
+    title: str
+    cohorts: Sequence[str]
+    """Those whose labels a finding takes."""
+    layers: Sequence[Layer] | None
+    """None for one call about the whole study."""
+    awaits_outcomes: bool = False
+    """True if the layers are locked, so that an analysis that needs outcomes is still called."""
 
 
-def analyse(
-    stage: str, analyses: Mapping[str, Analysis], record: Record, view: View, progress: Progress
+def run_analyses(
+    scope: Scope, analyses: Mapping[str, Analysis], record: Record, view: View, progress: Progress
 ) -> list[SealedFinding]:
-    kind, _, cohort = stage.partition(":")
-    step = STEPS[kind]
-    layers = [layer for layer in view.layers if layer.cohort == cohort] if cohort else [None]
+    """The labelled findings of each analysis that has the scope's step and suits its layers."""
+    step, cohorts, title = scope.step, scope.cohorts, scope.title
+    layers: Sequence[Layer | None] = [None] if scope.layers is None else scope.layers
     calls = [
         (name, layer)
         for layer in layers
         for name, analysis in analyses.items()
-        if overrides(analysis, step) and (layer is None or _suits(analysis, layer, kind))
+        if overrides(analysis, step) and (layer is None or _suits(analysis, layer, scope))
     ]
-    cohorts = [cohort] if cohort else _measured_cohorts(view)
     late = {name: found for name in record.plan["cohorts"] if (found := record.late_models(name))}
-    late_here = set(late.get(cohort, ())) if cohort else set().union(*late.values())
+    in_scope = late if scope.layers is None else cohorts
+    late_here = {model for cohort in in_scope for model in late.get(cohort, ())}
     blind_view = view.without(late)
     sealed: list[SealedFinding] = []
-    title = f"{_TITLES[kind]} {cohort}".strip()
     progress(title, 0, len(calls))
     for done, (name, layer) in enumerate(calls, 1):
         at_most = verifier.EXPLORATORY if analyses[name].exploratory else verifier.BLINDED
         labeller = Labeller(record, name, layer, cohorts, at_most)
         findings = list(_findings(name, analyses[name], step, layer, view))
         if late_here:
-            blind_layer = next((one for one in blind_view.layers if one.cohort == cohort), None)
+            blind_layer = next(
+                (one for one in blind_view.layers if layer and one.cohort == layer.cohort), None
+            )
             try:
                 blind = list(_findings(name, analyses[name], step, blind_layer, blind_view))
             except AuditkitError:  # it cannot do without a late model, so all its findings are late
@@ -63,14 +77,9 @@ def write_analysis(folder: Path, findings: list[SealedFinding], record: Record) 
     return {one.analysis: one.evidence for one in weakest_first}
 
 
-def _measured_cohorts(view: View) -> list[str]:
-    measured = [layer.cohort for layer in view.layers if layer.observed is not None]
-    return measured or [layer.cohort for layer in view.layers]
-
-
-def _suits(analysis: Analysis, layer: Layer, kind: str) -> bool:
+def _suits(analysis: Analysis, layer: Layer, scope: Scope) -> bool:
     has = {
-        "outcomes": layer.observed is not None or kind == "forecast",
+        "outcomes": layer.observed is not None or scope.awaits_outcomes,
         "common-scale": not layer.rank_only,
         "strata": layer.samples["stratum"].n_unique() > 1,
         "per-target": not layer.pooled,

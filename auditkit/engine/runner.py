@@ -2,12 +2,13 @@
 
 import shutil
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from auditkit import stats
+from auditkit.contracts.analysis import Analysis
 from auditkit.engine import analysing
 from auditkit.engine.absent import write_absent
 from auditkit.engine.context import Context
@@ -15,14 +16,17 @@ from auditkit.engine.gate import Gate, is_unlocked
 from auditkit.engine.model_keys import name_predictions
 from auditkit.engine.plan import environment
 from auditkit.engine.stages.develop import develop, store_of
+from auditkit.engine.stages.evaluate import evaluate
+from auditkit.engine.stages.forecast import forecast
 from auditkit.engine.stages.open import open_outcomes
 from auditkit.engine.stages.refit import refit
 from auditkit.engine.stages.seal import seal_external, seal_holdout
 from auditkit.engine.stages.split import split
+from auditkit.engine.stages.synthesise import synthesise
 from auditkit.engine.view import LayerCache, View
 from auditkit.ledger.writer import Draft, Ledger
-from auditkit.modelling.workers import Workers, single_threaded_blas
-from auditkit.record.findings import write_json
+from auditkit.modelling.workers import Progress, Workers, single_threaded_blas
+from auditkit.record.findings import SealedFinding, write_json
 from auditkit.record.study import Record
 
 Stage = Callable[[Context, Record, Draft], None]
@@ -34,6 +38,17 @@ _STAGES: dict[str, Stage] = {
     "open": open_outcomes,
     "refit": refit,
 }
+ANALYSIS_STAGES = {"forecast": forecast, "evaluate": evaluate, "synthesise": synthesise}
+"""The stages that run analyses. They need no raw inputs, so a replay can run them without."""
+
+
+def analyse(
+    stage: str, analyses: Mapping[str, Analysis], record: Record, view: View, progress: Progress
+) -> list[SealedFinding]:
+    """The findings of a stage such as "evaluate:holdout"."""
+    kind, _, cohort = stage.partition(":")
+    scope = ANALYSIS_STAGES[kind](view, cohort)
+    return analysing.run_analyses(scope, analyses, record, view, progress)
 
 
 def stage_function(stage: str) -> Stage:
@@ -84,7 +99,7 @@ class Runner:
         fields = {"stage": stage, "key": record.plan["stages"][stage]}
         started = time.monotonic()
         with self.ledger.append(kind, **fields, **({"cohort": cohort} if cohort else {})) as draft:
-            if kind in analysing.STEPS:
+            if kind in ANALYSIS_STAGES:
                 self._analyse(stage, record, draft)
             else:
                 stage_function(stage)(self.context, record, draft)
@@ -100,7 +115,7 @@ class Runner:
     def _analyse(self, stage: str, record: Record, draft: Draft) -> None:
         analyses = {name: one.plugin for name, one in self.context.protocol.analyses.items()}
         view = View(record, self.context, self.layers)
-        findings = analysing.analyse(stage, analyses, record, view, self.context.progress)
+        findings = analyse(stage, analyses, record, view, self.context.progress)
         draft.fields["labels"] = analysing.write_analysis(draft.folder, findings, record)
         if own := record.history.model_labels(stage.partition(":")[2]):
             draft.fields["model_labels"] = own

@@ -13,7 +13,7 @@ import polars.selectors as cs
 
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.findings import Figure, Table
-from auditkit.engine.analysing import analyse
+from auditkit.engine.runner import analyse
 from auditkit.modelling.workers import silent
 from auditkit.record.findings import SealedFinding, write_findings
 from auditkit.report.figures.data import plotted

@@ -32,9 +32,20 @@ def test_the_sanger_figures_refuse_better_than_lineage():
     [row] = rules.against_reference(score(), contrast)
     assert row.rule == "reference-unclear"
     permutation = rules.permutation(
-        "sanger", "expression", "", 0.099, 0.02, 0.0004, strata=5, metric=SPEARMAN
+        "sanger",
+        "expression",
+        "",
+        0.099,
+        0.02,
+        0.0004,
+        permutations=9999,
+        strata=5,
+        metric=SPEARMAN,
     )
-    assert (permutation.rule, permutation.values["p"]) == ("permutation-beyond-strata", 0.0004)
+    assert (permutation.rule, permutation.values["p"].values["p"]) == (
+        "permutation-beyond-strata",
+        0.0004,
+    )
 
 
 def test_the_holdout_figures_permit_it():
@@ -112,7 +123,9 @@ def test_a_rise_in_error_is_a_worse_holdout():
     ],
 )
 def test_permutation(statistic, null_mean, p, strata, rule):
-    row = rules.permutation("x", "m", "", statistic, null_mean, p, strata=strata, metric=SPEARMAN)
+    row = rules.permutation(
+        "x", "m", "", statistic, null_mean, p, permutations=9999, strata=strata, metric=SPEARMAN
+    )
     assert row.rule == f"permutation-{rule}"
 
 

@@ -8,7 +8,6 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.names import IMPORTED
 from auditkit.engine.model_keys import with_model_keys
 from auditkit.engine.plan import cohort_facts, environment, input_records, make_plan
-from auditkit.errors import listing
 from auditkit.ledger.writer import Ledger
 from auditkit.record.findings import SealedFinding, write_findings, write_json
 from auditkit.record.status import amendments
@@ -49,25 +48,26 @@ def write_facts(folder: Path, assembly: Assembly, events: list[dict[str, Any]]) 
 
 def write_plan_findings(folder: Path, synthetic: list[str], events: list[dict[str, Any]]) -> None:
     """The guardrails about synthetic data and about the amendments among `events`."""
-    rows = [Guardrail.from_rule("synthetic-data", names=listing(synthetic))] if synthetic else []
+    rows = [Guardrail.from_rule("synthetic-data", names=synthetic)] if synthetic else []
     amended = amendments(events)
     if early := [one for one in amended if not one["opened"]]:
         rows.append(Guardrail.from_rule("amended-before-unlock", reasons=_reasons(early)))
     if late := [one for one in amended if one["opened"] and not one["added"]]:
-        said, names = _reasons(late), listing(late[-1]["opened"])
+        said, names = _reasons(late), late[-1]["opened"]
         rows.append(Guardrail.from_rule("amended-after-unlock", reasons=said, names=names))
     if grown := [one for one in amended if one["opened"] and one["added"]]:
-        added = _cohorts(list(dict.fromkeys(name for one in grown for name in one["added"])))
-        values = {"added": added, "reasons": _reasons(grown), "names": listing(grown[0]["opened"])}
+        added = list(dict.fromkeys(name for one in grown for name in one["added"]))
+        values = {
+            "added": added,
+            "several": len(added) > 1,
+            "reasons": _reasons(grown),
+            "names": grown[0]["opened"],
+        }
         # Beside a wider amendment, "unchanged" must be said of this one alone.
         rule = "cohort-added-too" if late else "cohort-added"
         rows.append(Guardrail.from_rule(rule, **values))
     write_findings(folder, [SealedFinding(row, "engine") for row in rows])
 
 
-def _cohorts(names: list[str]) -> str:
-    return f"the {'cohorts' if len(names) > 1 else 'cohort'} {listing(names)}"
-
-
-def _reasons(amended: list[dict[str, Any]]) -> str:
-    return "; ".join(f"“{entry['reason']}”" for entry in amended)
+def _reasons(amended: list[dict[str, Any]]) -> list[str]:
+    return [entry["reason"] for entry in amended]

@@ -14,7 +14,7 @@ from auditkit.contracts.analysis import Analysis
 from auditkit.engine import analysing
 from auditkit.engine.absent import ABSENT, as_when_sealed
 from auditkit.engine.context import Context
-from auditkit.engine.runner import stage_function
+from auditkit.engine.runner import ANALYSIS_STAGES, analyse, stage_function
 from auditkit.engine.stages.develop import selection_table
 from auditkit.engine.stages.register import write_facts, write_plan_findings
 from auditkit.engine.view import LayerCache, View
@@ -87,10 +87,8 @@ class EntryReplay:
             yield from finding_differences(self._findings(entry, folder))
             return
         stage, before = entry["stage"], Record(self.ledger, before=entry["seq"])
-        if entry["event"] in analysing.STEPS:
-            findings = analysing.analyse(
-                stage, self.analyses, before, self._view(before), self.progress
-            )
+        if entry["event"] in ANALYSIS_STAGES:
+            findings = analyse(stage, self.analyses, before, self._view(before), self.progress)
             analysing.write_analysis(folder, findings, before)
             yield from self._file_differences(entry, folder)
             yield from finding_differences(self._findings(entry, folder))
@@ -138,7 +136,7 @@ class EntryReplay:
                 yield from predictions.fold_differences(self.context, record, entry)
         if event == "evaluate":
             yield from self._estimate_differences(entry)
-        if event in analysing.STEPS:
+        if event in ANALYSIS_STAGES:
             yield from Quotes(self._scores).differences(self._findings(entry, folder))
         if "plan" in entry:
             lost = (new for old, new in self._findings(entry, folder) if new and not old)

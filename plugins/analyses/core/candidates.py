@@ -121,7 +121,7 @@ def _figure(
     panels = [forest(rows, say("core-scores"), title, zero=stats.metric_of(layer).correlation)]
     if contrasts:
         rows = [
-            (say("model-name", model=name), contrast.difference, series(name))
+            (say("model-label", model=name), contrast.difference, series(name))
             for name, contrast in contrasts.items()
         ]
         heading = say("candidates-differences-panel", first=first)

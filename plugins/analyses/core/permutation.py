@@ -72,7 +72,15 @@ class Permutation(Analysis):
             "target_permutation", targets, say("permutation-targets-title"), note, place="data"
         )
         yield rules.permutation(
-            where, model, title, test.statistic, null_mean, test.p, strata=strata, metric=facts
+            where,
+            model,
+            title,
+            test.statistic,
+            null_mean,
+            test.p,
+            permutations=len(test.null),
+            strata=strata,
+            metric=facts,
         )
         if len(targets) > 1:
             chance = null_mean if facts.chance is None else facts.chance

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from auditkit.sdk import MEAN, Guardrail, rounding, stats
+from auditkit.sdk import MEAN, Guardrail, permutation_p, rounding, stats
 
 from ..common import LEVEL, Interval
 
@@ -145,6 +145,7 @@ def permutation(
     null_mean: float,
     p: float,
     *,
+    permutations: int,
     strata: int,
     metric: stats.MetricFacts,
 ) -> Guardrail:
@@ -157,7 +158,13 @@ def permutation(
     else:
         rule = "permutation-beyond-strata" if strata > 1 else "permutation-beyond-null"
     return Guardrail.from_rule(
-        rule, where=where, model=model, metric=title, statistic=statistic, null_mean=null_mean, p=p
+        rule,
+        where=where,
+        model=model,
+        metric=title,
+        statistic=statistic,
+        null_mean=null_mean,
+        p=permutation_p(p, permutations),
     )
 
 
@@ -189,8 +196,8 @@ def panel(how: str, targets: int, *, by_rule: bool = False) -> list[Guardrail]:
     """
     if how not in ("preselected", "author-declared"):
         return []
-    listed = "pool" if by_rule else "panel"
-    return [Guardrail.from_rule(f"{listed}-{how}", targets=targets)]
+    rule = f"pool-{how}" if by_rule else f"panel-{how}"
+    return [Guardrail.from_rule(rule, targets=targets)]
 
 
 def precision(where: str, samples: int, unknown: int, groups: int) -> list[Guardrail]:
