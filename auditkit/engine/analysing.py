@@ -85,7 +85,8 @@ def _suits(analysis: Analysis, layer: Layer, scope: Scope) -> bool:
         "per-target": not layer.pooled,
         "pooled": layer.pooled,
     }
-    return layer.role in analysis.roles and all(has[need] for need in analysis.needs)
+    serves = layer.role in analysis.roles and layer.outcome_type.name in analysis.outcome_types
+    return serves and all(has[need] for need in analysis.needs)
 
 
 def _findings(
