@@ -14,12 +14,15 @@ from auditkit.sdk import (
     StudyView,
     Table,
     adapted_model,
+    caption,
+    favourable_sign,
+    forest,
+    frame,
     hookimpl,
+    metric_name,
     say,
     stats,
 )
-
-from .common import caption, favourable_sign, forest, frame, metric_name
 
 
 class AdaptationEffect(Analysis):

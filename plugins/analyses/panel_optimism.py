@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from auditkit.sdk import (
+    MANY_TARGETS,
     Analysis,
     Figure,
     Finding,
@@ -17,19 +18,16 @@ from auditkit.sdk import (
     Register,
     StudyView,
     Table,
-    hookimpl,
-    say,
-    stats,
-)
-
-from .common import (
-    MANY_TARGETS,
     bootstrap_note,
     chosen_by_score,
     frame,
+    hookimpl,
     metric_name,
+    say,
     selects,
+    stats,
 )
+
 from .core.sensitivity import comparable_development, holdout_gap, on_common_targets
 
 

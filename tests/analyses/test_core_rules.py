@@ -2,8 +2,7 @@ import math
 
 import pytest
 
-from auditkit.sdk import stats, words
-from auditkit_plugins.analyses.common import Interval
+from auditkit.sdk import Interval, stats, words
 from auditkit_plugins.analyses.core import rules
 from auditkit_plugins.analyses.core.rules import Contrast, Score
 

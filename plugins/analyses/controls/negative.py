@@ -22,13 +22,16 @@ from auditkit.sdk import (
     StudyView,
     Table,
     derive_seed,
+    development,
+    forest,
+    frame,
     rounding,
     say,
+    size_note,
     stats,
     suggest,
 )
 
-from ..common import development, forest, frame, size_note
 from ..ranks import codes
 from .signal import Signal, chance_error, signal
 

@@ -19,13 +19,17 @@ from auditkit.sdk import (
     Method,
     StudyView,
     Table,
+    chosen_by_score,
     derive_seed,
+    frame,
+    layer_name,
+    present,
     rounding,
     say,
+    size_note,
     stats,
 )
 
-from ..common import chosen_by_score, frame, layer_name, present, size_note
 from ..ranks import centred_ranks, codes
 from ..transfer.evidence import aligned
 from ..transfer.pooling import Z_95

@@ -14,11 +14,15 @@ from auditkit.sdk import (
     Method,
     StudyView,
     Table,
+    caption,
+    chosen_by_score,
+    descriptive,
+    frame,
+    layer_name,
     say,
     stats,
 )
 
-from ..common import caption, chosen_by_score, descriptive, frame, layer_name
 from ..ranks import centred_ranks, codes, paired, without_means
 from .signal import FOLD_DEPENDENCE, tested_parts
 

@@ -9,25 +9,23 @@ from auditkit.sdk import (
     Analysis,
     Figure,
     Finding,
+    Interval,
     Layer,
     Method,
     StudyView,
     Table,
-    rounding,
-    say,
-    sentences,
-    stats,
-)
-
-from ..common import (
-    Interval,
     caption,
     descriptive,
     forest,
     frame,
     present,
+    rounding,
+    say,
     selects,
+    sentences,
+    stats,
 )
+
 from . import rules
 from .references import contrast_of, score_of
 

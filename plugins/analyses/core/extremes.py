@@ -6,9 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from auditkit.sdk import Bools, Floats, Guardrail, Layer, StudyView, rounding, say, stats
-
-from ..common import layer_name, metric_name, present
+from auditkit.sdk import (
+    Bools,
+    Floats,
+    Guardrail,
+    Layer,
+    StudyView,
+    layer_name,
+    metric_name,
+    present,
+    rounding,
+    say,
+    stats,
+)
 
 FAR = 1.0
 """A prediction is extreme if it leaves the training range by more than this many of its widths."""

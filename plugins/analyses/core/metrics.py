@@ -10,16 +10,21 @@ from auditkit.sdk import (
     Analysis,
     Finding,
     Guardrail,
+    Interval,
     Layer,
     Method,
     StudyView,
     Table,
+    caption,
+    frame,
+    layer_name,
+    pooling_note,
+    resamples_note,
     say,
     sentences,
     stats,
 )
 
-from ..common import Interval, caption, frame, layer_name, pooling_note, resamples_note
 from . import rules
 from .added_metrics import added_metrics
 from .extremes import extreme_predictions

@@ -4,19 +4,22 @@ import math
 from collections.abc import Iterator
 
 from auditkit.sdk import (
+    LEVEL,
     Analysis,
     Finding,
     Layer,
     Method,
     StudyView,
     Table,
+    frame,
+    layer_name,
     rounding,
     say,
     sentences,
+    sides,
     stats,
 )
 
-from ..common import LEVEL, frame, layer_name, sides
 from . import rules
 
 

@@ -9,16 +9,11 @@ from auditkit.sdk import (
     Figure,
     Finding,
     Guardrail,
+    Interval,
     Layer,
     Method,
     StudyView,
     Table,
-    say,
-    stats,
-)
-
-from ..common import (
-    Interval,
     caption,
     chosen_by_score,
     descriptive,
@@ -28,7 +23,10 @@ from ..common import (
     layer_name,
     metric_name,
     present,
+    say,
+    stats,
 )
+
 from . import rules
 from .sensitivity import comparable_development, holdout_gap
 

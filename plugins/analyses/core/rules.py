@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from auditkit.sdk import MEAN, Guardrail, permutation_p, rounding, stats
-
-from ..common import LEVEL, Interval
+from auditkit.sdk import LEVEL, MEAN, Guardrail, Interval, permutation_p, rounding, stats
 
 FEW_GROUPS = 30
 """Below this, percentile intervals cover noticeably less often than they state."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from auditkit.sdk import (
+    MANY_TARGETS,
     Analysis,
     Figure,
     Finding,
@@ -13,10 +14,13 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    development,
+    layer_name,
     say,
+    selects,
+    size_note,
 )
 
-from ..common import MANY_TARGETS, development, layer_name, selects, size_note
 from . import rules
 
 

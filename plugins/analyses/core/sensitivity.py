@@ -8,15 +8,20 @@ import numpy as np
 from auditkit.sdk import (
     Analysis,
     Finding,
+    Interval,
     Layer,
     Method,
     StudyView,
     Table,
+    bootstrap_note,
+    descriptive,
+    development,
+    frame,
+    metric_name,
     say,
     stats,
 )
 
-from ..common import Interval, bootstrap_note, descriptive, development, frame, metric_name
 from . import rules
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from auditkit.sdk import (
+    LEVEL,
+    MANY_TARGETS,
     Analysis,
     Figure,
     Finding,
@@ -13,13 +15,16 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    caption,
+    frame,
+    histogram,
+    layer_name,
     rounding,
     say,
     sentences,
+    size_note,
     stats,
 )
-
-from ..common import LEVEL, MANY_TARGETS, caption, frame, histogram, layer_name, size_note
 
 BESIDE = ("rmse", "r2")
 """The metrics that are given beside the primary one, where scales allow."""

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.sdk import (
+    MANY_TARGETS,
     Analysis,
     Bools,
     Figure,
@@ -24,12 +25,16 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    frame,
+    histogram,
+    present,
     rounding,
     say,
+    selects,
+    size_note,
     stats,
 )
 
-from ..common import MANY_TARGETS, frame, histogram, present, selects, size_note
 from ..fusion.design import datasets
 from ..ranks import codes
 

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from auditkit.sdk import Layer, Text, say, stats
-
-from ..common import descriptive, metric_name
+from auditkit.sdk import Layer, Text, descriptive, metric_name, say, stats
 
 CONCLUSIONS = {1: "comparison-gain", 0: "comparison-unclear", -1: "comparison-loss"}
 

@@ -16,11 +16,16 @@ from auditkit.sdk import (
     StudyView,
     Table,
     Text,
+    caption,
+    descriptive,
+    frame,
+    layer_name,
+    metric_name,
     registry,
     say,
+    size_note,
 )
 
-from ..common import caption, descriptive, frame, layer_name, metric_name, size_note
 from .comparing import ModelPair
 
 Models = Mapping[str, SealedModel]

@@ -17,12 +17,13 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    frame,
     measured_blocks,
     say,
+    size_note,
     stats,
 )
 
-from ..common import frame, size_note
 from . import rules
 from .design import benchmark_layers, datasets
 

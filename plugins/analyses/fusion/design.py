@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from auditkit.sdk import Bools, Layer, StudyView, stats
+from auditkit.sdk import Bools, Layer, StudyView, descriptive, present, stats
 
-from ..common import descriptive, present
 from .rules import Split
 
 

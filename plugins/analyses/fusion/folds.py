@@ -18,11 +18,16 @@ from auditkit.sdk import (
     StudyView,
     Table,
     Text,
+    descriptive,
+    favourable_sign,
+    frame,
+    histogram,
+    present,
     say,
+    size_note,
     stats,
 )
 
-from ..common import descriptive, favourable_sign, frame, histogram, present, size_note
 from . import rules
 from .design import applies, benchmark_layers, fullest, split_of
 

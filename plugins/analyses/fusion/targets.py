@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.sdk import (
+    MANY_TARGETS,
     Analysis,
     Finding,
     Guardrail,
@@ -13,11 +14,15 @@ from auditkit.sdk import (
     Method,
     StudyView,
     Table,
+    frame,
+    layer_name,
+    pooling_note,
+    present,
     say,
+    size_note,
     stats,
 )
 
-from ..common import MANY_TARGETS, frame, layer_name, pooling_note, present, size_note
 from . import rules
 from .design import applies, benchmark_layers, datasets, fullest, split_of
 

@@ -13,11 +13,12 @@ from auditkit.sdk import (
     Method,
     StudyView,
     Table,
+    frame,
+    layer_name,
     say,
     stats,
 )
 
-from ..common import frame, layer_name
 from .evidence import COMBINED, Evidence, aligned
 from .pooling import pool, target_bootstrap
 from .scope import internal_layer

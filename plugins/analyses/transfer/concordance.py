@@ -16,11 +16,12 @@ from auditkit.sdk import (
     StudyView,
     Table,
     derive_seed,
+    frame,
+    permutation_p,
     say,
     stats,
 )
 
-from ..common import frame, permutation_p
 from ..ranks import centred_ranks
 from .evidence import Evidence, aligned
 from .pooling import agreement, block_permutation, sign_test

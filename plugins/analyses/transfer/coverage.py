@@ -14,12 +14,12 @@ from auditkit.sdk import (
     Method,
     StudyView,
     Table,
+    frame,
     rounding,
     say,
     stats,
 )
 
-from ..common import frame
 from .scope import external
 
 

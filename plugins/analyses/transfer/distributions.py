@@ -12,11 +12,16 @@ from auditkit.sdk import (
     Layer,
     Panel,
     StudyView,
+    bootstrap_note,
+    histogram,
+    layer_name,
+    permutation_p,
     say,
+    sides,
+    size_note,
     stats,
 )
 
-from ..common import bootstrap_note, histogram, layer_name, permutation_p, sides, size_note
 from .scope import HeldOutAnalysis
 
 

@@ -15,11 +15,15 @@ from auditkit.sdk import (
     Method,
     StudyView,
     Table,
+    bootstrap_note,
+    frame,
+    layer_name,
+    metric_name,
     say,
+    size_note,
     stats,
 )
 
-from ..common import bootstrap_note, frame, layer_name, metric_name, size_note
 from .scenarios import KNOWN_ONLY, donor_scenarios, repeated_rows
 from .scope import Sensitivity, strongest_lineage
 

@@ -16,11 +16,11 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    frame,
     say,
     stats,
 )
 
-from ..common import frame
 from .cases import ALL_CASES, ByCondition
 from .evidence import aligned
 from .pooling import agreement

@@ -16,12 +16,12 @@ from auditkit.sdk import (
     Method,
     StudyView,
     Table,
+    frame,
     rounding,
     say,
     stats,
 )
 
-from ..common import frame
 from ..ranks import row_agreement
 from .cases import ByCondition, complete_targets
 from .contrasts import mann_whitney

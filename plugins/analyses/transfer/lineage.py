@@ -18,12 +18,15 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    bootstrap_note,
+    frame,
+    layer_name,
     rounding,
     say,
+    size_note,
     stats,
 )
 
-from ..common import bootstrap_note, frame, layer_name, size_note
 from ..ranks import codes, paired, partial_spearman
 from .scenarios import one_row_per_donor
 from .scope import HeldOutAnalysis, Sensitivity, lineage_models

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditkit.sdk import Floats, Ints, derive_seed, kernel, rounding
-
-from ..common import Interval
+from auditkit.sdk import Floats, Interval, Ints, derive_seed, kernel, rounding
 
 Z_95 = 1.959963984540054
 _BATCH_CELLS = 2_000_000

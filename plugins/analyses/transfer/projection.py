@@ -8,6 +8,7 @@ import polars as pl
 from pydantic import Field, PositiveInt
 
 from auditkit.sdk import (
+    MANY_TARGETS,
     Figure,
     Finding,
     Guardrail,
@@ -18,13 +19,13 @@ from auditkit.sdk import (
     Table,
     Text,
     derive_seed,
+    frame,
     rounding,
     say,
     sentences,
     stats,
 )
 
-from ..common import MANY_TARGETS, frame
 from ..ranks import lowest
 from .cases import ALL_CASES, ByCondition, Cases, complete_targets
 from .contrasts import mann_whitney, median_difference

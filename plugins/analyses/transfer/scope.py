@@ -13,10 +13,9 @@ from auditkit.sdk import (
     Text,
     rounding,
     say,
+    size_note,
     stats,
 )
-
-from ..common import size_note
 
 EXTERNAL: frozenset[Role] = frozenset({"validation", "exploratory", "projection"})
 

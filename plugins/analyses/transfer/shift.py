@@ -18,12 +18,13 @@ from auditkit.sdk import (
     Panel,
     StudyView,
     Table,
+    development,
+    frame,
     measured_blocks,
     rounding,
     say,
 )
 
-from ..common import development, frame
 from .contrasts import principal_components, standardised_differences
 from .scope import cohort_sizes, external
 

@@ -7,6 +7,7 @@ import polars as pl
 from pydantic import Field
 
 from auditkit.sdk import (
+    MANY_TARGETS,
     Analysis,
     Figure,
     Finding,
@@ -19,12 +20,14 @@ from auditkit.sdk import (
     StudyView,
     Table,
     Text,
+    forest,
+    frame,
+    layer_name,
     rounding,
     say,
     stats,
 )
 
-from ..common import MANY_TARGETS, forest, frame, layer_name
 from .evidence import Evidence, aligned
 from .pooling import pool, target_bootstrap, tiers
 from .scope import cohort_sizes, internal_layer

@@ -20,12 +20,15 @@ from auditkit.sdk import (
     StudyView,
     Table,
     Text,
+    bootstrap_note,
+    frame,
+    layer_name,
     rounding,
     say,
+    size_note,
     stats,
 )
 
-from ..common import bootstrap_note, frame, layer_name, size_note
 from ..ranks import row_agreement
 from .scenarios import AS_PLANNED, donor_scenarios
 from .scope import HeldOutAnalysis, lineage_models
