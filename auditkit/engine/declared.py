@@ -13,9 +13,9 @@ from typing import Any
 from auditkit import DISTRIBUTION
 from auditkit.catalog import Catalog
 from auditkit.contracts.names import measured_blocks
+from auditkit.protocol.choosing import ALWAYS_RUN
 from auditkit.protocol.document import last_name, plain
 from auditkit.protocol.essentials import essentials
-from auditkit.protocol.resolve import ALWAYS_RUN
 from auditkit.protocol.schema import CohortKeys
 
 Table = Mapping[str, Any]

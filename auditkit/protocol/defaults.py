@@ -5,7 +5,7 @@ is now 500, the study still gets 300. A key that is newer than the study gets it
 value in its `Earlier` annotation if it has one.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from types import UnionType
 from typing import Annotated, Any, TypeAlias, Union, get_args, get_origin
@@ -21,7 +21,7 @@ from auditkit.protocol.schema import Keys
 Table: TypeAlias = Mapping[str, Any]
 Model: TypeAlias = type[BaseModel]
 
-# These host keys name plugins, and are sealed with the plugins' options. `resolve` keeps them.
+# These host keys name plugins, and are sealed with the plugins' options. `Chooser` keeps them.
 _PLUGIN_TABLES = {
     "references",
     "splits",
@@ -96,10 +96,9 @@ def with_earlier(model: Model, sealed: Table) -> dict[str, Any]:
     return completed
 
 
-def without_defaults(keys: BaseModel, include: Collection[str] | None = None) -> dict[str, Any]:
+def without_defaults(keys: BaseModel) -> dict[str, Any]:
     """The keys of a table or plugin that say more than their absence would, as JSON's types."""
-    found = table_without_defaults(type(keys), sealed_form(keys))
-    return {key: value for key, value in found.items() if include is None or key in include}
+    return table_without_defaults(type(keys), sealed_form(keys))
 
 
 def table_without_defaults(model: Model, sealed: Table) -> dict[str, Any]:

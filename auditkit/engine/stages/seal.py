@@ -26,7 +26,7 @@ from auditkit.ledger.writer import Draft
 from auditkit.modelling.dataset import Profiles
 from auditkit.modelling.features import positions
 from auditkit.modelling.frozen import FrozenModels
-from auditkit.protocol.resolve import Chosen
+from auditkit.protocol.choosing import Chosen
 from auditkit.record.findings import write_json, write_table
 from auditkit.record.matrices import cells_at, constants
 from auditkit.record.study import Record

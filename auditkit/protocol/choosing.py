@@ -1,0 +1,182 @@
+"""Finds the plugin that each table of a protocol names, and checks its options."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from auditkit.catalog import Catalog, Offer
+from auditkit.contracts.analysis import Analysis
+from auditkit.contracts.base import Plugin
+from auditkit.contracts.learner import Learner, Screen
+from auditkit.contracts.names import MEAN
+from auditkit.contracts.source import Source
+from auditkit.contracts.transfer import Adapter
+from auditkit.errors import AuditkitError, listing
+from auditkit.protocol.default_plugins import (
+    default_analyses,
+    of_adapter,
+    of_part,
+    of_shared_part,
+)
+from auditkit.protocol.defaults import Precedent, sealed_form, without_defaults
+from auditkit.protocol.document import plain, without_root
+from auditkit.protocol.problems import Place, Problems
+from auditkit.protocol.schema import CohortKeys, ModelKeys, PluginKeys, ProtocolKeys
+
+P = TypeVar("P", bound=Plugin)
+ALWAYS_RUN = "metrics"
+
+
+@dataclass(frozen=True)
+class Chosen(Generic[P]):
+    """A plugin with its options filled in."""
+
+    offer: Offer
+    plugin: P
+
+    def described(self) -> dict[str, Any]:
+        """The plugin's table in protocol.json. It holds None too, whose default may change."""
+        description = self.plugin.describe()
+        return {"name": self.offer.name} | sealed_form(self.plugin) | {"description": description}
+
+    def identity(self, text: Callable[[str], str] = without_root) -> dict[str, Any]:
+        """The plugin's name, its options other than defaults, and an outside plugin's code."""
+        options = {"name": self.offer.name} | plain(without_defaults(self.plugin), text)
+        return options | ({} if self.offer.built_in else {"code": self.offer.sha256})
+
+
+@dataclass(frozen=True)
+class ChosenModel:
+    """A candidate or a reference."""
+
+    name: str
+    blocks: tuple[str, ...]
+    screen: Chosen[Screen]
+    learner: Chosen[Learner]
+
+    def as_json(self, form: Callable[[Chosen[Any]], dict[str, Any]]) -> dict[str, Any]:
+        parts = {"screen": form(self.screen), "learner": form(self.learner)}
+        return {"blocks": list(self.blocks), **parts}
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """Chooses a protocol's plugins. One that is faulty is added to `problems`, and left as None."""
+
+    keys: ProtocolKeys
+    catalog: Catalog
+    problems: Problems
+    then: Precedent
+    """The study's sealed protocol, whose defaults are kept. It is empty for a new study."""
+
+    def choose(
+        self,
+        kind: str,
+        name: str,
+        options: Any,
+        place: Place,
+        host: Iterable[str] = (),
+        before: Precedent | None = None,
+    ) -> Any:
+        """The `Chosen` plugin of the table at `place`, which also holds the `host`'s keys.
+
+        `before` is its precedent, where that was not sealed at the same place.
+        """
+        try:
+            offer = self.catalog.find(kind, name)
+        except AuditkitError as error:
+            naming_key = {"source": ("source",), "metric": ()}.get(kind, ("name",))
+            return self.problems.add((*place, *naming_key), str(error))
+        if not self._suits(offer):
+            serves = listing(sorted(offer.value.outcome_types))
+            return self.problems.add(
+                place,
+                f'the {kind} "{name}" is for {serves} outcomes, and these are '
+                f"{self.keys.outcome_type.name}. Choose another, or remove it.",
+            )
+        before, options = before or self.then.at(*place), options or {}
+        if before.sealed.get("name") == name:
+            options = before.fill(offer.value, options)
+        return Chosen(offer, self.problems.validate(offer.value, options, place, host))
+
+    def named(
+        self, kind: str, table: PluginKeys, place: Place, before: Precedent | None = None
+    ) -> Any:
+        """The `Chosen` plugin of a table that has a `name`."""
+        host = type(table).model_fields
+        return self.choose(kind, table.name, table.model_extra, place, host, before)
+
+    def source(self, cohort: str) -> Chosen[Source]:
+        table, place = self.keys.cohorts[cohort], ("cohorts", cohort)
+        host = CohortKeys.model_fields
+        return self.choose("source", table.source, table.model_extra, place, host)
+
+    def adapters(self, cohort: str) -> list[Chosen[Adapter]]:
+        place = ("cohorts", cohort, "adapt")
+        return [
+            self.named("adapter", table, place, of_adapter(self.then, cohort, table.name))
+            for table in self.keys.cohorts[cohort].adapt
+        ]
+
+    def candidates(self) -> dict[str, ChosenModel]:
+        tables = self.keys.candidates
+        return {name: self._model("candidates", name, table) for name, table in tables.items()}
+
+    def references(self) -> dict[str, ChosenModel]:
+        """Those that the protocol names, then the training mean."""
+        tables = self.keys.references
+        models = {name: self._model("references", name, table) for name, table in tables.items()}
+        if self.keys.candidates:
+            parts = (("screen", "none"), ("learner", self.keys.outcome_type.baseline))
+            chosen = [self.choose(kind, one, {}, ("references", MEAN, kind)) for kind, one in parts]
+            models[MEAN] = ChosenModel(MEAN, (), *chosen)
+        return models
+
+    def analyses(self) -> dict[str, Chosen[Analysis]]:
+        """The default analyses that suit the outcomes, as `[analyses]` changes them."""
+        written, offers = self.keys.analyses, self.catalog.offers
+        unsuited = {o.name for o in offers if o.kind == "analysis" and not self._suits(o)}
+        defaults = [n for n in default_analyses(self.then, self.catalog) if n not in unsuited]
+        if written.get(ALWAYS_RUN) is False:
+            self.problems.add(
+                ("analyses", ALWAYS_RUN), "every study has metrics. Remove this line."
+            )
+        chosen = {}
+        for name, options in (dict.fromkeys([ALWAYS_RUN, *defaults], True) | written).items():
+            place = ("analyses", name)
+            if options is not False:
+                chosen[name] = self.choose(
+                    "analysis", name, {} if options is True else options, place
+                )
+            elif name not in unsuited:
+                self.choose("analysis", name, {}, place)  # a misspelt name would turn nothing off
+        return chosen
+
+    def _model(self, kind: str, name: str, table: ModelKeys) -> ChosenModel:
+        blocks, learner = tuple(table.blocks), self._part(kind, name, table, "learner")
+        if learner and learner.plugin:
+            with self.problems.noting((kind, name)):
+                learner = Chosen(learner.offer, learner.plugin.for_blocks(blocks))
+        screen = self._part(kind, name, table, "screen")
+        return ChosenModel(name, blocks, self._typed(screen), self._typed(learner))
+
+    def _part(self, kind: str, name: str, table: ModelKeys, part: str) -> Any:
+        """A model's "screen" or "learner": its own, or that of `[model]`, or the default."""
+        if own := getattr(table, part):
+            return self.named(part, own, (kind, name, part), of_part(self.then, kind, name, part))
+        shared, before = getattr(self.keys.model, part), of_shared_part(self.then, kind, name, part)
+        was_default = before.sealed and part not in self.then.at("model").written
+        if was_default and part not in self.keys.model.model_fields_set:
+            shared = PluginKeys(name=before.sealed["name"])
+        return self.named(part, shared, ("model", part), before)
+
+    def _typed(self, chosen: Any) -> Any:
+        """A screen or learner, made ready for the study's type of outcome."""
+        if not chosen or not chosen.plugin:
+            return chosen
+        return Chosen(chosen.offer, chosen.plugin.for_outcomes(self.keys.outcome_type))
+
+    def _suits(self, offer: Offer) -> bool:
+        """Plugins of a kind that never sees an outcome, such as splits, suit every type."""
+        wanted = self.keys.outcome_type.name
+        return wanted in getattr(offer.value, "outcome_types", {wanted})
