@@ -1,7 +1,10 @@
 """The same tasks on a local Dask cluster of separate processes."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+import support_metrics
 from support_study import Lab
 
 from auditkit.modelling import workers
@@ -12,7 +15,9 @@ distributed = pytest.importorskip("distributed")
 def test_a_cluster_gives_the_same_predictions_and_outlives_a_worker(tmp_path, monkeypatch):
     lab, sent, on_cluster = Lab(tmp_path, targets=4), [], workers._on_cluster
     lab.keys["splits"]["nested"]["folds"] = 6
-    local = lab.run("local", unlock=False)
+    lab.keys["outcome"]["primary_metric"] = "medae"  # a metric that no worker has installed
+    run = partial(lab.run, unlock=False, plugins=[support_metrics])
+    local = run("local")
 
     def recording(address, function, data, tasks):
         sent.append(data.observed)
@@ -29,7 +34,7 @@ def test_a_cluster_gives_the_same_predictions_and_outlives_a_worker(tmp_path, mo
 
                 psutil.Process(doomed.pid).kill()
 
-        study = lab.run(unlock=False, scheduler=cluster.scheduler_address, progress=kill_one)
+        study = run(scheduler=cluster.scheduler_address, progress=kill_one)
         assert not doomed.is_alive()
     assert study.table("predictions").equals(local.table("predictions"))
     held = lab.discovery.rows(study.table("samples").filter(part="holdout")["sample"])
