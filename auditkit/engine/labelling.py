@@ -38,8 +38,8 @@ class Labeller:
             for model in getattr(finding, "models", ())
             if self._has_label(cohort, model)
         )
-        place = (layer.cohort, layer.split) if layer else (None, None)
-        sealed = SealedFinding(finding, analysis, *place, weakest(labels))
+        own, split = (layer.cohort, layer.split) if layer else (None, None)
+        sealed = SealedFinding(finding, analysis, own, split, weakest(labels))
         if isinstance(finding, Table):
             return replace(sealed, row_labels=self._row_labels(finding.frame, sealed.evidence))
         return sealed

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.members import included
 from auditkit.cohorts.side_files import file_sha256
 from auditkit.contracts.names import IMPORTED, adapted_model
 from auditkit.engine.stage_keys import digest
@@ -67,6 +68,7 @@ def _outcomes_key(assembly: Assembly, cohort: str) -> str:
         files = sorted(member.measured.digests) if member.measured else []
         readings.append([source, files, member.aliases and file_sha256(member.aliases)])
     samples = assembly.external_samples(cohort, ()) if external else assembly.internal
+    samples = included(samples).select("origin", "sample", "group", "stratum", "part")
     outcome = protocol.keys.outcome.model_dump(include={"measure", "task", "scales"})
     return digest(readings, samples, assembly.targets, outcome)
 

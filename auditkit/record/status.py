@@ -79,6 +79,10 @@ def status_of(folder: str | Path) -> Status:
     elif pending[0].startswith("open:"):
         cohort = pending[0].removeprefix("open:")
         held = protocol["cohorts"].get(cohort, {}).get("commitment")
+        if any(
+            entry["event"] == "receipt" and entry["cohort"] == cohort for entry in ledger.entries
+        ):
+            held = None  # the earlier release serves again
         if in_memory:
             next_step = unlock_call(folder, cohort, held_by_custodian=bool(held))
         else:

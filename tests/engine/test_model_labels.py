@@ -11,6 +11,7 @@ from support_stored import WAITING, copy_stored
 from support_study import Lab, make_cohort, overall, write_matrix
 
 import auditkit
+from auditkit.engine.gate import Gate
 from auditkit.ledger import custodian
 from auditkit.ledger.writer import Ledger
 from auditkit.operations.commit import commit_table
@@ -130,6 +131,15 @@ def test_a_second_opening_does_not_forget_that_the_outcomes_had_been_seen(lab):
     assert "seen-before" in study.table("guardrails")["rule"]
 
 
+def test_outcomes_that_are_read_otherwise_lose_the_label_whatever_the_key_says(lab, monkeypatch):
+    read = Gate.open
+    monkeypatch.setattr(Gate, "open", lambda *args: read(*args) ** (1 + (args[2] == "other")))
+    lab.keys["references"]["referee"] = BASELINE
+    study = lab.run(reason="A referee asked")
+    assert labels(study)["expression"] == "exploratory"
+    assert labels(study, "holdout")["expression"] == HOLDOUT
+
+
 def test_a_baseline_counts_in_full_on_a_cohort_that_is_still_locked(lab):
     lab.keys["references"]["referee"] = BASELINE
     lab.keys["cohorts"]["third"] = make_cohort(lab.folder / "third", 5).keys("validation")
@@ -147,7 +157,9 @@ def test_a_custodians_release_serves_the_second_seal_too(tmp_path):
     custodian.release(tmp_path / "vault", lab.out, "other", key, tmp_path / "release")
     study.unlock("other", release=tmp_path / "release", report=False)
     lab.keys["references"]["referee"] = BASELINE
-    study = lab.run(reason="A referee asked").unlock("other", report=False)
+    study = lab.run(reason="A referee asked")
+    assert study.status().next_step.endswith(" other")
+    study.unlock("other", report=False)
     assert (labels(study)["expression"], labels(study)["referee"]) == (BLINDED, LATE)
     assert study.verify(custodians=f"{key}.pub").assurance.level == "custodian"
 

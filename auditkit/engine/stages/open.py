@@ -1,8 +1,10 @@
 """Stores a cohort's outcomes once it is unlocked, with the exposure log's verdict on them."""
 
 import hashlib
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from auditkit.contracts.findings import Guardrail
 from auditkit.engine.context import Context, write_engine_findings
@@ -12,13 +14,14 @@ from auditkit.engine.sealed_layers import layers_of
 from auditkit.engine.stage_keys import digest
 from auditkit.engine.tables import write_outcomes
 from auditkit.ledger.writer import Draft
-from auditkit.record.study import Record
+from auditkit.record.study import OUTCOMES, Record
 
 
 def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
     name = draft.fields["cohort"]
     [layer] = layers_of(record, name)
     values = Gate(context.assembly).open(record, name, layer.samples, layer.targets)
+    write_outcomes(draft.folder, values, layer.samples, layer.targets)
     draft.fields.update(exposure="none", exposure_reason="")
     if log := context.exposure:
         samples = layer.samples["sample"].to_list()
@@ -31,7 +34,7 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         judged = plan["cohorts"][name], plan["analyses"], plan["panel"], record.selected
         fingerprint = digest(judged, samples, layer.targets, predictions)
         origin = {"ledger_id": record.checkpoint.ledger_id, "fingerprint": fingerprint}
-        exposure = _first_exposure(record, name) or log.check(
+        exposure = _first_exposure(record, name, draft.folder / OUTCOMES) or log.check(
             samples, layer.targets, values, **origin
         )
         log.note(samples, layer.targets, values, locked=True, **origin)
@@ -39,16 +42,20 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         if exposure.verdict == "seen":
             row = Guardrail.from_rule("seen-before", name=name, reason=exposure.reason.rstrip("."))
             write_engine_findings(draft.folder, [row], name)
-    write_outcomes(draft.folder, values, layer.samples, layer.targets)
 
 
-def _first_exposure(record: Record, cohort: str) -> Exposure | None:
+def _first_exposure(record: Record, cohort: str, outcomes: Path) -> Exposure | None:
     """The verdict of the cohort's first opening, which holds for the models that have not changed.
 
     The log would call the second opening "seen". The ledger says that already of any other model.
     """
     history = record.history
     first = history.first_opens.get(cohort)
-    if first and any(not history.change(cohort, one) for one in history.model_labels(cohort)):
-        return Exposure(first["exposure"], first.get("exposure_reason", ""))
-    return None
+    if not first or all(history.change(cohort, one) for one in history.model_labels(cohort)):
+        return None
+    if record.holds(first, OUTCOMES):
+        files = record.outcomes_file(first, OUTCOMES), outcomes
+        then, now = (pl.read_parquet(path, glob=False) for path in files)
+        if not now.equals(then):
+            return Exposure("seen", f"entry {first['seq']} read other values from the same files")
+    return Exposure(first["exposure"], first.get("exposure_reason", ""))
