@@ -40,7 +40,10 @@ def test_rounding_noise_fails_no_study(lab, monkeypatch):
     def noisy_scores(*given):
         return {name: noisy(values) for name, values in scores(*given).items()}
 
-    monkeypatch.setattr(preprocessing, "_linear", lambda *given: noisy(linear(*given)))
+    def noisy_linear(x, coefficients):
+        return linear(x, noisy(coefficients))
+
+    monkeypatch.setattr(preprocessing, "_linear", noisy_linear)
     monkeypatch.setattr(estimates, "weighted_scores", noisy_scores)
     result = auditkit.Study(lab.out).replay(workers=1)
     assert result.from_inputs and not result.differences and not result.unchecked

@@ -152,7 +152,8 @@ def _differences(old: Stored, new: Stored) -> Iterator[Difference]:
         yield from differences_in(old.subject, table_differences(sealed, fresh))
     facts = new.facts
     if "values" not in old.item and old.words == new.words:
-        facts = facts | {"values": None}  # 0.1.0 sealed a guardrail's values only in its words
+        # 0.1.0 sealed a guardrail's values only in its words.
+        facts = facts | {"values": None}
     yield from differences_in(old.subject, value_differences(old.facts, facts))
     for _, before, now in paired_leaves(old.words, new.words):
         if before != now:

@@ -123,9 +123,9 @@ class FinalModels:
 
     def differences(self, context: Context, record: Record, entry: Entry) -> Iterator[Difference]:
         """For a seal or the refit. `record` ends with `entry`."""
-        learners, space = context.protocol.learners, context.assembly.space
-        cohort = entry.get("cohort")
+        learners, cohort = context.protocol.learners, entry.get("cohort")
         if cohort in (None, "holdout"):
+            space = context.assembly.space
             sealed = FrozenModels.read(record, entry, learners, space)
             seal = None if cohort else record.stage("seal:holdout")
             earlier = FrozenModels.read(record, seal, learners, space) if seal else None
