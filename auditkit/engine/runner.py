@@ -79,7 +79,7 @@ class Runner:
         record, gate = Record(self.ledger), Gate(self.context.assembly)
         waiting: set[str] = set()
         with computing(self.context.workers):
-            for stage in record.protocol["stages"]:
+            for stage in record.protocol.stages:
                 kind, _, cohort = stage.partition(":")
                 if record.stage(stage) or cohort in waiting:
                     continue

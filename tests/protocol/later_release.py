@@ -49,23 +49,29 @@ def get_edited_code(loader, name):
 
 
 def continue_stored(name, folder):
-    from support_stored import copy_stored
+    from support_stored import WAITING, copy_stored
 
     from auditkit.record.study import Record
 
     stored = copy_stored(name, folder)
-    study = stored.study
+    study, plan_seq = stored.study, Record(stored.out).plan_entry["seq"]
     if stored.protocol.exists():
         stored.run()
     for cohort in [one.cohort for one in study.status().cohorts if one.state != "evaluated"]:
         study.unlock(cohort, report=False)
     record = Record(stored.out)
+    finished_as_sealed = record.finished and record.plan_entry["seq"] == plan_seq
+    if name == WAITING:
+        stored.add_to_protocol()
+        stored.run(unlock=True, reason="A further cohort")
+    protocol = Record(stored.out).protocol
     return {
-        "finished": record.finished,
+        "finished without an amendment": finished_as_sealed,
         "differences": study.replay().differences,
-        "amendments": sum(entry["event"] == "amend" for entry in record.entries),
         "labels": {one.cohort: one.label for one in study.status().cohorts},
-        "keys": [record.protocol.new_key, record.protocol.outcome.new_guard],
+        "new keys": [protocol.new_key, protocol.outcome.new_guard],
+        "min_outcomes": protocol.outcome.min_outcomes,
+        "learners": {name: model.learner.name for name, model in protocol.models.items()},
     }
 
 

@@ -5,10 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support_stored import STORED
+from support_stored import STORED, WAITING
 
 import auditkit
-from auditkit.ledger.writer import Ledger
+from auditkit.record.study import Record
 
 
 def test_every_stored_study_unlocks_and_replays_under_a_later_release(tmp_path):
@@ -20,10 +20,15 @@ def test_every_stored_study_unlocks_and_replays_under_a_later_release(tmp_path):
     assert len(results) >= 3
     for name, found in results.items():
         folder = STORED / name / "study"
+        sealed = Record(folder).protocol
+        labels = {one.cohort: one.label for one in auditkit.Study(folder).status().cohorts}
+        if name == WAITING:  # it gains a cohort by an amendment
+            labels["later"] = "blinded validation"
         assert found == {
-            "finished": True,
+            "finished without an amendment": True,
             "differences": [],
-            "amendments": sum(entry["event"] == "amend" for entry in Ledger(folder).entries),
-            "labels": {one.cohort: one.label for one in auditkit.Study(folder).status().cohorts},
-            "keys": [7, False],
+            "labels": labels,
+            "new keys": [7, False],
+            "min_outcomes": sealed.outcome.min_outcomes,
+            "learners": {model: keys.learner.name for model, keys in sealed.models.items()},
         }, name
