@@ -1,6 +1,6 @@
 """Assembles a study that has a ledger. What its finished stages sealed is read, not derived."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -160,7 +160,7 @@ class _Past:
         return pl.read_parquet(file.read_bytes())
 
 
-def _stages_that_read(cohort: str, role: str, plan: dict[str, Any]) -> list[str]:
+def _stages_that_read(cohort: str, role: str, plan: Mapping[str, Any]) -> list[str]:
     """The stages that cannot do without a cohort's files."""
     own = ("", "development", "holdout") if role == "development" else (cohort,)
     return [s for s in plan["stages"] if s.partition(":")[2] in own and s != "synthesise"]
