@@ -19,6 +19,7 @@ from auditkit.sdk import Guardrail, Interval, permutation_p, say
 ROOT = Path(__file__).parents[2]
 SNAPSHOT = Path(__file__).with_name("wording_snapshot.txt")
 SCORE = Interval(0.1015, 0.0637, 0.1357)
+TAKE_SENTENCES = ("Table", "Figure", "Panel", "Method", "Guardrail", "forest", "sentences")
 EXAMPLES = (3, "name", SCORE, [3], ["name"], [SCORE])
 
 
@@ -92,6 +93,20 @@ def test_every_call_names_a_rule_and_gives_its_values(nodes):
         if None not in given and (absent := {w for w in wanted - given if w[0] != "@"}):
             lacking[rule.value] = absent
     assert lacking == {}
+
+
+def test_no_built_in_analysis_writes_a_sentence_of_its_own():
+    written = [
+        f"{path.name}:{call.lineno}"
+        for path in (ROOT / "plugins" / "analyses").rglob("*.py")
+        for call in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(call, ast.Call) and getattr(call.func, "id", "") in TAKE_SENTENCES
+        for given in (*call.args, *(keyword.value for keyword in call.keywords))
+        for part in (given.values if isinstance(given, ast.Dict) else [given])
+        if isinstance(part, ast.Constant | ast.JoinedStr)
+        and re.match(r"f?'([A-Z]|.* )", ast.unparse(part))
+    ]
+    assert written == []
 
 
 @pytest.mark.parametrize(
