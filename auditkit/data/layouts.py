@@ -84,7 +84,9 @@ def records_named(
 def _by_convention(sheet: Sheet, known: Convention, annotations: Sequence[str]) -> Parsed:
     """A matrix with features in its rows, whose format says which columns name them."""
     declared = {name: at for name in annotations if (at := sheet.locate(name)) is not None}
-    text = sorted({known.names, *known.annotations, *declared.values(), *roles.row_counters(sheet)})
+    blank = [at for at, name in enumerate(sheet.header) if not (name or any(sheet.first_cells(at)))]
+    unused = [*known.annotations, *declared.values(), *roles.row_counters(sheet), *blank]
+    text = sorted({known.names, *unused})
     if len(text) == len(sheet.header):
         raise InputError("It has no column of values. Separate cells with commas or tabs.")
     columns, values = sheet.matrix(text)

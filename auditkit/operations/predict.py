@@ -12,11 +12,12 @@ from auditkit.cohorts.members import included, with_blocks
 from auditkit.cohorts.scale_shift import like_training, scale_shifts
 from auditkit.cohorts.side_files import plain_cohort
 from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK, measured_blocks
+from auditkit.contracts.source import Matrix, Wide
 from auditkit.data.cohort import CohortReader
+from auditkit.data.folder import Folder
 from auditkit.data.ids import match_features
 from auditkit.data.readers.frames import as_frame
 from auditkit.data.readers.spelling import one_spelling
-from auditkit.data.readers.tables import read_table
 from auditkit.engine.trust import sealed_protocol
 from auditkit.errors import InputError, RefusedError, listing
 from auditkit.modelling.dataset import Profiles
@@ -109,9 +110,14 @@ def _cohort(
 
 def _ids_in(matrix: Any, labels: Sequence[str]) -> pl.Series:
     """A matrix's samples, which are on the side that does not name the features."""
-    table = read_table(matrix) if isinstance(matrix, str | Path) else as_frame(matrix)
-    if table.dtypes[0].is_float():
+    files = Folder(Path(), "")
+    if isinstance(matrix, str | Path):
+        paths = files.glob(str(matrix)) if "*" in str(matrix) else []
+        if len(paths) > 1 or (paths and "NumReads" in files.header(paths[0])):
+            return pl.Series("sample", paths)  # each holds one sample
+    elif as_frame(matrix).dtypes[0].is_float():
         raise InputError("The frame has no sample ids. Put them in its first column or its index.")
-    sides = table[:, 0].drop_nulls().cast(pl.String).to_list(), table.columns[1:]
+    parsed = files.parse(Matrix(matrix, layout=Wide(["sample"], id="sample")), outcomes=False)
+    sides = [side["id"].drop_nulls().to_list() for side in (parsed.records, parsed.features)]
     ids = min(sides, key=lambda side: (match_features(labels, side) >= 0).sum())
     return pl.Series("sample", ids, pl.String)

@@ -105,6 +105,7 @@ MATRICES = {
 SAVED = {
     "as it is": lambda content: content,
     "on Windows": lambda content: "\ufeff" + content.replace("\n", "\r\n"),
+    "with empty rows and columns": lambda content: content.replace("\n", "\t\n") + "\t" * 9 + "\n",
     "gzipped, in a zip": lambda content: zipped({"a/x.gz": gzip.compress(content.encode())}),
     "as a workbook": as_workbook,
 }
@@ -133,8 +134,8 @@ CLINICAL = tabbed(
 
 @pytest.mark.parametrize(
     ("content", "columns"),
-    [(CLINICAL, {}), (GCT_13, {}), (GEO, {"sample": "title"})],
-    ids=["cBioPortal", "GCT 1.3", "GEO"],
+    [(CLINICAL, {}), (CLINICAL.replace("#", ""), {}), (GCT_13, {}), (GEO, {"sample": "title"})],
+    ids=["cBioPortal", "without its marks", "GCT 1.3", "GEO"],
 )
 def test_a_format_lists_its_samples(tmp_path, content, columns):
     samples = table_cohort(tmp_path, samples=content, columns=columns).samples
@@ -285,10 +286,12 @@ REFUSED = {
     "without values": GEO.split('"EGFR"')[0] + "!series_matrix_table_end\n",
     "one cell for each": GEO.replace('\t"patient: P2"', ""),
     "MAF": "#version 2.4\nHugo_Symbol\tEntrez_Gene_Id\tTumor_Sample_Barcode\nKRAS\t3845\tS1\n",
+    "set off thousands": FEATURECOUNTS.replace("1.5", "1.500").replace("0.25", "25.000"),
     "with a pattern": quant(("A", 1, 2)),
     "several files": zipped({"a.csv": MATRIX, "b.csv": MATRIX}),
     "within another": zipped({"a.zip": zipped({"a.csv": MATRIX})}),
     "cut short": zipped({"a.csv": MATRIX})[:-30],
+    "must come first": GCT_12.replace("Name", "S0").replace("S3", "Name"),
     "OpenDocument": zipped({"mimetype": "", "content.xml": ""}),
     r"\.rds.*write\.csv": gzip.compress(b"X\n\0\0\0\3\0\4\3\1\0\3\5\0"),
     r"\.RData": gzip.compress(b"RDX3\nX\n\0\0\0\3"),

@@ -139,6 +139,16 @@ def test_predict_applies_the_frozen_models(lab, tmp_path):
     write_matrix(tmp_path / "turned.csv", made.genes, made.samples["id"], made.x.T)
     assert study.predict(tmp_path / "turned.csv").equals(expected)
     ids = made.samples["id"].to_list()
+    turned = pl.read_csv(tmp_path / "turned.csv").insert_column(
+        1, pl.lit("na").alias("Description")
+    )
+    gct = f"#1.2\n{len(made.genes)}\t{len(ids)}\n" + turned.write_csv(separator="\t")
+    (tmp_path / "x.gct").write_text(gct)
+    assert study.predict(tmp_path / "x.gct").equals(expected)
+    for sample in ids[:2]:
+        lengths = dict.fromkeys(["Length", "EffectiveLength", "NumReads"], 9)
+        turned.select(Name="id", TPM=sample, **lengths).write_csv(tmp_path / f"{sample}.sf")
+    assert study.predict(tmp_path / "*.sf").drop("sample").equals(expected[:2].drop("sample"))
     assert study.predict(auditkit.Block(ids, made.genes, made.x)).equals(expected)
     with pytest.raises(auditkit.RefusedError, match="another scale"):
         study.predict(auditkit.Block(ids, made.genes, np.exp(made.x)))

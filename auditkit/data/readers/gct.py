@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TextIO
 
+import numpy as np
 import polars as pl
 
 from auditkit.contracts.base import Floats
@@ -38,6 +39,8 @@ def open_gct(stream: TextIO, expected: Expected) -> Sheet:
     header = heading.cells_of(line, separator)
     samples = list(filter(None, header[1 + on_features :]))
     _require(columns, len(samples), "samples")
+    if moved := {"id", "Name"}.intersection(samples):
+        raise InputError(f'It is a GCT file, so its column "{moved.pop()}" must come first.')
     facts = {"sample": samples}
     for _ in range(on_samples):
         name, *cells = heading.cells_of(preamble.line(), separator) + [""] * len(header)
@@ -57,7 +60,9 @@ class _GctSheet(TextSheet):
 
     def matrix(self, text_positions: Sequence[int]) -> tuple[list[pl.Series], Floats]:
         texts, values = super().matrix(text_positions)
-        _require(self.rows, len(values), "rows of values")
+        named = texts[0].is_not_null().to_numpy()
+        empty = int(np.isnan(values[~named]).all(axis=1).sum())
+        _require(self.rows, len(values) - empty, "rows of values")
         return texts, values
 
 

@@ -59,6 +59,9 @@ def find_header(rows: Sequence[Row], expected: Expected) -> range:
     labels = {column_key(label) for label in expected.stacked}
     if stack := [at for at, row in enumerate(rows[:-1]) if column_key(row[0]) in labels]:
         return range(stack[0], stack[-1] + 2)
+    for at in range(2, len(rows)):
+        if _types_and_priorities(rows[at - 2], rows[at - 1]):
+            return range(at, at + 1)
     if expected.columns:
         for at, row in enumerate(rows):
             if _names_all(row, expected):
@@ -70,7 +73,7 @@ def find_header(rows: Sequence[Row], expected: Expected) -> range:
         if row[0].startswith("#") and not (numbers_follow and extents[at] >= usual):
             continue
         if row[0].startswith("#") and below[0].startswith("#") and not rows[-1][0].startswith("#"):
-            continue  # cBioPortal's comments are as wide as the table, and one holds numbers
+            continue  # comments may be as wide as the table, and hold numbers
         if "" in row[1 : extents[at]] and not numbers_follow and _filled(below) > _filled(row):
             continue  # names for groups of columns
         if not numbers_follow and _overhangs_a_matrix(row, rows[at + 1 : at + 4]):
@@ -96,6 +99,13 @@ def align(header: Row, body: Sequence[Row]) -> Row:
     if width < _extent(header) or any(_extent(row) > len(header) for row in body):
         return header  # the rows that do not fit it are refused when they are read
     return (header + [""] * width)[:width]
+
+
+def _types_and_priorities(first: Row, second: Row) -> bool:
+    """Whether these end the comments of a cBioPortal file, which lose their `#` if columns move."""
+    return all(cell.lstrip("#") in ("STRING", "NUMBER", "BOOLEAN", "") for cell in first) and all(
+        cell.lstrip("#").isdecimal() for cell in second if cell
+    )
 
 
 def _names_all(row: Row, expected: Expected) -> bool:

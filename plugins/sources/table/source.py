@@ -148,7 +148,7 @@ class Tables(Source):
             return matrix
         from_salmon = _among(files.header(paths[0]), ["NumReads"])
         if len(paths) == 1 and not from_salmon:
-            return matrix
+            return replace(matrix, file=paths[0])
         layout = PerSample("Name", "NumReads") if from_salmon and unit == "counts" else PerSample()
         return replace(matrix, file={path: path for path in paths}, layout=layout, advice="")
 
