@@ -187,10 +187,10 @@ class Peer:
             )
         )
 
-    def solve(self, problem: Problem, threshold: float) -> Attempt:
+    def solve(self, problem: Problem, option: float | str) -> Attempt:
         problem.x.tofile(self.folder / "x")
         problem.y.tofile(self.folder / "y")
-        print(*problem.x.shape, threshold, file=self.process.stdin, flush=True)
+        print(*problem.x.shape, option, file=self.process.stdin, flush=True)
         seconds = float(self.process.stdout.readline())
         return Attempt(seconds, np.fromfile(self.folder / "w").reshape(len(GRID), -1))
 

@@ -5,10 +5,12 @@ from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVR
 
-from auditkit.sdk import Features, Training
+from auditkit.sdk import CONTINUOUS, Features, Training
 
 
-def training_of(raw, y, *, weights=None, groups=None, blocks=None, y_scatter=0.0, seed=1):
+def training_of(
+    raw, y, *, weights=None, groups=None, blocks=None, y_scatter=0.0, seed=1, kind=CONTINUOUS
+):
     """Impute and standardise `raw`."""
     missing = np.isnan(raw)
     filled = np.where(missing, np.nanmedian(raw, axis=0), raw) if missing.any() else raw
@@ -28,6 +30,7 @@ def training_of(raw, y, *, weights=None, groups=None, blocks=None, y_scatter=0.0
         centres=centres,
         scales=scales,
         seed=seed,
+        outcome_type=kind,
     )
 
 

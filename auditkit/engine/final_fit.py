@@ -57,8 +57,10 @@ def fit_final(
         which = listing(
             f"{one.model} for {frozen.target_name(one) or 'all targets'}" for one in failed
         )
+        stuck = {one.model for one in failed}
+        remedies = dict.fromkeys(r.learner.if_not_converged for r in recipes if r.name in stuck)
         raise RefusedError(
-            f"The final fit did not converge: {which}. Nothing was sealed from it. Allow the "
-            "learner more iterations or stronger penalties, and amend the study with --reason."
+            f"The final fit did not converge: {which}. Nothing was sealed from it. "
+            f"{' '.join(remedies)} Then amend the study with --reason."
         )
     return frozen

@@ -2,7 +2,8 @@
 
 Sums over disjoint parts add up. So one matrix product for each inner test part gives the
 statistics of every inner training fold and of the outer one, and no fold sees a row of its test
-part.
+part. A survival outcome is screened by its martingale residuals, each of which depends on other
+rows. So it takes a further slot for each inner fold, with the residuals of that fold's rows alone.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.learner import BlockStatistics
+from auditkit.contracts.outcomes import Survival
 from auditkit.errors import PluginError
 from auditkit.jit import kernel
 from auditkit.modelling.dataset import Dataset, ModelRecipe, Part
@@ -19,14 +21,15 @@ _TILE = 512
 
 
 class Screening:
-    """Chooses features for some targets, from any union of `parts`."""
+    """Chooses features for some targets, from all of `parts` or from all but one."""
 
     def __init__(
         self, data: Dataset, parts: Sequence[Part], targets: Sequence[int], blocks: Iterable[str]
     ) -> None:
         self.data, self.spans = data, data.space.spans
         self.slot = {target: slot for slot, target in enumerate(targets)}
-        columns, weights, self.totals = _outcome_sums(data, parts, targets)
+        outcomes, self.fold_slots = _screened_outcomes(data, parts, targets)
+        columns, weights, self.totals = _outcome_sums(data, parts, outcomes)
         self.sums = {
             name: _feature_sums(data, self.spans[name], columns, weights)
             for name in set(blocks) & set(self.spans)
@@ -36,13 +39,19 @@ class Screening:
     def select(self, recipes: Sequence[ModelRecipe], target: int, parts: Bools) -> list[Ints]:
         """The features that each recipe's screen keeps, judged on the parts marked True."""
         statistics: dict[str, BlockStatistics] = {}
-        chosen = []
+        chosen, slot = [], self.slot[target]
+        if target in self.fold_slots and not parts.all():
+            slot = self.fold_slots[target] + np.flatnonzero(~parts).item()
         for recipe in recipes:
             names = [name for name in recipe.blocks if name in self.spans]
             for name in set(names) - set(statistics):
-                arrays = _statistics(*self.sums[name], self.totals, self.slot[target], parts)
+                arrays = _statistics(*self.sums[name], self.totals, slot, parts)
                 statistics[name] = BlockStatistics(
-                    name, *arrays, self.data.space.blocks[name], self.data.target_name(target)
+                    name,
+                    *arrays,
+                    self.data.space.blocks[name],
+                    self.data.target_name(target),
+                    self.data.outcome_type(target),
                 )
             kept = recipe.screen.select([statistics[name] for name in names]) if names else []
             if len(kept) != len(names):
@@ -61,17 +70,38 @@ class Screening:
         return kept + span.start
 
 
-def _outcome_sums(
+def _screened_outcomes(
     data: Dataset, parts: Sequence[Part], targets: Sequence[int]
-) -> tuple[list[Ints], list[Floats], Floats]:
-    """For each part: its columns, their counts and outcome sums, and totals of 1, y and y²."""
+) -> tuple[Floats, dict[int, int]]:
+    """What features are correlated with, as slots by the parts' rows by cells; and for each
+    survival target, the first of its slots that leave out one part each."""
     outcomes = [
         np.where(part.targets, data.observed[part.rows], np.nan)[None]
         if data.pooled
         else data.observed[np.ix_(part.rows, np.array(targets))].T[:, :, None]
         for part in parts
     ]
-    everything = np.concatenate(outcomes, axis=1)
+    joined, fold_slots = np.concatenate(outcomes, axis=1), {}
+    owner = np.repeat(np.arange(len(parts)), [len(part.rows) for part in parts])[:, None]
+    by_fold: list[Floats] = []
+    for slot, target in enumerate(targets):
+        if isinstance(survival := data.outcome_type(target), Survival):
+            fold_slots[target] = len(targets) + len(by_fold)
+            by_fold += [
+                survival.martingale_residuals(np.where(owner == part, np.nan, joined[slot]))[None]
+                for part in range(len(parts))
+            ]
+            joined[slot] = survival.martingale_residuals(joined[slot])
+    return np.concatenate([joined, *by_fold]), fold_slots
+
+
+def _outcome_sums(
+    data: Dataset, parts: Sequence[Part], everything: Floats
+) -> tuple[list[Ints], list[Floats], Floats]:
+    """For each part: its columns, their counts and outcome sums, and totals of 1, y and y²."""
+    outcomes = np.split(
+        everything, np.cumsum([len(part.rows) for part in parts[:-1]], dtype=int), axis=1
+    )
     counts = np.isfinite(everything).sum(axis=(1, 2))
     centre = np.nansum(everything, axis=(1, 2)) / np.maximum(counts, 1)
     columns, weights, totals = [], [], []
@@ -79,7 +109,7 @@ def _outcome_sums(
         y = y - centre[:, None, None]
         count, total = np.isfinite(y).sum(axis=2), np.nansum(y, axis=2)
         used, inverse = np.unique(data.column[part.rows], return_inverse=True)
-        merged = np.zeros((len(used), 2 * len(targets)))
+        merged = np.zeros((len(used), 2 * len(y)))
         np.add.at(merged, inverse, np.concatenate([count, total]).T)
         columns.append(used)
         weights.append(merged.T.copy())

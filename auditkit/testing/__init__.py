@@ -50,7 +50,7 @@ class Check:
     name: str
 
     def __repr__(self) -> str:
-        return f"{type(self.trial.plugin).__name__}-{self.name}"
+        return f"{self.trial.subject}-{self.name}"
 
     def __call__(self) -> None:
         try:
@@ -66,8 +66,8 @@ def checks_for(plugin: Plugin, *, measure: str = "gene_effect") -> list[Check]:
     """Every check of this plugin's kind. A source is asked for the outcomes of `measure`."""
     for base, kind in TRIALS.items():
         if isinstance(plugin, base):
-            trial = kind(plugin, measure)
-            return [Check(trial, name) for name in kind.promises()]
+            trials = kind.all_for(plugin, measure)
+            return [Check(trial, name) for trial in trials for name in kind.promises()]
     raise PluginError(
         f"{plugin!r} is not a plugin with its options filled in. "
         "Give an instance, such as MyLearner() or MySource(path=FOLDER)."

@@ -9,7 +9,7 @@ from auditkit.contracts.learner import BlockStatistics, Screen
 from auditkit.contracts.split import SplitScheme, Units
 from auditkit.contracts.transfer import Adapter, PanelRule
 from auditkit.errors import listing
-from auditkit.testing.trial import Trial, require
+from auditkit.testing.trial import Trial, TypedTrial, require
 
 
 def _gappy(seed: int, rows: int, columns: int) -> Floats:
@@ -70,7 +70,7 @@ class SplitTrial(Trial[SplitScheme]):
             )
 
 
-class ScreenTrial(Trial[Screen]):
+class ScreenTrial(TypedTrial[Screen]):
     def inputs(self) -> list[BlockStatistics]:
         rng = np.random.default_rng(0)
         return [
@@ -81,6 +81,7 @@ class ScreenTrial(Trial[Screen]):
                 correlation=rng.uniform(-1, 1, width).round(1),
                 feature_names=[f"G{column}" for column in range(width)],
                 target="G0",
+                outcome_type=self.outcome_type,
             )
             for name, width in (("expression", 4000), ("mutation", 30), ("stratum", 1))
         ]

@@ -4,24 +4,34 @@ import json
 import pickle
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from auditkit.contracts.base import Floats
 from auditkit.contracts.learner import Features, Fit, Learner, LinearFit, Training
-from auditkit.errors import InputError
-from auditkit.testing.trial import Trial, require
+from auditkit.contracts.outcomes import BINARY, CONTINUOUS, OutcomeType, Survival
+from auditkit.errors import AuditkitError, InputError
+from auditkit.testing.trial import TypedTrial, require
 
 _ROWS, _NEW, _COLUMNS = 48, 9, 6
 _COPIES = 1 + np.arange(_ROWS) % 3
 _watched: ContextVar[list[str] | None] = ContextVar("unpickled", default=None)
 
 
-def _example(indicators: bool) -> tuple[Training, Features]:
+def _outcomes(outcome_type: OutcomeType, levels: Floats) -> Floats:
+    """Outcomes of that type which follow `levels`. Survival times are tied and censored."""
+    if isinstance(outcome_type, Survival):
+        times = np.ceil(np.exp(4 - levels))
+        return outcome_type.censored(Survival.pack(times, np.arange(len(times)) % 4 > 0))
+    return (levels > 3).astype(float) if outcome_type == BINARY else levels
+
+
+def _example(outcome_type: OutcomeType, indicators: bool) -> tuple[Training, Features]:
     """Training rows, of which some are identical but for their outcome, and new rows."""
     rng = np.random.default_rng(0)
     raw = rng.normal(5, 2, (_ROWS + _NEW, _COLUMNS))
@@ -36,7 +46,7 @@ def _example(indicators: bool) -> tuple[Training, Features]:
     training = Training(
         x=x[rows],
         missing=missing[rows],
-        y=3 + x[rows, 0] - x[rows, -1] + rng.normal(size=len(rows)),
+        y=_outcomes(outcome_type, 3 + x[rows, 0] - x[rows, -1] + rng.normal(size=len(rows))),
         weights=None,
         groups=rows,
         blocks=np.arange(_COLUMNS) * 2 // _COLUMNS,
@@ -45,6 +55,7 @@ def _example(indicators: bool) -> tuple[Training, Features]:
         seed=1,
         target="G0",
         feature_names=[f"G{column}" for column in range(_COLUMNS)],
+        outcome_type=outcome_type,
     )
     return training, Features(x[_ROWS:], missing[_ROWS:])
 
@@ -57,9 +68,19 @@ def _close(one: Floats, other: Floats, tolerance: float) -> bool:
     return one.shape == other.shape and np.allclose(one, other, rtol=0, atol=tolerance)
 
 
-class LearnerTrial(Trial[Learner]):
+class LearnerTrial(TypedTrial[Learner]):
     # A solver that starts from the last setting's solution stops at a slightly different point.
     SOLVER_TOLERANCE = 0.01
+
+    @classmethod
+    def all_for(cls, plugin: Any, measure: str) -> list[Self]:
+        """Options may suit only some of a learner's types, as a classifier's name does."""
+        trials, accepted = super().all_for(plugin, measure), []
+        for trial in trials:
+            with suppress(AuditkitError):
+                if len(trials) == 1 or trial.learner:
+                    accepted.append(trial)
+        return accepted or trials
 
     @cached_property
     def learner(self) -> Learner:
@@ -70,13 +91,13 @@ class LearnerTrial(Trial[Learner]):
     @cached_property
     def _needs_indicators(self) -> bool:
         try:
-            self.learner.fit(_example(False)[0], self.learner.settings()[:1])
+            self.learner.fit(_example(self.outcome_type, False)[0], self.learner.settings()[:1])
         except InputError:
             return True
         return False
 
     def inputs(self) -> tuple[Training, Features]:
-        return _example(self._needs_indicators)
+        return _example(self.outcome_type, self._needs_indicators)
 
     def _fits(self, training: Training) -> Sequence[Fit]:
         return self.learner.fit(training, self.learner.settings())
@@ -110,11 +131,18 @@ class LearnerTrial(Trial[Learner]):
             " when the outcome is constant": (replace(training, y=np.ones_like(training.y)), new),
             " when no feature is kept": (_part(training, none, **empty), _part(new, none)),
         }
+        if risks := self.outcome_type != CONTINUOUS:
+            no_event = np.full_like(training.y, 0.0 if self.outcome_type == BINARY else -1.0)
+            cases[" when nobody has the event"] = replace(training, y=no_event), new
         for when, inputs in cases.items():
             predicted = self.output(inputs)
             require(
                 predicted.shape[1:] == (_NEW,) and np.isfinite(predicted).all(),
                 f"A fit must predict one finite number for each row{when}.",
+            )
+            require(
+                not risks or ((predicted >= 0) & (predicted <= 1)).all(),
+                f"A fit must predict a risk from 0 to 1{when}. Give a LinearFit its `link`.",
             )
 
     def check_rows_predicted_independently(self) -> None:
@@ -157,7 +185,7 @@ class LearnerTrial(Trial[Learner]):
         return bool(classes)
 
     def check_collapsed_rows_fit_alike(self) -> None:
-        if not self.learner.collapses:
+        if not (self.learner.collapses and self.outcome_type.can_average):
             return
         training, new = self.inputs()
         means = np.bincount(training.groups, training.y) / _COPIES

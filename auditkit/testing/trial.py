@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from functools import cached_property
 from tempfile import TemporaryDirectory
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from auditkit.contracts.base import P
+from auditkit.contracts.outcomes import BINARY, CONTINUOUS, OutcomeType, Survival
 from auditkit.errors import listing
 
 
@@ -63,6 +64,12 @@ class Trial(ABC, Generic[P]):
 
     def __init__(self, plugin: P, measure: str) -> None:
         self.plugin, self.measure = plugin, measure
+        self.subject = type(plugin).__name__
+
+    @classmethod
+    def all_for(cls, plugin: P, measure: str) -> list[Self]:
+        """The trials that the plugin must pass."""
+        return [cls(plugin, measure)]
 
     @classmethod
     def promises(cls) -> list[str]:
@@ -106,3 +113,21 @@ class Trial(ABC, Generic[P]):
 
     def check_inputs_unchanged(self) -> None:
         require(not self.first.inputs_changed, "It changed what it was given. Work on a copy.")
+
+
+class TypedTrial(Trial[P]):
+    """A trial of a learner or a screen, held once for each type of outcome that it lists."""
+
+    outcome_type: OutcomeType = CONTINUOUS
+
+    @classmethod
+    def all_for(cls, plugin: Any, measure: str) -> list[Self]:
+        trials = []
+        for outcome_type in (CONTINUOUS, BINARY, Survival(horizon=4.0)):
+            if outcome_type.name in plugin.outcome_types:
+                trials.append(trial := cls(plugin.for_outcomes(outcome_type), measure))
+                trial.outcome_type = outcome_type
+                if outcome_type != CONTINUOUS:
+                    trial.subject += f"-{outcome_type.name}"
+        require(trials, "List continuous, binary or survival in `outcome_types`.")
+        return trials

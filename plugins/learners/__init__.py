@@ -4,10 +4,12 @@ from auditkit.sdk import Learner, Register, hookimpl
 
 from .dropout import ModalityDropout
 from .elastic_net import ElasticNet
+from .event_rates import KaplanMeier, Prevalence
 from .indicators import MissingnessIndicators
 from .late_fusion import LateFusion
 from .means import Mean, StratumMean
 from .ridge import Ridge
+from .risk_models import Cox, Logistic
 from .scikit import Scikit
 from .trees import GradientBoosting, RandomForest
 
@@ -16,6 +18,10 @@ from .trees import GradientBoosting, RandomForest
 def register_learners(register: Register[Learner]) -> None:
     register("elastic-net", ElasticNet)
     register("ridge", Ridge)
+    register("logistic", Logistic)
+    register("cox", Cox)
+    register("prevalence", Prevalence)
+    register("kaplan-meier", KaplanMeier)
     register("mean", Mean)
     register("stratum-mean", StratumMean)
     register("sklearn", Scikit)

@@ -16,7 +16,10 @@ class ArrayFit(Fit):
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()
-        np.savez_compressed(buffer, **{f.name: getattr(self, f.name) for f in fields(self)})
+        arrays = {
+            f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None
+        }
+        np.savez_compressed(buffer, **arrays)
         return buffer.getvalue()
 
     @classmethod

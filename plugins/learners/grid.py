@@ -28,6 +28,9 @@ ONE_OR_MORE = (Field(min_length=1), BeforeValidator(as_list), _OrOne())
 Penalties = Annotated[
     list[Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]], *ONE_OR_MORE
 ]
+PenaltiesOrNone = Annotated[
+    list[Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]], *ONE_OR_MORE
+]
 Shares = Annotated[list[Annotated[float, Field(ge=0, le=1, strict=True)]], *ONE_OR_MORE]
 Rates = Annotated[list[Annotated[float, Field(ge=0, lt=1, strict=True)]], *ONE_OR_MORE]
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from auditkit.sdk import Floats, InputError, Ints, Learner, LinearFit, Setting, Training
 
+from .event_rates import overall_risk
+
 
 def outcome_mean(training: Training) -> float:
     """The weighted mean; exact for a constant outcome, which then centres to exact zeros."""
@@ -23,6 +25,9 @@ def row_count(training: Training) -> float:
 
 
 def mean_fit(training: Training) -> LinearFit:
+    """The fit that uses no feature: the mean outcome, or the overall risk of an event."""
+    if training.outcome_type.link != "identity":
+        return overall_risk(training)
     return LinearFit(np.zeros(training.x.shape[1]), outcome_mean(training))
 
 

@@ -1,20 +1,23 @@
-"""Any scikit-learn regressor or pipeline, named by import path."""
+"""Any scikit-learn regressor, classifier or pipeline, named by import path."""
 
 import inspect
 import pkgutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, PrivateAttr, model_validator
 
 from auditkit.sdk import (
+    Binary,
+    Continuous,
     Features,
     Fit,
     Floats,
     InputError,
     Learner,
+    OutcomeType,
     RefusedError,
     Setting,
     Training,
@@ -34,28 +37,41 @@ class EstimatorFit(Fit):
     converged: bool = True
 
     def predict(self, features: Features) -> Floats:
+        from sklearn.base import is_classifier
+
         if not len(features.x):
             return np.zeros(0)
         # An estimator may be told to work in place, so it gets a copy.
-        return np.asarray(self.estimator.predict(features.x.copy()), dtype=float).ravel()
+        x = features.x.copy()
+        if is_classifier(self.estimator):
+            return np.asarray(self.estimator.predict_proba(x)[:, 1], dtype=float)
+        return np.asarray(self.estimator.predict(x), dtype=float).ravel()
 
 
 class Scikit(Learner):
-    """A scikit-learn regressor or pipeline."""
+    """A scikit-learn regressor, classifier or pipeline."""
+
+    outcome_types: ClassVar[frozenset[str]] = frozenset({Continuous.name, Binary.name})
 
     estimator: Annotated[list[ImportPath], *ONE_OR_MORE]
-    """The import path of a regressor's class, or of a function without arguments that returns
-    a regressor. A list of paths gives the steps of a pipeline."""
+    """The import path of an estimator's class, or of a function without arguments that returns
+    one: a regressor, or a classifier for a binary outcome. A list gives a pipeline's steps."""
     parameters: dict[str, JsonValue] = Field(default={})
     """Fixed parameters. In a pipeline, prefix the step's class in lower case: `svr__kernel`."""
     grid: dict[str, Annotated[list[JsonValue], *ONE_OR_MORE]] = Field(default={})
     """Parameters to tune, each with its values; a tie goes to the earlier value."""
+    _binary: bool = PrivateAttr(False)
 
     @model_validator(mode="after")
     def _fixed_or_tuned(self) -> Self:
         if both := sorted(self.parameters.keys() & self.grid.keys()):
             raise ValueError(f"{listing(both)} is in both parameters and grid; keep one")
         return self
+
+    def for_outcomes(self, outcome_type: OutcomeType) -> Self:
+        learner = self.model_copy()
+        learner._binary = isinstance(outcome_type, Binary)
+        return learner
 
     def describe(self) -> str:
         options = {name: [value] for name, value in self.parameters.items()} | self.grid
@@ -69,8 +85,27 @@ class Scikit(Learner):
         return combinations(self.grid)
 
     def check(self) -> None:
-        """Import the estimator, and refuse it if it is no regressor or lacks a parameter."""
-        self._build(self.settings()[0], seed=0)
+        """Import the estimator, and refuse it if it lacks a parameter or suits other outcomes."""
+        from sklearn.base import is_classifier, is_regressor
+
+        named = f'The estimator "{self.estimator[-1]}"'
+        first = self._build(self.settings()[0], seed=0)
+        if not self._binary:
+            if not is_regressor(first):
+                raise InputError(
+                    f"{named} is not a regressor. "
+                    'Name one that predicts a number, such as "sklearn.svm.SVR".'
+                )
+        elif not is_classifier(first):
+            raise InputError(
+                f"{named} is not a classifier, and the outcome is binary. "
+                'Name one such as "sklearn.ensemble.ExtraTreesClassifier".'
+            )
+        elif not all(hasattr(self._build(s, seed=0), "predict_proba") for s in self.settings()):
+            raise InputError(
+                f"{named} gives no probabilities with these parameters. Choose one that does, or "
+                "name a function that wraps it in scikit-learn's CalibratedClassifierCV."
+            )
 
     def fit(self, training: Training, settings: Sequence[Setting]) -> list[Fit]:
         if uninformative(training):
@@ -108,18 +143,12 @@ class Scikit(Learner):
         return fit
 
     def _build(self, setting: Setting, seed: int) -> Any:
-        from sklearn.base import is_regressor
         from sklearn.pipeline import make_pipeline
 
         steps = [_make(path) for path in self.estimator]
         for path, step in zip(self.estimator, steps[:-1], strict=False):
             if not hasattr(step, "transform"):
                 raise InputError(f'"{path}" is not a transformer, so it can only be the last step.')
-        if not is_regressor(steps[-1]):
-            raise InputError(
-                f'The estimator "{self.estimator[-1]}" is not a regressor. '
-                'Name one that predicts a number, such as "sklearn.svm.SVR".'
-            )
         estimator = make_pipeline(*steps) if len(steps) > 1 else steps[0]
         known, chosen = estimator.get_params(), {**self.parameters, **setting}
         if unknown := sorted(chosen.keys() - known.keys()):

@@ -3,16 +3,28 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
-from auditkit.sdk import Features, Fit, Floats, Ints, Setting, Training
+from auditkit.sdk import (
+    Binary,
+    Continuous,
+    Features,
+    Fit,
+    Floats,
+    Ints,
+    Link,
+    OutcomeType,
+    Setting,
+    Training,
+    inverse_link,
+)
 
 from .arrays import ArrayFit, ArrayLearner
 from .grid import ONE_OR_MORE, combinations, descending, spell
-from .means import mean_fit, outcome_mean, uninformative
+from .means import mean_fit, uninformative
 
 Counts = Annotated[list[Annotated[int, Field(ge=1, le=100_000, strict=True)]], *ONE_OR_MORE]
 Fractions = Annotated[list[Annotated[float, Field(gt=0, le=1, strict=True)]], *ONE_OR_MORE]
@@ -28,8 +40,14 @@ class TreeSum(ArrayFit):
     features: Ints
     thresholds: Floats
     values: Floats
+    link: Any = None
+    """For a binary outcome, the name of the link through which the sum is a probability."""
 
     def predict(self, features: Features) -> Floats:
+        total = self._total(features)
+        return total if self.link is None else inverse_link(self.link.item(), total).clip(0, 1)
+
+    def _total(self, features: Features) -> Floats:
         x = features.x.astype(np.float32)  # as scikit-learn compares
         rows = np.arange(len(x))[:, None]
         nodes = np.tile(self.roots, (len(x), 1))
@@ -41,7 +59,7 @@ class TreeSum(ArrayFit):
             nodes = below
 
 
-def sum_of(estimators: Sequence[Any], scale: float, offset: float) -> TreeSum:
+def sum_of(estimators: Sequence[Any], scale: float, offset: float, link: Link | None) -> TreeSum:
     """The model that predicts `offset` plus `scale` times the sum of the trees' predictions."""
     trees = [estimator.tree_ for estimator in estimators]
     sizes = [tree.node_count for tree in trees]
@@ -56,6 +74,7 @@ def sum_of(estimators: Sequence[Any], scale: float, offset: float) -> TreeSum:
         features=np.concatenate([tree.feature for tree in trees]).clip(min=0),
         thresholds=np.concatenate([tree.threshold for tree in trees]),
         values=values,
+        link=None if link is None else np.array(link),
     )
 
 
@@ -63,6 +82,8 @@ class TreeEnsemble(ArrayLearner):
     """Every key is scikit-learn's, and a list is tuned."""
 
     fit_class: ClassVar[type[ArrayFit]] = TreeSum
+    outcome_types: ClassVar[frozenset[str]] = frozenset({Continuous.name, Binary.name})
+    binary_method: ClassVar[str]
 
     n_estimators: Counts = Field(default=[200])
     """How many trees to grow. A list costs no more than its largest number."""
@@ -70,10 +91,16 @@ class TreeEnsemble(ArrayLearner):
     """The fewest rows in a leaf."""
     max_features: Fractions = Field(default=[0.3])
     """The share of features tried at each split."""
+    _binary: bool = PrivateAttr(False)
+
+    def for_outcomes(self, outcome_type: OutcomeType) -> Self:
+        learner = self.model_copy()
+        learner._binary = isinstance(outcome_type, Binary)
+        return learner
 
     def describe(self) -> str:
         options = ", ".join(spell(name, values) for name, values in self.model_dump().items())
-        return f"{super().describe()} ({options})"
+        return f"{self.binary_method if self._binary else super().describe()} ({options})"
 
     def settings(self) -> list[Setting]:
         grid = {name: sorted(set(values)) for name, values in self.model_dump().items()}
@@ -103,17 +130,23 @@ class TreeEnsemble(ArrayLearner):
 class RandomForest(TreeEnsemble):
     """Random forest regression."""
 
+    # On outcomes of 0 and 1, a regression tree splits by Gini impurity and its leaves are shares.
+    binary_method: ClassVar[str] = "Random forest of probability trees"
+
     def _grow(self, training: Training, options: Setting) -> Sequence[Any]:
         from sklearn.ensemble import RandomForestRegressor
 
         return RandomForestRegressor(**options).fit(training.x, training.y).estimators_
 
     def _combine(self, trees: Sequence[Any], training: Training, setting: Setting) -> TreeSum:
-        return sum_of(trees, 1 / len(trees), 0.0)
+        binary = isinstance(training.outcome_type, Binary)
+        return sum_of(trees, 1 / len(trees), 0.0, "identity" if binary else None)
 
 
 class GradientBoosting(TreeEnsemble):
     """Gradient-boosted regression trees."""
+
+    binary_method: ClassVar[str] = "Gradient-boosted trees under the logistic loss"
 
     n_estimators: Counts = Field(default=[50, 100, 200])
     """How many trees to grow. A list costs no more than its largest number."""
@@ -123,9 +156,13 @@ class GradientBoosting(TreeEnsemble):
     """The most splits on the way to a leaf."""
 
     def _grow(self, training: Training, options: Setting) -> Sequence[Any]:
-        from sklearn.ensemble import GradientBoostingRegressor
+        from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
-        return GradientBoostingRegressor(**options).fit(training.x, training.y).estimators_[:, 0]
+        binary = isinstance(training.outcome_type, Binary)
+        booster = GradientBoostingClassifier if binary else GradientBoostingRegressor
+        return booster(**options).fit(training.x, training.y).estimators_[:, 0]
 
     def _combine(self, trees: Sequence[Any], training: Training, setting: Setting) -> TreeSum:
-        return sum_of(trees, setting["learning_rate"], outcome_mean(training))
+        start = mean_fit(training)
+        link = None if start.link == "identity" else start.link
+        return sum_of(trees, setting["learning_rate"], start.intercept, link)

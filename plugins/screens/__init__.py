@@ -2,15 +2,29 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
-from auditkit.sdk import BlockStatistics, Floats, Ints, Register, Screen, hookimpl, rounding
+from auditkit.sdk import (
+    EVERY_OUTCOME_TYPE,
+    BlockStatistics,
+    Floats,
+    Ints,
+    OutcomeType,
+    Register,
+    Screen,
+    Survival,
+    hookimpl,
+    rounding,
+)
 
 
 class KeepAll(Screen):
     """Keeps every feature."""
+
+    outcome_types: ClassVar[frozenset[str]] = EVERY_OUTCOME_TYPE
 
     def select(self, blocks: Sequence[BlockStatistics]) -> list[Ints]:
         return [np.arange(len(block.variance)) for block in blocks]
@@ -21,6 +35,8 @@ class KeepAll(Screen):
 
 class Ranked(Screen):
     """Keeps the eligible features that score highest. A tie goes to the earlier feature."""
+
+    outcome_types: ClassVar[frozenset[str]] = EVERY_OUTCOME_TYPE
 
     top: int = Field(ge=1)
     """How many features to keep."""
@@ -63,12 +79,19 @@ class Correlation(Ranked):
 
     top: int = Field(300, ge=1)
     """How many features to keep."""
+    _against: str = PrivateAttr("the outcome")
+
+    def for_outcomes(self, outcome_type: OutcomeType) -> Self:
+        screen = self.model_copy()
+        if isinstance(outcome_type, Survival):
+            screen._against = "the training rows' log-rank scores (martingale residuals)"
+        return screen
 
     def score(self, block: BlockStatistics) -> Floats:
         return np.abs(block.correlation)
 
     def describe(self) -> str:
-        return self._describe("absolute Pearson correlation with the outcome")
+        return self._describe(f"absolute Pearson correlation with {self._against}")
 
 
 class Variance(Ranked):

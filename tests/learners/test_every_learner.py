@@ -1,4 +1,4 @@
-"""What the engine may expect of any built-in learner."""
+"""What the engine may expect of any built-in learner of continuous outcomes."""
 
 from dataclasses import replace
 
@@ -19,7 +19,11 @@ OPTIONS = {
     "gradient-boosting": {"n_estimators": [3, 6]},
     "late-fusion": {"blocks": ["a", "b"], "alpha": [1, 30], "steps": 2},
 }
-LEARNERS = {name: cls(**OPTIONS.get(name, {})) for name, cls in CLASSES.items()}
+LEARNERS = {
+    name: cls(**OPTIONS.get(name, {}))
+    for name, cls in CLASSES.items()
+    if "continuous" in cls.outcome_types
+}
 ON_ANY_FEATURES = [name for name in LEARNERS if name != "stratum-mean"]
 
 
@@ -98,6 +102,7 @@ def test_collapsed_rows_fit_as_repeated_rows(name, columns):
         *(("ridge", {"alpha": bad}) for bad in (0, -1, [], True, "1", np.inf, np.nan)),
         ("elastic-net", {"l1_ratio": [0.5, 1.5]}),
         ("elastic-net", {"tol": 0}),
+        ("logistic", {"alpha": -1}),
         ("modality-dropout", {"rate": 1}),
         ("random-forest", {"n_estimators": 2.5}),
         ("sklearn", {"estimator": "SVR"}),
