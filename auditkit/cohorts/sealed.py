@@ -1,6 +1,5 @@
 """What a study has sealed already, in the form in which an assembly takes it over."""
 
-import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -57,22 +56,3 @@ class Settled:
     order: list[str] = field(default_factory=list)
     """The sealed external cohorts, earliest first."""
     developed: bool = False
-
-
-class Past(typing.Protocol):
-    """A study's ledger, as an assembly consults it."""
-
-    def lacks_files(self, name: str, read: list[InputFile], failure: InputError | None) -> bool:
-        """Whether the cohort is finished and its files, of which `read` were found, are gone."""
-
-    def absent(self, name: str) -> AbsentCohort:
-        """What stands in for the files of a finished cohort."""
-
-    def side_files(self) -> list[InputFile]:
-        """The files that the protocol in force names beside its cohorts."""
-
-    def targets(self) -> list[str]:
-        """The targets that the plan in force found in the files."""
-
-    def settled(self, assembly: Any) -> Settled:
-        """What stands, given the inputs that the `Assembly` has read."""

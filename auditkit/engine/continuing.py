@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.loading import LoadedCohorts
 from auditkit.cohorts.overlap import SCHEMA
 from auditkit.cohorts.sealed import AbsentCohort, Settled
 from auditkit.data.readers.inputs import InputFile
@@ -38,7 +39,7 @@ def assemble_as_sealed(
 
 
 class _Past:
-    """Implements `cohorts.sealed.Past`."""
+    """Implements `cohorts.loading.Past`."""
 
     def __init__(
         self,
@@ -87,14 +88,14 @@ class _Past:
     def targets(self) -> list[str]:
         return self._record.json(self._record.plan_entry, "choice.json")["targets"]
 
-    def settled(self, assembly: Assembly) -> Settled:
-        outline = outline_now(assembly, self._record)
+    def settled(self, cohorts: LoadedCohorts) -> Settled:
+        outline = outline_now(cohorts, self._record)
         plan = plan_from(outline, self._record, self._protocol.catalog)
         found = {
             stage: self._history.done.get((stage, key)) for stage, key in plan["stages"].items()
         }
         done = {stage: entry for stage, entry in found.items() if entry}
-        if needed := list(self._needed_files(assembly, plan, done)):
+        if needed := list(self._needed_files(cohorts, plan, done)):
             raise InputError("\n".join(needed))
         seals = [entry for entry in done.values() if entry["event"] == "seal"]
         seals.sort(key=lambda seal: seal["seq"])
@@ -135,12 +136,12 @@ class _Past:
         )
 
     def _needed_files(
-        self, assembly: Assembly, plan: dict[str, Any], done: dict[str, Entry]
+        self, cohorts: LoadedCohorts, plan: dict[str, Any], done: dict[str, Entry]
     ) -> Iterator[str]:
         """Why each absent cohort that the plan would read cannot be read."""
         protocol = self._protocol
         adapts = any(protocol.adapters[n] and f"seal:{n}" not in done for n in protocol.external)
-        for name in assembly.absent:
+        for name in cohorts.absent:
             role = protocol.keys.cohorts[name].role
             pending = set(_stages_that_read(name, role, plan)) - done.keys()
             if pending or (adapts and role == "development"):

@@ -10,7 +10,9 @@ import polars as pl
 from auditkit import DISTRIBUTION
 from auditkit.catalog import Catalog
 from auditkit.cohorts.assembly import Assembly
-from auditkit.cohorts.members import included
+from auditkit.cohorts.loading import LoadedCohorts
+from auditkit.cohorts.members import StudyCohort, included
+from auditkit.cohorts.sealed import AbsentCohort
 from auditkit.contracts.analysis import Analysis
 from auditkit.engine.declared import Declared, declared
 from auditkit.engine.stage_keys import CarriedKeys, Outline, never_compared, plan_of
@@ -44,7 +46,7 @@ def plan_from(outline: Outline, record: Record | None, catalog: Catalog) -> dict
     return plan_of(outline, keys.key_of)
 
 
-def outline_now(assembly: Assembly, record: Record | None) -> Outline:
+def outline_now(assembly: LoadedCohorts, record: Record | None) -> Outline:
     """The assembly's outline. An answer whose question is unchanged stays as `record` sealed it."""
     protocol = assembly.protocol
     plugins = environment(protocol)["plugins"]
@@ -115,9 +117,9 @@ def _is_benchmark(protocol: Protocol) -> bool:
     return protocol.keys.splits[name].by != "group" or first.plugin.repeated
 
 
-def input_records(assembly: Assembly) -> list[dict[str, Any]]:
+def input_records(assembly: LoadedCohorts) -> list[dict[str, Any]]:
     """Every input by name and digest. Its `path` is for the unsealed file of locations only."""
-    cohorts = {**assembly.members, **assembly.absent}
+    cohorts: dict[str, StudyCohort | AbsentCohort] = {**assembly.members, **assembly.absent}
     names = [*assembly.protocol.development, *assembly.protocol.external]
     owners = [(name, cohorts[name].inputs, cohorts[name].outcome_digests) for name in names]
     return [
@@ -170,7 +172,7 @@ def _member_facts(assembly: Assembly, name: str) -> dict[str, Any]:
     samples = (
         assembly.external_samples(name, ()) if external else assembly.internal.filter(origin=name)
     )
-    facts = sample_counts(samples) | {
+    facts: dict[str, Any] = sample_counts(samples) | {
         "role": member.keys.role,
         "provider": vars(member.cohort.provider),
         "synthetic": member.cohort.synthetic,

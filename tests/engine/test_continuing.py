@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from support_stored import AMENDED, WAITING, copy_stored
-from support_study import Lab, events, make_cohort, overall
+from support_study import Lab, events, make_cohort, overall, write_matrix
 
 import auditkit
 from auditkit.catalog import Catalog
@@ -162,6 +162,20 @@ def test_without_files_a_shift_of_scale_and_a_change_that_needs_them_are_refused
     with pytest.raises(auditkit.InputError, match=r"discovery.samples\.csv"):
         lab.run(reason="Fewer features")
     assert events(lab.out) == before
+
+
+def test_predictions_made_elsewhere_gain_a_cohort_without_the_files_of_the_first(tmp_path):
+    lab, second = Lab(tmp_path, n=20), make_cohort(tmp_path / "second", 5, n=40)
+    lab.keys = {key: lab.keys[key] for key in ("title", "seed", "outcome", "analyses")}
+    lab.keys["cohorts"] = {}
+    for made in (lab.external, second):
+        name = made.folder.name
+        write_matrix(made.folder / "made.csv", made.samples["id"], made.targets, made.x[:, :3])
+        lab.keys["cohorts"][name] = made.keys("validation", predictions=f"{name}/made.csv")
+        study = lab.run(reason="A new cohort")
+        shutil.rmtree(made.folder)
+    assert labels(study) == {"external_lab": BLINDED, "second": BLINDED}
+    assert events(study).count("seal external_lab") == 1 and study.verify().ok
 
 
 def test_a_cohort_written_above_a_sealed_one_is_the_one_that_gives_way(lab_without_files):

@@ -1,0 +1,200 @@
+"""Loads a protocol's inputs, short of outcome values, and finds its targets."""
+
+import typing
+from collections.abc import Sequence
+from contextlib import suppress
+
+from auditkit.cohorts.members import StudyCohort, included
+from auditkit.cohorts.sealed import AbsentCohort, Members, Settled
+from auditkit.cohorts.side_files import SideFiles
+from auditkit.contracts.names import measured_blocks
+from auditkit.data.readers.inputs import InputFile
+from auditkit.errors import InputError, listing, suggest
+from auditkit.modelling.workers import Progress, silent
+from auditkit.protocol.problems import Place
+from auditkit.protocol.resolve import Protocol
+from auditkit.protocol.schema import BY_TARGET
+
+
+class Past(typing.Protocol):
+    """A study's ledger, as it is consulted while the cohorts are loaded."""
+
+    def lacks_files(self, name: str, read: list[InputFile], failure: InputError | None) -> bool:
+        """Whether the cohort is finished and its files, of which `read` were found, are gone."""
+
+    def absent(self, name: str) -> AbsentCohort:
+        """What stands in for the files of a finished cohort."""
+
+    def side_files(self) -> list[InputFile]:
+        """The files that the protocol in force names beside its cohorts."""
+
+    def targets(self) -> list[str]:
+        """The targets that the plan in force found in the files."""
+
+    def settled(self, cohorts: "LoadedCohorts") -> Settled:
+        """What the finished stages decided, as far as it stands for these inputs."""
+
+
+class LoadedCohorts:
+    """A protocol's cohorts, read from their files. Raises one InputError that lists every problem.
+
+    Given a study's `past`, whatever a finished stage settled is taken over, and not checked again.
+    """
+
+    def __init__(
+        self, protocol: Protocol, progress: Progress = silent, past: Past | None = None
+    ) -> None:
+        self.protocol, self.keys = protocol, protocol.keys
+        self.files = SideFiles(protocol.document.base, protocol.catalog)
+        self.block_names = [b for model in protocol.models.values() for b in model.blocks]
+        self.members = Members()
+        self.absent: dict[str, AbsentCohort] = {}
+        """Finished cohorts whose files are gone."""
+        self.settled = Settled()
+        self._found: list[str] = []
+        """The targets that the development cohorts hold."""
+        self._problems = protocol.document.problems()
+        for name, model in protocol.models.items():
+            with self._problems.noting(
+                ("candidates" if name in protocol.candidates else "references", name)
+            ):
+                model.learner.plugin.check()
+        self._note_side_files()
+        order = [*protocol.development, *protocol.external]
+        for done, name in enumerate(order):
+            progress("Reading cohorts", done, len(order))
+            self._load(name, past)
+        progress("Reading cohorts", len(order), len(order))
+        self._stop_if_unsound()
+        self.targets = list(dict.fromkeys([*(self.keys.outcome.targets or ()), *self._found]))
+        if past:
+            self._problems.raise_any()
+            self._take_over(past.settled(self))
+        self._check_targets()
+        self._stop_if_unsound()
+
+    def _stop_if_unsound(self) -> None:
+        """Development's checks build on one another, but not on the external cohorts."""
+        external = self.protocol.external if self.protocol.development else []
+        apart = {("cohorts", name) for name in external}
+        if any(place[:2] not in apart for place, _ in self._problems.found):
+            self._problems.raise_any()
+
+    def _note_side_files(self) -> None:
+        """The plan needs their digests early. Where one is used, a problem gets its place."""
+        splits = (self.keys.splits[name] for name in self.protocol.schemes)
+        classes = [keys.classes for keys in splits if keys.by in BY_TARGET]
+        for name in filter(None, [self.keys.outcome.target_features, *classes]):
+            with suppress(InputError):
+                self.files.note(name)
+
+    def _load(self, name: str, past: Past | None) -> None:
+        """Read a cohort or, if it is finished and its files are gone, take what was sealed."""
+        earlier = len(self._problems.found)
+        with self._problems.noting(("cohorts", name)):
+            self._read(name)
+        problems = [message for _, message in self._problems.found[earlier:]]
+        read = self.members[name].inputs if name in self.members else []
+        if name == "development":  # side files are sealed under this name too
+            read = [*read, *self.files.inputs]
+        if past and past.lacks_files(name, read, InputError(problems[0]) if problems else None):
+            del self._problems.found[earlier:]
+            self.members.pop(name, None)
+            self.absent[name] = past.absent(name)
+            if name in self.protocol.development or not self.protocol.development:
+                self._found = list(dict.fromkeys([*self._found, *past.targets()]))
+                self.files.add(past.side_files())
+
+    def _read(self, name: str) -> None:
+        member = self.members[name] = StudyCohort(self.protocol, name)
+        internal, place = name in self.protocol.development, ("cohorts", name)
+        samples = member.cohort.samples["sample"]  # without these, nothing else is worth saying
+        for block in measured_blocks(self.block_names):
+            if internal or block in member.cohort.block_names:
+                with self._problems.noting(place):
+                    member.blocks[block] = member.cohort.block(block)
+        wanted = member.keys.targets or self.keys.outcome.targets
+        if not internal and self.protocol.development:
+            wanted = member.keys.targets or self._found or wanted
+        if member.keys.predictions:
+            member.imported = member.files.predictions(member.keys.predictions, samples, wanted)
+            wanted = wanted or list(member.imported.features)
+        if member.keys.role != "projection":
+            member.find_outcomes(wanted)
+        if internal or not self.protocol.development:
+            found = member.measured.targets if internal and member.measured else wanted
+            self._found = list(dict.fromkeys([*self._found, *(found or ())]))
+
+    def _take_over(self, settled: Settled) -> None:
+        self.settled = settled
+        if settled.targets is not None and settled.targets != self.targets:
+            self.targets = self._found = settled.targets
+            for member in self.members.values():
+                if member.measured:
+                    member.find_outcomes(member.keys.targets or self.targets)
+        for name, member in self.members.items():
+            if (frame := settled.samples.get(name, settled.internal)) is not None:
+                member.require_samples(included(frame).filter(origin=name)["sample"])
+
+    def _check_targets(self) -> None:
+        for name, member in self.members.items():
+            if member.measured is None or self.is_settled(name):
+                continue
+            if not member.measured.targets:
+                self._problems.add(("cohorts", name), "its outcomes hold none of the targets.")
+            if member.keys.targets:
+                known = (
+                    member.measured.targets if member.keys.role == "development" else self._found
+                )
+                self._note_unknown_targets(
+                    ("cohorts", name, "targets"), member.keys.targets, known, member
+                )
+        if (listed := self.keys.outcome.targets) and self.settled.targets is None:
+            first = next(iter(self.members.values()))
+            self._note_unknown_targets(("outcome", "targets"), listed, self._found, first)
+        scales = {self.scale(name) or name for name in self.protocol.development}
+        if len(scales) > 1 and not self.keys.outcome.scales:
+            self._problems.add(
+                ("outcome",),
+                "the development cohorts' outcomes are on different scales. Say how to pool them "
+                'with `scales = "keep"`, "zscore" or "rank", or give them the same `scale`.',
+            )
+
+    def _note_unknown_targets(
+        self, place: Place, wanted: Sequence[str], known: Sequence[str], member: StudyCohort
+    ) -> None:
+        held = set(known)
+        if absent := [target for target in wanted if target not in held]:
+            offered = member.cohort.outcome_index(None).targets if member.index else known
+            names = [label.rpartition(" (")[0] or label for label in offered]
+            message = (
+                f"the development outcomes lack {listing(absent)}. {suggest(absent[0], names)}"
+            )
+            self._problems.add(place, message)
+
+    def is_settled(self, name: str) -> bool:
+        """Whether a finished stage has decided who is in this cohort."""
+        if name in self.protocol.development:
+            return self.settled.internal is not None
+        return name in self.settled.samples
+
+    def inner_folds(self, split: str) -> int | None:
+        """How many inner folds a split has; None if no model has settings to tune."""
+        keys, models = self.keys.splits[split], self.protocol.models.values()
+        tuned = any(len(model.learner.plugin.settings()) > 1 for model in models)
+        return keys.inner_folds if tuned or "inner_folds" in keys.model_fields_set else None
+
+    def scale(self, name: str) -> str | None:
+        """The name of a cohort's outcome scale, if the protocol or its source gives one."""
+        if absent := self.absent.get(name):
+            return self.keys.cohorts[name].scale or absent.facts["scale"]
+        return self.members[name].scale
+
+    def rank_only(self, name: str) -> bool:
+        """Whether an external cohort's outcomes are on another scale than the predictions."""
+        scale = self.scale(name)
+        if not self.protocol.development:
+            return scale is None
+        trained_on = {self.scale(origin) for origin in self.protocol.development}
+        harmonised = self.keys.outcome.scales in ("zscore", "rank")
+        return harmonised or scale is None or trained_on != {scale}
