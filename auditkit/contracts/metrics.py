@@ -114,7 +114,7 @@ class Metric(Plugin):
                 if kept.any():
                     sides = resamples.observed[target, kept], resamples.predicted[target, kept]
                     scores[target, at] = self.score(*sides, weights[kept])
-        return scores
+        return np.where(np.isinf(scores), np.nan, scores)
 
     def score_permutations(
         self, observed: Floats, predicted: Floats, sources: Lanes

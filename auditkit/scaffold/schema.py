@@ -80,7 +80,7 @@ def protocol_schema(catalog: Catalog) -> Schema:
         }
         closed = {"type": "object", "properties": each, "additionalProperties": False}
         choose(name_of(ProtocolKeys), key, closed)
-    ranking = [o.name for o in offers if o.kind == "metric" and getattr(o.value, "better", 0)]
+    ranking = [o.name for o in offers if o.kind == "metric" and _has_direction(o)]
     definitions["OutcomeKeys"]["properties"]["primary_metric"]["enum"] = ranking
     for model, kind, key in ((CohortKeys, "source", "source"), (SplitKeys, "split", "name")):
         host = definitions[name_of(model)]
@@ -88,6 +88,10 @@ def protocol_schema(catalog: Catalog) -> Schema:
         definitions[name_of(model)] = {"description": host["description"], "anyOf": tables}
     root = definitions.pop(name_of(ProtocolKeys)) | {"title": "auditkit protocol"}
     return {"$schema": _Lenient.schema_dialect, **root, "$defs": definitions}
+
+
+def _has_direction(metric: Offer) -> bool:
+    return getattr(metric.value, "better", 0) in (1, -1)
 
 
 def schema_text(catalog: Catalog) -> str:

@@ -70,12 +70,10 @@ def weighted_scores(
 
 
 def checked_scores(scores: Floats, targets: int, resamples: int) -> Floats:
-    """A plugin's scores as floats, in which an infinite score is undefined (NaN)."""
+    """A plugin's scores as floats, or a ValueError if they have another shape."""
     if np.shape(scores) != (targets, resamples):
         raise ValueError(f"it gave scores of shape {np.shape(scores)}, not {targets, resamples}")
-    scores = np.asarray(scores, np.float64)
-    infinite = np.isinf(scores)
-    return np.where(infinite, np.nan, scores) if infinite.any() else scores
+    return np.asarray(scores, np.float64)
 
 
 @contextmanager

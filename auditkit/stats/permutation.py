@@ -113,7 +113,8 @@ def _null(
 ) -> Floats:
     """Targets by permutations. Where a score is undefined it counts as chance, if there is one."""
     null = np.empty((len(y), len(sources)))
-    slow = ~np.isfinite(x).all(axis=1)  # a fast path may assume that predictions have no gaps
+    # A fast path may assume that predictions have no gaps.
+    slow = np.asarray(~np.isfinite(x).all(axis=1))
     with blamed_on(metric):
         fast = metric.plugin.score_permutations(y[~slow], x[~slow], lanes)
         if fast is None:
