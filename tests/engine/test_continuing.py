@@ -59,7 +59,7 @@ def test_a_waiting_study_goes_on_after_a_move_and_under_other_grouping_code(tmp_
     assert record.cohorts["holdout"]["samples"] == (samples["part"] == "holdout").sum()
 
 
-def test_a_finished_study_opens_predicts_and_exports(tmp_path):
+def test_a_finished_study_opens_predicts_replays_and_exports(tmp_path, monkeypatch):
     stored = copy_stored(AMENDED, tmp_path, located=False)
     study = stored.study
     assert study.verify().ok and all(study.table(name).width for name in study.tables())
@@ -72,6 +72,9 @@ def test_a_finished_study_opens_predicts_and_exports(tmp_path):
         samples=data / "synthetic-organoids-samples.csv",
     )
     assert_frame_equal(predicted, sealed.pivot("target", index="sample", values="predicted"))
+    regroup(monkeypatch)
+    replayed = study.replay(inputs=stored.folder)
+    assert replayed.from_inputs and replayed.differences == []
     assert auditkit.Study(study.export(tmp_path / "export").folder).verify().ok
 
 
