@@ -54,6 +54,7 @@ class Folder:
         self.notes: dict[str, pl.DataFrame] = {}
         self.columns_read: dict[object, set[str]] = {}
         """The columns of each table that the source has seen."""
+        self._headers: dict[object, list[str]] = {}
         self._names: set[str] = set()
         self._in_memory: dict[int, tuple[object, Found]] = {}
 
@@ -69,8 +70,11 @@ class Folder:
         return sorted(path.relative_to(self.path).as_posix() for path in paths)
 
     def header(self, file: Location) -> list[str]:
-        with self._open(self.require(file), Expected(secret=True), sealed=False) as sheet:
-            return sheet.header
+        found = self.require(file)
+        if found.identity not in self._headers:  # a workbook or an archive is read whole for it
+            with self._open(found, Expected(secret=True), sealed=False) as sheet:
+                self._headers[found.identity] = sheet.header
+        return list(self._headers[found.identity])
 
     def comments(self, file: Location) -> list[str]:
         with self._open(self.require(file), Expected(secret=True), sealed=False) as sheet:
