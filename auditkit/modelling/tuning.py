@@ -155,7 +155,7 @@ def _tune(
             grid = grids[place]
             scaling, fits = _fit(data, recipes[i], chosen[i], train, grid, derive_seed(seed, fold))
             observed = np.repeat(data.outcomes(test)[:, None], len(grid), axis=1)
-            predicted = predict(data, scaling, fits, test)
+            predicted = rounding.tied(predict(data, scaling, fits, test))
             scores[i][fold] = stats.score(task.metric, observed, predicted)
             converged[i] += [fit.converged for fit in fits]
     tuned = {}

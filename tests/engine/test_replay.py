@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from support_forgery import forged
+from support_ledger import rebuild
 from support_study import Lab, overall, write_matrix
 
 import auditkit
@@ -66,6 +67,7 @@ def test_a_doctored_report_is_caught(reported, tmp_path):
     result = forged(reported, tmp_path / "doctored", *edit).replay()
     assert not result.ok and not result.report.confirmed
     assert not auditkit.Study(reported).verify().notes
+    rebuild(tmp_path / "doctored", lambda entry: entry.update(seconds=99))
     assert "probably REBUILT" in auditkit.Study(tmp_path / "doctored").verify().as_text()
     assert any("0.999" in said and true in said for said in result.differences)
 

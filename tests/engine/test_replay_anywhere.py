@@ -9,6 +9,7 @@ from support_study import Lab
 import auditkit
 from auditkit import rounding
 from auditkit.modelling import preprocessing
+from auditkit.operations.replay import entries
 from auditkit.operations.replay.tables import table_differences
 from auditkit.resources import registry
 from auditkit.stats import estimates
@@ -63,8 +64,8 @@ def test_rows_are_matched_by_what_they_name():
 
 
 def test_findings_are_matched_by_what_they_are(lab, monkeypatch):
-    analyse = auditkit.engine.analysing.analyse
-    monkeypatch.setattr("auditkit.engine.analysing.analyse", lambda *given: analyse(*given)[::-1])
+    analyse = entries.analyse
+    monkeypatch.setattr(entries, "analyse", lambda *given: analyse(*given)[::-1])
     result = auditkit.Study(lab.out).replay()
     assert not result.differences and not result.unchecked
 

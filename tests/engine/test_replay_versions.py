@@ -119,7 +119,11 @@ OVERALL = pl.col("target").is_null() & pl.col("fold").is_null()
 RAISED = pl.col("estimate") + 0.01
 
 
-def without_the_first_target(table):
+def without_its_first_target(table):
+    return table.filter(pl.col("target") != table["target"][0])
+
+
+def averaged_without_a_target(table):
     """Leaves a target out, and gives the true mean of the others."""
     kept = pl.when(pl.col("target") != table["target"][1]).then("estimate")
     mean = kept.mean().over("fold", "model", "metric")
@@ -134,6 +138,7 @@ def without_the_first_target(table):
         (WAITING, "develop", "tables/predictions*", pl.col("predicted") + 1e-4),
         (WAITING, "seal:holdout", "tables/predictions*", pl.col("predicted") * 1.001),
         (WAITING, "seal:holdout", "tables/predictions*", lambda table: table[1:]),
+        (WAITING, "seal:holdout", "tables/predictions*", without_its_first_target),
         (AMENDED, "open:organoids", "outcomes/values*", pl.col("value") + 1e-4),
     ],
 )
@@ -158,7 +163,7 @@ def test_a_stored_study_with_a_doctored_headline_fails(tmp_path):
     ("file", "change"),
     [
         ("tables/metrics*", pl.when(OVERALL).then(RAISED).otherwise("estimate")),
-        ("tables/metrics*", without_the_first_target),
+        ("tables/metrics*", averaged_without_a_target),
         ("tables/references*", pl.col("difference") + 0.01),
         ("tables/candidates*", RAISED),
         ("tables/target_results*", pl.col("estimate").reverse()),

@@ -71,7 +71,7 @@ class EntryReplay:
         record, whole = Record(self.ledger), self.context
         for entry in record.current:
             self.context = whole and as_when_sealed(whole, record, entry)
-            stage, version = entry.get("stage", entry["event"]), other_version(record, entry)
+            stage, version = entry.get("stage") or entry["event"], other_version(record, entry)
             with TemporaryDirectory() as scratch:
                 folder = Path(scratch)
                 found = _attempted(self._redo(entry, folder), any_error=bool(version))

@@ -46,7 +46,7 @@ def sealed_scores(layer: Layer, table: pl.DataFrame | None) -> list[Scores]:
     groups = {(None, model, layer.metric): None for model in stats.models(layer)}
     if table is not None:
         own = table.filter(pl.col("split").eq_missing(layer.split))
-        groups |= own.partition_by("fold", "model", "metric", as_dict=True)  # type: ignore[arg-type]
+        groups |= own.partition_by("fold", "model", "metric", as_dict=True)
     found = []
     for (fold, model, metric), rows in groups.items():
         part = layer if fold is None else stats.fold_layer(layer, fold)

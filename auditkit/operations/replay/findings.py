@@ -77,6 +77,8 @@ class Stored:
             for panel in self.body.get("panels", ())
         ]
         beside = {key: self.item.get(key) for key in ("evidence", "values")}
+        # A table's part number moves with the analyses that ran, but its place and name do not.
+        beside["file"] = self.body.get("file", "").partition(".")[0]
         flags = {k: v for k, v in self.item.get("overrides", {}).items() if k not in _WORDS}
         return bare(self.body) | beside | flags | {"panels": panels}
 

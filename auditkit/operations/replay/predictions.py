@@ -145,7 +145,7 @@ class FinalModels:
             )
         [layer] = layers_of(record, cohort)
         fresh = _predicted(context, frozen, layer.samples, record, list(layer.predicted), cohort)
-        yield from _differences(cohort, layer.predicted, fresh)
+        yield from _differences(cohort, layer.predicted, fresh, gated=cohort != "holdout")
 
 
 def _predicted(
@@ -175,14 +175,14 @@ def _predicted(
 
 
 def _differences(
-    where: str, sealed: Mapping[str, Floats], fresh: Mapping[str, Floats]
+    where: str, sealed: Mapping[str, Floats], fresh: Mapping[str, Floats], *, gated: bool = False
 ) -> Iterator[Difference]:
-    """A gate may have left a target without predictions, but never just some of its samples."""
+    """In a `gated` cohort a target may have no predictions, but none may lack just some."""
     for model, old in sealed.items():
         subject = f"the predictions of {model} ({where})"
         if (new := fresh.get(model)) is None:
             yield Difference(subject, "they are sealed, but the protocol gives none")
-        elif (wrong := ~near(old, new) & np.isfinite(old).any(axis=0)).any():
+        elif (wrong := ~near(old, new) & (np.isfinite(old).any(axis=0) | (not gated))).any():
             yield Difference(
                 subject,
                 f"{wrong.sum():,} of {old.size:,} differ; the first is sealed as "
