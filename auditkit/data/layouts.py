@@ -187,7 +187,7 @@ def _long(sheet: Sheet, layout: Long) -> Parsed:
         limits.refuse_past(records.height * features.height, limits.MATRIX_CELLS, "values")
     values = np.full((records.height, features.height), np.nan)
     values[row, column] = cells
-    return Parsed(_with_id(records), _with_id(features), values)
+    return Parsed(_with_id(records), _with_id(features), values, record[0])
 
 
 def _factorise(table: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:

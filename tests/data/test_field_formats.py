@@ -149,6 +149,10 @@ def test_a_patients_outcome_goes_to_each_of_their_samples(tmp_path):
     )
     cohort = table_cohort(tmp_path, samples=CLINICAL, outcomes=patients)
     assert_outcomes(cohort, ["MONTHS"], {"S1": [17.5], "S2": [17.5], "S3": [NAN]})
+    long = table_cohort(
+        tmp_path, samples=CLINICAL, outcomes="PATIENT_ID,drug,AUC\nP1,A,1\nP2,A,2\n"
+    )
+    assert_outcomes(long, ["A"], {"S1": [1], "S2": [1], "S3": [2]})
     unclear = table_cohort(tmp_path, samples=CLINICAL, outcomes=patients.replace("PATIENT_ID", "n"))
     with pytest.raises(InputError):
         unclear.outcome_index(None)

@@ -1,8 +1,12 @@
 """Screens and learners are told the names of their target and of their features."""
 
 import numpy as np
+import pytest
 from support_study import Lab
 
+from auditkit.errors import RefusedError
+from auditkit.modelling.features import FeatureSpace
+from auditkit.modelling.frozen import _numbering
 from auditkit_plugins.learners import Ridge
 from auditkit_plugins.screens import Correlation
 
@@ -33,3 +37,11 @@ def test_names_go_with_the_values_that_they_name(tmp_path, monkeypatch):
     del lab.keys["references"]
     lab.run()
     assert seen == {"T0", "T2"}
+
+
+def test_a_sealed_feature_is_found_after_its_label_has_gained_an_id():
+    space = FeatureSpace({"a": ["X"], "b": ["EGFR (1956)", "KRAS (3845)"]})
+    numbers = _numbering({"b": ["KRAS", "EGFR"]}, ["mass"], space)
+    assert dict(numbers.select("feature", "number").rows()) == {"EGFR": 1, "KRAS": 2, "mass": 3}
+    with pytest.raises(RefusedError, match="TP53"):
+        _numbering({"b": ["TP53"]}, [], space)
