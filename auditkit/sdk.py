@@ -26,6 +26,7 @@ from auditkit.contracts import words
 from auditkit.contracts.analysis import Analysis, Need, StudyView
 from auditkit.contracts.base import Bools, Earlier, Floats, Ints, Plugin, Register, derive_seed
 from auditkit.contracts.block import Block
+from auditkit.contracts.endpoints import Scored
 from auditkit.contracts.findings import Figure, Finding, Guardrail, Method, Panel, Table
 from auditkit.contracts.interval import Interval
 from auditkit.contracts.layer import Fold, Layer, Resampling, Role
@@ -128,6 +129,7 @@ __all__ = [
     "Resamples",
     "Resampling",
     "Role",
+    "Scored",
     "Screen",
     "SealedCohort",
     "SealedModel",

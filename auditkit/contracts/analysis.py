@@ -14,7 +14,7 @@ from auditkit.contracts.outcomes import CONTINUOUS_ONLY
 if TYPE_CHECKING:
     from auditkit.protocol.sealed import SealedProtocol
 
-Need: TypeAlias = Literal["outcomes", "common-scale", "strata", "per-target", "pooled"]
+Need: TypeAlias = Literal["outcomes", "common-scale", "strata", "per-target", "pooled", "scored"]
 Fill: TypeAlias = Literal["median", "mean", "zero"]
 
 
@@ -38,7 +38,8 @@ class StudyView(Protocol):
     panel: str
     """How the targets were chosen: "preselected", "author-declared", "development" or "all"."""
     layers: Sequence[Layer]
-    """One for each development split, then the holdout and the external cohorts."""
+    """One for each development split, then the holdout and the external cohorts. With endpoints,
+    each of these may have several: see `Layer.part`."""
 
     def table(self, name: str) -> pl.DataFrame:
         """A table sealed by an earlier stage; empty if there is none."""

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from auditkit.contracts.base import Bools, Floats
+from auditkit.contracts.endpoints import Scored
 from auditkit.contracts.metrics import NamedMetric
 from auditkit.contracts.outcomes import CONTINUOUS, OutcomeType
 
@@ -58,6 +59,11 @@ class Layer:
     resampling: Resampling
     outcome_type: OutcomeType = CONTINUOUS
     """What kind of values `observed` holds."""
+    scored: Scored | None = None
+    """Set where the one target is a scored endpoint, which judges another target's predictions."""
+    part: str | None = None
+    """A cohort has a layer for each type of target, and one for each scored endpoint. This is None
+    for the first of them, and otherwise the name of the layer's first target."""
     metric: str = CONTINUOUS.metrics[0]
     """The metric that judges this layer: the primary one or, if the layer is `rank_only` and that
     needs a common scale, the study's first metric that is free of scale."""

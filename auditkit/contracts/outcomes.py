@@ -202,6 +202,9 @@ class Survival(OutcomeType):
         return residuals
 
 
+MIXED_LEARNER, MIXED_BASELINE = "logistic-or-cox", "overall-risk"
+"""The learner and the baseline of a study that learns both binary and survival endpoints."""
+
 CONTINUOUS = Continuous()
 BINARY = Binary()
 EVERY_OUTCOME_TYPE = frozenset({Continuous.name, Binary.name, Survival.name})

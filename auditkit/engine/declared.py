@@ -23,7 +23,8 @@ Table = Mapping[str, Any]
 _CHANGE_NO_RESULT = {"title", "synthetic"}
 _SORTED_APART = {"outcome", "cohorts", "candidates", "references", "splits", "analyses", "metrics"}
 # The plan states `panel` itself, and `metrics` counts through the metrics that it chose.
-_OUTCOME_APART = {"panel", "metrics"}
+# `continuous` only lifts a refusal.
+_OUTCOME_APART = {"continuous", "panel", "metrics"}
 _OUTCOME_FOR_DEVELOP = {"task", "scales", "choose", "target_features"}
 _OUTCOME_FOR_EVALUATION = {"primary_metric", "min_outcomes"}
 _COHORT_FOR_EVALUATION = {"bootstrap", "resamples", "permutations", "alternative"}

@@ -9,6 +9,7 @@ from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.base import Plugin
 from auditkit.contracts.learner import Learner, Screen
 from auditkit.contracts.names import MEAN
+from auditkit.contracts.outcomes import MIXED_BASELINE, MIXED_LEARNER, OutcomeType
 from auditkit.contracts.source import Source
 from auditkit.contracts.transfer import Adapter
 from auditkit.errors import AuditkitError, listing
@@ -89,10 +90,12 @@ class Chooser:
             return self.problems.add((*place, *naming_key), str(error))
         if not self._suits(offer):
             serves = listing(sorted(offer.value.outcome_types))
+            these = " and ".join(self._learned_types)
+            such_as = f', such as "{self._default_learner}"' if kind == "learner" else ""
             return self.problems.add(
                 place,
-                f'the {kind} "{name}" is for {serves} outcomes, and these are '
-                f"{self.keys.outcome_type.name}. Choose another, or remove it.",
+                f'the {kind} "{name}" is for {serves} outcomes, and these are {these}. '
+                f"Choose another{such_as}, or remove it.",
             )
         before, options = before or self.then.at(*place), options or {}
         if before.sealed.get("name") == name:
@@ -127,7 +130,9 @@ class Chooser:
         tables = self.keys.references
         models = {name: self._model("references", name, table) for name, table in tables.items()}
         if self.keys.candidates:
-            parts = (("screen", "none"), ("learner", self.keys.outcome_type.baseline))
+            mixed = len(self._learned_types) > 1
+            baseline = MIXED_BASELINE if mixed else self.keys.outcome_type.baseline
+            parts = (("screen", "none"), ("learner", baseline))
             chosen = [self.choose(kind, one, {}, ("references", MEAN, kind)) for kind, one in parts]
             models[MEAN] = ChosenModel(MEAN, (), *chosen)
         return models
@@ -168,6 +173,10 @@ class Chooser:
         was_default = before.sealed and part not in self.then.at("model").written
         if was_default and part not in self.keys.model.model_fields_set:
             shared = PluginKeys(name=before.sealed["name"])
+        elif (
+            self.keys.learned and part == "learner" and part not in self.keys.model.model_fields_set
+        ):
+            shared = PluginKeys(name=self._default_learner)
         return self.named(part, shared, ("model", part), before)
 
     def _typed(self, chosen: Any) -> Any:
@@ -177,6 +186,22 @@ class Chooser:
         return Chosen(chosen.offer, chosen.plugin.for_outcomes(self.keys.outcome_type))
 
     def _suits(self, offer: Offer) -> bool:
-        """Plugins of a kind that never sees an outcome, such as splits, suit every type."""
-        wanted = self.keys.outcome_type.name
-        return wanted in getattr(offer.value, "outcome_types", {wanted})
+        """A model must learn every target. A metric or an analysis may serve just one layer."""
+        if not hasattr(offer.value, "outcome_types"):  # it never sees an outcome
+            return True
+        if offer.kind in ("learner", "screen"):
+            return set(self._learned_types) <= offer.value.outcome_types
+        return bool(self.types_served(offer))
+
+    def types_served(self, offer: Offer) -> list[OutcomeType]:
+        """Those of the study's types, of targets and then of scored endpoints, that it suits."""
+        kinds = [*self.keys.target_types, *map(self.keys.type_of, self.keys.scored)]
+        return [kind for kind in kinds if kind.name in offer.value.outcome_types]
+
+    @property
+    def _learned_types(self) -> list[str]:
+        return list(dict.fromkeys(kind.name for kind in self.keys.target_types))
+
+    @property
+    def _default_learner(self) -> str:
+        return MIXED_LEARNER if len(self._learned_types) > 1 else self.keys.outcome_type.learner

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from auditkit.contracts.names import IMPORTED, MEAN, TARGET_BLOCK
+from auditkit.protocol.endpoints import check_endpoints
 from auditkit.protocol.problems import Problems
 from auditkit.protocol.schema import BY_TARGET, ProtocolKeys
 
@@ -17,6 +18,7 @@ def check_consistency(keys: ProtocolKeys, written: Mapping[str, Any], problems: 
     _check_names(keys, problems)
     _check_cohorts(keys, written["cohorts"], problems)
     _check_models(keys, problems)
+    check_endpoints(keys, problems)
 
 
 def _check_names(keys: ProtocolKeys, problems: Problems) -> None:
@@ -25,6 +27,7 @@ def _check_names(keys: ProtocolKeys, problems: Problems) -> None:
         "candidates": {MEAN, IMPORTED},
         "references": {MEAN, IMPORTED, *map(str.casefold, keys.candidates)},
         "splits": set(),
+        "endpoints": set(),
     }
     for table, taken in reserved.items():
         for name in getattr(keys, table):

@@ -1,6 +1,7 @@
 """Turns a document into a protocol whose plugins are chosen and whose keys are all checked."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
@@ -9,6 +10,7 @@ from auditkit.catalog import Catalog
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.learner import Learner
 from auditkit.contracts.metrics import Metric, NamedMetric
+from auditkit.contracts.outcomes import OutcomeType
 from auditkit.contracts.source import Source
 from auditkit.contracts.split import SplitScheme
 from auditkit.contracts.transfer import Adapter, PanelRule
@@ -19,7 +21,7 @@ from auditkit.protocol.default_plugins import (
 )
 from auditkit.protocol.defaults import Precedent, sealed_form
 from auditkit.protocol.document import Document
-from auditkit.protocol.metrics import check_primary, wanted_metrics
+from auditkit.protocol.metrics import check_primary, judging_metric, usual_metrics, wanted_metrics
 from auditkit.protocol.schema import CohortKeys, ProtocolKeys
 
 
@@ -39,11 +41,38 @@ class Protocol:
     panel_rule: Chosen[PanelRule] | None
     chosen_metrics: dict[str, Chosen[Metric]]
     metrics: dict[str, NamedMetric]
-    """The `chosen_metrics`, made ready to score the study's outcomes."""
+    """The `chosen_metrics`, each made ready for the first of the study's types that it suits."""
 
     @property
     def primary_metric(self) -> NamedMetric:
         return self.metrics[self.keys.outcome.primary_metric]
+
+    def metrics_for(self, target: str) -> dict[str, NamedMetric]:
+        """The metrics of a target or a scored endpoint, made ready for its type."""
+        if not self.keys.endpoints:
+            return self.metrics
+        return self._metrics_by_use[self.keys.type_of(target), target in self.keys.scored]
+
+    def metric_for(self, target: str) -> NamedMetric:
+        """The metric that tunes and judges a target."""
+        return self.metrics_for(target)[judging_metric(self.keys, target)]
+
+    @cached_property
+    def _metrics_by_use(self) -> dict[tuple[OutcomeType, bool], dict[str, NamedMetric]]:
+        keys, found = self.keys, {}
+        uses = [(kind, False) for kind in keys.target_types]
+        uses += ((endpoint.outcome_type, True) for endpoint in keys.scored.values())
+        usual = {name for use in uses for name in usual_metrics(*use)}
+        added = [name for name in self.metrics if name not in usual or name in keys.metrics]
+        for kind, scored in uses:
+            extra = [name for name in added if not scored or self.metrics[name].scale_free]
+            found[kind, scored] = {
+                name: NamedMetric.of(name, chosen.plugin, kind)
+                for name in (*usual_metrics(kind, scored), *extra)
+                if (chosen := self.chosen_metrics.get(name))
+                and kind.name in chosen.plugin.outcome_types
+            }
+        return found
 
     @property
     def models(self) -> dict[str, ChosenModel]:
@@ -134,12 +163,13 @@ def resolve(document: Document, catalog: Catalog, precedent: Precedent | None = 
             raise problems.error() from None
 
     chooser = Chooser(keys, catalog, problems, then)
+    installed = {offer.name for offer in catalog.offers if offer.kind == "metric"}
     chosen_metrics = {
         name: chooser.choose("metric", name, options, place)
-        for name, (options, place) in wanted_metrics(keys, then).items()
+        for name, (options, place) in wanted_metrics(keys, then, installed).items()
     }
     metrics = {
-        name: NamedMetric.of(name, chosen.plugin, keys.outcome_type)
+        name: NamedMetric.of(name, chosen.plugin, chooser.types_served(chosen.offer)[0])
         for name, chosen in chosen_metrics.items()
         if chosen and chosen.plugin
     }

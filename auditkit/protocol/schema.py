@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from auditkit.contracts.outcomes import CONTINUOUS, OutcomeType
+from auditkit.contracts.base import Earlier
+from auditkit.contracts.outcomes import BINARY, CONTINUOUS, OutcomeType, Survival
 
 BY_TARGET = ("target", "class")
 """The splits that hold out columns of outcomes, and not rows."""
@@ -36,6 +37,26 @@ def _name_as_table(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
+def _as_labels(value: Any) -> Any:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [
+        f"{one:g}" if isinstance(one, float) else str(one) if isinstance(one, int) else one
+        for one in values
+    ]
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+_Label = str | float | bool
+Labels = Annotated[
+    list[str], BeforeValidator(_as_labels, json_schema_input_type=list[_Label] | _Label)
+]
 Names = Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)]
 Targets = Annotated[
     Names | None, BeforeValidator(_all_as_none, json_schema_input_type=Names | Literal["all"])
@@ -71,7 +92,8 @@ class OutcomeKeys(Keys):
     """One model for each target, or one over all sample-target rows."""
     primary_metric: str = CONTINUOUS.metrics[0]
     """Tunes settings, selects the candidate and heads the report. `auditkit plugins metric` lists
-    the choices."""
+    the choices. By default "spearman", or "auroc" for a binary endpoint and "c_index" for
+    survival."""
     scales: Literal["keep", "zscore", "rank"] | None = None
     """How to pool development cohorts whose scales differ: as given, or within each cohort."""
     panel: Literal["preselected", "independent"] = "preselected"
@@ -79,10 +101,59 @@ class OutcomeKeys(Keys):
     choose: Named | None = None
     """A rule that picks the panel from `targets`, on development rows only."""
     min_outcomes: int = Field(10, ge=3)
-    """A target with fewer measured samples in a cohort is not evaluable there."""
+    """A target with fewer measured samples in a cohort is not evaluable there. For an endpoint,
+    events are counted; for a binary one, the rarer class."""
+    continuous: Annotated[bool, Earlier(True)] = False
+    """True if the targets are measurements, although they look like yes and no, or like a time and
+    a status."""
     target_features: str | None = None
     """For a pooled task: a table of numbers with a row for each target. It makes the block
     "target_features"."""
+
+
+class EndpointKeys(Keys):
+    """A binary or survival outcome. It is learned as a target, unless it has a `score`."""
+
+    type: Annotated[Literal["binary", "survival"], BeforeValidator(_lower)]
+    """Whether an event happened, or how long it took."""
+    column: str | None = None
+    """Binary: the outcome table's column, by default the endpoint's name."""
+    time: str | None = None
+    """Survival: the column of the time to the event, or to the end of follow-up."""
+    status: str | None = None
+    """Survival: the column that says whether follow-up ended in the event."""
+    horizon: float | None = Field(None, gt=0)
+    """Survival: the time at which follow-up is censored, and by which risk is predicted."""
+    event: Labels = []
+    """The labels that mean the event, where they are not 1, yes or true."""
+    no_event: Labels = []
+    """The labels that mean no event. If you give them, any further label is refused."""
+    missing: Labels = []
+    """Labels that mean "not measured", besides a blank and NA."""
+    score: str | None = None
+    """The target whose prediction is judged against this endpoint."""
+    expect: Annotated[Literal["lower", "higher"] | None, BeforeValidator(_lower)] = None
+    """Which way that prediction should lie where the event occurs."""
+    cut: float | Literal["median"] = "median"
+    """The value of that prediction which divides the samples in two, for curves and rates."""
+    adjust: Annotated[
+        list[str],
+        BeforeValidator(_as_list, json_schema_input_type=list[str] | str),
+        AfterValidator(_distinct),
+    ] = []
+    """Covariates of the cohort. The effect is also given adjusted for them, on complete cases."""
+    treatment: str | None = None
+    """The covariate that holds the treatment arm, for its interaction with the prediction."""
+    treated: Labels = []
+    """The labels of the treated arm, where they are not 1, yes or true."""
+
+    @property
+    def outcome_type(self) -> OutcomeType:
+        return BINARY if self.type == "binary" else Survival(self.horizon)
+
+    def columns(self, name: str) -> list[str]:
+        """The columns of the endpoint of that name: its time, if it has one, and then its event."""
+        return [str(self.time), str(self.status)] if self.time else [self.column or name]
 
 
 class CohortKeys(Keys):
@@ -174,6 +245,8 @@ class ProtocolKeys(Keys):
     synthetic: bool = False
     """The data are made up. Every page and figure then says so."""
     outcome: OutcomeKeys
+    endpoints: dict[str, EndpointKeys] = {}
+    """Binary and survival outcomes, such as response and relapse."""
     cohorts: dict[str, CohortKeys] = Field(min_length=1)
     """Development cohorts count as earlier than external ones, which follow in this order."""
     model: ModelDefaults = ModelDefaults()
@@ -197,6 +270,14 @@ class ProtocolKeys(Keys):
             cohort.alternative = cohort.alternative or ("greater" if internal else "two-sided")
         return self
 
+    @model_validator(mode="after")
+    def _fill_defaults_by_outcome_type(self) -> Self:
+        if self.outcome.targets is None and self.learned:
+            self.outcome.targets = list(self.learned)
+        if self.learned and "primary_metric" not in self.outcome.model_fields_set:
+            self.outcome.primary_metric = self.outcome_type.metrics[0]
+        return self
+
     @property
     def pooled(self) -> bool:
         """True if one model serves all targets."""
@@ -204,8 +285,28 @@ class ProtocolKeys(Keys):
 
     @property
     def outcome_type(self) -> OutcomeType:
-        """The type of the targets' outcomes."""
-        return CONTINUOUS
+        """The type of the first target, whose layer selects the candidate and heads the report."""
+        return self.target_types[0]
+
+    @property
+    def target_types(self) -> list[OutcomeType]:
+        """Each type that a target has, in the targets' order."""
+        targets = self.outcome.targets if self.endpoints else None
+        return list(dict.fromkeys(map(self.type_of, targets or ()))) or [CONTINUOUS]
+
+    def type_of(self, name: str) -> OutcomeType:
+        """The type of a target or of a scored endpoint."""
+        return self.endpoints[name].outcome_type if name in self.endpoints else CONTINUOUS
+
+    @property
+    def learned(self) -> dict[str, EndpointKeys]:
+        """The endpoints that are targets: their risks are predicted here, or imported."""
+        return {name: keys for name, keys in self.endpoints.items() if not keys.score}
+
+    @property
+    def scored(self) -> dict[str, EndpointKeys]:
+        """The endpoints against which a target's prediction is judged."""
+        return {name: keys for name, keys in self.endpoints.items() if keys.score}
 
     def cohorts_of(self, *roles: str) -> list[str]:
         """The names of the cohorts that have one of these roles."""

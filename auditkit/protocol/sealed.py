@@ -11,6 +11,7 @@ from auditkit.protocol.defaults import with_earlier
 from auditkit.protocol.document import plain
 from auditkit.protocol.schema import (
     CohortKeys,
+    EndpointKeys,
     Keys,
     ModelKeys,
     OutcomeKeys,
@@ -61,6 +62,10 @@ class SealedOutcome(OutcomeKeys, _SealedTable):
     choose: SealedPlugin | None = None
 
 
+class SealedEndpoint(EndpointKeys, _SealedTable):
+    """An endpoint as it was sealed."""
+
+
 class SealedCohort(CohortKeys, SealedPlugin):
     """A cohort as it was sealed. Its `name`, `description` and `options` are its source's."""
 
@@ -100,6 +105,7 @@ class SealedProtocol(ProtocolKeys, _SealedTable):
     """
 
     outcome: SealedOutcome
+    endpoints: dict[str, SealedEndpoint] = {}  # type: ignore[assignment]  # noqa: RUF012
     cohorts: dict[str, SealedCohort]  # type: ignore[assignment]
     candidates: dict[str, SealedModel]  # type: ignore[assignment]
     references: dict[str, SealedModel]  # type: ignore[assignment]

@@ -72,6 +72,7 @@ def subset(layer: Layer, rows: Bools | Ints | Sequence[int]) -> Layer:
         samples=layer.samples[kept],
         predicted={model: values[kept] for model, values in layer.predicted.items()},
         observed=None if layer.observed is None else layer.observed[kept],
+        scored=layer.scored and layer.scored.of_rows(kept),
         folds=[part(fold) for fold in layer.folds],
     )
 

@@ -8,6 +8,7 @@ from .event_rates import KaplanMeier, Prevalence
 from .indicators import MissingnessIndicators
 from .late_fusion import LateFusion
 from .means import Mean, StratumMean
+from .mixed_outcomes import LogisticOrCox, OverallRisk
 from .ridge import Ridge
 from .risk_models import Cox, Logistic
 from .scikit import Scikit
@@ -22,6 +23,8 @@ def register_learners(register: Register[Learner]) -> None:
     register("cox", Cox)
     register("prevalence", Prevalence)
     register("kaplan-meier", KaplanMeier)
+    register("logistic-or-cox", LogisticOrCox)
+    register("overall-risk", OverallRisk)
     register("mean", Mean)
     register("stratum-mean", StratumMean)
     register("sklearn", Scikit)
