@@ -37,6 +37,9 @@ class Resampling:
     resamples: int = 2000
     permutations: int = 2000
     alternative: Literal["two-sided", "greater"] = "two-sided"
+    intervals: Literal["jackknife", "percentile"] = "jackknife"
+    planned_percentiles: bool = False
+    """True in a study that version 0.1.0 began, whose only intervals were percentiles."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,5 +83,10 @@ class Layer:
     """What the split holds out: "group", "stratum", "target", "class" or "cohort"."""
     folds: Sequence[Fold] = ()
     repeated: bool = False
+    pooling: Literal["centred", "plain"] = "centred"
+    """Whether each fold's training mean is removed before a correlation pools the folds."""
+    training_fits: pl.DataFrame | None = None
+    """By `fold`, `model` and `target`: the `mean` and `spread` of the fold model's predictions for
+    its own training rows, and their `correlation` with those rows' outcomes."""
     label: str = ""
     """The evidence label, derived from the ledger."""

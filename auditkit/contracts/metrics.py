@@ -85,6 +85,9 @@ class Metric(Plugin):
     scale_free: ClassVar[bool] = False
     """True if only the order of the outcomes and of the predictions matters, so that it stays
     valid in a cohort whose outcomes are on another scale."""
+    value_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    """The values that it can take, which set the scale of its intervals: (-1, 1) gives Fisher's
+    scale, (0, 1) the logit and (0, inf) the logarithm."""
     outcome_types: ClassVar[frozenset[str]] = CONTINUOUS_ONLY
     """The types of outcome that it can score."""
     family: ClassVar[str | None] = None
