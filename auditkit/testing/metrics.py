@@ -7,7 +7,7 @@ import numpy as np
 from auditkit import stats
 from auditkit.contracts.base import Floats
 from auditkit.contracts.metrics import Metric, NamedMetric, Resamples
-from auditkit.contracts.outcomes import CONTINUOUS
+from auditkit.contracts.outcomes import BINARY, CONTINUOUS, OutcomeType, Survival
 from auditkit.stats.resampling import in_lanes
 from auditkit.testing.trial import Trial, require
 
@@ -20,22 +20,32 @@ def _same(first: Floats | float, second: Floats | float) -> bool:
     )
 
 
-def _pairs(*shape: int) -> tuple[Floats, Floats]:
-    """Synthetic positive outcomes and related predictions, both with ties."""
-    signal, noise = np.random.default_rng(0).uniform(1, 3, (2, *shape))
-    return (signal + noise).round(1), (signal + 2).round(1)
-
-
 class MetricTrial(Trial[Metric]):
-    """Scores synthetic continuous outcomes, with ties, gaps and weights."""
+    """Scores synthetic outcomes of the first type that it serves, with ties, gaps and weights."""
+
+    @cached_property
+    def kind(self) -> OutcomeType:
+        kinds = (CONTINUOUS, BINARY, Survival(horizon=3.5))
+        return next((one for one in kinds if one.name in self.plugin.outcome_types), CONTINUOUS)
+
+    def _pairs(self, *shape: int) -> tuple[Floats, Floats]:
+        """Synthetic outcomes and related positive predictions, both with ties."""
+        signal, noise = np.random.default_rng(0).uniform(1, 3, (2, *shape))
+        observed, predicted = (signal + noise).round(1), (signal + 2).round(1)
+        if self.kind == CONTINUOUS:
+            return observed, predicted
+        risks = (predicted - 2.9) / 2.2
+        if self.kind == BINARY:
+            return (observed > 4).astype(np.float64), risks
+        return Survival.pack(7 - observed, np.arange(shape[-1]) % 4 > 0), risks
 
     @cached_property
     def named(self) -> NamedMetric:
-        return NamedMetric.of(type(self.plugin).__name__, self.plugin, CONTINUOUS)
+        return NamedMetric.of(type(self.plugin).__name__, self.plugin, self.kind)
 
     def inputs(self) -> tuple[Floats, Floats, Floats]:
         weights = np.random.default_rng(1).integers(1, 5, _ROWS)
-        return *_pairs(_ROWS), weights.astype(np.float64)
+        return *self._pairs(_ROWS), weights.astype(np.float64)
 
     def output(self, inputs: tuple[Floats, Floats, Floats]) -> float:
         return float(self.named.plugin.score(*inputs))
@@ -61,7 +71,7 @@ class MetricTrial(Trial[Metric]):
 
     def check_fast_paths_agree(self) -> None:
         metric, random = self.named.plugin, np.random.default_rng(3)
-        observed, predicted = _pairs(3, _ROWS)
+        observed, predicted = self._pairs(3, _ROWS)
         observed[1, ::5] = np.nan
         for rows in (None, np.arange(_ROWS) // 2):  # a pooled task has several cells in a row
             counts = random.integers(4, size=(6, _ROWS if rows is None else _ROWS // 2))
@@ -81,8 +91,8 @@ class MetricTrial(Trial[Metric]):
         )
 
     def check_direction_holds(self) -> None:
-        observed, predicted = _pairs(_ROWS)
-        close = observed + (predicted - observed) / 10
+        observed, predicted = self._pairs(_ROWS)
+        close = observed + (predicted - observed) / 10 if self.kind == CONTINUOUS else predicted
         lead = self._plain(observed, close) - self._plain(observed, predicted[::-1])
         require(
             not self.named.better or self.named.better * lead > 0,
@@ -92,7 +102,7 @@ class MetricTrial(Trial[Metric]):
     def check_chance_holds(self) -> None:
         if (chance := self.named.chance) is None:
             return
-        observed, predicted = _pairs(400)
+        observed, predicted = self._pairs(400)
         shuffled = np.random.default_rng(4).permuted(np.tile(predicted, (50, 1)), axis=1)
         null = stats.score(self.named, observed, shuffled.T)
         require(
@@ -102,7 +112,8 @@ class MetricTrial(Trial[Metric]):
 
     def check_free_of_scale(self) -> None:
         observed, predicted, weights = self.inputs()
-        rescaled = self.output((np.exp(observed), 10 * predicted**3, weights))
+        stretched = np.exp(observed) if self.kind == CONTINUOUS else observed
+        rescaled = self.output((stretched, 10 * predicted**3, weights))
         require(
             not self.named.scale_free or _same(self.first.output, rescaled),
             "It sets `scale_free`, but its score changes with the scale of the values.",

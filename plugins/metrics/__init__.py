@@ -2,6 +2,7 @@
 
 from auditkit.sdk import Metric, Register, hookimpl
 
+from .concordance import Auroc, HarrellC, UnoC
 from .moments import (
     CalibrationIntercept,
     CalibrationSlope,
@@ -10,6 +11,8 @@ from .moments import (
     RootMeanSquaredError,
     RSquared,
 )
+from .ratios import AdjustedHazardRatio, AdjustedOddsRatio, HazardRatio, OddsRatio
+from .risks import Brier, ObservedExpected, ScaledBrier
 from .spearman import Spearman
 
 
@@ -22,3 +25,13 @@ def register_metrics(register: Register[Metric]) -> None:
     register("r2", RSquared)
     register("calibration_intercept", CalibrationIntercept)
     register("calibration_slope", CalibrationSlope)
+    register("auroc", Auroc)
+    register("c_index", HarrellC)
+    register("uno_c", UnoC)
+    register("brier", Brier)
+    register("scaled_brier", ScaledBrier)
+    register("observed_expected", ObservedExpected)
+    register("odds_ratio", OddsRatio)
+    register("adjusted_odds_ratio", AdjustedOddsRatio)
+    register("hazard_ratio", HazardRatio)
+    register("adjusted_hazard_ratio", AdjustedHazardRatio)

@@ -1,11 +1,21 @@
 """Pearson's correlation, the errors and the calibration line, which follow from the same sums."""
 
 import math
-from typing import ClassVar
+from typing import ClassVar, Self, cast
 
 import numpy as np
 
-from auditkit.sdk import Floats, Metric, Resamples, stats
+from auditkit.sdk import (
+    EVERY_OUTCOME_TYPE,
+    Continuous,
+    Floats,
+    Metric,
+    OutcomeType,
+    Resamples,
+    stats,
+)
+
+from .risks import RiskIntercept, RiskSlope
 
 
 def _statistics(resamples: Resamples) -> dict[str, Floats]:
@@ -98,6 +108,13 @@ class CalibrationLine(FromMoments):
     """A coefficient of the least-squares line, which a constant prediction does not have."""
 
     better = 0
+    of_risks: ClassVar[type[Metric]]
+    """The metric that takes its place for a binary or survival outcome."""
+
+    def for_outcomes(self, outcome_type: OutcomeType) -> Self:
+        if isinstance(outcome_type, Continuous):
+            return self
+        return cast(Self, self.of_risks().for_outcomes(outcome_type))
 
     def constant_score(self) -> float:
         return math.nan
@@ -108,6 +125,8 @@ class CalibrationIntercept(CalibrationLine):
 
     title = "calibration intercept"
     statistic = "intercept"
+    outcome_types = frozenset({"continuous", "binary"})
+    of_risks = RiskIntercept
 
 
 class CalibrationSlope(CalibrationLine):
@@ -115,3 +134,5 @@ class CalibrationSlope(CalibrationLine):
 
     title = "calibration slope"
     statistic = "slope"
+    outcome_types = EVERY_OUTCOME_TYPE
+    of_risks = RiskSlope

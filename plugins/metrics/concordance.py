@@ -1,0 +1,166 @@
+"""Discrimination: how often the sample with the event has the higher prediction."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from auditkit.sdk import Bools, Floats, Ints, Lanes, kernel, stats
+
+from .weighted import EventMetric, Scorer
+
+
+@kernel
+def _concordance(
+    order: Ints, starts: Ints, ranks: Ints, events: Bools, weights: Floats, as_event: Floats
+) -> Floats:
+    """For each weighting, the share of comparable pairs that are in order; a tie counts half.
+
+    Rows enter a Fenwick tree over the predictions' ranks, latest first. An event is compared with
+    all that have entered, which include the censorings at its own time but no event at that time.
+    It weighs `as_event` in these pairs.
+    """
+    lanes, size = weights.shape[1], ranks.max() + 1
+    tree, tied = np.zeros((size + 1, lanes)), np.zeros((size, lanes))
+    entered, lower = np.zeros(lanes), np.zeros(lanes)
+    in_order, pairs = np.zeros(lanes), np.zeros(lanes)
+    for time in range(len(starts)):
+        end = starts[time + 1] if time + 1 < len(starts) else len(order)
+        for turn in range(3):  # censorings enter, events are compared, and events enter
+            for position in range(starts[time], end):
+                row = order[position]
+                if events[row] != (turn > 0):
+                    continue
+                rank = ranks[row]
+                if turn == 1:
+                    for lane in range(lanes):
+                        lower[lane] = tied[rank, lane] / 2
+                    node = rank
+                    while node > 0:
+                        for lane in range(lanes):
+                            lower[lane] += tree[node, lane]
+                        node -= node & -node
+                    for lane in range(lanes):
+                        in_order[lane] += as_event[row, lane] * lower[lane]
+                        pairs[lane] += as_event[row, lane] * entered[lane]
+                else:
+                    for lane in range(lanes):
+                        tied[rank, lane] += weights[row, lane]
+                        entered[lane] += weights[row, lane]
+                    node = rank + 1
+                    while node <= size:
+                        for lane in range(lanes):
+                            tree[node, lane] += weights[row, lane]
+                        node += node & -node
+    for lane in range(lanes):
+        in_order[lane] /= pairs[lane]
+    return in_order
+
+
+def _ranks(predicted: Floats) -> Ints:
+    return np.unique(predicted, return_inverse=True)[1]
+
+
+class Concordance(EventMetric):
+    """A share of pairs that are in the right order."""
+
+    better = 1
+    chance = 0.5
+    scale_free = True
+    value_range: ClassVar[tuple[float, float]] = (0.0, 1.0)
+
+
+class Auroc(Concordance):
+    """The area under the ROC curve; for survival, at the horizon and weighted for censoring."""
+
+    title = "AUROC"
+
+    def scorer(self, observed: Floats, predicted: Floats) -> Scorer:
+        follow_up = stats.FollowUp(self._outcome_type, observed)
+        cases, controls = np.flatnonzero(follow_up.events), np.flatnonzero(follow_up.event_free)
+        controls = controls[np.argsort(predicted[controls], kind="stable")]
+        below = np.searchsorted(predicted[controls], predicted[cases], "left")
+        up_to = np.searchsorted(predicted[controls], predicted[cases], "right")
+        censored = len(cases) + len(controls) < len(observed)
+
+        def scores(weights: Floats) -> Floats:
+            # All controls share one censoring weight, which cancels.
+            passed = np.zeros((len(controls) + 1, weights.shape[1]))
+            np.cumsum(weights[controls], axis=0, out=passed[1:])
+            as_case = weights[cases]
+            if censored:
+                as_case /= follow_up.uncensored(weights)[cases]
+            in_order = np.einsum("rl,rl->l", as_case, passed[below] + passed[up_to])
+            return in_order / (2 * as_case.sum(axis=0) * passed[-1])
+
+        return scores
+
+    def score_permutations(self, observed: Floats, predicted: Floats, sources: Lanes) -> Floats:
+        scores = np.empty((len(observed), sources.shape[0] * sources.shape[2]))
+        for target, (y, x) in enumerate(zip(observed, predicted, strict=True)):
+            known, order = np.isfinite(y), np.argsort(x, kind="stable")
+            starts = np.unique(x[order], return_index=True)[1]
+            follow_up = stats.FollowUp(self._outcome_type, y[known])
+            as_case, as_control = np.zeros((2, len(y)))
+            as_case[known] = (
+                follow_up.events / follow_up.uncensored(np.ones((known.sum(), 1)))[:, 0]
+            )
+            as_control[known] = follow_up.event_free
+            pairs = as_case.sum() * as_control.sum() or np.nan
+            for at, moved in enumerate(lane[order] for block in sources for lane in block.T):
+                cases, controls = as_case[moved], as_control[moved]
+                if len(starts) < len(order):
+                    cases, controls = (np.add.reduceat(side, starts) for side in (cases, controls))
+                scores[target, at] = cases @ (np.cumsum(controls) - controls / 2) / pairs
+        return scores
+
+
+class HarrellC(Concordance):
+    """Harrell's concordance index, over follow-up to the horizon."""
+
+    title = "C-index"
+    outcome_types = frozenset({"survival"})
+    weighs_censoring: ClassVar[bool] = False
+
+    def _as_event(self, follow_up: stats.FollowUp, weights: Floats) -> Floats:
+        return weights / follow_up.uncensored(weights) ** 2 if self.weighs_censoring else weights
+
+    def scorer(self, observed: Floats, predicted: Floats) -> Scorer:
+        follow_up, ranks = stats.FollowUp(self._outcome_type, observed), _ranks(predicted)
+        rows = follow_up.order, follow_up.starts, ranks, follow_up.events
+
+        def scores(weights: Floats) -> Floats:
+            weights = np.ascontiguousarray(weights)
+            return _concordance(*rows, weights, self._as_event(follow_up, weights))
+
+        return scores
+
+    def score_permutations(self, observed: Floats, predicted: Floats, sources: Lanes) -> Floats:
+        scores = np.full((len(observed), sources.shape[0] * sources.shape[2]), np.nan)
+        for target, (y, x) in enumerate(zip(observed, predicted, strict=True)):
+            if not (known := np.isfinite(y)).any():
+                continue
+            follow_up, once = (
+                stats.FollowUp(self._outcome_type, y[known]),
+                np.ones((known.sum(), 1)),
+            )
+            as_event, ranks, taken = (
+                self._as_event(follow_up, once),
+                _ranks(x),
+                np.zeros(len(x), int),
+            )
+            times = follow_up.order, follow_up.starts
+            for at, moved in enumerate(lane for block in sources for lane in block.T):
+                taken[moved] = (
+                    ranks  # each outcome takes the prediction of the row that it moved to
+                )
+                scores[target, at] = _concordance(
+                    *times, taken[known], follow_up.events, once, as_event
+                )[0]
+        return scores
+
+
+class UnoC(HarrellC):
+    """Uno's concordance index, in which pairs are weighted for censoring."""
+
+    title = "Uno's C-index"
+    weighs_censoring = True
