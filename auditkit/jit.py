@@ -20,14 +20,15 @@ def kernel(function: F) -> F:
     """
     flags = {"reassoc", "contract", "nsz"}
     compiled = numba.njit(nogil=True, fastmath=flags, error_model="numpy")(function)
-    chosen = numba.config.CACHE_DIR
+    config: Any = numba.config  # its settings are made at run time
+    chosen = config.CACHE_DIR
     folder = Path(chosen or platformdirs.user_cache_path("auditkit") / "kernels")
     # With no folder to write to, as in some containers, each process compiles for itself.
     with suppress(OSError, RuntimeError, AttributeError):  # the last under NUMBA_DISABLE_JIT
         folder.mkdir(parents=True, exist_ok=True)
         # numba would fall back on the installed package, whose leftovers outlive an uninstall.
         TemporaryFile(dir=folder).close()
-        numba.config.CACHE_DIR = str(folder)
+        config.CACHE_DIR = str(folder)
         compiled.enable_caching()
-    numba.config.CACHE_DIR = chosen
+    config.CACHE_DIR = chosen
     return cast(F, compiled)
