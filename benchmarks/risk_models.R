@@ -23,8 +23,13 @@ while (length(line <- readLines(input, 1))) {
   began <- cpu()
   while (cpu() - began < 0.5) {
     start <- cpu()
-    fits <- grid(x, y, asked[[3]])
-    shortest <- min(shortest, cpu() - start)
+    calls <- 0
+    # The clock counts milliseconds, so quick calls are timed in batches.
+    while (cpu() - start < 0.05) {
+      fits <- grid(x, y, asked[[3]])
+      calls <- calls + 1
+    }
+    shortest <- min(shortest, (cpu() - start) / calls)
   }
   writeBin(unlist(lapply(fits, function(w) c(as.vector(w), rep(NaN, (3 - ncol(w)) * ncol(x))))), "w")
   cat(shortest, "\n")

@@ -23,7 +23,7 @@ from .elastic_net import GRID, Attempt, Peer, Problem, attempt, standardised
 from .harness import DATA, Result
 
 FAMILIES = {"binomial": (Logistic, BINARY), "cox": (Cox, Survival())}
-REAL_SHAPES = [(60, 50), (245, 30), (100, 1000), (245, 2000)]
+REAL_SHAPES = [(60, 50), (245, 30), (100, 1000)]
 # Rows, columns and shared factors. Without factors, coordinate descent is at its best.
 SYNTHETIC_SHAPES = [
     (100_000, 50, 10),
@@ -131,5 +131,7 @@ def run(quick: bool) -> Iterator[Result]:
                 for shape in [] if quick else REAL_SHAPES:
                     yield compared(glmnet, family, real(family, *shape), "real", 2)
             for shape in SYNTHETIC_SHAPES[1:2] if quick else SYNTHETIC_SHAPES:
+                if family == "cox" and shape[1] > 10 * shape[0]:
+                    continue  # glmnet had not finished after a minute
                 origin = "synthetic" if shape[2] else "synthetic and uncorrelated"
                 yield compared(glmnet, family, synthetic(family, *shape), origin, 2)

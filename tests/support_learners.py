@@ -5,7 +5,7 @@ from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVR
 
-from auditkit.sdk import CONTINUOUS, Features, Training
+from auditkit.sdk import CONTINUOUS, Features, Survival, Training
 
 
 def training_of(
@@ -48,6 +48,17 @@ def correlated(rows, columns, seed=0):
     factors = rng.normal(size=(rows, 5))
     raw = factors @ rng.normal(size=(5, columns)) + rng.normal(size=(rows, columns))
     return raw, 3 + 0.2 * factors[:, 0] - 0.1 * factors[:, 1] + 0.2 * rng.normal(size=rows)
+
+
+def events_for(kind, rows, columns, seed=0):
+    """Correlated features, with binary outcomes or with tied and censored survival times."""
+    raw, levels = correlated(rows, columns, seed)
+    rng = np.random.default_rng(seed + 1)
+    times = np.ceil(rng.exponential(4 * np.exp(3 * (3 - levels))))
+    if not isinstance(kind, Survival):
+        return raw, (times <= 2).astype(float)
+    ends = rng.integers(1, 10, rows)
+    return raw, kind.censored(kind.pack(np.minimum(times, ends), times <= ends))
 
 
 def fit_grid(learner, training):

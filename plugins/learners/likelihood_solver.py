@@ -1,133 +1,105 @@
-"""Minimises a logistic or Cox loss plus `l1 |w|₁ + l2 |w|² / 2`.
+"""Minimises a logistic or Cox loss plus `l1 |w|₁ + l2 |w|² / 2`, by Newton steps.
 
-Each Newton step is a least-squares problem, for the Elastic Net's solver or the ridge's. It weighs
-only the features that are in use or ask to be, and its Gram matrix is kept while the scores stay
-near those at which it was made.
+A step weighs only the features that are in use or ask to be, and the curvature is kept while the
+scores stay near those at which it was measured.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
-from auditkit.sdk import Floats, InputError, Ints, kernel
+from auditkit.sdk import Bools, Floats, InputError, kernel
 
+from .curvature import Curvature
 from .elastic_net import MOST_FEATURES
 from .likelihoods import Likelihood, Loss
-from .net_solver import solve_path
 from .ridge import solve_penalised
 
 DRIFT = 0.15
-"""A Gram matrix is made anew once the scores have moved by this much, as a root mean square."""
-TILE = 2**16
-"""A tall matrix is weighted in tiles of about this many cells, which stay in the cache."""
+"""The curvature is measured again once the scores have moved this far, as a root mean square."""
+LONGEST_STEP = 1000.0
+"""No step moves a score by more than this."""
+SINGLE_PRECISION = 2e-5
+"""A ridge penalty of this much for each row outweighs the rounding of single precision."""
 
 
-@dataclass(frozen=True)
 class Point:
     """Some coefficients, with their scores and the loss there."""
 
-    w: Floats
-    scores: Floats
-    loss: Loss
+    def __init__(self, w: Floats, scores: Floats, loss: Loss) -> None:
+        self.w, self.scores, self.loss = w, scores, loss
+        self.length, self.squares = _norms(w)
 
     def objective(self, l1: float, l2: float) -> float:
-        return self.loss.value + penalty(self.w, l1, l2)
-
-
-def penalty(w: Floats, l1: float, l2: float) -> float:
-    return float(l1 * np.abs(w).sum() + l2 / 2 * (w @ w))
-
-
-@kernel
-def _deviations(
-    x: Floats, chosen: Ints, shares: Floats, factors: Floats, mean: Floats, out: Floats
-) -> None:
-    """Each row's distance from the running mean of those before it, times its factor.
-
-    By Welford's update, the outer products of these add up to a scatter matrix.
-    """
-    for i in range(len(x)):
-        row, line, share, factor = x[i], out[i], shares[i], factors[i]
-        for j in range(len(chosen)):
-            line[j] = row[np.uintp(chosen[j])]
-        for j in range(len(chosen)):
-            distance = line[j] - mean[j]
-            mean[j] += share * distance
-            line[j] = factor * distance
-
-
-def curvature(x: Floats, chosen: Ints, loss: Loss) -> Floats:
-    """The loss's second derivative in the chosen coefficients.
-
-    Under Efron's ties it lacks a small term, which changes the steps but not where they end.
-    """
-    shares = loss.weights / np.cumsum(loss.weights)
-    factors = np.sqrt(loss.weights * (1 - shares) * loss.hazards)
-    height = min(len(x), max(TILE // len(chosen), 1024))
-    mean, tile, gram = np.zeros(len(chosen)), np.empty((height, len(chosen))), None
-    for start in range(0, len(x), height):
-        rows, out = slice(start, start + height), tile[: len(x) - start]
-        _deviations(x[rows], chosen, shares[rows], factors[rows], mean, out)
-        gram = out.T @ out if gram is None else gram + out.T @ out
-    assert gram is not None
-    return gram
+        return self.loss.value + l1 * self.length + l2 / 2 * self.squares
 
 
 class Solver:
     """Fits one design under one penalty after another, each from the best earlier solution."""
 
     def __init__(self, x: Floats, likelihood: Likelihood, tol: float, max_iter: int) -> None:
-        self.x, self.likelihood, self.max_iter = x, likelihood, max_iter
-        scores = np.zeros(len(x))
-        self.null = Point(np.zeros(x.shape[1]), scores, likelihood.at(scores))
-        self.enough = tol * self.null.loss.value
+        self.by_feature, self.likelihood = _transposed(x), likelihood
+        self.tol, self.max_iter = tol, max_iter
+        self.rows, self.width = x.shape
+        scores = np.zeros(self.rows)
+        self.null = Point(np.zeros(self.width), scores, likelihood.at(scores))
         self.solved = [self.null]
-        self.chosen, self.gram, self.made_at = np.empty(0, np.intp), np.empty((0, 0)), scores
+        self.curvature: Curvature | None = None
+        self.held, self.measured_at = np.zeros(self.width, dtype=bool), scores
 
     def penalised(self, l1: float, l2: float) -> tuple[Point, bool]:
         """The optimum, and whether it was reached."""
         point = self._stretched(min(self.solved, key=lambda p: p.objective(l1, l2)), l1, l2)
         last_gain, settled = 0.0, False
+        if self.curvature and self.curvature.single and l2 < SINGLE_PRECISION * self.rows:
+            self.curvature = None
         for _ in range(self.max_iter):
-            slope = point.loss.residuals @ self.x
-            wanting = (np.abs(slope) > l1) & (point.w == 0)
-            excess = np.abs(slope[wanting]) - l1
-            # A feature's curvature is rarely far below the mean of those in use.
-            if not (wanting.any() or point.w.any()) or (
-                settled
-                and excess @ excess
-                <= self.enough * (l2 + 1e-3 * self.gram.trace() / len(self.gram))
-            ):
+            slope, objective = self.by_feature @ point.loss.residuals, point.objective(l1, l2)
+            used, wanting, unheld, excess = _census(point.w, slope, l1, self.held)
+            enough = self.tol * objective
+            # What the unused features could gain, had each only a little curvature of its own.
+            if not used + wanting or (settled and excess <= enough * (l2 + 1e-3)):
                 self.solved = [*self.solved[-7:], point]
                 return point, True
-            self._approximate(point, slope, l1, wanting)
-            step, gain = self._step(point, slope[self.chosen], l1, l2, last_gain)
-            moved = self._search(point, step, gain, l1, l2)
-            # The gains shrink at least geometrically, so this overstates the next one.
-            settled = gain * gain <= self.enough * max(last_gain, gain)
-            if moved is point and not settled:
+            drift = point.scores - self.measured_at
+            if self.curvature is None or unheld or drift @ drift > DRIFT**2 * self.rows:
+                self.curvature = self._measure(point, slope, l1, l2, used, wanting)
+            chosen, goal = self.curvature.chosen, point.w.copy()
+            # Early steps need not be exact, because the next will correct them.
+            gap = last_gain * min(3e-3, last_gain / objective) if last_gain else 3e-3 * objective
+            gap = gap if gap > 100 * enough else enough
+            change, fall = self.curvature.step(goal[chosen], slope[chosen], l1, l2, gap)
+            goal[chosen] += change
+            length, squares = _norms(goal)
+            gain = fall + l1 * (point.length - length) + l2 / 2 * (point.squares - squares)
+            if not gain >= -enough:
+                break  # rounding has ruined the step, so nothing says that this is the optimum
+            moved = self._search(point, goal - point.w, gain, l1, l2)
+            # The next gain is foretold by how this one shrank, if the step kept its promise.
+            kept = objective - moved.objective(l1, l2) > 0.7 * gain
+            shrinkage = max(gain / last_gain, 1e-3) if kept and last_gain > gain else 1.0
+            settled = gain * shrinkage <= enough == gap
+            if moved is point and gap == enough < gain:
                 break
-            point, last_gain = moved, gain
+            point, last_gain = moved, max(gain, enough)
         return point, False
 
     def unpenalised(self) -> tuple[Point, bool] | None:
         """The shortest maximum-likelihood solution, or None if it lies at infinity."""
-        point, every = self.null, np.arange(self.x.shape[1])
-        gram = curvature(self.x, every, point.loss)
+        point, every = self.null, np.arange(self.width)
+        gram = Curvature(self.by_feature, every, point.loss, single=False).gram
         spreads, axes = np.linalg.eigh(gram)
         # Collinear features leave directions without curvature, along which no step is taken.
         flat = axes[:, spreads <= 1e-11 * max(spreads[-1], 1.0)]
+        stiffening = self.rows * flat @ flat.T
         for _ in range(self.max_iter):
-            slope = point.loss.residuals @ self.x
-            held = gram + len(self.x) * flat @ flat.T
-            (step,) = solve_penalised(held, np.zeros((1, len(every))), slope)
-            gain, reach = float(slope @ step) / 2, np.ptp(self.x @ step)
+            slope = self.by_feature @ point.loss.residuals
+            (step,) = solve_penalised(gram + stiffening, np.full((1, self.width), 1e-12), slope)
+            gain, reach = float(slope @ step) / 2, np.ptp(step @ self.by_feature)
             if gain < 1e-6 and reach > 0.1:
                 return None  # the likelihood no longer rises, yet the scores still move apart
             point = self._search(point, step, gain, 0.0, 0.0)
             if reach < 1e-6:
                 return point, True
-            gram = curvature(self.x, every, point.loss)
+            gram = Curvature(self.by_feature, every, point.loss, single=False).gram
         return point, False
 
     def _at(self, w: Floats, scores: Floats, near: Point) -> Point:
@@ -135,64 +107,89 @@ class Solver:
 
     def _stretched(self, point: Point, l1: float, l2: float) -> Point:
         """A weaker penalty mostly enlarges the same coefficients, which is cheap to try."""
-        while point.w.any() and len(self.x) < 20 * len(point.w):
+        while point.length and self.rows < 20 * self.width:
             longer = self._at(1.25 * point.w, 1.25 * point.scores, point)
             if not longer.objective(l1, l2) < point.objective(l1, l2):
                 break
             point = longer
         return point
 
-    def _approximate(self, point: Point, slope: Floats, l1: float, wanting: Floats) -> None:
-        """Choose the features of the next step, and bring their Gram matrix up to date."""
-        needed, drift = wanting | (point.w != 0), point.scores - self.made_at
-        count = np.count_nonzero(needed)
-        if np.count_nonzero(needed[self.chosen]) == count and drift @ drift <= DRIFT**2 * len(
-            drift
-        ):
-            return
-        used = np.count_nonzero(point.w)
-        count = (
-            min(count + 10 + count // 20, used + max(used, 50), len(slope)) if l1 else len(slope)
-        )
-        if count > MOST_FEATURES:
+    def _measure(
+        self, point: Point, slope: Floats, l1: float, l2: float, used: int, wanting: int
+    ) -> Curvature:
+        """The curvature in the features that are in use, and in the likeliest of the others."""
+        count = min(int(1.05 * (used + wanting)) + 10, used + max(used, 50, self.rows // 2))
+        if not l1 or count >= self.width or self.width * self.rows < 10_000:
+            chosen = np.arange(self.width)
+        else:
+            merit = np.where(point.w != 0, np.inf, np.abs(slope))
+            chosen = np.sort(np.argpartition(merit, -count)[-count:])
+        if len(chosen) > MOST_FEATURES:
             raise InputError(
                 f"The model would weigh more than {MOST_FEATURES:,} features at once. "
-                "Screen the features, raise alpha or l1_ratio, or set l1_ratio = 0."
+                "Screen the features, or raise alpha or l1_ratio."
             )
-        merit = np.where(point.w != 0, np.inf, np.abs(slope))
-        self.chosen = np.sort(np.argpartition(merit, -count)[-count:])
-        self.gram, self.made_at = curvature(self.x, self.chosen, point.loss), point.scores
-
-    def _step(
-        self, point: Point, slope: Floats, l1: float, l2: float, last_gain: float
-    ) -> tuple[Floats, float]:
-        """The step to the optimum of the loss's quadratic model, and the gain that it promises."""
-        w, gram = point.w[self.chosen], self.gram
-        if l1:
-            xty, found = slope + gram @ w, w[None].copy()
-            # Any outcome's scatter gives the same optimum; this one keeps the duality gap valid.
-            yty = float(w @ (xty + slope)) + 2 * (len(self.x) + point.loss.value)
-            gap = max(self.enough, 1e-2 * (last_gain or point.objective(l1, l2)))
-            penalties, done = (np.array([l1]), np.array([l2])), np.zeros(1, dtype=bool)
-            solve_path(gram, xty, yty, len(self.x), *penalties, gap / yty, 1000, found, done)
-            change = found[0] - w
-        else:
-            (change,) = solve_penalised(gram, np.full((1, len(w)), l2), slope - l2 * w)
-        gain = (
-            change @ (slope - gram @ change / 2) + penalty(w, l1, l2) - penalty(w + change, l1, l2)
-        )
-        step = np.zeros(len(point.w))
-        step[self.chosen] = change
-        return step, max(float(gain), 0.0)
+        self.held[:], self.measured_at = False, point.scores
+        self.held[chosen] = True
+        single = l1 > 0 and l2 >= SINGLE_PRECISION * self.rows
+        return Curvature(self.by_feature, chosen, point.loss, single=single)
 
     def _search(self, point: Point, step: Floats, gain: float, l1: float, l2: float) -> Point:
         """The step, halved until it gives a fair share of its promise; `point` if it never does."""
-        before, shift = point.objective(l1, l2), self.x @ step
-        for share in 0.5 ** np.arange(30):
-            trial = self._at(point.w + share * step, point.scores + share * shift, point)
-            if (
-                trial.objective(l1, l2)
-                <= before - 0.1 * share * gain + 1e-13 * self.null.loss.value
-            ):
+        before = point.objective(l1, l2) + 1e-13 * self.null.loss.value
+        shift = _combined(self.by_feature, step)
+        # Where the loss is nearly flat, Newton's step can be absurdly long.
+        if (reach := np.abs(shift).max() / LONGEST_STEP) > 1:
+            step, shift, gain = step / reach, shift / reach, gain / reach
+        for _ in range(30):
+            trial = self._at(point.w + step, point.scores + shift, point)
+            if trial.objective(l1, l2) <= before - 0.1 * gain:
                 return trial
+            step, shift, gain = step / 2, shift / 2, gain / 2
         return point
+
+
+def _transposed(x: Floats) -> Floats:
+    """In tiles, so that the transposition stays within the processor's cache."""
+    out, height = np.empty(x.shape[::-1]), max(64, 30_000 // x.shape[1])
+    for start in range(0, len(x), height):
+        out[:, start : start + height] = x[start : start + height].T
+    return out
+
+
+@kernel
+def _norms(w: Floats) -> tuple[float, float]:
+    length = squares = 0.0
+    for j in range(len(w)):
+        length += abs(w[j])
+        squares += w[j] * w[j]
+    return length, squares
+
+
+@kernel
+def _census(w: Floats, slope: Floats, l1: float, held: Bools) -> tuple[int, int, int, float]:
+    """How many features are in use, how many more ask to be, how many of either kind are not
+    `held`, and the sum of squares by which the askers' slopes exceed the penalty."""
+    used, wanting, unheld, excess = 0, 0, 0, 0.0
+    for j in range(len(w)):
+        if w[j] != 0.0:
+            used += 1
+        elif abs(slope[j]) > l1:
+            wanting += 1
+            excess += (abs(slope[j]) - l1) * (abs(slope[j]) - l1)
+        else:
+            continue
+        unheld += not held[j]
+    return used, wanting, unheld, excess
+
+
+@kernel
+def _combined(by_feature: Floats, w: Floats) -> Floats:
+    """`w @ by_feature`, skipping the features of weight 0."""
+    scores = np.zeros(by_feature.shape[1])
+    for j in range(len(w)):
+        if w[j] != 0.0:
+            values, weight = by_feature[j], w[j]
+            for i in range(len(scores)):
+                scores[i] += weight * values[i]
+    return scores

@@ -6,25 +6,26 @@ taken at its best intercept. So one solver, which knows no intercept, serves bot
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from auditkit.sdk import Floats, Ints, Survival
+from auditkit.sdk import Floats, Ints, Survival, kernel
 
 _WIDEST = 300.0
 """Scores are cut this far from their reference, so that their exponentials can be multiplied."""
+_FARTHEST = 100.0
+"""Once the intercept has moved by more than this, the odds are worked out afresh."""
 
 
-@dataclass(frozen=True)
-class Loss:
+class Loss(NamedTuple):
     """A negative log-likelihood at some scores, with what its derivatives need."""
 
     value: float
     residuals: Floats
     """Observed less expected events: the loss's slope downhill, by row."""
     weights: Floats
-    hazards: Floats | float
+    hazards: Floats
     """The second derivative in the coefficients is a sum of `weights`-weighted scatter matrices,
     each of the first so many rows. `hazards[i]` sums the multipliers of those with row i."""
     intercept: float
@@ -47,24 +48,46 @@ class Bernoulli(Likelihood):
 
     def __init__(self, y: Floats) -> None:
         self.y, self.events = y, float(y.sum())
+        self.ones = np.ones(len(y))
 
     def at(self, scores: Floats, near: Loss | None = None) -> Loss:
         start = near.intercept if near else math.log(self.events / (len(self.y) - self.events))
-        log_odds = scores + start
-        odds, shift = np.exp(log_odds.clip(-_WIDEST, _WIDEST)), 0.0
-        for _ in range(200):
-            spared = 1 / (1 + odds)
-            risks = odds * spared
-            excess, curvature = self.events - risks.sum(), risks @ spared
-            if excess * excess <= 1e-16 * curvature:
-                break
-            # Unlike Newton's own step, its logarithm cannot overshoot.
-            step = math.copysign(min(math.log1p(abs(excess) / curvature), 10.0), excess)
-            odds *= math.exp(step)
-            shift += step
-        beyond = np.maximum(log_odds - _WIDEST, 0).sum() if log_odds.max() > _WIDEST else 0.0
-        value = beyond - np.log(spared).sum() - self.y @ log_odds - self.events * shift
-        return Loss(float(value), self.y - risks, risks * spared, 1.0, start + shift)
+        residuals, weights = np.empty(len(scores)), np.empty(len(scores))
+        while True:
+            odds = np.exp(np.minimum(scores + start, _WIDEST))
+            value, shift = _bernoulli(self.y, scores, odds, start, residuals, weights)
+            start += shift
+            if not abs(shift) > _FARTHEST:
+                return Loss(value, residuals, weights, self.ones, start)
+
+
+@kernel
+def _bernoulli(
+    y: Floats, scores: Floats, odds: Floats, start: float, residuals: Floats, weights: Floats
+) -> tuple[float, float]:
+    """The loss at its best intercept, and how far that is from `start`, which gave `odds`."""
+    shift = 0.0
+    for _ in range(200):
+        factor, excess, curvature = math.exp(shift), 0.0, 0.0
+        for i in range(len(y)):
+            spared = 1 / (1 + factor * odds[i])
+            risk = factor * odds[i] * spared
+            residuals[i], weights[i] = y[i] * spared - (1 - y[i]) * risk, risk * spared + 1e-200
+            excess += residuals[i]
+            curvature += weights[i]
+        if excess * excess <= 1e-18 * curvature or abs(shift) > _FARTHEST:
+            break
+        # Unlike Newton's own step, its logarithm cannot overshoot.
+        step = math.log1p(abs(excess) / curvature)
+        shift += math.copysign(step if step < 10.0 else 10.0, excess)
+    value, product = 0.0, 1.0
+    for i in range(len(y)):
+        product *= 1 + factor * odds[i]
+        if product > 1e50:  # one logarithm serves many rows
+            value, product = value + math.log(product), 1.0
+        cut = scores[i] + start - _WIDEST
+        value += (cut if cut > 0.0 else 0.0) - y[i] * (scores[i] + start + shift)
+    return value + math.log(product), shift
 
 
 class PartialLikelihood(Likelihood):
@@ -98,5 +121,7 @@ class PartialLikelihood(Likelihood):
         jumps += np.bincount(self.without, self.gone / at_risk, len(totals))
         hazards = np.cumsum(jumps[:0:-1])[::-1]
         value = np.log(at_risk).sum() - self.events @ relative
+        if self.events @ (relative == -2 * _WIDEST):
+            value = np.inf  # such hazard ratios are beyond floating point, so no step may go there
         baseline = math.log(jumps.sum()) - top
         return Loss(float(value), self.events - weights * hazards, weights, hazards, baseline)

@@ -34,7 +34,7 @@ class RiskModel(Learner):
     alpha: PenaltiesOrNone = Field(default=[0.001, 0.01, 0.1])
     """The strength of the penalty on the mean loss, with 0 for none; a list is tuned."""
     tol: float = Field(default=1e-9, gt=0, lt=1)
-    """A penalised fit has converged when at most this share of the null loss is left to gain."""
+    """A penalised fit has converged when at most this share of its objective is left to gain."""
     max_iter: int = Field(default=200, ge=1, le=10**6)
     """The most Newton steps for one fit."""
 
