@@ -89,11 +89,12 @@ class Assembly(LoadedCohorts):
         return self.internal.filter(pl.col("part").is_in(parts))
 
     def measured_cells(self, rows: pl.DataFrame, targets: Sequence[str]) -> Bools:
+        """The cells whose predictions will be judged, by their own outcome or by an endpoint."""
         cells = np.zeros((len(rows), len(targets)), dtype=bool)
         for origin in rows["origin"].unique():
             own = (rows["origin"] == origin).to_numpy()
             samples = rows["sample"].filter(own).to_list()
-            cells[own] = self.members[origin].measured_cells(samples, targets)
+            cells[own] = self.members[origin].judged_cells(samples, targets)
         return cells
 
     def _split(self, name: str) -> pl.DataFrame:

@@ -4,10 +4,12 @@ import typing
 from collections.abc import Sequence
 from contextlib import suppress
 
+from auditkit.cohorts.endpoints import require_covariates, require_probabilities, unfound_endpoints
 from auditkit.cohorts.members import StudyCohort, included
 from auditkit.cohorts.sealed import AbsentCohort, Members, Settled
 from auditkit.cohorts.side_files import SideFiles
 from auditkit.contracts.names import measured_blocks
+from auditkit.contracts.outcomes import CONTINUOUS
 from auditkit.data.readers.inputs import InputFile
 from auditkit.errors import InputError, listing, suggest
 from auditkit.modelling.workers import Progress, silent
@@ -119,8 +121,10 @@ class LoadedCohorts:
         if member.keys.predictions:
             member.imported = member.files.predictions(member.keys.predictions, samples, wanted)
             wanted = wanted or list(member.imported.features)
+            require_probabilities(self.keys, member.imported, member.keys.predictions)
         if member.keys.role != "projection":
             member.find_outcomes(wanted)
+            require_covariates(self.keys, member)
         if internal or not self.protocol.development:
             found = member.measured.targets if internal and member.measured else wanted
             self._found = list(dict.fromkeys([*self._found, *(found or ())]))
@@ -137,23 +141,36 @@ class LoadedCohorts:
                 member.require_samples(included(frame).filter(origin=name)["sample"])
 
     def _check_targets(self) -> None:
+        held = {name for one in self.absent.values() for name in one.facts.get("endpoints", ())}
+        unfound = list(unfound_endpoints(self.keys, self.members, held, self.targets))
+        for place, message in unfound:
+            self._problems.add(place, message)
+        if unfound:
+            return
         for name, member in self.members.items():
             if member.measured is None or self.is_settled(name):
                 continue
             if not member.measured.targets:
-                self._problems.add(("cohorts", name), "its outcomes hold none of the targets.")
+                columns = [c for n, one in self.keys.endpoints.items() for c in one.columns(n)]
+                nor = f", nor an endpoint's columns ({listing(columns)})" if columns else ""
+                self._problems.add(
+                    ("cohorts", name), f"its outcomes hold none of the targets{nor}."
+                )
             if member.keys.targets:
                 known = (
                     member.measured.targets if member.keys.role == "development" else self._found
                 )
                 self._note_unknown_targets(
-                    ("cohorts", name, "targets"), member.keys.targets, known, member
+                    ("cohorts", name, "targets"),
+                    member.keys.targets,
+                    [*known, *member.scored],
+                    member,
                 )
         if (listed := self.keys.outcome.targets) and self.settled.targets is None:
             first = next(iter(self.members.values()))
             self._note_unknown_targets(("outcome", "targets"), listed, self._found, first)
         scales = {self.scale(name) or name for name in self.protocol.development}
-        if len(scales) > 1 and not self.keys.outcome.scales:
+        if len(scales) > 1 and not self.keys.outcome.scales and not self.keys.learned:
             self._problems.add(
                 ("outcome",),
                 "the development cohorts' outcomes are on different scales. Say how to pool them "
@@ -165,7 +182,7 @@ class LoadedCohorts:
     ) -> None:
         held = set(known)
         if absent := [target for target in wanted if target not in held]:
-            offered = member.cohort.outcome_index(None).targets if member.index else known
+            offered = member.cohort.outcomes_offered() if member.index else known
             names = [label.rpartition(" (")[0] or label for label in offered]
             message = (
                 f"the development outcomes lack {listing(absent)}. {suggest(absent[0], names)}"
@@ -192,6 +209,8 @@ class LoadedCohorts:
 
     def rank_only(self, name: str) -> bool:
         """Whether an external cohort's outcomes are on another scale than the predictions."""
+        if CONTINUOUS not in self.keys.target_types:  # a risk has one scale everywhere
+            return False
         scale = self.scale(name)
         if not self.protocol.development:
             return scale is None

@@ -12,12 +12,14 @@ from auditkit.cohorts.side_files import SideFiles
 from auditkit.contracts.base import Bools
 from auditkit.contracts.block import Block
 from auditkit.data.cohort import CohortReader, OutcomeIndex
+from auditkit.data.endpoints import Endpoint
 from auditkit.data.ids import match_features
 from auditkit.data.readers.inputs import InputFile
 from auditkit.errors import InputError, listing
 from auditkit.ledger.custodian import read_commitment
 from auditkit.modelling.features import positions
 from auditkit.protocol.resolve import Protocol
+from auditkit.protocol.schema import ProtocolKeys
 from auditkit.record.matrices import cells_at
 
 
@@ -49,13 +51,17 @@ class StudyCohort:
             aliases=self.aliases,
             lineages=self.keys.lineages,
             plugin=protocol.sources[name].offer.name,
+            endpoints=endpoints_of(protocol.keys),
         )
+        self._scored = {} if self.keys.role == "development" else protocol.keys.scored
         self.blocks: dict[str, Block] = {}
         self.index: OutcomeIndex | None = None
         self.measured: Measured | None = None
         self.imported: Block | None = None
 
     def find_outcomes(self, targets: Sequence[str] | None) -> None:
+        """Index these targets, or all with None, and any scored endpoint that the cohort holds."""
+        targets = targets and list(dict.fromkeys([*targets, *self._scored]))
         if self.keys.commitment:
             held = read_commitment(self.files.note(self.keys.commitment))
             targets = targets or held.targets
@@ -98,6 +104,21 @@ class StudyCohort:
         columns = positions(targets, self.measured.targets)
         return cells_at(self.measured.cells, rows, columns, False)
 
+    def judged_cells(self, samples: Sequence[str], targets: Sequence[str]) -> Bools:
+        """The cells to predict: those measured, and those that a scored endpoint will judge."""
+        cells = self.measured_cells(samples, targets)
+        for name, endpoint in self._scored.items():
+            if endpoint.score in targets:
+                cells[:, targets.index(endpoint.score)] |= self.measured_cells(samples, [name])[
+                    :, 0
+                ]
+        return cells
+
+    @property
+    def scored(self) -> list[str]:
+        """The scored endpoints that its outcomes hold."""
+        return [name for name in self._scored if self.measured and name in self.measured.targets]
+
     @cached_property
     def listed(self) -> pl.DataFrame:
         """Every listed sample, with the reasons for exclusion that no model decides."""
@@ -106,6 +127,13 @@ class StudyCohort:
             return samples
         some = self.measured_cells(samples["sample"].to_list(), self.measured.targets).any(axis=1)
         return excluding(samples, pl.Series(np.asarray(~some)), "no measured outcome")
+
+
+def endpoints_of(keys: ProtocolKeys) -> list[Endpoint]:
+    return [
+        Endpoint(name, one.columns(name), one.event, one.no_event, one.missing)
+        for name, one in keys.endpoints.items()
+    ]
 
 
 def with_blocks(

@@ -145,6 +145,9 @@ class Matrix:
     patients: str | None = None
     """The name of the patients' column. A table whose ids stand under it, and are no samples',
     gives each sample the values of its patient."""
+    derived: Mapping[str, pl.Expr] = field(default_factory=dict, hash=False, compare=False)
+    """For endpoints in a clinical table: further columns, each made from the text of others. The
+    host works them out, so the source sees no outcome."""
 
 
 class Files(Protocol):

@@ -10,16 +10,22 @@ import polars as pl
 
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
-from auditkit.contracts.source import Long, Matrix, PerSample, Provider, Source
+from auditkit.contracts.source import Long, Matrix, PerSample, Provider, Source, Wide
+from auditkit.data import clinical_table
 from auditkit.data.assemble import Assembled, assemble, for_each_sample, join
+from auditkit.data.endpoints import Endpoint
 from auditkit.data.faults import Faults
 from auditkit.data.folder import Folder, Found
 from auditkit.data.ids import candidates, compound_key
 from auditkit.data.readers.heading import ADD_A_HEADER
 from auditkit.data.readers.inputs import InputFile, blaming
+from auditkit.data.readers.numbers import NotANumberError
 from auditkit.data.readers.spelling import column_key
 from auditkit.data.samples import standardise
 from auditkit.errors import InputError, PluginError, RefusedError, listing, suggest
+
+_GENOME_WIDE = 500
+"""In a block wider than this, a binary endpoint may share a gene's name, as TP53 status does."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +60,10 @@ class CohortReader:
         aliases: Path | None = None,
         lineages: Mapping[str, str] | None = None,
         plugin: str = "",
+        endpoints: Sequence[Endpoint] = (),
     ) -> None:
         self.name, self.source = name, source
+        self._endpoints = {endpoint.name: endpoint for endpoint in endpoints}
         self._lineages, self._faults = lineages, Faults(source, plugin)
         self.aliases = None if aliases is None else Path(base, aliases)
         self.units: dict[str, str] = {}
@@ -160,20 +168,21 @@ class CohortReader:
             present = present or parts[:1]
             self._refuse_outcomes_as_features(name, present)
             read = self._read(name, present, outcomes=False)
+            self._refuse_endpoints_as_features(name, read.block.features)
             read.block.values.flags.writeable = False
             self._blocks[name], self.units[name] = read.block, read.note
         return self._blocks[name]
 
     def outcome_index(self, targets: Sequence[str] | None) -> OutcomeIndex:
-        """Which samples have which targets; None asks for all. The values are dropped."""
+        """Which samples have which targets, without the values. None asks for all but endpoints."""
         matrix = self._require_outcomes()
-        read = self._read("outcomes", [matrix], outcomes=True)
+        read = self._read_outcomes(matrix, targets)
         block, files = read.block, self._folder.locate(matrix)
-        self._refuse_outcomes_as_metadata(matrix, files, block.features)
         asked = list(block.features if targets is None else targets)
         with blaming(files[0].name):
             columns = self._target_columns(asked, block.features)
         labels = [block.features[at] for at in columns.values()]
+        self._refuse_outcomes_as_metadata(matrix, files, labels)
         return OutcomeIndex(
             samples=list(block.samples),
             targets=list(columns),
@@ -193,7 +202,7 @@ class CohortReader:
         )
         try:
             matrix = self._require_outcomes()
-            block = self._read("outcomes", [matrix], outcomes=True).block
+            block = self._read_outcomes(matrix, index.labels).block
         except InputError as error:
             # They could be parsed when they were indexed.
             raise RefusedError(f"{changed} {error}") from None
@@ -208,6 +217,103 @@ class CohortReader:
         values[rows < 0] = np.nan
         return values
 
+    def outcome_columns(self) -> list[str]:
+        """The names of the outcomes' columns, if they have one row for each sample."""
+        return clinical_table.columns_of(self._folder, self._require_outcomes())
+
+    def outcomes_offered(self) -> list[str]:
+        """What a target could have been named, for a message."""
+        try:
+            return self.outcome_index(None).targets
+        except InputError:  # the table holds more than measurements
+            return self.outcome_columns()
+
+    def _read_outcomes(self, matrix: Matrix, targets: Sequence[str] | None) -> Assembled:
+        """At least those of the measurements and endpoints named that the outcomes hold."""
+        if not self._endpoints:
+            return self._read_measurements(matrix, targets)
+        asked = [self._endpoints[n] for n in targets or () if n in self._endpoints]
+        others = targets and [name for name in targets if name not in self._endpoints]
+        file, columns = self._folder.locate(matrix)[0].name, self.outcome_columns()
+        with blaming(file):
+            held = clinical_table.held_in(columns, asked)
+        read = None
+        if held:
+            rows, cells = clinical_table.read_clinical_table(
+                self._folder, matrix, held, self.samples
+            )
+            if others and any(candidates(others, columns, self.aliases)):
+                read = self._read_measurements(matrix, others)
+        else:  # they may lie in another layout, such as a long table
+            read = self._read_other_layout(matrix, others, asked, columns)
+            with blaming(file):
+                held = clinical_table.held_in(read.block.features, asked)
+            if not held:
+                return self._without_endpoints(read)
+            read = self._read_measurements(replace(matrix, repeated_samples="refuse"), None)
+            rows, cells = clinical_table.from_numbers(read.block, held)
+        with blaming(file):
+            listed = self.samples["sample"].to_list()
+            found = clinical_table.assemble_endpoints(rows, cells, held, listed)
+        self._require_listed([file], found)
+        if read is None:
+            self.unlisted["outcomes"] = found.unlisted
+            return found
+        return clinical_table.side_by_side(self._without_endpoints(read), found)
+
+    def _read_other_layout(
+        self,
+        matrix: Matrix,
+        targets: Sequence[str] | None,
+        asked: Sequence[Endpoint],
+        columns: Sequence[str],
+    ) -> Assembled:
+        try:
+            return self._read_measurements(matrix, targets)
+        except NotANumberError:
+            if not asked or not columns or any(candidates(targets or (), columns, self.aliases)):
+                raise
+        column = asked[0].columns[0]
+        raise InputError(
+            f'{self._folder.locate(matrix)[0].name} has no column "{column}" for the endpoint '
+            f'"{asked[0].name}". {suggest(column, columns)}'
+        )
+
+    def _read_measurements(self, matrix: Matrix, targets: Sequence[str] | None) -> Assembled:
+        """All columns as numbers or, if the table also holds other things, just the targets'."""
+        try:
+            return self._read("outcomes", [matrix], outcomes=True)
+        except InputError:
+            if not isinstance(layout := matrix.layout, Wide) or not (targets or self._endpoints):
+                raise
+            columns = self.outcome_columns()[1:]
+            if targets:
+                wanted = {
+                    at for found in candidates(targets, columns, self.aliases) for at in found
+                }
+            else:
+                wanted = {at for at, name in enumerate(columns) if not self._endpoint_in(name)}
+            if len(wanted) in (0, len(columns)):
+                raise
+        unread = [name for at, name in enumerate(columns) if at not in wanted and name != "id"]
+        layout = replace(layout, annotations=[*layout.annotations, *unread])
+        return self._read("outcomes", [replace(matrix, layout=layout)], outcomes=True)
+
+    def _endpoint_in(self, column: str) -> Endpoint | None:
+        key, endpoints = column_key(column), self._endpoints.values()
+        return next((one for one in endpoints if key in map(column_key, one.columns)), None)
+
+    def _without_endpoints(self, read: Assembled) -> Assembled:
+        block = read.block
+        names = set(map(column_key, self._endpoints))
+        kept = [
+            at
+            for at, label in enumerate(block.features)
+            if column_key(label) not in names and not self._endpoint_in(label)
+        ]
+        features = [block.features[at] for at in kept]
+        return replace(read, block=replace(block, features=features, values=block.values[:, kept]))
+
     def _read(self, name: str, matrices: list[Matrix], *, outcomes: bool) -> Assembled:
         listed = self.samples["sample"].to_list()
         parts, names = [], []
@@ -220,12 +326,7 @@ class CohortReader:
             with blaming(names[-1]), self._faults.calling(f"reading {names[-1]}", among_ours=True):
                 parts.append(assemble(parsed, matrix, listed, merging))
         read = join(parts, self.aliases)
-        if not read.block.samples:
-            raise InputError(
-                f"{listing(names)}: It has no value for any sample of cohort {self.name} "
-                f"({listing(listed, 3)}). Its other ids are: {listing(read.unlisted, 3)}. "
-                "Use the same ids in both."
-            )
+        self._require_listed(names, read)
         if lost := set(read.unlisted) & set().union(*self._folder.columns_read.values()):
             raise InputError(
                 f'{listing(names)} has the sample "{min(lost)}", whose row stands in place of a '
@@ -233,6 +334,14 @@ class CohortReader:
             )
         self.unlisted[name] = read.unlisted
         return read
+
+    def _require_listed(self, files: Sequence[str], read: Assembled) -> None:
+        if not read.block.samples:
+            raise InputError(
+                f"{listing(files)}: It has no value for any sample of cohort {self.name} "
+                f"({listing(self.samples['sample'], 3)}). Its other ids are: "
+                f"{listing(read.unlisted, 3)}. Use the same ids in both."
+            )
 
     def _require_outcomes(self) -> Matrix:
         if self._outcomes is None:
@@ -260,13 +369,28 @@ class CohortReader:
             if found.identity in locked:
                 raise InputError(
                     f'{found.name} holds both the outcomes and the block "{name}", so a model '
-                    "would be given its answers. Put them in separate files."
+                    "would be given its answers. Put them in separate files, or list the "
+                    "columns to use under `covariates`."
+                )
+        for matrix in matrices if self._endpoints else ():  # before the file enters the cache
+            if isinstance(matrix.layout, Wide) and self._folder.present(matrix):
+                self._refuse_endpoints_as_features(name, self._folder.header(matrix.file))
+
+    def _refuse_endpoints_as_features(self, block: str, labels: Sequence[str]) -> None:
+        for label in labels if self._endpoints else ():
+            endpoint = self._endpoint_in(label.partition("=")[0].strip())
+            if endpoint and (len(endpoint.columns) > 1 or len(labels) <= _GENOME_WIDE):
+                raise InputError(
+                    f'The block "{block}" of cohort {self.name} has the column "{label}", which '
+                    f'belongs to the endpoint "{endpoint.name}", so a model would be given its '
+                    "answers. Take it out of the features."
                 )
 
     def _refuse_outcomes_as_metadata(
         self, matrix: Matrix, files: list[Found], labels: Sequence[str]
     ) -> None:
         values = [matrix.layout.value] if isinstance(matrix.layout, Long | PerSample) else labels
+        values = [*values, *(name for one in self._endpoints.values() for name in one.columns)]
         for found in files:
             seen = set(map(column_key, self._folder.columns_read.get(found.identity, ())))
             if seen and (leaked := [name for name in values if column_key(name) in seen]):

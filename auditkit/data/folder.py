@@ -14,11 +14,12 @@ from auditkit.contracts.source import File, Location, Matrix, PerSample
 from auditkit.data import layouts
 from auditkit.data.cache import Cache, prune
 from auditkit.data.layouts import Parsed
+from auditkit.data.readers import roles
 from auditkit.data.readers.file_names import ids_in_paths
 from auditkit.data.readers.frames import FrameSheet, as_frame, digest_by_value
 from auditkit.data.readers.inputs import InputFile, blaming, fingerprint, open_hashed
 from auditkit.data.readers.numbers import NotANumberError
-from auditkit.data.readers.sheet import SAMPLES_PART, Expected, Sheet
+from auditkit.data.readers.sheet import SAMPLES_PART, Expected, Sheet, as_text
 from auditkit.data.readers.tables import open_sheet, select_text
 from auditkit.errors import InputError, RefusedError, listing, suggest
 
@@ -97,6 +98,19 @@ class Folder:
         for one in sheets:
             self.columns_read.setdefault(replace(found, sheet=one).identity, set()).update(seen)
         return table
+
+    def outcome_columns(
+        self, file: Location, id_columns: Sequence[str], columns: Sequence[str]
+    ) -> tuple[pl.Series, pl.DataFrame]:
+        """A table's ids and these columns, as text. No source is lent this, and none is cached.
+
+        The ids are the first of `id_columns` that the table has, or else those that it leads with.
+        """
+        with self._open(self.require(file), Expected(columns, secret=True)) as sheet:
+            positions = [sheet.require(name) for name in columns]
+            at = [*sheet.locate_any(id_columns), roles.id_column(sheet, positions)][0]
+            ids, *cells = map(as_text, sheet.columns([at, *positions]))
+        return ids.alias(sheet.header[at]), pl.DataFrame(dict(zip(columns, cells, strict=True)))
 
     def note(self, name: str, table: pl.DataFrame) -> None:
         self.notes[name] = table

@@ -1,12 +1,14 @@
 """Runs analyses on a view of the study, and labels what they find from the ledger."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import polars as pl
 
 from auditkit.cohorts.sealed import FilesAbsentError
 from auditkit.contracts.analysis import Analysis
-from auditkit.contracts.findings import Finding, Guardrail
+from auditkit.contracts.findings import Finding, Guardrail, Table
 from auditkit.contracts.layer import Layer
 from auditkit.engine.labelling import Labeller
 from auditkit.engine.plan import overrides
@@ -43,7 +45,12 @@ def run_analyses(
         (name, layer)
         for layer in layers
         for name, analysis in analyses.items()
-        if overrides(analysis, step) and (layer is None or _suits(analysis, layer, scope))
+        if overrides(analysis, step)
+        and (
+            _suits(analysis, layer, scope)
+            if layer
+            else view.of_types(analysis.outcome_types).layers
+        )
     ]
     late = {name: found for name in record.plan["cohorts"] if (found := record.late_models(name))}
     in_scope = late if scope.layers is None else cohorts
@@ -57,15 +64,21 @@ def run_analyses(
         findings = list(_findings(name, analyses[name], step, layer, view))
         if late_here:
             blind_layer = next(
-                (one for one in blind_view.layers if layer and one.cohort == layer.cohort), None
+                (
+                    one
+                    for one in blind_view.layers
+                    if layer and (one.cohort, one.part) == (layer.cohort, layer.part)
+                ),
+                None,
             )
             try:
                 blind = list(_findings(name, analyses[name], step, blind_layer, blind_view))
             except AuditkitError:  # it cannot do without a late model, so all its findings are late
                 blind = []
-            sealed += labeller.label_beside(findings, blind, late_here)
+            labelled = labeller.label_beside(findings, blind, late_here)
         else:
-            sealed += map(labeller.label, findings)
+            labelled = (labeller.label(finding) for finding in findings)
+        sealed += (replace(one, part=layer.part if layer else None) for one in labelled)
         progress(title, done, len(calls))
     return sealed
 
@@ -84,19 +97,31 @@ def _suits(analysis: Analysis, layer: Layer, scope: Scope) -> bool:
         "strata": layer.samples["stratum"].n_unique() > 1,
         "per-target": not layer.pooled,
         "pooled": layer.pooled,
+        "scored": layer.scored is not None,
     }
     serves = layer.role in analysis.roles and layer.outcome_type.name in analysis.outcome_types
     return serves and all(has[need] for need in analysis.needs)
+
+
+def _by_target(finding: Finding) -> Finding:
+    """In `metrics`, a row without a target stands for the cohort: only its first layer has one."""
+    if isinstance(finding, Table) and finding.name == "metrics":
+        return replace(finding, frame=finding.frame.filter(pl.col("target").is_not_null()))
+    return finding
 
 
 def _findings(
     name: str, analysis: Analysis, step: str, layer: Layer | None, view: View
 ) -> Iterator[Finding]:
     try:
-        findings = list(getattr(analysis, step)(*([layer] if layer else []), view))
+        findings = list(
+            getattr(analysis, step)(
+                *([layer] if layer else []), view.of_types(analysis.outcome_types)
+            )
+        )
         if not all(isinstance(finding, Finding) for finding in findings):
             raise TypeError("it must yield only Table, Figure, Guardrail and Method")
-        yield from findings
+        yield from map(_by_target, findings) if layer and layer.part else findings
     except FilesAbsentError as error:
         yield Guardrail.from_rule("analysis-without-files", analysis=name, name=error.cohort)
     except (AuditkitError, MemoryError):

@@ -45,7 +45,10 @@ class Context:
             groups=group_codes(rows),
             pooled=self.protocol.pooled,
             targets=targets,
-            outcome_types=[self.protocol.keys.outcome_type] * len(targets),
+            outcome_types=[self.protocol.keys.type_of(target) for target in targets],
+            metrics=[
+                self.protocol.metric_for(t) for t in targets if t in self.protocol.keys.learned
+            ],
             target_features=self.assembly.target_features.features,
         )
 

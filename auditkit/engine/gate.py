@@ -79,12 +79,16 @@ class Gate:
 
     def _valid(self, values: Floats, rows: pl.DataFrame, targets: Sequence[str]) -> Floats:
         """`values`, or an InputError that names the first one that the outcome type forbids."""
-        kind = self.assembly.keys.outcome_type
-        for row, column in np.argwhere(~kind.valid(values))[:1].tolist():
+        kinds = [self.assembly.keys.type_of(target) for target in targets]
+        valid = np.ones(values.shape, dtype=bool)
+        for kind in set(kinds):
+            own = np.array([one == kind for one in kinds])
+            valid &= kind.valid(values) | ~own
+        for row, column in np.argwhere(~valid)[:1].tolist():
             raise InputError(
                 f"In the outcomes of {rows['origin'][row]}, {rows['sample'][row]} has "
                 f"{values[row, column]:g} for {targets[column]}. An outcome must be "
-                f"{kind.valid_values}: correct it, or leave the cell empty."
+                f"{kinds[column].valid_values}: correct it, or leave the cell empty."
             )
         return values
 

@@ -184,9 +184,11 @@ def _member_facts(assembly: Assembly, name: str) -> dict[str, Any]:
             }
             for block, values in member.blocks.items()
         },
-        "targets": len(held),
+        "targets": len(held.difference(member.scored)),
         "absent_targets": [target for target in wanted if target not in held],
     }
+    if endpoints := [name for name in assembly.keys.endpoints if name in held]:
+        facts["endpoints"] = endpoints
     if member.index and member.index.note:
         facts["outcomes_note"] = member.index.note
     return facts

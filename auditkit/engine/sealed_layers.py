@@ -8,6 +8,7 @@ import polars as pl
 from auditkit.cohorts.splits import folds_of
 from auditkit.contracts.base import Floats, derive_seed
 from auditkit.contracts.layer import Fold, Layer, Resampling
+from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.modelling.cross_validation import out_of_fold
 from auditkit.modelling.folds import OuterFold
 from auditkit.modelling.outcome_scales import harmonised
@@ -41,12 +42,12 @@ def observed_of(record: Record, cohort: str) -> Floats | None:
     return harmonised(method, raw, rows_of(record, cohort), known, rows_of(record, "development"))
 
 
-def _stored_outcomes(record: Record, cohort: str) -> Floats | None:
+def _stored_outcomes(record: Record, cohort: str, names: list[str] | None = None) -> Floats | None:
     entry = record.stage("develop" if cohort == "development" else f"open:{cohort}")
     if entry is None:
         return None
     table = pl.scan_parquet(record.outcomes_file(entry, OUTCOMES), glob=False)
-    return to_matrix(table, rows_of(record, cohort), record.targets, "value")
+    return to_matrix(table, rows_of(record, cohort), names or record.targets, "value")
 
 
 def bare_layer(
@@ -89,8 +90,22 @@ def with_folds(record: Record, layer: Layer, split: str, folds: list[Fold]) -> L
     )
 
 
+def outcome_names(record: Record, cohort: str) -> list[str]:
+    """What is read at a cohort's unlock: the targets, and then its scored endpoints."""
+    return [*record.targets, *record.scored_in(cohort)]
+
+
 def layers_of(record: Record, cohort: str) -> list[Layer]:
-    """One layer for each split of "development"; one for any other sealed cohort."""
+    """The layers that analyses see: each of `whole_layers`, divided by type of outcome."""
+    scored = record.scored_in(cohort)
+    endpoints = _stored_outcomes(record, cohort, scored) if scored else None
+    wholes = whole_layers(record, cohort)
+    return [layer for whole in wholes for layer in by_outcome(record, whole, endpoints)]
+
+
+def whole_layers(record: Record, cohort: str) -> list[Layer]:
+    """All targets as they were predicted: for each split of "development", or once for any other
+    sealed cohort. The targets' types may differ, so these layers are not for scoring."""
     rows, targets = rows_of(record, cohort), record.targets
     layer = bare_layer(record, cohort, rows, targets, observed_of(record, cohort))
     if cohort != "development":

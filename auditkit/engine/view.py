@@ -16,7 +16,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.engine.context import Context
 from auditkit.engine.sealed_layers import layers_of, outer_folds, with_folds
 from auditkit.errors import PluginError, suggest
-from auditkit.modelling.features import FeatureSpace
+from auditkit.modelling.features import FeatureSpace, positions
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.protocol.resolve import Protocol
 from auditkit.protocol.sealed import SealedModel
@@ -38,8 +38,7 @@ class View:
         resolved: Protocol | None = None,
     ) -> None:
         self._record, self._inputs, self._cache = record, context, cache
-        resolved = context.protocol if context else resolved
-        self._metrics = resolved.metrics if resolved else {}
+        self._resolved = context.protocol if context else resolved
         self._hidden: Mapping[str, Collection[str]] = {}
         protocol = record.protocol
         self.keys = protocol
@@ -64,9 +63,21 @@ class View:
         key = cohort, latest["seq"], record.plan_entry["manifest"] + record.label(cohort)
         if key not in self._cache:
             self._cache[key] = [
-                replace(layer, metrics=self._metrics) for layer in layers_of(record, cohort)
+                replace(layer, metrics=self._resolved.metrics_for(layer.targets[0]))
+                if self._resolved
+                else layer
+                for layer in layers_of(record, cohort)
             ]
         return self._cache[key]
+
+    def of_types(self, outcome_types: Collection[str]) -> Self:
+        """The study without its layers of other types, for an analysis that suits only these."""
+        layers = [layer for layer in self.layers if layer.outcome_type.name in outcome_types]
+        if len(layers) == len(self.layers):
+            return self
+        view = copy(self)
+        view.layers = layers
+        return view
 
     def without(self, late: Mapping[str, Collection[str]]) -> Self:
         """The study as it would be if each cohort lacked the models that `late` lists for it."""
@@ -122,6 +133,10 @@ class View:
         data = assembly.profiles(frozen.space, layer.samples)
         measured = assembly.measured_cells(layer.samples, self._record.targets)
         values = frozen.predict(model, data, measured, fill)
+        if layer.scored:
+            values = layer.scored.sign * values[:, [self._record.targets.index(layer.scored.score)]]
+        elif len(layer.targets) < len(self._record.targets):
+            values = values[:, positions(layer.targets, self._record.targets)]
         return np.where(np.isnan(layer.predicted[model]), np.nan, values)
 
     def redevelop(

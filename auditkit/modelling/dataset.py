@@ -8,6 +8,7 @@ import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.learner import Learner, Screen
+from auditkit.contracts.metrics import NamedMetric
 from auditkit.contracts.outcomes import CONTINUOUS, OutcomeType
 from auditkit.modelling.features import FeatureSpace
 
@@ -73,6 +74,8 @@ class Dataset(Profiles):
     """The label of each row of `target_values`."""
     outcome_types: Sequence[OutcomeType] = ()
     """The type of each column of `observed`. Without them, every column is continuous."""
+    metrics: Sequence[NamedMetric] = ()
+    """For endpoints, the metric that tunes each column: it depends on the column's type."""
 
     @cached_property
     def feature_names(self) -> list[str]:

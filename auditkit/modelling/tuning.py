@@ -138,6 +138,7 @@ def _tune(
     seed: int,
 ) -> dict[int, tuple[int, float]]:
     """The chosen setting and its mean inner score, for each recipe that has a grid."""
+    metric = data.metrics[target] if data.metrics else task.metric
     places = [place for place, grid in enumerate(grids) if len(grid) > 1]
     recipes = [task.recipes[place] for place in places]
     scores = [np.full((len(task.inner), len(grids[place])), np.nan) for place in places]
@@ -156,13 +157,13 @@ def _tune(
             scaling, fits = _fit(data, recipes[i], chosen[i], train, grid, derive_seed(seed, fold))
             observed = np.repeat(data.outcomes(test)[:, None], len(grid), axis=1)
             predicted = rounding.tied(predict(data, scaling, fits, test))
-            scores[i][fold] = stats.score(task.metric, observed, predicted)
+            scores[i][fold] = stats.score(metric, observed, predicted)
             converged[i] += [fit.converged for fit in fits]
     tuned = {}
     for place, score, count in zip(places, scores, converged, strict=True):
         scored = np.isfinite(score).sum(axis=0)
         mean = np.nansum(score, axis=0) / np.where(scored, scored, np.nan)
-        setting = best_setting(count, mean, task.metric.better)
+        setting = best_setting(count, mean, metric.better)
         tuned[place] = setting, float(mean[setting])
     return tuned
 

@@ -33,6 +33,8 @@ class SealedFinding:
     seq: int = 0
     row_labels: pl.Series | None = field(default=None, compare=False)
     """For a table that is about to be stored: the label of each row, if they may differ."""
+    part: str | None = None
+    """The `Layer.part` of the layer that it is about."""
 
 
 def json_bytes(value: Any) -> bytes:
@@ -63,6 +65,8 @@ def write_findings(folder: Path, findings: Sequence[SealedFinding]) -> None:
     for sealed in findings:
         finding = sealed.finding
         place = {"cohort": sealed.cohort, "split": sealed.split, "evidence": sealed.evidence}
+        if sealed.part:
+            place["part"] = sealed.part
         body, wording = sealed_form(finding)
         if isinstance(finding, Table):
             if not re.fullmatch(r"[a-z][a-z0-9_]*", finding.name):
@@ -125,12 +129,14 @@ def read_findings(
             case _:
                 finding = Method(**body)
         place = (item["cohort"], item["split"], item["evidence"])
-        yield SealedFinding(finding, item["analysis"], *place, seq)
+        yield SealedFinding(finding, item["analysis"], *place, seq, part=item.get("part"))
 
 
 def _with_place(frame: pl.DataFrame, sealed: SealedFinding) -> pl.DataFrame:
     labels = sealed.evidence if sealed.row_labels is None else sealed.row_labels
     evidence = pl.lit(labels, pl.String)
     place = {"cohort": sealed.cohort, "split": sealed.split}
+    if sealed.part and "target" not in frame.columns:
+        place["part"] = sealed.part
     before = [pl.lit(v, pl.String).alias(k) for k, v in place.items() if k not in frame.columns]
     return frame.select(*before, pl.exclude("evidence"), evidence.alias("evidence"))

@@ -53,4 +53,6 @@ class CohortFacts(TypedDict):
     blocks: dict[str, BlockFacts]
     targets: int
     absent_targets: list[str]
+    endpoints: NotRequired[list[str]]
+    """The endpoints that its outcomes hold, learned and scored. `targets` counts no scored one."""
     outcomes_note: NotRequired[str]

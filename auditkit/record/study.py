@@ -1,7 +1,7 @@
 """A study as it is sealed. Every artifact is checked against its manifest before it is read."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -14,12 +14,14 @@ from pydantic import ValidationError
 
 from auditkit.contracts.formats import Vocabulary
 from auditkit.contracts.metrics import FORMAT_1_METRICS, MetricFacts, layer_metric
+from auditkit.contracts.outcomes import OutcomeType
 from auditkit.errors import InputError, suggest
 from auditkit.ledger import verifier
 from auditkit.ledger.verifier import Entry
 from auditkit.ledger.writer import Ledger
 from auditkit.protocol.defaults import Precedent
 from auditkit.protocol.document import Document
+from auditkit.protocol.metrics import judging_metric
 from auditkit.protocol.sealed import SealedProtocol
 from auditkit.record.findings import (
     FINDINGS,
@@ -216,17 +218,54 @@ class Record:
         sealed = {name: metric.facts for name, metric in self.protocol.metrics.items()}
         return sealed or FORMAT_1_METRICS
 
-    def rank_only(self, cohort: str) -> bool:
-        """True if a cohort's outcomes are not on the training scale."""
+    def scored_in(self, cohort: str) -> list[str]:
+        """The scored endpoints that a cohort holds."""
+        held = self.cohorts[cohort].get("endpoints", ()) if cohort in self.cohorts else ()
+        return [name for name in self.protocol.scored if name in held]
+
+    def layer_targets(self, cohort: str, targets: Sequence[str] = ()) -> list[list[str]]:
+        """The targets of each of a cohort's layers: by type, and then each scored endpoint."""
+        keys, targets = self.protocol, targets or self.targets
+        if not keys.endpoints:
+            return [list(targets)]
+        by_type: dict[OutcomeType, list[str]] = {}
+        for target in targets:
+            by_type.setdefault(keys.type_of(target), []).append(target)
+        groups = list(by_type.values())
+        if cohort in keys.cohorts_of("validation", "exploratory"):
+            held = keys.learned.keys() & self.cohorts[cohort].get("endpoints", ())
+            has_measurements = self.cohorts[cohort]["targets"] > len(held)
+            groups = [
+                group
+                for group in groups
+                if (held.intersection(group) if group[0] in keys.learned else has_measurements)
+            ]
+        return [*groups, *([name] for name in self.scored_in(cohort))]
+
+    def _endpoint_of(self, cohort: str, target: str | None) -> str | None:
+        """`target`, or by default the first of the cohort's first layer, if it is an endpoint."""
+        if not self.protocol.endpoints:
+            return None
+        target = target or self.layer_targets(cohort)[0][0]
+        return target if target in self.protocol.endpoints else None
+
+    def rank_only(self, cohort: str, target: str | None = None) -> bool:
+        """True if a cohort's outcomes are not on the predictions' scale. See `metric_of`."""
+        if endpoint := self._endpoint_of(cohort, target):
+            return endpoint in self.protocol.scored
         return cohort in self.cohorts and self.cohorts[cohort]["rank_only"]
 
-    def metric_of(self, cohort: str) -> MetricFacts:
-        """The metric that judges a cohort, or "development" or "holdout"."""
-        primary = self.protocol.outcome.primary_metric
-        return self.metrics[layer_metric(self.metrics, primary, rank_only=self.rank_only(cohort))]
+    def metric_of(self, cohort: str, target: str | None = None) -> MetricFacts:
+        """The metric that judges a cohort, or "development" or "holdout": its layer that holds
+        `target`, or by default its first."""
+        if self.protocol.endpoints:
+            target = target or self.layer_targets(cohort)[0][0]
+        primary = judging_metric(self.protocol, target or "")
+        rank_only = self.rank_only(cohort, target) and not self._endpoint_of(cohort, target)
+        return self.metrics[layer_metric(self.metrics, primary, rank_only=rank_only)]
 
     def overall_metrics(self) -> pl.DataFrame:
-        """The rows of `metrics` over all targets and all folds."""
+        """The rows of `metrics` over all folds and all targets of each cohort's first layer."""
         overall = pl.col("target").is_null() & pl.col("fold").is_null()
         return self.scan("metrics").filter(overall).collect()
 

@@ -14,6 +14,7 @@ from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.gate import Gate
 from auditkit.engine.plan import selects
+from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.engine.sealed_layers import bare_layer, outer_folds, rows_of, with_folds
 from auditkit.engine.tables import (
     settings_table,
@@ -87,7 +88,9 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     if selects(protocol):
         layer = bare_layer(record, "development", rows, targets, data.observed)
         layer = with_folds(record, layer, first_split, [result.fold for result in first])
-        table = selection_table(replace(layer, metrics=protocol.metrics), list(protocol.candidates))
+        layer = by_outcome(record, layer)[0]
+        metrics = protocol.metrics_for(layer.targets[0])
+        table = selection_table(replace(layer, metrics=metrics), list(protocol.candidates))
         write_table(draft.folder, "selection", table)
         selected = table.filter("selected")["model"][0]
     better = protocol.primary_metric.better

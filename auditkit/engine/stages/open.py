@@ -1,6 +1,7 @@
 """Stores a cohort's outcomes once it is unlocked, with the exposure log's verdict on them."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.exposure import Exposure
 from auditkit.engine.gate import Gate
-from auditkit.engine.sealed_layers import layers_of
+from auditkit.engine.sealed_layers import outcome_names, whole_layers
 from auditkit.engine.stage_keys import digest
 from auditkit.engine.tables import write_outcomes
 from auditkit.ledger.writer import Draft
@@ -19,7 +20,8 @@ from auditkit.record.study import OUTCOMES, Record
 
 def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
     name = draft.fields["cohort"]
-    [layer] = layers_of(record, name)
+    [layer] = whole_layers(record, name)
+    layer = replace(layer, targets=outcome_names(record, name))
     values = Gate(context.assembly).open(record, name, layer.samples, layer.targets)
     write_outcomes(draft.folder, values, layer.samples, layer.targets)
     draft.fields.update(exposure="none", exposure_reason="")

@@ -19,6 +19,7 @@ from auditkit.engine.absent import audit_guardrails
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.final_fit import fit_final
 from auditkit.engine.plan import sample_counts
+from auditkit.engine.sealed_endpoints import write_endpoints
 from auditkit.engine.sealed_layers import rows_of
 from auditkit.engine.tables import settings_table, write_notes, write_predictions, write_samples
 from auditkit.errors import PluginError, RefusedError, listing
@@ -66,6 +67,7 @@ def seal_external(context: Context, record: Record, draft: Draft) -> None:
     write_samples(draft.folder, samples)
     write_notes(draft.folder, [member])
     write_sketch(draft.folder, record, member)
+    write_endpoints(draft.folder, assembly.keys, member, rows)
     guardrails += audit_guardrails(assembly, name)
     _seal(context, record, draft, name, rows, predicted, guardrails)
 

@@ -45,7 +45,8 @@ def sealed_scores(layer: Layer, table: pl.DataFrame | None) -> list[Scores]:
     groups: dict[tuple[str | None, str, str], pl.DataFrame | None]
     groups = {(None, model, layer.metric): None for model in stats.models(layer)}
     if table is not None:
-        own = table.filter(pl.col("split").eq_missing(layer.split))
+        about = pl.col("target").is_in(list(layer.targets)).fill_null(layer.part is None)
+        own = table.filter(pl.col("split").eq_missing(layer.split), about)
         groups |= own.partition_by("fold", "model", "metric", as_dict=True)
     found = []
     for (fold, model, metric), rows in groups.items():
@@ -54,6 +55,8 @@ def sealed_scores(layer: Layer, table: pl.DataFrame | None) -> list[Scores]:
         today = _spread(layer, [None, *part.targets], np.append(estimate.overall, estimate.targets))
         if rows is not None:
             sealed = _spread(layer, rows["target"].to_list(), rows["estimate"].to_numpy())
+            if layer.part:  # only a cohort's first layer has a row over all its targets
+                sealed[0] = stats.defined_mean(sealed[1:])
         elif table is None and not layer.repeated:
             sealed = _plain(layer, None, model, metric)
         else:

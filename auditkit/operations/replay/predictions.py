@@ -17,7 +17,7 @@ from auditkit.contracts.names import IMPORTED, adapted_model
 from auditkit.engine.context import Context
 from auditkit.engine.final_fit import fit_final
 from auditkit.engine.gate import Gate
-from auditkit.engine.sealed_layers import layers_of, outer_folds, rows_of
+from auditkit.engine.sealed_layers import outcome_names, outer_folds, rows_of, whole_layers
 from auditkit.engine.stages.seal import adapted_profiles, imported_predictions
 from auditkit.engine.tables import settings_table, write_outcomes
 from auditkit.errors import RefusedError
@@ -32,19 +32,19 @@ from auditkit.record.study import Entry, Record
 def write_fresh_outcomes(context: Context, record: Record, entry: Entry, folder: Path) -> None:
     """Read the outcomes of the sealed samples and targets from the inputs again."""
     cohort, gate = entry.get("cohort") or "development", Gate(context.assembly)
-    rows = rows_of(record, cohort)
+    rows, names = rows_of(record, cohort), outcome_names(record, cohort)
     if cohort == "development":
         columns = positions(record.targets, context.assembly.targets)
         values = cells_at(gate.development(), np.arange(len(rows)), columns, np.nan)
     else:
-        values = gate.open(record, cohort, rows, record.targets)
-    write_outcomes(folder, values, rows, record.targets)
+        values = gate.open(record, cohort, rows, names)
+    write_outcomes(folder, values, rows, names)
 
 
 def fold_differences(context: Context, record: Record, entry: Entry) -> Iterator[Difference]:
     """Fit every fold of development again, with the settings that it sealed."""
     settings = pl.concat(record.parts("settings", entry)).collect()
-    for layer in layers_of(record, "development"):
+    for layer in whole_layers(record, "development"):
         assert layer.split is not None and layer.observed is not None
         models = list(dict.fromkeys(name for fold in layer.folds for name in fold.predicted))
         if unknown := set(models) - set(context.protocol.models):
@@ -143,7 +143,7 @@ class FinalModels:
             frozen = self.refitted or (
                 FrozenModels.read(record, refit, learners) if refit else None
             )
-        [layer] = layers_of(record, cohort)
+        [layer] = whole_layers(record, cohort)
         fresh = _predicted(context, frozen, layer.samples, record, list(layer.predicted), cohort)
         yield from _differences(cohort, layer.predicted, fresh, gated=cohort != "holdout")
 
