@@ -193,6 +193,8 @@ def _write_folds(
 
 def _guardrails(context: Context, fits: pl.DataFrame) -> Iterator[Guardrail]:
     if failed := int((~fits["converged"]).sum()):
-        yield Guardrail.from_rule("folds-not-converged", failed=failed, total=len(fits))
+        risks = context.protocol.keys.learned
+        rule = "risk-folds-not-converged" if risks else "folds-not-converged"
+        yield Guardrail.from_rule(rule, failed=failed, total=len(fits))
     if (scales := context.protocol.keys.outcome.scales) in ("zscore", "rank"):
         yield Guardrail.from_rule("outcomes-harmonised", units=say(f"harmonised-as-{scales}"))
