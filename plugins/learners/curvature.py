@@ -106,7 +106,11 @@ def _descend(
     Moves `w` and returns the loss's fall; or NaN, as soon as `sweeps` are seen to be too few.
     """
     rows, fall, last, number = root.shape[1], 0.0, np.inf, root.dtype.type
-    moved, order, state = np.zeros(rows, root.dtype), np.arange(len(w)), 1
+    moved, order, state = np.empty(rows, root.dtype), np.empty(len(w), np.intp), 1
+    for i in range(rows):
+        moved[i] = 0
+    for j in range(len(w)):
+        order[j] = j
     for sweep in range(sweeps):
         gain = 0.0
         for place in range(len(w)):
@@ -133,6 +137,10 @@ def _descend(
         rate, last = gain / last, gain
         if gain == 0.0 or (sweep and gain * rate <= 0.25 * gap * (1 - rate)):
             return fall
-        if sweep >= 3 and gain * rate ** (sweeps - sweep) > 0.25 * gap * (1 - rate) and rate < 1:
+        if (
+            sweep >= 3
+            and rate < 1
+            and gain * rate ** float(sweeps - sweep) > 0.25 * gap * (1 - rate)
+        ):
             break
     return np.nan
