@@ -73,7 +73,9 @@ class Layer:
     metrics: Mapping[str, NamedMetric] = field(default_factory=dict)
     """The study's metrics, by name. Read them with `stats.metric_of` and `stats.metrics_of`."""
     pooled: bool = False
-    """True for one model over all sample-target rows, False for one model for each target."""
+    """True if all sample-target rows are scored together, False if each target is scored apart."""
+    shared_model: bool = False
+    """True in a pooled task. Its rows are scored together only if no tested target was learned."""
     rank_only: bool = False
     """True if the outcomes are on another scale than the training outcomes."""
     min_outcomes: int = 10
@@ -90,3 +92,8 @@ class Layer:
     its own training rows, and their `correlation` with those rows' outcomes."""
     label: str = ""
     """The evidence label, derived from the ledger."""
+
+    @property
+    def pooled_task(self) -> bool:
+        """True if one model serves all targets, however they are scored."""
+        return self.pooled or self.shared_model

@@ -95,8 +95,8 @@ def _suits(analysis: Analysis, layer: Layer, scope: Scope) -> bool:
         "outcomes": layer.observed is not None or scope.awaits_outcomes,
         "common-scale": not layer.rank_only,
         "strata": layer.samples["stratum"].n_unique() > 1,
-        "per-target": not layer.pooled,
-        "pooled": layer.pooled,
+        "per-target": not layer.pooled_task,
+        "pooled": layer.pooled_task,
         "scored": layer.scored is not None,
     }
     serves = layer.role in analysis.roles and layer.outcome_type.name in analysis.outcome_types

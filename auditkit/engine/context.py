@@ -44,6 +44,8 @@ class Context:
             observed=np.ascontiguousarray(observed),
             groups=group_codes(rows),
             pooled=self.protocol.pooled,
+            clips=self.protocol.keys.clip_features,
+            own_means=self.protocol.pooled and self.protocol.keys.outcome.within_targets,
             targets=targets,
             outcome_types=[self.protocol.keys.type_of(target) for target in targets],
             metrics=[

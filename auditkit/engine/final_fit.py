@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from auditkit.contracts.base import Floats
+from auditkit.contracts.names import MEAN
 from auditkit.engine.context import Context
 from auditkit.engine.sealed_layers import observed_of, rows_of
 from auditkit.errors import RefusedError, listing
 from auditkit.modelling.cross_validation import seeds_for
 from auditkit.modelling.frozen import FrozenModels
+from auditkit.modelling.target_means import own_mean_fits
 from auditkit.modelling.tuning import FinalTask, run_final
 from auditkit.record.study import Record
 
@@ -19,14 +22,18 @@ def fit_final(
     record: Record,
     earlier: FrozenModels | None = None,
     models: Sequence[str] = (),
+    stand_in: Floats | None = None,
 ) -> FrozenModels:
     """Fits `models`, by default the selected candidate and the references.
 
     Given the holdout's `earlier` models, it keeps their features and fits on the holdout too.
+    While the holdout is locked, `stand_in` takes the place of its outcomes.
     """
     parts = ["development", "holdout"] if earlier else ["development"]
     rows = pl.concat([rows_of(record, part) for part in parts])
     outcomes = [values for part in parts if (values := observed_of(record, part)) is not None]
+    if stand_in is not None:
+        outcomes = [outcomes[0], stand_in]
     targets = record.targets
     data = context.dataset(rows, np.vstack(outcomes), targets)
     assert record.selected is not None
@@ -51,6 +58,8 @@ def fit_final(
         fitted += result
         context.progress(title, done, len(tasks))
     order = [recipe.name for recipe in recipes]
+    if data.own_means and MEAN in order:
+        fitted += own_mean_fits(data)
     fitted.sort(key=lambda one: order.index(one.model))
     frozen = FrozenModels(data.space, context.assembly.target_features.features, targets, fitted)
     if failed := [one for one in fitted if not one.fit.converged]:

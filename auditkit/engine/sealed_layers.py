@@ -70,7 +70,8 @@ def bare_layer(
         resampling=Resampling(derive_seed(protocol.seed, "resampling", cohort), *options),
         outcome_type=protocol.outcome_type,
         metric=record.metric_of(cohort).name,
-        pooled=protocol.pooled,
+        pooled=protocol.pooled and not outcome.within_targets,
+        shared_model=protocol.pooled,
         rank_only=rank_only,
         min_outcomes=outcome.min_outcomes,
         label=record.label(cohort),
@@ -82,6 +83,7 @@ def with_folds(record: Record, layer: Layer, split: str, folds: list[Fold]) -> L
     predicted = {} if keys.repeated else out_of_fold(folds)
     return replace(
         layer,
+        pooled=layer.pooled or (layer.shared_model and _tests_new_targets(layer, folds)),
         split=split,
         by=keys.by,
         repeated=keys.repeated,
@@ -93,6 +95,21 @@ def with_folds(record: Record, layer: Layer, split: str, folds: list[Fold]) -> L
 def outcome_names(record: Record, cohort: str) -> list[str]:
     """What is read at a cohort's unlock: the targets, and then its scored endpoints."""
     return [*record.targets, *record.scored_in(cohort)]
+
+
+def _tests_new_targets(layer: Layer, folds: list[Fold]) -> bool:
+    """Whether no fold tests a target that it was trained on."""
+    assert layer.observed is not None
+    measured = np.isfinite(layer.observed)
+    return not any(
+        np.any(
+            measured[fold.train_rows].any(axis=0)
+            & measured[fold.test_rows].any(axis=0)
+            & fold.train_targets
+            & fold.test_targets
+        )
+        for fold in folds
+    )
 
 
 def layers_of(record: Record, cohort: str) -> list[Layer]:

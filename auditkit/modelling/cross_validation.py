@@ -14,6 +14,7 @@ from auditkit.contracts.layer import Fold
 from auditkit.contracts.metrics import NamedMetric
 from auditkit.modelling.dataset import POOLED, Dataset, ModelRecipe
 from auditkit.modelling.folds import OuterFold
+from auditkit.modelling.target_means import with_own_means
 from auditkit.modelling.tuning import FoldTask, best_setting, run_fold
 from auditkit.modelling.workers import Progress, Workers
 
@@ -66,7 +67,8 @@ class CrossValidation:
             for chunk in chunks
         ]
         results = self._results(title, data, tasks)
-        return [_join(outer.fold, recipes, [next(results) for _ in chunks]) for outer in folds]
+        joined = [_join(outer.fold, recipes, [next(results) for _ in chunks]) for outer in folds]
+        return [replace(result, fold=with_own_means(data, result.fold)) for result in joined]
 
     def _results(
         self, title: str, data: Dataset, tasks: Sequence[FoldTask]

@@ -68,6 +68,10 @@ class Dataset(Profiles):
     """Rows by targets."""
     groups: Ints
     pooled: bool
+    clips: bool = False
+    """Whether fits hold new feature values near their training range."""
+    own_means: bool = False
+    """Whether a pooled task's training mean is each target's own, where it has one."""
     targets: Sequence[str]
     """The name of each column of `observed`."""
     target_features: Sequence[str]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from auditkit.contracts.learner import Learner, LinearFit
 from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK
 from auditkit.data.ids import match_features
 from auditkit.errors import RefusedError, listing
+from auditkit.modelling.coverage import covered_share
 from auditkit.modelling.dataset import POOLED, Cells, Profiles
 from auditkit.modelling.features import FeatureSpace, positions
 from auditkit.modelling.preprocessing import Scaling, predict
@@ -57,21 +59,50 @@ class FrozenModels:
             predicted[cells.rows, cells.targets] = finite(values, model)
         return predicted
 
+    def untrained(self, model: str, least: int) -> list[str]:
+        """The targets for which the model has no fit on at least `least` samples."""
+        trained = {one.target for one in self.of(model) if one.rows >= least}
+        if POOLED in trained:
+            return []
+        return [name for at, name in enumerate(self.targets) if at not in trained]
+
+    @cached_property
+    def _measurable(self) -> Bools:
+        """Which features come from a cohort's matrices, by their numbers."""
+        marks = np.arange(len(self.space) + len(self.target_features)) < len(self.space)
+        marks[list(self.space.spans.get(STRATUM_BLOCK, ()))] = False
+        return marks
+
+    def gaps(self, one: FittedModel, data: Profiles) -> tuple[Bools, Bools]:
+        """The gaps in a fit's features, for each profile; and which features could have any."""
+        measurable = self._measurable[one.scaling.features]
+        gaps = np.zeros((data.values.shape[1], len(measurable)), dtype=bool)
+        gaps[:, measurable] = np.isnan(data.values[one.scaling.features[measurable]]).T
+        return gaps, measurable
+
     def coverage(self, model: str, data: Profiles, minimum: float) -> pl.DataFrame:
         """For each fit, how much of what it needs from a cohort's files is there."""
-        share = np.append((~np.isnan(data.values)).mean(axis=1), [-1] * len(self.target_features))
-        if span := self.space.spans.get(STRATUM_BLOCK):
-            share[span.start : span.stop] = -1
         rows = []
         for one in self.of(model):
-            own = share[one.scaling.features]
-            own = own[own >= 0]
-            finite_share = float(own.mean()) if len(own) else 1.0
-            counts = len(own), int((own > 0).sum())
-            passed = finite_share >= minimum - 1e-12
-            rows.append((model, self.target_name(one), *counts, finite_share, passed))
+            gaps, measurable = self.gaps(one, data)
+            there = ~gaps[:, measurable]
+            weighted = float(covered_share(one.fit, gaps, measurable).mean())
+            counts = there.shape[1], int(there.any(axis=0).sum())
+            shares = float(there.mean()) if there.size else 1.0, weighted
+            passed = weighted >= minimum - 1e-12
+            rows.append((model, self.target_name(one), *counts, *shares, passed))
         schema = {"model": str, "target": str, "features": int, "present": int, "finite": float}
-        return pl.DataFrame(rows, schema=schema | {"passed": bool}, orient="row")
+        return pl.DataFrame(rows, schema=schema | {"weighted": float, "passed": bool}, orient="row")
+
+    def most_missed(self, model: str, data: Profiles) -> list[str]:
+        """The model's features that have gaps; first those that weigh most, where it is linear."""
+        missed = np.zeros(len(self._measurable))
+        for one in self.of(model):
+            weights = np.square(one.fit.coefficients) if type(one.fit) is LinearFit else np.ones(1)
+            share = weights / (weights.sum() or 1.0)
+            missed[one.scaling.features] += self.gaps(one, data)[0].mean(axis=0) * share
+        labels = [label for labels in self.space.blocks.values() for label in labels]
+        return [labels[at] for at in np.argsort(-missed, kind="stable") if missed[at] > 0]
 
     def write(self, folder: Path, cohort: str, learners: Mapping[str, Learner]) -> None:
         """Write the tables `models` and `fits`, and a file of the fits that are not linear."""
@@ -97,7 +128,8 @@ class FrozenModels:
             fits = fits.with_columns(link=pl.Series(links, dtype=pl.String))
 
         def joined(name: str) -> np.ndarray:
-            return np.concatenate([getattr(one.scaling, name) for one in self.fitted])
+            parts = (getattr(one.scaling, name) for one in self.fitted)
+            return np.concatenate([part for part in parts if part is not None])
 
         coefficients = [
             fit.coefficients if fit else np.full(width, np.nan)
@@ -112,6 +144,8 @@ class FrozenModels:
             scale=joined("scales"),
             coefficient=np.concatenate(coefficients),
         )
+        if any(one.scaling.lows is not None for one in self.fitted):
+            models = models.with_columns(low=joined("lows"), high=joined("highs"))
         for name, table in (("models", models), ("fits", fits)):
             write_table(folder, name, table.select(*constants(cohort=cohort), pl.all()))
         dumps = [
@@ -139,7 +173,7 @@ class FrozenModels:
         numbering = _numbering(blocks, target_features, space)
         models = (
             stored.join(numbering.lazy(), on=["block", "feature"], maintain_order="left")
-            .select("number", "median", "centre", "scale", "coefficient")
+            .drop("cohort", "model", "target", "block", "feature")
             .collect()
         )
         ends = np.cumsum(fits["features"].to_numpy())[:-1]
@@ -148,13 +182,18 @@ class FrozenModels:
             np.split(models[name].to_numpy(writable=True), ends)
             for name in ("median", "centre", "scale", "coefficient")
         )
+        limits = [
+            np.split(models[name].to_numpy(writable=True), ends)
+            for name in ("low", "high")
+            if name in models.columns
+        ]
         dumps = pl.read_parquet(record.ledger.checked(entry, ESTIMATORS).read_bytes())["frozen"]
         columns = positions(fits["target"], record.targets)
         fitted = [
             FittedModel(
                 row["model"],
                 POOLED if row["target"] is None else int(columns[i]),
-                Scaling(numbers[i], medians[i], centres[i], scales[i]),
+                Scaling(numbers[i], medians[i], centres[i], scales[i], *(one[i] for one in limits)),
                 LinearFit(coefficients[i], row["intercept"], link=row.get("link", "identity"))
                 if dumps[i] is None
                 else learners[row["model"]].load(dumps[i]),

@@ -1,7 +1,7 @@
 """Median imputation and scaling: learned from training rows, then applied to any rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,9 @@ class Scaling:
     medians: Floats
     centres: Floats
     scales: Floats
+    lows: Floats | None = None
+    highs: Floats | None = None
+    """The limits within which a measured value is held, if there are any."""
 
     def apply(self, data: Profiles, cells: Cells) -> Features:
         # numpy asks for huge pages, so a large array of its making is faster to fill than numba's.
@@ -33,7 +36,23 @@ class Scaling:
             if _standardise(values, features, columns, *learned, x, at.start):
                 missing = np.zeros(x.shape[::-1], dtype=bool) if missing is None else missing
                 _mark_gaps(values, features, columns, missing[at])
+        if self.lows is not None and self.highs is not None:
+            low, high = ((limit - self.centres) / self.scales for limit in (self.lows, self.highs))
+            np.clip(x, low, high, out=x, where=True if missing is None else ~missing.T)
         return Features(x, None if missing is None else missing.T)
+
+    def limited_by(self, training: Features) -> "Scaling":
+        """With limits: the training range, widened by its own width on each side.
+
+        A gene that barely varies in training would otherwise turn one new value into hundreds of
+        standard deviations.
+        """
+        low, high = training.x.min(axis=0), training.x.max(axis=0)
+        return replace(
+            self,
+            lows=self.centres + self.scales * (2 * low - high),
+            highs=self.centres + self.scales * (2 * high - low),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +118,7 @@ def prepare(
         feature_names=_ChosenNames(data.feature_names, features),
         outcome_type=outcome_type,
     )
-    return training, scaling
+    return training, scaling.limited_by(scaled) if data.clips else scaling
 
 
 def predict(data: Profiles, scaling: Scaling, fits: Sequence[Fit], cells: Cells) -> Floats:

@@ -18,6 +18,12 @@ def check_consistency(keys: ProtocolKeys, written: Mapping[str, Any], problems: 
     _check_names(keys, problems)
     _check_cohorts(keys, written["cohorts"], problems)
     _check_models(keys, problems)
+    if not keys.outcome.within_targets and "within_targets" in written.get("outcome", {}):
+        problems.add(
+            ("outcome", "within_targets"),
+            "differences between targets would pass for prediction. Remove this line; the table "
+            "pooled_and_per_target gives the scores over all rows.",
+        )
     check_endpoints(keys, problems)
 
 

@@ -109,6 +109,9 @@ class OutcomeKeys(Keys):
     target_features: str | None = None
     """For a pooled task: a table of numbers with a row for each target. It makes the block
     "target_features"."""
+    within_targets: Annotated[bool, Earlier(False)] = True
+    """A pooled task is scored within each target that it was trained on, and against that target's
+    own mean. It is false only in a study that version 0.1.0 began."""
 
 
 class EndpointKeys(Keys):
@@ -183,7 +186,7 @@ class CohortKeys(Keys):
     permutations: int | None = Field(None, ge=20, le=100_000)
     """Permutations: by default 2,000 in a development cohort, else 5,000."""
     min_coverage: float = Field(0.8, gt=0, le=1)
-    """A target is predicted only if this share of its model's inputs is measured."""
+    """A target is predicted only if this share of what its model relies on is measured."""
     allow_shift: bool = False
     """Seal although a block is on another scale than in training. The report says so."""
     adapt: list[Named] = []
@@ -241,7 +244,9 @@ class ProtocolKeys(Keys):
     seed: int = Field(ge=0, lt=2**53)
     """Every split and resample derives from it."""
     require_blocks: Literal["all", "any"] = "all"
-    """With "any", samples that lack some blocks are kept, and those are imputed."""
+    """With "any", samples that lack some blocks, or nearly all of one, are kept and imputed."""
+    clip_features: Annotated[bool, Earlier(False)] = True
+    """A new feature value is held within the training range, widened by its own width each side."""
     synthetic: bool = False
     """The data are made up. Every page and figure then says so."""
     outcome: OutcomeKeys

@@ -14,6 +14,7 @@ from auditkit.ledger import verifier
 from auditkit.protocol.sealed import SealedPlugin
 from auditkit.record.study import Record
 from auditkit.report.evidence import LayerFacts, included, renamed_lineages
+from auditkit.report.score_scope import score_scope
 from auditkit.report.statements import Statement, merged
 
 _MOST_MODELS = 5
@@ -67,12 +68,9 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
             rows += [*each, *_average(each)]
     frame = _frame(rows).with_columns(pl.col("^model_.*$").cast(pl.Float64))
     alike = len(rows) > 1 and frame["evidence"].n_unique() == 1
-    pooled = record.protocol.pooled
     note = [
         *(f"{words.capital(m.title)}: {_BETTER[m.better]} is better." for m in metrics),
-        "Values are over all sample–target rows."
-        if pooled
-        else "Values are means over the evaluable targets.",
+        f"Values are {score_scope(record.protocol)}.",
         "Ranges are 95% bootstrap intervals that resample whole groups (patients or donors).",
     ]
     if any(layer.split and layer.scores["low"].count() for layer in layers):

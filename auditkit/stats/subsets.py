@@ -47,11 +47,12 @@ def models(layer: Layer) -> list[str]:
 
 
 def evaluable(layer: Layer, model: str | None = None) -> Bools:
-    """Which targets have enough outcomes (and, given `model`, its predictions for them)."""
+    """Which targets have enough outcomes that vary (and, given `model`, its predictions)."""
     observed = outcomes(layer)
     if model is not None:
         observed = np.where(np.isfinite(layer.predicted[model]), observed, np.nan)
-    return layer.outcome_type.information(observed) >= max(layer.min_outcomes, 2)
+    enough = layer.outcome_type.information(observed) >= max(layer.min_outcomes, 2)
+    return enough & ~constant(observed, np.isfinite(observed), axis=0)
 
 
 def subset(layer: Layer, rows: Bools | Ints | Sequence[int]) -> Layer:

@@ -25,7 +25,6 @@ class Facts:
         self.development = cohorts_of(record, "development")
         self.tested_externally = cohorts_of(record, "validation", "exploratory")
         self.imported = any(cohort.predictions for cohort in self.cohorts.values())
-        self.pooled = record.protocol.pooled
 
     @cached_property
     def layers(self) -> list[LayerFacts]:

@@ -14,6 +14,7 @@ from auditkit.report.checklists.model_facts import ModelFacts
 from auditkit.report.checklists.registry import Item, built_in_items
 from auditkit.report.citations import with_interval
 from auditkit.report.evidence import LayerFacts, held_out
+from auditkit.report.score_scope import score_scope
 
 _NO_EXTERNAL = "The study has no external cohort with measured outcomes."
 _SETTLED_AT_ONCE = ("releases", "panel_rationale")
@@ -69,7 +70,7 @@ class StudyFacts(DataFacts, ModelFacts):
         return "Evidence in " + clauses({layer.cohort: layer.status for layer in self.layers})
 
     def primary_metric(self) -> str:
-        scope = "over all sample–target rows" if self.pooled else "averaged over targets"
+        scope = score_scope(self.record.protocol)
         metric = self.record.metrics[self.declared.outcome.primary_metric]
         said = f"{words.capital(metric.title)}, {scope}."
         if ranked := [o for o in self.layers if o.metric != metric and o.role != "projection"]:

@@ -98,7 +98,7 @@ class Power(Analysis):
 
     def before_unlock(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         source, model = new_donor_split(study), stats.main_model(layer, study)
-        usable = source is not None and not layer.pooled and model in stats.models(source)
+        usable = source is not None and not layer.pooled_task and model in stats.models(source)
         rows = list(self._forecast(layer, source, model, study)) if source and usable else []
         if not rows:
             yield Guardrail.from_rule("power-unavailable", where=layer_name(layer))

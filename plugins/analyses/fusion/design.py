@@ -9,7 +9,7 @@ from .rules import Split
 
 def applies(layer: Layer) -> bool:
     """Whether the layer is a development split that is pooled, or is reported fold by fold."""
-    return layer.role == "development" and (layer.pooled or descriptive(layer))
+    return layer.role == "development" and (layer.pooled_task or descriptive(layer))
 
 
 def benchmark_layers(study: StudyView) -> list[Layer]:

@@ -197,7 +197,7 @@ def _score_tables(
 
 def _with_features(rows: pl.DataFrame, layer: Layer, study: StudyView) -> pl.DataFrame:
     fits = study.table("fits")
-    if fits.is_empty() or not layer.pooled:
+    if fits.is_empty() or not layer.pooled_task:
         return rows
     counts = fits.filter(split=layer.split).select("fold", "model", "features")
     return rows.join(counts, on=["fold", "model"], how="left", maintain_order="left")

@@ -1,6 +1,7 @@
 """What a pooled score hides: the same comparison within each target."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -33,8 +34,8 @@ class TargetAudit(Analysis):
     by_default = True
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
-        if layer.pooled:
-            yield from _beside_pooled(layer, study)
+        if layer.pooled_task:
+            yield from _beside_pooled(layer if layer.pooled else replace(layer, pooled=True), study)
         if applies(layer) and (model := fullest(layer, study)):
             yield from _audit(layer, model, present(layer, study.candidates)[0])
 
