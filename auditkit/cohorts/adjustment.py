@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from auditkit.cohorts.members import StudyCohort
 from auditkit.contracts.base import Floats
@@ -14,9 +15,26 @@ from auditkit.protocol.schema import EndpointKeys
 from auditkit.record.matrices import cells_at
 
 _BLOCK = "covariates"
+TREATED = "treated"
 
 
-def design(member: StudyCohort, names: Sequence[str], samples: Sequence[str]) -> dict[str, Floats]:
+def scored_columns(
+    member: StudyCohort, name: str, endpoint: EndpointKeys, rows: pl.DataFrame
+) -> dict[str, Floats]:
+    """For these rows: `TREATED`, and each column to adjust for. NaN where `name` is unmeasured."""
+    measured = member.measured_cells(rows["sample"].to_list(), [name])[:, 0]
+    if not (samples := rows["sample"].filter(measured).to_list()):
+        return {}
+    found = {f"adjust {k}": v for k, v in _design(member, endpoint.adjust, samples).items()}
+    if endpoint.treatment:
+        found[TREATED] = _arms(member, endpoint, samples)
+    columns = {label: np.full(len(rows), np.nan) for label in found}
+    for label, values in found.items():
+        columns[label][measured] = values
+    return columns
+
+
+def _design(member: StudyCohort, names: Sequence[str], samples: Sequence[str]) -> dict[str, Floats]:
     """A column for each number, and for each level of a text but its commonest. Gaps are NaN."""
     columns: dict[str, Floats] = {}
     for name in names:
@@ -35,7 +53,7 @@ def design(member: StudyCohort, names: Sequence[str], samples: Sequence[str]) ->
     return columns
 
 
-def arms(member: StudyCohort, endpoint: EndpointKeys, samples: Sequence[str]) -> Floats:
+def _arms(member: StudyCohort, endpoint: EndpointKeys, samples: Sequence[str]) -> Floats:
     """1 for a sample in the treated arm, 0 for any other, and NaN where the arm is not given."""
     levels = _levels(member, str(endpoint.treatment), samples)
     if (numbers := levels.pop("", None)) is not None:

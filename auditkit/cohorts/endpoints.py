@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from auditkit.cohorts.adjustment import arms, design
+from auditkit.cohorts.adjustment import scored_columns
 from auditkit.cohorts.members import StudyCohort, included
 from auditkit.contracts.block import Block
 from auditkit.errors import InputError, listing, suggest
@@ -29,13 +29,7 @@ def require_probabilities(keys: ProtocolKeys, imported: Block, file: object) -> 
 def require_covariates(keys: ProtocolKeys, member: StudyCohort) -> None:
     """Each scored endpoint of the cohort finds what it adjusts for, and its two arms."""
     for name in member.scored:
-        endpoint, listed = keys.endpoints[name], included(member.listed)["sample"]
-        measured = member.measured_cells(listed.to_list(), [name])[:, 0]
-        samples = listed.filter(measured).to_list()
-        if samples:
-            design(member, endpoint.adjust, samples)
-        if samples and endpoint.treatment:
-            arms(member, endpoint, samples)
+        scored_columns(member, name, keys.endpoints[name], included(member.listed))
 
 
 def unfound_endpoints(

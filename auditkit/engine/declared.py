@@ -13,6 +13,7 @@ from typing import Any
 from auditkit import DISTRIBUTION
 from auditkit.catalog import Catalog
 from auditkit.contracts.names import measured_blocks
+from auditkit.contracts.outcomes import Binary, Survival
 from auditkit.protocol.choosing import ALWAYS_RUN
 from auditkit.protocol.document import last_name, plain
 from auditkit.protocol.essentials import essentials
@@ -21,7 +22,16 @@ from auditkit.protocol.schema import CohortKeys
 Table = Mapping[str, Any]
 
 _CHANGE_NO_RESULT = {"title", "synthetic"}
-_SORTED_APART = {"outcome", "cohorts", "candidates", "references", "splits", "analyses", "metrics"}
+_SORTED_APART = {
+    "endpoints",
+    "outcome",
+    "cohorts",
+    "candidates",
+    "references",
+    "splits",
+    "analyses",
+    "metrics",
+}
 # The plan states `panel` itself, and `metrics` counts through the metrics that it chose.
 # `continuous` only lifts a refusal.
 _OUTCOME_APART = {"continuous", "panel", "metrics"}
@@ -73,11 +83,21 @@ class Declared:
 
 
 def declared(
-    protocol_json: Table, inputs: Sequence[Table], plugins: Sequence[Table], catalog: Catalog
+    protocol_json: Table,
+    inputs: Sequence[Table],
+    plugins: Sequence[Table],
+    catalog: Catalog,
+    held: Mapping[str, Collection[str]],
 ) -> Declared:
-    """From the contents of protocol.json, inputs.json and environment.json, of any version."""
+    """From the contents of protocol.json, inputs.json and environment.json, of any version.
+
+    `held` has each cohort's endpoints. A scored one bears on the cohorts that hold it alone.
+    """
     keys = essentials(protocol_json, catalog)
     outcome = _with_short_paths(keys["outcome"])
+    endpoints = keys.get("endpoints", {})
+    scored = {name: table for name, table in endpoints.items() if table.get("score")}
+    learned = {"endpoints": own} if (own := _without(endpoints, scored)) else {}
     outside = [one for one in plugins if one["distribution"] != DISTRIBUTION]
     code = {(one["kind"], one["name"]): one["sha256"] for one in outside}
 
@@ -88,6 +108,8 @@ def declared(
         own = _without(table, _COHORT_FOR_EVALUATION | _COHORT_APART)
         own |= plain(_without(own, CohortKeys.model_fields), last_name, keep_none=True)
         own["adapt"] = [with_code("adapter", adapter) for adapter in table["adapt"]]
+        if judging := _only(scored, held.get(name, ())):
+            own["endpoints"] = judging
         return DeclaredCohort(
             role=table["role"],
             exposed=protocol_json["cohorts"][name]["exposed"],
@@ -106,11 +128,14 @@ def declared(
     rule = outcome.get("choose")
     metrics = {name: with_code("metric", table) for name, table in keys.get("metrics", {}).items()}
     primary = metrics.pop(protocol_json["outcome"]["primary_metric"], None)
+    if endpoints:  # an endpoint's usual metrics come with it, and change no other cohort's
+        usual = {name for kind in (Binary, Survival) for name in kind.scored_metrics}
+        metrics = {n: m for n, m in metrics.items() if n not in usual or len(m["keys"]) > 2}
     analyses = {name: with_code("analysis", table) for name, table in keys["analyses"].items()}
     analyses[ALWAYS_RUN] = {**analyses[ALWAYS_RUN], "metrics": metrics}
     return Declared(
         shared={
-            "keys": _without(keys, _CHANGE_NO_RESULT | _SORTED_APART),
+            "keys": _without(keys, _CHANGE_NO_RESULT | _SORTED_APART) | learned,
             "outcome": _without(outcome, later),
             "code": other_code,
         },

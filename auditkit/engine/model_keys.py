@@ -5,13 +5,14 @@ prediction, from the training data to a library's version, shows in the predicti
 """
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from auditkit.cohorts.adjustment import scored_columns
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.members import included
 from auditkit.cohorts.side_files import file_sha256
@@ -19,6 +20,7 @@ from auditkit.contracts.names import IMPORTED, adapted_model
 from auditkit.engine.stage_keys import digest
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Draft, Ledger
+from auditkit.protocol.defaults import without_defaults
 from auditkit.protocol.document import last_name
 from auditkit.protocol.resolve import Chosen
 from auditkit.record.study import Record
@@ -70,7 +72,18 @@ def _outcomes_key(assembly: Assembly, cohort: str) -> str:
     samples = assembly.external_samples(cohort, ()) if external else assembly.internal
     samples = included(samples).select("origin", "sample", "group", "stratum", "part")
     outcome = protocol.keys.outcome.model_dump(include={"measure", "task", "scales"})
-    return digest(readings, samples, assembly.targets, outcome)
+    return digest(readings, samples, assembly.targets, outcome, *_endpoints(assembly, cohort))
+
+
+def _endpoints(assembly: Assembly, cohort: str) -> Iterator[Any]:
+    """Every key of each endpoint that judges the cohort, and the covariates that it is given."""
+    keys, member = assembly.keys, assembly.members.get(cohort)
+    for name, endpoint in keys.learned.items():
+        yield name, without_defaults(endpoint)
+    for name in member.scored if member else ():
+        assert member is not None
+        columns = scored_columns(member, name, keys.endpoints[name], included(member.listed))
+        yield name, without_defaults(keys.endpoints[name]), pl.DataFrame(columns)
 
 
 def _without(options: dict[str, Any], blocks: Collection[str]) -> dict[str, Any]:

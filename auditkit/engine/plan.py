@@ -50,8 +50,10 @@ def outline_now(assembly: LoadedCohorts, record: Record | None) -> Outline:
     """The assembly's outline. An answer whose question is unchanged stays as `record` sealed it."""
     protocol = assembly.protocol
     plugins = environment(protocol)["plugins"]
+    held = {name: member.scored for name, member in assembly.members.items()}
+    held |= {name: one.facts.get("endpoints", []) for name, one in assembly.absent.items()}
     now = Outline(
-        declared(protocol.as_json(), input_records(assembly), plugins, protocol.catalog),
+        declared(protocol.as_json(), input_records(assembly), plugins, protocol.catalog, held),
         panel=protocol.panel,
         has_holdout=protocol.has_holdout,
         selects=bool(protocol.development) and selects(protocol),
@@ -88,7 +90,8 @@ def _sealed_outline(record: Record, entry: Entry, catalog: Catalog, now: Outline
     plan, facts = entry["plan"], record.json(entry, "cohorts.json")
     sealed = (record.json(entry, f"{name}.json") for name in ("protocol", "inputs", "environment"))
     protocol_json, inputs, installed = sealed
-    declaration = declared(protocol_json, inputs, installed["plugins"], catalog)
+    held = {name: one.get("endpoints", ()) for name, one in facts.items()}
+    declaration = declared(protocol_json, inputs, installed["plugins"], catalog, held)
     kinds = {stage.partition(":")[0] for stage in plan["stages"]}
     inner_folds = now.inner_folds
     if split := record.history.done.get(("split", plan["stages"].get("split"))):

@@ -15,6 +15,7 @@ from auditkit.engine.context import Context
 from auditkit.engine.gate import Gate, is_unlocked
 from auditkit.engine.model_keys import name_predictions
 from auditkit.engine.plan import environment
+from auditkit.engine.portions import name_portions
 from auditkit.engine.stages.develop import develop, store_of
 from auditkit.engine.stages.evaluate import evaluate
 from auditkit.engine.stages.forecast import forecast
@@ -106,6 +107,8 @@ class Runner:
             write_absent(draft.folder, self.context.assembly)
             if kind == "seal":
                 name_predictions(record, draft)
+            if kind == "seal" and cohort != "holdout":
+                name_portions(record, draft, self.context.assembly.members[cohort])
             if (now := environment(self.context.protocol)) != record.environment:
                 write_json(draft.folder / "environment.json", now)
             draft.fields["seconds"] = round(time.monotonic() - started, 1)

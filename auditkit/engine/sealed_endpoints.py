@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from auditkit import stats
-from auditkit.cohorts.adjustment import arms, design
+from auditkit.cohorts.adjustment import TREATED, scored_columns
 from auditkit.cohorts.members import StudyCohort
 from auditkit.contracts.base import Floats
 from auditkit.contracts.endpoints import Scored
@@ -33,18 +33,11 @@ def write_endpoints(
     measured = member.measured_cells(samples, names)
     cells = to_long(np.where(measured, 1.0, np.nan), rows, names, "_").drop("_")
     write_table(folder, _MEASURED, cells.select(*constants(cohort=member.name), pl.all()))
-    columns: dict[str, Floats] = {}
-    for name in member.scored:
-        endpoint, own = keys.endpoints[name], measured[:, names.index(name)]
-        if not own.any():
-            continue
-        kept = rows["sample"].filter(own).to_list()
-        found = {f"adjust\n{k}": v for k, v in design(member, endpoint.adjust, kept).items()}
-        if endpoint.treatment:
-            found["treated"] = arms(member, endpoint, kept)
-        for label, values in found.items():
-            columns[f"{name}\n{label}"] = spread = np.full(len(rows), np.nan)
-            spread[own] = values
+    columns = {
+        f"{name}\n{label}": values
+        for name in member.scored
+        for label, values in scored_columns(member, name, keys.endpoints[name], rows).items()
+    }
     if columns:
         (folder / _COVARIATES).parent.mkdir(exist_ok=True)
         pl.DataFrame({"sample": samples} | columns).write_parquet(
@@ -114,8 +107,8 @@ def _scored(record: Record, cohort: str, name: str) -> Scored:
     table = pl.DataFrame()
     if _COVARIATES in record.ledger.files(seal) and record.holds(seal, _COVARIATES):
         table = pl.read_parquet(record.ledger.checked(seal, _COVARIATES).read_bytes())
-    adjusted = [one.to_numpy() for one in table if one.name.startswith(f"{name}\nadjust\n")]
-    treated = table.get_column(f"{name}\ntreated", default=None)
+    adjusted = [one.to_numpy() for one in table if one.name.startswith(f"{name}\nadjust ")]
+    treated = table.get_column(f"{name}\n{TREATED}", default=None)
     return Scored(
         score=keys.score,
         expect=keys.expect,

@@ -199,6 +199,7 @@ OPTIONAL_2 = {
     "selected": (str, type(None)),
     "models": {str: str},
     "predictions": {str: HASH},
+    "portions": [int],
     "exposure": str,
     "targets": str,
     "forfeit": str,
@@ -562,13 +563,15 @@ def subject(entry: Entry) -> str:
     return entry.get("cohort") or str(entry.get("stage", "")).partition(":")[2]
 
 
-def _identities(seal: Entry) -> list[str]:
+def _identities(seal: Entry, version: int) -> list[str]:
     """What a seal's outcomes are known by. Files count, so a new name does not lock them again.
 
     The holdout shares its file with rows that are open anyway, so it goes by name alone.
+    In format 2, cohorts that share a file and no patient are different `portions` of it.
     """
     files = [] if seal["cohort"] == "holdout" else seal["outcomes"]
-    return [f"cohort {seal['cohort']}", *(f"file {digest}" for digest in files)]
+    portions = (version != 1 and seal.get("portions")) or [0]
+    return [f"cohort {seal['cohort']}", *(f"file {one} {at}" for one in files for at in portions)]
 
 
 def _is_scored(plan: Entry, cohort: str) -> bool:
@@ -627,13 +630,13 @@ class History:
             self.admitted |= {name for name in cohorts if cohorts[name]["exposed"]}
         elif event == "seal":
             self.seals[entry["seq"]] = entry
-            for identity in _identities(entry):
+            for identity in _identities(entry, self.format):
                 self.names.setdefault(identity, set()).add(entry["cohort"])
         elif event in ("unlock", "receipt") and (seal := self.seals.get(entry["seal"])):
             # A custodian hands outcomes over before the author records the fact.
             last = entry["seq"] - 1
             last = max(0, min(last, entry["covers"])) if event == "receipt" else last
-            for identity in _identities(seal):
+            for identity in _identities(seal, self.format):
                 self.locked_until[identity] = min(last, self.locked_until.get(identity, last))
             if event == "unlock":
                 self.unlocks.setdefault(entry["seal"], entry)
@@ -675,7 +678,7 @@ class History:
         """The last seq at which the cohort's outcomes had never been unlocked or released."""
         seal = self.current(f"seal:{cohort}")
         now = len(self.plans) - 1
-        identities = _identities(seal) if seal else [f"cohort {cohort}"]
+        identities = _identities(seal, self.format) if seal else [f"cohort {cohort}"]
         return min(self.locked_until.get(identity, now) for identity in identities)
 
     def state(self, cohort: str) -> str:
@@ -797,7 +800,8 @@ class History:
 
     def _seen(self, cohort: str, model: str | None, seals: list[Entry]) -> str:
         """Why the outcomes were no secret from this model; "" if they were."""
-        kin = {name for seal in seals for key in _identities(seal) for name in self.names[key]}
+        keys = (key for seal in seals for key in _identities(seal, self.format))
+        kin = {name for key in keys for name in self.names[key]}
         if self.admitted & {cohort, *kin.difference(self.plan["cohorts"])}:  # or a former name
             return "the author declared that the outcomes had been seen"
         for opened in (self.first_opens.get(cohort), *(self.opens.get(s["seq"]) for s in seals)):

@@ -141,7 +141,9 @@ class Chooser:
         """The default analyses that suit the outcomes, as `[analyses]` changes them."""
         written, offers = self.keys.analyses, self.catalog.offers
         unsuited = {o.name for o in offers if o.kind == "analysis" and not self._suits(o)}
-        defaults = [n for n in default_analyses(self.then, self.catalog) if n not in unsuited]
+        defaults = [
+            n for n in default_analyses(self.then, self.catalog, self.keys) if n not in unsuited
+        ]
         if written.get(ALWAYS_RUN) is False:
             self.problems.add(
                 ("analyses", ALWAYS_RUN), "every study has metrics. Remove this line."

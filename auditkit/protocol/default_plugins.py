@@ -4,11 +4,16 @@ from typing import Any
 
 from auditkit.catalog import Catalog
 from auditkit.contracts.names import MEAN
+from auditkit.contracts.outcomes import CONTINUOUS
 from auditkit.protocol.defaults import Precedent
+from auditkit.protocol.schema import ProtocolKeys
 
 
-def default_analyses(then: Precedent, catalog: Catalog) -> list[str]:
-    """The analyses that run unless the protocol names them. A sealed study gains none."""
+def default_analyses(then: Precedent, catalog: Catalog, keys: ProtocolKeys) -> list[str]:
+    """The analyses that run unless the protocol names them.
+
+    A sealed study gains none, but for those that a new endpoint calls for.
+    """
     installed = {offer.name: offer.value for offer in catalog.offers if offer.kind == "analysis"}
     today = [name for name, analysis in installed.items() if analysis.by_default]
     if not then.sealed:
@@ -16,6 +21,8 @@ def default_analyses(then: Precedent, catalog: Catalog) -> list[str]:
     sealed, written = then.at("analyses").sealed, then.at("analyses").written
     kept = {name for name in sealed if name in installed and name not in written}
     kept |= {name for name in today if name in written}  # for when its line has been removed
+    if keys.endpoints.keys() - then.at("endpoints").sealed.keys():
+        kept |= {name for name in today if CONTINUOUS.name not in installed[name].outcome_types}
     return [name for name in dict.fromkeys([*sealed, *today]) if name in kept]
 
 
