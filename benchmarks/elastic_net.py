@@ -28,7 +28,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, enet_path
 from threadpoolctl import threadpool_limits
 
-from auditkit.sdk import Floats, Training
+from auditkit.sdk import CONTINUOUS, Floats, OutcomeType, Training
 from auditkit_plugins import learners
 
 from .harness import DATA, Result, timed
@@ -58,6 +58,20 @@ class Attempt:
 class Problem:
     x: Floats
     y: Floats
+
+    def training(self, outcome_type: OutcomeType = CONTINUOUS) -> Training:
+        rows, columns = self.x.shape
+        return Training(
+            x=self.x,
+            y=self.y,
+            weights=None,
+            groups=np.arange(rows),
+            blocks=np.zeros(columns, dtype=np.intp),
+            centres=np.zeros(columns),
+            scales=np.ones(columns),
+            seed=0,
+            outcome_type=outcome_type,
+        )
 
     def passes(self, attempt: Attempt) -> int:
         """How many of the fits meet the duality-gap rule."""
@@ -122,17 +136,7 @@ def attempt(job: Callable[[], list[Floats]]) -> Attempt:
 
 
 def our_job(problem: Problem) -> Callable[[], list[Floats]]:
-    rows, columns = problem.x.shape
-    training = Training(
-        x=problem.x,
-        y=problem.y,
-        weights=None,
-        groups=np.arange(rows),
-        blocks=np.zeros(columns, dtype=np.intp),
-        centres=np.zeros(columns),
-        scales=np.ones(columns),
-        seed=0,
-    )
+    training = problem.training()
     learner = learners.ElasticNet()
     return lambda: [fit.coefficients for fit in learner.fit(training, GRID)]
 

@@ -4,7 +4,6 @@ Times are CPU seconds on one thread. Both sides' objectives are recomputed here 
 coefficients. glmnet 4 knows only Breslow's ties, so tied times are parted first.
 """
 
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -16,10 +15,10 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from auditkit.sdk import BINARY, Floats, Survival, Training
+from auditkit.sdk import BINARY, Floats, Survival
 from auditkit_plugins.learners.risk_models import Cox, Logistic
 
-from .elastic_net import GRID, Attempt, Peer, Problem, attempt, standardised
+from .elastic_net import GRID, Attempt, Peer, Problem, attempt, standardised, start_peers
 from .harness import DATA, Result
 
 FAMILIES = {"binomial": (Logistic, BINARY), "cox": (Cox, Survival())}
@@ -91,18 +90,8 @@ def objectives(family: str, problem: Problem, tried: Attempt) -> Floats:
 
 
 def ours(family: str, problem: Problem) -> Attempt:
-    (rows, columns), (learner, outcome_type) = problem.x.shape, FAMILIES[family]
-    training = Training(
-        x=problem.x,
-        y=problem.y,
-        weights=None,
-        groups=np.arange(rows),
-        blocks=np.zeros(columns, dtype=np.intp),
-        centres=np.zeros(columns),
-        scales=np.ones(columns),
-        seed=0,
-        outcome_type=outcome_type,
-    )
+    learner, outcome_type = FAMILIES[family]
+    training = problem.training(outcome_type)
     learner().fit(training, GRID[:1])  # loads the kernels
     return attempt(lambda: [fit.coefficients for fit in learner().fit(training, GRID)])
 
@@ -118,13 +107,15 @@ def compared(glmnet: Peer, family: str, problem: Problem, origin: str, goal: flo
 
 
 def run(quick: bool) -> Iterator[Result]:
-    if not (program := shutil.which("Rscript")):
+    with ExitStack() as probe:
+        installed = "glmnet" in start_peers(probe)
+    if not installed:
         print(
             "The logistic and Cox benchmarks need R with glmnet, and were skipped.", file=sys.stderr
         )
         return
     with ExitStack() as stack, threadpool_limits(1):
-        glmnet = Peer(stack, program, "risk_models.R")
+        glmnet = Peer(stack, "Rscript", "risk_models.R")
         for family in FAMILIES:
             if (DATA / "translation").exists():
                 yield compared(glmnet, family, real(family, 245, 300), "real", 10)

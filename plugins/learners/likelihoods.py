@@ -119,7 +119,7 @@ class PartialLikelihood(Likelihood):
         at_risk = (1 - self.gone) * totals[self.including] + self.gone * totals[self.without]
         jumps = np.bincount(self.including, (1 - self.gone) / at_risk, len(totals))
         jumps += np.bincount(self.without, self.gone / at_risk, len(totals))
-        hazards = np.cumsum(jumps[:0:-1])[::-1]
+        hazards = np.cumsum(jumps[:0:-1], dtype=float)[::-1]
         value = np.log(at_risk).sum() - self.events @ relative
         if self.events @ (relative == -2 * _WIDEST):
             value = np.inf  # such hazard ratios are beyond floating point, so no step may go there
