@@ -50,11 +50,13 @@ class Panel:
     - bars: label, value, [low, high, series]
     - scatter: x, y, [label, series]
     - lines: x, y, [series]
+    - curves: x, y, [series, shape, low, high, at_risk]. A series' `shape` is "line" (the default),
+      "steps" or "points". `at_risk` is printed under the axis, as for a Kaplan-Meier curve
     - histogram: start, end, count, [series]
     - heatmap: row, column, value
     """
 
-    kind: Literal["forest", "bars", "scatter", "lines", "histogram", "heatmap"]
+    kind: Literal["forest", "bars", "scatter", "lines", "curves", "histogram", "heatmap"]
     data: pl.DataFrame
     title: str
     value_label: str = ""

@@ -29,6 +29,7 @@ _KIND_NAMES = {
     "bars": "Bar chart",
     "scatter": "Scatter plot",
     "lines": "Line chart",
+    "curves": "Curves",
     "histogram": "Histogram",
     "heatmap": "Heat map",
 }
@@ -82,7 +83,7 @@ def _content(panel: Panel) -> str:
     value = panel.value_label or "the value"
     if panel.kind == "histogram":
         return f" of {value}, {_span(pl.concat([data['start'], data['end']]))}"
-    if panel.kind in ("scatter", "lines"):
+    if panel.kind in ("scatter", "lines", "curves"):
         return (
             f" of {value} ({_span(data['value'])}) against {panel.other_label or 'x'}"
             f" ({_span(data['x'])}), {words.count(data.height, 'point')}"

@@ -58,7 +58,7 @@ class Scale:
                 low, high
             )
             ticks = [float(tick) for tick in found if low <= tick <= high]
-            scale = cls(low, high, ticks, _tick_labels(ticks, found[1] - found[0]))
+            scale = cls(low, high, ticks, tick_labels(ticks, found[1] - found[0]))
             if scale.label_width + 6 < length * (found[1] - found[0]) / (high - low):
                 break
         return scale
@@ -77,7 +77,7 @@ class Scale:
         axis.set_major_formatter(FixedFormatter(self.labels))
 
 
-def _tick_labels(ticks: list[float], step: float) -> list[str]:
+def tick_labels(ticks: list[float], step: float) -> list[str]:
     decimals = len(np.format_float_positional(float(f"{step:.3g}")).partition(".")[2])
     labels = [words.digits(tick, f"z,.{decimals}f") for tick in ticks]
     if any(len(label) > 8 for label in labels):

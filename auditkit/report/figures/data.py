@@ -16,10 +16,11 @@ _COLUMNS = {
     "bars": ("value", ("label",), ("low", "high", "series")),
     "scatter": ("y", ("x",), ("label", "series")),
     "lines": ("y", ("x",), ("series",)),
+    "curves": ("y", ("x",), ("series", "shape", "low", "high", "at_risk")),
     "histogram": ("count", ("start", "end"), ("series",)),
     "heatmap": ("value", ("row", "column"), ()),
 }
-_NAMES = {"label", "series", "row", "column"}
+_NAMES = {"label", "series", "shape", "row", "column"}
 
 
 def plotted(panel: Panel) -> pl.DataFrame:

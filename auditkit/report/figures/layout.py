@@ -11,6 +11,7 @@ from matplotlib.legend import Legend
 
 from auditkit.contracts.findings import Figure
 from auditkit.report.figures.axes import EmptyPlot, Plot
+from auditkit.report.figures.curves import Curves
 from auditkit.report.figures.data import WIDTH, distinct, letter, plotted
 from auditkit.report.figures.plane import Histogram, Lines, Scatter
 from auditkit.report.figures.rows import Bars, Forest, Heatmap
@@ -33,6 +34,7 @@ _PLOTS: dict[str, type[Plot]] = {
     "bars": Bars,
     "scatter": Scatter,
     "lines": Lines,
+    "curves": Curves,
     "histogram": Histogram,
     "heatmap": Heatmap,
 }

@@ -35,12 +35,18 @@ class Plane(Plot):
     def x_values(self) -> np.ndarray:
         return self.data.drop_nulls("value")["x"].to_numpy()
 
+    def y_values(self) -> np.ndarray:
+        return self.data["value"].to_numpy()
+
+    def x_scale_for(self, width: float) -> Scale:
+        return Scale.over(self.xs, length=width)
+
     def measure(self, width: float) -> None:
         self.height = min(width * 0.72, self.most_height)
         self.least_height = min(self.height, 100)
         marks = list(self.marks.values())
         self.xs = np.r_[self.x_values(), marks if self.marks_upright else []]
-        self.ys = np.r_[self.data["value"].to_numpy(), [] if self.marks_upright else marks]
+        self.ys = np.r_[self.y_values(), [] if self.marks_upright else marks]
         if self.panel.diagonal:
             self.xs = self.ys = np.r_[self.xs, self.ys]
         self.y_scale = Scale.over(self.ys, length=self.height, from_zero=self.from_zero)
@@ -52,7 +58,7 @@ class Plane(Plot):
         self.measure_x_title(x_title, width)
 
     def draw(self, axes: Axes, width: float, height: float) -> None:
-        self.x_scale = Scale.over(self.xs, length=width)
+        self.x_scale = self.x_scale_for(width)
         self.draw_x_axis(axes, self.x_scale)
         self.y_scale.apply(axes.yaxis)
         by = (-self.y_scale.label_width - 8, 0)

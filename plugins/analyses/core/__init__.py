@@ -3,6 +3,7 @@
 from auditkit.sdk import Analysis, Register, hookimpl
 
 from .candidates import Candidates, Stability
+from .events.curves import Curves
 from .metrics import Metrics
 from .permutation import Permutation
 from .references import References
@@ -17,6 +18,7 @@ def register_analyses(register: Register[Analysis]) -> None:
     register("candidates", Candidates)
     register("stability", Stability)
     register("metrics", Metrics)
+    register("curves", Curves)
     register("targets", Targets)
     register("permutation", Permutation)
     register("holdout-gap", HoldoutGap)

@@ -25,7 +25,8 @@ from .permutation import Permutation
 
 def added_metrics(layer: Layer, study: StudyView, scored: list[str]) -> Iterator[Finding]:
     """Each added metric among `scored`, with paired differences and a permutation test."""
-    names = [name for name in scored if name not in layer.outcome_type.metrics]
+    usual = {*layer.outcome_type.metrics, *layer.outcome_type.scored_metrics}
+    names = [name for name in scored if name not in usual]
     if not names or stats.descriptive(layer):
         return
     model = stats.main_model(layer, study)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from auditkit.sdk import (
+    EVERY_OUTCOME_TYPE,
     Analysis,
     Figure,
     Finding,
@@ -34,6 +35,7 @@ class Candidates(Analysis):
     """Out-of-fold scores of the candidates, their paired differences and the selection."""
 
     by_default = True
+    outcome_types = EVERY_OUTCOME_TYPE
     roles = frozenset({"development"})
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
@@ -133,6 +135,7 @@ class Stability(Analysis):
     """Overlap of the screened features between outer folds."""
 
     by_default = True
+    outcome_types = EVERY_OUTCOME_TYPE
     roles = frozenset({"development"})
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:

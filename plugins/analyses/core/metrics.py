@@ -1,12 +1,14 @@
 """The `metrics` table: every model, metric, target and fold."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from auditkit.sdk import (
+    CONTINUOUS,
+    EVERY_OUTCOME_TYPE,
     Analysis,
     Finding,
     Guardrail,
@@ -27,6 +29,7 @@ from auditkit.sdk import (
 
 from . import rules
 from .added_metrics import added_metrics
+from .events.risks import event_findings
 from .extremes import extreme_predictions
 
 MOST_RANKED_CELLS = 1_000_000
@@ -37,13 +40,10 @@ class Metrics(Analysis):
     """Correlations, errors and calibration for each model, target and fold."""
 
     by_default = True
+    outcome_types = EVERY_OUTCOME_TYPE
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
-        names = [
-            name
-            for name, m in stats.metrics_of(layer).items()
-            if m.scale_free or not layer.rank_only
-        ]
+        names = [name for name in stats.metrics_of(layer) if _applies(layer, name)]
         parts = [(None, layer), *((f.name, stats.fold_layer(layer, f)) for f in layer.folds)]
         table = pl.concat(
             rows for fold, part in parts for rows in metric_rows(part, fold, names)
@@ -52,10 +52,23 @@ class Metrics(Analysis):
         yield from _summary(layer, table)
         yield from added_metrics(layer, study, names)
         yield from _not_evaluable(layer)
-        yield from extreme_predictions(layer, study)
-        if layer.rank_only:
+        if layer.outcome_type == CONTINUOUS:
+            yield from extreme_predictions(layer, study)
+        else:
+            yield from event_findings(layer, study)
+        if layer.rank_only and not layer.scored:
             yield Guardrail.from_rule("rank-only", where=layer_name(layer))
         yield from _methods(layer)
+
+
+def _applies(layer: Layer, name: str) -> bool:
+    """A ratio needs a scored endpoint, and an adjusted one its covariates."""
+    metric = stats.metric_of(layer, name)
+    if isinstance(metric.plugin, stats.Ratio):
+        return layer.scored is not None and (
+            bool(layer.scored.adjust) or not metric.plugin.adjusted
+        )
+    return metric.scale_free or not layer.rank_only
 
 
 def metric_rows(layer: Layer, fold: str | None, metrics: list[str]) -> Iterator[pl.DataFrame]:
@@ -90,21 +103,13 @@ def _summary(layer: Layer, table: pl.DataFrame) -> Iterator[Table]:
     overall = overall.drop_nulls("estimate")
     if layer.rank_only:
         return
-    scope = say("metrics-scope", pooled=layer.pooled)
-    line = pl.col("metric").str.starts_with("calibration")
+    line = pl.col("metric").str.starts_with("calibration") | (
+        pl.col("metric") == "observed_expected"
+    )
+    summary, calibration = _summary_texts(layer)
     for name, rows, title, note in (
-        (
-            "metric_summary",
-            overall.filter(~line),
-            say("metrics-summary-title", scope=scope),
-            say("metrics-summary-note", caption=caption(layer), pooling=pooling_note(layer)),
-        ),
-        (
-            "calibration",
-            overall.filter(line),
-            say("metrics-calibration-title", scope=scope),
-            say("metrics-calibration-note", caption=caption(layer), averaged=not layer.pooled),
-        ),
+        ("metric_summary", overall.filter(~line), *summary),
+        ("calibration", overall.filter(line), *calibration),
     ):
         if rows.is_empty():
             continue
@@ -115,7 +120,32 @@ def _summary(layer: Layer, table: pl.DataFrame) -> Iterator[Table]:
             note = sentences(note, say("metrics-outside-note"))
         headings = {metric: say("metric-heading", metric=metric) for metric in rows["metric"]}
         wide = frame(list(by_model.values()))
-        yield Table(name, wide, title, note, headings=headings)
+        validates_risks = layer.outcome_type != CONTINUOUS and layer.role != "development"
+        place: Literal["results", "supplement"] = "results" if validates_risks else "supplement"
+        yield Table(name, wide, title, note, place, headings)
+
+
+def _summary_texts(layer: Layer) -> list[tuple[str, str]]:
+    """The title and note of the summary table, and those of the calibration table."""
+    note = caption(layer)
+    if layer.outcome_type != CONTINUOUS:
+        many, intercept = len(layer.targets) > 1, "calibration_intercept" in stats.metrics_of(layer)
+        ideals = say("events-calibration-note", caption=note, intercept=intercept)
+        return [
+            (say("events-summary-title", many=many), note),
+            (say("events-calibration-title", many=many), ideals),
+        ]
+    scope = say("metrics-scope", pooled=layer.pooled)
+    return [
+        (
+            say("metrics-summary-title", scope=scope),
+            say("metrics-summary-note", caption=note, pooling=pooling_note(layer)),
+        ),
+        (
+            say("metrics-calibration-title", scope=scope),
+            say("metrics-calibration-note", caption=note, averaged=not layer.pooled),
+        ),
+    ]
 
 
 def _not_evaluable(layer: Layer) -> Iterator[Finding]:
@@ -124,23 +154,30 @@ def _not_evaluable(layer: Layer) -> Iterator[Finding]:
         return
     outcomes = layer.outcome_type.information(stats.outcomes(layer))
     listed = frame({"target": layer.targets, "outcomes": outcomes}).filter(few)
+    events, least = layer.outcome_type != CONTINUOUS, layer.min_outcomes
+    counted = say("events-counted-heading" if events else "metrics-measured-heading")
     yield Table(
         "not_evaluable",
         listed,
         say("metrics-not-evaluable-title"),
-        say("metrics-not-evaluable-note", least=layer.min_outcomes),
-        headings={"target": say("core-target"), "outcomes": say("metrics-measured-heading")},
+        say("events-not-evaluable-note" if events else "metrics-not-evaluable-note", least=least),
+        headings={"target": say("core-target"), "outcomes": counted},
     )
-    yield rules.not_evaluable(
-        layer_name(layer), listed["target"].to_list(), len(layer.targets), layer.min_outcomes
-    )
+    where, names = layer_name(layer), listed["target"].to_list()
+    if events:
+        yield Guardrail.from_rule("events-not-evaluable", where=where, names=names, least=least)
+    else:
+        yield rules.not_evaluable(where, names, len(layer.targets), least)
 
 
 def _methods(layer: Layer) -> Iterator[Method]:
     """Sentences that are the same for like layers, so that a report can print each once."""
-    yield Method(say("metrics-method", pooled=layer.pooled, least=layer.min_outcomes))
-    if not layer.rank_only:
-        yield Method(say("metrics-calibration-method"))
+    if layer.outcome_type != CONTINUOUS:
+        yield Method(say("events-metrics-method", least=layer.min_outcomes))
+    else:
+        yield Method(say("metrics-method", pooled=layer.pooled, least=layer.min_outcomes))
+        if not layer.rank_only:
+            yield Method(say("metrics-calibration-method"))
     if layer.repeated:
         yield Method(say("metrics-repeats-method"))
         return

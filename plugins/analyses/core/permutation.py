@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from auditkit.sdk import (
+    EVERY_OUTCOME_TYPE,
     LEVEL,
     Analysis,
     Finding,
@@ -27,6 +28,7 @@ class Permutation(Analysis):
     """Within-stratum permutation tests, with false discovery rates over the targets."""
 
     by_default = True
+    outcome_types = EVERY_OUTCOME_TYPE
     # Out-of-fold predictions depend on the other folds' outcomes, so they cannot be held fixed.
     roles = frozenset({"holdout", "validation", "exploratory"})
     needs = frozenset({"outcomes", "per-target"})

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from auditkit.sdk import (
+    EVERY_OUTCOME_TYPE,
     MEAN,
     Analysis,
     Figure,
@@ -28,6 +29,7 @@ from auditkit.sdk import (
 )
 
 from . import rules
+from .events.scored import scored_findings
 from .sensitivity import comparable_development, holdout_gap
 
 
@@ -35,6 +37,7 @@ class References(Analysis):
     """Paired differences between the main model and each reference."""
 
     by_default = True
+    outcome_types = EVERY_OUTCOME_TYPE
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         if descriptive(layer):
@@ -47,6 +50,13 @@ class References(Analysis):
             if name != model
             and not math.isnan((contrast := contrast_of(layer, model, name)).difference.estimate)
         ]
+        if layer.scored and not math.isnan(score.value.estimate):
+            # Chance stands in for the constant reference, which predicts another target.
+            yield from scored_findings(layer, model)
+            if contrasts := [contrast for contrast in contrasts if contrast.other != MEAN]:
+                yield from (row for one in contrasts for row in rules.against_reference(score, one))
+                yield _table(layer, score, contrasts)
+            return
         inflated = layer.role == "development" and chosen_by_score(study)
         for row in rules.conclusions(score, contrasts):
             if not (inflated and row.rule == "finding-better"):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from auditkit.sdk import (
+    EVERY_OUTCOME_TYPE,
     MANY_TARGETS,
     Analysis,
     Figure,
@@ -28,6 +29,7 @@ class Scope(Analysis):
     """The make-up of each cohort, and the limits that follow from the design."""
 
     by_default = True
+    outcome_types = EVERY_OUTCOME_TYPE
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         if layer.folds and not layer.repeated:

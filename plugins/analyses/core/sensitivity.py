@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from auditkit.sdk import (
+    EVERY_OUTCOME_TYPE,
     Analysis,
     Finding,
     Interval,
@@ -61,6 +62,7 @@ class HoldoutGap(Analysis):
     """The holdout's score minus the out-of-fold score."""
 
     by_default = True
+    outcome_types = EVERY_OUTCOME_TYPE
     roles = frozenset({"holdout"})
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from auditkit.sdk import (
+    CONTINUOUS,
+    EVERY_OUTCOME_TYPE,
     LEVEL,
     MANY_TARGETS,
     Analysis,
@@ -26,7 +28,7 @@ from auditkit.sdk import (
     stats,
 )
 
-BESIDE = ("rmse", "r2")
+BESIDE = ("rmse", "r2", "brier", "observed_expected")
 """The metrics that are given beside the primary one, where scales allow."""
 
 
@@ -34,9 +36,12 @@ class Targets(Analysis):
     """The primary metric for each target, with its interval and its permutation test."""
 
     by_default = True
+    outcome_types = EVERY_OUTCOME_TYPE
     needs = frozenset({"outcomes", "per-target"})
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        if len(layer.targets) == 1 and layer.outcome_type != CONTINUOUS:
+            return  # it would repeat the endpoint's own tables
         model = stats.main_model(layer, study)
         result = stats.estimate(layer, model, layer.metric)
         columns = {
@@ -71,7 +76,11 @@ class Targets(Analysis):
                 "target": say("core-target"),
                 "estimate": title if layer.repeated else say("with-interval", text=title),
             }
-            | {name: say("metric-title", metric=name) for name in BESIDE},
+            | {
+                name: say("metric-title", metric=name)
+                for name in BESIDE
+                if name in (*BESIDE[:2], *columns)
+            },
         )
         if len(table) == 1:
             return

@@ -1,0 +1,1 @@
+"""What binary and survival endpoints add to the core analyses."""
