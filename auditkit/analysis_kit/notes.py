@@ -30,12 +30,16 @@ def bootstrap_note(layer: Layer) -> Text:
     """The kind of interval and the resampling unit, for a caption."""
     if layer.repeated:
         return say("intervals-none")
+    if not stats.has_interval(layer):
+        return say("intervals-too-few")
     return say("intervals", resamples=resamples_note(layer))
 
 
 def resamples_note(layer: Layer) -> Text:
-    """Such as "2,000 bootstrap resamples of whole groups"."""
+    """Such as "a jackknife over whole groups"."""
     within = layer.resampling.bootstrap == "within-strata"
+    if layer.resampling.intervals == "jackknife":
+        return say("resamples-jackknife", within_strata=within)
     return say("resamples", resamples=layer.resampling.resamples, within_strata=within)
 
 
@@ -60,5 +64,6 @@ def caption(layer: Layer) -> Text:
 
 
 def pooling_note(layer: Layer) -> Text:
-    """A warning, with a leading space, for correlations of predictions pooled over folds."""
-    return say("pooling", pooled=bool(layer.folds) and not layer.repeated)
+    """How folds were pooled for a correlation, with a leading space; empty without folds."""
+    pooled = bool(layer.folds) and not layer.repeated
+    return say("pooling", pooled=pooled, centred=layer.pooling == "centred")

@@ -37,7 +37,7 @@ _SORTED_APART = {
 _OUTCOME_APART = {"continuous", "panel", "metrics"}
 _OUTCOME_FOR_DEVELOP = {"task", "scales", "choose", "target_features"}
 _OUTCOME_FOR_EVALUATION = {"primary_metric", "min_outcomes"}
-_COHORT_FOR_EVALUATION = {"bootstrap", "resamples", "permutations", "alternative"}
+_COHORT_FOR_EVALUATION = {"intervals", "bootstrap", "resamples", "permutations", "alternative"}
 # The plan states `exposed` itself, `scale` counts through `rank_only`, and `path` through digests.
 _COHORT_APART = {"exposed", "scale", "path"}
 _HOST_PATHS = {"aliases", "predictions", "commitment", "target_features", "classes"}

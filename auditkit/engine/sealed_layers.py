@@ -15,6 +15,8 @@ from auditkit.modelling.outcome_scales import harmonised
 from auditkit.record.matrices import to_matrix
 from auditkit.record.study import OUTCOMES, Entry, Record
 
+TRAINING_FITS = "training_fits"
+
 
 def rows_of(record: Record, cohort: str) -> pl.DataFrame:
     """A layer's samples, in the order of its matrices' rows."""
@@ -59,7 +61,11 @@ def bare_layer(
     development = protocol.cohorts_of("development")
     keys = protocol.cohorts[development[0] if first in development else first]
     rank_only = record.cohorts[cohort]["rank_only"]
-    options = keys.bootstrap, keys.resamples, keys.permutations, keys.alternative
+    resampling = Resampling(
+        derive_seed(protocol.seed, "resampling", cohort),
+        *(keys.bootstrap, keys.resamples, keys.permutations, keys.alternative, keys.intervals),
+        planned_percentiles=record.ledger.format == 1,
+    )
     return Layer(
         cohort=cohort,
         role=record.plan["cohorts"][cohort]["role"],
@@ -67,7 +73,7 @@ def bare_layer(
         targets=targets,
         predicted={},
         observed=observed,
-        resampling=Resampling(derive_seed(protocol.seed, "resampling", cohort), *options),
+        resampling=resampling,
         outcome_type=protocol.outcome_type,
         metric=record.metric_of(cohort).name,
         pooled=protocol.pooled and not outcome.within_targets,
@@ -87,6 +93,7 @@ def with_folds(record: Record, layer: Layer, split: str, folds: list[Fold]) -> L
         split=split,
         by=keys.by,
         repeated=keys.repeated,
+        pooling=keys.pooling,
         folds=folds,
         predicted=predicted,
     )
@@ -137,12 +144,18 @@ def whole_layers(record: Record, cohort: str) -> list[Layer]:
     return [
         with_folds(
             record,
-            layer,
+            replace(layer, training_fits=_training_fits(record, name)),
             name,
             [replace(f, predicted=predicted[at]) for at, f in folds.items() if at[0] == name],
         )
         for name in record.protocol.splits
     ]
+
+
+def _training_fits(record: Record, split: str) -> pl.DataFrame | None:
+    """None where version 0.1.0 developed the models."""
+    parts = record.parts(TRAINING_FITS, record.stage("develop"))
+    return parts[0].filter(split=split).collect() if parts else None
 
 
 def _predictions(

@@ -16,6 +16,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.engine.context import Context
 from auditkit.engine.sealed_layers import layers_of, outer_folds, with_folds
 from auditkit.errors import PluginError, suggest
+from auditkit.modelling.cross_validation import training_table
 from auditkit.modelling.features import FeatureSpace, positions
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.protocol.resolve import Protocol
@@ -164,7 +165,9 @@ class View:
         results = context.cross_validation().run(
             "Redeveloping", data, layer.targets, folds, recipes
         )
-        changed = replace(layer, observed=observed)
+        changed = replace(
+            layer, observed=observed, training_fits=training_table(results, layer.targets)
+        )
         return with_folds(self._record, changed, layer.split, [result.fold for result in results])
 
 

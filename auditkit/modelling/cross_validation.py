@@ -7,6 +7,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from auditkit.atomic import written_whole
 from auditkit.contracts.base import Floats, Ints, derive_seed
@@ -15,6 +16,7 @@ from auditkit.contracts.metrics import NamedMetric
 from auditkit.modelling.dataset import POOLED, Dataset, ModelRecipe
 from auditkit.modelling.folds import OuterFold
 from auditkit.modelling.target_means import with_own_means
+from auditkit.modelling.training_fits import COLUMNS
 from auditkit.modelling.tuning import FoldTask, best_setting, run_fold
 from auditkit.modelling.workers import Progress, Workers
 
@@ -26,6 +28,8 @@ class FoldResult:
     fold: Fold
     fits: dict[str, np.ndarray]
     features: dict[str, list[Ints]]
+    training: dict[str, Floats]
+    """By model, what `training_fit` gives for each target."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,20 @@ def out_of_fold(folds: Sequence[Fold]) -> dict[str, Floats]:
     return predicted
 
 
+def training_table(results: Sequence[FoldResult], targets: Sequence[str]) -> pl.DataFrame:
+    """The folds' `Layer.training_fits`."""
+    names = pl.Series(targets, dtype=pl.String)
+    tables = (
+        pl.DataFrame(
+            {"fold": result.fold.name, "model": model, "target": names}
+            | dict(zip(COLUMNS, values, strict=True))
+        )
+        for result in results
+        for model, values in result.training.items()
+    )
+    return pl.concat(tables).drop_nans("mean")
+
+
 def modal_settings(results: Sequence[FoldResult], model: str, better: int) -> list[int]:
     """Each target's most often chosen setting. Ties go by inner score, then to the earlier."""
     modal = []
@@ -142,4 +160,5 @@ def _join(
         fits[recipe.name] = joined(f"fits{place}")
         ends = np.cumsum(fits[recipe.name]["width"])
         features[recipe.name] = np.split(joined(f"features{place}"), ends[:-1])
-    return FoldResult(replace(fold, predicted=predicted), fits, features)
+    training = {recipe.name: joined(f"training{place}") for place, recipe in enumerate(recipes)}
+    return FoldResult(replace(fold, predicted=predicted), fits, features, training)

@@ -13,6 +13,7 @@ from auditkit.errors import AuditkitError, PluginError
 from auditkit.modelling.dataset import POOLED, Cells, Dataset, ModelRecipe, Part
 from auditkit.modelling.preprocessing import Scaling, predict, prepare
 from auditkit.modelling.screening import Screening
+from auditkit.modelling.training_fits import COLUMNS, training_fit
 
 MIN_TRAINING_ROWS = 3
 FIT_RECORD = np.dtype(
@@ -59,11 +60,12 @@ class FittedModel:
 
 
 def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
-    """Run one fold. For the Nth recipe, the result has `predictedN`, `fitsN` and `featuresN`."""
+    """Run one fold. The Nth recipe gives `predictedN`, `fitsN`, `featuresN` and `trainingN`."""
     parts = task.inner or [task.train]
     screening = Screening(data, parts, task.targets, (b for r in task.recipes for b in r.blocks))
     width = data.observed.shape[1] if data.pooled else len(task.targets)
     predicted = np.full((len(task.recipes), len(task.test.rows), width), np.nan)
+    training = np.full((len(task.recipes), len(COLUMNS), width), np.nan)
     records = np.zeros((len(task.recipes), len(task.targets)), FIT_RECORD)
     records["setting"], records["inner_score"] = -1, np.nan
     features: list[list[Ints]] = [[np.empty(0, np.intp)] for _ in task.recipes]
@@ -86,6 +88,9 @@ def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
             predicted[place][at] = rounding.tied(
                 finite(predict(data, scaling, fits, test)[:, 0], recipe.name)
             )
+            own = slice(None) if data.pooled else slice(slot, slot + 1)
+            fitted = predict(data, scaling, fits, train)[:, 0]
+            training[place, :, own] = training_fit(data, train, fitted)
             records[place, slot] = (
                 setting, score, fits[0].converged, len(train.rows), len(chosen[place])
             )  # fmt: skip
@@ -93,6 +98,7 @@ def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
     result = {}
     for place in range(len(task.recipes)):
         result[f"predicted{place}"], result[f"fits{place}"] = predicted[place], records[place]
+        result[f"training{place}"] = training[place]
         result[f"features{place}"] = np.concatenate(features[place]).astype(np.int32)
     return result
 

@@ -177,12 +177,14 @@ class CohortKeys(Keys):
     """An HGNC table, to match genes that were renamed."""
     lineages: dict[str, str] | None = None
     """This cohort's names for lineages, each with the development cohort's: { Gut = "Bowel" }."""
+    intervals: Literal["jackknife", "percentile"] = "jackknife"
+    """How 95% intervals are made. Choose "percentile" only to reproduce a paper that used it."""
     bootstrap: Literal["groups", "within-strata"] = "groups"
     """Resample whole patients from the cohort, or from each stratum."""
     alternative: Literal["two-sided", "greater"] | None = None
     """For permutation tests: by default "greater" in a development cohort, else "two-sided"."""
     resamples: int | None = Field(None, ge=20, le=100_000)
-    """Bootstrap resamples: by default 2,000 in a development cohort, else 5,000."""
+    """For percentile intervals: by default 2,000 in a development cohort, else 5,000."""
     permutations: int | None = Field(None, ge=20, le=100_000)
     """Permutations: by default 2,000 in a development cohort, else 5,000."""
     min_coverage: float = Field(0.8, gt=0, le=1)
@@ -232,6 +234,9 @@ class SplitKeys(PluginKeys):
     """What is held out whole: a patient, a lineage, a target, a class of targets or a cohort."""
     inner_folds: int = Field(5, ge=2)
     """Folds within each training part, which tune the settings."""
+    pooling: Literal["centred", "plain"] = "centred"
+    """Remove each fold's training mean before a correlation pools the folds. Choose "plain" only
+    to reproduce a paper that did not."""
     classes: str | None = None
     """With `by = "class"`: a table of two columns, the target and its class."""
 

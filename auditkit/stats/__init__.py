@@ -1,21 +1,30 @@
-"""Scores, comparisons, bootstraps and permutation tests. Plugins reach them as `sdk.stats`."""
+"""Scores, comparisons, intervals and permutation tests. Plugins reach them as `sdk.stats`."""
 
 from auditkit.contracts.metrics import Metric, MetricFacts, NamedMetric
 from auditkit.stats.censoring import FollowUp
 from auditkit.stats.comparison import Comparison, compare, descriptive, tally
 from auditkit.stats.effects import Effect, Ratio, effect, per_deviation
 from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
+from auditkit.stats.jackknife import MIN_GROUPS, has_interval, resampled
 from auditkit.stats.lookup import METRICS, metric_of, metrics_of, rank_metric
 from auditkit.stats.metrics import ROUNDING, score
 from auditkit.stats.permutation import (
     PermutationTest,
     benjamini_hochberg,
+    holm,
     permutation_sources,
     permutation_test,
 )
+from auditkit.stats.pooling import centred, centres_folds
 from auditkit.stats.regression import offset_intercept, regress
-from auditkit.stats.resampling import bootstrap_counts, percentile_interval, threads
-from auditkit.stats.selection import lineage_references, main_model, one_standard_error
+from auditkit.stats.resampling import bootstrap_counts, threads
+from auditkit.stats.selection import (
+    lineage_references,
+    main_model,
+    one_standard_error,
+    selection_error,
+    selection_optimism,
+)
 from auditkit.stats.subsets import (
     defined_mean,
     evaluable,
@@ -27,9 +36,11 @@ from auditkit.stats.subsets import (
     outcomes,
     subset,
 )
+from auditkit.stats.uncertainty import percentile_interval
 
 __all__ = [
     "METRICS",
+    "MIN_GROUPS",
     "ROUNDING",
     "Comparison",
     "Effect",
@@ -42,6 +53,8 @@ __all__ = [
     "Ratio",
     "benjamini_hochberg",
     "bootstrap_counts",
+    "centred",
+    "centres_folds",
     "compare",
     "defined_mean",
     "descriptive",
@@ -52,6 +65,8 @@ __all__ = [
     "flat_in_folds",
     "fold_layer",
     "group_means",
+    "has_interval",
+    "holm",
     "lineage_references",
     "main_model",
     "metric_of",
@@ -67,7 +82,10 @@ __all__ = [
     "permutation_test",
     "rank_metric",
     "regress",
+    "resampled",
     "score",
+    "selection_error",
+    "selection_optimism",
     "subset",
     "tally",
     "threads",

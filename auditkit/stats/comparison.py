@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from auditkit.contracts.metrics import MetricFacts
 from auditkit.errors import PluginError, suggest
 from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
 from auditkit.stats.lookup import metric_of
-from auditkit.stats.subsets import fold_layer
+from auditkit.stats.subsets import fold_layer, only_cells
 
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
 
@@ -32,6 +32,11 @@ class Comparison:
     """The difference within each fold that has one."""
     margin: float = 0.0
     """The gain that the model must exceed. A negative margin tests non-inferiority."""
+    p: float = math.nan
+    """Two-sided, against the margin: below 0.05 just where the gain's interval excludes it. NaN
+    without an interval. Adjust several with `holm`."""
+    standard_error: float | None = None
+    """Of the difference."""
 
     @property
     def gain(self) -> Interval:
@@ -75,8 +80,8 @@ class Comparison:
 
     @property
     def _hollow(self) -> bool:
-        """Pooling folds drags a weak model's correlation below chance, where noise beats it. So a
-        winner must itself be better than chance, and must also lead on average within folds."""
+        """Noise can beat a model that scores below chance. So a winner must itself be better than
+        chance, and must also lead on average within folds."""
         if self.metric.chance is None or self.score is None:
             return False
         if self.by_fold and self._side(self.metric.better * float(np.mean(self.by_fold))) <= 0:
@@ -93,11 +98,13 @@ def compare(
     metric: str | None = None,
     margin: float = 0.0,
     target: str | None = None,
+    optimism: float = 0.0,
 ) -> Comparison:
     """`model` against another model or a number, on one target or (by default) on all.
 
     The metric is the layer's unless one is named. A `descriptive` layer gives the mean of its
-    folds and no interval, so no model is ever "better" or "worse" there.
+    folds and no interval, so no model is ever "better" or "worse" there. `optimism` is
+    taken off the model's score first: see `selection_optimism`.
     """
     facts = metric_of(layer, metric)
     if not facts.better:
@@ -105,27 +112,34 @@ def compare(
     if target is not None and target not in layer.targets:
         raise PluginError(f'No target is named "{target}". {suggest(target, layer.targets)}')
 
+    if target is not None:
+        layer = replace(only_cells(layer, np.array(layer.targets) == target), pooled=False)
+    lowered = -facts.better * optimism
+
     def measured(part: Layer, other: str | None, intervals: bool) -> Estimate:
         if other is None:
             return estimate(part, model, facts.name, intervals=intervals)
         return difference(part, model, other, facts.name, intervals=intervals)
 
-    def overall(other: str | None) -> Interval:
+    def overall(other: str | None) -> Estimate:
         if descriptive(layer):
-            found = within_folds(layer, lambda part: measured(part, other, False))
-        else:
-            found = measured(layer, other, True)
-        return _limits(found, layer, target)
+            return within_folds(layer, lambda part: measured(part, other, False)).shifted(lowered)
+        return measured(layer, other, True).shifted(lowered)
 
     other, number = (versus, 0.0) if isinstance(versus, str) else (None, float(versus))
-    parts = (fold_layer(layer, fold) for fold in layer.folds)
-    in_folds = (_limits(measured(part, other, False), part, target).estimate for part in parts)
+    found = overall(other)
+    p = math.nan
+    if found.uncertainty is not None and found.low is not None:
+        p = found.uncertainty.p_value(number + facts.better * margin)
+    in_folds = (measured(fold_layer(layer, fold), other, False).overall for fold in layer.folds)
     return Comparison(
         facts,
-        difference=_minus(overall(other), number),
-        score=None if other is None else overall(None),
+        difference=_minus(Interval.of(found), number),
+        score=None if other is None else Interval.of(overall(None)),
         by_fold=[value - number for value in in_folds if not math.isnan(value)],
         margin=margin,
+        p=p,
+        standard_error=found.standard_error,
     )
 
 
@@ -138,16 +152,6 @@ def descriptive(layer: Layer) -> bool:
     """True where resampling samples says nothing of what the split holds out (targets, classes or
     cohorts) or the folds are seeded repeats. Such results support no claim of significance."""
     return layer.repeated or layer.by in ("target", "class", "cohort")
-
-
-def _limits(found: Estimate, layer: Layer, target: str | None) -> Interval:
-    if target is None:
-        return Interval(found.overall, found.low, found.high)
-    if target not in layer.targets:  # a fold that does not test it
-        return Interval(math.nan)
-    at = list(layer.targets).index(target)
-    value, low, high = (float(v[at]) for v in (found.targets, found.target_low, found.target_high))
-    return Interval(value) if math.isnan(low) else Interval(value, low, high)
 
 
 def _minus(limits: Interval, number: float) -> Interval:

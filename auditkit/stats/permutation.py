@@ -1,5 +1,6 @@
-"""Permutation tests of a metric's mean over targets, and false discovery rates."""
+"""Permutation tests of a metric's mean over targets, and adjustments for many tests."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -13,6 +14,7 @@ from auditkit.contracts.metrics import Lanes, MetricFacts, NamedMetric
 from auditkit.stats.estimates import estimate
 from auditkit.stats.lookup import metric_of, rank_metric
 from auditkit.stats.metrics import ROUNDING, blamed_on, checked_scores, constant, score
+from auditkit.stats.pooling import centred, centres_folds
 from auditkit.stats.resampling import LANES, generator, in_lanes, members, over_chunks, strata_codes
 from auditkit.stats.subsets import defined_mean, flat_in_folds, group_means, outcomes, per_layer
 
@@ -38,6 +40,15 @@ def benjamini_hochberg(p: Floats) -> Floats:
     q = np.full_like(p, np.nan)
     q[order] = np.minimum.accumulate(scaled[::-1])[::-1]
     return q
+
+
+def holm(p: Floats | Sequence[float]) -> Floats:
+    """P-values adjusted by Holm's method. A NaN stays one, and is not counted among the tests."""
+    p = np.asarray(p, dtype=np.float64)
+    order = np.argsort(p)[: np.sum(~np.isnan(p))]
+    adjusted = np.full_like(p, np.nan)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted
 
 
 def permutation_sources(layer: Layer, count: int, within_strata: bool = True) -> NDArray[np.uint32]:
@@ -79,7 +90,8 @@ def _test(
     used = metric_of(layer, metric)
     p_value = partial(_p_value, used, two_sided)
     means = group_means(layer)
-    observed, predicted = outcomes(means), means.predicted[model]
+    observed = outcomes(means)
+    predicted = centred(means, model) if centres_folds(means, used) else means.predicted[model]
     targets = estimate(means, model, used.name, intervals=False).targets
     flat = flat_in_folds(means, model, False) | constant(predicted, np.isfinite(predicted), axis=0)
     sources = permutation_sources(means, count, within_strata)

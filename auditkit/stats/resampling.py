@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from auditkit.contracts.base import Floats, Ints, derive_seed
+from auditkit.contracts.base import Ints, derive_seed
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import Lanes
 from auditkit.stats.subsets import group_codes, per_layer
@@ -19,7 +19,7 @@ threads: ContextVar[int] = ContextVar("threads", default=1)
 """How many threads resampling may use. No result depends on it."""
 
 MIN_FREE_GROUPS = 4
-"""The fewest groups, beyond one for each stratum that is kept, that give an interval."""
+"""The fewest groups, beyond one for each stratum that is kept, that a bootstrap needs."""
 CHUNK = 32
 LANES = 256
 SCRATCH = 2**25
@@ -64,8 +64,8 @@ def bootstrap_counts(layer: Layer, resamples: int | None = None) -> Ints:
     return compact_counts(layer, resamples or layer.resampling.resamples).astype(np.intp)
 
 
-def _pools(layer: Layer) -> list[Ints]:
-    """The groups of each stratum if the bootstrap keeps strata, and otherwise all groups."""
+def pools(layer: Layer) -> list[Ints]:
+    """The groups of each stratum if resampling keeps strata, and otherwise all groups."""
     first, _ = group_codes(layer)
     stratified = layer.resampling.bootstrap == "within-strata"
     return members(strata_codes(layer)[first] if stratified else np.zeros(len(first)))
@@ -73,8 +73,8 @@ def _pools(layer: Layer) -> list[Ints]:
 
 @per_layer
 def can_resample(layer: Layer) -> bool:
-    """Whether there are enough groups for an interval. With fewer, resamples hardly differ."""
-    return sum(len(groups) - 1 for groups in _pools(layer)) >= MIN_FREE_GROUPS
+    """Whether there are enough groups for a bootstrap. With fewer, resamples hardly differ."""
+    return sum(len(groups) - 1 for groups in pools(layer)) >= MIN_FREE_GROUPS
 
 
 @per_layer
@@ -83,7 +83,7 @@ def compact_counts(layer: Layer, resamples: int) -> NDArray[np.uint8]:
     first, codes = group_codes(layer)
     random = generator(layer, "bootstrap")
     counts = np.empty((resamples, len(first)), np.uint8)
-    for groups in _pools(layer):
+    for groups in pools(layer):
         size = len(groups)
         for start in range(0, resamples, LANES):
             height = min(LANES, resamples - start)
@@ -92,15 +92,3 @@ def compact_counts(layer: Layer, resamples: int) -> NDArray[np.uint8]:
             tally = np.bincount(drawn.ravel(), minlength=height * size)
             counts[start : start + height, groups] = tally.reshape(height, size)
     return counts[:, codes]
-
-
-def percentile_interval(draws: Floats) -> tuple[Floats, Floats]:
-    """The 2.5th and 97.5th percentiles along the last axis, of the draws that are defined."""
-    ordered = np.sort(draws, axis=-1)  # NaN last; several times faster than np.nanquantile
-    last = np.maximum(np.sum(~np.isnan(draws), axis=-1, keepdims=True) - 1, 0)
-    position = last * np.array([0.025, 0.975])
-    below = position.astype(np.intp)
-    lower = np.take_along_axis(ordered, below, axis=-1)
-    upper = np.take_along_axis(ordered, np.minimum(below + 1, last), axis=-1)
-    bounds = lower + (position - below) * (upper - lower)
-    return bounds[..., 0], bounds[..., 1]

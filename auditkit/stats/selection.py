@@ -1,14 +1,22 @@
 """Selects a candidate, and names the main model and the lineage references of a study."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from auditkit import rounding
 from auditkit.contracts.analysis import StudyView
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.errors import RefusedError
-from auditkit.stats.subsets import models
+from auditkit.stats.estimates import estimate
+from auditkit.stats.lookup import metric_of
+from auditkit.stats.resampling import generator
+from auditkit.stats.subsets import fold_layer, models, per_layer
+
+SELECTIONS = 4000
+"""How many simulated selections measure the optimism."""
 
 
 def one_standard_error(
@@ -24,6 +32,52 @@ def one_standard_error(
     best = rounding.largest(gains, key=gains.__getitem__)
     margin = errors[best] if errors[best] and errors[best] > 0 else 0.0
     return next(name for name in gains if rounding.gap(gains[name], gains[best] - margin) >= 0)
+
+
+def selection_error(layer: Layer, model: str) -> float:
+    """The standard error that selection uses: from sampling the scored rows, or 0 if unknown.
+
+    Seeded repeats are not resampled, so the spread of their folds gives it.
+    """
+    if layer.repeated and len(layer.folds) > 1:
+        parts = (fold_layer(layer, fold) for fold in layer.folds)
+        scores = [estimate(part, model, layer.metric, intervals=False).overall for part in parts]
+        return float(np.std(scores, ddof=1) / np.sqrt(len(scores)))
+    found = estimate(layer, model, layer.metric)
+    if found.uncertainty is None or found.low is None:
+        return 0.0
+    return float(np.sqrt(found.uncertainty.sampling_variance))
+
+
+def selection_optimism(layer: Layer, study: StudyView, model: str) -> float:
+    """By how much being selected flatters the model's score in development; otherwise 0."""
+    if layer.role != "development" or model != study.selected:
+        return 0.0
+    return _optimism(
+        layer, tuple(name for name in study.candidates if name in models(layer)), model
+    )
+
+
+@per_layer
+def _optimism(layer: Layer, candidates: Sequence[str], selected: str) -> float:
+    """Noise with the scores' own covariance is added to them for selecting, and subtracted for
+    scoring. The two sets are then independent, as if the choice had been made on other samples."""
+    every = {name: estimate(layer, name, layer.metric) for name in candidates}
+    found = {name: one for name, one in every.items() if one.standard_error is not None}
+    if len(found) < 2 or selected not in found:
+        return 0.0
+    gains = metric_of(layer).better * np.array([one.overall for one in found.values()])
+    errors = np.array([one.standard_error for one in found.values()])
+    deviations = np.array([one.uncertainty.deviations for one in found.values() if one.uncertainty])
+    own = np.sqrt(np.square(deviations).sum(axis=1))
+    deviations *= (errors / np.where(own > 0, own, 1))[:, None]
+    noise = generator(layer, "selection").normal(size=(SELECTIONS // 2, deviations.shape[1]))
+    noise = np.vstack([noise, -noise]) @ deviations.T
+    seen = gains + noise
+    threshold = seen.max(axis=1) - own[seen.argmax(axis=1)]
+    chosen = (rounding.gap(seen, threshold[:, None]) >= 0).argmax(axis=1)
+    honest = (gains - noise)[np.arange(len(noise)), chosen].mean()
+    return max(float(rounding.gap(gains[list(found).index(selected)], honest, errors.max())), 0.0)
 
 
 def lineage_references(study: StudyView) -> list[str]:

@@ -77,6 +77,7 @@ class Pearson(FromMoments):
     title = "Pearson correlation"
     better = 1
     chance = 0.0
+    value_range = (-1.0, 1.0)
     statistic = "pearson"
 
 
@@ -85,6 +86,7 @@ class MeanAbsoluteError(FromMoments):
 
     title = "MAE"
     better = -1
+    value_range = (0.0, math.inf)
     statistic = "mae"
 
 
@@ -93,6 +95,7 @@ class RootMeanSquaredError(FromMoments):
 
     title = "RMSE"
     better = -1
+    value_range = (0.0, math.inf)
     statistic = "rmse"
 
 
@@ -101,6 +104,7 @@ class RSquared(FromMoments):
 
     title = "R²"
     better = 1
+    value_range = (-math.inf, 1.0)
     statistic = "r2"
 
 

@@ -15,7 +15,13 @@ from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.gate import Gate
 from auditkit.engine.plan import selects
 from auditkit.engine.sealed_endpoints import by_outcome
-from auditkit.engine.sealed_layers import bare_layer, outer_folds, rows_of, with_folds
+from auditkit.engine.sealed_layers import (
+    TRAINING_FITS,
+    bare_layer,
+    outer_folds,
+    rows_of,
+    with_folds,
+)
 from auditkit.engine.tables import (
     settings_table,
     write_outcomes,
@@ -28,6 +34,7 @@ from auditkit.modelling.cross_validation import (
     mean_jaccard,
     modal_settings,
     out_of_fold,
+    training_table,
 )
 from auditkit.modelling.dataset import Dataset
 from auditkit.modelling.outcome_scales import harmonised
@@ -83,12 +90,15 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
         for name in protocol.schemes
     }
     fits = _write_folds(context, draft.folder, results, rows, targets)
+    training = {name: training_table(folds, targets) for name, folds in results.items()}
+    parts = (one.select(*constants(split=name), pl.all()) for name, one in training.items())
+    write_table(draft.folder, TRAINING_FITS, pl.concat(parts))
     first_split, first = next(iter(results.items()))
     selected = None
     if selects(protocol):
         layer = bare_layer(record, "development", rows, targets, data.observed)
         layer = with_folds(record, layer, first_split, [result.fold for result in first])
-        layer = by_outcome(record, layer)[0]
+        layer = by_outcome(record, replace(layer, training_fits=training[first_split]))[0]
         metrics = protocol.metrics_for(layer.targets[0])
         table = selection_table(replace(layer, metrics=metrics), list(protocol.candidates))
         write_table(draft.folder, "selection", table)
@@ -111,18 +121,10 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
 
 
 def selection_table(layer: Layer, candidates: Sequence[str]) -> pl.DataFrame:
-    """The one-standard-error rule. Seeded repeats have no bootstrap, so their folds give it."""
-    better, scores, errors = stats.metric_of(layer).better, {}, {}
-    for name in candidates:
-        estimate = stats.estimate(layer, name, layer.metric)
-        scores[name], errors[name] = estimate.overall, estimate.standard_error or 0.0
-        if layer.repeated and len(layer.folds) > 1:
-            by_fold = [
-                stats.estimate(stats.fold_layer(layer, fold), name, layer.metric, intervals=False)
-                for fold in layer.folds
-            ]
-            spread = np.std([one.overall for one in by_fold], ddof=1)
-            errors[name] = float(spread / np.sqrt(len(by_fold)))
+    """The one-standard-error rule."""
+    better = stats.metric_of(layer).better
+    scores = {name: stats.estimate(layer, name, layer.metric).overall for name in candidates}
+    errors = {name: stats.selection_error(layer, name) for name in candidates}
     selected = stats.one_standard_error(scores, errors, better)
     best = stats.one_standard_error(scores, dict.fromkeys(scores, 0.0), better)
     return pl.DataFrame(
@@ -139,11 +141,19 @@ def _choose_panel(
     assert protocol.panel_rule is not None
     rule = protocol.panel_rule.plugin
     if rule.uses_predictions:
-        folds = outer_folds(record, next(iter(protocol.schemes)), rows, pool)
+        split = next(iter(protocol.schemes))
+        folds = outer_folds(record, split, rows, pool)
         recipes = context.recipes(list(protocol.candidates)[:1])
         validation = context.cross_validation(store_of(context, record))
         results = validation.run("Scoring targets", data, pool, folds, recipes)
-        predicted = out_of_fold([result.fold for result in results])[recipes[0].name]
+        tested = [result.fold for result in results]
+        layer = with_folds(
+            record, bare_layer(record, "development", rows, pool, data.observed), split, tested
+        )
+        layer = replace(
+            layer, predicted=out_of_fold(tested), training_fits=training_table(results, pool)
+        )
+        predicted = stats.centred(layer, recipes[0].name)
     kept = [int(column) for column in rule.choose(data.observed, predicted)]
     if not kept or len(set(kept) & set(range(len(pool)))) < len(kept):
         raise PluginError(

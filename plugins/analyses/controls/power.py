@@ -64,9 +64,20 @@ def effective_size(layer: Layer, correlation: float) -> float:
 
 def _free_share(layer: Layer) -> float:
     """The share of the variance that a bootstrap sees: it misses one donor's in each stratum."""
+    if layer.resampling.intervals != "percentile":
+        return 1.0
     donors = layer.samples["group"].n_unique()
     stratified = layer.resampling.bootstrap == "within-strata"
     return max(donors - (layer.samples["stratum"].n_unique() if stratified else 1), 1) / donors
+
+
+def _multiplier(layer: Layer) -> float:
+    """How many standard errors the layer's intervals reach to either side."""
+    from scipy.special import stdtrit
+
+    if layer.resampling.intervals == "percentile":
+        return Z_95
+    return float(stdtrit(max(layer.samples["group"].n_unique() - 1, 1), 0.975))
 
 
 def attenuated(observed: Floats, attenuation: float, seed: int) -> Floats:
@@ -145,7 +156,10 @@ class Power(Analysis):
         size = effective_size(layer, donor_correlation(source, model))
         pilot = stats.fold_layer(source, source.folds[0]) if source.repeated else source
         pilot = one_row_per_donor(pilot).get(FIRST_PER_DONOR, pilot)
-        pilot = replace(pilot, resampling=layer.resampling)
+        # Without folds, the pilot's errors are those of a fixed model, as the locked cohort's are.
+        centred = {name: stats.centred(replace(pilot, pooling="centred"), name) for name in scores}
+        pilot = replace(pilot, predicted=centred, folds=(), resampling=layer.resampling)
+        reach = _multiplier(layer)
         scale = np.sqrt(len(pilot.samples) / size * _free_share(layer) / _free_share(pilot))
         levels = {self._assumed(layer), *(() if layer.role == "holdout" else self.alternatives)}
         for level in sorted(levels):
@@ -164,11 +178,11 @@ class Power(Analysis):
                 yield {
                     "attenuation": level,
                     "expected": kept * scores[model],
-                    "width": 2 * Z_95 * scale * own,
+                    "width": 2 * reach * scale * own,
                     "reference": name,
                     "gain": gain,
-                    "gain_width": 2 * Z_95 * error,
-                    "chance": NormalDist(Z_95 * error, spread).cdf(gain),
+                    "gain_width": 2 * reach * error,
+                    "chance": NormalDist(reach * error, spread).cdf(gain),
                 }
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:

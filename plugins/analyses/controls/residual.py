@@ -52,11 +52,12 @@ def residual_correlation(layer: Layer, model: str, removed: str) -> Interval:
     if cells <= means:
         return Interval(np.nan)
     estimate = float(_correlation(sums.sum(axis=0)))
-    if descriptive(layer):
+    found = stats.resampled(layer, lambda weights: _correlation(weights @ sums), (-1, 1))
+    if descriptive(layer) or found is None:
         return Interval(estimate)
     # The resamples keep the removed means fixed, and so miss the freedom that those used up.
     variance = cells / (cells - means) * (FOLD_DEPENDENCE if layer.folds else 1)
-    limits = np.array(stats.percentile_interval(_correlation(stats.bootstrap_counts(layer) @ sums)))
+    limits = np.array(found.limits())
     low, high = np.clip(estimate + np.sqrt(variance) * (limits - estimate), -1, 1)
     return Interval(estimate, float(low), float(high))
 

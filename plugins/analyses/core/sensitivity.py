@@ -50,12 +50,7 @@ def holdout_gap(holdout: Layer, folds: Layer, model: str) -> Interval:
         stats.estimate(layer, model, holdout.metric)
         for layer in on_common_targets(holdout, folds, model)
     )
-    draws = None
-    if after.draws is not None and before.draws is not None:
-        count = min(len(after.draws), len(before.draws))
-        draws = after.draws[:count] - before.draws[:count]
-    gap = stats.Estimate(after.overall - before.overall, after.targets - before.targets, draws)
-    return Interval.of(gap)
+    return Interval.of(after.minus_independent(before))
 
 
 class HoldoutGap(Analysis):

@@ -26,7 +26,7 @@ from .scope import HeldOutAnalysis
 
 
 class Distributions(HeldOutAnalysis):
-    """Histograms of the bootstrap and permutation distributions of the macro Spearman."""
+    """Histograms of the macro Spearman's permutation null, and of its bootstrap if it has one."""
 
     roles = frozenset({"validation", "exploratory"})
     needs = frozenset({"outcomes", "per-target"})
@@ -40,28 +40,25 @@ class Distributions(HeldOutAnalysis):
             stats.estimate(layer, model, "spearman"),
             stats.permutation_test(layer, model, "spearman"),
         )
-        if found.draws is None or found.low is None or found.high is None or np.isnan(test.p):
+        if np.isnan(test.p):
             return
-        bounds: dict[str, float] = {
-            say("label-estimate"): found.overall,
-            say("label-lower-limit"): found.low,
-            say("label-upper-limit"): found.high,
-        }
+        observed: dict[str, float] = {say("label-observed"): test.statistic}
+        panels = [self._histogram(test.null, say("label-permutation-null"), observed)]
+        if found.draws is not None and found.low is not None and found.high is not None:
+            bounds: dict[str, float] = {
+                say("label-estimate"): found.overall,
+                say("label-lower-limit"): found.low,
+                say("label-upper-limit"): found.high,
+            }
+            panels.insert(0, self._histogram(found.draws, say("label-bootstrap"), bounds))
         yield Figure(
             "distributions",
-            [
-                self._histogram(found.draws, say("label-bootstrap"), bounds),
-                self._histogram(
-                    test.null,
-                    say("label-permutation-null"),
-                    {say("label-observed"): test.statistic},
-                ),
-            ],
+            panels,
             say("distributions-figure-title", model=model, where=layer_name(layer)),
             say(
                 "distributions-caption",
                 size=size_note(layer),
-                intervals=bootstrap_note(layer),
+                intervals=bootstrap_note(layer) if len(panels) > 1 else None,
                 permutations=len(test.null),
                 sides=sides(layer),
                 p=permutation_p(test.p, len(test.null)),

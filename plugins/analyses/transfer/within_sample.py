@@ -45,7 +45,7 @@ class WithinSample(HeldOutAnalysis):
     min_targets: int = Field(5, ge=3)
     """A sample with fewer measured targets, or with no more than `top`, is left out."""
     resamples: int = Field(10_000, ge=100)
-    """The number of paired bootstrap resamples."""
+    """The number of paired bootstrap resamples, where the cohort asks for percentiles."""
     max_omissions: NonNegativeInt = 4
     """If no more samples than this share a donor, each of them is left out in turn."""
     max_targets: PositiveInt = 500
@@ -66,15 +66,14 @@ class WithinSample(HeldOutAnalysis):
             return
         results = frame(rows)
         planned = results.filter(scenario=AS_PLANNED)
-        resampled = replace(layer, resampling=replace(layer.resampling, resamples=self.resamples))
         note = say(
             "within-sample-size",
             size=size_note(layer),
             scored=rows[0]["samples"],
             fewest=self._fewest,
-            intervals=bootstrap_note(resampled),
+            intervals=bootstrap_note(self._resampled(layer)),
         )
-        yield Method(say("within-sample-method", top=self.top, resamples=self.resamples))
+        yield Method(say("within-sample-method", top=self.top))
         yield Table("within_sample_all", results, say("within-sample-all-title"), note, "data")
         yield self._main_table(layer, planned, model, note)
         if len(models) == 1:
@@ -102,6 +101,9 @@ class WithinSample(HeldOutAnalysis):
     def _fewest(self) -> int:
         return max(self.min_targets, self.top + 1)
 
+    def _resampled(self, layer: Layer) -> Layer:
+        return replace(layer, resampling=replace(layer.resampling, resamples=self.resamples))
+
     def _summaries(self, layer: Layer, models: list[str]) -> Iterator[dict[str, Any]]:
         observed = stats.outcomes(layer)
         cells = np.isfinite(sum((layer.predicted[name] for name in models), observed))
@@ -121,10 +123,15 @@ class WithinSample(HeldOutAnalysis):
                 for name in models
             ]
         )
-        counts = stats.bootstrap_counts(layer, self.resamples).astype(np.float64)
-        means, draws = scores.mean(axis=2), scores @ counts.T / counts.sum(axis=1)
-        low, high = stats.percentile_interval(draws)
-        gains = np.array([means[0] - means, *stats.percentile_interval(draws[0] - draws)])
+
+        def means_and_gains(weights: Any) -> Floats:
+            means = scores @ weights.T / weights.sum(axis=1)
+            return np.array([means, means[0] - means])
+
+        plain = means_and_gains(np.ones((1, len(observed))))[..., 0]
+        found = stats.resampled(self._resampled(layer), means_and_gains)
+        limits = found.limits() if found else np.full((2, *plain.shape), np.nan)
+        (means, low, high), gains = np.stack([plain, *limits], axis=1)
         gains = rounding.gap(gains, 0, 1)
         gains[:, 0] = np.nan
         for at in np.ndindex(means.shape):

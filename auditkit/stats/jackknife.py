@@ -1,0 +1,102 @@
+"""The jackknife over a layer's groups, and the interval of any statistic of weighted rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.contracts.layer import Layer
+from auditkit.stats.resampling import can_resample, compact_counts, generator, members, pools
+from auditkit.stats.subsets import group_codes, per_layer
+from auditkit.stats.uncertainty import ANY_VALUE, Jackknife, Percentiles, Range, Uncertainty
+
+MIN_GROUPS = 10
+"""The fewest groups (and events, for outcomes that have them) that give an interval."""
+MAX_BLOCKS = 500
+"""More groups than this are dealt into this many blocks, which are left out in turn."""
+
+
+@per_layer
+def _design(layer: Layer) -> tuple[Ints, list[Ints]]:
+    """Each row's block, and the sets of blocks within which the variance is taken."""
+    first, codes = group_codes(layer)
+    strata = pools(layer)
+    if len(first) > MAX_BLOCKS:
+        # Dealing stratum by stratum gives each block its share of every stratum.
+        random = generator(layer, "jackknife")
+        dealt = np.concatenate([random.permutation(groups) for groups in strata])
+        return (np.argsort(dealt) % MAX_BLOCKS)[codes], [np.arange(MAX_BLOCKS)]
+    labels = np.zeros(len(first), np.intp)
+    for label, groups in enumerate(strata, 1):
+        if len(groups) > 1:  # a stratum of one group shows no variance, so all such count as one
+            labels[groups] = label
+    if np.sum(labels == 0) == 1:
+        labels[labels == 0] = np.bincount(labels)[1:].argmax() + 1 if labels.any() else 0
+    return codes, members(labels)
+
+
+def has_interval(layer: Layer) -> bool:
+    """Whether the layer has enough groups for its kind of interval."""
+    if layer.resampling.intervals == "percentile":
+        return can_resample(layer)
+    return sum(len(blocks) - 1 for blocks in _design(layer)[1]) >= MIN_GROUPS - 1
+
+
+@per_layer
+def row_counts(layer: Layer) -> NDArray[np.uint8]:
+    """Resamples by rows. The jackknife's first takes every row, and each other omits a block."""
+    if layer.resampling.intervals == "percentile":
+        return compact_counts(layer, layer.resampling.resamples)
+    blocks = _design(layer)[0]
+    return (np.arange(-1, blocks.max() + 1)[:, None] != blocks).astype(np.uint8)
+
+
+def blocks_with(layer: Layer, cells: Bools) -> Ints:
+    """For each column, how many blocks hold some of its `cells`."""
+    blocks = _design(layer)[0]
+    order = np.argsort(blocks, kind="stable")
+    starts = np.unique(blocks[order], return_index=True)[1]
+    return np.logical_or.reduceat(cells[order], starts, axis=0).sum(axis=0)
+
+
+def uncertainty(
+    layer: Layer,
+    estimate: Floats,
+    values: Floats,
+    units: Ints | int = MAX_BLOCKS,
+    *,
+    training_share: Floats | float = 0.0,
+    value_range: Range = ANY_VALUE,
+    chance: float | None = None,
+) -> Uncertainty:
+    """From a statistic's `values` under `row_counts`. `units` counts the blocks that inform it."""
+    if layer.resampling.intervals == "percentile":
+        return Percentiles(estimate, values)
+    with np.errstate(invalid="ignore"):
+        score, changes = values[..., 0], values[..., 1:] - values[..., :1]
+    changes[np.isinf(changes)] = np.nan
+    bias, deviations = np.zeros_like(score), np.empty_like(changes)
+    strata = _design(layer)[1]
+    for blocks in strata:
+        size, mean = len(blocks), changes[..., blocks].mean(axis=-1)
+        bias = bias + (size - 1) * mean
+        deviations[..., blocks] = (changes[..., blocks] - mean[..., None]) * np.sqrt(1 - 1 / size)
+    freedom = np.minimum(units - 1, changes.shape[-1] - len(strata))
+    freedom = np.where(freedom >= MIN_GROUPS - 1, freedom, np.nan)
+    added = training_share * np.square(deviations).sum(axis=-1)
+    return Jackknife(estimate, score, bias, deviations, freedom, added, value_range, chance)
+
+
+def resampled(
+    layer: Layer, statistic: Callable[[NDArray[np.uint8]], Floats], value_range: Range = ANY_VALUE
+) -> Uncertainty | None:
+    """The uncertainty of any smooth statistic, by the layer's method; None with too few groups.
+
+    `statistic` is given the rows' weights, as resamples by rows, and returns its values with the
+    resamples along the last axis. The result has `limits()`, `standard_error` and `p_value(x)`.
+    """
+    if not has_interval(layer):
+        return None
+    estimate = statistic(np.ones((1, len(layer.samples)), np.uint8))[..., 0]
+    return uncertainty(layer, estimate, statistic(row_counts(layer)), value_range=value_range)

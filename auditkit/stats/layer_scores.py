@@ -1,0 +1,206 @@
+"""Scores a model on a layer, as it is and resampled, a chunk of targets at a time."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.contracts.layer import Layer
+from auditkit.contracts.metrics import Lanes, NamedMetric
+from auditkit.stats import pooling
+from auditkit.stats.jackknife import blocks_with, row_counts, uncertainty
+from auditkit.stats.lookup import metric_of, metrics_of
+from auditkit.stats.metrics import complete, unweighted, weighted_scores
+from auditkit.stats.resampling import in_lanes, over_chunks
+from auditkit.stats.subsets import defined_mean, evaluable, flat_in_folds, outcomes, per_layer
+from auditkit.stats.uncertainty import Uncertainty
+
+Family: TypeAlias = tuple[str, ...]
+"""The names of metrics that are computed together, because they share most of the work."""
+Scorer: TypeAlias = Callable[[Ints], dict[str, Floats]]
+"""From some targets to each metric's scores, as targets by resamples."""
+
+
+def family_of(layer: Layer, metric: str) -> Family:
+    """`metric` and those of the layer's metrics that share its `family` and its predictions."""
+    metrics, own = metrics_of(layer), metric_of(layer, metric)
+    if own.plugin.family is None or metric not in metrics:
+        return (metric,)
+
+    def kind(one: NamedMetric) -> tuple[str | None, bool]:
+        return one.plugin.family, pooling.centres_folds(layer, one)
+
+    return tuple(name for name, other in metrics.items() if kind(other) == kind(own))
+
+
+def _members(layer: Layer, family: Family) -> list[NamedMetric]:
+    return [metric_of(layer, name) for name in family]
+
+
+def _scorer(layer: Layer, model: str, family: Family, *, resampled: bool) -> Scorer:
+    observed, flat = outcomes(layer), flat_in_folds(layer, model, False)
+    metrics = _members(layer, family)
+    centres = pooling.centres_folds(layer, metrics[0])
+    standardises = centres and resampled and layer.resampling.intervals == "jackknife"
+    counts, width = _counts(layer, len(observed), resampled=resampled)
+
+    def scores(columns: Ints) -> dict[str, Floats]:
+        y, plain = observed[:, columns], layer.predicted[model][:, columns]
+        x = plain
+        if centres:
+            x = (pooling.standardised if standardises else pooling.centred)(layer, model, columns)
+        sides = (np.ascontiguousarray(side.T) for side in (y, x))
+        found = weighted_scores(metrics, next(sides), next(sides), counts, flat[columns])
+        if standardises:
+            # A fold whose model is constant was left out just now. It scores chance.
+            share = (complete(y, x).sum(axis=0) / complete(y, plain).sum(axis=0))[:, None]
+            for metric in metrics:
+                if metric.chance is not None and (share < 1).any():
+                    lead = np.nan_to_num(found[metric.name] - metric.chance)
+                    found[metric.name] = metric.chance + share * lead
+        return {name: values[:, :width] for name, values in found.items()}
+
+    return scores
+
+
+def _counts(layer: Layer, cells: int, *, resampled: bool) -> tuple[Lanes, int]:
+    if not resampled:
+        return unweighted(len(layer.samples)), 1
+    return in_lanes(row_counts(layer), cells), len(row_counts(layer))
+
+
+def _pooled_scores(
+    layer: Layer, model: str, family: Family, *, resampled: bool
+) -> dict[str, Floats]:
+    """The scores of all cells together, in each resample or once."""
+    observed, predicted, metrics = outcomes(layer), layer.predicted[model], _members(layer, family)
+    if pooling.centres_folds(layer, metrics[0]):
+        predicted = pooling.centred_together(layer, model)
+    kept = complete(observed, predicted)
+    rows = np.ascontiguousarray(np.nonzero(kept)[0])
+    counts, width = _counts(layer, len(rows), resampled=resampled)
+    if len(rows) < 2:
+        return {name: np.full(width, np.nan) for name in family}
+    y, x, flat = observed[kept][None], predicted[kept][None], flat_in_folds(layer, model, True)
+    scores = weighted_scores(metrics, y, x, counts, flat, rows)
+    return {name: values[0, :width] for name, values in scores.items()}
+
+
+@per_layer
+def point_scores(layer: Layer, model: str, family: Family) -> dict[str, tuple[float, Floats]]:
+    """For each metric, the overall score and each target's."""
+    targets = {name: np.full(len(layer.targets), np.nan) for name in family}
+    work = _scorer(layer, model, family, resampled=False)
+    for columns, scores in over_chunks(work, np.flatnonzero(evaluable(layer, model))):
+        for name, values in scores.items():
+            targets[name][columns] = values[:, 0]
+    if layer.pooled:
+        pooled = _pooled_scores(layer, model, family, resampled=False)
+        return {name: (float(pooled[name][0]), values) for name, values in targets.items()}
+    return {name: (float(defined_mean(values)), values) for name, values in targets.items()}
+
+
+def _units(layer: Layer, cells: Bools, *, together: bool = False) -> Ints:
+    """The blocks that inform each target, or all `together`; the events, where they are fewer."""
+    information = layer.outcome_type.information(np.where(cells, outcomes(layer), np.nan))
+    if together:
+        cells, information = cells.any(axis=1, keepdims=True), information.sum(keepdims=True)
+    return np.minimum(blocks_with(layer, cells), information)
+
+
+@per_layer
+def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
+    """The units, and the share that training adds to a variance: by target, and then overall."""
+    cells = complete(outcomes(layer), layer.predicted[model])
+    scored = evaluable(layer, model)
+    units = _units(layer, cells)
+    overall = int(_units(layer, cells if layer.pooled else cells & scored, together=True)[0])
+    if not layer.folds or not scored.any():
+        return units, overall, np.zeros(len(units)), float(bool(layer.folds))
+    shares, work = np.zeros(len(units)), partial(pooling.training_shares, layer, model)
+    for columns, values in over_chunks(work, np.flatnonzero(scored)):
+        shares[columns] = values
+    return units, overall, shares, float(shares[scored].mean())
+
+
+def _uncertainty(
+    layer: Layer, metric: str, estimate: Floats, values: Floats, units: Ints | int, share: Floats
+) -> Uncertainty:
+    facts = metric_of(layer, metric)
+    scale = {"value_range": facts.plugin.value_range, "chance": facts.chance}
+    return uncertainty(layer, estimate, values, units, training_share=share, **scale)
+
+
+def _by_target(
+    layer: Layer, model: str, family: Family
+) -> Callable[[Ints], Iterator[tuple[str, Floats, Uncertainty]]]:
+    scores, points = (
+        _scorer(layer, model, family, resampled=True),
+        point_scores(layer, model, family),
+    )
+    units, _, shares, _ = _design(layer, model)
+
+    def each_metric(columns: Ints) -> Iterator[tuple[str, Floats, Uncertainty]]:
+        for name, values in scores(columns).items():
+            own = points[name][1][columns]
+            yield (
+                name,
+                values,
+                _uncertainty(layer, name, own, values, units[columns], shares[columns]),
+            )
+
+    return each_metric
+
+
+def target_uncertainty(layer: Layer, model: str, metric: str) -> Callable[[Ints], Uncertainty]:
+    """A function from some targets to the uncertainty of their scores."""
+    each_metric = _by_target(layer, model, family_of(layer, metric))
+    return lambda columns: next(found for name, _, found in each_metric(columns) if name == metric)
+
+
+@per_layer
+def uncertainties(
+    layer: Layer, model: str, family: Family
+) -> dict[str, tuple[Uncertainty, Floats]]:
+    """For each metric, the uncertainty of the overall score, and each target's limits.
+
+    Targets are summarised a chunk at a time, so memory does not grow with their number.
+    """
+    each_metric = _by_target(layer, model, family)
+    jackknife = layer.resampling.intervals == "jackknife"
+
+    def summarise(columns: Ints) -> dict[str, tuple[Floats, Floats]]:
+        summaries = {}
+        for name, values, found in each_metric(columns):
+            if jackknife and len(layer.targets) > 1:
+                # A target that loses its score with one block must not leave that block's mean.
+                values = np.where(np.isfinite(values), values, values[:, :1])
+            defined = np.isfinite(values)
+            totals = np.array([np.sum(values, axis=0, where=defined), defined.sum(axis=0)])
+            limits = np.array(found.limits())
+            summaries[name] = totals, np.where(np.isfinite(limits).all(axis=0), limits, np.nan)
+        return summaries
+
+    totals = {name: np.zeros((2, len(row_counts(layer)))) for name in family}
+    bounds = {name: np.full((2, len(layer.targets)), np.nan) for name in family}
+    for columns, summaries in over_chunks(summarise, np.flatnonzero(evaluable(layer, model))):
+        for name, (total, limits) in summaries.items():
+            totals[name] += total
+            bounds[name][:, columns] = limits
+    if layer.pooled:
+        values = _pooled_scores(layer, model, family, resampled=True)
+    else:
+        with np.errstate(invalid="ignore"):
+            values = {name: total / count for name, (total, count) in totals.items()}
+    points, (_, units, _, share) = point_scores(layer, model, family), _design(layer, model)
+    return {
+        name: (
+            _uncertainty(
+                layer, name, np.array(points[name][0]), values[name], units, np.array(share)
+            ),
+            bounds[name],
+        )
+        for name in family
+    }

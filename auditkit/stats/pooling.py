@@ -1,0 +1,135 @@
+"""Makes the predictions of different folds comparable, so that a correlation can pool them.
+
+A fold's training mean falls as its own outcomes rise, so pooling plain predictions drags a weak
+model below chance. The mean that is removed is the fold model's own, over its training rows. For a
+linear model that is the outcomes' mean; for one that ignores their level, removing the outcomes'
+mean would make noise look like signal.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from auditkit import rounding
+from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.layer import Layer
+from auditkit.contracts.metrics import MetricFacts
+from auditkit.contracts.names import MEAN
+from auditkit.stats.subsets import defined_mean, outcomes, per_layer
+from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
+
+
+@dataclass(frozen=True)
+class _TrainingFits:
+    """`Layer.training_fits` of one model, as folds by targets, with NaN for what is not known."""
+
+    mean: Floats
+    spread: Floats
+    correlation: Floats
+
+
+def centres_folds(layer: Layer, metric: MetricFacts) -> bool:
+    """Whether this metric is given `centred` predictions, as one that compares rows is."""
+    return _pools_folds(layer) and (metric.scale_free or metric.chance is not None)
+
+
+def _pools_folds(layer: Layer) -> bool:
+    return bool(layer.folds) and layer.pooling == "centred"
+
+
+@per_layer
+def _training_fits(layer: Layer, model: str) -> _TrainingFits:
+    found = np.full((3, len(layer.folds), len(layer.targets)), np.nan)
+    if layer.training_fits is not None:
+        places = {"fold": [fold.name for fold in layer.folds], "target": list(layer.targets)}
+        own = layer.training_fits.filter(model=model).with_columns(
+            pl.col(name).cast(pl.String).replace_strict(names, range(len(names)), default=None)
+            for name, names in places.items()
+        )
+        own = own.drop_nulls(list(places))
+        folds, targets = (own[name].to_numpy().astype(np.intp) for name in places)
+        found[:, folds, targets] = own.select("mean", "spread", "correlation").to_numpy().T
+    if np.isnan(found[0]).all() and MEAN in layer.predicted:
+        # Predictions that were made elsewhere, or by version 0.1.0, follow the outcomes' mean.
+        for at, fold in enumerate(layer.folds):
+            means = defined_mean(layer.predicted[MEAN][fold.test_rows])
+            found[0, at] = np.where(fold.test_targets, means, np.nan)
+    return _TrainingFits(*found)
+
+
+def centred(layer: Layer, model: str, columns: Ints | None = None) -> Floats:
+    """A model's predictions with every fold moved to the same training mean, target by target.
+
+    Without folds, or with `pooling = "plain"`, they are the plain predictions.
+    """
+    columns = np.arange(len(layer.targets)) if columns is None else columns
+    predicted = layer.predicted[model][:, columns]
+    if not _pools_folds(layer):
+        return predicted
+    fits = _training_fits(layer, model)
+    means, constant = fits.mean[:, columns], fits.spread[:, columns] == 0
+    offsets = rounding.gap(predicted, np.nan_to_num(_by_cell(layer, means, columns)))
+    offsets[(_by_cell(layer, constant, columns) == 1) & np.isfinite(offsets)] = 0.0
+    return offsets + np.nan_to_num(defined_mean(means))
+
+
+def centred_together(layer: Layer, model: str) -> Floats:
+    """As `centred`, for the score of a pooled task: each fold has one mean over all targets."""
+    means = np.nan_to_num(defined_mean(_training_fits(layer, model).mean.T))
+    each = np.repeat(means[:, None], len(layer.targets), axis=1)
+    by_cell = _by_cell(layer, each, np.arange(len(layer.targets)))
+    return rounding.gap(layer.predicted[model], by_cell) + means.mean()
+
+
+def standardised(layer: Layer, model: str, columns: Ints) -> Floats:
+    """`centred` predictions with the same spread in every fold; NaN where a fold's are constant.
+
+    Their pooled score estimates the mean score of the fold models. Unequal spreads would bias it:
+    a fold's model is boldest when the other folds agree, and so when its own rows do not.
+    """
+    predicted, fits = centred(layer, model, columns), _training_fits(layer, model)
+    level = np.nan_to_num(defined_mean(fits.mean[:, columns]))
+    offsets, spreads = predicted - level, fits.spread[:, columns]
+    if np.isnan(fits.spread).all():
+        if np.isnan(fits.mean).all() or min(fold.test_rows.sum() for fold in layer.folds) < 5:
+            return predicted
+        squares = np.array([defined_mean(offsets[fold.test_rows] ** 2) for fold in layer.folds])
+        spreads = np.sqrt(squares)
+    spreads = np.where(spreads > 0, spreads, np.nan)
+    return offsets / _by_cell(layer, spreads, columns) * defined_mean(spreads) + level
+
+
+def _by_cell(layer: Layer, by_fold: np.ndarray, columns: Ints) -> Floats:
+    """For each cell, the value of the fold that tests it."""
+    values = np.full((len(layer.samples), len(columns)), np.nan)
+    for fold, own in zip(layer.folds, by_fold, strict=True):
+        tested = fold.test_targets[columns]
+        values[np.ix_(fold.test_rows, tested)] = own[tested]
+    return values
+
+
+def training_shares(layer: Layer, model: str, columns: Ints) -> Floats:
+    """For some targets, the share by which training widens a cross-validated score's variance.
+
+    What a model learned from noise ties each fold's score to the other folds' outcomes, and so
+    counts twice. That is all that it learned, less the part of its training correlation that it
+    surely keeps in new rows.
+    """
+    fit = np.nan_to_num(defined_mean(_training_fits(layer, model).correlation[:, columns]), nan=1)
+    observed, predicted = outcomes(layer)[:, columns], standardised(layer, model, columns)
+    if (events := getattr(layer.outcome_type, "events", None)) is not None:
+        observed = np.where(np.isnan(observed), np.nan, events(observed))
+    rows = np.maximum(np.isfinite(observed + predicted).sum(axis=0), 1)
+    groups = np.minimum(rows, layer.samples["group"].n_unique())
+    kept = correlations(observed, predicted) - 2 / np.sqrt(groups)
+    return MOST_TRAINING_SHARE * (1 - np.clip(kept / np.maximum(fit, 1e-9), 0, 1))
+
+
+def correlations(observed: Floats, predicted: Floats) -> Floats:
+    """Pearson's correlation of each column over its complete pairs; 0 where a side is constant."""
+    kept = np.isfinite(observed + predicted)
+    y, x = (np.where(kept, side, np.nan) for side in (observed, predicted))
+    y, x = np.nan_to_num(y - defined_mean(y)), np.nan_to_num(x - defined_mean(x))
+    scale = np.sqrt((y * y).sum(axis=0) * (x * x).sum(axis=0))
+    return (y * x).sum(axis=0) / np.where(scale > 0, scale, np.inf)
