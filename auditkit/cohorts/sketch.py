@@ -1,5 +1,6 @@
 """A few features of every sample, sealed so that later cohorts can be audited without the files."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,6 +19,11 @@ SKETCH_FEATURES = 500
 _FOLDER = "outcomes/sketch"
 
 
+def _stem(cohort: str) -> str:
+    """A cohort's name is the author's own text, so it never stands in a path."""
+    return f"{_FOLDER}/{hashlib.sha256(cohort.encode()).hexdigest()[:16]}"
+
+
 def write_sketch(folder: Path, record: Record, member: StudyCohort) -> None:
     """One table for each block, with a row for each sample and a column for each feature kept."""
     if record.ledger.format == 1:
@@ -31,13 +37,13 @@ def write_sketch(folder: Path, record: Record, member: StudyCohort) -> None:
         values = {f"{name}/{block.features[at]}": block.values[:, at] for at in kept}
         table = pl.DataFrame({"sample": block.samples} | values).cast({pl.Float64: pl.Float32})
         (folder / _FOLDER).mkdir(parents=True, exist_ok=True)
-        table.write_parquet(folder / _FOLDER / f"{member.name}.{number}.parquet", statistics=False)
+        table.write_parquet(folder / f"{_stem(member.name)}.{number}.parquet", statistics=False)
 
 
 def read_sketch(record: Record, entry: Entry, cohort: str) -> dict[str, Block]:
     blocks = {}
     for file in record.ledger.files(entry):
-        if file.rsplit(".", 2)[0] == f"{_FOLDER}/{cohort}" and record.holds(entry, file):
+        if file.rsplit(".", 2)[0] == _stem(cohort) and record.holds(entry, file):
             table = pl.read_parquet(record.ledger.checked(entry, file).read_bytes())
             if columns := [column.partition("/") for column in table.columns[1:]]:
                 features = [label for _, _, label in columns]

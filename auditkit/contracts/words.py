@@ -4,7 +4,6 @@ import math
 from collections.abc import Collection, Iterable
 from typing import TypeGuard
 
-from auditkit.contracts.metrics import FORMAT_1_METRICS
 from auditkit.contracts.names import MEAN
 
 UNDEFINED = "–"
@@ -165,6 +164,8 @@ def model_label(name: str) -> str:
 
 def metric(name: str) -> str:
     """A metric's title where no study is at hand. A study's own are in `Record.metrics`."""
+    from auditkit.contracts.metrics import FORMAT_1_METRICS  # `status` must not load numpy
+
     return FORMAT_1_METRICS[name].title if name in FORMAT_1_METRICS else spaced(name)
 
 

@@ -45,6 +45,8 @@ def snapshot(value: Any) -> Any:
         return value.shape, value.tobytes() if value.dtype != object else snapshot(value.tolist())
     if isinstance(value, pl.DataFrame):
         return snapshot(value.to_dict(as_series=False))
+    if isinstance(value, pl.Series):
+        return snapshot(value.to_list())
     if is_dataclass(value):
         return [snapshot(getattr(value, field.name)) for field in fields(value)]
     if isinstance(value, Mapping):

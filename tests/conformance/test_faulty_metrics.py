@@ -5,6 +5,7 @@ import pytest
 from support_metrics import MedianError
 
 from auditkit.testing import ConformanceError, check_plugin, checks_for
+from auditkit.testing.trial import Trial
 from auditkit_plugins.metrics import Pearson, Spearman
 
 
@@ -48,20 +49,26 @@ def test_a_sound_metric_passes():
     check_plugin(MedianError())
 
 
-@pytest.mark.parametrize(
-    ("metric", "name"),
-    [
-        (IgnoresWeights, "weights_repeat_rows"),
-        (ReadsFirstRow, "row_order_ignored"),
-        (WrongResamples, "fast_paths_agree"),
-        (WrongPermutations, "fast_paths_agree"),
-        (WrongDirection, "direction_holds"),
-        (NoDirection, "direction_holds"),
-        (WrongChance, "chance_holds"),
-        (NotFreeOfScale, "free_of_scale"),
-    ],
-)
+FAULTS = [
+    (IgnoresWeights, "weights_repeat_rows"),
+    (ReadsFirstRow, "row_order_ignored"),
+    (WrongResamples, "fast_paths_agree"),
+    (WrongPermutations, "fast_paths_agree"),
+    (WrongDirection, "direction_holds"),
+    (NoDirection, "direction_holds"),
+    (WrongChance, "chance_holds"),
+    (NotFreeOfScale, "free_of_scale"),
+]
+
+
+@pytest.mark.parametrize(("metric", "name"), FAULTS)
 def test_a_faulty_metric_fails(metric, name):
     [check] = [check for check in checks_for(metric()) if check.name == name]
     with pytest.raises(ConformanceError):
         check()
+
+
+def test_every_check_of_a_metric_has_a_fault():
+    shared_by_all_kinds = set(Trial.promises())
+    checks = {check.name for check in checks_for(MedianError())}
+    assert {name for _, name in FAULTS} == checks - shared_by_all_kinds

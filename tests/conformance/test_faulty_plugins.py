@@ -242,8 +242,9 @@ def test_the_fault_is_caught(kind, fault, name, advice, make):
         check()
 
 
-@pytest.mark.parametrize("base", TRIALS)
+@pytest.mark.parametrize("base", [base for base in TRIALS if base is not sdk.Metric])
 def test_every_check_has_a_fault(base):
+    """The faulty metrics have a file of their own."""
     caught = {name for kind, _, name, _ in FAULTS if issubclass(kind, base)}
     assert caught == set(TRIALS[base].promises())
 

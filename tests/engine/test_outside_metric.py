@@ -123,7 +123,7 @@ def test_a_new_default_metric_changes_no_stored_study(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"outcome": {"primary_metric": "auroc"}}, 'No metric is named "auroc"'),
+        ({"outcome": {"primary_metric": "kappa"}}, 'No metric is named "kappa"'),
         ({"metrics": {"rsme": True}}, 'No metric is named "rsme".*rmse'),
         ({"metrics": {"rmse": {"power": 3}}}, 'unknown key "power"'),
         ({"outcome": {"primary_metric": "calibration_slope"}}, "cannot rank models"),

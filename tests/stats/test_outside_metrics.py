@@ -68,15 +68,15 @@ def test_a_two_sided_test_of_an_error_doubles_the_smaller_tail():
 def test_an_unknown_metric_is_an_error_and_never_anothers_value():
     layer = simulate(20, 1)
     for call in (
-        lambda: stats.score("auroc", layer.observed, layer.observed),
-        lambda: stats.estimate(layer, "model", "auroc"),
-        lambda: stats.permutation_test(layer, "model", "auroc"),
+        lambda: stats.score("kappa", layer.observed, layer.observed),
+        lambda: stats.estimate(layer, "model", "kappa"),
+        lambda: stats.permutation_test(layer, "model", "kappa"),
     ):
-        with pytest.raises(sdk.PluginError, match='No metric is named "auroc"'):
+        with pytest.raises(sdk.PluginError, match='No metric is named "kappa"'):
             call()
-    assert "auroc" not in stats.METRICS
+    assert "kappa" not in stats.METRICS
     with pytest.raises(TypeError):
-        stats.METRICS["auroc"] = stats.METRICS["spearman"]
+        stats.METRICS["kappa"] = stats.METRICS["spearman"]
 
 
 def test_a_metric_that_fails_is_named():
