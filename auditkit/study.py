@@ -115,18 +115,24 @@ class Study:
         return Record(self.folder).table(name)
 
     def summary(self) -> pl.DataFrame:
-        """The primary metric of each model in each layer that has been evaluated."""
+        """The primary metric of each model in each layer that has been evaluated.
+
+        If cohorts were unlocked and then dropped, they follow, with True in a column `dropped`.
+        """
         record = Record(self.folder)
-        if "metrics" not in record.table_names:
-            return pl.DataFrame()
-        metrics = record.overall_metrics()
-        judges = {name: record.metric_of(name).name for name in record.cohorts}
-        primary = pl.col("metric") == pl.col("cohort").replace(judges)
-        return metrics.filter(primary).drop("target", "fold")
+        scores = record.primary_scores()
+        dropped = [
+            one.scores.with_columns(dropped=True) for one in record.dropped if len(one.scores)
+        ]
+        if not dropped:
+            return scores
+        rows = pl.concat([scores, *dropped], how="diagonal_relaxed")
+        return rows.with_columns(pl.col("dropped").fill_null(False))
 
     def alerts(self) -> list[str]:
         """What a reader of the summary must know, such as that outcomes had been seen."""
-        return self.table("guardrails").filter(kind="alert")["observed"].to_list()
+        said = self.table("guardrails").filter(kind="alert")["observed"]
+        return said.unique(maintain_order=True).to_list()
 
     def unlock(
         self,

@@ -15,6 +15,14 @@ def session_home(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def module_home(tmp_path_factory):
+    """Keeps one file's studies from counting as earlier looks at another's outcomes."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUDITKIT_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """A new cache and exposure log for each test."""

@@ -11,6 +11,7 @@ from auditkit.engine.context import Context
 from auditkit.engine.continuing import assemble_to_continue
 from auditkit.engine.exposure import ExposureLog
 from auditkit.engine.gate import Gate
+from auditkit.engine.leaks import leak_refusals
 from auditkit.engine.locations import (
     how_to_locate,
     located_document,
@@ -89,7 +90,7 @@ def _checked_assembly(
         else:
             assembly = Assembly(protocol, progress)
         # Found now, this costs nothing; found at a seal, it would come after the holdout is spent.
-        if found := refusals(assembly):
+        if found := refusals(assembly) or leak_refusals(assembly):
             raise RefusedError("\n".join(found))
     except (InputError, RefusedError) as error:
         if record:

@@ -1,4 +1,4 @@
-"""What a user needs to know before a long run. No study is written and no outcome is read."""
+"""What a user needs to know before a long run. No study is written and no outcome is shown."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ from auditkit import notebook
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.members import included
 from auditkit.cohorts.refusals import matched, refusals, simplest_served
+from auditkit.engine.leaks import leak_refusals
 from auditkit.engine.plan import cohort_facts, make_plan
 from auditkit.errors import listing
 from auditkit.modelling.workers import Workers
@@ -105,7 +106,7 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         if workers and grids > _WORTH_TIMING
         else None,
         notes=notes,
-        refusals=refusals(assembly),
+        refusals=refusals(assembly) or leak_refusals(assembly),
     )
 
 

@@ -23,6 +23,7 @@ from auditkit.protocol.defaults import Precedent
 from auditkit.protocol.document import Document
 from auditkit.protocol.metrics import judging_metric
 from auditkit.protocol.sealed import SealedProtocol
+from auditkit.record.dropped import DroppedCohort, dropped_findings
 from auditkit.record.findings import (
     FINDINGS,
     GUARDRAILS,
@@ -206,7 +207,7 @@ class Record:
             )
         if name == GUARDRAILS:
             found = (self.findings_of(entry, only="guardrail") for entry in self.current)
-            return guardrails_table(chain.from_iterable(found)).lazy()
+            return guardrails_table(chain(*found, dropped_findings(self.dropped))).lazy()
         return pl.concat(self.parts(name), how="diagonal_relaxed")
 
     def table(self, name: str) -> pl.DataFrame:
@@ -269,6 +270,26 @@ class Record:
         overall = pl.col("target").is_null() & pl.col("fold").is_null()
         return self.scan("metrics").filter(overall).collect()
 
+    def primary_scores(self) -> pl.DataFrame:
+        """The primary metric of each model in each layer that has been evaluated."""
+        if "metrics" not in self.table_names:
+            return pl.DataFrame()
+        judges = {name: self.metric_of(name).name for name in self.cohorts}
+        primary = pl.col("metric") == pl.col("cohort").replace(judges)
+        return self.overall_metrics().filter(primary).drop("target", "fold")
+
+    @cached_property
+    def dropped(self) -> list[DroppedCohort]:
+        """The cohorts that were unlocked, and that the plan no longer scores."""
+        found = []
+        for left in self.history.dropped():
+            name, selected, scores = left["cohort"], None, pl.DataFrame()
+            if left["evaluated"] is not None:
+                then = Record(self.ledger, before=left["evaluated"] + 1)
+                selected, scores = then.selected, then.primary_scores().filter(cohort=name)
+            found.append(DroppedCohort(name, left["seq"], selected, scores))
+        return found
+
     def vocabulary(self, cohort: str | None) -> Vocabulary:
         """The nouns and display names with which a cohort's findings, or the study's, read."""
         titles = {name: metric.title for name, metric in self.metrics.items()}
@@ -291,4 +312,4 @@ class Record:
     def findings(self) -> list[SealedFinding]:
         """In the plan's order, whichever order the cohorts were opened in."""
         entries = [self.plan_entry, *filter(None, map(self.stage, self.protocol.stages))]
-        return [finding for entry in entries for finding in self.findings_of(entry)]
+        return [*chain(*map(self.findings_of, entries)), *dropped_findings(self.dropped)]

@@ -1,9 +1,14 @@
+import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import rankdata
 
-from auditkit.engine.exposure import ExposureLog
+from auditkit.engine.earlier_looks import exposure_in_log
+from auditkit.engine.exposure import ExposureLog, Look, Reading
 from auditkit.errors import InputError
 
 SAMPLES = [f"ACH-{number:06d}" for number in range(120)]
@@ -22,13 +27,14 @@ def effects(seed=0):
     return values
 
 
-def note(values, samples=SAMPLES, targets=TARGETS, study="first", plan="plan A"):
-    log = ExposureLog()
-    log.note(samples, targets, values, ledger_id=study, fingerprint=plan, locked=plan is not None)
+def note(values, samples=SAMPLES, targets=TARGETS, study="first", plan="plan A", **more):
+    look = Look(study, locked=plan is not None, fingerprint=plan)
+    ExposureLog().note(Reading(samples, targets, values, **more), look)
 
 
-def check(values, samples=SAMPLES, targets=TARGETS, study="second", plan="plan B"):
-    return ExposureLog().check(samples, targets, values, ledger_id=study, fingerprint=plan)
+def check(values, samples=SAMPLES, targets=TARGETS, study="second", plan="plan B", **more):
+    look = Look(study, locked=True, fingerprint=plan)
+    return exposure_in_log(ExposureLog(), Reading(samples, targets, values, **more), look)
 
 
 def digits(values, count):
@@ -43,12 +49,20 @@ SAVED_AGAIN = {
     "1 decimal": lambda values: values.round(1),
     "3 digits": lambda values: digits(values, 3),
     "2 digits": lambda values: digits(values, 2),
+    "flipped": lambda values: -values,
+    "percent": lambda values: 100 * (1 - values),
+    "logs": lambda values: np.log(values + 5),
+    "ranks": lambda values: rankdata(values, axis=0, nan_policy="omit"),
+    "z-scores": lambda values: (values - np.nanmean(values, 0)) / np.nanstd(values, 0),
+    "two classes": lambda values: np.sign(values - np.nanmedian(values, 0) - 1e-9),
+    "corrected": lambda values: np.where(np.eye(120, 12), 0.0, values),
+    "reprocessed": lambda values: values + np.random.default_rng(5).normal(0, 0.01, values.shape),
 }
 
 
 @pytest.mark.parametrize("save", SAVED_AGAIN.values(), ids=SAVED_AGAIN)
 @pytest.mark.parametrize("rounded_first", [False, True])
-def test_other_rounding_does_not_hide_a_reading(save, rounded_first):
+def test_another_scale_or_rounding_does_not_hide_a_reading(save, rounded_first):
     first, second = (save(effects()), effects())[:: 1 if rounded_first else -1]
     note(first)
     assert check(second).verdict == "seen"
@@ -124,16 +138,71 @@ def test_replaying_a_study_that_had_looked_does_not_clear_it():
     assert check(effects(), study="third", plan="plan A").verdict == "replay"
 
 
-def test_the_log_holds_no_ids_and_one_enciphered_bit_a_cell(home):
-    values = (np.random.default_rng(0).random((120, 12)) < 0.05).astype(float)
-    note(values)
-    stored = b"".join(path.read_bytes() for path in (home / "exposure").iterdir())
-    assert b"ACH" not in stored and b"GENE" not in stored
-    with np.load(next((home / "exposure").glob("*.npz"))) as arrays:
-        assert arrays["bits"].nbytes * 8 == values.size
-        bits = np.unpackbits(arrays["bits"], axis=1)
-    # Unenciphered, two targets that are nearly all zeros would have nearly the same bits.
-    assert 0.4 < (bits[1:] == bits[:-1]).mean() < 0.6
+@pytest.mark.parametrize("save", ["flipped", "logs", "two classes"])
+@pytest.mark.parametrize("name", [TARGETS[3], "response"])
+def test_a_rescaled_subset_is_seen_under_any_name(save, name):
+    note(effects())
+    part = SAVED_AGAIN[save](effects())[40:80, [3]]
+    assert check(part, SAMPLES[40:80], [name]).verdict == "seen"
+    assert (
+        check(SAVED_AGAIN[save](effects(1))[40:80, [3]], SAMPLES[40:80], [name]).verdict == "none"
+    )
+
+
+def test_three_events_among_sixty_are_seen_and_three_others_are_not():
+    def events(*at):
+        return np.isin(np.arange(60), at)[:, None].astype(float)
+
+    note(events(4, 30, 41), SAMPLES[:60], ["relapse"], files=["digest"])
+    for name in ("relapse", "event"):
+        assert check(1 - events(4, 30, 41), SAMPLES[:60], [name]).verdict == "seen"
+        assert check(events(4, 30, 50), SAMPLES[:60], [name]).verdict == "none"
+    one_event = events(4)[:20], SAMPLES[:20], ["relapse"]
+    assert check(*one_event).verdict == "none"
+    assert check(*one_event, files=["digest"]).verdict == "seen"
+
+
+def test_a_second_measurement_in_the_same_file_is_not_seen():
+    note(effects(), files=["digest"])
+    assert check(effects() + 0.4 * effects(1), files=["digest"]).verdict == "none"
+
+
+def test_renamed_samples_are_known_by_their_profiles():
+    profiles, renamed = [[f"profile {n}" for n in range(120)]], [f"S{n}" for n in range(120)]
+    note(effects(), profiles=profiles)
+    assert check(effects(), renamed, profiles=profiles).verdict == "seen"
+    assert check(effects(1), renamed, profiles=profiles).verdict == "none"
+
+
+def test_two_hospitals_that_number_their_responders_first_share_nothing():
+    numbers, responders = list(map(str, range(60))), (np.arange(60.0)[:, None] < 20) * 1.0
+    note(responders, numbers, ["response"])
+    assert check(responders, numbers, ["response"]).verdict == "none"
+    note(effects()[:60], numbers)
+    assert check(effects()[:60], numbers).verdict == "seen"
+
+
+@pytest.mark.parametrize("save", ["unchanged", "2 decimals", "flipped"])
+def test_a_note_of_version_0_1_0_still_counts(home, save):
+    shutil.copytree(Path(__file__).with_name("exposure-0.1.0"), home / "exposure")
+    assert check(SAVED_AGAIN[save](effects())).verdict == "seen"
+    assert check(SAVED_AGAIN[save](effects(1))).verdict == "none"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes")
+def test_only_its_user_can_read_the_log(home):
+    (home / "exposure").mkdir(0o755)
+    note(effects())
+    paths = [*home.glob("exposure*"), *(home / "exposure").rglob("*")]
+    assert len(paths) > 5 and not [path for path in paths if path.stat().st_mode & 0o077]
+
+
+def test_the_log_holds_no_ids_and_only_enciphered_ranks(home):
+    note((np.random.default_rng(0).random((120, 12)) < 0.05).astype(float))
+    stored = b"".join(path.read_bytes() for path in (home / "exposure").rglob("*.*"))
+    assert b"ACH-" not in stored and b"GENE" not in stored
+    # Unenciphered, outcomes of two values would have two ranks.
+    assert len(np.unique(np.load(next((home / "exposure").rglob("*.npy"))))) > 200
 
 
 def test_concurrent_runs_agree_on_a_key_and_lose_no_note(home):
@@ -143,10 +212,10 @@ def test_concurrent_runs_agree_on_a_key_and_lose_no_note(home):
     assert all(f"study {seed}" in check(effects(seed)).reason for seed in range(6))
 
 
-@pytest.mark.parametrize("pattern", ["*.npz", "*.json"])
+@pytest.mark.parametrize("pattern", ["*.npz", "*.npy", "*.json"])
 def test_a_damaged_note_is_named_rather_than_ignored(home, pattern):
     note(effects())
-    path = next((home / "exposure").glob(pattern))
+    path = next((home / "exposure").rglob(pattern))
     path.write_bytes(path.read_bytes()[:40])
     with pytest.raises(InputError, match=path.name):
         check(effects())

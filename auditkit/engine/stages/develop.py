@@ -14,6 +14,7 @@ from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.gate import Gate
 from auditkit.engine.plan import selects
+from auditkit.engine.retries import note_development
 from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.engine.sealed_layers import (
     TRAINING_FITS,
@@ -28,6 +29,7 @@ from auditkit.engine.tables import (
     write_predictions,
 )
 from auditkit.errors import PluginError
+from auditkit.ledger.verifier import CROSS_VALIDATED, EXPLORATORY
 from auditkit.ledger.writer import Draft
 from auditkit.modelling.cross_validation import (
     FoldResult,
@@ -54,12 +56,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
         rows_of(record, "development"),
         context.assembly.targets,
     )
-    raw = Gate(context.assembly).development()
-    if context.exposure:
-        samples, ledger_id = rows["sample"].to_list(), record.checkpoint.ledger_id
-        context.exposure.note(
-            samples, pool, raw, ledger_id=ledger_id, fingerprint=None, locked=False
-        )
+    raw = read = Gate(context.assembly).development()
     scales = protocol.keys.outcome.scales
     data = context.dataset(rows, harmonised(scales, raw, rows, raw, rows), pool)
     targets = pool
@@ -116,8 +113,11 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     ]
     schema = {"model": str, "target": str, "jaccard": float}
     write_table(draft.folder, "stability", pl.DataFrame(stability, schema=schema, orient="row"))
-    rules = _guardrails(context, fits)
-    write_engine_findings(draft.folder, rules, "development", record.label("development"))
+    rules = [*note_development(context, record, draft, rows, read), *_guardrails(context, fits)]
+    late = draft.fields.get("exposure") == "seen"
+    write_engine_findings(
+        draft.folder, rules, "development", EXPLORATORY if late else CROSS_VALIDATED
+    )
 
 
 def selection_table(layer: Layer, candidates: Sequence[str]) -> pl.DataFrame:

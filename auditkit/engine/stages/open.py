@@ -1,16 +1,29 @@
-"""Stores a cohort's outcomes once it is unlocked, with the exposure log's verdict on them."""
+"""Stores a cohort's outcomes once it is unlocked, and says whether they had been a secret."""
 
 import hashlib
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from auditkit.contracts.base import Floats
 from auditkit.contracts.findings import Guardrail
+from auditkit.contracts.layer import Layer
+from auditkit.contracts.names import adapted_model
 from auditkit.engine.context import Context, write_engine_findings
-from auditkit.engine.exposure import Exposure
+from auditkit.engine.earlier_looks import (
+    Exposure,
+    cohorts_left_out,
+    development_files,
+    exposure_in_ledger,
+    exposure_in_log,
+)
+from auditkit.engine.exposure import Look
 from auditkit.engine.gate import Gate
+from auditkit.engine.leaks import copies_among, locked_copies
+from auditkit.engine.reading import ordered_columns, reading_of
 from auditkit.engine.sealed_layers import outcome_names, whole_layers
 from auditkit.engine.stage_keys import digest
 from auditkit.engine.tables import write_outcomes
@@ -19,31 +32,52 @@ from auditkit.record.study import OUTCOMES, Record
 
 
 def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
-    name = draft.fields["cohort"]
+    name, assembly = draft.fields["cohort"], context.assembly
     [layer] = whole_layers(record, name)
-    layer = replace(layer, targets=outcome_names(record, name))
-    values = Gate(context.assembly).open(record, name, layer.samples, layer.targets)
-    write_outcomes(draft.folder, values, layer.samples, layer.targets)
+    rows, targets = layer.samples, outcome_names(record, name)
+    values = Gate(assembly).open(record, name, rows, targets)
+    write_outcomes(draft.folder, values, rows, targets)
     draft.fields.update(exposure="none", exposure_reason="")
-    if log := context.exposure:
-        samples = layer.samples["sample"].to_list()
-        # Rounded, so that a rerun on another processor is still a replay.
-        predictions = {
-            model: hashlib.sha256((np.round(matrix, 6) + 0.0).tobytes()).hexdigest()
-            for model, matrix in layer.predicted.items()
-        }
-        plan = record.plan
-        judged = plan["cohorts"][name], plan["analyses"], plan["panel"], record.selected
-        fingerprint = digest(judged, samples, layer.targets, predictions)
-        origin = {"ledger_id": record.checkpoint.ledger_id, "fingerprint": fingerprint}
-        exposure = _first_exposure(record, name, draft.folder / OUTCOMES) or log.check(
-            samples, layer.targets, values, **origin
-        )
-        log.note(samples, layer.targets, values, locked=True, **origin)
-        draft.fields.update(exposure=exposure.verdict, exposure_reason=exposure.reason)
-        if exposure.verdict == "seen":
-            row = Guardrail.from_rule("seen-before", name=name, reason=exposure.reason.rstrip("."))
-            write_engine_findings(draft.folder, [row], name)
+    if not (log := context.exposure):
+        return
+    reading = reading_of(assembly, rows, targets, values)
+    look = Look(
+        record.checkpoint.ledger_id,
+        locked=True,
+        fingerprint=_fingerprint(record, layer, targets, values),
+        cohort=name,
+        trained_on=development_files(record),
+    )
+    in_log = exposure_in_log(log, reading, look)
+    exposure = _first_exposure(record, name, draft.folder / OUTCOMES)
+    if exposure is None:
+        unseen = in_log.verdict != "seen"
+        exposure = (unseen and exposure_in_ledger(record, name, rows, targets)) or in_log
+    log.note(reading, look)
+    draft.fields.update(exposure=exposure.verdict, exposure_reason=exposure.reason)
+    alerts = list(_leak_alerts(context, layer, targets, values))
+    if alerts:
+        draft.fields.update(_forfeit(record, alerts))
+    if exposure.verdict == "seen":
+        reason = exposure.reason.rstrip(".")
+        alerts.append(Guardrail.from_rule("seen-before", name=name, reason=reason))
+    if alerts := alerts + cohorts_left_out(log, assembly, record, in_log.ledger_id):
+        write_engine_findings(draft.folder, alerts, name)
+
+
+def _fingerprint(record: Record, layer: Layer, targets: list[str], values: Floats) -> str:
+    """A digest of all that decides the cohort's results. A study that has the same is a replay."""
+
+    def rounded(matrix: Floats) -> str:
+        """So that a rerun on another processor has the same digest."""
+        return hashlib.sha256((np.round(matrix, 6) + 0.0).tobytes()).hexdigest()
+
+    plan = record.history.plan
+    judged = [plan["cohorts"][layer.cohort], plan["analyses"], plan["panel"], record.selected]
+    stated = [plan.get("hypotheses"), record.protocol.model_dump(include={"endpoints"})]
+    predictions = {model: rounded(matrix) for model, matrix in layer.predicted.items()}
+    samples = layer.samples.select("sample", "group", "stratum")
+    return digest(judged, stated, samples, targets, predictions, rounded(values))
 
 
 def _first_exposure(record: Record, cohort: str, outcomes: Path) -> Exposure | None:
@@ -61,3 +95,36 @@ def _first_exposure(record: Record, cohort: str, outcomes: Path) -> Exposure | N
         if not now.equals(then):
             return Exposure("seen", f"entry {first['seq']} read other values from the same files")
     return Exposure(first["exposure"], first.get("exposure_reason", ""))
+
+
+def _leak_alerts(
+    context: Context, layer: Layer, targets: list[str], values: Floats
+) -> Iterator[Guardrail]:
+    """Whether the outcomes are among the features, or are the predictions made elsewhere."""
+    assembly, protocol, name = context.assembly, context.protocol, layer.cohort
+    if copies := locked_copies(assembly, layer.samples, targets, values):
+        features, copied = [one.feature for one in copies], [one.target for one in copies]
+        yield Guardrail.from_rule(
+            "outcome-among-features", name=name, features=features, targets=copied
+        )
+    adapters = [adapter.offer.name for adapter in protocol.adapters.get(name, ())]
+    own = {*protocol.models, *(adapted_model(m, one) for m in protocol.models for one in adapters)}
+    names, columns = ordered_columns(assembly, targets, values)
+    for model, predicted in layer.predicted.items():
+        if model not in own and (pairs := copies_among(predicted, columns)):
+            copied = [names[target] for _, target in pairs]
+            yield Guardrail.from_rule(
+                "outcome-as-prediction", models=[model], name=name, model=model, targets=copied
+            )
+
+
+def _forfeit(record: Record, alerts: list[Guardrail]) -> dict[str, Any]:
+    """The fields by which an `open` entry gives up a label."""
+    models = [model for alert in alerts for model in alert.models]
+    if len(models) < len(alerts):
+        models, reason = [], "the outcomes are among the features"
+    else:
+        reason = "the predictions are the outcomes themselves"
+    if record.ledger.format == 1:  # which has no forfeits
+        return {"exposure": "seen", "exposure_reason": reason}
+    return {"forfeit": reason, "forfeit_models": models}

@@ -93,7 +93,9 @@ class EntryReplay:
             yield from self._file_differences(entry, folder)
             yield from finding_differences(self._findings(entry, folder))
         elif self.context:
-            draft = Draft(folder, {"cohort": entry.get("cohort")})
+            # Only the author's own exposure log can say what had been seen.
+            seen = {key: value for key, value in entry.items() if "exposure" in key}
+            draft = Draft(folder, {"cohort": entry.get("cohort"), **seen})
             stage_function(stage)(self.context, before, draft)
             fields = {key: value for key, value in draft.fields.items() if "exposure" not in key}
             sealed = {key: entry.get(key) for key in fields}

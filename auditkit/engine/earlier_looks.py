@@ -1,0 +1,144 @@
+"""Whether a cohort's outcomes had been read before their unlock, by this study or by another."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from auditkit.cohorts.assembly import Assembly
+from auditkit.contracts.findings import Guardrail
+from auditkit.data.ids import compound_key
+from auditkit.data.sample_ids import counted, id_keys
+from auditkit.engine.exposure import ExposureLog, Look, Reading
+from auditkit.record.study import OUTCOMES, Entry, Record
+
+
+@dataclass(frozen=True)
+class Exposure:
+    verdict: Literal["none", "replay", "seen"]
+    reason: str = ""
+    ledger_id: str = ""
+    """The study that had read them first."""
+
+
+def exposure_in_log(log: ExposureLog, reading: Reading, now: Look) -> Exposure:
+    """The first look decides: a replay of a study that had looked is no better than that study."""
+    for look, shared in log.looks_at(reading, log.looks()):
+        if not shared.targets:
+            continue
+        own = look.ledger_id == now.ledger_id
+        who = "this study" if own else f"study {look.ledger_id[:12]}"
+        if look.fingerprint == now.fingerprint:
+            reason = f"{who} sealed the same plan and predictions ({look.day})"
+            return Exposure("none") if own else Exposure("replay", reason, look.ledger_id)
+        how = "unlocked" if look.locked else "developed models on"
+        reason = (
+            f"on {look.day} {who} {how} these outcomes ({shared.samples:,} of "
+            f"{len(reading.samples):,} samples, {shared.targets:,} of {len(reading.targets):,} "
+            "targets)"
+        )
+        return Exposure("seen", reason, look.ledger_id)
+    return Exposure("none")
+
+
+def exposure_in_ledger(
+    record: Record, cohort: str, rows: pl.DataFrame, targets: Sequence[str]
+) -> Exposure | None:
+    """Within one study, the same samples and targets are enough, whatever their values now are.
+
+    Cohorts that are in force were compared before the seal, so only superseded entries are read.
+    """
+    seal = record.stage(f"seal:{cohort}")
+    if cohort != "holdout" and seal and seal["overlap"]:  # it is exploratory, and says why
+        return None
+    wanted = set(map(compound_key, targets))
+    for entry in superseded_readings(record):
+        table = pl.scan_parquet(record.outcomes_file(entry, OUTCOMES), glob=False)
+        table = table.select(pl.col("origin", "sample", "target").cast(pl.String))
+        shared = _also_in(record, rows, table.select("origin", "sample").unique().collect())
+        if shared.is_empty():
+            continue
+        read = table.join(shared.lazy(), on=["origin", "sample"]).select("target").unique()
+        if count := len(wanted.intersection(map(compound_key, read.collect()["target"]))):
+            where = entry.get("cohort", "development")
+            return Exposure(
+                "seen",
+                f"entry {entry['seq']} of this study read them as {where} "
+                f"({shared['sample'].n_unique():,} of {len(rows):,} samples, {count:,} of "
+                f"{len(wanted):,} targets)",
+            )
+    return None
+
+
+def superseded_readings(record: Record) -> Iterator[Entry]:
+    """The entries that read outcomes, and that an amendment has since replaced or dropped."""
+    in_force = {entry["seq"] for entry in record.current}
+    for entry in record.entries:
+        reads = entry["event"] in ("develop", "open") and entry["seq"] not in in_force
+        if reads and record.holds(entry, OUTCOMES):
+            yield entry
+
+
+def _also_in(record: Record, rows: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
+    """The samples of `earlier` that `rows` holds too.
+
+    Ids such as 1, 2, 3 name other samples in another cohort, unless that one may have been renamed.
+    """
+    ours, theirs = (
+        frame.select(
+            "origin",
+            "sample",
+            key=pl.Series(id_keys(frame["sample"]), dtype=pl.String),
+            local=counted(frame["sample"]).is_not_null() | pl.col("sample").str.contains(r"^\d+$"),
+        )
+        for frame in (rows, earlier)
+    )
+    elsewhere = pl.col("origin").is_in(list(record.protocol.cohorts))
+    elsewhere &= pl.col("origin") != pl.col("origin_right")
+    same = theirs.join(ours, on="key").remove(elsewhere & (pl.col("local") | pl.col("local_right")))
+    return same.select("origin", "sample").unique()
+
+
+def development_files(record: Record) -> list[str]:
+    """The digests of the files that hold the development outcomes."""
+    cohorts = record.protocol.cohorts_of("development")
+    return sorted({f["sha256"] for f in record.inputs if f["outcomes"] and f["cohort"] in cohorts})
+
+
+def cohorts_left_out(
+    log: ExposureLog, assembly: Assembly, record: Record, repeats: str = ""
+) -> list[Guardrail]:
+    """Tells of cohorts that related studies unlocked, and that this one does not score.
+
+    A study is related if this one `repeats` its reading, or if it was developed on the same files.
+    """
+    trained_on = set(development_files(record))
+    scored = {n for n in record.plan["cohorts"] if f"open:{n}" in record.plan["stages"]}
+    held = {(f["cohort"], f["sha256"]) for f in record.inputs if f["cohort"] in scored}
+    others = [
+        look
+        for look in log.looks()
+        if look.locked
+        and look.cohort not in ("", "holdout")
+        and look.ledger_id != record.checkpoint.ledger_id
+        and (look.ledger_id == repeats or not trained_on.isdisjoint(look.trained_on))
+        and not any((look.cohort, digest) in held for digest in look.files)
+    ]
+    samples = [
+        sample
+        for name, member in assembly.members.items()
+        if name in scored
+        for sample in _telling(member.cohort.samples["sample"])
+    ]
+    if not (others := list(log.of_other_samples(others, samples))):
+        return []
+    studies = list(dict.fromkeys(look.ledger_id[:12] for look in others))
+    names = list(dict.fromkeys(look.cohort for look in others))
+    rule = "part-of-earlier-study" if repeats[:12] in studies else "cohorts-tried-before"
+    return [Guardrail.from_rule(rule, studies=studies, names=names)]
+
+
+def _telling(ids: pl.Series) -> pl.Series:
+    """The ids that mean something outside their own table."""
+    return ids.filter(counted(ids).is_null())

@@ -1,0 +1,199 @@
+"""Writes the exposure log, and finds the earlier looks at a reading's outcomes.
+
+A note holds each sample's rank within each target, and no value. Beside it lies a small record
+for each study that read it. Files are added whole and never changed, so runs can share the log.
+"""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from auditkit.data.sample_ids import id_keys
+from auditkit.engine.exposure import stripes
+from auditkit.engine.exposure.private import (
+    Array,
+    PrivateFolder,
+    named_alike,
+    naming_damage,
+    read_arrays,
+    read_json,
+)
+from auditkit.engine.exposure.readings import Reading, Shared, read_before
+from auditkit.engine.same_order import agreement, ranks_of
+
+# However large a note is, it is compared on this many cells, or on this many samples if more.
+_MOST_CELLS, _FEWEST_SAMPLES = 1 << 19, 64
+
+
+@dataclass(frozen=True)
+class Look:
+    """One occasion on which a study read outcomes."""
+
+    ledger_id: str
+    locked: bool
+    """True for an unlock; False for development rows."""
+    fingerprint: str | None = None
+    """Of an unlock: a digest of the plan, the predictions and the outcomes."""
+    cohort: str = ""
+    design: Sequence[str] | None = None
+    """Of a finished cross-validation: a digest of each choice that could move its score."""
+    trained_on: Sequence[str] = ()
+    """The digests of the study's files of development outcomes."""
+    files: Sequence[str] = ()
+    note: str = ""
+    time_ns: int = field(default_factory=time.time_ns)
+
+    @property
+    def day(self) -> str:
+        return f"{datetime.fromtimestamp(self.time_ns / 1e9, UTC):%Y-%m-%d}"
+
+
+class ExposureLog:
+    def __init__(self) -> None:
+        self._private = PrivateFolder()
+        # Version 0.1.0 reads every note in the folder above, and would call these damaged.
+        self._folder = self._private.path / "ranks"
+
+    def note(self, reading: Reading, look: Look) -> None:
+        if not reading.values.size:
+            return
+        private, hashed = self._private, _Hashed(reading, self._private)
+        index = {"samples": hashed.samples, "names": hashed.targets[0], "named": hashed.targets[1]}
+        content = b"".join(array.tobytes() for array in (*index.values(), reading.ranks))
+        name = private.hash(content, 16).hex()
+        rows = self._cipher(reading.ranks.T, name, range(len(reading.samples)))
+        private.create(self._folder / f"{name}.npy", lambda file: np.save(file, rows))
+        private.create(self._folder / f"{name}.npz", lambda file: np.savez(file, **index))
+        record = asdict(replace(look, note=name, files=reading.files))
+        reader = private.hash(json.dumps(record | {"time_ns": 0}).encode(), 8).hex()
+        text = json.dumps(record).encode()
+        private.create(self._folder / f"{name}-{reader}.json", lambda file: file.write(text))
+
+    def looks(self) -> list[Look]:
+        """Every look in the log, earliest first."""
+        found = [Look(**read_json(path)) for path in self._folder.glob("*.json")]
+        for old in map(read_json, self._private.path.glob("*.json")):
+            found.append(Look(**old, design=None if old["locked"] else ()))
+        return sorted(found, key=lambda look: look.time_ns)
+
+    def looks_at(self, reading: Reading, looks: Sequence[Look]) -> Iterator[tuple[Look, Shared]]:
+        """Those of `looks` that read these outcomes, or other targets of the same file and samples.
+
+        A note is compared only when its turn comes, so the first look is found without the rest.
+        """
+        hashed = _Hashed(reading, self._private)
+        known: dict[tuple[str, bool], Shared | None] = {}
+        for look in looks if reading.values.size else ():
+            same_file = not set(look.files).isdisjoint(reading.files)
+            if (key := (look.note, same_file)) not in known:
+                if (old := self._private.path / f"{look.note}.npz").exists():
+                    known[key] = stripes.shared(self._private, old, reading)
+                else:
+                    known[key] = self._shared(hashed, look.note, same_file=same_file)
+            if shared := known[key]:
+                yield look, shared
+
+    def of_other_samples(self, looks: Sequence[Look], samples: Sequence[str]) -> Iterator[Look]:
+        """Those of `looks` that were mostly at other samples than these."""
+        ids = self._private.ids("sample", id_keys(samples) if looks else ())
+        for look in looks:
+            noted = read_arrays(self._folder / f"{look.note}.npz", "samples")["samples"][0]
+            if np.isin(noted, ids).mean() < 0.5:
+                yield look
+
+    def _shared(self, hashed: "_Hashed", name: str, *, same_file: bool) -> Shared | None:
+        path, reading, others = self._folder / f"{name}.npz", hashed.reading, None
+        noted = read_arrays(path, "samples")["samples"]
+        for rows, old_rows, by_id_alone in _pairings(hashed.samples, noted):
+            index = read_arrays(path, "names", "named")
+            columns, old_columns = named_alike(hashed.targets, (index["names"], index["named"]))
+            count, old_count = len(reading.targets), index["named"][-1] + 1
+            compared = slice(max(_FEWEST_SAMPLES, _MOST_CELLS // max(count, old_count)))
+            new = reading.ranks[:, rows[compared]]
+            if by_id_alone and not same_file:
+                new = _unless_listed_in_order(new, [reading.samples[at] for at in rows[compared]])
+            old = self._ranks(path.with_suffix(".npy"), old_rows[compared])
+            found = read_before(new, old, columns, old_columns, same_file=same_file)
+            if found.any():
+                renamed = found.sum() > found[columns].sum()
+                targets_left_out = int(max(0, old_count - (count if renamed else len(columns))))
+                kept = np.union1d(old_rows, np.flatnonzero(hashed.is_held_back(noted[0])))
+                return Shared(
+                    len(rows),
+                    int(found.sum()),
+                    samples_left_out=noted.shape[1] - len(kept),
+                    targets_left_out=targets_left_out,
+                    same_targets=bool(count == old_count and not targets_left_out),
+                )
+            if same_file and not len(columns):
+                others = Shared(len(rows), 0, targets_left_out=int(old_count))
+        return others
+
+    def _ranks(self, path: Path, rows: Array) -> Array:
+        """Targets by samples. Only these rows are read from the disk."""
+        with naming_damage(path):
+            stored = np.load(path, mmap_mode="r")[rows]
+        return np.ascontiguousarray(self._cipher(stored, path.stem, rows.tolist()).T)
+
+    def _cipher(self, rows: Array, name: str, numbers: Sequence[int]) -> Array:
+        pairs = zip(rows, numbers, strict=True)
+        return np.array([self._private.cipher(row, f"{name} {number}") for row, number in pairs])
+
+
+@dataclass(frozen=True)
+class _Hashed:
+    """A reading's names, as the log holds them."""
+
+    reading: Reading
+    private: PrivateFolder
+
+    @cached_property
+    def samples(self) -> Array:
+        """One row of ids, then one of profiles for each block. 0 stands for no profile."""
+        namings = [id_keys(self.reading.samples), *self.reading.profiles]
+        hashed = pl.DataFrame([self.private.ids("sample", names) for names in namings])
+        # Two development cohorts may hold one sample. Its second row pairs with a second row.
+        numbered = (
+            pl.col(one) ^ pl.int_range(pl.len(), dtype=pl.UInt64).over(one)
+            for one in hashed.columns
+        )
+        blank = np.array([[not name for name in names] for names in namings])
+        return np.where(blank, 0, hashed.select(numbered).to_numpy().T)
+
+    def is_held_back(self, ids: Array) -> Array:
+        """The lowest bits of an id only number its rows."""
+        return np.isin(ids >> 8, self.private.ids("sample", id_keys(self.reading.held_back)) >> 8)
+
+    @cached_property
+    def targets(self) -> tuple[Array, Array]:
+        return self.private.target_ids(self.reading.targets)
+
+
+def _pairings(ours: Array, theirs: Array) -> Iterator[tuple[Array, Array, bool]]:
+    """The ways to pair samples, by a block's profile or by id, with True if only ids vouch."""
+    paired = np.zeros(0, dtype=int)
+    for at, names in reversed(list(enumerate(ours))):
+        common, rows, old = np.intersect1d(names, theirs, return_indices=True)
+        rows, old_rows = rows[common > 0], old[common > 0] % theirs.shape[1]
+        pairs = rows * theirs.shape[1] + old_rows
+        if len(rows) > 1 and not np.isin(pairs, paired).all():
+            paired = pairs
+            yield rows, old_rows, at == 0
+
+
+def _unless_listed_in_order(ranks: Array, ids: Sequence[str]) -> Array:
+    """Blanks the targets that bare numbers were handed out by.
+
+    Two hospitals may each number their responders first, and share no patient.
+    """
+    if not all(name.isdecimal() for name in ids):
+        return ranks
+    numbers = np.broadcast_to(ranks_of(np.array([[float(name) for name in ids]])), ranks.shape)
+    return np.where((agreement(ranks, numbers).breaks == 0)[:, None], 0, ranks)

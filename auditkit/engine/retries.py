@@ -1,0 +1,146 @@
+"""Whether a cross-validation was shaped by earlier ones on the same outcomes.
+
+Keeping the best targets, leaving samples out, or trying one seed, model or metric after another
+all raise the score that is finally reported, and no fold can show it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any
+
+import polars as pl
+
+from auditkit.cohorts.assembly import Assembly
+from auditkit.contracts.base import Floats
+from auditkit.contracts.findings import Guardrail
+from auditkit.engine.context import Context
+from auditkit.engine.earlier_looks import superseded_readings
+from auditkit.engine.exposure import ExposureLog, Look, Reading, Shared
+from auditkit.engine.reading import reading_of
+from auditkit.engine.stage_keys import digest
+from auditkit.ledger.writer import Draft
+from auditkit.protocol.choosing import Chosen
+from auditkit.record.study import OUTCOMES, Record
+
+_REVISIONS_ALLOWED = 1
+"""One revision is reported. With more, the design counts as the best of several."""
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """An earlier cross-validation."""
+
+    design: frozenset[str]
+    shared: Shared
+
+
+def note_development(
+    context: Context, record: Record, draft: Draft, rows: pl.DataFrame, values: Floats
+) -> list[Guardrail]:
+    """Notes a finished cross-validation in the log and in its entry. Returns its alerts."""
+    if not (log := context.exposure):
+        return _alerts(draft.fields)
+    assembly, design = context.assembly, _design(context.assembly)
+    reading = reading_of(assembly, rows, assembly.targets, values)
+    reading = replace(reading, held_back=assembly.rows("holdout")["sample"].to_list())
+    draft.fields.update(_admissions(log, record, reading, assembly.targets, design))
+    log.note(reading, Look(record.checkpoint.ledger_id, locked=False, design=design))
+    return _alerts(draft.fields)
+
+
+def _design(assembly: Assembly) -> list[str]:
+    """A digest of the folds and the metric, and one of each candidate with its features."""
+    protocol, keys = assembly.protocol, assembly.keys
+    members = [assembly.members[name] for name in protocol.development]
+    shared = (
+        keys.seed,
+        [member.keys.holdout for member in members],
+        [(keys.splits[n].by, scheme.identity()) for n, scheme in protocol.schemes.items()][:1],
+        keys.outcome.model_dump(include={"task", "scales", "primary_metric"}),
+        protocol.panel_rule and protocol.panel_rule.identity(),
+    )
+
+    def features(blocks: Sequence[str]) -> list[Any]:
+        return [sorted(m.blocks[b].features) for m in members for b in blocks if b in m.blocks]
+
+    models = protocol.candidates.values()
+    parts = [shared, *((m.as_json(Chosen.identity), features(m.blocks)) for m in models)]
+    return [digest(part)[:16] for part in parts]
+
+
+def _admissions(
+    log: ExposureLog, record: Record, reading: Reading, targets: Sequence[str], design: list[str]
+) -> dict[str, Any]:
+    """The fields of a `develop` entry that say what had been seen before it."""
+    finished = [look for look in log.looks() if look.design is not None]
+    attempts = [_attempt(look, shared) for look, shared in log.looks_at(reading, finished)]
+    attempts += _attempts_in_ledger(record, reading, targets)
+    now = frozenset(design)
+
+    def differs(one: _Attempt) -> bool:
+        return one.design != now or not one.shared.same_targets or one.shared.samples_left_out > 0
+
+    # A repeat of an earlier attempt is as good as that attempt was, whatever came after it.
+    reason = _why_exploratory(list(takewhile(differs, attempts)), now)
+    return {
+        "targets": digest(sorted(targets), sorted(reading.samples), sorted(design)),
+        "design": design,
+        "exposure": "seen" if reason else "none",
+        "exposure_reason": reason,
+        "exposure_designs": _other_designs(attempts, now),
+        "exposure_other_targets": any(one.shared.targets_left_out for one in attempts),
+    }
+
+
+def _alerts(fields: dict[str, Any]) -> list[Guardrail]:
+    """The alert that the fields of a `develop` entry call for."""
+    if fields.get("exposure") == "seen":
+        return [Guardrail.from_rule("chosen-after-looking", reason=fields["exposure_reason"])]
+    rows = []
+    if count := fields.get("exposure_designs"):
+        rows.append(Guardrail.from_rule("cross-validated-before", count=count))
+    if fields.get("exposure_other_targets"):
+        rows.append(Guardrail.from_rule("other-targets-tried"))
+    return rows
+
+
+def _why_exploratory(attempts: Sequence[_Attempt], design: frozenset[str]) -> str:
+    same = [one.shared for one in attempts if one.shared.targets]
+    if not same:
+        return ""
+    left_out = max(one.shared.targets_left_out for one in attempts)
+    if left_out and not same[0].same_targets:
+        return f"the targets were chosen after earlier results, leaving out {left_out:,} or more"
+    if left_out := max(one.samples_left_out for one in same):
+        return f"{left_out:,} of the samples were left out after earlier results"
+    if (count := _other_designs(attempts, design)) > _REVISIONS_ALLOWED:
+        return f"{count} other choices of seed, split, model or metric had been tried"
+    return ""
+
+
+def _other_designs(attempts: Sequence[_Attempt], design: frozenset[str]) -> int:
+    """Adding a candidate hides nothing, so a design that this one contains does not count."""
+    return len({one.design for one in attempts if one.shared.targets and one.design - design})
+
+
+def _attempt(look: Look, shared: Shared) -> _Attempt:
+    return _Attempt(frozenset(look.design or ()), shared)
+
+
+def _attempts_in_ledger(
+    record: Record, reading: Reading, targets: Sequence[str]
+) -> Iterator[_Attempt]:
+    """The study's own earlier cross-validations, which count even if the log has been deleted."""
+    present = {*reading.samples, *reading.held_back}
+    for entry in superseded_readings(record):
+        if entry["event"] != "develop":
+            continue
+        table = pl.scan_parquet(record.outcomes_file(entry, OUTCOMES), glob=False)
+        samples = set(table.select("sample").unique().collect()["sample"])
+        then = set(record.json(record.history.plans[entry["seq"]], "choice.json")["targets"])
+        if shared := len(samples.intersection(reading.samples)):
+            found = Shared(shared, len(then.intersection(targets)), len(samples - present))
+            left_out = len(then.difference(targets))
+            found = replace(found, targets_left_out=left_out, same_targets=then == set(targets))
+            yield _Attempt(frozenset(entry.get("design", ())), found)
