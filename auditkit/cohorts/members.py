@@ -22,6 +22,8 @@ from auditkit.protocol.resolve import Protocol
 from auditkit.protocol.schema import ProtocolKeys
 from auditkit.record.matrices import cells_at
 
+_LEAST_PROFILE = 10
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -137,6 +139,27 @@ def endpoints_of(keys: ProtocolKeys) -> list[Endpoint]:
 
 
 def with_blocks(
+    samples: pl.DataFrame, blocks: Mapping[str, Block], names: Sequence[str], require: str
+) -> pl.DataFrame:
+    """A cohort's `samples`, with those excluded that lack all or nearly all of a needed block."""
+    samples = excluding_blockless(samples, blocks, names, require)
+    if require == "any":
+        return samples
+    for name in (name for name in names if name in blocks):
+        empty = pl.Series(_nearly_empty(blocks[name], samples["sample"]))
+        samples = excluding(samples, empty, f"almost no {name} features")
+    return samples
+
+
+def _nearly_empty(block: Block, samples: pl.Series) -> Bools:
+    """Under a quarter of the fullest sample's values. A few covariates are no such profile."""
+    counts = np.count_nonzero(~np.isnan(block.values), axis=1)
+    fullest = counts.max(initial=0)
+    empty = (counts < fullest / 4) & (fullest >= _LEAST_PROFILE)
+    return np.append(empty, False)[positions(samples, block.samples)]
+
+
+def excluding_blockless(
     samples: pl.DataFrame, blocks: Mapping[str, Block], names: Sequence[str], require: str
 ) -> pl.DataFrame:
     """`samples`, with those excluded that lack what a model of the blocks `names` needs."""
