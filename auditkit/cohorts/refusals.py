@@ -1,16 +1,29 @@
 """What would stop a run at a seal, found before it starts."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.learnable import unlearnable_models
 from auditkit.cohorts.members import included, reasons
 from auditkit.cohorts.scale_shift import scale_shifts
 from auditkit.cohorts.sketch import serves
+from auditkit.contracts.base import Bools, Floats
+from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.names import measured_blocks
 from auditkit.data.ids import match_features
 from auditkit.errors import RefusedError, listing
+from auditkit.modelling.features import FeatureSpace, positions
+from auditkit.protocol.choosing import ChosenModel
+from auditkit.protocol.schema import BY_TARGET
+from auditkit.record.matrices import cells_at
+
+COVERAGE_REMEDY = (
+    'Name its features as in the development cohort, or set `features = "shared"` under [model].'
+)
 
 
 def refusals(assembly: Assembly) -> list[str]:
@@ -23,6 +36,10 @@ def refusals(assembly: Assembly) -> list[str]:
     if assembly.protocol.development and not assembly.settled.developed:
         rows = assembly.rows("development")
         found += filter(None, [nothing_evaluable(assembly, "development", rows)])
+        if assembly.protocol.has_holdout and not found:
+            held = assembly.rows("holdout")
+            found += filter(None, [nothing_evaluable(assembly, "holdout", held)])
+        found += unlearnable_models(assembly)
     for name in assembly.protocol.external:
         if assembly.is_settled(name):
             continue
@@ -60,14 +77,78 @@ def too_few(assembly: Assembly, name: str, samples: pl.DataFrame) -> str | None:
 
 
 def nothing_evaluable(assembly: Assembly, name: str, rows: pl.DataFrame) -> str | None:
-    counts = assembly.measured_cells(rows, assembly.targets).sum(axis=0)
-    most = counts.sum() if assembly.protocol.pooled else counts.max()
-    if most >= (least := assembly.keys.outcome.min_outcomes):
+    """Why no target could be scored on these rows, or None if one could."""
+    keys, least = assembly.keys, assembly.keys.outcome.min_outcomes
+    measured = assembly.measured_cells(rows, assembly.targets)
+    if name != "development":
+        measured = measured & _predictable(assembly, name, rows)
+    new_targets = name == "development" and any(one.by in BY_TARGET for one in keys.splits.values())
+    together = keys.pooled and (new_targets or not keys.outcome.within_targets)
+    most = measured.sum() if together else measured.sum(axis=0).max()
+    if most >= least:
         return None
+    remedy = "Raise the development cohort's `holdout`, or set `holdout = 0`."
     return (
-        f"Nothing could be evaluated in {name}: no target has more than {most} measured samples "
-        f"there, and `min_outcomes` under [outcome] is {least}. Add samples, or lower it."
+        f"Nothing could be evaluated in {name}: no target that can be predicted has more than "
+        f"{most} measured samples there, and `min_outcomes` under [outcome] is {least}. "
+        f"{remedy if name == 'holdout' else 'Add samples, or lower it.'}"
     )
+
+
+def _predictable(assembly: Assembly, name: str, rows: pl.DataFrame) -> Bools | bool:
+    """The cells, or the targets, that will have a prediction, as far as is known before a fit."""
+    protocol, targets = assembly.protocol, assembly.targets
+    if not protocol.development:
+        imported = assembly.members[name].imported
+        return ~np.isnan(imported_predictions(imported, rows, targets)) if imported else True
+    if protocol.pooled or assembly.absent.keys() & protocol.development:
+        return True
+    counts = assembly.measured_cells(assembly.rows("development"), targets).sum(axis=0)
+    return counts >= assembly.keys.outcome.min_outcomes
+
+
+def imported_predictions(table: Block, rows: pl.DataFrame, targets: list[str]) -> Floats:
+    at = positions(rows["sample"], table.samples), positions(targets, table.features)
+    return cells_at(table.values, *at, np.nan)
+
+
+def low_coverage(assembly: Assembly) -> Iterator[str]:
+    """The cohorts that measure too little of every candidate's features.
+
+    Only `check` refuses for this. A run first learns which of the features the models rely on.
+    """
+    if assembly.absent.keys() & assembly.protocol.development:
+        return
+    for name in assembly.protocol.external:
+        if assembly.is_settled(name):
+            continue
+        unserved, minimum = assembly.unserved(name), assembly.keys.cohorts[name].min_coverage
+        served = (one for one in assembly.protocol.candidates.values() if one.name not in unserved)
+        best = None
+        for model in served:
+            best = max(best or 0.0, _measured_share(assembly, name, model))
+            if best >= minimum:
+                break
+        if best and best < minimum:
+            yield (
+                f"{name} measures only {best:.0%} of the features that the models choose from, and "
+                f"`min_coverage` is {minimum:.0%}, so a run is likely to stop before its first "
+                f"unlock. {COVERAGE_REMEDY}"
+            )
+
+
+def _measured_share(assembly: Assembly, name: str, model: ChosenModel) -> float:
+    """The share of the cohort's cells that hold a value, among development's usable features."""
+    labels = {block: assembly.space.blocks[block] for block in measured_blocks(model.blocks)}
+    space = FeatureSpace({b: own[:: len(own) // 2000 + 1] for b, own in labels.items()})
+    rows = included(assembly.external_samples(name, model.blocks))
+    if rows.is_empty():
+        return 0.0
+    known = assembly.profiles(space, assembly.rows("development")).values
+    varies = np.fmax.reduce(known, axis=1) > np.fmin.reduce(known, axis=1)
+    usable = varies & (np.isnan(known).mean(axis=1) <= 0.2)
+    new = assembly.profiles(space, rows).values[usable]
+    return float(np.isfinite(new).mean()) if new.size else 1.0
 
 
 def shift_guardrails(assembly: Assembly, name: str, blocks: tuple[str, ...]) -> list[Guardrail]:
@@ -78,8 +159,11 @@ def shift_guardrails(assembly: Assembly, name: str, blocks: tuple[str, ...]) -> 
         known = {**absent.typical, **sketched}
     else:
         known = assembly.members[first].blocks
-    training = {block: known[block] for block in measured_blocks(blocks) if block in known}
-    shifts = [how for _, how in scale_shifts(member.blocks, training)]
+    # A reference that is fed values of another scale would be too easy to beat.
+    referenced = (block for one in assembly.protocol.references.values() for block in one.blocks)
+    used = measured_blocks([*blocks, *referenced])
+    training = {block: known[block] for block in used if block in known}
+    shifts = [how for _, how in scale_shifts(member.blocks, training, member.aliases)]
     if shifts and not member.keys.allow_shift and not assembly.is_settled(name):
         raise RefusedError(
             f"The cohort {name} seems to be on another scale: {'; '.join(shifts)}. Nothing was "

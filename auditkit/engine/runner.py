@@ -16,6 +16,7 @@ from auditkit.engine.gate import Gate, is_unlocked
 from auditkit.engine.model_keys import name_predictions
 from auditkit.engine.plan import environment
 from auditkit.engine.portions import name_portions
+from auditkit.engine.rehearsal import rehearse, require_features
 from auditkit.engine.stages.develop import develop, store_of
 from auditkit.engine.stages.evaluate import evaluate
 from auditkit.engine.stages.forecast import forecast
@@ -87,11 +88,15 @@ class Runner:
                 if "holdout" in waiting or (waiting and kind == "synthesise"):
                     return
                 if kind == "open" and not is_unlocked(record, cohort):
+                    if cohort == "holdout" and not record.history.first_opens:
+                        rehearse(self.context, record, with_refit=cohort in unlock)
                     if cohort not in unlock:
                         waiting.add(cohort)
                         continue
                     gate.unlock(record, cohort, release)
                     record = Record(self.ledger)
+                if (stage == "seal:holdout" or kind == "refit") and not record.history.first_opens:
+                    require_features(self.context, record)
                 self.run_stage(stage, record)
                 record = Record(self.ledger)
 

@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
+import polars as pl
 
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Fold, Layer
@@ -53,6 +54,12 @@ def evaluable(layer: Layer, model: str | None = None) -> Bools:
         observed = np.where(np.isfinite(layer.predicted[model]), observed, np.nan)
     enough = layer.outcome_type.information(observed) >= max(layer.min_outcomes, 2)
     return enough & ~constant(observed, np.isfinite(observed), axis=0)
+
+
+def has_lineages(samples: pl.DataFrame) -> bool:
+    """Whether there are two lineages, and one recurs, so that a model could learn from them."""
+    named = samples.filter(pl.col("lineage") != "").select("lineage", "group").unique()
+    return 2 <= named["lineage"].n_unique() < len(named)
 
 
 def subset(layer: Layer, rows: Bools | Ints | Sequence[int]) -> Layer:

@@ -39,7 +39,7 @@ def test_harmonising_removes_a_datasets_level_and_spread(tmp_path, scales, oracl
     predicted = study.table("predictions").filter(model="expression", origin="other")
     predicted = predicted.sort("sample", "target")["predicted"].to_numpy()
     truth = oracle(lab.external.y.ravel())
-    error = np.sqrt(np.mean((truth - predicted) ** 2))
+    error = np.sqrt(np.mean((truth - predicted).reshape(-1, 3) ** 2, axis=0)).mean()
     found = study.table("metrics").filter(
         pl.col("target").is_null(), fold="other", model="expression", metric="rmse"
     )

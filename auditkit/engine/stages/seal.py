@@ -1,16 +1,20 @@
 """Predicts a locked cohort and seals the predictions, unless that would waste its unlock."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from auditkit.cohorts.members import included
-from auditkit.cohorts.refusals import shift_guardrails, too_few
+from auditkit.cohorts.refusals import (
+    COVERAGE_REMEDY,
+    imported_predictions,
+    shift_guardrails,
+    too_few,
+)
 from auditkit.cohorts.sketch import write_sketch
-from auditkit.contracts.base import Floats
-from auditkit.contracts.block import Block
+from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.names import IMPORTED, STRATUM_BLOCK, adapted_model, measured_blocks
 from auditkit.contracts.text import say
@@ -29,7 +33,7 @@ from auditkit.modelling.features import positions
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.protocol.choosing import Chosen
 from auditkit.record.findings import write_json, write_table
-from auditkit.record.matrices import cells_at, constants
+from auditkit.record.matrices import constants
 from auditkit.record.study import Record
 
 
@@ -40,11 +44,39 @@ def seal_holdout(context: Context, record: Record, draft: Draft) -> None:
     data = assembly.profiles(frozen.space, rows)
     measured = assembly.measured_cells(rows, record.targets)
     predicted = {model: frozen.predict(model, data, measured) for model in frozen.names}
+    _leave_out_untrained(context, frozen, predicted)
     _seal(context, record, draft, "holdout", rows, predicted, [])
+
+
+@dataclass
+class PredictedCohort:
+    """What an external cohort's seal would hold."""
+
+    samples: pl.DataFrame
+    predicted: dict[str, Floats] = field(default_factory=dict)
+    coverage: list[pl.DataFrame] = field(default_factory=list)
+    guardrails: list[Guardrail] = field(default_factory=list)
 
 
 def seal_external(context: Context, record: Record, draft: Draft) -> None:
     assembly, name = context.assembly, draft.fields["cohort"]
+    member, found = assembly.members[name], predict_external(context, record, name)
+    samples, predicted, guardrails = found.samples, found.predicted, found.guardrails
+    rows = included(samples)
+    if found.coverage:
+        table = pl.concat(found.coverage).select(*constants(cohort=name), pl.all())
+        write_table(draft.folder, "coverage", table)
+    write_samples(draft.folder, samples)
+    write_notes(draft.folder, [member])
+    write_sketch(draft.folder, record, member)
+    write_endpoints(draft.folder, assembly.keys, member, rows)
+    guardrails += audit_guardrails(assembly, name)
+    _seal(context, record, draft, name, rows, predicted, guardrails)
+
+
+def predict_external(context: Context, record: Record, name: str) -> PredictedCohort:
+    """Predicts a cohort, or refuses it. Before the refit, the holdout's models stand in."""
+    assembly = context.assembly
     member, chosen = assembly.members[name], context.protocol.candidates.get(record.selected or "")
     if lacking := assembly.unserved(name).get(record.selected or ""):
         raise RefusedError(
@@ -55,33 +87,34 @@ def seal_external(context: Context, record: Record, draft: Draft) -> None:
     samples = assembly.external_samples(name, chosen.blocks if chosen else ())
     if problem := too_few(assembly, name, samples):
         raise RefusedError(problem)
-    rows = included(samples)
-    predicted: dict[str, Floats] = {}
-    guardrails: list[Guardrail] = []
+    rows, found = included(samples), PredictedCohort(samples)
+    predicted, guardrails = found.predicted, found.guardrails
     if chosen:
         guardrails += shift_guardrails(assembly, name, chosen.blocks)
-        guardrails += _predict(context, record, draft, rows, predicted)
+        guardrails += _predict(context, record, name, found)
     if member.imported:
         predicted[IMPORTED] = imported_predictions(member.imported, rows, record.targets)
         guardrails.append(Guardrail.from_rule("imported-predictions", name=name))
-    write_samples(draft.folder, samples)
-    write_notes(draft.folder, [member])
-    write_sketch(draft.folder, record, member)
-    write_endpoints(draft.folder, assembly.keys, member, rows)
-    guardrails += audit_guardrails(assembly, name)
-    _seal(context, record, draft, name, rows, predicted, guardrails)
+    return found
 
 
 def _predict(
-    context: Context, record: Record, draft: Draft, rows: pl.DataFrame, predicted: dict[str, Floats]
+    context: Context, record: Record, name: str, found: PredictedCohort
 ) -> Iterator[Guardrail]:
-    """Fills `predicted` from the frozen models, behind the coverage gate."""
-    assembly, name, refit = context.assembly, draft.fields["cohort"], record.stage("refit")
-    assert refit is not None and record.selected is not None
-    frozen = FrozenModels.read(record, refit, context.protocol.learners)
+    """Fills `found` from the frozen models, behind the coverage gate."""
+    assembly, learners = context.assembly, context.protocol.learners
+    rows, predicted = included(found.samples), found.predicted
+    holdout = record.stage("seal:holdout")
+    latest = record.stage("refit") or holdout
+    assert latest is not None and record.selected is not None
+    frozen = first = FrozenModels.read(record, latest, learners)
+    if holdout and holdout is not latest:
+        # The gates go by the models that were known before the first unlock, so that their
+        # verdict cannot change once the holdout is spent.
+        first = FrozenModels.read(record, holdout, learners, frozen.space)
     data = assembly.profiles(frozen.space, rows)
     measured = assembly.measured_cells(rows, record.targets)
-    minimum, coverage = assembly.keys.cohorts[name].min_coverage, []
+    minimum, coverage = assembly.keys.cohorts[name].min_coverage, found.coverage
     unmatched = assembly.of_unknown_lineage(rows)
     sealed = assembly.is_settled(name)  # as in a replay, which a later gate must not refuse
     blind_to_lineage = len(unmatched) > len(rows) / 2
@@ -89,15 +122,16 @@ def _predict(
         only_lineage = context.protocol.models[model].blocks == (STRATUM_BLOCK,)
         if only_lineage and blind_to_lineage and model != record.selected:
             continue
-        table = frozen.coverage(model, data, minimum)
+        table = first.coverage(model, data, minimum)
         failed = table.filter(~pl.col("passed"))
         coverage.append(table)
         if len(failed) > len(table) / 2 and model == record.selected and not sealed:
             raise RefusedError(
                 f"The cohort {name} fails the coverage gate: {len(failed):,} of {len(table):,} "
-                f"models have under {minimum:.0%} of their features measured (the lowest has "
-                f"{min(failed['finite']):.0%}). Nothing was sealed for it. Check that its features "
-                "are named as in the development cohort."
+                f"models have under {minimum:.0%} of what they rely on measured (the lowest has "
+                f"{min(failed['weighted']):.0%}). It lacks values of "
+                f"{listing(first.most_missed(model, data), 3)}. Nothing was sealed for it. "
+                f"{COVERAGE_REMEDY}"
             )
         if len(failed):
             which = failed["target"].drop_nulls().to_list()
@@ -108,19 +142,39 @@ def _predict(
         if len(failed) < len(table):
             predicted[model] = frozen.predict(model, data, measured)
             predicted[model][:, positions(failed["target"], record.targets)] = np.nan
+    _leave_out_untrained(context, first, predicted)
+    if not sealed and assembly.keys.cohorts[name].role != "projection":
+        _require_a_target(context, name, measured & ~np.isnan(predicted[record.selected]))
     for adapter in context.protocol.adapters[name]:
         adapted = adapted_profiles(context, data, adapter)
         moved = frozen.predict(record.selected, adapted, measured)
         gated = np.where(np.isnan(predicted[record.selected]), np.nan, moved)
         predicted[adapted_model(record.selected, adapter.offer.name)] = gated
-    table = pl.concat(coverage).select(*constants(cohort=name), pl.all())
-    write_table(draft.folder, "coverage", table)
     if len(unmatched) and STRATUM_BLOCK in frozen.space.blocks:
         names = unmatched["stratum"].unique().sort().to_list()
         names = [name or say("lineage-not-given") for name in names]
         rule = "lineages-mostly-unmatched" if blind_to_lineage else "lineages-unmatched"
         yield Guardrail.from_rule(
             rule, name=name, count=len(unmatched), total=len(rows), names=names
+        )
+
+
+def _leave_out_untrained(
+    context: Context, frozen: FrozenModels, predicted: dict[str, Floats]
+) -> None:
+    """A fit on a handful of samples says nothing of the model, and must not count in its mean."""
+    for model, values in predicted.items():
+        untrained = frozen.untrained(model, context.protocol.keys.outcome.min_outcomes)
+        values[:, positions(untrained, frozen.targets)] = np.nan
+
+
+def _require_a_target(context: Context, name: str, scorable: Bools) -> None:
+    keys = context.protocol.keys
+    together = keys.pooled and not keys.outcome.within_targets
+    if (scorable.sum() if together else scorable.sum(axis=0).max()) < keys.outcome.min_outcomes:
+        raise RefusedError(
+            f"Nothing could be evaluated in {name}: the targets that it measures were not trained, "
+            f"or fail the coverage gate. Nothing was sealed for it. {COVERAGE_REMEDY}"
         )
 
 
@@ -136,11 +190,6 @@ def adapted_profiles(context: Context, data: Profiles, adapter: Chosen[Adapter])
             )
         values[own] = moved.T
     return replace(data, values=values)
-
-
-def imported_predictions(table: Block, rows: pl.DataFrame, targets: list[str]) -> Floats:
-    at = positions(rows["sample"], table.samples), positions(targets, table.features)
-    return cells_at(table.values, *at, np.nan)
 
 
 def _seal(

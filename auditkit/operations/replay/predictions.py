@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from auditkit.cohorts.refusals import imported_predictions
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Fold, Layer
 from auditkit.contracts.names import IMPORTED, adapted_model
@@ -18,7 +19,7 @@ from auditkit.engine.context import Context
 from auditkit.engine.final_fit import fit_final
 from auditkit.engine.gate import Gate
 from auditkit.engine.sealed_layers import outcome_names, outer_folds, rows_of, whole_layers
-from auditkit.engine.stages.seal import adapted_profiles, imported_predictions
+from auditkit.engine.stages.seal import adapted_profiles
 from auditkit.engine.tables import settings_table, write_outcomes
 from auditkit.errors import RefusedError
 from auditkit.modelling.features import positions
