@@ -80,12 +80,16 @@ def commit(
         Path | None,
         typer.Option(help="A table of the samples to hold; needed if they are TABLE's columns."),
     ] = None,
+    protocol: Annotated[
+        Path | None,
+        typer.Option(help="The author's protocol; needed if TABLE holds its [endpoints]."),
+    ] = None,
 ) -> None:
     """Commit to a table of outcomes, and write the commitment that the author seals against."""
     from auditkit.ledger.custodian import read_commitment
     from auditkit.operations.commit import commit_table
 
-    path = commit_table(table, key, out, samples)
+    path = commit_table(table, key, out, samples, protocol)
     held = read_commitment(path)
     warn(f"Committed to {len(held.samples):,} samples ({listing(held.samples, 3)})")
     warn(f"and {len(held.targets):,} targets ({listing(held.targets, 3)}).")

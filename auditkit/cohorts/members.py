@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from auditkit.cohorts.committed import held_columns
+from auditkit.cohorts.lookalikes import refuse_survival_names
 from auditkit.cohorts.side_files import SideFiles
 from auditkit.contracts.base import Bools
 from auditkit.contracts.block import Block
 from auditkit.data.cohort import CohortReader, OutcomeIndex
 from auditkit.data.endpoints import Endpoint
-from auditkit.data.ids import match_features
 from auditkit.data.readers.inputs import InputFile
 from auditkit.errors import InputError, listing
 from auditkit.ledger.custodian import read_commitment
@@ -45,6 +46,7 @@ class StudyCohort:
         self.aliases: Path | None = (
             self.files.note(self.keys.aliases) if self.keys.aliases else None
         )
+        self.endpoints = endpoints_of(protocol.keys)
         self.cohort = CohortReader(
             name,
             protocol.sources[name].plugin,
@@ -53,8 +55,9 @@ class StudyCohort:
             aliases=self.aliases,
             lineages=self.keys.lineages,
             plugin=protocol.sources[name].offer.name,
-            endpoints=endpoints_of(protocol.keys),
+            endpoints=list(self.endpoints.values()),
         )
+        self._study = protocol.keys
         self._scored = {} if self.keys.role == "development" else protocol.keys.scored
         self.blocks: dict[str, Block] = {}
         self.index: OutcomeIndex | None = None
@@ -67,14 +70,16 @@ class StudyCohort:
         if self.keys.commitment:
             held = read_commitment(self.files.note(self.keys.commitment))
             targets = targets or held.targets
-            columns = match_features(targets, held.targets, self.aliases)
-            found = [target for target, at in zip(targets, columns, strict=True) if at >= 0]
-            cells = np.array(held.measured, dtype=bool)[:, columns[columns >= 0]]
-            self.measured = Measured(held.samples, found, cells, [held.digest])
+            found = held_columns(targets, held.targets, self.endpoints, self.aliases)
+            cells = np.array(held.measured, dtype=bool)
+            first, last = (cells[:, [own[end] for own in found.values()]] for end in (0, -1))
+            self.measured = Measured(held.samples, list(found), first & last, [held.digest])
+            refuse_survival_names(self._study, list(found), held.targets)
         elif not self.cohort.has_outcomes:
             raise InputError('The cohort has no outcomes. Give them, or use role "projection".')
         else:
             index = self.index = self.cohort.outcome_index(targets)
+            refuse_survival_names(self._study, index.labels, self.cohort.outcome_columns())
             digests = [file.sha256 for file in index.inputs]
             self.measured = Measured(index.samples, index.targets, index.measured, digests)
 
@@ -131,11 +136,11 @@ class StudyCohort:
         return excluding(samples, pl.Series(np.asarray(~some)), "no measured outcome")
 
 
-def endpoints_of(keys: ProtocolKeys) -> list[Endpoint]:
-    return [
-        Endpoint(name, one.columns(name), one.event, one.no_event, one.missing)
+def endpoints_of(keys: ProtocolKeys) -> dict[str, Endpoint]:
+    return {
+        name: Endpoint(name, one.columns(name), one.event, one.no_event, one.missing)
         for name, one in keys.endpoints.items()
-    ]
+    }
 
 
 def with_blocks(

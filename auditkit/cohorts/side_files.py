@@ -11,6 +11,7 @@ import polars as pl
 from auditkit.catalog import Catalog
 from auditkit.contracts.block import Block
 from auditkit.data.cohort import CohortReader
+from auditkit.data.endpoints import Endpoint
 from auditkit.data.ids import match_features
 from auditkit.data.readers.inputs import InputFile
 from auditkit.data.readers.tables import read_table
@@ -28,12 +29,18 @@ def file_sha256(path: Path) -> str | None:
         return None
 
 
-def plain_cohort(catalog: Catalog, name: str, measure: str = "value", **keys: Any) -> CohortReader:
+def plain_cohort(
+    catalog: Catalog,
+    name: str,
+    measure: str = "value",
+    endpoints: Sequence[Endpoint] = (),
+    **keys: Any,
+) -> CohortReader:
     """Loose tables, read as the `table` source reads a cohort's."""
     problems = Problems(name, "")
     if (source := problems.validate(catalog.find("source", "table").value, keys)) is None:
         raise problems.error()
-    return CohortReader(name, source, base=Path(), measure=measure)
+    return CohortReader(name, source, base=Path(), measure=measure, endpoints=endpoints)
 
 
 @dataclass

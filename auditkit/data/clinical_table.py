@@ -1,6 +1,7 @@
 """Reads endpoints from an outcome table, of which every other column is left unread."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,7 @@ import polars as pl
 from auditkit.contracts.block import Block
 from auditkit.contracts.source import Long, Matrix, Wide
 from auditkit.data.assemble import Assembled, for_each_sample
-from auditkit.data.endpoints import Endpoint, read_endpoint
+from auditkit.data.endpoints import Endpoint, read_endpoint, untimed
 from auditkit.data.folder import Folder
 from auditkit.data.ids import respell
 from auditkit.data.layouts import Parsed
@@ -87,7 +88,17 @@ def assemble_endpoints(
     ids, at = spelled.drop_nulls(), rows.values[spelled.is_not_null().to_numpy(), 0].astype(int)
     own = {name: column.gather(at) for name, column in cells.items()}
     values = np.column_stack([read_endpoint(endpoint, own, ids) for endpoint in endpoints])
-    table = pl.DataFrame(values).fill_nan(None).with_columns(id=ids).unique(maintain_order=True)
+    notes = [
+        f'Rows with a status but no time for "{endpoint.name}" count as not measured ({count:,}).'
+        for endpoint, column in zip(endpoints, values.T, strict=True)
+        if (count := untimed(endpoint, own, column))
+    ]
+    table = (
+        pl.DataFrame(values, orient="row")
+        .fill_nan(None)
+        .with_columns(id=ids)
+        .unique(maintain_order=True)
+    )
     if len(repeated := table["id"].filter(table["id"].is_duplicated()).unique().sort()):
         raise InputError(
             f"{listing(repeated, 3)} has rows that disagree on an endpoint. Events and times are "
@@ -97,7 +108,8 @@ def assemble_endpoints(
     values = table.drop("id").to_numpy(order="c").astype(float)
     unlisted = given.filter(spelled.is_null()).drop_nulls().to_list()
     block = Block(table["id"].to_list(), names, values)
-    return Assembled(block, rows.note, unlisted, handling=rows.note)
+    note = " ".join(filter(None, [rows.note, *notes]))
+    return Assembled(block, note, unlisted, handling=note)
 
 
 def side_by_side(measurements: Assembled, endpoints: Assembled) -> Assembled:
@@ -109,10 +121,5 @@ def side_by_side(measurements: Assembled, endpoints: Assembled) -> Assembled:
     values[: len(left.samples), :width] = left.values
     values[[place[name] for name in right.samples], width:] = right.values
     block = Block(list(place), [*left.features, *right.features], values, left.unit)
-    return Assembled(
-        block,
-        measurements.note,
-        measurements.unlisted,
-        measurements.compounds,
-        measurements.handling,
-    )
+    handling = f"{measurements.handling} {endpoints.handling}".strip()
+    return replace(measurements, block=block, handling=handling)

@@ -59,12 +59,28 @@ def read_endpoint(endpoint: Endpoint, cells: Mapping[str, pl.Series], ids: pl.Se
             f'There is a time in "{timed[0]}" but no status in "{column}" for '
             f"{listing(ids.filter(alone), 3)}. Give the status, or leave the time empty too."
         )
+    for status in (events == 0, events == 1):
+        if np.isnan(times[status]).sum() > max(status.sum() / 2, 2):
+            raise InputError(
+                f'For one status in "{column}", most rows have no time in "{timed[0]}". Leaving '
+                "them out would bias the result. Give the time to the event where it happened, "
+                "and the time to the last follow-up where it did not, in one column."
+            )
     return Survival.pack(times, events)
+
+
+def untimed(endpoint: Endpoint, cells: Mapping[str, pl.Series], values: Floats) -> int:
+    """How many of the rows that gave `values` have a status but no time, and so are gaps."""
+    if len(endpoint.columns) == 1:
+        return 0
+    return int((np.isnan(values) & ~np.isnan(_events(endpoint, cells[endpoint.columns[1]]))).sum())
 
 
 def _times(endpoint: Endpoint, cells: pl.Series, ids: pl.Series) -> Floats:
     reader = NumberReader(secret=True)
-    gaps = cells.str.to_lowercase().is_in([label.lower() for label in endpoint.missing])
+    gaps = cells.str.to_lowercase().is_in(
+        pl.Series(endpoint.missing, dtype=pl.String).str.to_lowercase().implode()
+    )
     times = reader.read(
         cells.set(gaps.fill_null(False), None),
         lambda row: f'Row "{ids[row]}", column "{endpoint.columns[0]}"',

@@ -8,14 +8,15 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.committed import released_values
+from auditkit.cohorts.lookalikes import refuse_two_classes
 from auditkit.cohorts.side_files import file_sha256
 from auditkit.contracts.base import Floats
-from auditkit.data.ids import match_features
 from auditkit.data.readers.tables import read_table
-from auditkit.errors import InputError, RefusedError
+from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger.custodian import accept_release
 from auditkit.modelling.features import positions
-from auditkit.record.matrices import cells_at, to_matrix
+from auditkit.record.matrices import to_matrix
 from auditkit.record.study import Entry, Record
 
 
@@ -25,7 +26,24 @@ class Gate:
 
     def development(self) -> Floats:
         """The development rows' outcomes. The holdout's rows are never asked for."""
-        return self._read(self.assembly.rows("development"), self.assembly.targets)
+        values = self._read(self.assembly.rows("development"), self.assembly.targets)
+        if self.assembly.keys.learned:
+            self._require_events(values)
+        return values
+
+    def _require_events(self, values: Floats) -> None:
+        """The first type of endpoint selects the candidate, so it must be evaluable."""
+        keys, targets = self.assembly.keys, self.assembly.targets
+        kind, least = keys.outcome_type, keys.outcome.min_outcomes
+        first = [at for at, target in enumerate(targets) if keys.type_of(target) == kind]
+        counts = kind.information(values[:, first])
+        if (most := counts.sum() if keys.pooled else counts.max()) < least:
+            counted = "events by its horizon" if kind.name == "survival" else "in its rarer class"
+            raise InputError(
+                f'In the development rows, "{targets[first[counts.argmax()]]}" has {most} '
+                f"{counted}, and `min_outcomes` under [outcome] is {least}. Check the endpoint's "
+                "keys, and the unit of any horizon. Otherwise add samples, or lower `min_outcomes`."
+            )
 
     def unlock(self, record: Record, cohort: str, release: Path | None = None) -> None:
         """Spend the unlock, unless something would waste it."""
@@ -56,9 +74,10 @@ class Gate:
             held = released["target"].unique(maintain_order=True).to_list()
             table = released.lazy().with_columns(pl.col("value").cast(float), origin=pl.lit(cohort))
             member = self.assembly.members[cohort]
-            columns = match_features(targets, held, member.aliases)
             values = to_matrix(table, rows, held, "value")
-            values = cells_at(values, np.arange(len(rows)), columns, np.nan)
+            values = released_values(
+                values, held, rows["sample"], targets, member.endpoints, member.aliases
+            )
             measured = member.measured_cells(rows["sample"].to_list(), targets)
             return self._valid(np.where(measured, values, np.nan), rows, targets)
         return self._read(rows, targets)
@@ -90,6 +109,9 @@ class Gate:
                 f"{values[row, column]:g} for {targets[column]}. An outcome must be "
                 f"{kinds[column].valid_values}: correct it, or leave the cell empty."
             )
+        refuse_two_classes(
+            self.assembly.keys, values, targets, listing(rows["origin"].unique().sort())
+        )
         return values
 
 

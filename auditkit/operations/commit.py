@@ -6,15 +6,29 @@ import numpy as np
 import polars as pl
 
 from auditkit.catalog import Catalog
+from auditkit.cohorts.committed import committed_name
+from auditkit.cohorts.members import endpoints_of
 from auditkit.cohorts.side_files import plain_cohort
+from auditkit.data.cohort import CohortReader
 from auditkit.data.readers.spelling import column_key
 from auditkit.data.readers.tables import read_table
 from auditkit.errors import InputError
 from auditkit.ledger import custodian
+from auditkit.protocol.document import Document
+from auditkit.protocol.schema import ProtocolKeys
 
 
-def commit_table(table: Path, public_key: Path, vault: Path, samples: Path | None = None) -> Path:
-    """Reads outcomes as a study would, and commits to them. Returns the commitment's path."""
+def commit_table(
+    table: Path,
+    public_key: Path,
+    vault: Path,
+    samples: Path | None = None,
+    protocol: Path | None = None,
+) -> Path:
+    """Reads outcomes as a study would, and commits to them. Returns the commitment's path.
+
+    Given the author's `protocol`, only its targets and endpoints are held, and each is checked.
+    """
     listed: Path | pl.DataFrame
     if samples is None:
         cells = read_table(table)
@@ -24,17 +38,43 @@ def commit_table(table: Path, public_key: Path, vault: Path, samples: Path | Non
             raise InputError(f"{table} has no rows. Give a table with a row for each sample.")
     else:
         listed = samples
-    cohort = plain_cohort(Catalog(), table.name, samples=listed, outcomes=table)
-    index = cohort.outcome_index(None)
+    keys = _keys_of(protocol) if protocol else None
+    endpoints = endpoints_of(keys) if keys else {}
+    source = {"samples": listed, "outcomes": table}
+    cohort = plain_cohort(Catalog(), table.name, "value", list(endpoints.values()), **source)
+    wanted = keys and (keys.outcome.targets or _measurements(cohort))
+    index = cohort.outcome_index(
+        None if wanted is None else list(dict.fromkeys([*wanted, *endpoints]))
+    )
+    if not index.targets:
+        raise InputError(f"{table} holds none of the targets and endpoints of {protocol}.")
+    names = [committed_name(endpoints[n]) if n in endpoints else n for n in index.targets]
 
     def write_table(path: Path) -> None:
         rows, columns = np.nonzero(index.measured)
         long = {
             "sample": pl.Series(index.samples).gather(rows),
-            "target": pl.Series(index.targets).gather(columns),
+            "target": pl.Series(names).gather(columns),
             "value": cohort.read_outcomes(index, index.samples)[rows, columns],
         }
         pl.DataFrame(long).write_csv(path)
 
     measured = (row.tolist() for row in index.measured)
-    return custodian.commit(vault, public_key, index.samples, index.targets, measured, write_table)
+    return custodian.commit(vault, public_key, index.samples, names, measured, write_table)
+
+
+def _keys_of(protocol: Path) -> ProtocolKeys:
+    """The host's keys alone, so a custodian needs none of the author's plugins."""
+    document = Document.read(protocol)
+    problems = document.problems()
+    if (keys := problems.validate(ProtocolKeys, document.values)) is None:
+        raise problems.error()
+    return keys
+
+
+def _measurements(cohort: CohortReader) -> list[str]:
+    """What "all" targets means here: nothing, in a clinical table that holds text."""
+    try:
+        return cohort.outcome_index(None).targets
+    except InputError:
+        return []

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from auditkit.contracts.source import Matrix, PerSample
+from auditkit.data.endpoints import flag_of
 from auditkit.data.folder import Folder
 from auditkit.data.layouts import Parsed
 from auditkit.data.readers.inputs import blaming, open_hashed
@@ -65,6 +66,8 @@ class Glance:
     """The unit that the format states; or TPM, if the name says so and the values are unlogged."""
     is_matrix: bool = False
     """True if its format says that it is one. It is then shown with samples in its rows."""
+    flags: tuple[int, ...] = ()
+    """The columns that hold nothing but yes and no, however spelled."""
 
     def called(self, pattern: str) -> bool:
         """Whether the file's name, or its sheet's, holds the pattern."""
@@ -132,7 +135,14 @@ def _at_table(name: str, sheet: Sheet) -> Glance:
     numbers = [at for at, column in cells.items() if at and holds_numbers(column)]
     text = {at: column for at, column in cells.items() if at not in numbers}
     unit = _linear_tpm(name, [cells[at] for at in numbers])
-    return Glance(name, sheet.header, text, numbers, len(cells[0]), unit)
+    flags = tuple(at for at, column in cells.items() if width == len(cells) and _yes_or_no(column))
+    return Glance(name, sheet.header, text, numbers, len(cells[0]), unit, flags=flags)
+
+
+def _yes_or_no(column: pl.Series) -> bool:
+    labels = column.drop_nulls().unique().head(len(MISSING) + 10)
+    meanings = set(map(flag_of, labels))
+    return None not in meanings and {0, 1} <= meanings
 
 
 def _at_matrix(name: str, parsed: Parsed, unit: str | None) -> Glance:

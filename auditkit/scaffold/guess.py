@@ -1,7 +1,7 @@
 """A cohort as `new study` guesses it from a folder, and the names that hint at its role."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,3 +33,5 @@ class Guess:
     """Sentences that explain the guess to the author. They never show a measured value."""
     claims_folders: bool = False
     """True if its files lie in folders of their own, which are then no cohorts."""
+    endpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The keys of each endpoint that its outcomes seem to hold."""

@@ -10,6 +10,7 @@ import polars as pl
 from auditkit.data.readers.spelling import column_key, fold
 from auditkit.errors import listing
 from auditkit.resources import registry
+from auditkit.scaffold.clinical_tables import covariates_in, endpoints_in
 from auditkit.scaffold.glance import (
     COLUMNS,
     MAX_TABLES,
@@ -43,6 +44,45 @@ def guess_tables(folder: Path, paths: list[Path], notes: list[str]) -> list[Gues
 
 
 def _cohort(folder: Path, tables: list[Glance], notes: list[str]) -> Guess | None:
+    """The cohort in these tables. A clinical table may give its outcomes, or be all there is."""
+    clinical = sorted((t for t in tables if endpoints_in(t)), key=lambda t: not t.called(OUTCOMES))
+    if not clinical:
+        return _cohort_of_matrices(folder, tables, notes)
+    table, endpoints = clinical[0], endpoints_in(clinical[0])
+    guess = _cohort_of_matrices(folder, tables, [])
+    if not guess or table.name in guess.keys["features"].values():
+        if (guess := _cohort_of_covariates(folder, table, tables)) is None:
+            notes.append(f"{folder} was passed over: {table.name} has endpoints, and no features.")
+            return None
+    elif guess.keys.get("outcomes", table.name) != table.name:
+        also = f"{table.name} seems to hold endpoints ({listing(endpoints)}), which are not used."
+        return replace(guess, said=[*guess.said, also])
+    keys = {key: value for key, value in guess.keys.items() if key != "outcome_columns"}
+    said = [line for line in guess.said if not re.match("Outcomes:|No table of o|If a col", line)]
+    said.append(f"Endpoints: {listing(endpoints)}, in {table.name}, going by the columns' names.")
+    keys["outcomes"] = table.name
+    return replace(guess, keys=keys, has_outcomes=True, said=said, endpoints=endpoints)
+
+
+def _cohort_of_covariates(folder: Path, outcomes: Glance, tables: list[Glance]) -> Guess | None:
+    """Without a matrix, the features are columns of the samples' table."""
+    distinct = (at for at in outcomes.text if len(outcomes.ids(at)) == outcomes.rows)
+    samples, at = _sample_table(tables) or (outcomes, next(distinct, 0))
+    columns, said = _sample_columns(samples, at)
+    named = [samples.header[at], *columns.values()]
+    if not (covariates := covariates_in(samples, endpoints_in(outcomes), named)):
+        return None
+    said.append(
+        f"Features (covariates): {listing(covariates, 10)}. Take out any that was not yet known "
+        "when the prediction would be made."
+    )
+    keys: dict[str, Any] = {"source": "table", "samples": samples.name, "columns": columns}
+    keys["covariates"] = covariates
+    name, size = folder.resolve().name, len(samples.ids(at))
+    return Guess(name, folder, keys, ["covariates"], size, "stratum" in columns, True, said)
+
+
+def _cohort_of_matrices(folder: Path, tables: list[Glance], notes: list[str]) -> Guess | None:
     if not (found := _sample_table(tables)):
         names = listing(table.name for table in tables)
         notes.append(

@@ -103,8 +103,10 @@ def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) 
         cohorts=cohorts,
         holdout=first.samples >= _FEWEST_FOR_A_HOLDOUT,
         candidates=candidates,
-        lineages=first.has_lineages,
+        lineages=first.has_lineages and not first.endpoints,
         notes=notes,
+        learned=first.endpoints,
+        scored={} if first.endpoints else {n: k for g in guesses for n, k in g.endpoints.items()},
     )
     said = [
         line
@@ -114,10 +116,10 @@ def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) 
     return Drafted(text, [*said, *notes])
 
 
-def _claim_to_develop(guess: Guess) -> tuple[bool, bool, bool, int]:
+def _claim_to_develop(guess: Guess) -> tuple[bool, bool, bool, bool, int]:
     """A sort key that puts first the cohort best suited to development."""
     named = says(guess.name, RESERVED), not says(guess.name, TRAINING)
-    return not guess.has_outcomes, *named, -guess.samples
+    return not guess.has_outcomes, *named, bool(guess.endpoints), -guess.samples
 
 
 def _cohorts(guesses: list[Guess], base: Path) -> dict[str, tuple[dict[str, Any], Guess]]:

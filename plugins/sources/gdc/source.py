@@ -9,6 +9,7 @@ import polars as pl
 from auditkit import sdk
 
 from .. import tidy
+from .clinical import survival
 
 REGISTRY = sdk.registry("gdc")
 COUNTS = "star_gene_counts.tsv"
@@ -26,6 +27,9 @@ class Gdc(sdk.Source):
     """The sample sheet, if it is not the folder's only gdc_sample_sheet*.tsv."""
     lineage: str | None = None
     """The samples' tissue of origin. By default it follows from the project, where known."""
+    clinical: str | None = None
+    """The portal's clinical.tsv. It gives an endpoint the columns `os_days` and `os_event`, and
+    leaves samples of normal tissue out."""
 
     def credit(self, files: sdk.Files) -> sdk.Provider:
         projects = self._count_files(files)["Project ID"].list.explode().drop_nulls()
@@ -49,6 +53,9 @@ class Gdc(sdk.Source):
                 f"{files.find(self._sheet(files))}: the rows of sample {clashes['sample'][0]} "
                 "disagree on its project, case or tissue type. Correct them."
             )
+        if self.clinical:  # a patient's survival is a question about the tumour
+            normal = pl.when(pl.col("condition") == "Normal").then(pl.lit("normal tissue"))
+            samples = samples.with_columns(pl.coalesce("excluded", normal))
 
         kept = samples.filter(pl.col("excluded").is_null())
         counts = {"Count files in the sample sheet": len(listed), "Samples": len(kept)}
@@ -79,6 +86,9 @@ class Gdc(sdk.Source):
             note=note,
         )
         return {"expression": expression}
+
+    def describe_outcomes(self, files: sdk.Files) -> sdk.Matrix | None:
+        return survival(files, self.clinical) if self.clinical else None
 
     def _sheet(self, files: sdk.Files) -> sdk.File:
         pattern = "gdc_sample_sheet*.tsv"
