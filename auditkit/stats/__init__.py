@@ -3,7 +3,7 @@
 from auditkit.contracts.metrics import Metric, MetricFacts, NamedMetric
 from auditkit.stats.censoring import FollowUp
 from auditkit.stats.comparison import Comparison, compare, descriptive, tally
-from auditkit.stats.effects import Effect, Ratio, effect, per_deviation
+from auditkit.stats.effects import Effect, Ratio, effect, effect_in, effects_by_arm, scored_effect
 from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
 from auditkit.stats.jackknife import MIN_GROUPS, has_interval, resampled
 from auditkit.stats.lookup import METRICS, metric_of, metrics_of, rank_metric
@@ -61,6 +61,8 @@ __all__ = [
     "descriptive",
     "difference",
     "effect",
+    "effect_in",
+    "effects_by_arm",
     "estimate",
     "evaluable",
     "flat_in_folds",
@@ -78,7 +80,6 @@ __all__ = [
     "one_standard_error",
     "only_cells",
     "outcomes",
-    "per_deviation",
     "percentile_interval",
     "permutation_sources",
     "permutation_test",
@@ -86,6 +87,7 @@ __all__ = [
     "regress",
     "resampled",
     "score",
+    "scored_effect",
     "selection_error",
     "selection_optimism",
     "subset",

@@ -1,7 +1,7 @@
 """Odds and hazard ratios of a prediction that is judged against an endpoint."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import ClassVar, Self
 
@@ -10,9 +10,14 @@ from pydantic import PrivateAttr
 
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.interval import Interval
+from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import Metric
 from auditkit.contracts.outcomes import BINARY, OutcomeType
+from auditkit.errors import PluginError
+from auditkit.stats.jackknife import MIN_GROUPS
 from auditkit.stats.regression import regress
+from auditkit.stats.subsets import group_codes, outcomes, per_layer
+from auditkit.stats.uncertainty import Jackknife
 
 _Z = NormalDist().inv_cdf(0.975)
 _MOST_REFITS = 50
@@ -33,9 +38,18 @@ class Effect:
     def ratio(self) -> Interval:
         """The odds or hazard ratio, with Wald's 95% limits."""
         if math.isnan(self.error):
-            return Interval(math.exp(self.coefficient))
+            return Interval(float(np.exp(np.minimum(self.coefficient, 700))))
         limits = self.coefficient + np.array([0, -_Z, _Z]) * self.error
         return Interval(*np.exp(limits.clip(-700, 700)).tolist())
+
+    @property
+    def uncertainty(self) -> Jackknife | None:
+        """Wald's limits in the form of any other metric's: normal, on the log scale."""
+        if math.isnan(self.error):
+            return None
+        ratio, zero, endless = (np.array(one) for one in (self.ratio.estimate, 0.0, np.inf))
+        deviations = np.array([ratio * self.error])
+        return Jackknife(ratio, ratio, zero, deviations, endless, value_range=(0.0, np.inf))
 
     @property
     def p(self) -> float:
@@ -64,6 +78,52 @@ def effect(outcome_type: OutcomeType, observed: Floats, columns: Floats, groups:
         ]
         error = float(np.maximum(error, np.sqrt((parts - 1) * np.var(refits))))
     return Effect(value, error, *counts)
+
+
+def effect_in(layer: Layer, columns: Floats) -> Effect:
+    """The `effect` of the first column on a layer's one endpoint; with few events, no error."""
+    found = effect(layer.outcome_type, outcomes(layer)[:, 0], columns, group_codes(layer)[1])
+    return found if found.information >= MIN_GROUPS else replace(found, error=math.nan)
+
+
+@per_layer
+def scored_effect(layer: Layer, model: str, *, adjusted: bool = False) -> Effect:
+    """The effect on a scored endpoint of one standard deviation more of the raw prediction."""
+    marker, covariates = _marker_and_covariates(layer, model)
+    if adjusted and not covariates.size:
+        return Effect(math.nan, math.nan, 0, 0)
+    return effect_in(layer, np.column_stack([marker, covariates] if adjusted else [marker]))
+
+
+def effects_by_arm(layer: Layer, model: str) -> tuple[Effect, Effect, Effect]:
+    """From one regression with any covariates: the effect in the treated arm, that in the other
+    arm, and their interaction. Unless both arms have enough events, none has an error."""
+    marker, covariates = _marker_and_covariates(layer, model)
+    assert layer.scored is not None and layer.scored.treated is not None
+    arm = layer.scored.treated
+    treated, other = marker * arm, marker * (1 - arm)
+    first, second, interaction = (
+        effect_in(layer, np.column_stack([*pair, arm, covariates]))
+        for pair in ((treated, other), (other, treated), (treated, marker))
+    )
+    complete = np.isfinite(marker) & np.isfinite(covariates).all(axis=1)
+    in_arms = [outcomes(layer)[complete & (arm == one), 0] for one in (1, 0)]
+    first, second = (
+        replace(found, rows=int(np.isfinite(own).sum()))
+        for found, own in zip((first, second), in_arms, strict=True)
+    )
+    if min(int(layer.outcome_type.information(own)) for own in in_arms) < MIN_GROUPS:
+        first, second, interaction = (
+            replace(found, error=math.nan) for found in (first, second, interaction)
+        )
+    return first, second, interaction
+
+
+def _marker_and_covariates(layer: Layer, model: str) -> tuple[Floats, Floats]:
+    if (scored := layer.scored) is None:
+        raise PluginError("An odds or hazard ratio needs an endpoint with `score`.")
+    marker = per_deviation(scored.raw(layer.predicted[model][:, 0]), outcomes(layer)[:, 0])
+    return marker, np.empty((len(marker), 0)) if scored.covariates is None else scored.covariates
 
 
 def per_deviation(predicted: Floats, observed: Floats) -> Floats:

@@ -10,6 +10,7 @@ from auditkit import rounding
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.errors import PluginError
+from auditkit.stats.effects import Ratio, scored_effect
 from auditkit.stats.jackknife import has_interval
 from auditkit.stats.layer_scores import family_of, point_scores, target_uncertainty, uncertainties
 from auditkit.stats.lookup import metric_of
@@ -95,6 +96,8 @@ class Estimate:
 def estimate(layer: Layer, model: str, metric: str, *, intervals: bool = True) -> Estimate:
     """How well `model` predicts the layer. Repeats and very few groups get no interval."""
     facts = metric_of(layer, metric)
+    if isinstance(facts.plugin, Ratio):
+        return _ratio(layer, model, facts.plugin, intervals)
     if layer.rank_only and not facts.scale_free:
         raise PluginError(
             f'"{layer.cohort}" is on another scale than the training outcomes, so its '
@@ -108,6 +111,14 @@ def estimate(layer: Layer, model: str, metric: str, *, intervals: bool = True) -
         return Estimate(overall, targets)
     uncertainty, bounds = uncertainties(layer, model, family)[metric]
     return Estimate(overall, targets, uncertainty, partial(np.asarray, bounds))
+
+
+def _ratio(layer: Layer, model: str, metric: Ratio, intervals: bool) -> Estimate:
+    effect = scored_effect(layer, model, adjusted=metric.adjusted)
+    value = effect.ratio.estimate if evaluable(layer, model)[0] else np.nan
+    if not intervals or np.isnan(value) or (wald := effect.uncertainty) is None:
+        return Estimate(value, np.array([value]))
+    return Estimate(value, np.array([value]), wald, lambda: np.array(wald.limits())[:, None])
 
 
 def difference(
