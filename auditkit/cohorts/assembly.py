@@ -10,14 +10,17 @@ import polars as pl
 
 from auditkit.cohorts.loading import LoadedCohorts, Past
 from auditkit.cohorts.members import excluding, included, reasons, with_blocks
+from auditkit.cohorts.named_features import FeatureFinder
 from auditkit.cohorts.overlap import CohortSamples, find_overlap, with_linked_patients
 from auditkit.cohorts.sealed import AbsentCohort, Members
+from auditkit.cohorts.shared_features import shared_features
 from auditkit.cohorts.splits import holdout_groups, split_table
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
-from auditkit.contracts.names import STRATUM_BLOCK, measured_blocks
+from auditkit.contracts.names import COVARIATE_BLOCK, STRATUM_BLOCK, measured_blocks
 from auditkit.errors import InputError
 from auditkit.modelling.dataset import Profiles
+from auditkit.modelling.feature_lists import ListedFeatures
 from auditkit.modelling.features import FeatureSpace, joined_labels
 from auditkit.modelling.workers import Progress, silent
 from auditkit.protocol.resolve import Protocol
@@ -31,12 +34,23 @@ class Assembly(LoadedCohorts):
         self, protocol: Protocol, progress: Progress = silent, past: Past | None = None
     ) -> None:
         super().__init__(protocol, progress, past)
+        self.shared: Mapping[str, list[str]] = {}
+        """By block, the features that every cohort measures, where a model asks for them."""
+        with self._problems.noting(("cohorts",)):
+            self.shared = shared_features(self)
+        self._stop_if_unsound()
         internal = self.settled.internal
         self.internal = self._internal_samples() if internal is None else internal
         self.target_features = Block(self.targets, [], np.empty((len(self.targets), 0)))
         if table := self.keys.outcome.target_features:
             with self._problems.noting(("outcome", "target_features")):
                 self.target_features = self.files.target_features(table, self.targets)
+        self.listed_features: dict[str, ListedFeatures] = {}
+        """For each model with `features` or `keep`, the features that they name."""
+        self.without_own: dict[str, list[str]] = {}
+        """By model, the targets for which those keys find no feature of their own."""
+        if not self.absent.keys() & protocol.development:
+            self._find_listed_features()
         self._stop_if_unsound()
         self.splits = self.settled.splits or [self._split(name) for name in protocol.schemes]
         self._problems.raise_any()
@@ -56,6 +70,21 @@ class Assembly(LoadedCohorts):
             overlap={**self.settled.overlap, **overlap},
         )
         return other
+
+    def _find_listed_features(self) -> None:
+        protocol = self.protocol
+        if not (models := [one for one in protocol.models.values() if one.features or one.keep]):
+            return
+        first = self.members[protocol.development[0]]
+        are_listed = bool(self.keys.outcome.targets or first.keys.targets)
+        finder = FeatureFinder(
+            self.space, self.shared, self.targets, are_listed, self.files, first.aliases
+        )
+        for model in models:
+            kind = "candidates" if model.name in protocol.candidates else "references"
+            with self._problems.noting((kind, model.name)):
+                self.listed_features[model.name] = finder.of_model(model)
+        self.without_own = finder.without_own
 
     def _internal_samples(self) -> pl.DataFrame:
         """The development cohorts' samples; `part` says "development" or "holdout"."""
@@ -156,7 +185,9 @@ class Assembly(LoadedCohorts):
         if absent := self.absent.get(name):
             return CohortSamples(name, source, samples, absent.sketch, None)
         member = self.members[name]
-        return CohortSamples(name, source, samples, member.blocks, member.aliases)
+        # Two patients may well share every covariate.
+        blocks = {block: one for block, one in member.blocks.items() if block != COVARIATE_BLOCK}
+        return CohortSamples(name, source, samples, blocks, member.aliases)
 
     def external_samples(self, name: str, blocks: Sequence[str]) -> pl.DataFrame:
         """An external cohort's samples, for a model of these blocks."""

@@ -13,6 +13,7 @@ from auditkit.contracts.outcomes import CONTINUOUS
 from auditkit.data.readers.inputs import InputFile
 from auditkit.errors import InputError, listing, suggest
 from auditkit.modelling.workers import Progress, silent
+from auditkit.protocol.feature_keys import files_in
 from auditkit.protocol.problems import Place
 from auditkit.protocol.resolve import Protocol
 from auditkit.protocol.schema import BY_TARGET
@@ -86,7 +87,8 @@ class LoadedCohorts:
         """The plan needs their digests early. Where one is used, a problem gets its place."""
         splits = (self.keys.splits[name] for name in self.protocol.schemes)
         classes = [keys.classes for keys in splits if keys.by in BY_TARGET]
-        for name in filter(None, [self.keys.outcome.target_features, *classes]):
+        lists = [n for m in self.protocol.models.values() for n in files_in(m.features, m.keep)]
+        for name in filter(None, [self.keys.outcome.target_features, *classes, *lists]):
             with suppress(InputError):
                 self.files.note(name)
 

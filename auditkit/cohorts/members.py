@@ -13,6 +13,7 @@ from auditkit.cohorts.lookalikes import refuse_survival_names
 from auditkit.cohorts.side_files import SideFiles
 from auditkit.contracts.base import Bools
 from auditkit.contracts.block import Block
+from auditkit.contracts.names import COVARIATE_BLOCK
 from auditkit.data.cohort import CohortReader, OutcomeIndex
 from auditkit.data.endpoints import Endpoint
 from auditkit.data.readers.inputs import InputFile
@@ -168,6 +169,8 @@ def excluding_blockless(
     samples: pl.DataFrame, blocks: Mapping[str, Block], names: Sequence[str], require: str
 ) -> pl.DataFrame:
     """`samples`, with those excluded that lack what a model of the blocks `names` needs."""
+    if COVARIATE_BLOCK in blocks:  # a blank covariate is a gap, and no reason to lose the sample
+        names = [name for name in names if name != COVARIATE_BLOCK]
     lacking = {name: pl.Series(~_has(blocks.get(name), samples["sample"])) for name in names}
     if require == "any" and lacking:
         none = pl.all_horizontal(map(pl.lit, lacking.values()))

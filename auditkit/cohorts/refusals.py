@@ -9,12 +9,12 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.learnable import unlearnable_models
 from auditkit.cohorts.members import included, reasons
 from auditkit.cohorts.scale_shift import scale_shifts
+from auditkit.cohorts.shared_features import measures
 from auditkit.cohorts.sketch import serves
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Guardrail
-from auditkit.contracts.names import measured_blocks
-from auditkit.data.ids import match_features
+from auditkit.contracts.names import COVARIATE_BLOCK, measured_blocks
 from auditkit.errors import RefusedError, listing
 from auditkit.modelling.features import FeatureSpace, positions
 from auditkit.protocol.choosing import ChosenModel
@@ -154,6 +154,9 @@ def _measured_share(assembly: Assembly, name: str, model: ChosenModel) -> float:
 def shift_guardrails(assembly: Assembly, name: str, blocks: tuple[str, ...]) -> list[Guardrail]:
     """Refuses a block on another scale, unless the protocol allows it."""
     member, first = assembly.members[name], assembly.protocol.development[0]
+    if member.keys.align:
+        return []
+    blocks = tuple(block for block in blocks if block != COVARIATE_BLOCK)
     if absent := assembly.absent.get(first):
         sketched = {b: absent.sketch[b] for b in member.blocks if serves(absent.sketch, member, b)}
         known = {**absent.typical, **sketched}
@@ -179,6 +182,4 @@ def simplest_served(assembly: Assembly, name: str) -> tuple[str, ...] | None:
 
 
 def matched(assembly: Assembly, name: str, block: str) -> np.ndarray:
-    member = assembly.members[name]
-    wanted, held = assembly.space.blocks[block], member.blocks[block].features
-    return match_features(wanted, held, member.aliases) >= 0
+    return measures(assembly.members[name], block, assembly.space.blocks[block])

@@ -56,3 +56,5 @@ class Settled:
     order: list[str] = field(default_factory=list)
     """The sealed external cohorts, earliest first."""
     developed: bool = False
+    shared: Mapping[str, list[str]] = field(default_factory=dict)
+    """By block, the features that every cohort measured when the list was first needed."""

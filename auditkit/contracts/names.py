@@ -8,6 +8,8 @@ IMPORTED = "imported"
 """The model of predictions that were made elsewhere."""
 STRATUM_BLOCK = "stratum"
 """The lineage, as indicators."""
+COVARIATE_BLOCK = "covariates"
+"""Columns of the samples' table, with text as indicators."""
 TARGET_BLOCK = "target_features"
 """It describes targets, so it has no rows of samples."""
 

@@ -205,6 +205,13 @@ class Source(Plugin):
         that it occurs in another cohort, as a reason). Further columns are kept as text.
         """
 
+    def list_covariates(self, files: Files) -> pl.DataFrame | None:
+        """The column `sample`, and a column of text or numbers for each covariate; or None.
+
+        The host makes the block `covariates` of it.
+        """
+        return None
+
     @abstractmethod
     def describe_features(self, files: Files) -> Mapping[str, Matrix | Sequence[Matrix]]:
         """Every block that the provider offers, whether or not its file is there.

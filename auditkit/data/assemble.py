@@ -68,6 +68,8 @@ def assemble(
         return Assembled(Block([], list(columns), np.empty((0, len(columns)))), "", unlisted)
 
     unit = matrix.unit(parsed.values) if callable(matrix.unit) else matrix.unit
+    for label in (tallies := units.summary_rows(columns, unit)):
+        del columns[label]
     logged = units.definition(unit).get("logged", False)
     values = _merge(parsed.values, rows, matrix.repeated_samples, logged, "sample", labels, merging)
     samples, features = list(rows), list(columns)
@@ -80,6 +82,8 @@ def assemble(
         *_merged(rows, matrix.repeated_samples, "Replicates", "sample"),
         *_merged(columns, matrix.repeated_features, "Repeated labels", "label"),
     ]
+    if tallies:
+        steps.append(f"The counter's summary rows were first removed ({listing(tallies)}).")
     if matrix.flip:
         values, steps = -values, [*steps, "The sign was changed."]
     if not (measured := ~np.isnan(np.fmax.reduce(values, axis=1))).all():

@@ -10,9 +10,11 @@ import polars as pl
 
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
+from auditkit.contracts.names import COVARIATE_BLOCK
 from auditkit.contracts.source import Long, Matrix, PerSample, Provider, Source, Wide
 from auditkit.data import clinical_table
 from auditkit.data.assemble import Assembled, assemble, for_each_sample, join
+from auditkit.data.covariates import covariate_block, for_listed
 from auditkit.data.endpoints import Endpoint
 from auditkit.data.faults import Faults
 from auditkit.data.folder import Folder, Found
@@ -93,7 +95,7 @@ class CohortReader:
     def synthetic(self) -> bool:
         """Whether a file named SYNTHETIC.txt lies beside any of its inputs."""
         _ = self.samples
-        matrices = [matrix for name in self.block_names for matrix in self._features[name]]
+        matrices = [matrix for parts in self._features.values() for matrix in parts]
         paths = [found.data for matrix in matrices for found in self._folder.present(matrix)]
         paths += [found.data for found in self._outcome_files]
         paths += [file.path for file in self.inputs if file.path and file.path != self.aliases]
@@ -111,6 +113,18 @@ class CohortReader:
             table = self._folder.require(self.aliases.absolute())
             self._folder.record(table, table.fingerprint())
         return samples
+
+    @cached_property
+    def covariates(self) -> pl.DataFrame | None:
+        """The column `sample` and each covariate as text, with a row for each listed sample."""
+        listed = self.samples["sample"]
+        with self._faults.calling("list_covariates"):
+            table = self.source.list_covariates(self._folder)
+        if table is None:
+            return None
+        sound = isinstance(table, pl.DataFrame) and "sample" in table.columns and table.width > 1
+        self._faults.require(sound, "list_covariates", "a DataFrame of `sample` and covariates")
+        return for_listed(table, listed)
 
     @cached_property
     def _features(self) -> dict[str, list[Matrix]]:
@@ -148,9 +162,10 @@ class CohortReader:
     @property
     def block_names(self) -> list[str]:
         """The blocks whose files exist."""
-        return [
+        names = [
             name for name, parts in self._features.items() if any(map(self._folder.present, parts))
         ]
+        return names if self.covariates is None else [*names, COVARIATE_BLOCK]
 
     @property
     def has_outcomes(self) -> bool:
@@ -158,11 +173,16 @@ class CohortReader:
 
     def block(self, name: str) -> Block:
         """The block of this name, for the listed samples that have it. It is read-only."""
+        if name == COVARIATE_BLOCK and name not in self._blocks and self.covariates is not None:
+            with blaming(self.inputs[0].name):
+                self._blocks[name] = covariate_block(self.covariates)
+            self.units[name] = "Numbers are used as given, and text as one indicator a level."
         if name not in self._blocks:
             if name not in self._features:
-                raise InputError(
-                    f'Cohort {self.name} has no block "{name}". {suggest(name, self._features)}'
-                )
+                hint = suggest(name, self._features)
+                if name == COVARIATE_BLOCK:
+                    hint = 'List columns of its samples, as in `covariates = ["age"]`.'
+                raise InputError(f'Cohort {self.name} has no block "{name}". {hint}')
             parts = self._features[name]
             present = [part for part in parts if part.required or self._folder.present(part)]
             present = present or parts[:1]

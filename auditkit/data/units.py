@@ -1,19 +1,29 @@
 """Checks values against their declared unit, and converts them once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from auditkit.contracts.base import Floats
+from auditkit.data.readers.spelling import column_key
 from auditkit.errors import InputError
 from auditkit.resources import registry
 
 _GENOME_WIDE = 5000
 _ROUNDING = 1e-6
+
+
+def _log2_per_million(counts: Floats) -> Floats:
+    """Each sample is divided by its own library's size, so no other sample plays a part."""
+    library = np.nansum(counts, axis=1, keepdims=True)
+    return np.log2(counts * (1e6 / np.where(library > 0, library, np.nan)) + 1)
+
+
 STEPS: dict[str, Callable[[Floats], Floats]] = {
     "log2p1": lambda values: np.log2(values + 1),
     "exp2m1": lambda values: np.exp2(values) - 1,
+    "log2_per_million": _log2_per_million,
     "above_zero": np.sign,
 }
 
@@ -21,6 +31,14 @@ STEPS: dict[str, Callable[[Floats], Floats]] = {
 def definition(unit: str | None) -> dict[str, Any]:
     """The unit's entry in the registry; empty for a unit that only names a scale."""
     return registry("units").get(unit or "", {})
+
+
+def summary_rows(labels: Iterable[str], unit: str | None) -> list[str]:
+    """Those labels that tally a counter's unassigned reads, as `__no_feature` does."""
+    if not (names := set(map(column_key, definition(unit).get("summary_rows", ())))):
+        return []
+    # R writes `X__no_feature`.
+    return [label for label in labels if column_key(label.removeprefix("X_")) in names]
 
 
 def check(values: Floats, unit: str | None, place: Callable[[int, int], str]) -> None:

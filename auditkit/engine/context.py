@@ -51,6 +51,7 @@ class Context:
             metrics=[
                 self.protocol.metric_for(t) for t in targets if t in self.protocol.keys.learned
             ],
+            listed=self.assembly.listed_features,
             target_features=self.assembly.target_features.features,
         )
 

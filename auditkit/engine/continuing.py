@@ -18,6 +18,7 @@ from auditkit.engine.plan import outline_now, plan_from
 from auditkit.errors import InputError
 from auditkit.modelling.workers import Progress, silent
 from auditkit.protocol.resolve import Protocol
+from auditkit.record.fixed_features import FIXED_FEATURES
 from auditkit.record.study import Entry, Record
 
 _COUNTS = ("samples", "groups", "groups_unknown")
@@ -118,6 +119,7 @@ class _Past:
                 facts[name] |= {key: counts[key] for key in _COUNTS}
         samples = {name: self._samples(seal) for name, seal in standing.items()}
         settled = Settled(samples=samples, overlap=overlap, facts=facts, order=order)
+        settled = replace(settled, shared=self._shared_features())
         if self._rederive:
             return settled
         for name, rank_only in outline.rank_only.items():
@@ -134,6 +136,15 @@ class _Past:
             developed="develop" in done,
             splits=[splits.filter(split=name) for name in self._protocol.schemes],
         )
+
+    def _shared_features(self) -> dict[str, list[str]]:
+        """Each block's latest list. A replay works out again those that the last plan began."""
+        record, shared = self._record, {}
+        plans = [entry for entry in record.entries if "plan" in entry]
+        for entry in plans[:-1] if self._rederive else plans:
+            if FIXED_FEATURES in record.ledger.files(entry):
+                shared |= record.json(entry, FIXED_FEATURES)["shared"]
+        return shared
 
     def _needed_files(
         self, cohorts: LoadedCohorts, plan: dict[str, Any], done: dict[str, Entry]

@@ -13,6 +13,7 @@ from auditkit.contracts.analysis import Fill
 from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.layer import Layer
+from auditkit.engine.alignment import model_inputs
 from auditkit.engine.context import Context
 from auditkit.engine.sealed_layers import layers_of, outer_folds, with_folds
 from auditkit.errors import PluginError, suggest
@@ -131,7 +132,7 @@ class View:
 
     def predict(self, layer: Layer, fill: Fill) -> Floats:
         assembly, frozen, model = self._context.assembly, self._frozen, str(self.selected)
-        data = assembly.profiles(frozen.space, layer.samples)
+        data = model_inputs(assembly, self._record, frozen.space, layer.samples)
         measured = assembly.measured_cells(layer.samples, self._record.targets)
         values = frozen.predict(model, data, measured, fill)
         if layer.scored:

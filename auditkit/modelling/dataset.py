@@ -1,7 +1,7 @@
 """The arrays that models are trained on. They never hold a locked outcome."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.learner import Learner, Screen
 from auditkit.contracts.metrics import NamedMetric
 from auditkit.contracts.outcomes import CONTINUOUS, OutcomeType
+from auditkit.modelling.feature_lists import ListedFeatures
 from auditkit.modelling.features import FeatureSpace
 
 POOLED = -1
@@ -78,6 +79,8 @@ class Dataset(Profiles):
     """The label of each row of `target_values`."""
     outcome_types: Sequence[OutcomeType] = ()
     """The type of each column of `observed`. Without them, every column is continuous."""
+    listed: Mapping[str, ListedFeatures] = field(default_factory=dict)
+    """By model, the features that the protocol names for it, if it names any."""
     metrics: Sequence[NamedMetric] = ()
     """For endpoints, the metric that tunes each column: it depends on the column's type."""
 

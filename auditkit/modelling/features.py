@@ -10,7 +10,8 @@ import numpy as np
 
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.block import Block
-from auditkit.contracts.names import STRATUM_BLOCK
+from auditkit.contracts.names import COVARIATE_BLOCK, STRATUM_BLOCK
+from auditkit.data.covariates import as_in_training
 from auditkit.data.ids import match_features
 
 
@@ -45,6 +46,8 @@ class FeatureSpace:
             if name == STRATUM_BLOCK:
                 out[:] = np.array(labels, dtype=str)[:, None] == np.array(lineages, dtype=str)
             elif block := blocks.get(name):
+                if name == COVARIATE_BLOCK:
+                    block = as_in_training(block, labels)
                 _copy_matching(block, labels, samples, aliases, out)
             else:
                 out[:] = np.nan

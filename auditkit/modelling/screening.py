@@ -16,6 +16,7 @@ from auditkit.contracts.outcomes import Survival
 from auditkit.errors import PluginError
 from auditkit.jit import kernel
 from auditkit.modelling.dataset import Dataset, ModelRecipe, Part
+from auditkit.modelling.feature_lists import NO_FEATURES, ListedFeatures, narrowed
 
 _TILE = 512
 
@@ -53,9 +54,11 @@ class Screening:
                     self.data.target_name(target),
                     self.data.outcome_type(target),
                 )
-            kept = recipe.screen.select([statistics[name] for name in names]) if names else []
-            if len(kept) != len(names):
-                raise PluginError(f"The screen of {recipe.name} must return one array per block.")
+            blocks = [statistics[name] for name in names]
+            if listed := self.data.listed.get(recipe.name):
+                kept = self._among_listed(recipe, blocks, listed)
+            else:
+                kept = _screened(recipe, blocks)
             features = [self._numbered(name, at) for name, at in zip(names, kept, strict=True)]
             if len(names) < len(recipe.blocks):
                 features.append(self.target_features)
@@ -63,11 +66,37 @@ class Screening:
         return chosen
 
     def _numbered(self, block: str, kept: Ints) -> Ints:
-        span, kept = self.spans[block], np.asarray(kept, dtype=np.intp)
+        return kept + self.spans[block].start
+
+    def _among_listed(
+        self, recipe: ModelRecipe, blocks: Sequence[BlockStatistics], listed: ListedFeatures
+    ) -> list[Ints]:
+        """The screen sees only the features on offer, and those of `keep` are added to its own."""
+        if listed.offered is None:
+            chosen = _screened(recipe, blocks)
+        else:
+            offered = [listed.offered.within(b.target, self.spans[b.name]) for b in blocks]
+            seen = [narrowed(b, at) for b, at in zip(blocks, offered, strict=True) if len(at)]
+            picks = iter(_screened(recipe, seen))
+            chosen = [at[next(picks)] if len(at) else NO_FEATURES for at in offered]
+        return [
+            np.union1d(at, listed.kept.within(block.target, self.spans[block.name]))
+            for block, at in zip(blocks, chosen, strict=True)
+        ]
+
+
+def _screened(recipe: ModelRecipe, blocks: Sequence[BlockStatistics]) -> list[Ints]:
+    """The positions that the recipe's screen keeps in each block."""
+    kept = [np.asarray(at, np.intp) for at in recipe.screen.select(blocks)] if blocks else []
+    if len(kept) != len(blocks):
+        raise PluginError(f"The screen of {recipe.name} must return one array per block.")
+    for block, at in zip(blocks, kept, strict=True):
         # The kernels do not check bounds.
-        if len(kept) and not 0 <= kept.min() <= kept.max() < len(span):
-            raise PluginError(f'A screen chose a feature that the block "{block}" does not have.')
-        return kept + span.start
+        if len(at) and not 0 <= at.min() <= at.max() < len(block.variance):
+            raise PluginError(
+                f'A screen chose a feature that the block "{block.name}" does not have.'
+            )
+    return kept
 
 
 def _screened_outcomes(

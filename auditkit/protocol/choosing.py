@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from auditkit.catalog import Catalog, Offer
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.base import Plugin
 from auditkit.contracts.learner import Learner, Screen
-from auditkit.contracts.names import MEAN
+from auditkit.contracts.names import COVARIATE_BLOCK, MEAN, measured_blocks
 from auditkit.contracts.outcomes import MIXED_BASELINE, MIXED_LEARNER, OutcomeType
 from auditkit.contracts.source import Source
 from auditkit.contracts.transfer import Adapter
@@ -21,6 +21,7 @@ from auditkit.protocol.default_plugins import (
 )
 from auditkit.protocol.defaults import Precedent, sealed_form, without_defaults
 from auditkit.protocol.document import plain, without_root
+from auditkit.protocol.feature_keys import ALL, OWN_GENE, SHARED, FeatureFile
 from auditkit.protocol.problems import Place, Problems
 from auditkit.protocol.schema import CohortKeys, ModelKeys, PluginKeys, ProtocolKeys
 
@@ -54,10 +55,15 @@ class ChosenModel:
     blocks: tuple[str, ...]
     screen: Chosen[Screen]
     learner: Chosen[Learner]
+    features: tuple[str | FeatureFile, ...] | Literal["shared"] | None = None
+    """All that its screen may choose from. None offers every feature."""
+    keep: tuple[str | FeatureFile, ...] = ()
 
     def as_json(self, form: Callable[[Chosen[Any]], dict[str, Any]]) -> dict[str, Any]:
         parts = {"screen": form(self.screen), "learner": form(self.learner)}
-        return {"blocks": list(self.blocks), **parts}
+        listed = {"features": self.features, "keep": self.keep}
+        listed = {key: sealed_form(value) for key, value in listed.items() if value}
+        return {"blocks": list(self.blocks), **parts, **listed}
 
 
 @dataclass(frozen=True)
@@ -165,7 +171,20 @@ class Chooser:
             with self.problems.noting((kind, name)):
                 learner = Chosen(learner.offer, learner.plugin.for_blocks(blocks))
         screen = self._part(kind, name, table, "screen")
-        return ChosenModel(name, blocks, self._typed(screen), self._typed(learner))
+        features, keep = (self._listed(kind, name, table, key) for key in ("features", "keep"))
+        parts = self._typed(screen), self._typed(learner)
+        return ChosenModel(name, blocks, *parts, features, keep or ())
+
+    def _listed(self, kind: str, name: str, table: ModelKeys, key: str) -> Any:
+        """A model's `features` or `keep`. One of lineages or covariates alone inherits neither."""
+        value, place = getattr(table, key), (kind, name, key)
+        if value is None and set(measured_blocks(table.blocks)) - {COVARIATE_BLOCK}:
+            value = getattr(self.keys.model, key)
+        if value in (None, ALL, SHARED):
+            return SHARED if value == SHARED else None
+        if self.keys.pooled and OWN_GENE in value:
+            self.problems.add(place, f'"{OWN_GENE}" needs one model for each target.')
+        return tuple(value)
 
     def _part(self, kind: str, name: str, table: ModelKeys, part: str) -> Any:
         """A model's "screen" or "learner": its own, or that of `[model]`, or the default."""

@@ -10,7 +10,7 @@ from auditkit.protocol.problems import Problems
 from auditkit.protocol.schema import BY_TARGET, ProtocolKeys
 
 _DEVELOPMENT_ONLY = ("holdout",)
-_EXTERNAL_ONLY = ("adapt", "predictions", "commitment", "min_coverage", "allow_shift")
+_EXTERNAL_ONLY = ("align", "adapt", "predictions", "commitment", "min_coverage", "allow_shift")
 
 
 def check_consistency(keys: ProtocolKeys, written: Mapping[str, Any], problems: Problems) -> None:
@@ -52,6 +52,8 @@ def _check_cohorts(keys: ProtocolKeys, written: Mapping[str, Any], problems: Pro
             problems.add(("cohorts", name, key), f"a {cohort.role} cohort has none. Remove it.")
         if len({adapter.name for adapter in cohort.adapt}) < len(cohort.adapt):
             problems.add(("cohorts", name, "adapt"), "an adapter is listed twice. Keep one.")
+        if not developed and cohort.align:
+            problems.add(("cohorts", name, "align"), "there are no training rows to align it to.")
         if not developed and (cohort.adapt or not cohort.predictions):
             problems.add(
                 ("cohorts", name, "role"),

@@ -21,7 +21,8 @@ from auditkit.protocol.schema import Keys
 Table: TypeAlias = Mapping[str, Any]
 Model: TypeAlias = type[BaseModel]
 
-# These host keys name plugins, and are sealed with the plugins' options. `Chooser` keeps them.
+# These host keys name plugins or are inherited from `[model]`, and are sealed as `Chooser` settles
+# them.
 _PLUGIN_TABLES = {
     "references",
     "splits",
@@ -29,6 +30,8 @@ _PLUGIN_TABLES = {
     "metrics",
     "screen",
     "learner",
+    "features",
+    "keep",
     "choose",
     "adapt",
 }

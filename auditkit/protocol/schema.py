@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from auditkit.contracts.base import Earlier
 from auditkit.contracts.outcomes import BINARY, CONTINUOUS, OutcomeType, Survival
+from auditkit.protocol.feature_keys import Features, Kept
 
 BY_TARGET = ("target", "class")
 """The splits that hold out columns of outcomes, and not rows."""
@@ -53,6 +54,11 @@ def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
+def _british(value: Any) -> Any:
+    return value.lower().replace("ize", "ise") if isinstance(value, str) else value
+
+
+Alignment = Literal["standardise", "quantile-map"]
 _Label = str | float | bool
 Labels = Annotated[
     list[str], BeforeValidator(_as_labels, json_schema_input_type=list[_Label] | _Label)
@@ -191,6 +197,9 @@ class CohortKeys(Keys):
     """A target is predicted only if this share of what its model relies on is measured."""
     allow_shift: bool = False
     """Seal although a block is on another scale than in training. The report says so."""
+    align: Annotated[Alignment | None, BeforeValidator(_british)] = None
+    """For a cohort on another platform: map each feature onto the training rows' mean and standard
+    deviation, or onto their quantiles. It is done before the seal, from features alone."""
     adapt: list[Named] = []
     """Domain adaptations, each reported beside the unadapted model."""
     exposed: bool = False
@@ -208,6 +217,11 @@ class ModelDefaults(Keys):
     """Chooses features in each training fold."""
     learner: Named = PluginKeys(name=CONTINUOUS.learner)
     """Fits the chosen features. Lists of values make the grid."""
+    features: Features | None = None
+    """Only these features: "shared" for those that every cohort measures, or a list of names. In a
+    list, "{target}" is the target's own gene, and { file = "markers.csv" } a table of features."""
+    keep: Kept | None = None
+    """Features that pass any screen, listed as for `features`."""
 
 
 class ModelKeys(Keys):
@@ -219,6 +233,10 @@ class ModelKeys(Keys):
     """Overrides the screen of `[model]`."""
     learner: Named | None = None
     """Overrides the learner of `[model]`."""
+    features: Features | None = None
+    """Overrides the features of `[model]`; "all" lifts their limit."""
+    keep: Kept | None = None
+    """Overrides the kept features of `[model]`."""
 
 
 class SplitKeys(PluginKeys):

@@ -1,5 +1,6 @@
 """The event `refit`: the frozen models that every external cohort is predicted with."""
 
+from auditkit.engine.alignment import write_summary
 from auditkit.engine.context import Context
 from auditkit.engine.final_fit import fit_final
 from auditkit.ledger.writer import Draft
@@ -11,6 +12,6 @@ def refit(context: Context, record: Record, draft: Draft) -> None:
     """Features and settings stay fixed; medians, scales and coefficients are learned again."""
     seal, space = record.stage("seal:holdout"), context.assembly.space
     earlier = seal and FrozenModels.read(record, seal, context.protocol.learners, space)
-    fit_final(context, record, earlier or None).write(
-        draft.folder, "external", context.protocol.learners
-    )
+    frozen = fit_final(context, record, earlier or None)
+    frozen.write(draft.folder, "external", context.protocol.learners)
+    write_summary(draft.folder, context.assembly, record, frozen)

@@ -10,6 +10,7 @@ from auditkit.engine.model_keys import with_model_keys
 from auditkit.engine.plan import cohort_facts, environment, input_records, make_plan
 from auditkit.ledger.writer import Ledger
 from auditkit.record.findings import SealedFinding, write_findings, write_json
+from auditkit.record.fixed_features import FIXED_FEATURES
 from auditkit.record.status import amendments
 
 
@@ -39,6 +40,8 @@ def write_facts(folder: Path, assembly: Assembly, events: list[dict[str, Any]]) 
     """What a plan's entry says of the cohorts, and of the `events` up to itself."""
     facts = cohort_facts(assembly)
     write_json(folder / "cohorts.json", facts)
+    if assembly.shared:
+        write_json(folder / FIXED_FEATURES, {"shared": assembly.shared})
     selected = None if assembly.protocol.candidates else IMPORTED
     write_json(folder / "choice.json", {"targets": assembly.targets, "selected": selected})
     names = [*assembly.protocol.development, *assembly.protocol.external]

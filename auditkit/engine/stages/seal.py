@@ -20,6 +20,7 @@ from auditkit.contracts.names import IMPORTED, STRATUM_BLOCK, adapted_model, mea
 from auditkit.contracts.text import say
 from auditkit.contracts.transfer import Adapter
 from auditkit.engine.absent import audit_guardrails
+from auditkit.engine.alignment import model_inputs
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.final_fit import fit_final
 from auditkit.engine.plan import sample_counts
@@ -112,7 +113,7 @@ def _predict(
         # The gates go by the models that were known before the first unlock, so that their
         # verdict cannot change once the holdout is spent.
         first = FrozenModels.read(record, holdout, learners, frozen.space)
-    data = assembly.profiles(frozen.space, rows)
+    data = model_inputs(assembly, record, frozen.space, rows)
     measured = assembly.measured_cells(rows, record.targets)
     minimum, coverage = assembly.keys.cohorts[name].min_coverage, found.coverage
     unmatched = assembly.of_unknown_lineage(rows)

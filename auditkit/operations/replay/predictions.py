@@ -15,6 +15,7 @@ from auditkit.cohorts.refusals import imported_predictions
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Fold, Layer
 from auditkit.contracts.names import IMPORTED, adapted_model
+from auditkit.engine.alignment import model_inputs
 from auditkit.engine.context import Context
 from auditkit.engine.final_fit import fit_final
 from auditkit.engine.gate import Gate
@@ -164,7 +165,7 @@ def _predicted(
         predicted[IMPORTED] = imported_predictions(imported, rows, record.targets)
     if frozen is None:
         return predicted
-    data = assembly.profiles(frozen.space, rows)
+    data = model_inputs(assembly, record, frozen.space, rows)
     measured = assembly.measured_cells(rows, record.targets)
     for model in set(models) & set(frozen.names):
         predicted[model] = frozen.predict(model, data, measured)

@@ -5,11 +5,18 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import polars as pl
-from pydantic import AfterValidator, PlainSerializer, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    PlainSerializer,
+    WithJsonSchema,
+    model_validator,
+)
 
 from auditkit.sdk import (
     Block,
     Files,
+    InputError,
     Long,
     Matrix,
     PerSample,
@@ -21,6 +28,8 @@ from auditkit.sdk import (
     registry,
     suggest,
 )
+
+from .where import matching_rows
 
 _TARGET_COLUMNS = ["target", "gene", "drug", "compound"]
 _SAMPLE_COLUMNS = ["sample", "sample_id", "id"]
@@ -46,6 +55,15 @@ Input = Annotated[
     ),
     WithJsonSchema({"type": "string"}),
 ]
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+_Value = str | bool | int | float
+Values = Annotated[list[_Value], BeforeValidator(_as_list, list[_Value] | _Value)]
+Columns = Annotated[list[str], BeforeValidator(_as_list, list[str] | str)]
 
 
 class SampleColumns(Plugin):
@@ -86,6 +104,10 @@ class Tables(Source):
     """A table with one row for each sample."""
     columns: SampleColumns = SampleColumns()
     """Which of its columns hold the id, the patient and the lineage."""
+    where: dict[str, Values] = {}  # noqa: RUF012
+    """Only the samples whose row matches, as in { arm = "A" }. A list means any of its values."""
+    covariates: Columns = []  # noqa: RUF012
+    """Columns of the samples' table that make the block "covariates". Text becomes indicators."""
     features: dict[str, Input] = {}  # noqa: RUF012
     """A matrix for each block, with samples in its rows or in its columns; or a pattern such as
     "quants/*/quant.sf", for files that hold one sample each."""
@@ -94,7 +116,7 @@ class Tables(Source):
     outcome_columns: OutcomeColumns | None = None
     """The columns of such a table, unless they are named sample, target and value."""
     units: dict[str, str] = {}  # noqa: RUF012
-    """The unit of a block, such as "tpm" or "log2_tpm", to have it checked and converted."""
+    """The unit of a block, such as "counts", "fpkm" or "tpm". It is checked and converted."""
     annotations: list[str] = []  # noqa: RUF012
     """Columns of the matrices that hold no measurements."""
     replicates: Literal["refuse", "mean", "median"] = "refuse"
@@ -111,6 +133,8 @@ class Tables(Source):
                 raise ValueError(f'units names no block "{block}". {suggest(block, self.features)}')
             if unit not in registry("units"):
                 raise ValueError(f'"{unit}" is no known unit. {suggest(unit, registry("units"))}')
+        if self.covariates and "covariates" in self.features:
+            raise ValueError('`covariates` makes the block "covariates". Rename that of `features`')
         return self
 
     def _sample_columns(self, files: Files) -> dict[str, str | int]:
@@ -121,11 +145,30 @@ class Tables(Source):
         return {"sample": header[0] or 0} | found | self.columns.model_dump(exclude_none=True)
 
     def list_samples(self, files: Files) -> pl.DataFrame:
-        return files.table(self.samples, optional=(), **self._sample_columns(files))
+        samples = files.table(self.samples, optional=(), **self._sample_columns(files))
+        if not self.where:
+            return samples
+        samples = samples.filter(matching_rows(self._beside_ids(files, [*self.where]), self.where))
+        if samples.is_empty():
+            raise InputError("No sample matches all the conditions of `where`. Remove one.")
+        return samples
+
+    def list_covariates(self, files: Files) -> pl.DataFrame | None:
+        return self._beside_ids(files, self.covariates) if self.covariates else None
+
+    def _beside_ids(self, files: Files, columns: list[str]) -> pl.DataFrame:
+        """These columns of the samples' table, row for row as `list_samples` reads it."""
+        roles = self._sample_columns(files)
+        numbered = {f"column {at}": name for at, name in enumerate(columns)}
+        table = files.table(self.samples, optional=(), **roles, **numbered)
+        return table.select("sample").with_columns(
+            table[key].alias(name) for key, name in numbered.items()
+        )
 
     def _wide(self, files: Files) -> Wide:
         columns = self._sample_columns(files)
         named = [name for name in columns.values() if isinstance(name, str)]
+        named += self.where
         return Wide([*named, *self.annotations], id=str(columns["sample"] or "sample"))
 
     def describe_features(self, files: Files) -> dict[str, Matrix]:
