@@ -29,13 +29,6 @@ class Interval:
         low, high = rounding.gap([self.low, self.high], 0, max(abs(self.low), abs(self.high)))
         return int(low > 0) - int(high < 0)
 
-    @property
-    def misses(self) -> bool:
-        """True if the estimate lies outside its own limits."""
-        if self.low is None or self.high is None:
-            return False
-        return self.estimate < self.low - 1e-9 or self.estimate > self.high + 1e-9
-
     def columns(self, name: str = "") -> dict[str, float]:
         """Table cells: `estimate`, `low` and `high`, or `name`, `name_low` and `name_high`."""
         keys = (name, f"{name}_low", f"{name}_high") if name else ("estimate", "low", "high")

@@ -71,7 +71,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     note = [
         *(f"{words.capital(m.title)}: {_BETTER[m.better]} is better." for m in metrics),
         f"Values are {score_scope(record.protocol)}.",
-        "Ranges are 95% bootstrap intervals that resample whole groups (patients or donors).",
+        "Ranges are 95% intervals that resample whole groups (patients or donors).",
     ]
     if any(layer.split and layer.scores["low"].count() for layer in layers):
         note.append("In cross-validation they hold the models fixed, so are somewhat too narrow.")

@@ -85,7 +85,7 @@ def test_candidates_are_compared_with_the_first(found):
     assert second["difference"] == pytest.approx(second["estimate"] - first["estimate"])
     assert development["stability_summary"].rows() == [("model", 0.4, 0.2, 0.6)]
     fired = set(guardrails(found["development"]))
-    assert {"candidate-worse", "selection-optimism", "features-unstable"} <= fired
+    assert {"candidate-worse", "selection-corrected", "features-unstable"} <= fired
 
 
 def test_each_layer_has_one_finding_and_printable_results(found):
@@ -125,6 +125,8 @@ def test_noise_does_not_beat_a_reference_that_is_nearly_constant_within_folds():
     layer = with_folds(
         replace(simulate(60, 40), observed=observed, predicted=predicted), rows=folds
     )
+    assert stats.difference(layer, "model", "lineage", "spearman").low < 0
+    layer = replace(layer, pooling="plain")
     assert stats.difference(layer, "model", "lineage", "spearman").low > 0.1
 
     fired = guardrails(References().on_layer(layer, FakeStudy([layer])))

@@ -64,8 +64,15 @@ def test_good_ranks_with_bad_values_are_told_apart():
     assert ["error-above-mean" in rules for rules in fired] == [False, True]
 
 
-def test_only_out_of_fold_intervals_are_called_too_narrow():
-    holdout = simulate()
-    layers = holdout, with_folds(holdout, rows=np.arange(80) % 2)
-    fired = [guardrails(run_analyses(core, FakeStudy([one]), one)) for one in layers]
-    assert ["folds-not-refitted" in rules for rules in fired] == [False, True]
+def test_a_layer_says_why_it_has_no_interval_or_not_the_usual_one():
+    def fired(layer, **options):
+        layer = replace(layer, resampling=replace(layer.resampling, **options))
+        about = {"no-interval", "intervals-percentile", "intervals-corrected", "pooling-plain"}
+        return about & set(guardrails(core.metrics.Metrics().on_layer(layer, FakeStudy([layer]))))
+
+    folded = with_folds(simulate(20, 1), rows=np.arange(20) % 2)
+    assert fired(folded) == fired(simulate(20, 1, repeats=2)) == set()
+    assert fired(simulate(18, 1, repeats=2)) == {"no-interval"}
+    assert fired(folded, intervals="percentile") == {"intervals-percentile"}
+    assert fired(folded, planned_percentiles=True) == {"intervals-corrected"}
+    assert fired(replace(folded, pooling="plain")) == {"pooling-plain"}

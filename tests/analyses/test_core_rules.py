@@ -85,7 +85,7 @@ def test_a_reference_below_chance_is_not_beaten_by_noise():
     assert rules.finding(score(noise), contrasts).rule == "finding-no-signal"
     assert lineage(*lead, by_fold=[0.0]).comparison.verdict == "artefact"
     assert lineage(*lead, by_fold=[0.001]).comparison.verdict == "better"
-    row = rules.against_candidate(score(noise), lineage(*lead, own=noise))
+    row = rules.against_candidate(score(noise), lineage(*lead, own=noise), 0.01)
     assert row.rule == "candidate-artefact"
 
 
@@ -103,7 +103,9 @@ def test_findings_without_an_estimate_or_an_interval_claim_nothing():
     ],
 )
 def test_candidates_and_the_holdout_gap(difference, candidate, holdout):
-    assert rules.against_candidate(score(), lineage(*difference)).rule == f"candidate-{candidate}"
+    alone, among = (rules.against_candidate(score(), lineage(*difference), p) for p in (0.04, 0.05))
+    assert alone.rule == f"candidate-{candidate}"
+    assert among.rule == f"candidate-{'unclear' if candidate == 'unclear' else 'one-of-several'}"
     assert rules.holdout_gap(SPEARMAN, "", Interval(*difference)).rule == f"holdout-{holdout}"
 
 
@@ -133,9 +135,10 @@ def names(rows):
 
 
 def test_selection_is_optimistic_only_where_there_was_a_choice():
-    assert rules.selection("a", "a", 1) == []
-    assert names(rules.selection("a", "a", 2)) == ["selected-best", "selection-optimism"]
-    assert names(rules.selection("a", "b", 2)) == ["selected-simpler", "selection-optimism"]
+    assert rules.selection(score(), "expression", 1) == []
+    assert names(rules.selection(score(), "b", 2)) == ["selected-simpler", "selection-corrected"]
+    unmeasured = rules.selection(score(Interval(0.1)), "expression", 2)
+    assert names(unmeasured) == ["selected-best", "selection-optimism"]
 
 
 def test_only_a_panel_chosen_beforehand_qualifies_the_holdout():
@@ -144,23 +147,9 @@ def test_only_a_panel_chosen_beforehand_qualifies_the_holdout():
     assert rules.panel("development", 20) == rules.panel("all", 20) == []
 
 
-def test_unknown_donors_and_few_groups_may_overstate_precision():
-    assert rules.precision("x", 94, 0, 30) == []
-    assert names(rules.precision("x", 94, 1, 30)) == ["groups-unknown"]
-    assert names(rules.precision("x", 94, 0, 29)) == ["groups-few"]
-
-
-@pytest.mark.parametrize(
-    ("value", "flagged"),
-    [
-        (Interval(0.598, 0.552, 0.589), True),
-        (Interval(0.551, 0.552, 0.589), True),
-        (Interval(0.589, 0.552, 0.589), False),
-        (Interval(0.598), False),
-    ],
-)
-def test_an_interval_that_misses_its_estimate_is_flagged(value, flagged):
-    assert names(rules.biased_interval(score(value))) == ["interval-misses-estimate"] * flagged
+def test_unknown_donors_may_overstate_precision():
+    assert rules.unknown_donors("x", 94, 0) == []
+    assert names(rules.unknown_donors("x", 94, 1)) == ["groups-unknown"]
 
 
 def test_stability_and_discoveries():

@@ -88,8 +88,11 @@ def test_wilcoxon_matches_scipy_and_its_level_decides():
 
 
 def test_the_histograms_hold_every_resample():
-    figure = figures(on_layer(Distributions(), cohort()))["distributions"]
-    assert [panel.data["count"].sum() for panel in figure.panels] == [200, 199]
+    for intervals, counts in (("percentile", [200, 199]), ("jackknife", [199])):
+        layer = cohort()
+        layer = replace(layer, resampling=replace(layer.resampling, intervals=intervals))
+        figure = figures(on_layer(Distributions(), layer))["distributions"]
+        assert [panel.data["count"].sum() for panel in figure.panels] == counts
 
 
 def partly_known(layer, known):

@@ -15,7 +15,7 @@ from auditkit.cohorts import assembly
 from auditkit.engine.final_fit import fit_final
 from auditkit.resources import registry
 from auditkit.sdk import Analysis, Table, hookimpl
-from auditkit.stats import estimates, subsets
+from auditkit.stats import estimates, layer_scores, subsets, uncertainty
 
 
 @pytest.fixture(autouse=True)
@@ -49,18 +49,18 @@ class TallyPlugin:
 @pytest.fixture
 def later_release(monkeypatch):
     """Changes how targets, folds, intervals, groups, settings and frozen models are worked out."""
-    evaluable, target_scores = subsets.evaluable, estimates._target_scores
-    interval, linked = estimates.percentile_interval, assembly.with_linked_patients
+    evaluable, target_scores = subsets.evaluable, layer_scores._scorer
+    interval, linked = uncertainty._t_quantile, assembly.with_linked_patients
 
     def not_constant(layer, model=None):
         spread = np.fmax.reduce(layer.observed) - np.fmin.reduce(layer.observed)
         return evaluable(layer, model) & (spread > 0)
 
-    def centred_in_folds(layer, model, *rest):
+    def centred_in_folds(layer, model, *rest, **options):
         values = layer.predicted[model].copy()
         for fold in layer.folds:
             values[fold.test_rows] -= values[fold.test_rows].mean(axis=0)
-        return target_scores(replace(layer, predicted={model: values}), model, *rest)
+        return target_scores(replace(layer, predicted={model: values}), model, *rest, **options)
 
     def merged(samples):
         samples = linked(samples)
@@ -69,12 +69,10 @@ def later_release(monkeypatch):
     def every_candidate(context, record, earlier=None):
         return fit_final(context, record, earlier, list(context.protocol.models))
 
-    for module in (stats, estimates, subsets):
+    for module in (stats, estimates, layer_scores, subsets):
         monkeypatch.setattr(module, "evaluable", not_constant)
-    monkeypatch.setattr(estimates, "_target_scores", centred_in_folds)
-    monkeypatch.setattr(
-        estimates, "percentile_interval", lambda draws: np.array(interval(draws)) * 1.2
-    )
+    monkeypatch.setattr(layer_scores, "_scorer", centred_in_folds)
+    monkeypatch.setattr(uncertainty, "_t_quantile", lambda freedom: interval(freedom) * 1.2)
     monkeypatch.setattr(assembly, "with_linked_patients", merged)
     monkeypatch.setattr("auditkit.modelling.tuning.best_setting", lambda *_: 0)
     monkeypatch.setattr("auditkit.engine.stages.seal.fit_final", every_candidate)

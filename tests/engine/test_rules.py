@@ -22,7 +22,7 @@ def test_ties_go_to_the_earlier_setting():
 
 def folds(*choices):
     records = [np.array([(setting, score, True, 9, 0)], FIT_RECORD) for setting, score in choices]
-    return [FoldResult(None, {"m": record}, {}) for record in records]
+    return [FoldResult(None, {"m": record}, {}, {}) for record in records]
 
 
 def test_the_modal_setting_and_its_ties():

@@ -101,7 +101,7 @@ def test_like_observations_share_a_row_unless_it_would_be_cut(length, rows):
 
 
 def test_unwelcome_results_come_before_limits_of_design_on_the_first_page():
-    rules = ["declared-targets", "folds-not-refitted", "attenuated"]
+    rules = ["declared-targets", "intervals-corrected", "attenuated"]
     limits = [
         Statement(Guardrail("", "", r, r, "limit", **rule_flags(r)), ACROSS, "") for r in rules
     ]

@@ -8,6 +8,8 @@ from support_layers import make_layer, simulate, with_folds
 
 from auditkit.sdk import PluginError, RefusedError, Resampling, stats
 
+PERCENTILES = Resampling(seed=1, resamples=200, intervals="percentile")
+
 
 def training_means(observed, folds, axis=0):
     predicted = np.empty_like(observed)
@@ -30,7 +32,7 @@ def test_training_means_score_zero_where_pooling_would_make_them_negative(metric
     assert (result.overall, result.low, result.high) == (0, 0, 0)
     assert not result.targets.any() and not result.target_low.any()
     assert np.isnan(stats.estimate(folded, "mean", "calibration_slope").overall)
-    real = stats.estimate(folded, "model", metric).overall
+    real = stats.estimate(replace(folded, pooling="plain"), "model", metric).overall
     assert real == stats.estimate(layer, "model", metric).overall > 0.4
 
 
@@ -63,7 +65,7 @@ def test_a_target_with_too_few_outcomes_is_left_out_of_the_macro_mean():
 
 
 def test_differences_are_paired():
-    layer = simulate(50, 2, repeats=2)
+    layer = simulate(50, 2, repeats=2, resampling=PERCENTILES)
     result = stats.difference(layer, "model", "lineage", "rmse")
     counts = stats.bootstrap_counts(layer)
     model, lineage = (
@@ -106,9 +108,10 @@ def test_whole_groups_are_drawn_and_strata_keep_their_counts():
 
 
 def test_no_interval_where_resamples_could_hardly_differ():
-    assert stats.estimate(simulate(20, 1, repeats=5), "model", "spearman").low is None
-    assert stats.estimate(simulate(20, 1, repeats=4), "model", "spearman").low is not None
-    layer = simulate(20, 1, resampling=Resampling(1, "within-strata"))
+    for repeats, missing in ((5, True), (4, False)):
+        layer = simulate(20, 1, repeats=repeats, resampling=PERCENTILES)
+        assert (stats.estimate(layer, "model", "spearman").low is None) == missing
+    layer = simulate(20, 1, resampling=replace(PERCENTILES, bootstrap="within-strata"))
     alone = replace(layer, samples=layer.samples.with_columns(stratum="sample"))
     assert stats.estimate(alone, "model", "spearman").low is None
 
@@ -118,8 +121,9 @@ def test_results_depend_on_neither_threads_nor_row_order():
 
     def results(layer, threads):
         stats.threads.set(threads)
-        draws = [stats.estimate(layer, "model", metric).draws for metric in ("spearman", "r2")]
-        return np.concatenate([*draws, stats.permutation_test(layer, "model").null])
+        found = [stats.estimate(layer, "model", metric) for metric in ("spearman", "r2")]
+        limits = [[one.low, one.high, *one.target_low] for one in found]
+        return np.concatenate([*limits, stats.permutation_test(layer, "model").null])
 
     alone = contextvars.copy_context().run(results, layer, 1)
     assert (contextvars.copy_context().run(results, replace(layer), 3) == alone).all()
@@ -127,7 +131,7 @@ def test_results_depend_on_neither_threads_nor_row_order():
 
 
 def test_a_layer_remembers_its_bootstrap_and_a_changed_copy_does_not():
-    layer = simulate()
+    layer = simulate(resampling=PERCENTILES)
     draws = stats.estimate(layer, "model", "spearman").draws
     assert stats.estimate(layer, "model", "spearman").draws is draws
     flipped = replace(layer, observed=-layer.observed)

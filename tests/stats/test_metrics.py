@@ -64,7 +64,7 @@ def test_undefined_scores_are_nan():
 @pytest.mark.parametrize("pooled", [False, True])
 @pytest.mark.parametrize("metric", stats.METRICS)
 def test_bootstrap_equals_scoring_each_resample(metric, pooled):
-    resampling = Resampling(seed=3, resamples=20)
+    resampling = Resampling(seed=3, resamples=20, intervals="percentile")
     layer = simulate(45, 3, gaps=0.15, digits=1, repeats=2, pooled=pooled, resampling=resampling)
     observed, predicted = layer.observed, layer.predicted["model"]
     drawn = [np.repeat(np.arange(45), counts) for counts in stats.bootstrap_counts(layer)]

@@ -11,7 +11,7 @@ from auditkit import sdk
 from auditkit.contracts.outcomes import CONTINUOUS
 from auditkit.sdk import stats
 
-FEW = sdk.Resampling(seed=1, resamples=20, permutations=30)
+FEW = sdk.Resampling(seed=1, resamples=20, permutations=30, intervals="percentile")
 
 
 class Concordance(sdk.Metric):

@@ -91,12 +91,21 @@ class StudyFacts(DataFacts, ModelFacts):
         for layer in (layer for layer in self.layers if layer.scores.height):
             cohort = self.cohorts.get(layer.cohort) or self.cohorts[self.development[0]]
             within = " within strata" * (cohort["bootstrap"] == "within-strata")
+            method = "a jackknife over"
+            if cohort["intervals"] == "percentile" or self._evaluated_by_0_1_0(layer.cohort):
+                method = f"{cohort['resamples']:,} bootstrap resamples of"
             parts[short_name(layer)] = (
-                f"95% intervals from {cohort['resamples']:,} bootstrap resamples of groups{within}"
+                f"95% intervals from {method} groups{within}"
                 if layer.scores["low"].count()
                 else "no interval"
             )
         return f"In {clauses(parts)}" if parts else None
+
+    def _evaluated_by_0_1_0(self, cohort: str) -> bool:
+        """That version made percentile intervals only; a later one says that it replaced them."""
+        own = (one.finding for one in self.record.findings if one.cohort == cohort)
+        corrected = any(getattr(one, "rule", None) == "intervals-corrected" for one in own)
+        return self.record.ledger.format == 1 and not corrected
 
     def tests(self) -> str | None:
         titles = [

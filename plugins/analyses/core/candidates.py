@@ -42,7 +42,8 @@ class Candidates(Analysis):
         scores = {
             name: score
             for name in present(layer, {**study.candidates, **study.references})
-            if not math.isnan((score := score_of(layer, name)).value.estimate)
+            for score in [score_of(layer, name, stats.selection_optimism(layer, study, name))]
+            if not math.isnan(score.value.estimate)
         }
         names = [name for name in study.candidates if name in scores]
         if not names:
@@ -50,17 +51,20 @@ class Candidates(Analysis):
         better = stats.metric_of(layer).better
         best = rounding.largest(names, lambda name: better * scores[name].value.estimate)
         selected = study.selected if selects(layer, study) else None
-        if selected is not None:
-            yield from rules.selection(selected, best, len(names))
+        if selected is not None and selected in scores:
+            yield from rules.selection(scores[selected], best, len(names))
         if descriptive(layer):
             return
         contrasts = {name: contrast_of(layer, name, names[0]) for name in names[1:]}
+        p_values = stats.holm([contrast.comparison.p for contrast in contrasts.values()])
+        adjusted = dict(zip(contrasts, p_values.tolist(), strict=True))
         for name, contrast in contrasts.items():
             if contrast.difference.low is not None:
-                yield rules.against_candidate(scores[name], contrast)
+                yield rules.against_candidate(scores[name], contrast, adjusted[name])
         yield _figure(layer, study, scores, contrasts)
         if contrasts:
-            yield _table(layer, [scores[name] for name in names], contrasts, best, selected)
+            own = [scores[name] for name in names]
+            yield _table(layer, own, contrasts, adjusted, best, selected)
             yield Method(say("candidates-method", first=names[0]))
 
 
@@ -68,28 +72,35 @@ def _table(
     layer: Layer,
     scores: list[rules.Score],
     contrasts: dict[str, rules.Contrast],
+    adjusted: dict[str, float],
     best: str,
     selected: str | None,
 ) -> Table:
     differences = {name: contrast.difference for name, contrast in contrasts.items()}
+
+    def corrected(score: rules.Score) -> Interval:
+        return (score.corrected or score.value) if score.model == selected else Interval(math.nan)
+
     rows = [
         {
             "model": score.model,
             **score.value.columns(),
+            **corrected(score).columns("corrected"),
             **differences.get(score.model, Interval(math.nan)).columns("difference"),
+            "p_adjusted": adjusted.get(score.model, math.nan),
             "selected": score.model == selected,
         }
         for score in scores
     ]
     note = caption(layer)
-    top = stats.estimate(layer, best, layer.metric)
-    if selected is not None and top.standard_error is not None:
-        threshold = top.overall - stats.metric_of(layer).better * top.standard_error
-        facts = {"best": best, "standard_error": top.standard_error, "threshold": threshold}
+    if selected is not None and (error := stats.selection_error(layer, best)):
+        top = stats.estimate(layer, best, layer.metric).overall
+        threshold = top - stats.metric_of(layer).better * error
+        facts = {"best": best, "standard_error": error, "threshold": threshold}
         note = sentences(note, say("candidates-threshold-note", **facts))
     return Table(
         "candidates",
-        frame(rows).drop([] if selected else ["selected"]),
+        frame(rows).drop([] if selected else ["selected", *Interval(0).columns("corrected")]),
         say("candidates-title"),
         note,
         place="results",
@@ -98,6 +109,8 @@ def _table(
             "estimate": say("with-interval", text=scores[0].title),
             "difference": say("candidates-difference-heading", first=scores[0].model),
             "selected": say("core-selected"),
+            "corrected": say("core-corrected"),
+            "p_adjusted": say("candidates-p-heading"),
         },
     )
 

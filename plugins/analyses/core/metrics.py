@@ -23,7 +23,6 @@ from auditkit.sdk import (
     pooling_note,
     resamples_note,
     say,
-    sentences,
     stats,
 )
 
@@ -58,6 +57,7 @@ class Metrics(Analysis):
             yield from event_findings(layer, study)
         if layer.rank_only and not layer.scored:
             yield Guardrail.from_rule("rank-only", where=layer_name(layer))
+        yield from _about_intervals(layer, table)
         yield from _methods(layer)
 
 
@@ -116,8 +116,6 @@ def _summary(layer: Layer, table: pl.DataFrame) -> Iterator[Table]:
         by_model: dict[str, dict[str, Any]] = {}
         for model, metric, *values in rows.drop("fold", "target").rows():
             by_model.setdefault(model, {"model": model}).update(Interval(*values).columns(metric))
-        if any(Interval(*row).misses for row in rows.select("estimate", "low", "high").rows()):
-            note = sentences(note, say("metrics-outside-note"))
         headings = {metric: say("metric-heading", metric=metric) for metric in rows["metric"]}
         wide = frame(list(by_model.values()))
         validates_risks = layer.outcome_type != CONTINUOUS and layer.role != "development"
@@ -170,6 +168,27 @@ def _not_evaluable(layer: Layer) -> Iterator[Finding]:
         yield rules.not_evaluable(where, names, len(layer.targets), least)
 
 
+def _about_intervals(layer: Layer, table: pl.DataFrame) -> Iterator[Guardrail]:
+    """Why the layer has no interval, or which of its methods are not the planned or usual ones."""
+    if layer.repeated:
+        return
+    where, options = layer_name(layer), layer.resampling
+    overall = table.filter(
+        pl.col("fold").is_null(), pl.col("target").is_null(), metric=layer.metric
+    )
+    if overall["estimate"].count() and not overall["low"].count():
+        groups, events = layer.samples["group"].n_unique(), layer.outcome_type != CONTINUOUS
+        yield Guardrail.from_rule(
+            "no-interval", where=where, groups=groups, events=events, least=stats.MIN_GROUPS
+        )
+    elif options.intervals == "percentile":
+        yield Guardrail.from_rule("intervals-percentile", where=where)
+    elif options.planned_percentiles:
+        yield Guardrail.from_rule("intervals-corrected", where=where)
+    if layer.folds and layer.pooling == "plain":
+        yield Guardrail.from_rule("pooling-plain", where=where)
+
+
 def _methods(layer: Layer) -> Iterator[Method]:
     """Sentences that are the same for like layers, so that a report can print each once."""
     if layer.outcome_type != CONTINUOUS:
@@ -184,5 +203,9 @@ def _methods(layer: Layer) -> Iterator[Method]:
     where, resamples = layer_name(layer), resamples_note(layer)
     yield Method(say("metrics-intervals-method", where=where, resamples=resamples))
     yield Method(say("metrics-paired-method"))
-    if layer.folds:
+    if jackknife := layer.resampling.intervals == "jackknife":
+        yield Method(say("metrics-jackknife-method", blocks=stats.jackknife.MAX_BLOCKS))
+    if layer.folds and layer.pooling == "centred":
+        yield Method(say("metrics-pooling-method"))
+    if layer.folds and jackknife:
         yield Method(say("metrics-folds-method"))

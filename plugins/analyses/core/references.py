@@ -43,12 +43,14 @@ class References(Analysis):
         if descriptive(layer):
             return
         model = stats.main_model(layer, study)
-        score = score_of(layer, model)
+        optimism = stats.selection_optimism(layer, study, model)
+        score = score_of(layer, model, optimism)
         contrasts = [
             contrast
             for name in present(layer, study.references)
             if name != model
-            and not math.isnan((contrast := contrast_of(layer, model, name)).difference.estimate)
+            for contrast in [contrast_of(layer, model, name, optimism)]
+            if not math.isnan(contrast.difference.estimate)
         ]
         if layer.scored and not math.isnan(score.value.estimate):
             # Chance stands in for the constant reference, which predicts another target.
@@ -63,9 +65,8 @@ class References(Analysis):
                 yield row
         if math.isnan(score.value.estimate):
             return
-        yield from rules.biased_interval(score)
         chance = stats.metric_of(layer).chance
-        if chance is not None and stats.compare(layer, model, chance).side > 0:
+        if chance is not None and stats.compare(layer, model, chance, optimism=optimism).side > 0:
             yield from _errors(layer, model)
         yield _table(layer, score, contrasts)
         if layer.role != "development" and contrasts:
@@ -73,13 +74,15 @@ class References(Analysis):
         yield Method(say("references-method"))
 
 
-def score_of(layer: Layer, model: str) -> rules.Score:
-    value = Interval.of(stats.estimate(layer, model, layer.metric))
-    return rules.Score(layer_name(layer), model, metric_name(layer), value)
+def score_of(layer: Layer, model: str, optimism: float = 0.0) -> rules.Score:
+    found = stats.estimate(layer, model, layer.metric)
+    lowered = found.shifted(-stats.metric_of(layer).better * optimism)
+    corrected = Interval.of(lowered) if optimism else None
+    return rules.Score(layer_name(layer), model, metric_name(layer), Interval.of(found), corrected)
 
 
-def contrast_of(layer: Layer, model: str, other: str) -> rules.Contrast:
-    return rules.Contrast(other, stats.compare(layer, model, other))
+def contrast_of(layer: Layer, model: str, other: str, optimism: float = 0.0) -> rules.Contrast:
+    return rules.Contrast(other, stats.compare(layer, model, other, optimism=optimism))
 
 
 def _errors(layer: Layer, model: str) -> list[Guardrail]:
@@ -98,10 +101,13 @@ def _table(layer: Layer, score: rules.Score, contrasts: list[rules.Contrast]) ->
         {
             "model": contrast.other,
             **score_of(layer, contrast.other).value.columns(),
-            **contrast.difference.columns("difference"),
+            **contrast_of(layer, score.model, contrast.other).difference.columns("difference"),
         }
         for contrast in contrasts
     ]
+    if score.corrected:
+        corrected = [score.corrected, *(contrast.difference for contrast in contrasts)]
+        rows = [row | one.columns("corrected") for row, one in zip(rows, corrected, strict=True)]
     return Table(
         "references",
         frame(rows),
@@ -111,13 +117,15 @@ def _table(layer: Layer, score: rules.Score, contrasts: list[rules.Contrast]) ->
             caption=caption(layer),
             sign=favourable_sign(layer),
             model=score.model,
+            corrected=bool(score.corrected),
         ),
         place="results",
         headings={
             "model": say("core-model"),
             "estimate": say("with-interval", text=score.title),
             "difference": say("references-difference-heading", model=score.model),
-        },
+        }
+        | ({"corrected": say("core-corrected")} if score.corrected else {}),
     )
 
 

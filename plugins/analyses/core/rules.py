@@ -7,9 +7,6 @@ from typing import Any
 
 from auditkit.sdk import LEVEL, MEAN, Guardrail, Interval, permutation_p, rounding, stats
 
-FEW_GROUPS = 30
-"""Below this, percentile intervals cover noticeably less often than they state."""
-
 
 @dataclass(frozen=True)
 class Score:
@@ -19,6 +16,8 @@ class Score:
     model: str
     title: str
     value: Interval
+    corrected: Interval | None = None
+    """The score with the optimism of the model's selection removed, if it has any."""
 
     def values(self) -> dict[str, Any]:
         return {
@@ -26,6 +25,7 @@ class Score:
             "model": self.model,
             "metric": self.title,
             "score": self.value,
+            "corrected": self.corrected,
         }
 
 
@@ -92,13 +92,6 @@ def _other(row: Guardrail) -> str | None:
     return row.values["other"] if row.values else None
 
 
-def biased_interval(score: Score) -> list[Guardrail]:
-    """A percentile interval can miss its own estimate."""
-    if not score.value.misses:
-        return []
-    return [Guardrail.from_rule("interval-misses-estimate", **score.values())]
-
-
 def errors(
     where: str, model: str, title: str, own: float, mean: float, compared: stats.Comparison
 ) -> list[Guardrail]:
@@ -111,21 +104,26 @@ def errors(
     return [Guardrail.from_rule(rule, where=where, model=model, metric=title, **figures)]
 
 
-def against_candidate(score: Score, contrast: Contrast) -> Guardrail:
-    """A candidate minus the first one."""
+def against_candidate(score: Score, contrast: Contrast, p_adjusted: float) -> Guardrail:
+    """A candidate minus the first one. `p_adjusted` allows for the number of such comparisons."""
     verdict = contrast.comparison.verdict
     rule = "candidate-unclear" if verdict == "behind" else f"candidate-{verdict}"
-    return Guardrail.from_rule(rule, **score.values(), **contrast.values())
+    if contrast.comparison.side and p_adjusted >= LEVEL:
+        rule = "candidate-one-of-several"
+    return Guardrail.from_rule(rule, p_adjusted=p_adjusted, **score.values(), **contrast.values())
 
 
-def selection(selected: str, best: str, candidates: int) -> list[Guardrail]:
+def selection(selected: Score, best: str, candidates: int) -> list[Guardrail]:
     """Nothing with a single candidate: no choice was made."""
     if candidates < 2:
         return []
-    rule = "selected-best" if selected == best else "selected-simpler"
+    rule = "selected-best" if selected.model == best else "selected-simpler"
+    optimism = "selection-optimism" if selected.value.low is None else "selection-corrected"
+    values = {"selected": selected.model, "best": best, "candidates": candidates}
+    figures = selected.values() | {"corrected": selected.corrected or selected.value}
     return [
-        Guardrail.from_rule(name, selected=selected, best=best, candidates=candidates)
-        for name in (rule, "selection-optimism")
+        Guardrail.from_rule(rule, **values),
+        Guardrail.from_rule(optimism, **values, **figures),
     ]
 
 
@@ -198,14 +196,11 @@ def panel(how: str, targets: int, *, by_rule: bool = False) -> list[Guardrail]:
     return [Guardrail.from_rule(rule, targets=targets)]
 
 
-def precision(where: str, samples: int, unknown: int, groups: int) -> list[Guardrail]:
-    """Reasons why a layer's intervals may be too narrow."""
-    fired = {"groups-unknown": unknown > 0, "groups-few": groups < FEW_GROUPS}
-    return [
-        Guardrail.from_rule(rule, where=where, samples=samples, unknown=unknown, groups=groups)
-        for rule, fires in fired.items()
-        if fires
-    ]
+def unknown_donors(where: str, samples: int, unknown: int) -> list[Guardrail]:
+    """Samples that share a donor without anyone's knowing would make intervals too narrow."""
+    if not unknown:
+        return []
+    return [Guardrail.from_rule("groups-unknown", where=where, samples=samples, unknown=unknown)]
 
 
 def not_evaluable(where: str, names: Sequence[str], targets: int, least: int) -> Guardrail:

@@ -32,16 +32,13 @@ class Scope(Analysis):
     outcome_types = EVERY_OUTCOME_TYPE
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
-        if layer.folds and not layer.repeated:
-            yield Guardrail.from_rule("folds-not-refitted")
         if layer.role == "development" and not selects(layer, study):
             return  # the same samples as in the first split
         samples = layer.samples.unique("sample", maintain_order=True)
-        yield from rules.precision(
+        yield from rules.unknown_donors(
             say("composition-development") if layer.role == "development" else layer_name(layer),
             len(samples),
             int((~samples["group_known"]).sum()),
-            samples["group"].n_unique(),
         )
         if layer.role == "holdout":
             by_rule = not study.table("panel").is_empty()
