@@ -38,6 +38,12 @@ def export(
     say(f"Wrote {result.folder} and {result.archive}: {result.files:,} files.")
     if result.withheld:
         say(f"Files of outcomes withheld: {len(result.withheld)}. --with-outcomes includes them.")
+    if result.open_weights:
+        warn(
+            f"Version 0.1.0 sealed the weights of {', '.join(result.open_weights)} where no export "
+            "can withhold them. With more features than training samples, they could give the "
+            "training outcomes away."
+        )
 
 
 def fetch(

@@ -19,11 +19,10 @@ from auditkit.modelling.dataset import POOLED, Cells, Profiles
 from auditkit.modelling.features import FeatureSpace, positions
 from auditkit.modelling.preprocessing import Scaling, predict
 from auditkit.modelling.tuning import FittedModel, finite
+from auditkit.modelling.weights import read_weights, withheld_weights, write_weights
 from auditkit.record.findings import write_table
 from auditkit.record.matrices import coded, constants
 from auditkit.record.study import Entry, Record
-
-ESTIMATORS = "estimators.parquet"
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,16 @@ class FrozenModels:
     target_features: Sequence[str]
     targets: Sequence[str]
     fitted: Sequence[FittedModel]
+    withheld: Sequence[str] = ()
+    """The models whose weights an export left out. Using one is refused."""
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(one.model for one in self.fitted))
+        return list(dict.fromkeys([*(one.model for one in self.fitted), *self.withheld]))
 
     def of(self, model: str) -> list[FittedModel]:
+        if model in self.withheld:
+            raise withheld_weights(model)
         return [one for one in self.fitted if one.model == model]
 
     def target_name(self, one: FittedModel) -> str | None:
@@ -146,15 +149,13 @@ class FrozenModels:
         )
         if any(one.scaling.lows is not None for one in self.fitted):
             models = models.with_columns(low=joined("lows"), high=joined("highs"))
-        for name, table in (("models", models), ("fits", fits)):
-            write_table(folder, name, table.select(*constants(cohort=cohort), pl.all()))
+        fits, models = (one.select(*constants(cohort=cohort), pl.all()) for one in (fits, models))
+        write_table(folder, "fits", fits)
         dumps = [
             None if fit else learners[one.model].dump(one.fit)
             for one, fit in zip(self.fitted, linear, strict=True)
         ]
-        pl.DataFrame({"frozen": pl.Series(dumps, dtype=pl.Binary)}).write_parquet(
-            folder / ESTIMATORS
-        )
+        write_weights(folder, fits, models, dumps)
 
     @classmethod
     def read(
@@ -165,7 +166,9 @@ class FrozenModels:
         space: FeatureSpace | None = None,
     ) -> "FrozenModels":
         """The models that `entry` sealed; without a `space`, on just the features they use."""
-        [stored], fits = record.parts("models", entry), record.parts("fits", entry)[0].collect()
+        fits, stored, withheld = read_weights(record, entry)
+        if record.selected in withheld:
+            raise withheld_weights(str(record.selected))
         used = stored.select("block", "feature").unique(maintain_order=True).collect()
         blocks = {str(name): own["feature"].to_list() for (name,), own in used.group_by("block")}
         target_features = blocks.pop(TARGET_BLOCK, [])
@@ -187,7 +190,6 @@ class FrozenModels:
             for name in ("low", "high")
             if name in models.columns
         ]
-        dumps = pl.read_parquet(record.ledger.checked(entry, ESTIMATORS).read_bytes())["frozen"]
         columns = positions(fits["target"], record.targets)
         fitted = [
             FittedModel(
@@ -195,13 +197,13 @@ class FrozenModels:
                 POOLED if row["target"] is None else int(columns[i]),
                 Scaling(numbers[i], medians[i], centres[i], scales[i], *(one[i] for one in limits)),
                 LinearFit(coefficients[i], row["intercept"], link=row.get("link", "identity"))
-                if dumps[i] is None
-                else learners[row["model"]].load(dumps[i]),
+                if row["frozen"] is None
+                else learners[row["model"]].load(row["frozen"]),
                 row["rows"],
             )
             for i, row in enumerate(fits.iter_rows(named=True))
         ]
-        return cls(space, target_features, record.targets, fitted)
+        return cls(space, target_features, record.targets, fitted, withheld)
 
 
 def _numbering(

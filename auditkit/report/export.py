@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+import polars as pl
+
 from auditkit.atomic import written_whole
 from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger import verifier
@@ -28,6 +30,8 @@ class ExportResult:
     files: int
     withheld: list[str]
     """The files of sample-level outcomes that were left out."""
+    open_weights: list[str]
+    """Models with more features than training samples whose weights could not be withheld."""
 
 
 def export_study(
@@ -58,7 +62,21 @@ def export_study(
             f"Cannot write the export {target}: {error.strerror or error}. Put that right, or "
             "choose another place."
         ) from None
-    return ExportResult(target, archive, count, withheld)
+    return ExportResult(
+        target, archive, count, withheld, [] if with_outcomes else _open_weights(record)
+    )
+
+
+def _open_weights(record: Record) -> list[str]:
+    """Version 0.1.0 sealed all weights outside `outcomes/`, and an entry cannot change."""
+    found = [
+        model
+        for entry in record.current
+        if len(record.parts("models", entry)) == 1
+        for fits in record.parts("fits", entry)
+        for model in fits.filter(pl.col("features") > pl.col("rows")).collect()["model"]
+    ]
+    return sorted(set(found))
 
 
 def _destinations(study: Path, destination: Path) -> tuple[Path, Path]:

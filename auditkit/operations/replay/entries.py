@@ -21,7 +21,13 @@ from auditkit.engine.view import LayerCache, View
 from auditkit.errors import AuditkitError
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Draft
-from auditkit.modelling.frozen import ESTIMATORS
+from auditkit.modelling.weights import (
+    ESTIMATORS,
+    MODELS,
+    WIDE_ESTIMATORS,
+    WIDE_MODELS,
+    store_together,
+)
 from auditkit.modelling.workers import Progress
 from auditkit.operations.replay import predictions
 from auditkit.operations.replay.estimates import Scores, estimate_differences, sealed_scores
@@ -45,8 +51,9 @@ from auditkit.protocol.resolve import Protocol
 from auditkit.record.findings import FINDINGS
 from auditkit.record.study import OUTCOMES, Entry, Record, WithheldError
 
-_NOT_COMPARED = {ENVIRONMENT, ABSENT, verifier.ENTRY_COPY, FINDINGS, GUARDRAILS_FILE, ESTIMATORS}
-_READ_BY_POSITION = ("tables/models.parquet", "tables/fits.parquet")
+_DUMPS = (ESTIMATORS, WIDE_ESTIMATORS)
+_NOT_COMPARED = {ENVIRONMENT, ABSENT, verifier.ENTRY_COPY, FINDINGS, GUARDRAILS_FILE, *_DUMPS}
+_READ_BY_POSITION = (MODELS, WIDE_MODELS, "tables/fits.parquet")
 _WHOLE_STAGE = "the whole stage"
 
 
@@ -97,6 +104,7 @@ class EntryReplay:
             seen = {key: value for key, value in entry.items() if "exposure" in key}
             draft = Draft(folder, {"cohort": entry.get("cohort"), **seen})
             stage_function(stage)(self.context, before, draft)
+            self._match_weights(entry, folder)
             fields = {key: value for key, value in draft.fields.items() if "exposure" not in key}
             sealed = {key: entry.get(key) for key in fields}
             yield from differences_in("the ledger's entry", value_differences(sealed, fields))
@@ -185,12 +193,23 @@ class EntryReplay:
 
     def _estimators_differ(self, entry: Entry, folder: Path) -> bool:
         """A frozen estimator's bytes may vary, so then only its predictions can confirm it."""
-        if not (folder / ESTIMATORS).exists():
-            return False
-        sealed = self._read(entry, ESTIMATORS)
-        return sealed is None or not sealed.equals(
-            pl.read_parquet((folder / ESTIMATORS).read_bytes())
-        )
+        for name in _DUMPS:
+            if (folder / name).exists():
+                sealed = self._read(entry, name) if name in self.ledger.files(entry) else None
+                if sealed is None or not sealed.equals(
+                    pl.read_parquet((folder / name).read_bytes())
+                ):
+                    return True
+        return False
+
+    def _match_weights(self, entry: Entry, folder: Path) -> None:
+        """Version 0.1.0 kept no weights apart. Fresh estimators stand in for withheld ones."""
+        sealed = self.ledger.files(entry)
+        if self.ledger.format == 1 and WIDE_MODELS not in sealed:
+            store_together(folder)
+        withheld = WIDE_ESTIMATORS in sealed and self.ledger.withholds(entry, WIDE_ESTIMATORS)
+        if withheld and (folder / WIDE_ESTIMATORS).exists():
+            self.ledger.refill(entry, WIDE_ESTIMATORS, folder / WIDE_ESTIMATORS)
 
     def _read(self, entry: Entry, name: str) -> pl.DataFrame | None:
         if self.ledger.withholds(entry, name):
@@ -236,7 +255,7 @@ class EntryReplay:
             else:
                 found = islice(self._content_differences(entry, name, folder), MOST_FOR_A_SUBJECT)
                 details = [f"in {verifier.folder_name(entry)}/{name}, {one}" for one in found]
-            table = name.startswith("tables/") and Path(name).name.partition(".")[0]
+            table = Path(name).parent.name == "tables" and Path(name).name.partition(".")[0]
             yield from differences_in(
                 f"the table {table}" if table else f"the file {name}", details
             )

@@ -1,0 +1,74 @@
+"""Where the weights of frozen models are stored.
+
+With more features than training rows, a model's weights and its training features can give every
+training outcome away. Such a model is stored among the outcomes, which an export withholds.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from auditkit.record.findings import write_table
+from auditkit.record.study import Entry, Record, WithheldError
+
+MODELS, ESTIMATORS = "tables/models.parquet", "estimators.parquet"
+_APART = "outcomes"
+WIDE_MODELS, WIDE_ESTIMATORS = f"{_APART}/{MODELS}", f"{_APART}/{ESTIMATORS}"
+
+
+def _is_wide(fits: pl.DataFrame) -> pl.Expr:
+    wide = fits.filter(pl.col("features") > pl.col("rows"))["model"]
+    return pl.col("model").is_in(wide.unique().to_list())
+
+
+def write_weights(
+    folder: Path, fits: pl.DataFrame, models: pl.DataFrame, dumps: Sequence[bytes | None]
+) -> None:
+    """Store the table `models`, and the `dumps` of the fits that are not linear."""
+    wide, frozen = _is_wide(fits), fits.select("model", frozen=pl.Series(dumps, dtype=pl.Binary))
+    write_table(folder, "models", models.remove(wide))
+    frozen.select(pl.when(~wide).then("frozen")).write_parquet(folder / ESTIMATORS)
+    if len(apart := models.filter(wide)):
+        write_table(folder / _APART, "models", apart)
+    if (apart := frozen.select(pl.when(wide).then("frozen")))["frozen"].count():
+        apart.write_parquet(folder / WIDE_ESTIMATORS)
+
+
+def read_weights(record: Record, entry: Entry) -> tuple[pl.DataFrame, pl.LazyFrame, list[str]]:
+    """An entry's `fits` with their dumps as `frozen`, its table `models` in the same order, and
+    the names of the models that an export withholds, which are in neither."""
+    fits, files = record.parts("fits", entry)[0].collect(), record.ledger.files(entry)
+    apart = [name for name in (WIDE_MODELS, WIDE_ESTIMATORS) if name in files]
+    dumps = (
+        pl.read_parquet(record.ledger.checked(entry, name).read_bytes())["frozen"]
+        for name in (ESTIMATORS, WIDE_ESTIMATORS)
+        if name in files and record.holds(entry, name)
+    )
+    fits, withheld = fits.with_columns(frozen=pl.coalesce(*map(pl.lit, dumps))), []
+    if not all(record.holds(entry, name) for name in apart):
+        withheld = fits.filter(_is_wide(fits))["model"].unique(maintain_order=True).to_list()
+    kept = ~pl.col("model").is_in(withheld)
+    models = _in_order(pl.concat(record.parts("models", entry)).filter(kept), fits)
+    return fits.filter(kept), models, withheld
+
+
+def _in_order(models: pl.LazyFrame, fits: pl.DataFrame) -> pl.LazyFrame:
+    return pl.concat(models.filter(model=one) for one in fits["model"].unique(maintain_order=True))
+
+
+def store_together(folder: Path) -> None:
+    """Lay out freshly written weights as version 0.1.0 did, to compare them with its entry."""
+    if (folder / WIDE_MODELS).exists():
+        both = pl.concat(pl.read_parquet((folder / n).read_bytes()) for n in (MODELS, WIDE_MODELS))
+        fits = pl.read_parquet((folder / "tables/fits.parquet").read_bytes())
+        write_table(folder, "models", _in_order(both.lazy(), fits).collect())
+        (folder / WIDE_MODELS).unlink()
+
+
+def withheld_weights(model: str) -> WithheldError:
+    return WithheldError(
+        f'This export withholds the weights of "{model}": it has more features than training '
+        "samples, so they could give the training outcomes away. Ask the author for an export "
+        "made with --with-outcomes."
+    )
