@@ -49,7 +49,9 @@ class Context:
             targets=targets,
             outcome_types=[self.protocol.keys.type_of(target) for target in targets],
             metrics=[
-                self.protocol.metric_for(t) for t in targets if t in self.protocol.keys.learned
+                self.protocol.tuning_metric_for(t)
+                for t in targets
+                if t in self.protocol.keys.learned
             ],
             listed=self.assembly.listed_features,
             target_features=self.assembly.target_features.features,

@@ -54,6 +54,14 @@ def judging_metric(keys: ProtocolKeys, target: str) -> str:
     return primary if kind.name == keys.outcome_type.name or carries_over else kind.metrics[0]
 
 
+def tuning_metric(keys: ProtocolKeys) -> str:
+    """The metric by which inner folds choose settings.
+
+    Risks are tuned by the Brier score, because a rank metric cannot see a miscalibrated penalty.
+    """
+    return "brier" if keys.learned else keys.outcome.primary_metric
+
+
 def check_primary(
     keys: ProtocolKeys, metrics: Mapping[str, NamedMetric], problems: Problems
 ) -> None:

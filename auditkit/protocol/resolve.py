@@ -21,7 +21,12 @@ from auditkit.protocol.default_plugins import (
 )
 from auditkit.protocol.defaults import Precedent, sealed_form
 from auditkit.protocol.document import Document
-from auditkit.protocol.metrics import check_primary, judging_metric, usual_metrics, wanted_metrics
+from auditkit.protocol.metrics import (
+    check_primary,
+    tuning_metric,
+    usual_metrics,
+    wanted_metrics,
+)
 from auditkit.protocol.schema import CohortKeys, ProtocolKeys
 
 
@@ -53,9 +58,9 @@ class Protocol:
             return self.metrics
         return self._metrics_by_use[self.keys.type_of(target), target in self.keys.scored]
 
-    def metric_for(self, target: str) -> NamedMetric:
-        """The metric that tunes and judges a target."""
-        return self.metrics_for(target)[judging_metric(self.keys, target)]
+    def tuning_metric_for(self, target: str) -> NamedMetric:
+        """The metric by which inner folds choose a target's settings."""
+        return self.metrics_for(target)[tuning_metric(self.keys)]
 
     @cached_property
     def _metrics_by_use(self) -> dict[tuple[OutcomeType, bool], dict[str, NamedMetric]]:

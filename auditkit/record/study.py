@@ -21,7 +21,7 @@ from auditkit.ledger.verifier import Entry
 from auditkit.ledger.writer import Ledger
 from auditkit.protocol.defaults import Precedent
 from auditkit.protocol.document import Document
-from auditkit.protocol.metrics import judging_metric
+from auditkit.protocol.metrics import judging_metric, tuning_metric
 from auditkit.protocol.sealed import SealedProtocol
 from auditkit.record.dropped import DroppedCohort, dropped_findings
 from auditkit.record.findings import (
@@ -255,6 +255,11 @@ class Record:
         if endpoint := self._endpoint_of(cohort, target):
             return endpoint in self.protocol.scored
         return cohort in self.cohorts and self.cohorts[cohort]["rank_only"]
+
+    @property
+    def tuning_metric(self) -> MetricFacts:
+        """The metric by which inner folds chose the settings."""
+        return self.metrics[tuning_metric(self.protocol)]
 
     def metric_of(self, cohort: str, target: str | None = None) -> MetricFacts:
         """The metric that judges a cohort, or "development" or "holdout": its layer that holds

@@ -40,6 +40,7 @@ from auditkit.modelling.cross_validation import (
 )
 from auditkit.modelling.dataset import Dataset
 from auditkit.modelling.outcome_scales import harmonised
+from auditkit.protocol.metrics import tuning_metric
 from auditkit.record.findings import write_json, write_table
 from auditkit.record.matrices import constants
 from auditkit.record.study import Record
@@ -100,7 +101,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
         table = selection_table(replace(layer, metrics=metrics), list(protocol.candidates))
         write_table(draft.folder, "selection", table)
         selected = table.filter("selected")["model"][0]
-    better = protocol.primary_metric.better
+    better = protocol.metrics[tuning_metric(protocol.keys)].better
     settings = {name: modal_settings(first, name, better) for name in protocol.models}
     choice = {"targets": targets, "selected": selected, "settings": settings}
     write_json(draft.folder / "choice.json", choice)

@@ -57,7 +57,7 @@ class ModelFacts(Facts):
     def tuning(self) -> str:
         if not self.methods.tuned:
             return "Nothing was tuned: the protocol fixes every setting."
-        metric = self.record.metrics[self.declared.outcome.primary_metric].title
+        metric = self.record.tuning_metric.title
         return (
             f"Inner folds of each training part chose the settings, by convergence and then by "
             f"{metric}; the table “settings” holds each choice."
