@@ -254,9 +254,10 @@ class Study:
         """
         from auditkit.operations.predict import apply_study
 
-        return apply_study(
+        predicted, self.messages = apply_study(
             Record(self.folder), self._catalog(), features, samples, allow, allow_shift
         )
+        return predicted
 
     def diff(self, other: Study | str | Path) -> Difference:
         return difference(

@@ -149,13 +149,15 @@ def predict(
     features = matrices[0] if bare else dict(one.partition("=")[::2] for one in matrices)
     if not bare and len(features) < len(matrices):
         raise InputError("A block is named twice. Give one matrix for each.")
-    predicted = auditkit.Study(study).predict(
+    fitted = auditkit.Study(study)
+    predicted = fitted.predict(
         features, samples=samples, allow=allow or (), allow_shift=allow_shift
     )
+    warn(*fitted.messages)
     if targets := [column.name for column in predicted if column.is_null().all()]:
         warn(f"Left empty, for too few features or for want of a model: {listing(targets)}.")
-    if samples_left := [row[0] for row in predicted.iter_rows() if set(row[1:]) == {None}]:
-        warn(f"Left empty, as they are excluded or lack a block: {listing(samples_left)}.")
+    if samples_left := [row[0] for row in predicted.drop(targets).iter_rows() if None in row]:
+        warn(f"Left wholly or partly empty, for want of usable features: {listing(samples_left)}.")
     sys.stdout.buffer.write(without_formulas(predicted).write_csv().encode())
 
 

@@ -28,6 +28,9 @@ _MERGED = {
     "sum": "summed",
 }
 
+SIGN_CHANGED = "The sign was changed."
+"""Sealed with a cohort, where `predict` looks for it. So its wording must stay."""
+
 
 @dataclass(frozen=True)
 class Assembled:
@@ -85,7 +88,7 @@ def assemble(
     if tallies:
         steps.append(f"The counter's summary rows were first removed ({listing(tallies)}).")
     if matrix.flip:
-        values, steps = -values, [*steps, "The sign was changed."]
+        values, steps = -values, [*steps, SIGN_CHANGED]
     if not (measured := ~np.isnan(np.fmax.reduce(values, axis=1))).all():
         values, samples = values[measured], [samples[at] for at in np.flatnonzero(measured)]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,12 +10,13 @@ import polars as pl
 from auditkit import notebook
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.members import included
-from auditkit.cohorts.refusals import matched, refusals, simplest_served
+from auditkit.cohorts.refusals import low_coverage, matched, refusals, simplest_served
 from auditkit.engine.leaks import leak_refusals
 from auditkit.engine.plan import cohort_facts, make_plan
 from auditkit.errors import listing
 from auditkit.modelling.workers import Workers
 from auditkit.operations.check_duration import development_seconds
+from auditkit.operations.direction import direction_note
 from auditkit.report.evidence import renamed_lineages
 
 _WORTH_TIMING = 5_000
@@ -47,7 +49,7 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
     """With `workers`, a long run is also timed."""
     protocol, facts = assembly.protocol, cohort_facts(assembly)
     rosters = {name: assembly.internal.filter(origin=name) for name in protocol.development}
-    notes = list(_internal_notes(assembly))
+    notes = [*_outcome_notes(assembly, facts), *_internal_notes(assembly)]
     for name in protocol.external:
         for model, lacking in assembly.unserved(name).items():
             notes.append(f'{name} cannot serve the model "{model}": it has no {listing(lacking)}.')
@@ -106,8 +108,17 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         if workers and grids > _WORTH_TIMING
         else None,
         notes=notes,
-        refusals=refusals(assembly) or leak_refusals(assembly),
+        refusals=refusals(assembly) or [*leak_refusals(assembly), *low_coverage(assembly)],
     )
+
+
+def _outcome_notes(assembly: Assembly, facts: dict[str, dict[str, Any]]) -> Iterator[str]:
+    """The targets by name, and which way each cohort's outcomes run."""
+    keys, targets = assembly.keys, assembly.targets
+    yield f"The targets ({len(targets):,}) are: {listing(targets, 30)}."
+    for name, member in assembly.members.items():
+        if member.index and set(member.index.targets) - set(keys.endpoints):
+            yield direction_note(name, keys.outcome.measure, facts[name])
 
 
 def _internal_notes(assembly: Assembly) -> Iterator[str]:

@@ -8,9 +8,11 @@ import numpy as np
 import polars as pl
 
 from auditkit.catalog import Catalog
-from auditkit.cohorts.members import included, with_blocks
-from auditkit.cohorts.scale_shift import like_training, scale_shifts
+from auditkit.cohorts.members import excluding_blockless, included
+from auditkit.cohorts.scale_shift import like_training, shifted_samples
 from auditkit.cohorts.side_files import plain_cohort
+from auditkit.contracts.base import Bools
+from auditkit.contracts.block import Block
 from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK, measured_blocks
 from auditkit.contracts.source import Matrix, Wide
 from auditkit.data.cohort import CohortReader
@@ -20,11 +22,16 @@ from auditkit.data.readers.frames import as_frame
 from auditkit.data.readers.spelling import one_spelling
 from auditkit.engine.trust import sealed_protocol
 from auditkit.errors import InputError, RefusedError, listing
-from auditkit.modelling.dataset import Profiles
+from auditkit.modelling.coverage import covered_share
+from auditkit.modelling.dataset import POOLED, Profiles
 from auditkit.modelling.features import positions
 from auditkit.modelling.frozen import FrozenModels
+from auditkit.operations.direction import in_own_sign
 from auditkit.protocol.schema import CohortKeys
 from auditkit.record.study import Record
+
+_LEAST_OWN_SHARE = 0.5
+"""Below this, a prediction would come more from the training medians than from the sample."""
 
 
 def apply_study(
@@ -34,8 +41,9 @@ def apply_study(
     sample_table: Any,
     allow: Collection[str],
     allow_shift: bool,
-) -> pl.DataFrame:
-    """A row for each sample and a column for each target; null where nothing can be predicted."""
+) -> tuple[pl.DataFrame, list[str]]:
+    """A row for each sample and a column for each target, null where nothing can be predicted;
+    and what its reader should be told. No sample's prediction depends on the other samples."""
     if (refit := record.stage("refit")) is None:
         raise RefusedError(
             f"{record.folder} has no frozen models. A study has them once it has selected a "
@@ -49,7 +57,8 @@ def apply_study(
     cohort = _cohort(catalog, frozen, measured_blocks(names), features, sample_table)
     blocks = {name: cohort.block(name) for name in measured_blocks(names)}
     listed = cohort.samples
-    samples = included(with_blocks(listed, blocks, list(blocks), protocol.keys.require_blocks))
+    require = protocol.keys.require_blocks
+    samples = included(excluding_blockless(listed, blocks, list(blocks), require))
     if samples.is_empty():
         raise InputError(f"No sample has values in {listing(blocks)}. Use the same ids in each.")
     if STRATUM_BLOCK in names and not any(samples["lineage"]):
@@ -61,35 +70,75 @@ def apply_study(
         column=np.arange(len(samples)),
         target_values=np.empty((0, 0)),
     )
-    uncovered = _uncovered_targets(frozen, model, data)
-    shifts = scale_shifts(blocks, like_training(frozen, model))
-    if not allow_shift and (shift := next(shifts, None)):
-        unit = record.cohorts["development"]["blocks"][shift[0]]["unit"] or "the training unit"
-        raise RefusedError(
-            f"The matrix seems to be on another scale: {shift[1]}. Convert it to {unit}, or add "
-            "--allow-shift if the difference is real."
-        )
+    shifted, notes = np.zeros(len(samples), dtype=bool), []
+    for block in () if allow_shift else blocks:
+        unit = record.cohorts["development"]["blocks"][block]["unit"] or "the training unit"
+        shifted |= (own := _on_another_scale(frozen, model, data, block, unit))
+        if own.any():
+            notes.append(
+                f"Left empty, as their {block} values seem to be on another scale: "
+                f"{listing(samples['sample'].filter(own))}. Add --allow-shift if that is real."
+            )
     predicted = frozen.predict(model, data, np.ones((len(samples), len(record.targets)), bool))
-    predicted[:, positions(uncovered, record.targets)] = np.nan
+    predicted[~_covered(frozen, model, data, blocks, require)] = np.nan
+    predicted[shifted] = np.nan
+    holdout = record.stage("seal:holdout")
+    first = FrozenModels.read(record, holdout, protocol.learners) if holdout else frozen
+    untrained = first.untrained(model, protocol.keys.outcome.min_outcomes)
+    predicted[:, positions(untrained, record.targets)] = np.nan
+    predicted, units = in_own_sign(predicted, protocol.keys, record.cohorts)
     table = pl.DataFrame(predicted, schema=record.targets, orient="row").fill_nan(None)
     table.insert_column(0, samples["sample"])
-    return listed.select("sample").join(table, on="sample", how="left", maintain_order="left")
+    table = listed.select("sample").join(table, on="sample", how="left", maintain_order="left")
+    return table, [*notes, *units]
 
 
-def _uncovered_targets(frozen: FrozenModels, model: str, data: Profiles) -> pl.Series:
-    minimum = CohortKeys.model_fields["min_coverage"].default
-    coverage = frozen.coverage(model, data, minimum)
-    if not coverage["passed"].any():
-        unmeasured = np.flatnonzero(np.isnan(data.means))
-        labels = [label for labels in frozen.space.blocks.values() for label in labels]
-        used = np.concatenate([one.scaling.features for one in frozen.of(model)])
-        lacking = (labels[number] for number in np.intersect1d(used, unmeasured))
+def _on_another_scale(
+    frozen: FrozenModels, model: str, data: Profiles, block: str, unit: str
+) -> Bools:
+    """Which samples are on another scale. If most are, it is the file that is at fault."""
+    if (span := frozen.space.spans.get(block)) is None:
+        return np.zeros(len(data.column), dtype=bool)
+    values, stand_in = data.values[span.start : span.stop].T, like_training(frozen, model)[block]
+    shifted = shifted_samples(values, stand_in)
+    if shifted.mean() > 0.5:
+        used = ~np.isnan(stand_in.values[1])
         raise RefusedError(
-            f"No model has {minimum:.0%} of its features in the matrix (the most is "
-            f"{max(coverage['finite']):.0%}). It lacks {listing(lacking, 3)}. Name features as "
-            "in the development cohort."
+            f"The matrix seems to be on another scale: the typical {block} value that the models "
+            f"use is {np.nanmedian(values[:, used]):.3g}, and in training it was "
+            f"{np.median(stand_in.values[1, used]):.3g}. Convert it to {unit}, or add "
+            "--allow-shift if the difference is real."
         )
-    return coverage.filter(~pl.col("passed"))["target"]
+    return shifted
+
+
+def _covered(
+    frozen: FrozenModels, model: str, data: Profiles, blocks: Mapping[str, Block], require: str
+) -> Bools:
+    """Samples by targets: whether enough of what the target's model relies on is there.
+
+    The file's features must pass the coverage gate, and then each sample's own values are judged.
+    """
+    minimum = CohortKeys.model_fields["min_coverage"].default
+    absent = np.zeros(len(frozen.space), dtype=bool)
+    for name in blocks.keys() & frozen.space.spans.keys():
+        found = match_features(frozen.space.blocks[name], blocks[name].features)
+        absent[frozen.space.spans[name]] = found < 0
+    covered = np.zeros((len(data.column), len(frozen.targets)), dtype=bool)
+    for one in frozen.of(model):
+        gaps, measurable = frozen.gaps(one, data)
+        shares = covered_share(one.fit, np.vstack([absent[one.scaling.features], gaps]), measurable)
+        own = (shares[1:] >= _LEAST_OWN_SHARE) | (require == "any")
+        columns = slice(None) if one.target == POOLED else [one.target]
+        covered[:, columns] = (own & (shares[0] >= minimum - 1e-12))[:, None]
+    if not covered.any():
+        raise RefusedError(
+            f"No model has enough of its features in the matrix: the file needs {minimum:.0%} of "
+            f"what a model relies on, and a sample {_LEAST_OWN_SHARE:.0%}. It lacks "
+            f"{listing(frozen.most_missed(model, data), 3)}. Name features as in the development "
+            "cohort."
+        )
+    return covered
 
 
 def _cohort(

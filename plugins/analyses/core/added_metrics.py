@@ -31,7 +31,7 @@ def added_metrics(layer: Layer, study: StudyView, scored: list[str]) -> Iterator
         return
     model = stats.main_model(layer, study)
     references = [name for name in present(layer, study.references) if name != model]
-    tested = layer.role in Permutation.roles and not layer.pooled
+    tested = layer.role in Permutation.roles and not layer.pooled_task
 
     def row(metric: str, name: str) -> dict[str, Any]:
         difference, p = Interval(math.nan), math.nan

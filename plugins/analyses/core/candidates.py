@@ -165,9 +165,9 @@ class Stability(Analysis):
             return
         yield Table(
             "stability_summary",
-            summary.drop(["lowest", "highest"] if layer.pooled else []),
+            summary.drop(["lowest", "highest"] if layer.pooled_task else []),
             say("stability-title"),
-            say("stability-note", folds=len(layer.folds), by_target=not layer.pooled),
+            say("stability-note", folds=len(layer.folds), by_target=not layer.pooled_task),
             headings={
                 "model": say("core-candidate"),
                 "jaccard": say("stability-mean-heading"),

@@ -60,10 +60,10 @@ def _training_range(layer: Layer, study: StudyView) -> tuple[Floats, Floats] | N
     ranges = []
     for source in trained_on:
         values = stats.outcomes(source)
-        axis = None if layer.pooled else 0
+        axis = None if layer.pooled_task else 0
         ends = np.array([np.fmin.reduce(values, axis), np.fmax.reduce(values, axis)])
-        by_target = {} if layer.pooled else dict(zip(source.targets, ends.T, strict=True))
-        default = ends if layer.pooled else np.full(2, np.nan)
+        by_target = {} if layer.pooled_task else dict(zip(source.targets, ends.T, strict=True))
+        default = ends if layer.pooled_task else np.full(2, np.nan)
         ranges.append([by_target.get(target, default) for target in layer.targets])
     both = np.array(ranges)
     return np.fmin.reduce(both[..., 0]), np.fmax.reduce(both[..., 1])

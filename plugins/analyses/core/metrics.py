@@ -26,10 +26,10 @@ from auditkit.sdk import (
     stats,
 )
 
-from . import rules
 from .added_metrics import added_metrics
 from .events.risks import event_findings
 from .extremes import extreme_predictions
+from .left_out import not_evaluable
 
 MOST_RANKED_CELLS = 1_000_000
 """Above this, a pooled metric of ranks gets an interval only as the primary metric."""
@@ -50,7 +50,7 @@ class Metrics(Analysis):
         yield Table("metrics", table, say("metrics-title"), caption(layer), place="data")
         yield from _summary(layer, table)
         yield from added_metrics(layer, study, names)
-        yield from _not_evaluable(layer)
+        yield from not_evaluable(layer, stats.main_model(layer, study))
         if layer.outcome_type == CONTINUOUS:
             yield from extreme_predictions(layer, study)
         else:
@@ -144,28 +144,6 @@ def _summary_texts(layer: Layer) -> list[tuple[str, str]]:
             say("metrics-calibration-note", caption=note, averaged=not layer.pooled),
         ),
     ]
-
-
-def _not_evaluable(layer: Layer) -> Iterator[Finding]:
-    few = ~stats.evaluable(layer)
-    if not few.any():
-        return
-    outcomes = layer.outcome_type.information(stats.outcomes(layer))
-    listed = frame({"target": layer.targets, "outcomes": outcomes}).filter(few)
-    events, least = layer.outcome_type != CONTINUOUS, layer.min_outcomes
-    counted = say("events-counted-heading" if events else "metrics-measured-heading")
-    yield Table(
-        "not_evaluable",
-        listed,
-        say("metrics-not-evaluable-title"),
-        say("events-not-evaluable-note" if events else "metrics-not-evaluable-note", least=least),
-        headings={"target": say("core-target"), "outcomes": counted},
-    )
-    where, names = layer_name(layer), listed["target"].to_list()
-    if events:
-        yield Guardrail.from_rule("events-not-evaluable", where=where, names=names, least=least)
-    else:
-        yield rules.not_evaluable(where, names, len(layer.targets), least)
 
 
 def _about_intervals(layer: Layer, table: pl.DataFrame) -> Iterator[Guardrail]:

@@ -45,10 +45,13 @@ class References(Analysis):
         model = stats.main_model(layer, study)
         optimism = stats.selection_optimism(layer, study, model)
         score = score_of(layer, model, optimism)
+        unlearned = _unlearned(layer, study)
+        for name in unlearned:
+            yield Guardrail.from_rule("reference-unlearned", where=score.where, other=name)
         contrasts = [
             contrast
             for name in present(layer, study.references)
-            if name != model
+            if name not in (model, *unlearned)
             for contrast in [contrast_of(layer, model, name, optimism)]
             if not math.isnan(contrast.difference.estimate)
         ]
@@ -72,6 +75,14 @@ class References(Analysis):
         if layer.role != "development" and contrasts:
             yield _figure(layer, study, score, contrasts)
         yield Method(say("references-method"))
+
+
+def _unlearned(layer: Layer, study: StudyView) -> list[str]:
+    """The lineage references, where they were trained on none of the layer's lineages."""
+    trained = (other.samples for other in study.layers if other.role == "development")
+    if layer.by != "stratum" and all(map(stats.has_lineages, trained)):
+        return []
+    return present(layer, stats.lineage_references(study))
 
 
 def score_of(layer: Layer, model: str, optimism: float = 0.0) -> rules.Score:
