@@ -5,15 +5,18 @@ import importlib
 import pkgutil
 from pathlib import Path
 
+HELPERS = {"__main__", "harness", "coverage_studies"}
 modules = pkgutil.iter_modules([str(Path(__file__).parent)])
-names = [module.name for module in modules if module.name not in {"__main__", "harness"}]
+names = [module.name for module in modules if module.name not in HELPERS]
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(names)}")
 parser.add_argument("--quick", action="store_true", help="fewer shapes and repeats")
 arguments = parser.parse_args()
 
-print("| Job | Against | auditkit (s) | Peer (s) | Ratio | Goal | Accuracy |")
-print("|---|---|---|---|---|---|---|")
+header = None
 for name in arguments.names or names:
     for row in importlib.import_module(f"benchmarks.{name}").run(arguments.quick):
+        if header != row.header:
+            header = row.header
+            print(f"\n{header}\n{'|---' * (header.count('|') - 1)}|")
         print(row.as_row(), flush=True)

@@ -19,6 +19,8 @@ AUDITKIT = [sys.executable, "-c", "from auditkit.cli import main; main()"]
 class Result:
     """One job, timed beside its peer, if it has one, in the same run."""
 
+    header = "| Job | Against | auditkit (s) | Peer (s) | Ratio | Goal | Accuracy |"
+
     job: str
     peer: str
     seconds: float

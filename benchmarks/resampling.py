@@ -33,7 +33,7 @@ def synthetic_layer(rows: int, targets: int, resamples: int) -> Layer:
         targets=[str(target) for target in range(targets)],
         predicted={"model": predicted},
         observed=observed,
-        resampling=Resampling(seed=0, resamples=resamples, permutations=resamples),
+        resampling=Resampling(0, "groups", resamples, resamples, intervals="percentile"),
     )
 
 

@@ -46,7 +46,7 @@ def rules(study, **where):
 def test_an_honest_study_passes_and_is_forecast_before_each_unlock(tmp_path):
     lab = Lab(tmp_path, gaps=0.05)
     lab.keys["candidates"] = {"expression": {"blocks": ["expression", "stratum"]}}
-    lab.keys["analyses"] |= {"negative-controls": {"repeats": 1}, "power": {}}
+    lab.keys["analyses"] |= {"negative-controls": {"repeats": 1}, "power": {"attenuation": 0}}
     lab.keys["analyses"] |= {"residual-performance": {}}
     study = lab.run()
     assert study.table("negative_controls")["passed"].to_list() == [True] * 4

@@ -27,7 +27,8 @@ def study(tmp_path_factory):
     lab = Lab(tmp_path_factory.mktemp("medae"), signal=0.25, targets=2)
     lab.keys["outcome"]["primary_metric"] = "medae"
     lab.keys["analyses"] |= {"references": True, "targets": True, "permutation": True}
-    lab.keys["cohorts"]["discovery"] |= {"resamples": 40, "intervals": "percentile"}
+    lab.keys["cohorts"]["discovery"] |= {"resamples": 40, "permutations": 40}
+    lab.keys["cohorts"]["discovery"]["intervals"] = "percentile"
     lab.keys["cohorts"]["other"] |= {"resamples": 40, "permutations": 40}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AUDITKIT_HOME", str(lab.folder / "home"))
