@@ -281,7 +281,19 @@ class Record:
             return pl.DataFrame()
         judges = {name: self.metric_of(name).name for name in self.cohorts}
         primary = pl.col("metric") == pl.col("cohort").replace(judges)
-        return self.overall_metrics().filter(primary).drop("target", "fold")
+        scores = self.overall_metrics().filter(primary)
+        if not self.protocol.endpoints:
+            return scores.drop("target", "fold")
+        # Each endpoint is a question of its own, so it has its own row.
+        by_target = self.scan("metrics").filter(pl.col("fold").is_null())
+        own = [
+            by_target.filter(cohort=name, target=target, metric=self.metric_of(name, target).name)
+            for name in self.plan["cohorts"]
+            for target in self.protocol.endpoints
+        ]
+        continuous = [name for name in self.cohorts if not self._endpoint_of(name, None)]
+        kept = scores.lazy().filter(pl.col("cohort").is_in(continuous))
+        return pl.concat([kept, *own]).drop("fold").collect()
 
     @cached_property
     def dropped(self) -> list[DroppedCohort]:

@@ -1,6 +1,7 @@
 """The study-design and cohort flow diagrams, from the protocol and the ledger."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import polars as pl
@@ -8,7 +9,7 @@ import polars as pl
 from auditkit.contracts import words
 from auditkit.record.study import Record
 from auditkit.report.diagram import Box, Diagram, Look
-from auditkit.report.evidence import LayerFacts, cohorts_of, held_out, scheme, size, tally
+from auditkit.report.evidence import LayerFacts, cohorts_of, held_out, included, scheme, size, tally
 
 _ABREAST = 3
 _MOST_REASONS = 4
@@ -26,6 +27,7 @@ _FLOW = (
 def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
     """The stages in the order in which the ledger holds them."""
     protocol = record.protocol
+    layers = [_whole_cohort(layer) for layer in layers if not layer.part]
     splits = [layer for layer in layers if layer.role == "development"]
     holdout = next((layer for layer in layers if layer.role == "holdout"), None)
     external = [layer for layer in layers if layer.role not in ("development", "holdout")]
@@ -56,7 +58,7 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
     stage(
         "Protocol registered",
         [
-            f"{words.count(len(record.targets), 'target')}; "
+            f"{_predicted(record)}; "
             f"primary metric: {record.metrics[protocol.outcome.primary_metric].title}",
             f"Ledger entry {plans[0]['seq']}" + (f"; amended in entry {amended}" * bool(amended)),
         ],
@@ -84,6 +86,18 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
     return Diagram("Study design", _DESIGN + _dashes(record), boxes, arrows)
 
 
+def _whole_cohort(layer: LayerFacts) -> LayerFacts:
+    return replace(layer, title=layer.title.rpartition(" (")[0]) if layer.endpoint else layer
+
+
+def _predicted(record: Record) -> str:
+    keys = record.protocol
+    kinds = [f"{name} ({endpoint.type})" for name, endpoint in keys.learned.items()]
+    if len(kinds) == len(record.targets):
+        return f"Predicts {words.series(kinds, 3)}"
+    return words.count(len(record.targets), "target")
+
+
 def _look(role: str) -> Look:
     return "untested" if role == "projection" else "tested"
 
@@ -99,6 +113,9 @@ def _scheme(record: Record, layer: LayerFacts) -> str:
 
 def _layer_lines(record: Record, layer: LayerFacts) -> list[str]:
     lines = [_scheme(record, layer) if layer.split else layer.size]
+    if scored := record.scored_in(layer.cohort):
+        lines = [size(included(record).filter(cohort=layer.cohort))]
+        lines.append(f"Judged against {words.series(scored, 3)}")
     for event, said in (("seal", "Predictions sealed"), ("unlock", "Outcomes unlocked")):
         seqs = [
             entry["seq"]

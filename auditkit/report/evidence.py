@@ -41,6 +41,10 @@ class LayerFacts:
     rank_only: bool
     scores: pl.DataFrame
     by: str | None = None
+    part: str | None = None
+    """As `Layer.part`: None for a cohort's first layer."""
+    endpoint: str | None = None
+    """Its first target, where that is a scored endpoint or the cohort has several layers."""
 
     @property
     def size(self) -> str:
@@ -125,38 +129,45 @@ def section_of(sealed: SealedFinding, layers: Sequence[LayerFacts]) -> str:
     about = (
         layer.anchor
         for layer in layers
-        if (layer.cohort, layer.split) == (sealed.cohort, sealed.split or None)
+        if (layer.cohort, layer.split, layer.part)
+        == (sealed.cohort, sealed.split or None, sealed.part)
     )
     return next(about, ACROSS)
 
 
 def list_layers(record: Record) -> list[LayerFacts]:
-    """Each development split, then the holdout and the external cohorts."""
+    """Each development split, then the holdout and the external cohorts, by type of outcome."""
     samples = included(record)
     overall = _overall_scores(record)
     splits = record.protocol.splits if record.protocol.candidates else {}
     layers: list[LayerFacts] = []
 
     def add(cohort: str, role: str, title: str, rows: pl.DataFrame, split: str | None) -> None:
-        rank_only = record.rank_only(cohort)
-        metric = record.metric_of(cohort)
-        layers.append(
-            LayerFacts(
-                cohort=cohort,
-                split=split,
-                role=role,
-                title=title,
-                anchor=f"results-{len(layers) + 1}",
-                state=record.state(cohort),
-                evidence=record.label(cohort),
-                samples=rows["sample"].n_unique(),
-                groups=rows["group"].n_unique(),
-                metric=metric,
-                rank_only=rank_only,
-                scores=overall.filter(cohort=cohort, split=split or "", metric=metric.name),
-                by=splits[split].get("by") if split else None,
+        divided = record.layer_targets(cohort)
+        for at, targets in enumerate(divided):
+            first, metric = targets[0], record.metric_of(cohort, targets[0])
+            named = len(divided) > 1 or first in record.protocol.scored
+            own = _measured(record, cohort, rows, targets)
+            scores = _mean_scores(record, targets) if at else overall
+            layers.append(
+                LayerFacts(
+                    cohort=cohort,
+                    split=split,
+                    role=role,
+                    title=f"{title} ({words.series(targets, 2)})" if named else title,
+                    anchor=f"results-{len(layers) + 1}",
+                    state=record.state(cohort),
+                    evidence=record.label(cohort),
+                    samples=own["sample"].n_unique(),
+                    groups=own["group"].n_unique(),
+                    metric=metric,
+                    rank_only=record.rank_only(cohort, first),
+                    scores=scores.filter(cohort=cohort, split=split or "", metric=metric.name),
+                    by=splits[split].get("by") if split else None,
+                    part=first if at else None,
+                    endpoint=first if named else None,
+                )
             )
-        )
 
     for split in splits:
         title = f"Development: {words.spaced(split)}" if len(splits) > 1 else "Development"
@@ -169,13 +180,29 @@ def list_layers(record: Record) -> list[LayerFacts]:
     return layers
 
 
-def _overall_scores(record: Record) -> pl.DataFrame:
+def _measured(record: Record, cohort: str, rows: pl.DataFrame, targets: list[str]) -> pl.DataFrame:
+    """The rows of one layer, in a cohort whose scored endpoints each have their own."""
+    if not record.scored_in(cohort) or not record.stage(f"seal:{cohort}"):
+        return rows
+    cells = record.scan("measured").filter(pl.col("target").is_in(targets), cohort=cohort)
+    return rows.join(cells.collect(), on="sample", how="semi")
+
+
+def _mean_scores(record: Record, targets: list[str]) -> pl.DataFrame:
+    """A later layer's scores are sealed by target. A mean over several has no interval."""
+    rows = _overall_scores(record, targets)
+    limits = pl.when(len(targets) == 1).then(pl.col("low", "high").first())
+    keys = [name for name in rows.columns if name not in ("estimate", "low", "high")]
+    return rows.group_by(keys, maintain_order=True).agg(pl.col("estimate").mean(), limits)
+
+
+def _overall_scores(record: Record, targets: Sequence[str] = ("",)) -> pl.DataFrame:
     keys = ["cohort", "split", "fold", "model", "metric"]
     numbers = ["estimate", "low", "high"]
     if "metrics" not in record.table_names:
         schema = dict.fromkeys(keys, pl.String) | dict.fromkeys(numbers, pl.Float64)
         return pl.DataFrame(schema=schema)
-    overall = record.scan("metrics").filter(pl.col("target").fill_null("") == "")
+    overall = record.scan("metrics").filter(pl.col("target").fill_null("").is_in(list(targets)))
     return overall.select(pl.col(keys).cast(pl.String).fill_null(""), *numbers).collect()
 
 

@@ -12,6 +12,7 @@ from auditkit.contracts.findings import Method
 from auditkit.ledger import verifier
 from auditkit.record.status import amendments
 from auditkit.record.study import Record
+from auditkit.report.endpoints import EndpointFacts
 from auditkit.report.evidence import cohorts_of, external_cohorts, included, sealed_table, size
 
 _PARAGRAPH = 800  # characters
@@ -20,6 +21,10 @@ _PARAGRAPH = 800  # characters
 @dataclass(frozen=True)
 class MethodFacts:
     record: Record
+
+    @property
+    def endpoints(self) -> EndpointFacts:
+        return EndpointFacts(self.record)
 
     def size(self, cohort: str) -> str:
         return size(included(self.record).filter(cohort=cohort))

@@ -30,7 +30,13 @@ class DataFacts(Facts):
         return f"The ledger holds the SHA-256 of {words.count(len(files), 'input')}."
 
     def counts(self) -> str:
-        return "In " + clauses({layer.cohort: layer.size for layer in self.layers if layer.samples})
+        return "In " + clauses(
+            {
+                f"{layer.cohort} ({layer.endpoint})" if layer.endpoint else layer.cohort: layer.size
+                for layer in self.layers
+                if layer.samples
+            }
+        )
 
     def exclusions(self) -> str:
         reasons = self.record.table("samples")["excluded"].replace("", None).drop_nulls()
@@ -62,40 +68,59 @@ class DataFacts(Facts):
             "zscore": " They are standardised within each development cohort.",
             "rank": " They are ranked within each development cohort.",
         }.get(outcome.scales or "", "")
-        return f"Outcome: {words.measure(outcome.measure)}. Scale of {clauses(scales)}{pooling}"
+        scale = "" if self.declared.learned else f"Scale of {clauses(scales)}{pooling}"
+        said = [f"Outcome: {words.measure(outcome.measure)}.", scale]
+        return " ".join(filter(None, [*said, *self.methods.endpoints.definitions]))
 
     @cached_property
-    def _outcomes(self) -> dict[str, dict[str, float]]:
-        """Summaries of the outcomes that are open, by layer and cohort."""
-        summaries = {}
+    def _open_values(self) -> list[tuple[str, pl.LazyFrame]]:
+        """Each table of open outcomes, after " holdout" or nothing. None if any is withheld."""
+        tables = []
         for entry in self.record.current:
             if OUTCOMES not in self.record.ledger.files(entry):
                 continue
             if not self.record.holds(entry, OUTCOMES):
-                return {}
+                return []
             values = pl.scan_parquet(self.record.ledger.checked(entry, OUTCOMES), glob=False)
-            value = pl.col("value")
+            tables.append((" holdout" if entry.get("cohort") == "holdout" else "", values))
+        return tables
+
+    @cached_property
+    def _outcomes(self) -> dict[str, dict[str, float]]:
+        """Summaries of the outcomes that are open, by layer and cohort."""
+        summaries, value = {}, pl.col("value")
+        endpoint = pl.col("target").cast(pl.String).is_in(list(self.declared.endpoints))
+        for held_out, values in self._open_values:
             by_cohort = (
                 values.filter(value.is_finite())
                 .group_by("origin")
                 .agg(
-                    mean=value.mean(),
-                    sd=value.std(),
+                    mean=value.filter(~endpoint).mean(),
+                    sd=value.filter(~endpoint).std(),
                     measured=pl.len(),
                     cells=pl.col("sample").n_unique().cast(pl.Int64) * pl.col("target").n_unique(),
                 )
             )
             for row in by_cohort.sort("origin").collect().iter_rows(named=True):
-                held_out = entry.get("cohort") == "holdout"
-                summaries[row["origin"] + " holdout" * held_out] = row
+                summaries[row["origin"] + held_out] = row
         return summaries
 
     def outcome_summary(self) -> str | None:
         parts = {
             name: f"{words.decimal(row['mean'])} ({words.decimal(row['sd'])})"
             for name, row in self._outcomes.items()
+            if row["mean"] is not None
         }
-        return f"Mean (SD) over all targets, in {clauses(parts)}" if parts else None
+        events = {
+            f"{origin}{held_out} ({name})": counts
+            for held_out, values in self._open_values
+            for (origin, name), counts in self.methods.endpoints.events(values).items()
+        }
+        said = [
+            f"Mean (SD) over all targets, in {clauses(parts)}" if parts else "",
+            f"In {clauses(events)}" if events else "",
+        ]
+        return " ".join(filter(None, said)) or None
 
     def missing_outcomes(self) -> str | None:
         parts = {

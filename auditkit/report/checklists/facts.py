@@ -46,7 +46,8 @@ class Facts:
 
 
 def short_name(layer: LayerFacts) -> str:
-    return f"{layer.cohort} ({layer.split})" if layer.split else layer.cohort
+    within = ", ".join(filter(None, [layer.split, layer.endpoint]))
+    return f"{layer.cohort} ({within})" if within else layer.cohort
 
 
 def clauses(parts: dict[str, str], most: int = 8) -> str:

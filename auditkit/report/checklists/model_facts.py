@@ -93,9 +93,11 @@ class ModelFacts(Facts):
         return f"References: {words.series(['the training mean', *others])}.{compared}"
 
     def output(self) -> str:
-        return "A number for each sample and target (regression), with no threshold."
+        return self.methods.endpoints.output
 
     def imbalance(self) -> str:
+        if self.declared.learned:
+            return "auditkit resamples and reweights no class, which would distort the risks."
         return Inapplicable("The outcome is modelled as continuous, so there are no classes.")
 
     def prediction(self) -> str:
@@ -130,6 +132,7 @@ class ModelFacts(Facts):
     def splits(self) -> str:
         parts = {name: scheme(one) for name, one in self.declared.splits.items()}
         later = [layer.cohort for layer in self.layers if layer.role != "development"]
+        later = list(dict.fromkeys(later))
         return (
             f"Split {clauses(parts)}"
             + f" Kept apart from development: {words.series(later)}." * bool(later)

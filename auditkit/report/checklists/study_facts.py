@@ -73,7 +73,10 @@ class StudyFacts(DataFacts, ModelFacts):
         scope = score_scope(self.record.protocol)
         metric = self.record.metrics[self.declared.outcome.primary_metric]
         said = f"{words.capital(metric.title)}, {scope}."
-        if ranked := [o for o in self.layers if o.metric != metric and o.role != "projection"]:
+        others = [o for o in self.layers if o.metric != metric and o.role != "projection"]
+        for name, title in {o.endpoint: o.metric.title for o in others if o.endpoint}.items():
+            said += f" {words.capital(title)} for {name}."
+        if ranked := [layer for layer in others if not layer.endpoint]:
             where = words.series(layer.cohort for layer in ranked)
             said += f" {words.capital(ranked[0].metric.title)} in {where}, whose scale differs."
         return said
