@@ -76,7 +76,8 @@ def _optimism(layer: Layer, candidates: Sequence[str], selected: str) -> float:
     seen = gains + noise
     threshold = seen.max(axis=1) - own[seen.argmax(axis=1)]
     chosen = (rounding.gap(seen, threshold[:, None]) >= 0).argmax(axis=1)
-    honest = (gains - noise)[np.arange(len(noise)), chosen].mean()
+    # Choosing by score does no worse than choosing at random.
+    honest = max((gains - noise)[np.arange(len(noise)), chosen].mean(), gains.mean())
     return max(float(rounding.gap(gains[list(found).index(selected)], honest, errors.max())), 0.0)
 
 

@@ -62,7 +62,11 @@ def test_the_target_bootstrap_matches_scipy():
     expected = reference.bootstrap(
         (values,), np.mean, n_resamples=20_000, method="percentile", rng=2
     )
-    found = pooling.target_bootstrap(np.r_[values, np.nan], 20_000, 0)
+    student = pooling.target_mean(np.r_[values, np.nan], None, 0)
+    assert (student.low, student.high) == pytest.approx(
+        reference.ttest_1samp(values, 0).confidence_interval()
+    )
+    found = pooling.target_mean(np.r_[values, np.nan], 20_000, 0)
     assert found.estimate == pytest.approx(values.mean())
     assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval), abs=0.015)
 

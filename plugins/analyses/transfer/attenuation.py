@@ -20,7 +20,7 @@ from auditkit.sdk import (
 )
 
 from .evidence import COMBINED, Evidence, aligned
-from .pooling import pool, target_bootstrap
+from .pooling import pool, target_mean, target_resamples
 from .scope import internal_layer
 
 
@@ -30,7 +30,7 @@ class Attenuation(Analysis):
     by_default = True
 
     resamples: int = Field(20_000, ge=100)
-    """The number of resamples of the targets."""
+    """The number of resamples of the targets, where the cohorts ask for percentiles."""
 
     def on_study(self, study: StudyView) -> Iterator[Finding]:
         evidence, internal = Evidence.gather(study, 1), internal_layer(study)
@@ -44,10 +44,10 @@ class Attenuation(Analysis):
         outside = [(name, after) for name, after in outside if np.isfinite(after - before).any()]
         if not outside:
             return
-        rows = []
+        rows, resamples = [], target_resamples(evidence.layers, self.resamples)
         for name, after in outside:
             both = np.isfinite(after - before)
-            change = target_bootstrap(after - before, self.resamples, study.seed)
+            change = target_mean(after - before, resamples, study.seed)
             means = {"internal": before[both].mean(), "external": after[both].mean()}
             rows.append({"compared": name, "targets": int(both.sum())} | means | change.columns())
             if name in evidence.names:
@@ -60,12 +60,12 @@ class Attenuation(Analysis):
                     **means,
                 )
         involved = [internal.cohort, *evidence.names]
-        yield Method(say("attenuation-method", baseline=baseline, resamples=self.resamples))
+        yield Method(say("attenuation-method", baseline=baseline, resamples=resamples))
         yield Table(
             "attenuation",
             frame(rows),
             say("attenuation-title", baseline=baseline),
-            say("attenuation-note", resamples=self.resamples),
+            say("attenuation-note", resamples=resamples),
             place="results",
             headings={"compared": say("label-external-cohort"), "estimate": say("label-change")},
             cohorts=involved,

@@ -43,8 +43,8 @@ class LineageSensitivity(Sensitivity):
 
     min_samples: int = Field(7, ge=FEWEST_DESCRIBED)
     """A lineage with fewer samples is only described."""
-    interval_donors: int = Field(30, ge=2)
-    """A lineage with fewer donors gets no interval: its bootstrap would be too narrow."""
+    interval_donors: int = Field(stats.MIN_GROUPS, ge=2)
+    """A lineage with fewer donors gets no interval."""
     retained: float = Field(0.5, ge=0, le=1)
     """The signal counts as mostly lineage if adjustment leaves less than this share of it."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditkit.sdk import Floats, Interval, Ints, derive_seed, kernel, rounding
+from auditkit.sdk import Floats, Interval, Ints, Layer, derive_seed, kernel, rounding
 
 Z_95 = 1.959963984540054
 _BATCH_CELLS = 2_000_000
@@ -79,11 +79,21 @@ def agreement(first: Floats, second: Floats) -> tuple[int, float, float]:
     return len(first), float(result.statistic), float(result.pvalue)
 
 
-def target_bootstrap(values: Floats, resamples: int, seed: int) -> Interval:
-    """The mean over targets, with 95% percentile limits from resampling the targets."""
+def target_resamples(layers: Sequence[Layer], resamples: int) -> int | None:
+    """`resamples` if every layer asks for percentile intervals, and otherwise None."""
+    return resamples if all(one.resampling.intervals == "percentile" for one in layers) else None
+
+
+def target_mean(values: Floats, resamples: int | None, seed: int) -> Interval:
+    """The mean over targets, with Student's 95% limits or, given `resamples`, percentiles."""
+    from scipy.special import stdtrit
+
     values = values[np.isfinite(values)]
     if len(values) < 2:
         return Interval(float(values[0]))
+    if resamples is None:
+        reach = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
+        return Interval(*(values.mean() + np.array([0, -reach, reach])).tolist())
     rng = np.random.default_rng(derive_seed(seed, "targets"))
     means = [
         values[rng.integers(len(values), size=(size, len(values)), dtype=np.int32)].mean(axis=1)

@@ -29,7 +29,7 @@ from auditkit.sdk import (
 )
 
 from .evidence import Evidence, aligned
-from .pooling import pool, target_bootstrap, tiers
+from .pooling import pool, target_mean, target_resamples, tiers
 from .scope import cohort_sizes, internal_layer
 
 MOST_PAIRS_DRAWN = 3
@@ -44,7 +44,7 @@ class Synthesis(Analysis):
     fdr: float = Field(0.05, gt=0, lt=1)
     """The false discovery rate that tier A must meet."""
     resamples: int = Field(20_000, ge=100)
-    """The number of resamples of the targets."""
+    """The number of resamples of the targets, where the cohorts ask for percentiles."""
 
     def on_study(self, study: StudyView) -> Iterator[Finding]:
         evidence = Evidence.gather(study, 2)
@@ -62,8 +62,11 @@ class Synthesis(Analysis):
         results = self._pool(evidence, cohort_q)
         if not results["estimate"].count():
             return
-        combined = target_bootstrap(results["estimate"].to_numpy(), self.resamples, study.seed)
-        yield Method(say("synthesis-method", resamples=self.resamples, fdr=self.fdr))
+        resamples = target_resamples(evidence.layers, self.resamples)
+        combined = target_mean(results["estimate"].to_numpy(), resamples, study.seed)
+        if combined.low is not None and combined.high is not None:
+            combined = Interval(combined.estimate, max(combined.low, -1), min(combined.high, 1))
+        yield Method(say("synthesis-method", resamples=resamples, fdr=self.fdr))
         yield self._figure(evidence, results, combined, internal_layer(study))
         yield self._summary(evidence, results, combined)
         yield from _target_tables(evidence, results, cohort_q)
@@ -88,10 +91,12 @@ class Synthesis(Analysis):
             }
         )
 
-    def _interval_note(self, combined: Interval) -> Text:
+    def _interval_note(self, evidence: Evidence, combined: Interval) -> Text:
         if combined.low is None:
             return say("synthesis-no-interval")
-        return say("synthesis-interval", resamples=self.resamples)
+        return say(
+            "synthesis-interval", resamples=target_resamples(evidence.layers, self.resamples)
+        )
 
     def _summary(self, evidence: Evidence, results: pl.DataFrame, combined: Interval) -> Table:
         counts = _tier_counts(results)
@@ -108,7 +113,7 @@ class Synthesis(Analysis):
             "synthesis",
             frame([row]),
             say("synthesis-title", pooled=evidence.names),
-            self._interval_note(combined),
+            self._interval_note(evidence, combined),
             place="results",
             headings={
                 "estimate": say("label-combined"),
@@ -171,7 +176,7 @@ class Synthesis(Analysis):
             say(
                 "synthesis-caption",
                 sizes=cohort_sizes(evidence.layers),
-                combined=self._interval_note(combined),
+                combined=self._interval_note(evidence, combined),
                 drawn=MANY_TARGETS if results.height > MANY_TARGETS else None,
             ),
             cohorts=[layer.cohort for layer in layers],

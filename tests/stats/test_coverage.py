@@ -1,0 +1,65 @@
+"""A quick, seeded part of `python -m benchmarks coverage`."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+from support_layers import make_layer
+
+from auditkit.sdk import Resampling, stats
+from benchmarks import coverage
+from benchmarks.coverage_studies import cross_validation, external_cohorts, spearman_of
+
+
+def is_plausible(hits, goal):
+    """False if so many hits, or so few, would occur less than once in 100 at the goal's limits."""
+    low, high = goal
+    return (
+        binom.ppf(0.01, len(hits), low / 100) <= sum(hits) <= binom.isf(0.01, len(hits), high / 100)
+    )
+
+
+@pytest.mark.parametrize(("groups", "targets", "cohorts"), [(15, 1, 600), (15, 300, 100)])
+def test_coverage_with_repeated_donors_and_gaps(groups, targets, cohorts):
+    random, donors = np.random.default_rng(0), np.r_[:groups, : groups // 3]
+    hits = {"jackknife": [], "percentile": []}
+    for cohort in range(cohorts):
+        x, noise = random.normal(size=(2, groups, targets))[:, donors]
+        y = np.where(random.random(x.shape) < 0.1, np.nan, 0.5 * x + np.sqrt(0.75) * noise)
+        for intervals in list(hits)[: 1 + (cohort < 20)]:
+            resampling = Resampling(cohort, resamples=100, intervals=intervals)
+            layer = make_layer(y, {"m": x}, groups=donors, resampling=resampling)
+            found = stats.estimate(layer, "m", "spearman")
+            if found.low is not None:
+                hits[intervals].append(found.low <= spearman_of(0.5) <= found.high)
+    assert len(hits["jackknife"]) > 0.98 * cohorts
+    assert is_plausible(hits["jackknife"], coverage.NOMINAL)
+    assert is_plausible(hits["percentile"], coverage.NOMINAL) == (targets == 1)
+
+
+@pytest.mark.parametrize(
+    ("study", "studies", "goals"),
+    [
+        (
+            partial(external_cohorts, groups=15, targets=60, messy=True, cohorts=3),
+            1,
+            dict.fromkeys(["spearman", "difference", "one target"], coverage.NOMINAL),
+        ),
+        (
+            partial(cross_validation, targets=60, signal=0, candidates=5),
+            2,
+            dict.fromkeys(["spearman", "one target"], coverage.ON_NOISE)
+            | {"selected beats the mean": (0, 3.5), "some beat the first": (0, 6)},
+        ),
+        (
+            partial(cross_validation, targets=60, signal=0.6, candidates=2),
+            2,
+            dict.fromkeys(["first", "difference", "one target"], coverage.WITH_SIGNAL),
+        ),
+    ],
+    ids=["external cohorts", "noise", "signal"],
+)
+def test_whole_studies(study, studies, goals):
+    for rate in coverage.rates("test", study, studies, goals):
+        assert is_plausible(rate.hits, rate.goal), rate.as_row()

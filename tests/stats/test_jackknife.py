@@ -1,0 +1,124 @@
+"""The default intervals, against leaving each group out by hand."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats as scipy
+from statsmodels.stats.multitest import multipletests
+from support_layers import FakeStudy, make_layer, simulate, with_folds
+
+from auditkit.sdk import Resampling, stats
+
+LAYER = simulate(40, 3, repeats=2, gaps=0.1)
+
+
+def macro_spearman(layer, model, rows):
+    pairs = zip(layer.observed[rows].T, layer.predicted[model][rows].T, strict=True)
+    return np.mean([scipy.spearmanr(y, x, nan_policy="omit").statistic for y, x in pairs])
+
+
+def by_hand(statistic):
+    """The plain value, the bias-corrected one and the standard error, over LAYER's 20 donors."""
+    donors = np.arange(40) // 2
+    whole = statistic(donors >= 0)
+    pseudo = [20 * whole - 19 * statistic(donors != donor) for donor in range(20)]
+    return whole, np.mean(pseudo), scipy.sem(pseudo)
+
+
+def test_a_correlation_gets_students_limits_on_fishers_scale():
+    whole, centre, error = by_hand(lambda rows: macro_spearman(LAYER, "model", rows))
+    reach = np.array(scipy.t.interval(0.95, 19, centre - whole, error)) / (1 - whole**2)
+    found = stats.estimate(LAYER, "model", "spearman")
+    assert (found.overall, found.standard_error) == pytest.approx((whole, error))
+    assert (found.low, found.high) == pytest.approx(np.tanh(np.arctanh(whole) + reach))
+
+
+def test_a_difference_is_paired():
+    whole, centre, error = by_hand(
+        lambda rows: macro_spearman(LAYER, "model", rows) - macro_spearman(LAYER, "lineage", rows)
+    )
+    found = stats.compare(LAYER, "model", "lineage")
+    expected = (whole, *scipy.t.interval(0.95, 19, centre, error))
+    assert tuple(vars(found.difference).values()) == pytest.approx(expected)
+    assert found.p == pytest.approx(2 * scipy.t.sf(centre / error, 19))
+
+
+def test_any_statistic_can_be_resampled_and_a_mean_gets_the_t_interval():
+    layer = simulate(25, 1)
+    values = layer.observed[:, 0]
+    found = stats.resampled(layer, lambda weights: weights @ values / weights.sum(axis=1))
+    test = scipy.ttest_1samp(values, 0.3)
+    assert found.limits() == pytest.approx(test.confidence_interval())
+    assert found.p_value(0.3) == pytest.approx(test.pvalue)
+
+
+@pytest.mark.parametrize("bootstrap", ["groups", "within-strata"])
+@pytest.mark.parametrize("rows", [90, 3000], ids=["each group", "blocks of groups"])
+def test_strata_are_kept_if_asked_and_many_groups_are_dealt_into_blocks(bootstrap, rows):
+    layer = simulate(rows, 1, resampling=Resampling(1, bootstrap))
+    noise = np.random.default_rng(0).normal(size=rows)
+    values = noise + 3 * (np.arange(rows) % 3)
+    found = stats.resampled(layer, lambda weights: weights @ values / weights.sum(axis=1))
+    assert len(found.deviations) == min(rows, 500)
+    expected = scipy.sem(values if bootstrap == "groups" else noise)
+    assert found.standard_error == pytest.approx(expected, rel=0.1)
+
+
+@pytest.mark.parametrize("intervals", ["jackknife", "percentile"])
+@pytest.mark.parametrize("metric", ["spearman", "rmse", "r2"])
+@pytest.mark.parametrize("versus", ["lineage", "mean", 0.5])
+def test_p_crosses_the_level_at_the_intervals_limits(intervals, metric, versus):
+    layer = replace(LAYER, resampling=Resampling(1, resamples=200, intervals=intervals))
+    gain = stats.compare(layer, "model", versus, metric=metric).gain
+    margins = np.add([gain.low, gain.low, gain.high, gain.high], [-1e-6, 1e-6, -1e-6, 1e-6])
+    p = [stats.compare(layer, "model", versus, metric=metric, margin=m).p for m in margins]
+    assert [one < 0.05 for one in p] == [True, False, False, True]
+
+
+def test_an_interval_is_stretched_to_hold_its_estimate_and_p_follows():
+    x, noise = np.random.default_rng(0).normal(size=(2, 15, 3000))
+    layer = make_layer(x + noise, {"m": x})
+    found = stats.estimate(layer, "m", "spearman")
+    assert found.overall == found.low < 6 / np.pi * np.arcsin(np.sqrt(0.5) / 2) < found.high
+    p = [stats.compare(layer, "m", found.low + step).p for step in (-1e-6, 1e-6)]
+    assert p[0] < 0.05 < p[1]
+
+
+def test_a_perfect_score_is_not_certain():
+    y = np.random.default_rng(0).normal(size=(12, 1))
+    found = stats.estimate(make_layer(y, {"m": y}), "m", "spearman")
+    assert (found.low, found.high) == pytest.approx((0.025 ** (1 / 12), 1))
+
+
+def test_too_few_groups_give_no_interval_overall_or_for_a_target():
+    assert stats.estimate(simulate(18, 1, repeats=2), "model", "spearman").low is None
+    layer = simulate(20, 2, repeats=2)
+    layer.observed[:2, 0] = np.nan
+    found = stats.estimate(layer, "model", "spearman")
+    assert found.low is not None and np.isnan(found.target_low).tolist() == [True, False]
+
+
+def test_holm_matches_statsmodels():
+    p = [0.04, 0.001, 0.03, 0.7, 0.03]
+    adjusted = stats.holm([*p, np.nan])
+    assert adjusted[:5] == pytest.approx(multipletests(p, method="holm")[1])
+    assert np.isnan(adjusted[5])
+
+
+def test_the_best_of_many_noises_loses_its_lead_and_a_clear_winner_keeps_it():
+    random = np.random.default_rng(0)
+    y, *noises = random.normal(size=(21, 100, 1))
+    predicted = {f"m{at}": noise for at, noise in enumerate(noises)}
+
+    def score_and_optimism(predicted):
+        layer = with_folds(make_layer(y, predicted), rows=np.arange(100) % 5)
+        scores = {m: stats.estimate(layer, m, "spearman").overall for m in predicted}
+        best = max(scores, key=scores.get)
+        study = FakeStudy([layer], candidates=predicted, selected=best)
+        assert stats.selection_optimism(replace(layer, role="holdout"), study, best) == 0
+        return scores[best], stats.selection_optimism(layer, study, best)
+
+    score, optimism = score_and_optimism(predicted)
+    assert score > 0.15 and abs(score - optimism) < 0.1
+    assert score_and_optimism(predicted | {"winner": y + 0.2 * noises[0]})[1] < 0.01
