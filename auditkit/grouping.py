@@ -27,15 +27,16 @@ def deal_groups(
         stratum_of.setdefault(group, stratum if stratum_sizes[stratum] >= rare_below else "")
     # Large groups go first, so that the small ones of their stratum can even the parts out.
     order = sorted(sizes, key=lambda g: (stratum_of[g], -sizes[g], derive_seed(seed, g), g))
-    owed, wanted = np.zeros(len(shares)), np.array(shares)
-    empty = np.ones(len(shares), dtype=bool)
-    part_of = {}
+    # Plain lists: on a handful of parts, NumPy's calls would take most of the time.
+    owed, empty, part_of = [0.0] * len(shares), set(range(len(shares))), {}
     for dealt, group in enumerate(order):
-        owed += wanted * sizes[group]
-        last_chance = len(order) - dealt <= empty.sum()
-        part = int(np.argmax(empty if last_chance else owed.round(9)))
-        owed[part] -= sizes[group]
-        part_of[group], empty[part] = part, False
+        size = sizes[group]
+        owed = [before + share * size for before, share in zip(owed, shares, strict=True)]
+        rounded = [round(one * 1e9) for one in owed]
+        last_chance = len(order) - dealt <= len(empty)
+        part = part_of[group] = min(empty) if last_chance else rounded.index(max(rounded))
+        owed[part] -= size
+        empty.discard(part)
     return np.array([part_of[group] for group in units.groups], dtype=np.intp)
 
 

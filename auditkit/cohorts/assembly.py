@@ -8,10 +8,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from auditkit.cohorts.linking import linked_samples
 from auditkit.cohorts.loading import LoadedCohorts, Past
 from auditkit.cohorts.members import excluding, included, reasons, with_blocks
 from auditkit.cohorts.named_features import FeatureFinder
-from auditkit.cohorts.overlap import CohortSamples, find_overlap, with_linked_patients
+from auditkit.cohorts.numbering import numbering_question
+from auditkit.cohorts.overlap import CohortSamples, find_overlap
 from auditkit.cohorts.sealed import AbsentCohort, Members
 from auditkit.cohorts.shared_features import shared_features
 from auditkit.cohorts.splits import holdout_groups, split_table
@@ -38,6 +40,8 @@ class Assembly(LoadedCohorts):
         """By block, the features that every cohort measures, where a model asks for them."""
         with self._problems.noting(("cohorts",)):
             self.shared = shared_features(self)
+        self._stop_if_unsound()
+        self._ask_about_numbering()
         self._stop_if_unsound()
         internal = self.settled.internal
         self.internal = self._internal_samples() if internal is None else internal
@@ -86,14 +90,37 @@ class Assembly(LoadedCohorts):
                 self.listed_features[model.name] = finder.of_model(model)
         self.without_own = finder.without_own
 
+    def _ask_about_numbering(self) -> None:
+        """Of each cohort that is yet to be sealed, against the cohorts that count as earlier."""
+        order = [*self.protocol.development, *self.settled.order, *self.protocol.external]
+        if all(map(self.is_settled, order)):
+            return
+        earlier: list[CohortSamples] = []
+        for name in dict.fromkeys(order):
+            if name in self.members:
+                if ("cohorts", name) in (place[:2] for place, _ in self._problems.found):
+                    continue
+                samples = self.members[name].cohort.samples
+            elif (sealed := self.settled.samples.get(name, self.settled.internal)) is not None:
+                samples = sealed.filter(origin=name)
+            else:
+                continue
+            later = self._audited(name, samples)
+            questions = (numbering_question(later, other) for other in earlier)
+            if not self.is_settled(name) and (question := next(filter(None, questions), None)):
+                self._problems.add(("cohorts", name), question)
+            earlier.append(later)
+
     def _internal_samples(self) -> pl.DataFrame:
         """The development cohorts' samples; `part` says "development" or "holdout"."""
         needed = measured_blocks([b for m in self.protocol.candidates.values() for b in m.blocks])
-        frames = []
+        cohorts = []
         for name in self.protocol.development:
             member = self.members[name]
             frame = with_blocks(member.listed, member.blocks, needed, self.keys.require_blocks)
-            frames.append(frame.select(pl.lit(name).alias("origin"), pl.all()))
+            cohorts.append(
+                self._audited(name, frame.select(pl.lit(name).alias("origin"), pl.all()))
+            )
             if len(kept := included(frame)) < self.keys.outcome.min_outcomes:
                 self._problems.add(
                     ("cohorts", name),
@@ -101,9 +128,9 @@ class Assembly(LoadedCohorts):
                     f"{reasons(frame)}. Check that the files use the same sample ids.",
                 )
         self._stop_if_unsound()
-        if not frames:
+        if not cohorts:
             return pl.DataFrame()
-        samples = with_linked_patients(pl.concat(frames, how="diagonal"))
+        samples = linked_samples(cohorts)
         locked: list[str] = []
         for name in self.protocol.development:
             if share := self.keys.cohorts[name].holdout:
@@ -158,7 +185,10 @@ class Assembly(LoadedCohorts):
 
         found = dict(self.settled.overlap)
         if self.protocol.has_holdout and "holdout" not in found:
-            held = [find_overlap(one, internal("development")) for one in internal("holdout")]
+            # Whatever the audit links was made one group before the split, except by 0.1.0.
+            unlinked = all(self.keys.cohorts[name].exact_ids for name in self.protocol.development)
+            trained_on = internal("development") if unlinked else []
+            held = [find_overlap(one, trained_on) for one in internal("holdout")]
             found["holdout"] = (
                 pl.concat(held).drop_nulls("other_cohort").unique(maintain_order=True)
             )
@@ -181,13 +211,13 @@ class Assembly(LoadedCohorts):
         return samples.join(overlap.filter(other_cohort=later), on="sample", how="anti")
 
     def _audited(self, name: str, samples: pl.DataFrame) -> CohortSamples:
-        source = self.keys.cohorts[name].source
+        keys = self.keys.cohorts[name]
         if absent := self.absent.get(name):
-            return CohortSamples(name, source, samples, absent.sketch, None)
+            return CohortSamples(name, keys, samples, absent.sketch)
         member = self.members[name]
         # Two patients may well share every covariate.
         blocks = {block: one for block, one in member.blocks.items() if block != COVARIATE_BLOCK}
-        return CohortSamples(name, source, samples, blocks, member.aliases)
+        return CohortSamples(name, keys, samples, blocks, member.aliases, member.tables)
 
     def external_samples(self, name: str, blocks: Sequence[str]) -> pl.DataFrame:
         """An external cohort's samples, for a model of these blocks."""

@@ -3,13 +3,16 @@
 import typing
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from auditkit.cohorts.endpoints import require_covariates, require_probabilities, unfound_endpoints
 from auditkit.cohorts.members import StudyCohort, included
 from auditkit.cohorts.sealed import AbsentCohort, Members, Settled
 from auditkit.cohorts.side_files import SideFiles
+from auditkit.contracts.block import Block
 from auditkit.contracts.names import measured_blocks
 from auditkit.contracts.outcomes import CONTINUOUS
+from auditkit.data.ids import as_before_r
 from auditkit.data.readers.inputs import InputFile
 from auditkit.errors import InputError, listing, suggest
 from auditkit.modelling.workers import Progress, silent
@@ -112,24 +115,44 @@ class LoadedCohorts:
     def _read(self, name: str) -> None:
         member = self.members[name] = StudyCohort(self.protocol, name)
         internal, place = name in self.protocol.development, ("cohorts", name)
+        if self.protocol.document.values["cohorts"][name].get("exact_ids"):
+            raise InputError("Remove `exact_ids`. Only a cohort that 0.1.0 sealed can have it.")
         samples = member.cohort.samples["sample"]  # without these, nothing else is worth saying
         for block in measured_blocks(self.block_names):
             if internal or block in member.cohort.block_names:
                 with self._problems.noting(place):
-                    member.blocks[block] = member.cohort.block(block)
+                    member.blocks[block] = self._labelled_as_before(member, block)
         wanted = member.keys.targets or self.keys.outcome.targets
         if not internal and self.protocol.development:
             wanted = member.keys.targets or self._found or wanted
         if member.keys.predictions:
-            member.imported = member.files.predictions(member.keys.predictions, samples, wanted)
+            member.imported = member.files.predictions(
+                member.keys.predictions, samples, wanted, member.keys
+            )
             wanted = wanted or list(member.imported.features)
             require_probabilities(self.keys, member.imported, member.keys.predictions)
         if member.keys.role != "projection":
             member.find_outcomes(wanted)
+            if not wanted and self._found and member.measured and not member.keys.exact_ids:
+                self._take_names_of_earlier_targets(member, member.measured.targets)
             require_covariates(self.keys, member)
         if internal or not self.protocol.development:
             found = member.measured.targets if internal and member.measured else wanted
             self._found = list(dict.fromkeys([*self._found, *(found or ())]))
+
+    def _labelled_as_before(self, member: StudyCohort, name: str) -> Block:
+        """A cohort's block, with the labels that R rewrote spelled as in the first cohort."""
+        block, first = member.cohort.block(name), next(iter(self.members.values()))
+        if member.keys.exact_ids or name not in first.blocks:
+            return block
+        return replace(block, features=as_before_r(block.features, first.blocks[name].features))
+
+    def _take_names_of_earlier_targets(self, member: StudyCohort, own: Sequence[str]) -> None:
+        """With `targets = "all"`, MLN-4924 here is the MLN4924 that an earlier cohort has."""
+        found = zip(self._found, member.cohort.find_targets(self._found, own), strict=True)
+        earlier = {fitting[0]: target for target, fitting in found if len(fitting) == 1}
+        if (names := [earlier.get(at, target) for at, target in enumerate(own)]) != list(own):
+            member.find_outcomes(names)
 
     def _take_over(self, settled: Settled) -> None:
         self.settled = settled

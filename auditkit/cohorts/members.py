@@ -57,6 +57,12 @@ class StudyCohort:
             lineages=self.keys.lineages,
             plugin=protocol.sources[name].offer.name,
             endpoints=list(self.endpoints.values()),
+            synonyms=self.keys.synonyms,
+            exact_ids=self.keys.exact_ids,
+            # Development cohorts are pooled into one table, where two samples "7" would be one.
+            marks_numbers=self.keys.numbering == "own"
+            and name in protocol.development
+            and len(protocol.development) > 1,
         )
         self._study = protocol.keys
         self._scored = {} if self.keys.role == "development" else protocol.keys.scored
@@ -87,6 +93,12 @@ class StudyCohort:
     @property
     def inputs(self) -> list[InputFile]:
         return [*self.cohort.inputs, *self.files.inputs]
+
+    @property
+    def tables(self) -> frozenset[object]:
+        """The files, and the frames in memory, that hold its samples."""
+        files = {file.path.resolve() if file.path else file.sha256 for file in self.cohort.inputs}
+        return frozenset(files - {self.aliases and self.aliases.resolve()})
 
     @property
     def outcome_digests(self) -> Sequence[str]:

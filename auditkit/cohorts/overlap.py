@@ -1,15 +1,17 @@
 """The identity audit: which of a cohort's samples an earlier cohort already holds."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
 from auditkit.contracts.block import Block
 from auditkit.data.identity import near_identical
-from auditkit.data.readers.spelling import fold, one_spelling
+from auditkit.data.sample_ids import DIFFERENCES, counted, id_forms
 from auditkit.modelling.features import positions
+from auditkit.protocol.schema import CohortKeys
 
 SCHEMA = dict.fromkeys(("sample", "other_cohort", "other_sample", "basis"), pl.String)
 
@@ -19,16 +21,49 @@ class CohortSamples:
     """The samples that a cohort puts to use."""
 
     name: str
-    source: str
+    keys: CohortKeys
     samples: pl.DataFrame
     blocks: Mapping[str, Block]
-    aliases: Path | None
+    aliases: Path | None = None
+    tables: frozenset[object] = field(default_factory=frozenset)
+    """The files that it was read from. Cohorts that share one have the same ids."""
+
+    @cached_property
+    def ids(self) -> pl.DataFrame:
+        """Each sample, with the forms of its id."""
+        return self._forms(self.samples["sample"], self.samples["sample"])
+
+    @cached_property
+    def patients(self) -> pl.DataFrame:
+        """Each sample, with the forms of its patient's id and of the patient in its barcode."""
+        groups = self._forms(self.samples["sample"], self.samples["group"])
+        if self.keys.exact_ids:
+            return groups
+        barcodes = pl.concat([self.ids, groups]).drop_nulls("patient")
+        return pl.concat([groups, self._forms(barcodes["sample"], barcodes["patient"])])
+
+    @cached_property
+    def xrefs(self) -> pl.DataFrame:
+        """Each sample, with the forms of each id that it has at another provider."""
+        given = self.samples.filter(pl.col("xrefs") != "").with_columns(
+            pl.col("xrefs").str.split(";")
+        )
+        each = given.select("sample", "xrefs").explode("xrefs").filter(pl.col("xrefs") != "")
+        return self._forms(each["sample"], each["xrefs"])
+
+    @staticmethod
+    def _forms(samples: pl.Series, ids: pl.Series) -> pl.DataFrame:
+        return id_forms(ids).with_columns(sample=samples)
 
 
 def find_overlap(later: CohortSamples, earlier: Sequence[CohortSamples]) -> pl.DataFrame:
     """One row for each overlapping sample, with the most direct evidence found."""
     samples = later.samples
-    found = [pairs for other in earlier for pairs in _pairs(later, other)]
+    found = [
+        pairs.with_columns(other_cohort=pl.lit(other.name))
+        for other in earlier
+        for pairs in (*pairs_by_id(later, other), *pairs_by_profile(later, other))
+    ]
     found.append(samples.drop_nulls("overlap").select("sample", basis="overlap"))
     direct = pl.concat([pl.DataFrame(schema=SCHEMA), *found], how="diagonal")
     direct = direct.unique("sample", keep="first", maintain_order=True)
@@ -36,6 +71,7 @@ def find_overlap(later: CohortSamples, earlier: Sequence[CohortSamples]) -> pl.D
     siblings = (
         direct.join(patients, on="sample", maintain_order="left")
         .drop("sample")
+        .unique("group", keep="first", maintain_order=True)
         .join(patients, on="group", maintain_order="left_right")
         .with_columns(basis=pl.lit("same patient as an overlapping sample"))
     )
@@ -43,50 +79,47 @@ def find_overlap(later: CohortSamples, earlier: Sequence[CohortSamples]) -> pl.D
     return everyone.unique("sample", keep="first", maintain_order=True).sort("sample")
 
 
-def with_linked_patients(samples: pl.DataFrame) -> pl.DataFrame:
-    """Development cohorts' samples, with one name for patients that a shared sample links.
+def pairs_by_id(later: CohortSamples, other: CohortSamples) -> Iterator[pl.DataFrame]:
+    """Each `sample` of `later` with an `other_sample` and the `basis`, the strongest first."""
+    forms = ["folded"] if later.keys.exact_ids else list(DIFFERENCES)
+    own_numbers = "own" in (later.keys.numbering, other.keys.numbering)
+    # A bare number is local to its provider, so across two sources it is no cross-reference.
+    apart = later.keys.source != other.keys.source
+    no_number = ~pl.col("folded").str.contains(r"^\d*$") | pl.lit(not apart)
+    for basis, ours, theirs in (
+        ("same id", later.ids, other.ids),
+        ("same patient", later.patients, other.patients),
+    ):
+        if own_numbers:
+            ours = ours.filter(counted(ours["id"], after_any_word=True).is_null())
+        if later.keys.exact_ids:
+            ours = ours.filter(no_number)
+        for form in forms:
+            but_for = "" if form == "folded" else f" but for {DIFFERENCES[form]}"
+            yield _shared(ours, theirs, form, f"{basis}{but_for}")
+    for form in forms if len(later.xrefs) or len(other.xrefs) else ():
+        sides = ((later.xrefs, pl.concat([other.ids, other.xrefs])), (later.ids, other.xrefs))
+        found = [_shared(a.filter(no_number), b, form, "cross-reference") for a, b in sides]
+        yield pl.concat(found).sort("sample", "other_sample")
 
-    Two cohorts may number their patients apart, or spell an id otherwise, or one may not know them.
-    """
-    if samples["origin"].n_unique() == 1:
-        return samples
-    ranked = samples.with_row_index("_row").sort(~pl.col("group_known"), "origin", "group")
-    links = ranked.select(one_spelling(ranked["sample"]), one_spelling(ranked["group"]))
-    first = pl.int_range(len(links), eager=True).alias("first")
-    spread = pl.col("first").min().over("sample")
-    while True:
-        known = links.with_columns(first).with_columns(spread)
-        reached = known.select(pl.col("first").min().over("group")).to_series()
-        if reached.equals(first):
-            named = ranked.with_columns(pl.col("group", "group_known").gather(first))
-            return named.sort("_row").drop("_row")
-        first = reached
+
+def _shared(ours: pl.DataFrame, theirs: pl.DataFrame, form: str, basis: str) -> pl.DataFrame:
+    theirs = theirs.filter(pl.col(form).is_in(ours[form].implode()))
+    first = theirs.group_by(form).agg(other_sample=pl.col("sample").min())
+    pairs = ours.join(first, on=form).select("sample", "other_sample", basis=pl.lit(basis))
+    return pairs.sort("sample", "other_sample")
 
 
-def _pairs(later: CohortSamples, other: CohortSamples) -> Iterator[pl.DataFrame]:
-    ids = pl.concat_list("sample", pl.col("xrefs").str.split(";"))
-    keys = {"same id": pl.concat_list("sample"), "same patient": pl.concat_list("group")}
-    # A bare number is local to its provider, so across two sources it shows nothing.
-    meaningless = r"^\d*$" if later.source != other.source else "^$"
-    label = pl.lit(other.name).alias("other_cohort")
-    for basis, key in (keys | {"cross-reference": ids}).items():
-        ours, theirs = (
-            party.samples.select("sample", key=key)
-            .explode("key")
-            .with_columns(pl.col("key").map_elements(fold, return_dtype=pl.String))
-            .filter(~pl.col("key").str.contains(meaningless))
-            for party in (later, other)
-        )
-        shared = ours.join(theirs.rename({"sample": "other_sample"}), on="key")
-        yield shared.sort("sample", "other_sample").select(
-            "sample", label, "other_sample", basis=pl.lit(basis)
-        )
+def pairs_by_profile(later: CohortSamples, other: CohortSamples) -> Iterator[pl.DataFrame]:
     for name in (name for name in later.blocks if name in other.blocks):
         new, known = (rows_of_block(one.blocks[name], one.samples) for one in (later, other))
-        twins = near_identical(new, known, later.aliases)
-        yield twins.sort("sample", "other").select(
-            "sample", label, other_sample="other", basis=pl.lit(f"near-identical {name} profile")
-        )
+        spare = not later.keys.exact_ids
+        yield as_pairs(near_identical(new, known, later.aliases, spare_lookalikes=spare), name)
+
+
+def as_pairs(twins: pl.DataFrame, block: str) -> pl.DataFrame:
+    basis = pl.lit(f"near-identical {block} profile")
+    return twins.select("sample", other_sample="other", basis=basis)
 
 
 def rows_of_block(block: Block, samples: pl.DataFrame) -> Block:

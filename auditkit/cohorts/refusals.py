@@ -51,7 +51,10 @@ def refusals(assembly: Assembly) -> list[str]:
             None, [too_few(assembly, name, assembly.external_samples(name, blocks or ()))]
         )
         found += (
-            f"{name} shares no {block} feature with the development cohort. Name them alike."
+            f"{name} shares no {block} feature with the development cohort. It has "
+            f"{listing(assembly.members[name].blocks[block].features, 3)}, and development has "
+            f"{listing(assembly.space.blocks[block], 3)}. Name them alike, or link genes' symbols "
+            "and ids with `aliases`."
             for block in measured_blocks(blocks or ())
             if not development_absent and not matched(assembly, name, block).any()
         )

@@ -12,12 +12,13 @@ from auditkit.catalog import Catalog
 from auditkit.contracts.block import Block
 from auditkit.data.cohort import CohortReader
 from auditkit.data.endpoints import Endpoint
-from auditkit.data.ids import match_features
+from auditkit.data.ids import target_candidates
 from auditkit.data.readers.inputs import InputFile
 from auditkit.data.readers.tables import read_table
 from auditkit.errors import InputError, listing
 from auditkit.modelling.features import positions
 from auditkit.protocol.problems import Problems
+from auditkit.protocol.schema import CohortKeys
 
 
 def file_sha256(path: Path) -> str | None:
@@ -34,13 +35,22 @@ def plain_cohort(
     name: str,
     measure: str = "value",
     endpoints: Sequence[Endpoint] = (),
+    cohort: CohortKeys | None = None,
     **keys: Any,
 ) -> CohortReader:
-    """Loose tables, read as the `table` source reads a cohort's."""
+    """Loose tables, read as the `table` source reads a cohort's. They may belong to `cohort`."""
     problems = Problems(name, "")
     if (source := problems.validate(catalog.find("source", "table").value, keys)) is None:
         raise problems.error()
-    return CohortReader(name, source, base=Path(), measure=measure, endpoints=endpoints)
+    return CohortReader(
+        name,
+        source,
+        base=Path(),
+        measure=measure,
+        endpoints=endpoints,
+        synonyms=cohort.synonyms if cohort else None,
+        exact_ids=cohort.exact_ids if cohort else False,
+    )
 
 
 @dataclass
@@ -73,15 +83,17 @@ class SideFiles:
         table = read_table(self.note(name)).filter(pl.first().is_not_null())
         if table.width != 2 or table[:, 0].is_duplicated().any():
             raise InputError(f"{name} must have two columns: each target, once, and its class.")
-        rows = match_features(targets, table[:, 0].to_list())
-        classes = [table[row, 1] if row >= 0 else None for row in rows.tolist()]
+        found = target_candidates(targets, table[:, 0].to_list())
+        classes = [table[rows[0], 1] if len(rows) == 1 else None for rows in found]
         _require(name, "class", targets, classes)
         return [str(kind) for kind in classes]
 
-    def predictions(self, name: str, samples: pl.Series, targets: Sequence[str] | None) -> Block:
+    def predictions(
+        self, name: str, samples: pl.Series, targets: Sequence[str] | None, cohort: CohortKeys
+    ) -> Block:
         """Samples by targets, from a table of that shape or of sample, target, predicted."""
         keys = {"samples": samples.to_frame(), "outcomes": self.note(name)}
-        table = plain_cohort(self.catalog, name, "predicted", **keys)
+        table = plain_cohort(self.catalog, name, "predicted", (), cohort, **keys)
         index = table.outcome_index(targets)
         if not index.measured.any():
             raise InputError(f"{name} predicts none of the cohort's samples and targets.")

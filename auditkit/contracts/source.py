@@ -178,6 +178,9 @@ class Files(Protocol):
         With no column named, all are given.
         """
 
+    def patient_column(self, file: Location) -> str | None:
+        """The column of a samples' table that names the patient, if any. Refuses if unclear."""
+
     def note(self, name: str, table: pl.DataFrame) -> None:
         """Report a small table, such as how a cohort's size came about."""
 

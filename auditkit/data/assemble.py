@@ -13,11 +13,12 @@ from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.source import Matrix, Naming, Repeats, Wide
 from auditkit.data import units
-from auditkit.data.ids import match_features, respell
+from auditkit.data.ids import match_features
 from auditkit.data.layouts import OTHER_ID, Parsed
 from auditkit.data.readers import spreadsheets
 from auditkit.data.readers.heading import ADD_A_HEADER
 from auditkit.data.readers.spelling import column_key, fold
+from auditkit.data.sample_ids import ListedIds, respell
 from auditkit.errors import InputError, PluginError, listing
 
 Groups = dict[str, list[int]]
@@ -47,7 +48,7 @@ class Assembled:
 
 
 def assemble(
-    parsed: Parsed, matrix: Matrix, listed: Sequence[str], merging: Mapping[str, str]
+    parsed: Parsed, matrix: Matrix, listed: ListedIds, merging: Mapping[str, str]
 ) -> Assembled:
     """Make a block of the listed samples that have a value, in the file's order.
 
@@ -58,9 +59,9 @@ def assemble(
         parsed = parsed.transposed()
     ids = _names(parsed.records, matrix.samples, parsed.values, "sample", parsed.features)
     labels = _names(parsed.features, matrix.features, parsed.values.T, "feature", parsed.records)
-    spelled = respell(ids, listed)
+    spelled = listed.match(ids)
     rows, columns = _group(spelled), _group(labels)
-    if parsed.corner in listed and parsed.corner not in rows:
+    if parsed.corner in listed.names and listed.match([parsed.corner])[0] not in rows:
         raise InputError(f'Its first row is that of the sample "{parsed.corner}". {ADD_A_HEADER}')
     unlisted = [name for name, found in zip(ids, spelled, strict=True) if name and not found]
     spreadsheets.refuse_dates(columns)
@@ -84,6 +85,7 @@ def assemble(
     steps = [
         *_merged(rows, matrix.repeated_samples, "Replicates", "sample"),
         *_merged(columns, matrix.repeated_features, "Repeated labels", "label"),
+        *listed.respelled(ids, spelled),
     ]
     if tallies:
         steps.append(f"The counter's summary rows were first removed ({listing(tallies)}).")
@@ -107,7 +109,7 @@ def for_each_sample(parsed: Parsed, matrix: Matrix, samples: pl.DataFrame) -> Pa
     """A table of patients, with each patient's row repeated for each of the patient's samples."""
     if not matrix.patients or column_key(parsed.corner) != column_key(matrix.patients):
         return parsed
-    if any(respell(parsed.records["id"], samples["sample"].to_list())):
+    if any(respell(parsed.records["id"], samples["sample"].to_list(), loosely=False)):
         return parsed
     known = samples.filter("group_known").select("sample", patient="group")
     patients = respell(parsed.records["id"], known["patient"].unique().sort().to_list())
@@ -119,26 +121,28 @@ def for_each_sample(parsed: Parsed, matrix: Matrix, samples: pl.DataFrame) -> Pa
     return replace(parsed, records=records, values=parsed.values[at], note=note)
 
 
-def _under_listed_ids(parsed: Parsed, listed: Sequence[str]) -> Parsed:
+def _under_listed_ids(parsed: Parsed, listed: ListedIds) -> Parsed:
     """Of a format's several names for its samples, take those that the cohort lists most of."""
     others = [column for column in parsed.records if column.name.startswith(OTHER_ID)]
     if not others:
         return parsed
     ways = [parsed.records["id"], *others]
-    best = max(ways, key=lambda ids: sum(map(bool, respell(ids, listed))))
+    best = max(ways, key=listed.count)
     return replace(parsed, records=parsed.records.with_columns(id=best))
 
 
-def _lies_transposed(parsed: Parsed, matrix: Matrix, listed: Sequence[str]) -> bool:
+def _lies_transposed(parsed: Parsed, matrix: Matrix, listed: ListedIds) -> bool:
     """Whether the samples' ids head the columns of a file that was expected to be wide."""
     if not isinstance(matrix.layout, Wide) or not all(
         isinstance(naming, str) for naming in (matrix.samples, matrix.features)
     ):
         return False
-    down = sum(map(bool, respell(parsed.records["id"], listed)))
-    if down > len(listed) / 2:
+    down = listed.count(parsed.records["id"])
+    if down > len(listed.names) / 2:
         return False
-    across = sum(map(bool, respell(parsed.features["id"], listed)))
+    across = listed.count(parsed.features["id"])
+    if down and across > down:  # features X1 and X2 are not the samples 1 and 2
+        down = replace(listed, loosely=False).count(parsed.records["id"])
     if down and across > down:
         raise InputError(
             "The cohort's ids occur both down its first column and across its header, so it is "

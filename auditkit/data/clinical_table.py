@@ -11,10 +11,10 @@ from auditkit.contracts.source import Long, Matrix, Wide
 from auditkit.data.assemble import Assembled, for_each_sample
 from auditkit.data.endpoints import Endpoint, read_endpoint, untimed
 from auditkit.data.folder import Folder
-from auditkit.data.ids import respell
 from auditkit.data.layouts import Parsed
 from auditkit.data.readers.sheet import as_text
 from auditkit.data.readers.spelling import column_key
+from auditkit.data.sample_ids import ListedIds
 from auditkit.errors import InputError, listing, suggest
 
 
@@ -80,11 +80,11 @@ def assemble_endpoints(
     rows: Parsed,
     cells: Mapping[str, pl.Series],
     endpoints: Sequence[Endpoint],
-    listed: Sequence[str],
+    listed: ListedIds,
 ) -> Assembled:
     """The listed samples' endpoints. The rows of other samples are not even checked."""
     given = rows.records["id"]
-    spelled = pl.Series(respell(given, listed), dtype=pl.String)
+    spelled = pl.Series(listed.match(given), dtype=pl.String)
     ids, at = spelled.drop_nulls(), rows.values[spelled.is_not_null().to_numpy(), 0].astype(int)
     own = {name: column.gather(at) for name, column in cells.items()}
     values = np.column_stack([read_endpoint(endpoint, own, ids) for endpoint in endpoints])
@@ -108,6 +108,7 @@ def assemble_endpoints(
     values = table.drop("id").to_numpy(order="c").astype(float)
     unlisted = given.filter(spelled.is_null()).drop_nulls().to_list()
     block = Block(table["id"].to_list(), names, values)
+    notes += listed.respelled(given.to_list(), spelled.to_list())
     note = " ".join(filter(None, [rows.note, *notes]))
     return Assembled(block, note, unlisted, handling=note)
 

@@ -18,11 +18,12 @@ from auditkit.data.covariates import covariate_block, for_listed
 from auditkit.data.endpoints import Endpoint
 from auditkit.data.faults import Faults
 from auditkit.data.folder import Folder, Found
-from auditkit.data.ids import candidates, compound_key
+from auditkit.data.ids import compound_key, target_candidates
 from auditkit.data.readers.heading import ADD_A_HEADER
 from auditkit.data.readers.inputs import InputFile, blaming
 from auditkit.data.readers.numbers import NotANumberError
 from auditkit.data.readers.spelling import column_key
+from auditkit.data.sample_ids import ListedIds, counted
 from auditkit.data.samples import standardise
 from auditkit.errors import InputError, PluginError, RefusedError, listing, suggest
 
@@ -63,8 +64,13 @@ class CohortReader:
         lineages: Mapping[str, str] | None = None,
         plugin: str = "",
         endpoints: Sequence[Endpoint] = (),
+        synonyms: Mapping[str, str] | None = None,
+        exact_ids: bool = False,
+        marks_numbers: bool = False,
     ) -> None:
+        """With `marks_numbers`, ids that merely count get the cohort's name, as in `lab:7`."""
         self.name, self.source = name, source
+        self._synonyms, self._loosely, self._marks_numbers = synonyms, not exact_ids, marks_numbers
         self._endpoints = {endpoint.name: endpoint for endpoint in endpoints}
         self._lineages, self._faults = lineages, Faults(source, plugin)
         self.aliases = None if aliases is None else Path(base, aliases)
@@ -72,7 +78,7 @@ class CohortReader:
         """For each block read, a sentence on what was assumed and converted."""
         self.unlisted: dict[str, list[str]] = {}
         """For each block read, and "outcomes", the file's samples that the cohort does not list."""
-        self._folder = Folder(Path(base, source.path.expanduser()), measure)
+        self._folder = Folder(Path(base, source.path.expanduser()), measure, exact_ids=exact_ids)
         self._blocks: dict[str, Block] = {}
 
     @property
@@ -104,11 +110,29 @@ class CohortReader:
 
     @cached_property
     def samples(self) -> pl.DataFrame:
+        samples = self._samples_as_listed
+        if not self._marks_numbers:
+            return samples
+        marked = (pl.col(name).replace(self._marked(samples[name])) for name in ("sample", "group"))
+        return samples.with_columns(marked).sort("sample")
+
+    def _marked(self, ids: pl.Series) -> dict[str, str]:
+        numbers = ids.filter(counted(ids, after_any_word=True).is_not_null())
+        return {number: f"{self.name}:{number}" for number in numbers}
+
+    @cached_property
+    def _listed(self) -> ListedIds:
+        ids = self._samples_as_listed["sample"]
+        marked = self._marked(ids) if self._marks_numbers else {}
+        return ListedIds(ids.to_list(), self._loosely, marked)
+
+    @cached_property
+    def _samples_as_listed(self) -> pl.DataFrame:
         with self._faults.calling("list_samples"):
             listed = self.source.list_samples(self._folder)
         self._faults.require(isinstance(listed, pl.DataFrame), "list_samples", "a Polars DataFrame")
         with blaming(listing(file.name for file in self.inputs) if self.inputs else self.name):
-            samples = standardise(listed, self._lineages)
+            samples = standardise(listed, self._lineages, loosely=self._loosely)
         if self.aliases:
             table = self._folder.require(self.aliases.absolute())
             self._folder.record(table, table.fingerprint())
@@ -124,7 +148,8 @@ class CohortReader:
             return None
         sound = isinstance(table, pl.DataFrame) and "sample" in table.columns and table.width > 1
         self._faults.require(sound, "list_covariates", "a DataFrame of `sample` and covariates")
-        return for_listed(table, listed)
+        named = pl.col("sample").cast(pl.String).replace(self._listed.in_study)
+        return for_listed(table.with_columns(named) if self._marks_numbers else table, listed)
 
     @cached_property
     def _features(self) -> dict[str, list[Matrix]]:
@@ -260,9 +285,9 @@ class CohortReader:
         read = None
         if held:
             rows, cells = clinical_table.read_clinical_table(
-                self._folder, matrix, held, self.samples
+                self._folder, matrix, held, self._samples_as_listed
             )
-            if others and any(candidates(others, columns, self.aliases)):
+            if others and any(self.find_targets(others, columns)):
                 read = self._read_measurements(matrix, others)
         else:  # they may lie in another layout, such as a long table
             read = self._read_other_layout(matrix, others, asked, columns)
@@ -273,8 +298,7 @@ class CohortReader:
             read = self._read_measurements(replace(matrix, repeated_samples="refuse"), None)
             rows, cells = clinical_table.from_numbers(read.block, held)
         with blaming(file):
-            listed = self.samples["sample"].to_list()
-            found = clinical_table.assemble_endpoints(rows, cells, held, listed)
+            found = clinical_table.assemble_endpoints(rows, cells, held, self._listed)
         self._require_listed([file], found)
         if read is None:
             self.unlisted["outcomes"] = found.unlisted
@@ -291,7 +315,7 @@ class CohortReader:
         try:
             return self._read_measurements(matrix, targets)
         except NotANumberError:
-            if not asked or not columns or any(candidates(targets or (), columns, self.aliases)):
+            if not asked or not columns or any(self.find_targets(targets or (), columns)):
                 raise
         column = asked[0].columns[0]
         raise InputError(
@@ -308,9 +332,7 @@ class CohortReader:
                 raise
             columns = self.outcome_columns()[1:]
             if targets:
-                wanted = {
-                    at for found in candidates(targets, columns, self.aliases) for at in found
-                }
+                wanted = {at for found in self.find_targets(targets, columns) for at in found}
             else:
                 wanted = {at for at, name in enumerate(columns) if not self._endpoint_in(name)}
             if len(wanted) in (0, len(columns)):
@@ -335,12 +357,12 @@ class CohortReader:
         return replace(read, block=replace(block, features=features, values=block.values[:, kept]))
 
     def _read(self, name: str, matrices: list[Matrix], *, outcomes: bool) -> Assembled:
-        listed = self.samples["sample"].to_list()
+        listed = self._listed
         parts, names = [], []
         for matrix in matrices:
             advised = replace(matrix, advice=self._faults.for_text(matrix))
             parsed = self._folder.parse(advised, outcomes=outcomes)
-            parsed = for_each_sample(parsed, matrix, self.samples)
+            parsed = for_each_sample(parsed, matrix, self._samples_as_listed)
             names.append(listing((found.name for found in self._folder.locate(matrix)), 1))
             merging = self._faults.for_repeats(matrix, outcomes=outcomes)
             with blaming(names[-1]), self._faults.calling(f"reading {names[-1]}", among_ours=True):
@@ -359,8 +381,9 @@ class CohortReader:
         if not read.block.samples:
             raise InputError(
                 f"{listing(files)}: It has no value for any sample of cohort {self.name} "
-                f"({listing(self.samples['sample'], 3)}). Its other ids are: "
-                f"{listing(read.unlisted, 3)}. Use the same ids in both."
+                f"({listing(self._listed.names, 3)}). Its other ids are: "
+                f"{listing(read.unlisted, 3) or 'none'}; and along its other side: "
+                f"{listing(read.block.features, 3)}. Use the same ids in both, each for one sample."
             )
 
     def _require_outcomes(self) -> Matrix:
@@ -370,9 +393,15 @@ class CohortReader:
             )
         return self._outcomes
 
+    def find_targets(self, wanted: Sequence[str], labels: Sequence[str]) -> list[list[int]]:
+        """For each wanted target, the labels that fit it best under this cohort's keys."""
+        return target_candidates(
+            wanted, labels, self.aliases, self._synonyms, loosely=self._loosely
+        )
+
     def _target_columns(self, asked: list[str], labels: Sequence[str]) -> dict[str, int]:
         targets: dict[int, str] = {}
-        for target, found in zip(asked, candidates(asked, labels, self.aliases), strict=True):
+        for target, found in zip(asked, self.find_targets(asked, labels), strict=True):
             if len(found) > 1:
                 options = listing(f'"{labels[at]}"' for at in found)
                 raise InputError(f'The target "{target}" could be {options}. Name one in full.')

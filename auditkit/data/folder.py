@@ -14,6 +14,7 @@ from auditkit.contracts.source import File, Location, Matrix, PerSample
 from auditkit.data import layouts
 from auditkit.data.cache import Cache, prune
 from auditkit.data.layouts import Parsed
+from auditkit.data.patient_column import UnclearPatientError, patient_column, usual_column
 from auditkit.data.readers import roles
 from auditkit.data.readers.file_names import ids_in_paths
 from auditkit.data.readers.frames import FrameSheet, as_frame, digest_by_value
@@ -49,8 +50,9 @@ class Found:
 class Folder:
     """The host's side of `sdk.Files`: a source reads its folder through this."""
 
-    def __init__(self, path: Path, measure: str) -> None:
-        self.path, self.measure = path, measure
+    def __init__(self, path: Path, measure: str, *, exact_ids: bool = False) -> None:
+        self.path, self.measure, self._exact_ids = path, measure, exact_ids
+        self._patient_columns: dict[object, str | None] = {}
         self.inputs: dict[object, InputFile] = {}
         self.notes: dict[str, pl.DataFrame] = {}
         self.columns_read: dict[object, set[str]] = {}
@@ -98,6 +100,22 @@ class Folder:
         for one in sheets:
             self.columns_read.setdefault(replace(found, sheet=one).identity, set()).update(seen)
         return table
+
+    def patient_column(self, file: Location) -> str | None:
+        found, header = self.require(file), self.header(file)
+        if self._exact_ids:
+            return usual_column(header)
+
+        def read(names: list[str]) -> pl.DataFrame:
+            with self._open(found, Expected(names, secret=True), sealed=False) as sheet:
+                return select_text(sheet, {name: name for name in names}, {})
+
+        if found.identity not in self._patient_columns:
+            try:
+                self._patient_columns[found.identity] = patient_column(header, read)
+            except UnclearPatientError as error:
+                raise InputError(f"{found.name}: {error}") from None
+        return self._patient_columns[found.identity]
 
     def outcome_columns(
         self, file: Location, id_columns: Sequence[str], columns: Sequence[str]

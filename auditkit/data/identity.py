@@ -11,76 +11,160 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from auditkit.contracts.base import Bools, Floats
+from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.block import Block
 from auditkit.data.ids import match_features
+from auditkit.data.neighbours import EXACT, Profiles, close_pairs
+from auditkit.data.neighbours import LEAST_FEATURES as LEAST_FEATURES
 
-SIMILARITY = 0.95
 DISCRETE_SIMILARITY = 0.995
 """For calls such as gain and loss, which unrelated samples share by the chromosome arm."""
-LEAST_FEATURES = 20
 _MOST_FEATURES = 3000
 _LEAST_SAMPLES = 6
 _SAMPLES_TO_STANDARDISE = 20
 _DISCRETE_LEVELS = 10
 _HIGHEST_LOGARITHM = 50
-_NEIGHBOUR = 4
-"""The neighbour to compare with. Nearer ones may be further copies."""
-_NEARER = 0.2
+_NARROW = 50
+_AGREEMENT = 0.8
 _SCHEMA = pl.Schema({"sample": pl.String, "other": pl.String, "similarity": pl.Float64})
 
 
-def near_identical(a: Block, b: Block, aliases: Path | None = None) -> pl.DataFrame:
-    """Pairs of a `sample` of `a` and an `other` of `b` that have one profile."""
-    x, y = _shared_features(a, b, aliases)
-    if x.shape[1] < LEAST_FEATURES or not len(x) or not len(y):
-        return _SCHEMA.to_frame()
-    (x_telling, x_discrete), (y_telling, y_discrete) = _character(x), _character(y)
-    needed = np.where(x_discrete[:, None] & y_discrete, DISCRETE_SIMILARITY, SIMILARITY)
-    best = np.zeros(needed.shape)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        if len(x) + len(y) < _LEAST_SAMPLES:
-            # Too few to know the features' means, so only the very same order counts.
-            alike = _correlation(_by_row(_ranks(x)), _by_row(_ranks(y)))
-            best[alike > 1 - 1e-9] = 1
-        else:
-            for u, v in _views(x, y):
-                alike = _correlation(u, v)
-                best = np.maximum(best, alike * _stands_out(alike, alike >= needed, u, v))
-    twins = np.argwhere((best >= needed) & x_telling[:, None] & y_telling).tolist()
-    pairs = [(a.samples[i], b.samples[j], best[i, j]) for i, j in twins]
-    found = pl.DataFrame(pairs, schema=_SCHEMA, orient="row")
-    # Rounded, so that a sealed table does not depend on the order of a matrix product's sums.
-    return found.with_columns(pl.col("similarity").round(6)).sort("sample", "other")
+def near_identical(
+    a: Block, b: Block, aliases: Path | None = None, *, spare_lookalikes: bool = True
+) -> pl.DataFrame:
+    """Pairs of a `sample` of `a` and an `other` of `b` that have one profile.
 
-
-def _shared_features(a: Block, b: Block, aliases: Path | None) -> tuple[Floats, Floats]:
+    Without `spare_lookalikes`, as in studies of 0.1.0, a few features can make a pair.
+    """
     in_b = match_features(a.features, b.features, aliases)
-    in_a = np.flatnonzero(in_b >= 0)
-    in_a = in_a[:: len(in_a) // _MOST_FEATURES + 1]
-    x, y = a.values[:, in_a], b.values[:, in_b[in_a]]
-    measured = np.isfinite(x).any(axis=0) & np.isfinite(y).any(axis=0)
-    return x[:, measured], y[:, measured]
+    in_a = _spaced(np.flatnonzero(in_b >= 0))
+    sides = [a.values[:, in_a], b.values[:, in_b[in_a]]]
+    return _named(_twins(sides, spare_lookalikes), [*a.samples, *b.samples])
 
 
-def _character(values: Floats) -> tuple[Bools, Bools]:
-    """Whether each profile says enough to identify a sample, and whether it is discrete."""
-    counts = [np.unique(row[np.isfinite(row)], return_counts=True)[1] for row in values]
-    telling = [count.sum() - count.max(initial=0) >= LEAST_FEATURES - 1 for count in counts]
-    return np.array(telling), np.array([len(count) <= _DISCRETE_LEVELS for count in counts])
+def repeated_profiles(block: Block) -> pl.DataFrame:
+    """Pairs of a `sample` and an `other` of one block that have one profile, both ways round."""
+    values = block.values[:, _spaced(np.arange(len(block.features)))]
+    return _named(_twins([values], spare_lookalikes=True), list(block.samples))
 
 
-def _views(x: Floats, y: Floats) -> Iterator[tuple[Floats, Floats]]:
+def _spaced(columns: Ints) -> Ints:
+    return columns[:: len(columns) // _MOST_FEATURES + 1]
+
+
+def _named(pairs: pl.DataFrame | None, samples: list[str]) -> pl.DataFrame:
+    if pairs is None:
+        return _SCHEMA.to_frame()
+    names = pl.Series(samples, dtype=pl.String)
+    # Rounded, so that a sealed table does not depend on the order of a matrix product's sums.
+    columns = [names[pairs["row"]], names[pairs["other"]], pairs["similarity"].round(6)]
+    return pl.DataFrame(dict(zip(_SCHEMA, columns, strict=True))).sort("sample", "other")
+
+
+def _twins(sides: list[Floats], spare_lookalikes: bool) -> pl.DataFrame | None:
+    """Pairs of a `row` of the first side and an `other` of the last, numbered as if stacked."""
+    measured = np.all([np.isfinite(side).any(axis=0) for side in sides], axis=0)
+    if measured.sum() < LEAST_FEATURES:
+        return None
+    sides = [np.ascontiguousarray(side[:, measured]) for side in sides]
+    everyone = np.vstack(sides)
+    first_other, few = len(everyone) - len(sides[-1]), len(everyone) < _LEAST_SAMPLES
+    ranks, telling, discrete = _character(everyone)
+    if spare_lookalikes and not few:
+        telling &= _unusual_values(everyone) >= LEAST_FEATURES - 1
+    rows = np.flatnonzero(telling[: len(sides[0])])
+    if not len(rows) or not telling[first_other:].any():
+        return None
+    with np.errstate(invalid="ignore", divide="ignore"):
+        sides = [_logged(side) for side in sides]
+        if few:
+            pairs = _in_the_same_order(ranks, rows, first_other)
+        else:
+            found = [
+                close_pairs(Profiles(view), rows, first_other) for view in _views(sides, ranks)
+            ]
+            pairs = pl.concat(found).group_by("row", "other").max()
+        i, j, alike = (column.to_numpy() for column in pairs)
+        kept = telling[j] & ((alike >= DISCRETE_SIMILARITY) | ~(discrete[i] & discrete[j]))
+        if spare_lookalikes and kept.any():
+            kept &= _agree_throughout(sides, i, j)
+    return pairs.filter(kept)
+
+
+def _in_the_same_order(ranks: Floats, rows: Ints, first_other: int) -> pl.DataFrame:
+    """For samples too few to know the features' means."""
+    i, j = (at.ravel() for at in np.meshgrid(rows, np.arange(first_other, len(ranks))))
+    same = (Profiles(_by_row(ranks)).paired(i, j) > EXACT) & (i != j)
+    return pl.DataFrame({"row": i[same], "other": j[same], "similarity": np.ones(same.sum())})
+
+
+def _character(values: Floats) -> tuple[Floats, Bools, Bools]:
+    """Each row's midranks, whether it says enough to identify a sample, and whether it is discrete.
+
+    Importing scipy.stats for the ranks would add most of a second to `check`.
+    """
+    order = np.argsort(values, axis=1)
+    ordered, width = np.take_along_axis(values, order, axis=1), values.shape[1]
+    finite, new = np.isfinite(ordered), np.ones(values.shape, dtype=bool)
+    new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    starts = np.flatnonzero(new)
+    ties = np.diff(starts, append=values.size)
+    ranks = np.empty(values.shape)
+    midranks = np.repeat(starts % width + ties / 2, ties).reshape(values.shape)
+    np.put_along_axis(ranks, order, np.where(finite, midranks, np.nan), axis=1)
+    commonest = np.maximum.reduceat(ties, np.flatnonzero(starts % width == 0))
+    telling = finite.sum(axis=1) - commonest >= LEAST_FEATURES - 1
+    return ranks, telling, (new & finite).sum(axis=1) <= _DISCRETE_LEVELS
+
+
+def _unusual_values(values: Floats) -> Ints:
+    """How many of each row's values are not the one that most samples have for that feature."""
+    some = np.sort(values[:: len(values) // 200 + 1], axis=0)
+    measured = np.isfinite(some).sum(axis=0)
+    middle = some[measured // 2, np.arange(some.shape[1])]
+    usual = np.where((some == middle).sum(axis=0) > measured / 2, middle, np.nan)
+    return (np.isfinite(values) & (values != usual)).sum(axis=1)
+
+
+def _views(sides: list[Floats], ranks: Floats) -> Iterator[Floats]:
     """The profiles with each kind of rescaling undone: linear, monotone, or feature by feature."""
-    x, y = _logged(x), _logged(y)
-    for u, v in ((x, y), (_ranks(x), _ranks(y))):
-        u, v = _by_row(u), _by_row(v)
-        centre = _mean(np.vstack([u, v]), 0)
-        yield u - centre, v - centre
-    if min(len(x), len(y)) >= _SAMPLES_TO_STANDARDISE:
+    for values in (np.vstack(sides), ranks):
+        values = _by_row(values)
+        yield values - _mean(values, 0)
+    if min(map(len, sides)) >= _SAMPLES_TO_STANDARDISE:
         # Weighted, or features that hardly vary would have their noise magnified.
-        weight = np.sqrt(_spread(x.T) * _spread(y.T)).T
-        yield _by_row(_by_row(x.T).T * weight), _by_row(_by_row(y.T).T * weight)
+        weight = np.sqrt(_spread(sides[0].T) * _spread(sides[-1].T)).T
+        yield _by_row(np.vstack([_by_column(side) for side in sides]) * weight)
+
+
+def _agree_throughout(sides: list[Floats], rows: Ints, others: Ints) -> Bools:
+    """Whether each pair also agrees when every feature counts alike.
+
+    In a clinical table, platelets and age vary so much more than the rest that they alone would
+    decide, and every patient's values stand in the same order.
+    """
+    if sum(map(len, sides)) < _LEAST_SAMPLES:
+        if sides[0].shape[1] >= _NARROW:
+            return np.ones(len(rows), dtype=bool)
+        return Profiles(_by_row(np.vstack(sides))).paired(rows, others) > EXACT
+    variances = [np.nan_to_num(_spread(side.T)) ** 2 for side in sides if len(side) > 1]
+    if all(one.sum() ** 2 >= _NARROW * (one**2).sum() for one in variances):
+        return np.ones(len(rows), dtype=bool)
+    everyone, apart = np.vstack(sides), np.vstack([*map(_by_column, sides)])
+    centre, spread = _mean(everyone, 0), _spread(everyone.T).T
+    ours, theirs = everyone[rows], everyone[others]
+    in_their_unit = _by_row(ours) * _spread(theirs) + _mean(theirs, 1)
+    alike = [
+        _correlation((one - centre) / spread, (theirs - centre) / spread)
+        for one in (ours, in_their_unit)
+    ]
+    return np.max([*alike, _correlation(apart[rows], apart[others])], axis=0) >= _AGREEMENT
+
+
+def _correlation(u: Floats, v: Floats) -> Floats:
+    """Of each centred row of `u` with the same row of `v`."""
+    rows = np.arange(len(u))
+    return Profiles(np.vstack([u, v])).paired(rows, rows + len(u))
 
 
 def _logged(values: Floats) -> Floats:
@@ -94,47 +178,16 @@ def _spread(values: Floats) -> Floats:
 
 
 def _mean(values: Floats, axis: int) -> Floats:
+    if not np.isnan(mean := values.mean(axis, keepdims=True)).any():
+        return mean
     return np.nansum(values, axis, keepdims=True) / np.isfinite(values).sum(axis, keepdims=True)
 
 
 def _by_row(values: Floats) -> Floats:
     """Standardise each row. A constant row becomes gaps."""
-    return (values - _mean(values, 1)) / _spread(values)
+    centred = values - _mean(values, 1)
+    return centred / np.sqrt(_mean(centred**2, 1))
 
 
-def _ranks(values: Floats) -> Floats:
-    """Midranks by row. Importing scipy.stats for them would add most of a second to `check`."""
-    ranks = np.full(values.shape, np.nan)
-    for row, out in zip(values, ranks, strict=True):
-        finite = np.isfinite(row)
-        _, level, counts = np.unique(row[finite], return_inverse=True, return_counts=True)
-        out[finite] = (np.cumsum(counts) - counts / 2)[level]
-    return ranks
-
-
-def _correlation(u: Floats, v: Floats) -> Floats:
-    """Correlate centred rows over the features that both have; 0 if those are too few."""
-    u_has, v_has = np.isfinite(u).astype(float), np.isfinite(v).astype(float)
-    u, v = np.nan_to_num(u), np.nan_to_num(v)
-    if u_has.all() and v_has.all():
-        return np.nan_to_num(u @ v.T / np.sqrt(np.outer((u**2).sum(1), (v**2).sum(1))))
-    alike = np.nan_to_num(u @ v.T / np.sqrt((u**2 @ v_has.T) * (u_has @ (v**2).T)))
-    return alike * (u_has @ v_has.T >= LEAST_FEATURES)
-
-
-def _stands_out(alike: Floats, close: Bools, u: Floats, v: Floats) -> Bools:
-    """Those of the close pairs that are far nearer than the neighbours of either."""
-    rows, columns = np.flatnonzero(close.any(axis=1)), np.flatnonzero(close.any(axis=0))
-    result = close & (alike > 1 - 1e-9)
-    if len(rows):
-        everyone = np.vstack([u, v])
-        # The nearest of all is the profile itself.
-        u_far, v_far = (
-            1 - np.sort(_correlation(some, everyone), axis=1)[:, -1 - _NEIGHBOUR]
-            for some in (u[rows], v[columns])
-        )
-        pairs = np.ix_(rows, columns)
-        result[pairs] |= close[pairs] & (
-            1 - alike[pairs] < _NEARER * np.minimum.outer(u_far, v_far)
-        )
-    return result
+def _by_column(values: Floats) -> Floats:
+    return _by_row(values.T).T

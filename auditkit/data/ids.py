@@ -1,8 +1,8 @@
-"""Matches ids and labels that are spelled differently."""
+"""Matches labels of genes and drugs that are spelled differently."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from auditkit.contracts.base import Ints
 from auditkit.data.hgnc import load_genes
 from auditkit.data.labels import Label, parse_label
-from auditkit.data.readers.spelling import fold
+from auditkit.data.sample_ids import respell
 
 
 def compound_key(label: str) -> str:
@@ -70,10 +70,56 @@ def match_features(
     return np.array([one[0] if len(one) == 1 else -1 for one in found], dtype=np.intp)
 
 
-def respell(ids: Iterable[str | None], listed: Sequence[str]) -> list[str | None]:
-    """Each id as it is listed, whatever its case and spacing; None if it is not."""
-    spelling = {fold(name): name for name in listed}
-    return [name and spelling.get(fold(name)) for name in ids]
+def target_candidates(
+    wanted: Sequence[str],
+    available: Sequence[str],
+    aliases: Path | None = None,
+    synonyms: Mapping[str, str] | None = None,
+    *,
+    loosely: bool = True,
+) -> list[list[int]]:
+    """Like `candidates`; then what is left over matches by `synonyms`, or as samples' ids do."""
+    found = candidates(wanted, available, aliases)
+    for one, other in (synonyms or {}).items():
+        for ours, theirs in ((one, other), (other, one)):
+            for at in target_candidates([ours], wanted, aliases)[0]:
+                found[at] = found[at] or target_candidates([theirs], available, aliases)[0]
+    if not loosely or all(found):
+        return found
+    taken = {at for fitting in found for at in fitting}
+    ours_left = _by_name((at, text) for at, text in enumerate(wanted) if not found[at])
+    theirs_left = _by_name((at, text) for at, text in enumerate(available) if at not in taken)
+    for name, match in zip(ours_left, respell(ours_left, list(theirs_left)), strict=True):
+        # MT-TP is a mitochondrial gene, and MTTP another.
+        if match and name.startswith(("mt-", "mt.")) == match.startswith(("mt-", "mt.")):
+            for at, label in ours_left[name]:
+                found[at] = [to for to, its in theirs_left[match] if not label.contradicts(its)]
+    return found
+
+
+def _by_name(labels: Iterable[tuple[int, str]]) -> dict[str, list[tuple[int, Label]]]:
+    named = defaultdict(list)
+    for at, text in labels:
+        if (label := parse_label(text)).name:
+            named[label.name].append((at, label))
+    return named
+
+
+def as_before_r(labels: Sequence[str], known: Sequence[str]) -> list[str]:
+    """`labels`, with those that R rewrote (HLA.A, X1007_s_at) spelled as they are in `known`."""
+    present, spelled = set(labels), set(known)
+    suspects = {one for one in present - spelled if "." in one or one.startswith("X")}
+    if not suspects:
+        return list(labels)
+    lacking = [label for label in known if label not in present]
+    rewritten = _positions((_as_r_writes(label), at) for at, label in enumerate(lacking))
+    before = {new: lacking[at[0]] for new, at in rewritten.items() if len(at) == 1}
+    return [before.get(label, label) if label in suspects else label for label in labels]
+
+
+def _as_r_writes(label: str) -> str:
+    """What `make.names` makes of a label."""
+    return re.sub(r"[^\w.]", ".", label if re.match(r"[^\W\d_]|\.(?!\d)", label) else f"X{label}")
 
 
 def _positions(pairs: Iterable[tuple[str, int]]) -> dict[str, list[int]]:

@@ -5,7 +5,8 @@ for the same id. A join (`respell`) goes from the strictest form to the loosest,
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import accumulate
 
@@ -123,6 +124,34 @@ def respell(
         if loosely and free and others:
             spelling |= _one_to_one(id_forms(others), id_forms(free))
     return [spelling.get(name) for name in ids]
+
+
+@dataclass(frozen=True)
+class ListedIds:
+    """A cohort's sample ids, to which its files' ids are joined."""
+
+    names: Sequence[str]
+    loosely: bool = True
+    in_study: Mapping[str, str] = field(default_factory=dict)
+    """The ids that the study knows by another name."""
+
+    def match(self, ids: Iterable[str | None]) -> list[str | None]:
+        """Each id as the study knows it, or None."""
+        found = respell(ids, self.names, loosely=self.loosely)
+        return [name and self.in_study.get(name, name) for name in found]
+
+    def count(self, ids: Iterable[str | None]) -> int:
+        return sum(map(bool, self.match(ids)))
+
+    def respelled(self, ids: Sequence[str | None], matched: Sequence[str | None]) -> list[str]:
+        """A sentence for the report, if ids were joined that differ beyond case and spacing."""
+        as_listed = {new: old for old, new in self.in_study.items()}
+        pairs = {a: as_listed.get(b, b) for a, b in zip(ids, matched, strict=True) if a and b}
+        other = [(a, b) for a, b in pairs.items() if a != b and fold(a) != fold(b)]
+        if not other:
+            return []
+        example = " for ".join(other[0])
+        return [f"Ids in another spelling were matched ({len(other):,}, such as {example})."]
 
 
 def _repeats_another(name: str, present: set[str | None]) -> bool:

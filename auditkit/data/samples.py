@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from auditkit.data.patients import known_patients, with_one_name_a_patient
 from auditkit.data.readers.numbers import MISSING
 from auditkit.data.readers.sheet import as_text
 from auditkit.data.readers.spelling import fold, one_spelling
@@ -18,8 +19,13 @@ _NOTHING = _UNKNOWN | {"none", "no", "false", "0", "-"}
 """What people write for no reason, or no other id."""
 
 
-def standardise(listed: pl.DataFrame, renamed: Mapping[str, str] | None = None) -> pl.DataFrame:
-    """Check a source's samples, and complete their columns. `renamed` maps names to lineages."""
+def standardise(
+    listed: pl.DataFrame, renamed: Mapping[str, str] | None = None, *, loosely: bool = True
+) -> pl.DataFrame:
+    """Check a source's samples, and complete their columns. `renamed` maps names to lineages.
+
+    Unless `loosely`, as in studies of 0.1.0, patients' ids are compared but for case and spacing.
+    """
     if "sample" not in listed.columns:
         raise PluginError('The table from list_samples needs a column "sample".')
     if taken := sorted(_ADDED_BY_THE_ENGINE.intersection(listed.columns)):
@@ -37,19 +43,23 @@ def standardise(listed: pl.DataFrame, renamed: Mapping[str, str] | None = None) 
     if len(repeated := ids.filter(one_spelling(ids).is_duplicated()).unique().sort()):
         raise InputError(f"Samples are listed twice: {listing(repeated)}. Keep one row for each.")
 
-    group = _known(table["group"], _UNKNOWN | {"unknown", "-", "?"})
+    group = known_patients(table["group"]) if loosely else table["group"]
+    group = _known(group, _UNKNOWN | {"unknown", "-", "?"})
     stratum = _known(table["stratum"], _UNKNOWN).fill_null("")
-    lineages = _lineages(renamed or {}, set(stratum) - {""})
+    lineages = _lineages(renamed or {}, set(stratum.unique()) - {""})
+    usual = {name: lineages.get(fold(name), name) for name in stratum.unique()}
     xrefs = pl.col("xrefs").fill_null("").str.replace_all(r"\s*;\s*", ";").str.split(";")
     table = table.with_columns(
         group=pl.coalesce(group, "sample"),
         group_known=group.is_not_null(),
         stratum=stratum,
-        lineage=pl.Series([lineages.get(fold(name), name) for name in stratum], dtype=pl.String),
+        lineage=stratum.replace(usual),
         xrefs=xrefs.list.filter(~pl.element().str.to_lowercase().is_in(_NOTHING)).list.join(";"),
         excluded=_known(table["excluded"], _NOTHING),
         overlap=_known(table["overlap"], _NOTHING),
     )
+    if loosely:
+        table = with_one_name_a_patient(table)
     return table.select(*_COLUMNS, pl.exclude(_COLUMNS)).sort("sample")
 
 

@@ -181,6 +181,14 @@ class CohortKeys(Keys):
     """Names the outcome's scale. Cohorts share a scale only if its name is the same."""
     aliases: str | None = None
     """An HGNC table, to match genes that were renamed."""
+    synonyms: dict[str, str] | None = None
+    """This cohort's names for targets, each with the study's: { Pevonedistat = "MLN4924" }."""
+    numbering: Annotated[Literal["own", "shared"] | None, BeforeValidator(_lower)] = None
+    """Where two cohorts both count their samples or patients from 1: "own" if this cohort's
+    numbers are unrelated to any other's, or "shared" if one number means the same in both."""
+    exact_ids: Annotated[bool, Earlier(True)] = False
+    """Not for you to write. A cohort that 0.1.0 sealed has it, and keeps that version's rules for
+    ids, patients and profiles."""
     lineages: dict[str, str] | None = None
     """This cohort's names for lineages, each with the development cohort's: { Gut = "Bowel" }."""
     intervals: Literal["jackknife", "percentile"] = "jackknife"

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from support_data import table_cohort
 
-from auditkit.data.identity import near_identical
+from auditkit.data import neighbours
+from auditkit.data.identity import near_identical, repeated_profiles
 from auditkit.sdk import Block
 
 
@@ -72,3 +73,64 @@ def test_real_lines_are_told_apart(shared, tmp_path, name):
     )
     planted = Block([*b.samples, "copy"], b.features, np.vstack([b.values, a.values[7] * 2]))
     assert near_identical(a, planted).select("sample", "other").rows() == [(a.samples[7], "copy")]
+
+
+def pairs(found):
+    return {tuple(sorted(pair)) for pair in found.select("sample", "other").rows()}
+
+
+def test_a_profile_that_one_table_has_twice_is_found():
+    values = expression()
+    values[70], values[71] = values[3], jitter(values[4])
+    assert pairs(repeated_profiles(block("a", values))) == {("a3", "a70"), ("a4", "a71")}
+    assert repeated_profiles(block("a", expression(noise=0.1))).is_empty()
+
+
+def clinical(kind, rows=600):
+    """Synthetic patients, of whom each two share their first five values."""
+    random = np.random.default_rng(2)
+    shared = np.repeat(random.normal(60, 12, (rows // 2, 5)), 2, axis=0)
+    rare = random.random((rows, 30)) < 0.03
+    rest = {
+        "nothing": np.empty((rows, 0)),
+        "constants": np.tile(np.arange(25.0), (rows, 1)),
+        "flags": rare,
+        "standardised flags": (rare - rare.mean(0)) / rare.std(0),
+        "small values": random.normal(1, 0.02, (rows, 20)) * np.arange(1, 21),
+    }
+    return np.hstack([shared, rest[kind]])
+
+
+@pytest.mark.parametrize(
+    "kind", ["nothing", "constants", "flags", "standardised flags", "small values"]
+)
+def test_patients_who_share_five_values_are_no_twins(kind):
+    values = clinical(kind)
+    assert repeated_profiles(block("a", values)).is_empty()
+    assert near_identical(block("a", values[::2]), block("b", values[1::2])).is_empty()
+
+
+def test_a_patient_entered_twice_is_found_whatever_the_columns_scales():
+    values = clinical("small values")
+    values[-1] = values[0]
+    assert pairs(repeated_profiles(block("a", values))) == {("a0", "a599")}
+
+
+def test_the_search_of_large_cohorts_agrees_with_comparing_all_pairs(monkeypatch):
+    random = np.random.default_rng(3)
+    values = random.normal(size=(1000, 4)) @ random.normal(size=(4, 25))
+    values += random.normal(size=values.shape)
+    values[-40:] = values[:40] + random.normal(size=(40, 25)) * np.linspace(0, 0.2, 40)[:, None]
+    values[random.random(values.shape) < 0.03] = np.nan
+    whole, a, b = block("a", values), block("a", values[:700]), block("b", values[700:])
+    expected = pairs(near_identical(a, b)), pairs(repeated_profiles(whole))
+    monkeypatch.setattr(neighbours, "MOST_PAIRS", 0)
+    assert (pairs(near_identical(a, b)), pairs(repeated_profiles(whole))) == expected
+    assert len(expected[0] & {(f"a{n}", f"b{260 + n}") for n in range(40)}) >= 38
+
+
+def test_a_crowd_of_copies_gives_a_few_pairs_for_each():
+    values = np.vstack([expression(), np.tile(expression()[0], (60, 1))])
+    found = repeated_profiles(block("a", values))
+    assert found["sample"].n_unique() == 61
+    assert len(found) < 10 * 61

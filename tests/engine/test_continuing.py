@@ -29,15 +29,15 @@ def rules(study):
 def regroup(monkeypatch):
     """Stand in for a version that groups, splits and matches samples in another way."""
 
-    def one_patient(samples):
-        return samples.with_columns(group=pl.col("sample").str.head(-1))
+    def one_patient(cohorts):
+        return cohorts[0].samples.with_columns(group=pl.col("sample").str.head(-1))
 
     def everyone_overlaps(later, earlier):
         return later.samples.select(
             "sample", other_cohort=pl.lit("lines"), other_sample="sample", basis=pl.lit("same id")
         )
 
-    monkeypatch.setattr("auditkit.cohorts.assembly.with_linked_patients", one_patient)
+    monkeypatch.setattr("auditkit.cohorts.assembly.linked_samples", one_patient)
     monkeypatch.setattr("auditkit.cohorts.assembly.holdout_groups", lambda *_: ["lines-00"])
     return everyone_overlaps
 

@@ -33,7 +33,6 @@ from .where import matching_rows
 
 _TARGET_COLUMNS = ["target", "gene", "drug", "compound"]
 _SAMPLE_COLUMNS = ["sample", "sample_id", "id"]
-_GROUP_COLUMNS = ["group", "patient", "patient_id", "donor", "donor_id"]
 _STRATUM_COLUMNS = ["stratum", "lineage", "tissue"]
 _MERGE_SAMPLES = 'with `replicates = "mean"` or "median" in the cohort\'s keys'
 _MERGE_LABELS = 'with `repeated_features = "mean"` or "sum" in the cohort\'s keys'
@@ -71,8 +70,9 @@ class SampleColumns(Plugin):
 
     sample: str | None = None
     """The sample's id. By default a column named sample, sample_id or id, or else the first."""
-    group: str | None = None
-    """The patient or donor. By default a column named group, patient or donor."""
+    group: str | Literal[False] | None = None
+    """The patient or donor, or false if no column names one. By default a column with a name such
+    as patient, donor or subject_id."""
     stratum: str | None = None
     """The lineage or tissue. By default a column named stratum, lineage or tissue."""
     xrefs: str | None = None
@@ -140,9 +140,12 @@ class Tables(Source):
     def _sample_columns(self, files: Files) -> dict[str, str | int]:
         """Those declared, and those with a usual name: a missed patient column would leak."""
         header = files.header(self.samples)
-        usual = {"sample": _SAMPLE_COLUMNS, "group": _GROUP_COLUMNS, "stratum": _STRATUM_COLUMNS}
+        usual = {"sample": _SAMPLE_COLUMNS, "stratum": _STRATUM_COLUMNS}
         found = {new: old for new, names in usual.items() if (old := _among(header, names))}
-        return {"sample": header[0] or 0} | found | self.columns.model_dump(exclude_none=True)
+        if self.columns.group is None and (patients := files.patient_column(self.samples)):
+            found["group"] = patients
+        declared = {role: name for role, name in self.columns if isinstance(name, str)}
+        return {"sample": header[0] or 0} | found | declared
 
     def list_samples(self, files: Files) -> pl.DataFrame:
         samples = files.table(self.samples, optional=(), **self._sample_columns(files))

@@ -1,0 +1,106 @@
+"""Makes one group of the development samples that are one patient's, before any split."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from auditkit.cohorts.members import included
+from auditkit.cohorts.overlap import (
+    CohortSamples,
+    as_pairs,
+    pairs_by_id,
+    pairs_by_profile,
+    rows_of_block,
+)
+from auditkit.data.identity import repeated_profiles
+from auditkit.data.patients import with_linked_groups
+from auditkit.data.readers.spelling import one_spelling
+
+GROUPED_BY = "grouped_by"
+"""The column of the samples' table that says why a sample joined another's group."""
+
+
+def linked_samples(cohorts: Sequence[CohortSamples]) -> pl.DataFrame:
+    """The cohorts' samples in one table, with one group for all that the identity audit links.
+
+    Two cohorts may name their patients apart, or spell an id otherwise, or one may not know them.
+    """
+    samples = pl.concat([cohort.samples for cohort in cohorts], how="diagonal")
+    rows = samples.with_row_index("row")
+    if len(cohorts) > 1:
+        spelled = [pl.format(f"{of}:{{}}", one_spelling(rows[of])) for of in ("sample", "group")]
+        links = pl.concat(rows.select("row", link=link) for link in spelled)
+        samples = with_linked_groups(samples, links)
+    if all(cohort.keys.exact_ids for cohort in cohorts):
+        return samples
+    places = samples.with_row_index("row").select("origin", "sample", "row", "group")
+    pairs = (
+        pl.concat(_pairs(cohorts))
+        .join(places, on=["origin", "sample"], maintain_order="left")
+        .join(
+            places,
+            left_on=["other_cohort", "other_sample"],
+            right_on=["origin", "sample"],
+            maintain_order="left",
+        )
+        .filter(pl.col("group") != pl.col("group_right"))
+        .with_row_index("pair")
+    )
+    if pairs.is_empty():
+        return samples
+    ends = pl.concat(
+        pairs.select("basis", row=end, link=pl.col("pair").cast(pl.String))
+        for end in ("row", "row_right")
+    )
+    why = ends.unique("row", keep="first", maintain_order=True).sort("row")
+    reasons = pl.Series(GROUPED_BY, [None] * len(samples), pl.String)
+    samples = samples.with_columns(reasons.scatter(why["row"], why["basis"]))
+    return with_linked_groups(samples, ends.drop("basis"))
+
+
+def regrouped(samples: pl.DataFrame) -> pl.DataFrame:
+    """Those of the used samples that the audit put in one group with another patient's."""
+    if GROUPED_BY not in samples.columns:
+        return samples.clear()
+    return included(samples).drop_nulls(GROUPED_BY)
+
+
+def _pairs(cohorts: Sequence[CohortSamples]) -> Iterator[pl.DataFrame]:
+    def between(one: CohortSamples, other: CohortSamples, pairs: pl.DataFrame) -> pl.DataFrame:
+        return pairs.with_columns(origin=pl.lit(one.name), other_cohort=pl.lit(other.name))
+
+    compared: list[CohortSamples] = []
+    for at, cohort in enumerate(cohorts):
+        yield between(cohort, cohort, _by_cross_reference(cohort))
+        for other in cohorts[:at]:
+            yield from (between(cohort, other, pairs) for pairs in pairs_by_id(cohort, other))
+        new = _with_new_profiles(cohort, compared)
+        for name, block in new.blocks.items():
+            twins = repeated_profiles(rows_of_block(block, new.samples))
+            yield between(cohort, cohort, as_pairs(twins, name))
+        for other in compared:
+            yield from (between(cohort, other, pairs) for pairs in pairs_by_profile(new, other))
+        compared.append(new)
+
+
+def _by_cross_reference(cohort: CohortSamples) -> pl.DataFrame:
+    """Samples of one cohort that another provider knows by one id."""
+    first = pl.col("sample").min().over("folded")
+    return cohort.xrefs.select("sample", other_sample=first, basis=pl.lit("cross-reference"))
+
+
+def _with_new_profiles(cohort: CohortSamples, earlier: Sequence[CohortSamples]) -> CohortSamples:
+    """The used samples, less those that an earlier cohort has under one id with the same values."""
+    samples = included(cohort.samples)
+    for other in earlier:
+        both = samples.join(other.samples, on="sample", how="semi")
+        if len(both) and all(_same_rows(cohort, other, name, both) for name in cohort.blocks):
+            samples = samples.join(both, on="sample", how="anti")
+    return replace(cohort, samples=samples)
+
+
+def _same_rows(one: CohortSamples, other: CohortSamples, block: str, samples: pl.DataFrame) -> bool:
+    a, b = (rows_of_block(cohort.blocks[block], samples).values for cohort in (one, other))
+    return np.array_equal(a, b, equal_nan=True)

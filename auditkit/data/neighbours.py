@@ -1,0 +1,140 @@
+"""Finds the rows that correlate closely, in memory that grows only with the number of rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from auditkit.contracts.base import Floats, Ints
+
+LEAST_FEATURES = 20
+SIMILARITY = 0.95
+EXACT = 1 - 1e-9
+MOST_PAIRS = 10**8
+"""Up to this many pairs, every one is compared. Beyond it, rows are sorted into neighbourhoods."""
+_NEIGHBOUR = 4
+"""The neighbour to compare with. Nearer ones may be further copies."""
+_NEARER = 0.2
+_MOST_PARTNERS = 8
+_CELLS_AT_ONCE = 2**21
+_SORTINGS, _PLANES, _WINDOW = 32, 32, 4
+_PAIRS = pl.Schema({"row": pl.Int64, "other": pl.Int64, "similarity": pl.Float64})
+
+
+class Profiles:
+    """Centred rows, correlated over the features that both have; 0 if those are too few."""
+
+    def __init__(self, values: Floats) -> None:
+        finite = np.isfinite(values)
+        self.present = None if finite.all() else finite.astype(float)
+        values = values if self.present is None else np.where(finite, values, 0)
+        length = np.sqrt(np.einsum("ij,ij->i", values, values))[:, None]
+        self.values = values / np.where(length > 0, length, 1)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def against(self, rows: Ints, others: slice) -> Iterator[tuple[Ints, Floats]]:
+        """A few of `rows` at a time, with their correlations with all of `others`."""
+        v = self.values[others]
+        squares = v if self.present is None else v**2
+        step = max(_CELLS_AT_ONCE // len(v), 16)
+        for some in np.split(rows, range(step, len(rows), step)):
+            u = self.values[some]
+            alike = u @ v.T
+            if self.present is not None:
+                u_has, v_has = self.present[some], self.present[others]
+                alike = _rescaled(alike, u**2 @ v_has.T, u_has @ squares.T, u_has @ v_has.T)
+            yield some, alike
+
+    def paired(self, rows: Ints, others: Ints) -> Floats:
+        """The correlation of each of `rows` with the one of `others` in its place."""
+        parts, step = [], max(_CELLS_AT_ONCE // self.values.shape[1], 1)
+        for start in range(0, len(rows), step):
+            i, j = rows[start : start + step], others[start : start + step]
+            u, v = self.values[i], self.values[j]
+            alike = _dots(u, v)
+            if self.present is not None:
+                both = self.present[i] * self.present[j]
+                alike = _rescaled(alike, _dots(u**2, both), _dots(v**2, both), both.sum(axis=1))
+            parts.append(alike)
+        return np.concatenate([np.empty(0), *parts])
+
+
+def _dots(u: Floats, v: Floats) -> Floats:
+    return np.einsum("ij,ij->i", u, v)
+
+
+def _rescaled(products: Floats, u_squares: Floats, v_squares: Floats, shared: Floats) -> Floats:
+    return np.nan_to_num(products / np.sqrt(u_squares * v_squares)) * (shared >= LEAST_FEATURES)
+
+
+def close_pairs(profiles: Profiles, rows: Ints, first_other: int) -> pl.DataFrame:
+    """Pairs of one of `rows` and an `other` from `first_other` on, which correlate closely.
+
+    A pair is identical, or else far nearer than the neighbours of either.
+    """
+    if len(rows) * (len(profiles) - first_other) <= MOST_PAIRS:
+        pairs = _among_all(profiles, rows, first_other)
+    else:
+        pairs = _among_neighbours(profiles, first_other).filter(pl.col("row").is_in(rows))
+    inexact = pairs.filter(pl.col("similarity") <= EXACT)
+    reach = np.zeros(len(profiles))
+    if len(unsure := np.union1d(inexact["row"], inexact["other"])):
+        for some, alike in profiles.against(unsure, slice(None)):
+            # The nearest of all is the profile itself.
+            alike.partition(-1 - _NEIGHBOUR, axis=1)
+            reach[some] = 1 - alike[:, -1 - _NEIGHBOUR]
+    return _standing_out(pairs, reach)
+
+
+def _standing_out(pairs: pl.DataFrame, reach: Floats) -> pl.DataFrame:
+    """`reach` is each row's distance to the neighbour that it is compared with."""
+    i, j, alike = (column.to_numpy() for column in pairs)
+    return pairs.filter((alike > EXACT) | (1 - alike < _NEARER * np.minimum(reach[i], reach[j])))
+
+
+def _among_all(profiles: Profiles, rows: Ints, first_other: int) -> pl.DataFrame:
+    found = [_PAIRS.to_frame()]
+    for some, alike in profiles.against(rows, slice(first_other, None)):
+        i, j = np.nonzero(alike >= SIMILARITY)
+        pairs = pl.DataFrame([some[i], j + first_other, alike[i, j]], _PAIRS, orient="col")
+        found.append(_nearest(pairs.filter(pl.col("row") != pl.col("other")), "other"))
+    return pl.concat(found)
+
+
+def _nearest(pairs: pl.DataFrame, ties: str | pl.Expr) -> pl.DataFrame:
+    """Each row's few nearest, so that a crowd of like rows does not give all its pairs."""
+    ranked = pairs.sort("row", -pl.col("similarity").round(9), ties, maintain_order=True)
+    return ranked.filter(pl.int_range(pl.len()).over("row") < _MOST_PARTNERS)
+
+
+def _among_neighbours(profiles: Profiles, first_other: int) -> pl.DataFrame:
+    """Sorts the rows by their sides of random planes, many times, and compares adjacent rows.
+
+    Rows at a small angle lie on the same side of most planes, so they keep meeting.
+    """
+    count, random = len(profiles), np.random.RandomState(0)
+    reach = np.full(count, (1 - SIMILARITY) / _NEARER)
+    rough, found = profiles.values.astype(np.float32), [_PAIRS.to_frame()]
+    same_side = (pl.col("row") < first_other) == (pl.col("other") < first_other)
+    for sorting in range(1, _SORTINGS + 1):
+        planes = random.standard_normal((rough.shape[1], _PLANES)).astype(np.float32)
+        sides = np.packbits(rough @ planes > 0, axis=1).view(">u4").ravel().astype(np.uint64)
+        # Ties are shuffled, so that a crowd of copies mixes with its copies in the other cohort.
+        order = np.argsort(sides << np.uint64(32) | random.permutation(count).astype(np.uint64))
+        ordered, wanted = rough.take(order, axis=0), (1 - reach[order]).astype(np.float32)
+        for gap in range(1, _WINDOW + 1):
+            alike = _dots(ordered[:-gap], ordered[gap:]) + 1e-5
+            near = np.flatnonzero(alike > np.minimum(wanted[:-gap], wanted[gap:]))
+            i, j = order[near], order[near + gap]
+            both_ways = [np.r_[i, j], np.r_[j, i], np.tile(profiles.paired(i, j), 2)]
+            found.append(pl.DataFrame(both_ways, _PAIRS, orient="col"))
+        if sorting == 1 or sorting % 4 == 0:
+            met = pl.concat(found).unique(["row", "other"], maintain_order=True)
+            found = [_nearest(met, same_side)]
+            far = found[0].filter(pl.int_range(pl.len()).over("row") == _NEIGHBOUR - 1)
+            np.minimum.at(reach, far["row"].to_numpy(), 1 - far["similarity"].to_numpy())
+    pairs = found[0].filter(pl.col("similarity") >= SIMILARITY, pl.col("other") >= first_other)
+    # A missed neighbour only makes `reach` longer, so no pair that stands out is lost here.
+    return _standing_out(pairs, reach * (1 + 1e-6))
