@@ -21,6 +21,8 @@ from auditkit.stats.uncertainty import Jackknife
 
 _Z = NormalDist().inv_cdf(0.975)
 _MOST_REFITS = 50
+_EVENTS_FOR_A_COLUMN = 5
+"""With fewer, a coefficient is biased away from zero, and Wald's limits miss too often."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ def effect(outcome_type: OutcomeType, observed: Floats, columns: Floats, groups:
 def effect_in(layer: Layer, columns: Floats) -> Effect:
     """The `effect` of the first column on a layer's one endpoint; with few events, no error."""
     found = effect(layer.outcome_type, outcomes(layer)[:, 0], columns, group_codes(layer)[1])
-    return found if found.information >= MIN_GROUPS else replace(found, error=math.nan)
+    least = max(MIN_GROUPS, _EVENTS_FOR_A_COLUMN * columns.shape[1])
+    return found if found.information >= least else replace(found, error=math.nan)
 
 
 @per_layer

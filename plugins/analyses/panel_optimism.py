@@ -63,7 +63,7 @@ def _choice(panel: pl.DataFrame, study: StudyView) -> Guardrail:
 
 def _optimism(holdout: Layer, study: StudyView) -> Iterator[Finding]:
     model = stats.main_model(holdout, study)
-    folds = comparable_development(study, model)
+    folds = comparable_development(study, model, holdout)
     if folds is None or (gap := holdout_gap(holdout, folds, model)).low is None:
         yield Guardrail.from_rule("optimism-unknown")
         return

@@ -131,12 +131,14 @@ def compose(figure: Figure, *, synthetic: bool) -> Canvas:
 
 def _plots(figure: Figure) -> list[Plot]:
     frames = [plotted(panel) for panel in figure.panels]
-    by_kind: dict[str, list[str]] = {}
+    by_kind: dict[str | int, list[str]] = {}
     for panel, frame in zip(figure.panels, frames, strict=True):
         names = distinct(frame, "series")
         # Series that only class the rows come in any order; sorted, they look alike in each figure.
         classes = "label" in frame.columns and frame["label"].is_unique().all()
-        by_kind.setdefault(panel.kind, []).extend(sorted(names) if classes else names)
+        # Each panel of curves has a legend of its own, and starts from the clearest line.
+        kind = len(by_kind) if panel.kind == "curves" else panel.kind
+        by_kind.setdefault(kind, []).extend(sorted(names) if classes else names)
     palette = Palette(by_kind.values(), (name for panel in figure.panels for name in panel.marks))
     return [
         (_PLOTS[panel.kind] if frame["value"].count() else EmptyPlot)(panel, frame, palette)

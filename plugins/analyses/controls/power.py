@@ -10,6 +10,8 @@ import polars as pl
 from pydantic import Field
 
 from auditkit.sdk import (
+    CONTINUOUS,
+    EVERY_OUTCOME_TYPE,
     MEAN,
     Analysis,
     Finding,
@@ -34,7 +36,7 @@ from ..ranks import centred_ranks, codes
 from ..transfer.evidence import aligned
 from ..transfer.pooling import Z_95
 from ..transfer.scenarios import FIRST_PER_DONOR, one_row_per_donor
-from ..transfer.scope import new_donor_split
+from .detectable import detectable_forecast
 from .signal import signal
 
 FEWEST_REPEATED_DONORS = 10
@@ -92,10 +94,31 @@ def attenuated(observed: Floats, attenuation: float, seed: int) -> Floats:
     return (1 - attenuation) * ranks + np.sqrt(1 - (1 - attenuation) ** 2) * noise
 
 
+def shuffled(observed: Floats, attenuation: float, seed: int) -> Floats:
+    """Outcomes of events with that share of the rows shuffled, which moves an AUROC or a C-index
+    about that share of the way to 0.5."""
+    rng, mixed = np.random.default_rng(seed), observed.copy()
+    rows = rng.permutation(len(observed))[: round(attenuation * len(observed))]
+    mixed[rows] = observed[np.sort(rows)]
+    return mixed
+
+
+def _metric(layer: Layer) -> str:
+    """The metric that is forecast: Spearman's correlation, the AUROC or the C-index."""
+    return layer.outcome_type.metrics[0]
+
+
+def _pilot_source(layer: Layer, study: StudyView) -> Layer | None:
+    """The first development split that holds out whole donors, with outcomes like the layer's."""
+    alike = (one for one in study.layers if one.outcome_type == layer.outcome_type)
+    return None if layer.scored else next((one for one in alike if one.by == "group"), None)
+
+
 class Power(Analysis):
     """Expected interval widths, and the chance of beating each reference, before an unlock."""
 
     roles = frozenset({"holdout", "validation", "exploratory"})
+    outcome_types = EVERY_OUTCOME_TYPE
 
     attenuation: Share = 0.5
     """The share of the development correlations that an external cohort is assumed to lose."""
@@ -108,18 +131,24 @@ class Power(Analysis):
         return 0.0 if layer.role == "holdout" else self.attenuation
 
     def before_unlock(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
-        source, model = new_donor_split(study), stats.main_model(layer, study)
+        source, model = _pilot_source(layer, study), stats.main_model(layer, study)
         usable = source is not None and not layer.pooled_task and model in stats.models(source)
         rows = list(self._forecast(layer, source, model, study)) if source and usable else []
+        events, metric, size = layer.outcome_type != CONTINUOUS, _metric(layer), size_note(layer)
+        if events and not rows:
+            yield from detectable_forecast(layer, self.enough)
+            return
         if not rows:
             yield Guardrail.from_rule("power-unavailable", where=layer_name(layer))
             return
-        yield Method(say("power-method"))
+        yield Method(say("events-power-method", metric=metric) if events else say("power-method"))
         yield Table(
             "power",
             frame(rows),
             say("power-title", model=model, where=layer_name(layer)),
-            say("power-note", size=size_note(layer)),
+            say("events-power-note", size=size, metric=metric)
+            if events
+            else say("power-note", size=size),
             headings={
                 "expected": say("label-expected-score"),
                 "width": say("label-width-its-interval"),
@@ -152,8 +181,21 @@ class Power(Analysis):
         references = [
             name for name in present(layer, study.references) if name in stats.models(source)
         ]
-        scores = {name: signal(source, name).score for name in (model, *references)}
-        size = effective_size(layer, donor_correlation(source, model))
+        events, metric, names = (
+            layer.outcome_type != CONTINUOUS,
+            _metric(layer),
+            [model, *references],
+        )
+        chance = stats.metric_of(layer, metric).chance or 0.0
+        if events:
+            leads = (
+                stats.estimate(source, name, metric, intervals=False).overall for name in names
+            )
+            scores = {name: score - chance for name, score in zip(names, leads, strict=True)}
+        else:
+            scores = {name: signal(source, name).score for name in names}
+        size = effective_size(layer, 1.0 if events else donor_correlation(source, model))
+        fade, endpoint = (shuffled, {"target": layer.targets[0]}) if events else (attenuated, {})
         pilot = stats.fold_layer(source, source.folds[0]) if source.repeated else source
         pilot = one_row_per_donor(pilot).get(FIRST_PER_DONOR, pilot)
         # Without folds, the pilot's errors are those of a fixed model, as the locked cohort's are.
@@ -163,21 +205,21 @@ class Power(Analysis):
         scale = np.sqrt(len(pilot.samples) / size * _free_share(layer) / _free_share(pilot))
         levels = {self._assumed(layer), *(() if layer.role == "holdout" else self.alternatives)}
         for level in sorted(levels):
-            observed = attenuated(stats.outcomes(pilot), level, derive_seed(study.seed, "power"))
+            observed = fade(stats.outcomes(pilot), level, derive_seed(study.seed, "power"))
             faded, kept = replace(pilot, observed=observed), 1 - level
-            own = stats.estimate(faded, model, "spearman").standard_error
+            own = stats.estimate(faded, model, metric).standard_error
             for name in references:
                 error, doubt = (
-                    stats.difference(one, model, name, "spearman").standard_error
+                    stats.difference(one, model, name, metric).standard_error
                     for one in (faded, pilot)
                 )
                 if not (own and error and doubt):
                     continue
                 gain, error = kept * (scores[model] - scores[name]), scale * error
                 spread = float(np.hypot(error, kept * doubt))
-                yield {
+                yield endpoint | {
                     "attenuation": level,
-                    "expected": kept * scores[model],
+                    "expected": chance + kept * scores[model],
                     "width": 2 * reach * scale * own,
                     "reference": name,
                     "gain": gain,
@@ -190,13 +232,20 @@ class Power(Analysis):
             return
         table = table.filter(pl.col("attenuation") == self._assumed(layer), cohort=layer.cohort)
         model, rows = stats.main_model(layer, study), []
+        note = {"size": size_note(layer), "attenuation": self._assumed(layer)}
+        if events := layer.outcome_type != CONTINUOUS:
+            if "target" not in table.columns:
+                return
+            table, note = table.filter(target=layer.targets[0]), note | {"metric": _metric(layer)}
         for forecast in table.filter(pl.col("reference").is_in([*layer.predicted])).to_dicts():
             other = forecast["reference"]
-            found = stats.difference(layer, model, other, "spearman")
+            found = stats.difference(layer, model, other, _metric(layer))
             if found.low is not None and found.high is not None:
                 rows.append(
                     {
-                        "quantity": model if other == MEAN else f"{model} minus {other}",
+                        "quantity": model
+                        if other == MEAN and not events
+                        else f"{model} minus {other}",
                         "forecast": forecast["gain"],
                         "realised": found.overall,
                         "forecast_width": forecast["gain_width"],
@@ -208,5 +257,5 @@ class Power(Analysis):
                 "power_realised",
                 frame(rows),
                 say("power-realised-title", where=layer_name(layer)),
-                say("power-realised-note", size=size_note(layer), attenuation=self._assumed(layer)),
+                say("events-power-realised-note" if events else "power-realised-note", **note),
             )

@@ -4,16 +4,20 @@ import math
 from collections.abc import Iterator
 
 from auditkit.sdk import (
+    CONTINUOUS,
     EVERY_OUTCOME_TYPE,
     LEVEL,
     Analysis,
     Finding,
+    Guardrail,
     Layer,
     Method,
     StudyView,
     Table,
     frame,
     layer_name,
+    metric_name,
+    permutation_p,
     rounding,
     say,
     sentences,
@@ -50,14 +54,17 @@ class Permutation(Analysis):
         note = say("permutation-note", design=design, sides=sides(layer))
         metric = stats.rank_metric(layer)
         facts = stats.metric_of(layer, metric)
-        title = say("metric-macro", metric=metric)
+        events = layer.outcome_type != CONTINUOUS
+        title = metric_name(layer, metric) if events else say("metric-macro", metric=metric)
         yield Table(
             "permutation",
             frame(
                 [{"model": model, "statistic": test.statistic, "null_mean": null_mean, "p": test.p}]
             ),
             say("permutation-title", metric=title),
-            sentences(note, say("permutation-averaged-note")),
+            sentences(
+                note, say("events-permutation-note" if events else "permutation-averaged-note")
+            ),
             headings={
                 "model": say("core-model"),
                 "statistic": say("permutation-observed-heading"),
@@ -76,17 +83,29 @@ class Permutation(Analysis):
         yield Table(
             "target_permutation", targets, say("permutation-targets-title"), note, place="data"
         )
-        yield rules.permutation(
-            where,
-            model,
-            title,
-            test.statistic,
-            null_mean,
-            test.p,
-            permutations=len(test.null),
-            strata=strata,
-            metric=facts,
-        )
+        if events:
+            yield Guardrail.from_rule(
+                "events-permutation",
+                where=where,
+                model=model,
+                metric=metric,
+                targets=targets["target"].to_list(),
+                differs=test.p < LEVEL,
+                better=bool(rounding.gap(test.statistic, null_mean, 1) > 0),
+                p=permutation_p(test.p, len(test.null)),
+            )
+        else:
+            yield rules.permutation(
+                where,
+                model,
+                title,
+                test.statistic,
+                null_mean,
+                test.p,
+                permutations=len(test.null),
+                strata=strata,
+                metric=facts,
+            )
         if len(targets) > 1:
             chance = null_mean if facts.chance is None else facts.chance
             positive = targets.filter(
@@ -101,7 +120,9 @@ class Permutation(Analysis):
                 len(targets),
                 correlation=facts.correlation,
             )
-        yield Method(say("permutation-method", metric=metric))
+        yield Method(
+            say("events-permutation-method" if events else "permutation-method", metric=metric)
+        )
         yield Method(
             say("permutation-design-method", where=where, sides=sides(layer), design=design)
         )

@@ -144,9 +144,13 @@ def _figure(
     layer: Layer, study: StudyView, score: rules.Score, contrasts: list[rules.Contrast]
 ) -> Figure:
     model = score.model
-    internal = [comparable_development(study, model)]
+    internal = [comparable_development(study, model, layer)]
     if layer.role != "holdout":
-        internal += [other for other in study.layers if other.role == "holdout"]
+        internal += [
+            other
+            for other in study.layers
+            if other.role == "holdout" and other.outcome_type == layer.outcome_type
+        ]
     earlier = [other for other in internal if other is not None and other.observed is not None]
 
     def row(name: str, part: Layer, series: str) -> tuple[str, Interval, str]:

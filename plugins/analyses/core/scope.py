@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from auditkit.sdk import (
+    CONTINUOUS,
     EVERY_OUTCOME_TYPE,
     MANY_TARGETS,
     Analysis,
@@ -32,22 +33,22 @@ class Scope(Analysis):
     outcome_types = EVERY_OUTCOME_TYPE
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
-        if layer.role == "development" and not selects(layer, study):
-            return  # the same samples as in the first split
+        if layer.part or (layer.role == "development" and not selects(layer, study)):
+            return  # the same samples as in the cohort's first layer
         samples = layer.samples.unique("sample", maintain_order=True)
         yield from rules.unknown_donors(
             say("composition-development") if layer.role == "development" else layer_name(layer),
             len(samples),
             int((~samples["group_known"]).sum()),
         )
-        if layer.role == "holdout":
+        if layer.role == "holdout" and layer.outcome_type == CONTINUOUS:
             by_rule = not study.table("panel").is_empty()
             yield from rules.panel(study.panel, len(layer.targets), by_rule=by_rule)
         if samples["stratum"].n_unique() > 1:
             yield from _composition(layer, samples)
 
     def on_study(self, study: StudyView) -> Iterator[Finding]:
-        if (layer := development(study)) is not None:
+        if (layer := development(study)) is not None and layer.outcome_type == CONTINUOUS:
             targets = len(layer.targets)
             yield Guardrail.from_rule("declared-targets", cohorts=[layer.cohort], targets=targets)
 

@@ -16,7 +16,6 @@ from auditkit.sdk import (
     Table,
     bootstrap_note,
     descriptive,
-    development,
     frame,
     metric_name,
     say,
@@ -26,9 +25,10 @@ from auditkit.sdk import (
 from . import rules
 
 
-def comparable_development(study: StudyView, model: str) -> Layer | None:
-    """The development layer, if it scores `model` on unseen groups as the holdout does."""
-    layer = development(study)
+def comparable_development(study: StudyView, model: str, like: Layer) -> Layer | None:
+    """The development layer of `like`'s type, if it scores `model` on unseen groups too."""
+    same_type = (one for one in study.layers if one.outcome_type == like.outcome_type)
+    layer = next((one for one in same_type if one.role == "development"), None)
     if layer is None or descriptive(layer) or layer.by != "group":
         return None
     return layer if model in layer.predicted else None
@@ -62,7 +62,7 @@ class HoldoutGap(Analysis):
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         model = stats.main_model(layer, study)
-        folds = comparable_development(study, model)
+        folds = comparable_development(study, model, layer)
         if folds is None or (gap := holdout_gap(layer, folds, model)).low is None:
             return
         title = metric_name(layer)

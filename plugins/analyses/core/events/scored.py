@@ -30,9 +30,9 @@ def scored_findings(layer: Layer, model: str) -> Iterator[Finding]:
     """The finding, the ratios with and without adjustment, the interaction and the groups."""
     scored = layer.scored
     assert scored is not None
-    _, ratio_name, _ = layer.outcome_type.scored_metrics
+    metric, ratio_name, _ = layer.outcome_type.scored_metrics
     effects = {say("effect-plain-row"): (plain := stats.scored_effect(layer, model))}
-    compared = stats.compare(layer, model, stats.metric_of(layer).chance or 0.0)
+    compared = stats.compare(layer, model, 0.5, metric=metric)
     facts: dict[str, Any] = {
         "where": layer_name(layer),
         "model": model,
@@ -42,18 +42,19 @@ def scored_findings(layer: Layer, model: str) -> Iterator[Finding]:
         "ratio_name": ratio_name,
         "ratio": plain.ratio,
     }
-    score = Interval.of(stats.estimate(layer, model, layer.metric))
+    score = Interval.of(stats.estimate(layer, model, metric))
     rule = {1: "scored-as-expected", -1: "scored-against", 0: "scored-unclear"}[compared.side]
     if score.low is None:
         rule = "scored-no-interval"
-    backwards = compared.gain.estimate < 0
-    yield Guardrail.from_rule(
-        rule, models=[model], metric=layer.metric, score=score, backwards=backwards, **facts
-    )
+    adjusted, adjustment = stats.scored_effect(layer, model, adjusted=True), ""
+    if adjusted.ratio.low is not None:
+        covariates = list(scored.adjust)
+        adjustment = say("effect-adjusted-phrase", adjusted=adjusted.ratio, covariates=covariates)
+    figures = {"score": score, "backwards": compared.gain.estimate < 0, "adjustment": adjustment}
+    yield Guardrail.from_rule(rule, models=[model], metric=metric, **figures, **facts)
     if math.isnan(plain.coefficient):
         yield Guardrail.from_rule("effect-not-finite", models=[model], **facts)
     if scored.covariates is not None:
-        adjusted = stats.scored_effect(layer, model, adjusted=True)
         effects[say("effect-adjusted-row", covariates=list(scored.adjust))] = adjusted
         yield _adjusted(adjusted, scored.sign, facts | {"covariates": list(scored.adjust)})
     if scored.treated is not None:
