@@ -4,8 +4,10 @@ The key says which model it is, and what it is scored against. All else that cou
 prediction, from the training data to a library's version, shows in the predictions themselves.
 """
 
+import json
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +22,9 @@ from auditkit.contracts.names import IMPORTED, adapted_model
 from auditkit.engine.stage_keys import digest
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Draft, Ledger
-from auditkit.protocol.defaults import without_defaults
-from auditkit.protocol.document import last_name
-from auditkit.protocol.resolve import Chosen
-from auditkit.record.study import Record
+from auditkit.protocol.essentials import comparable
+from auditkit.protocol.schema import CohortKeys
+from auditkit.record.study import Entry, Record
 
 _ROUNDING = 1e-7
 """Two processors' predictions may differ by this share of their size."""
@@ -33,66 +34,103 @@ def with_model_keys(plan: dict[str, Any], assembly: Assembly, ledger: Ledger) ->
     """The plan as it is sealed. In format 2 it has a key for each model on each cohort."""
     if ledger.format == 1:
         return plan
-    earlier = [entry["plan"] for entry in ledger.entries if "models" in entry.get("plan", ())]
+    earlier = [entry for entry in ledger.entries if "models" in entry.get("plan", ())]
     models = {}
     for cohort in plan["cohorts"]:
         stage = "develop" if cohort == "development" else f"seal:{cohort}"
         # A stage that stands keeps its models' keys, however this release would work them out.
-        same = [old for old in earlier if old["stages"].get(stage) == plan["stages"][stage]]
-        models[cohort] = same[0]["models"][cohort] if same else _model_keys(assembly, cohort)
+        same = [
+            e["plan"] for e in earlier if e["plan"]["stages"].get(stage) == plan["stages"][stage]
+        ]
+        models[cohort] = (
+            same[0]["models"][cohort] if same else _model_keys(assembly, cohort, ledger, earlier)
+        )
     return plan | {"models": models}
 
 
-def _model_keys(assembly: Assembly, cohort: str) -> dict[str, str]:
-    protocol = assembly.protocol
-    models: dict[str, Any] = {
-        name: [model.as_json(Chosen.identity), name in protocol.candidates]
+def _model_keys(
+    assembly: Assembly, cohort: str, ledger: Ledger, earlier: list[Entry]
+) -> dict[str, str]:
+    """Each key is a digest of what is declared, a hyphen, and a digest of the data and code.
+
+    The first leaves defaults out, and a release may change those. So the sealed protocols are read
+    by today's code too, and a model that they declare alike keeps the digest that it had.
+    """
+    protocol, data = assembly.protocol, _outcomes_key(assembly, cohort)
+    carried: dict[tuple[str, str], str] = {}
+    for entry in earlier:
+        sealed = json.loads(ledger.checked(entry, "protocol.json").read_bytes())
+        keys = entry["plan"]["models"].get(cohort, {})
+        for name, declared in _declared(assembly, sealed, cohort).items() if keys else ():
+            if name in keys:
+                carried.setdefault((name, declared), keys[name].partition("-")[0])
+    outside = {
+        name: [
+            part.offer.sha256 for part in (model.screen, model.learner) if not part.offer.built_in
+        ]
         for name, model in protocol.models.items()
     }
-    if cohort in protocol.external:
-        for adapter in protocol.adapters[cohort]:
-            for name in protocol.candidates:
-                models[adapted_model(name, adapter.offer.name)] = [models[name], adapter.identity()]
-        if protocol.keys.cohorts[cohort].predictions:
+    # A new digest is salted, or it could equal one that meant something else under other defaults.
+    salt = len(ledger.entries)
+    return {
+        name: f"{carried.get((name, declared), digest(declared, salt))[:32]}-"
+        + digest(data, outside.get(name))[:32]
+        for name, declared in _declared(assembly, protocol.as_json(), cohort).items()
+    }
+
+
+def _declared(assembly: Assembly, protocol_json: dict[str, Any], cohort: str) -> dict[str, str]:
+    """For each model on a cohort, a digest of its keys and of how the outcomes are read."""
+    keys = comparable(protocol_json, assembly.protocol.catalog)
+    candidates, cohorts = keys["candidates"], keys["cohorts"]
+    models: dict[str, Any] = {
+        name: [model, name in candidates]
+        for name, model in (candidates | keys["references"]).items()
+    }
+    holders = [name for name in cohorts if cohorts[name]["role"] == "development"]
+    endpoints = [name for name, one in keys.get("endpoints", {}).items() if not one.get("score")]
+    if cohort in assembly.protocol.external:
+        holders, own = [cohort], cohorts[cohort]
+        endpoints += assembly.members[cohort].scored
+        for adapter, name in product(own["adapt"], candidates):
+            models[adapted_model(name, adapter["name"])] = [models[name], adapter]
+        if own.get("predictions"):
             models[IMPORTED] = IMPORTED
-    scored_against = _outcomes_key(assembly, cohort)
-    return {name: digest(model, scored_against) for name, model in models.items()}
+    blocks = {b for member in assembly.members.values() for b in member.cohort.block_names}
+    blocks.update(b for model in protocol_json["candidates"].values() for b in model["blocks"])
+    reading = (
+        [_source_options(cohorts[name], blocks) for name in holders],
+        [protocol_json["outcome"].get(key) for key in ("measure", "task", "scales")],
+        [(name, keys.get("endpoints", {}).get(name)) for name in endpoints],
+    )
+    return {name: digest(model, reading) for name, model in models.items()}
 
 
 def _outcomes_key(assembly: Assembly, cohort: str) -> str:
-    """A cohort's samples and how its outcomes are read, whichever blocks of features it has."""
+    """A cohort's samples, targets and files of outcomes, whichever blocks of features it has."""
     protocol = assembly.protocol
     external = cohort in protocol.external
-    readings = []
+    readings: list[Any] = []
     for name in [cohort] if external else protocol.development:
-        member = assembly.members[name]
-        source = _without(protocol.sources[name].identity(last_name), member.cohort.block_names)
-        files = sorted(member.measured.digests) if member.measured else []
-        readings.append([source, files, member.aliases and file_sha256(member.aliases)])
+        member, source = assembly.members[name], protocol.sources[name].offer
+        readings += [sorted(member.outcome_digests), member.aliases and file_sha256(member.aliases)]
+        readings.append(source.built_in or source.sha256)
+        for endpoint in member.scored:
+            keys, rows = assembly.keys.endpoints[endpoint], included(member.listed)
+            readings.append(pl.DataFrame(scored_columns(member, endpoint, keys, rows)))
     samples = assembly.external_samples(cohort, ()) if external else assembly.internal
     samples = included(samples).select("origin", "sample", "group", "stratum", "part")
-    outcome = protocol.keys.outcome.model_dump(include={"measure", "task", "scales"})
-    return digest(readings, samples, assembly.targets, outcome, *_endpoints(assembly, cohort))
+    return digest(readings, samples, assembly.targets)
 
 
-def _endpoints(assembly: Assembly, cohort: str) -> Iterator[Any]:
-    """Every key of each endpoint that judges the cohort, and the covariates that it is given."""
-    keys, member = assembly.keys, assembly.members.get(cohort)
-    for name, endpoint in keys.learned.items():
-        yield name, without_defaults(endpoint)
-    for name in member.scored if member else ():
-        assert member is not None
-        columns = scored_columns(member, name, keys.endpoints[name], included(member.listed))
-        yield name, without_defaults(keys.endpoints[name]), pl.DataFrame(columns)
-
-
-def _without(options: dict[str, Any], blocks: Collection[str]) -> dict[str, Any]:
-    """A source's options, less what its tables (such as `features`) say of each block."""
+def _source_options(cohort: dict[str, Any], blocks: Collection[str]) -> dict[str, Any]:
+    """A cohort's source and its options, less all that they say of each block."""
     kept = {
         key: {name: item for name, item in value.items() if name not in blocks}
         if isinstance(value, dict)
         else value
-        for key, value in options.items()
+        for key, value in cohort.items()
+        if key not in (*blocks, *CohortKeys.model_fields)
     }
     return {key: value for key, value in kept.items() if value != {}}
 

@@ -90,7 +90,7 @@ def _checked_assembly(
         else:
             assembly = Assembly(protocol, progress)
         # Found now, this costs nothing; found at a seal, it would come after the holdout is spent.
-        if found := refusals(assembly) or leak_refusals(assembly):
+        if found := leak_refusals(assembly) or refusals(assembly):
             raise RefusedError("\n".join(found))
     except (InputError, RefusedError) as error:
         if record:

@@ -760,7 +760,7 @@ class History:
             develop = self.current("develop")
             if develop and self.chosen_late and develop.get("targets") in self.chosen_late:
                 why = self.chosen_late[develop.get("targets")]
-                return EXPLORATORY, f"the targets were chosen after seeing their results: {why}"
+                return EXPLORATORY, f"it was cross-validated before, and {why}"
             return CROSS_VALIDATED, "out-of-fold predictions"
         seal = self.current(f"seal:{cohort}")
         if "projection" in (now["role"], seal and seal["role"]):

@@ -108,7 +108,7 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         if workers and grids > _WORTH_TIMING
         else None,
         notes=notes,
-        refusals=refusals(assembly) or [*leak_refusals(assembly), *low_coverage(assembly)],
+        refusals=leak_refusals(assembly) or refusals(assembly) or [*low_coverage(assembly)],
     )
 
 

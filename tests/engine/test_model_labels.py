@@ -11,6 +11,7 @@ from support_stored import WAITING, copy_stored
 from support_study import Lab, make_cohort, overall, write_matrix
 
 import auditkit
+from auditkit.catalog import Catalog
 from auditkit.engine.gate import Gate
 from auditkit.ledger import custodian
 from auditkit.ledger.writer import Ledger
@@ -87,6 +88,25 @@ def test_a_new_block_and_a_candidate_that_is_not_selected_change_no_label(lab):
     study = lab.run(reason="A referee asked")
     assert labels(study)["expression"] == BLINDED
     assert labels(study, "holdout")["expression"] == HOLDOUT
+
+
+def test_a_model_keeps_its_label_under_a_release_that_changed_a_default(lab, monkeypatch):
+    screen = Catalog().find("screen", "correlation").value
+    monkeypatch.setattr(screen.model_fields["top"], "default", 8)  # the value that was sealed
+    monkeypatch.setattr(screen.model_fields["max_missing"], "default", 0.01)
+    lab.keys["references"]["referee"] = BASELINE
+    study = lab.run(reason="A referee asked")
+    assert (labels(study)["expression"], labels(study)["referee"]) == (BLINDED, LATE)
+
+
+def test_a_referees_clinical_baseline_changes_no_other_label(lab):
+    for made, name in ((lab.discovery, "discovery"), (lab.external, "other")):
+        ages = made.samples.with_columns(age=pl.int_range(pl.len()) % 17 + 50)
+        ages.write_csv(lab.folder / made.folder.name / "samples.csv")
+        lab.keys["cohorts"][name]["covariates"] = ["age"]
+    lab.keys["references"]["referee"] = BASELINE | {"blocks": ["covariates"]}
+    study = lab.run(reason="A referee asked")
+    assert (labels(study)["expression"], labels(study)["referee"]) == (BLINDED, LATE)
 
 
 def select_another(lab):

@@ -28,10 +28,13 @@ class ModelFacts(Facts):
         return f"each candidate: {distinct.pop()}." if len(distinct) == 1 else clauses(parts)
 
     def screening(self) -> str:
-        return f"Features of {self._described('screen')} Selection sees training rows alone."
+        return (
+            f"Features of {self._described('screen')} Among the features in the input files, the "
+            "study selects on training rows alone."
+        )
 
     def preprocessing(self) -> str:
-        return "Median imputation and standardisation are learned from each fit’s training rows."
+        return "The study learns its medians and standardisation from each fit’s training rows."
 
     def _fits(self, by: str, column: str) -> dict[str, str]:
         if (fits := self.table("fits")) is None:
