@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from auditkit.cohorts.derived_blocks import derive, signature_predictions
 from auditkit.cohorts.linking import linked_samples
 from auditkit.cohorts.loading import LoadedCohorts, Past
 from auditkit.cohorts.members import excluding, included, reasons, with_blocks
@@ -22,9 +23,11 @@ from auditkit.contracts.block import Block
 from auditkit.contracts.names import COVARIATE_BLOCK, STRATUM_BLOCK, measured_blocks
 from auditkit.errors import InputError
 from auditkit.modelling.dataset import Profiles
-from auditkit.modelling.feature_lists import ListedFeatures
+from auditkit.modelling.derived import Derivation
+from auditkit.modelling.feature_lists import FeatureList, ListedFeatures
 from auditkit.modelling.features import FeatureSpace, joined_labels
 from auditkit.modelling.workers import Progress, silent
+from auditkit.protocol.feature_keys import SIGNATURE_SCORE
 from auditkit.protocol.resolve import Protocol
 from auditkit.protocol.schema import BY_TARGET
 
@@ -41,6 +44,8 @@ class Assembly(LoadedCohorts):
         with self._problems.noting(("cohorts",)):
             self.shared = shared_features(self)
         self._stop_if_unsound()
+        self.derived: dict[str, Derivation] = {}
+        self._derive_blocks()
         self._ask_about_numbering()
         self._stop_if_unsound()
         internal = self.settled.internal
@@ -75,8 +80,24 @@ class Assembly(LoadedCohorts):
         )
         return other
 
+    def _derive_blocks(self) -> None:
+        for name in self.keys.derived_from:
+            table = "signatures" if name in self.keys.signatures else "derived"
+            with self._problems.noting((table, name)):
+                self.derived[name] = derive(self, name, self.shared)
+            self._stop_if_unsound()
+        for name, keys in () if self.protocol.development else self.keys.signatures.items():
+            for member in self.members.values():
+                member.imported = signature_predictions(member.blocks[name], keys, self.targets)
+
     def _find_listed_features(self) -> None:
         protocol = self.protocol
+        for name in self.keys.signatures.keys() & protocol.references.keys():
+            if SIGNATURE_SCORE not in (labels := self.space.blocks[name]):
+                if protocol.pooled:
+                    self._problems.add(("signatures", name), "a pooled task has one weighting.")
+                own = dict(zip(labels, np.array(self.space.spans[name])[:, None], strict=True))
+                self.listed_features[name] = ListedFeatures(FeatureList(by_target=own))
         if not (models := [one for one in protocol.models.values() if one.features or one.keep]):
             return
         first = self.members[protocol.development[0]]
@@ -215,8 +236,9 @@ class Assembly(LoadedCohorts):
         if absent := self.absent.get(name):
             return CohortSamples(name, keys, samples, absent.sketch)
         member = self.members[name]
-        # Two patients may well share every covariate.
-        blocks = {block: one for block, one in member.blocks.items() if block != COVARIATE_BLOCK}
+        # Two patients may well share every covariate, and a derived block adds nothing.
+        apart = (COVARIATE_BLOCK, *self.derived)
+        blocks = {block: one for block, one in member.blocks.items() if block not in apart}
         return CohortSamples(name, keys, samples, blocks, member.aliases, member.tables)
 
     def external_samples(self, name: str, blocks: Sequence[str]) -> pl.DataFrame:
@@ -244,7 +266,7 @@ class Assembly(LoadedCohorts):
     @cached_property
     def space(self) -> FeatureSpace:
         """The development cohorts' features."""
-        members = [self.members[name] for name in self.protocol.development]
+        members = [self.members[name] for name in self.protocol.development or self.members]
         labels = {
             name: joined_labels((member.blocks[name] for member in members), members[0].aliases)
             for name in measured_blocks(self.block_names)

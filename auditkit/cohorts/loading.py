@@ -15,6 +15,7 @@ from auditkit.contracts.outcomes import CONTINUOUS
 from auditkit.data.ids import as_before_r
 from auditkit.data.readers.inputs import InputFile
 from auditkit.errors import InputError, listing, suggest
+from auditkit.modelling.derived import blocks_read
 from auditkit.modelling.workers import Progress, silent
 from auditkit.protocol.feature_keys import files_in
 from auditkit.protocol.problems import Place
@@ -52,7 +53,8 @@ class LoadedCohorts:
     ) -> None:
         self.protocol, self.keys = protocol, protocol.keys
         self.files = SideFiles(protocol.document.base, protocol.catalog)
-        self.block_names = [b for model in protocol.models.values() for b in model.blocks]
+        used = [block for model in protocol.models.values() for block in model.blocks]
+        self.block_names = blocks_read([*used, *self.keys.derived_from], self.keys.derived_from)
         self.members = Members()
         self.absent: dict[str, AbsentCohort] = {}
         """Finished cohorts whose files are gone."""
@@ -91,6 +93,9 @@ class LoadedCohorts:
         splits = (self.keys.splits[name] for name in self.protocol.schemes)
         classes = [keys.classes for keys in splits if keys.by in BY_TARGET]
         lists = [n for m in self.protocol.models.values() for n in files_in(m.features, m.keep)]
+        for derived in self.keys.derived.values():
+            lists += filter(None, [*files_in(derived.features), derived.gene_sets])
+        lists += (signature.weights for signature in self.keys.signatures.values())
         for name in filter(None, [self.keys.outcome.target_features, *classes, *lists]):
             with suppress(InputError):
                 self.files.note(name)
@@ -119,6 +124,8 @@ class LoadedCohorts:
             raise InputError("Remove `exact_ids`. Only a cohort that 0.1.0 sealed can have it.")
         samples = member.cohort.samples["sample"]  # without these, nothing else is worth saying
         for block in measured_blocks(self.block_names):
+            if block in self.keys.derived_from:
+                continue
             if internal or block in member.cohort.block_names:
                 with self._problems.noting(place):
                     member.blocks[block] = self._labelled_as_before(member, block)
@@ -131,6 +138,11 @@ class LoadedCohorts:
             )
             wanted = wanted or list(member.imported.features)
             require_probabilities(self.keys, member.imported, member.keys.predictions)
+        if self.keys.signatures and not self.protocol.development:
+            for signature in self.keys.signatures.values():  # its seal then depends on the weights
+                member.files.note(signature.weights)
+            if not wanted:
+                raise InputError("Name what the signature predicts, as `targets` under [outcome].")
         if member.keys.role != "projection":
             member.find_outcomes(wanted)
             if not wanted and self._found and member.measured and not member.keys.exact_ids:

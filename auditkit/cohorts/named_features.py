@@ -12,8 +12,8 @@ from auditkit.contracts.base import Ints
 from auditkit.contracts.names import COVARIATE_BLOCK, measured_blocks
 from auditkit.data.covariates import covariate_of, levels_by_covariate
 from auditkit.data.ids import candidates, compound_key
+from auditkit.data.prior_knowledge import read_feature_table
 from auditkit.data.readers.spelling import column_key, fold
-from auditkit.data.readers.tables import read_table
 from auditkit.errors import InputError, listing, suggest
 from auditkit.modelling.feature_lists import NO_FEATURES, FeatureList, ListedFeatures
 from auditkit.modelling.features import FeatureSpace, positions
@@ -27,7 +27,7 @@ class FeatureFinder:
 
     space: FeatureSpace
     shared: Mapping[str, Sequence[str]]
-    """By block, the features that every cohort measures."""
+    """By block, the features that every cohort measures. Those of a derived block all are."""
     targets: Sequence[str]
     targets_are_listed: bool
     """False for `targets = "all"`, where some targets will always lack a feature of their own."""
@@ -47,6 +47,14 @@ class FeatureFinder:
             offered = self._list(model, "features", model.features)
         return ListedFeatures(FeatureList(self._whole(model, offered), offered.by_target), kept)
 
+    def for_every_target(self, entries: Listed, block: str) -> Ints:
+        """The features of one block that `entries` name, whichever target they name them for."""
+        names = [name for _, name in self._pairs(entries)]
+        found = self.numbers(names, [block])
+        if unmatched := [name for name, own in found.items() if not len(own)]:
+            raise InputError(self.why_unmatched("features", unmatched, [block]))
+        return _distinct(list(found.values()))
+
     def _whole(self, model: ChosenModel, offered: FeatureList) -> Ints:
         """Lineages were asked for as a block, and so were covariates unless some are named."""
         named = np.concatenate([offered.common, *offered.by_target.values()])
@@ -61,7 +69,7 @@ class FeatureFinder:
         spans, labels = self.space.spans, self.space.blocks
         return _distinct(
             [
-                spans[name].start + positions(self.shared[name], labels[name])
+                spans[name].start + positions(self.shared.get(name, labels[name]), labels[name])
                 for name in measured_blocks(blocks)
             ]
         )
@@ -76,7 +84,7 @@ class FeatureFinder:
             )
 
     def _list(self, model: ChosenModel, key: str, entries: Listed) -> FeatureList:
-        pairs = list(self.pairs(entries))
+        pairs = list(self._pairs(entries))
         found = self.numbers([name for _, name in pairs], model.blocks)
         own: dict[str | None, list[Ints]] = defaultdict(list)
         for target, name in pairs:
@@ -100,7 +108,7 @@ class FeatureFinder:
     def _may_lack(self, target: str | None) -> bool:
         return target is not None and not self.targets_are_listed
 
-    def pairs(self, entries: Listed) -> Iterator[tuple[str | None, str]]:
+    def _pairs(self, entries: Listed) -> Iterator[tuple[str | None, str]]:
         """Each name, with the target that it is for; None stands for all of them."""
         for entry in entries:
             if isinstance(entry, FeatureFile):
@@ -111,24 +119,12 @@ class FeatureFinder:
                 yield None, entry
 
     def _rows(self, file: str) -> Iterator[tuple[str | None, str]]:
-        table = read_table(self.files.note(file))
-        keys = list(map(column_key, table.columns))
-        if "feature" not in keys or set(keys) - {"feature", "target"}:
-            raise InputError(
-                f'{file} must have a column headed "feature", and may have one headed "target". '
-                f"Its header reads: {listing(table.columns)}."
-            )
-        table = table.drop_nulls(table.columns[keys.index("feature")])
-        names = table[:, keys.index("feature")].to_list()
-        if not names:
-            raise InputError(f"{file} lists no feature.")
-        if "target" not in keys:
+        table = read_feature_table(self.files.note(file))
+        owners, names = table["target"].to_list(), table["feature"].to_list()
+        if owners[0] is None:
             yield from ((None, name) for name in names)
             return
-        owners = table[:, keys.index("target")].to_list()
-        if None in owners:
-            raise InputError(f'{file} gives no target for "{names[owners.index(None)]}". Add it.')
-        known = self._targets_named(list(dict.fromkeys(owners)))
+        known = self.targets_named(list(dict.fromkeys(owners)))
         if not any(known.values()):
             raise InputError(
                 f"{file} has none of the study's targets ({listing(self.targets, 3)}). "
@@ -137,7 +133,7 @@ class FeatureFinder:
         for owner, name in zip(owners, names, strict=True):
             yield from ((target, name) for target in known[owner])
 
-    def _targets_named(self, names: Sequence[str]) -> dict[str, list[str]]:
+    def targets_named(self, names: Sequence[str]) -> dict[str, list[str]]:
         """The study's targets that each name stands for. A drug may be there under two ids."""
         by_compound = defaultdict(list)
         for target in self.targets:

@@ -58,3 +58,5 @@ class Settled:
     developed: bool = False
     shared: Mapping[str, list[str]] = field(default_factory=dict)
     """By block, the features that every cohort measured when the list was first needed."""
+    derived: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """How each derived block was made."""

@@ -19,7 +19,9 @@ def shared_features(cohorts: LoadedCohorts) -> Mapping[str, list[str]]:
     """For each block that needs one, its list. A sealed list stands while development has it."""
     protocol, sealed, found = cohorts.protocol, cohorts.settled.shared, {}
     models = (model for model in protocol.models.values() if model.features == SHARED)
-    for name in measured_blocks(block for model in models for block in model.blocks):
+    blocks = [block for model in models for block in model.blocks]
+    blocks += (keys.ranks_of for keys in cohorts.keys.derived.values() if keys.features == SHARED)
+    for name in (one for one in measured_blocks(blocks) if one not in cohorts.keys.derived_from):
         if cohorts.absent.keys() & protocol.development:
             found[name] = sealed[name]
             continue

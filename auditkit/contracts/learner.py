@@ -78,6 +78,8 @@ class Learner(Plugin):
     """The types of outcome that it can learn. A protocol that gives it another is refused."""
     collapses: ClassVar[bool] = False
     """True if identical rows may be merged into one weighted row that holds their mean outcome."""
+    clips: ClassVar[bool] = True
+    """False if its fits must be given values far outside the training range as they are."""
     if_not_converged: ClassVar[str] = "Allow the learner more iterations or stronger penalties."
     """The remedy that a user is given when a fit has not converged."""
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.members import included
+from auditkit.contracts.names import COVARIATE_BLOCK, measured_blocks
 from auditkit.errors import RefusedError
 from auditkit.modelling.alignment import TrainingSummary
 from auditkit.modelling.dataset import Profiles
@@ -77,4 +78,7 @@ def model_inputs(
 
 def _from_files(assembly: Assembly, space: FeatureSpace) -> TrainingSummary:
     rows = assembly.rows("development", "holdout")
-    return TrainingSummary.of(space, assembly.profiles(space, rows).values)
+    # Ages and stages differ between cohorts in fact, and so does a score that is made of them.
+    reads = assembly.keys.derived_from
+    blocks = [b for b in measured_blocks(space.blocks) if reads.get(b, [b]) != [COVARIATE_BLOCK]]
+    return TrainingSummary.of(space, assembly.profiles(space, rows).values, blocks)

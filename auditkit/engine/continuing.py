@@ -119,7 +119,7 @@ class _Past:
                 facts[name] |= {key: counts[key] for key in _COUNTS}
         samples = {name: self._samples(seal) for name, seal in standing.items()}
         settled = Settled(samples=samples, overlap=overlap, facts=facts, order=order)
-        settled = replace(settled, shared=self._shared_features())
+        settled = replace(settled, shared=self._fixed("shared"), derived=self._fixed("derived"))
         if self._rederive:
             return settled
         for name, rank_only in outline.rank_only.items():
@@ -137,14 +137,14 @@ class _Past:
             splits=[splits.filter(split=name) for name in self._protocol.schemes],
         )
 
-    def _shared_features(self) -> dict[str, list[str]]:
-        """Each block's latest list. A replay works out again those that the last plan began."""
-        record, shared = self._record, {}
+    def _fixed(self, part: str) -> dict[str, Any]:
+        """The latest that a plan fixed of each block. A replay redoes what the last plan began."""
+        record, fixed = self._record, dict[str, Any]()
         plans = [entry for entry in record.entries if "plan" in entry]
         for entry in plans[:-1] if self._rederive else plans:
             if FIXED_FEATURES in record.ledger.files(entry):
-                shared |= record.json(entry, FIXED_FEATURES)["shared"]
-        return shared
+                fixed |= record.json(entry, FIXED_FEATURES).get(part, {})
+        return fixed
 
     def _needed_files(
         self, cohorts: LoadedCohorts, plan: dict[str, Any], done: dict[str, Entry]

@@ -1,13 +1,13 @@
 """Maps a cohort's features onto the training rows', which are known by a summary alone."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from auditkit.contracts.base import Floats, Ints
-from auditkit.contracts.names import COVARIATE_BLOCK, measured_blocks
 from auditkit.modelling.features import FeatureSpace
 
 LEAST_SAMPLES = 10
@@ -29,9 +29,8 @@ class TrainingSummary:
     export withholds them."""
 
     @classmethod
-    def of(cls, space: FeatureSpace, values: Floats) -> "TrainingSummary":
-        """From the training `values`, features by samples."""
-        blocks = [name for name in measured_blocks(space.blocks) if name != COVARIATE_BLOCK]
+    def of(cls, space: FeatureSpace, values: Floats, blocks: Sequence[str]) -> "TrainingSummary":
+        """Of these `blocks`, from the training `values`, features by samples."""
         numbers = np.array([at for name in blocks for at in space.spans[name]], dtype=np.intp)
         ordered = values[numbers]
         ordered.sort(axis=1)

@@ -118,6 +118,9 @@ def prepare(
         feature_names=_ChosenNames(data.feature_names, features),
         outcome_type=outcome_type,
     )
+    if data.clips and not recipe.learner.clips:
+        unlimited = np.full(len(features), np.inf)
+        return training, replace(scaling, lows=-unlimited, highs=unlimited)
     return training, scaling.limited_by(scaled) if data.clips else scaling
 
 

@@ -21,7 +21,7 @@ from auditkit.protocol.default_plugins import (
 )
 from auditkit.protocol.defaults import Precedent, sealed_form, without_defaults
 from auditkit.protocol.document import plain, without_root
-from auditkit.protocol.feature_keys import ALL, OWN_GENE, SHARED, FeatureFile
+from auditkit.protocol.feature_keys import ALL, OWN_GENE, SHARED, SIGNATURE_LEARNER, FeatureFile
 from auditkit.protocol.problems import Place, Problems
 from auditkit.protocol.schema import CohortKeys, ModelKeys, PluginKeys, ProtocolKeys
 
@@ -136,6 +136,7 @@ class Chooser:
         tables = self.keys.references
         models = {name: self._model("references", name, table) for name, table in tables.items()}
         if self.keys.candidates:
+            models |= {name: self._signature(name) for name in self.keys.signatures}
             mixed = len(self._learned_types) > 1
             baseline = MIXED_BASELINE if mixed else self.keys.outcome_type.baseline
             parts = (("screen", "none"), ("learner", baseline))
@@ -164,6 +165,13 @@ class Chooser:
             elif name not in unsuited:
                 self.choose("analysis", name, {}, place)  # a misspelt name would turn nothing off
         return chosen
+
+    def _signature(self, name: str) -> ChosenModel:
+        """A reference that predicts the signature's score, which is the block of its name."""
+        place, link = ("signatures", name), {"link": self.keys.signatures[name].link}
+        screen = self.choose("screen", "none", {}, place)
+        learner = self.choose("learner", SIGNATURE_LEARNER, link, place)
+        return ChosenModel(name, (name,), screen, learner)
 
     def _model(self, kind: str, name: str, table: ModelKeys) -> ChosenModel:
         blocks, learner = tuple(table.blocks), self._part(kind, name, table, "learner")

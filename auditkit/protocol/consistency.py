@@ -4,11 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from auditkit.contracts.names import IMPORTED, MEAN, TARGET_BLOCK
+from auditkit.contracts.names import COVARIATE_BLOCK, IMPORTED, MEAN, STRATUM_BLOCK, TARGET_BLOCK
 from auditkit.protocol.endpoints import check_endpoints
+from auditkit.protocol.feature_keys import ALL
 from auditkit.protocol.problems import Problems
 from auditkit.protocol.schema import BY_TARGET, ProtocolKeys
 
+_HOST_BLOCKS = (STRATUM_BLOCK, TARGET_BLOCK, COVARIATE_BLOCK)
 _DEVELOPMENT_ONLY = ("holdout",)
 _EXTERNAL_ONLY = ("align", "adapt", "predictions", "commitment", "min_coverage", "allow_shift")
 
@@ -25,6 +27,7 @@ def check_consistency(keys: ProtocolKeys, written: Mapping[str, Any], problems: 
             "pooled_and_per_target gives the scores over all rows.",
         )
     check_endpoints(keys, problems)
+    _check_derived(keys, problems)
 
 
 def _check_names(keys: ProtocolKeys, problems: Problems) -> None:
@@ -32,6 +35,13 @@ def _check_names(keys: ProtocolKeys, problems: Problems) -> None:
         "cohorts": {"development", "holdout"},
         "candidates": {MEAN, IMPORTED},
         "references": {MEAN, IMPORTED, *map(str.casefold, keys.candidates)},
+        "derived": set(_HOST_BLOCKS),
+        "signatures": {
+            MEAN,
+            IMPORTED,
+            *_HOST_BLOCKS,
+            *map(str.casefold, [*keys.candidates, *keys.references, *keys.derived]),
+        },
         "splits": set(),
         "endpoints": set(),
     }
@@ -54,11 +64,11 @@ def _check_cohorts(keys: ProtocolKeys, written: Mapping[str, Any], problems: Pro
             problems.add(("cohorts", name, "adapt"), "an adapter is listed twice. Keep one.")
         if not developed and cohort.align:
             problems.add(("cohorts", name, "align"), "there are no training rows to align it to.")
-        if not developed and (cohort.adapt or not cohort.predictions):
+        if not developed and (cohort.adapt or not (cohort.predictions or keys.signatures)):
             problems.add(
                 ("cohorts", name, "role"),
                 'there is no model to predict this cohort. Add a cohort with role "development", '
-                "or give `predictions` made elsewhere.",
+                "or give `predictions` made elsewhere, or a published model under [signatures].",
             )
     if developed and not keys.candidates:
         example = 'expression = { blocks = ["expression"] }'
@@ -85,3 +95,31 @@ def _check_models(keys: ProtocolKeys, problems: Problems) -> None:
         for name, model in getattr(keys, table).items():
             if TARGET_BLOCK in model.blocks and not keys.outcome.target_features:
                 problems.add((table, name, "blocks"), "give `target_features` under [outcome].")
+
+
+def _check_derived(keys: ProtocolKeys, problems: Problems) -> None:
+    developed = bool(keys.cohorts_of("development"))
+    for name, derived in keys.derived.items():
+        if derived.ranks_of in (*_HOST_BLOCKS, *keys.derived_from):
+            problems.add(("derived", name, "ranks_of"), "name a block of a cohort's own features.")
+        if derived.features == ALL:
+            problems.add(("derived", name, "features"), 'give "shared" or a list of names.')
+        if not developed:
+            problems.add(("derived", name), 'it needs a cohort with role "development".')
+    for name, signature in keys.signatures.items():
+        place = ("signatures", name)
+        if set(signature.blocks) & {STRATUM_BLOCK, TARGET_BLOCK, *keys.signatures}:
+            problems.add((*place, "blocks"), "name blocks of features, covariates or ranks.")
+        if keys.learned and signature.link == "identity":
+            problems.add(
+                place,
+                'an endpoint is predicted as a probability. Give the `intercept`, and `link = "'
+                f'{keys.outcome_type.link}"`. To judge a bare score, make it a target of its own, '
+                "and name that as the endpoint's `score`.",
+            )
+        alone = len(keys.signatures) == 1 and not any(c.predictions for c in keys.cohorts.values())
+        if not developed and not alone:
+            problems.add(
+                place,
+                "a study without development has one model: one signature, or `predictions`.",
+            )

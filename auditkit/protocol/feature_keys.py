@@ -1,21 +1,29 @@
-"""The values of the keys `features` and `keep`."""
+"""The keys that say which features a model has: `features`, `keep`, `[derived]`, `[signatures]`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Final, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 SHARED: Final = "shared"
 """The features that every cohort measures."""
 ALL: Final = "all"
 OWN_GENE = "{target}"
 """In a list of features, it stands for the target's own gene."""
+SIGNATURE_SCORE = "score"
+"""The one feature of a signature's block, unless each target has weights of its own."""
+SIGNATURE_LEARNER = "fixed"
 
 
-class FeatureFile(BaseModel):
+class _Table(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
+    )
+
+
+class FeatureFile(_Table):
     """A table of features."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
     file: str
     """It has the column "feature", and "target" too if each target has features of its own."""
 
@@ -44,6 +52,32 @@ Kept = Annotated[list[_Entry], BeforeValidator(_as_entries, list[_Entry] | _Entr
 Features = Annotated[
     list[_Entry] | Literal["shared", "all"], BeforeValidator(_as_features, list[_Entry] | _Entry)
 ]
+
+
+class DerivedKeys(_Table):
+    """A block that is worked out within each sample, so it needs no cohort to align."""
+
+    ranks_of: str
+    """The block whose features are ranked within each sample, from 0 to 1."""
+    features: Features = SHARED
+    """The list that is ranked: those that every cohort measures, or names as for a model."""
+    gene_sets: str | None = None
+    """A GMT file. The block then has a score for each set: the mean rank of its genes."""
+    min_genes: int = Field(5, ge=1)
+    """A set with fewer genes among the ranked features is left out."""
+
+
+class SignatureKeys(_Table):
+    """A published model with fixed weights. It is a reference, and its score is also a block."""
+
+    blocks: list[str] = Field(min_length=1)
+    """The blocks that hold its features."""
+    weights: str
+    """A table with the columns feature and weight, and target if each target has its own."""
+    intercept: float = 0.0
+    """Added to the weighted sum, unless the table has a row named intercept."""
+    link: Literal["identity", "logit", "cloglog"] = "identity"
+    """With "logit" the sum is the log odds, and with "cloglog" the log cumulative hazard."""
 
 
 def files_in(*lists: Listed | str | None) -> list[str]:

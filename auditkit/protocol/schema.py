@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from auditkit.contracts.base import Earlier
 from auditkit.contracts.outcomes import BINARY, CONTINUOUS, OutcomeType, Survival
-from auditkit.protocol.feature_keys import Features, Kept
+from auditkit.protocol.feature_keys import DerivedKeys, Features, Kept, SignatureKeys
 
 BY_TARGET = ("target", "class")
 """The splits that hold out columns of outcomes, and not rows."""
@@ -290,6 +290,10 @@ class ProtocolKeys(Keys):
     """Simplest first: the one-standard-error rule follows this order."""
     references: dict[str, ModelKeys] = {}
     """Baselines that cannot be selected. The training mean is always one."""
+    derived: dict[str, DerivedKeys] = {}
+    """Blocks of ranks within each sample, or of scores for gene sets."""
+    signatures: dict[str, SignatureKeys] = {}
+    """Published models with fixed weights, which are validated without fitting."""
     splits: dict[str, SplitKeys] = {"nested": SplitKeys.model_validate({"name": "group-kfold"})}
     """The first split selects the candidate and its settings."""
     analyses: dict[str, dict[str, Any] | bool] = {}
@@ -343,6 +347,12 @@ class ProtocolKeys(Keys):
     def scored(self) -> dict[str, EndpointKeys]:
         """The endpoints against which a target's prediction is judged."""
         return {name: keys for name, keys in self.endpoints.items() if keys.score}
+
+    @property
+    def derived_from(self) -> dict[str, list[str]]:
+        """The blocks that each derived block, and each signature, reads."""
+        ranks = {name: [keys.ranks_of] for name, keys in self.derived.items()}
+        return ranks | {name: keys.blocks for name, keys in self.signatures.items()}
 
     def cohorts_of(self, *roles: str) -> list[str]:
         """The names of the cohorts that have one of these roles."""

@@ -11,4 +11,4 @@ def fixed_features(record: Record, part: str) -> dict[str, Any]:
     """By block, the plan's "shared" features, or how its "derived" ones are made."""
     if FIXED_FEATURES not in record.ledger.files(record.plan_entry):
         return {}
-    return record.json(record.plan_entry, FIXED_FEATURES)[part]
+    return record.json(record.plan_entry, FIXED_FEATURES).get(part, {})

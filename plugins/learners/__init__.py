@@ -5,6 +5,7 @@ from auditkit.sdk import Learner, Register, hookimpl
 from .dropout import ModalityDropout
 from .elastic_net import ElasticNet
 from .event_rates import KaplanMeier, Prevalence
+from .fixed import Fixed
 from .indicators import MissingnessIndicators
 from .late_fusion import LateFusion
 from .means import Mean, StratumMean
@@ -25,6 +26,7 @@ def register_learners(register: Register[Learner]) -> None:
     register("kaplan-meier", KaplanMeier)
     register("logistic-or-cox", LogisticOrCox)
     register("overall-risk", OverallRisk)
+    register("fixed", Fixed)
     register("mean", Mean)
     register("stratum-mean", StratumMean)
     register("sklearn", Scikit)

@@ -1,5 +1,6 @@
 """The event `register`: a study's first plan, with its protocol, inputs and environment."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +41,9 @@ def write_facts(folder: Path, assembly: Assembly, events: list[dict[str, Any]]) 
     """What a plan's entry says of the cohorts, and of the `events` up to itself."""
     facts = cohort_facts(assembly)
     write_json(folder / "cohorts.json", facts)
-    if assembly.shared:
-        write_json(folder / FIXED_FEATURES, {"shared": assembly.shared})
+    derived = {name: asdict(one) for name, one in assembly.derived.items()}
+    if assembly.shared or derived:
+        write_json(folder / FIXED_FEATURES, {"shared": assembly.shared, "derived": derived})
     selected = None if assembly.protocol.candidates else IMPORTED
     write_json(folder / "choice.json", {"targets": assembly.targets, "selected": selected})
     names = [*assembly.protocol.development, *assembly.protocol.external]
