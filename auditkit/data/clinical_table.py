@@ -107,15 +107,22 @@ def assemble_endpoints(
     names = [endpoint.name for endpoint in endpoints]
     values = table.drop("id").to_numpy(order="c").astype(float)
     unlisted = given.filter(spelled.is_null()).drop_nulls().to_list()
-    block = Block(table["id"].to_list(), names, values)
+    block = _where_measured(Block(table["id"].to_list(), names, values))
     notes += listed.respelled(given.to_list(), spelled.to_list())
     note = " ".join(filter(None, [rows.note, *notes]))
     return Assembled(block, note, unlisted, handling=note)
 
 
+def _where_measured(block: Block) -> Block:
+    """Cohorts that share a table share its columns, but each holds only those that it fills."""
+    kept = np.flatnonzero(~np.isnan(block.values).all(axis=0))
+    features = [block.features[at] for at in kept]
+    return replace(block, features=features, values=block.values[:, kept])
+
+
 def side_by_side(measurements: Assembled, endpoints: Assembled) -> Assembled:
     """One block of both, for the samples that have either."""
-    left, right = measurements.block, endpoints.block
+    left, right = _where_measured(measurements.block), endpoints.block
     place = {name: at for at, name in enumerate(dict.fromkeys([*left.samples, *right.samples]))}
     width = len(left.features)
     values = np.full((len(place), width + len(right.features)), np.nan)
@@ -123,4 +130,4 @@ def side_by_side(measurements: Assembled, endpoints: Assembled) -> Assembled:
     values[[place[name] for name in right.samples], width:] = right.values
     block = Block(list(place), [*left.features, *right.features], values, left.unit)
     handling = f"{measurements.handling} {endpoints.handling}".strip()
-    return replace(measurements, block=block, handling=handling)
+    return replace(measurements, block=block, unlisted=endpoints.unlisted, handling=handling)

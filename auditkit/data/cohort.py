@@ -15,13 +15,13 @@ from auditkit.contracts.source import Long, Matrix, PerSample, Provider, Source,
 from auditkit.data import clinical_table
 from auditkit.data.assemble import Assembled, assemble, for_each_sample, join
 from auditkit.data.covariates import covariate_block, for_listed
-from auditkit.data.endpoints import Endpoint
+from auditkit.data.endpoints import Endpoint, endpoint_with
 from auditkit.data.faults import Faults
 from auditkit.data.folder import Folder, Found
 from auditkit.data.ids import compound_key, target_candidates
+from auditkit.data.outcome_table import OutcomeTable
 from auditkit.data.readers.heading import ADD_A_HEADER
 from auditkit.data.readers.inputs import InputFile, blaming
-from auditkit.data.readers.numbers import NotANumberError
 from auditkit.data.readers.spelling import column_key
 from auditkit.data.sample_ids import ListedIds, counted
 from auditkit.data.samples import standardise
@@ -212,7 +212,7 @@ class CohortReader:
             present = [part for part in parts if part.required or self._folder.present(part)]
             present = present or parts[:1]
             self._refuse_outcomes_as_features(name, present)
-            read = self._read(name, present, outcomes=False)
+            read = self._of_listed_samples(name, present, self._read(present, outcomes=False))
             self._refuse_endpoints_as_features(name, read.block.features)
             read.block.values.flags.writeable = False
             self._blocks[name], self.units[name] = read.block, read.note
@@ -274,117 +274,50 @@ class CohortReader:
             return self.outcome_columns()
 
     def _read_outcomes(self, matrix: Matrix, targets: Sequence[str] | None) -> Assembled:
-        """At least those of the measurements and endpoints named that the outcomes hold."""
-        if not self._endpoints:
-            return self._read_measurements(matrix, targets)
-        asked = [self._endpoints[n] for n in targets or () if n in self._endpoints]
-        others = targets and [name for name in targets if name not in self._endpoints]
-        file, columns = self._folder.locate(matrix)[0].name, self.outcome_columns()
-        with blaming(file):
-            held = clinical_table.held_in(columns, asked)
-        read = None
-        if held:
-            rows, cells = clinical_table.read_clinical_table(
-                self._folder, matrix, held, self._samples_as_listed
-            )
-            if others and any(self.find_targets(others, columns)):
-                read = self._read_measurements(matrix, others)
-        else:  # they may lie in another layout, such as a long table
-            read = self._read_other_layout(matrix, others, asked, columns)
-            with blaming(file):
-                held = clinical_table.held_in(read.block.features, asked)
-            if not held:
-                return self._without_endpoints(read)
-            read = self._read_measurements(replace(matrix, repeated_samples="refuse"), None)
-            rows, cells = clinical_table.from_numbers(read.block, held)
-        with blaming(file):
-            found = clinical_table.assemble_endpoints(rows, cells, held, self._listed)
-        self._require_listed([file], found)
-        if read is None:
-            self.unlisted["outcomes"] = found.unlisted
-            return found
-        return clinical_table.side_by_side(self._without_endpoints(read), found)
+        read = OutcomeTable(
+            self._folder,
+            matrix,
+            self._endpoints,
+            self._samples_as_listed,
+            self._listed,
+            as_numbers=lambda one: self._read([one], outcomes=True),
+            find_targets=self.find_targets,
+        ).read(targets)
+        return self._of_listed_samples("outcomes", [matrix], read)
 
-    def _read_other_layout(
-        self,
-        matrix: Matrix,
-        targets: Sequence[str] | None,
-        asked: Sequence[Endpoint],
-        columns: Sequence[str],
-    ) -> Assembled:
-        try:
-            return self._read_measurements(matrix, targets)
-        except NotANumberError:
-            if not asked or not columns or any(self.find_targets(targets or (), columns)):
-                raise
-        column = asked[0].columns[0]
-        raise InputError(
-            f'{self._folder.locate(matrix)[0].name} has no column "{column}" for the endpoint '
-            f'"{asked[0].name}". {suggest(column, columns)}'
-        )
-
-    def _read_measurements(self, matrix: Matrix, targets: Sequence[str] | None) -> Assembled:
-        """All columns as numbers or, if the table also holds other things, just the targets'."""
-        try:
-            return self._read("outcomes", [matrix], outcomes=True)
-        except InputError:
-            if not isinstance(layout := matrix.layout, Wide) or not (targets or self._endpoints):
-                raise
-            columns = self.outcome_columns()[1:]
-            if targets:
-                wanted = {at for found in self.find_targets(targets, columns) for at in found}
-            else:
-                wanted = {at for at, name in enumerate(columns) if not self._endpoint_in(name)}
-            if len(wanted) in (0, len(columns)):
-                raise
-        unread = [name for at, name in enumerate(columns) if at not in wanted and name != "id"]
-        layout = replace(layout, annotations=[*layout.annotations, *unread])
-        return self._read("outcomes", [replace(matrix, layout=layout)], outcomes=True)
-
-    def _endpoint_in(self, column: str) -> Endpoint | None:
-        key, endpoints = column_key(column), self._endpoints.values()
-        return next((one for one in endpoints if key in map(column_key, one.columns)), None)
-
-    def _without_endpoints(self, read: Assembled) -> Assembled:
-        block = read.block
-        names = set(map(column_key, self._endpoints))
-        kept = [
-            at
-            for at, label in enumerate(block.features)
-            if column_key(label) not in names and not self._endpoint_in(label)
-        ]
-        features = [block.features[at] for at in kept]
-        return replace(read, block=replace(block, features=features, values=block.values[:, kept]))
-
-    def _read(self, name: str, matrices: list[Matrix], *, outcomes: bool) -> Assembled:
+    def _read(self, matrices: list[Matrix], *, outcomes: bool) -> Assembled:
         listed = self._listed
-        parts, names = [], []
+        parts = []
         for matrix in matrices:
             advised = replace(matrix, advice=self._faults.for_text(matrix))
             parsed = self._folder.parse(advised, outcomes=outcomes)
             parsed = for_each_sample(parsed, matrix, self._samples_as_listed)
-            names.append(listing((found.name for found in self._folder.locate(matrix)), 1))
+            file = self._file_name(matrix)
             merging = self._faults.for_repeats(matrix, outcomes=outcomes)
-            with blaming(names[-1]), self._faults.calling(f"reading {names[-1]}", among_ours=True):
+            with blaming(file), self._faults.calling(f"reading {file}", among_ours=True):
                 parts.append(assemble(parsed, matrix, listed, merging))
-        read = join(parts, self.aliases)
-        self._require_listed(names, read)
+        return join(parts, self.aliases)
+
+    def _of_listed_samples(self, name: str, matrices: list[Matrix], read: Assembled) -> Assembled:
+        """`read`, unless its ids are not the cohort's."""
+        files = listing(map(self._file_name, matrices))
+        if not read.block.samples:
+            raise InputError(
+                f"{files}: It has no value for any sample of cohort {self.name} "
+                f"({listing(self._listed.names, 3)}). Its other ids are: "
+                f"{listing(read.unlisted, 3) or 'none'}; and along its other side: "
+                f"{listing(read.block.features, 3)}. Use the same ids in both, each for one sample."
+            )
         if lost := set(read.unlisted) & set().union(*self._folder.columns_read.values()):
             raise InputError(
-                f'{listing(names)} has the sample "{min(lost)}", whose row stands in place of a '
+                f'{files} has the sample "{min(lost)}", whose row stands in place of a '
                 f"header in the samples' table of cohort {self.name}. {ADD_A_HEADER}"
             )
         self.unlisted[name] = read.unlisted
         return read
 
-    def _require_listed(self, files: Sequence[str], read: Assembled) -> None:
-        if not read.block.samples:
-            raise InputError(
-                f"{listing(files)}: It has no value for any sample of cohort {self.name} "
-                f"({listing(self._listed.names, 3)}). Its other ids are: "
-                f"{listing(read.unlisted, 3) or 'none'}; and along its other side: "
-                f"{listing(read.block.features, 3)}. Use the same ids in both, each for one sample."
-            )
+    def _file_name(self, matrix: Matrix) -> str:
+        return listing((found.name for found in self._folder.locate(matrix)), 1)
 
     def _require_outcomes(self) -> Matrix:
         if self._outcomes is None:
@@ -427,7 +360,7 @@ class CohortReader:
 
     def _refuse_endpoints_as_features(self, block: str, labels: Sequence[str]) -> None:
         for label in labels if self._endpoints else ():
-            endpoint = self._endpoint_in(label.partition("=")[0].strip())
+            endpoint = endpoint_with(label.partition("=")[0], self._endpoints.values())
             if endpoint and (len(endpoint.columns) > 1 or len(labels) <= _GENOME_WIDE):
                 raise InputError(
                     f'The block "{block}" of cohort {self.name} has the column "{label}", which '

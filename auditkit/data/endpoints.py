@@ -4,7 +4,7 @@ The cells may be locked, so a message names a label or a sample, and never both.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -14,7 +14,7 @@ import polars as pl
 from auditkit.contracts.base import Floats
 from auditkit.contracts.outcomes import Survival
 from auditkit.data.readers.numbers import MISSING, NUMBER, NumberReader
-from auditkit.data.readers.spelling import fold
+from auditkit.data.readers.spelling import column_key, fold
 from auditkit.errors import InputError, listing
 
 YES = frozenset({"1", "yes", "y", "true", "t"})
@@ -39,6 +39,12 @@ class Endpoint:
     event: Sequence[str] = ()
     no_event: Sequence[str] = ()
     missing: Sequence[str] = ()
+
+
+def endpoint_with(column: str, endpoints: Iterable[Endpoint]) -> Endpoint | None:
+    """The endpoint that this column belongs to, if any."""
+    key = column_key(column)
+    return next((one for one in endpoints if key in map(column_key, one.columns)), None)
 
 
 def read_endpoint(endpoint: Endpoint, cells: Mapping[str, pl.Series], ids: pl.Series) -> Floats:

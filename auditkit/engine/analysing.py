@@ -116,7 +116,7 @@ def _findings(
     try:
         findings = list(
             getattr(analysis, step)(
-                *([layer] if layer else []), view.of_types(analysis.outcome_types)
+                *([layer] if layer else []), view.of_types(analysis.outcome_types, layer)
             )
         )
         if not all(isinstance(finding, Finding) for finding in findings):

@@ -72,9 +72,14 @@ class View:
             ]
         return self._cache[key]
 
-    def of_types(self, outcome_types: Collection[str]) -> Self:
-        """The study without its layers of other types, for an analysis that suits only these."""
+    def of_types(self, outcome_types: Collection[str], beside: Layer | None = None) -> Self:
+        """The study as an analysis of these types sees it. From `beside` one layer, it sees only
+        the layers that ask the same question, or that hold the target whose prediction it judges.
+        """
         layers = [layer for layer in self.layers if layer.outcome_type.name in outcome_types]
+        if beside and self.keys.endpoints:
+            about = {beside.targets[0], beside.scored and beside.scored.score}
+            layers = [layer for layer in layers if about.intersection(layer.targets)]
         if len(layers) == len(self.layers):
             return self
         view = copy(self)

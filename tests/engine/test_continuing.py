@@ -243,7 +243,7 @@ def test_a_study_made_from_frames_gives_a_call_that_unlocks_it(tmp_path, monkeyp
 def outline(record, change=lambda protocol: None):
     protocol = json.loads(json.dumps(record.protocol_json))
     change(protocol)
-    declaration = declared(protocol, record.inputs, record.environment["plugins"], Catalog())
+    declaration = declared(protocol, record.inputs, record.environment["plugins"], Catalog(), {})
     return Outline(declaration, "all", True, True, False, ["nested"], {"other": True}, [])
 
 
