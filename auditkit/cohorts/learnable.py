@@ -1,6 +1,6 @@
 """Finds the models that the development rows give nothing to learn from, without any outcome."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -45,11 +45,28 @@ def no_features(name: str, kind: str, blocks: list[str]) -> str:
     )
 
 
+def offered_labels(assembly: Assembly, model: ChosenModel) -> dict[str, Sequence[str]]:
+    """By measured block, the features that the model may use for some target."""
+    space, listed = assembly.space, assembly.listed_features.get(model.name)
+    labels = {name: space.blocks[name] for name in measured_blocks(model.blocks)}
+    if listed is None or listed.offered is None:
+        return labels
+    lists = (listed.offered, listed.kept)
+    numbers = {
+        int(at) for one in lists for own in (one.common, *one.by_target.values()) for at in own
+    }
+    offered = {
+        name: [label for at, label in zip(space.spans[name], own, strict=True) if at in numbers]
+        for name, own in labels.items()
+    }
+    return {name: own for name, own in offered.items() if own}
+
+
 def _keeps_any(
     assembly: Assembly, model: ChosenModel, rows: pl.DataFrame, most: int | None
 ) -> bool:
     """Whether the screen keeps one of each block's first `most` features, for some target."""
-    labels = {name: assembly.space.blocks[name][:most] for name in measured_blocks(model.blocks)}
+    labels = {name: own[:most] for name, own in offered_labels(assembly, model).items()}
     data = assembly.profiles(FeatureSpace(labels), rows)
     targets = assembly.targets[:: len(assembly.targets) // (_MOST_TARGETS + 1) + 1]
     measured = assembly.measured_cells(rows, targets)
@@ -66,7 +83,9 @@ def _keeps_any(
             statistics.append(
                 BlockStatistics(name, missing, variance, at_best, labels[name], named)
             )
-        kept = model.screen.plugin.select(statistics)
+        if model.keep and any(one.variance.any() for one in statistics):
+            return True
+        kept = model.screen.plugin.select(statistics) if statistics else []
         if any(one.variance[at].any() for one, at in zip(statistics, kept, strict=False)):
             return True
     return not measured.any()

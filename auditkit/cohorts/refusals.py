@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
-from auditkit.cohorts.learnable import unlearnable_models
+from auditkit.cohorts.learnable import offered_labels, unlearnable_models
 from auditkit.cohorts.members import included, reasons
 from auditkit.cohorts.scale_shift import scale_shifts
 from auditkit.cohorts.shared_features import measures
@@ -142,7 +142,7 @@ def low_coverage(assembly: Assembly) -> Iterator[str]:
 
 def _measured_share(assembly: Assembly, name: str, model: ChosenModel) -> float:
     """The share of the cohort's cells that hold a value, among development's usable features."""
-    labels = {block: assembly.space.blocks[block] for block in measured_blocks(model.blocks)}
+    labels = offered_labels(assembly, model)
     space = FeatureSpace({b: own[:: len(own) // 2000 + 1] for b, own in labels.items()})
     rows = included(assembly.external_samples(name, model.blocks))
     if rows.is_empty():
@@ -159,7 +159,6 @@ def shift_guardrails(assembly: Assembly, name: str, blocks: tuple[str, ...]) -> 
     member, first = assembly.members[name], assembly.protocol.development[0]
     if member.keys.align:
         return []
-    blocks = tuple(block for block in blocks if block != COVARIATE_BLOCK)
     if absent := assembly.absent.get(first):
         sketched = {b: absent.sketch[b] for b in member.blocks if serves(absent.sketch, member, b)}
         known = {**absent.typical, **sketched}
@@ -167,14 +166,19 @@ def shift_guardrails(assembly: Assembly, name: str, blocks: tuple[str, ...]) -> 
         known = assembly.members[first].blocks
     # A reference that is fed values of another scale would be too easy to beat.
     referenced = (block for one in assembly.protocol.references.values() for block in one.blocks)
-    used = measured_blocks([*blocks, *referenced])
+    used = [block for block in measured_blocks([*blocks, *referenced]) if block != COVARIATE_BLOCK]
     training = {block: known[block] for block in used if block in known}
     shifts = [how for _, how in scale_shifts(member.blocks, training, member.aliases)]
-    if shifts and not member.keys.allow_shift and not assembly.is_settled(name):
+    return allowed_shifts(assembly, name, shifts)
+
+
+def allowed_shifts(assembly: Assembly, name: str, shifts: list[str]) -> list[Guardrail]:
+    """A row for each of a cohort's shifts of scale, or a refusal if the protocol allows none."""
+    if shifts and not assembly.keys.cohorts[name].allow_shift and not assembly.is_settled(name):
         raise RefusedError(
             f"The cohort {name} seems to be on another scale: {'; '.join(shifts)}. Nothing was "
-            "sealed for it. Declare the file's unit or convert it; if the difference is real, "
-            "set `allow_shift = true`."
+            "sealed for it. Declare the file's unit or convert it. For another platform, give the "
+            'cohort `align = "standardise"`; if the difference is real, `allow_shift = true`.'
         )
     return [Guardrail.from_rule("scale-shift", name=name, how=how) for how in shifts]
 

@@ -13,11 +13,14 @@ from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.text import say
 from auditkit.data.ids import match_features
+from auditkit.modelling.coverage import covered_share
+from auditkit.modelling.dataset import Profiles
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.stats import defined_mean
 
 _MOST_CELLS = 400_000
 _SPREAD_RATIO = 4.0
+_STRETCH = 1.3
 _MANY_FEATURES = 20
 _CODES = (-1, 0, 1, 2)
 """Calls of mutation or copy number, which have no scale."""
@@ -58,16 +61,28 @@ def _gross_shift(block: str, known: Floats, new: Floats) -> str | None:
 
 def _feature_shift(block: str, known: Floats, new: Floats) -> str | None:
     """How the features' means have moved, each in its own training standard deviations."""
-    centres = defined_mean(known)
-    deviations = np.sqrt(defined_mean((known - centres) ** 2))
+    (centres, deviations), (new_centres, new_deviations) = _moments(known), _moments(new)
     coded = (np.isin(known, _CODES) | np.isnan(known)).all(axis=0)
     usable = (np.fmax.reduce(known) > np.fmin.reduce(known)) & ~coded
-    moves = (defined_mean(new) - centres)[usable] / deviations[usable]
-    moves = moves[~np.isnan(moves)]
-    if not len(moves) or not _too_far(moves[None], min(len(known), len(new)))[0]:
+    if not (usable := usable & ~np.isnan(new_centres)).any():
         return None
-    higher = float((moves > 0).mean())
-    return say("scale-moves", block=block, distance=float(np.median(abs(moves))), higher=higher)
+    centres, deviations = centres[usable], deviations[usable]
+    moves = (new_centres[usable] - centres) / deviations
+    if _too_far(moves[None], min(len(known), len(new)))[0]:
+        higher, distance = float((moves > 0).mean()), float(np.median(abs(moves)))
+        return say("scale-moves", block=block, distance=distance, higher=higher)
+    # A logarithm to another base scales the features' means and their deviations alike.
+    if len(moves) >= _MANY_FEATURES and centres.std() > np.median(deviations):
+        between = float(new_centres[usable].std() / centres.std())
+        within = float(np.median(new_deviations[usable] / deviations))
+        if min(between, within) > _STRETCH or max(between, within) < 1 / _STRETCH:
+            return say("scale-stretched", block=block, factor=within)
+    return None
+
+
+def _moments(values: Floats) -> tuple[Floats, Floats]:
+    centres = defined_mean(values)
+    return centres, np.sqrt(defined_mean((values - centres) ** 2))
 
 
 def _too_far(moves: Floats, samples: int) -> Bools:
@@ -79,8 +94,11 @@ def _too_far(moves: Floats, samples: int) -> Bools:
     return np.where(many, (together > 1 + room) | (distance > 2 + room), distance > 3 + 2 * room)
 
 
-def shifted_samples(values: Floats, stand_in: Block) -> Bools:
-    """Which rows of `values` are on another scale than `like_training` gives; each judged alone."""
+def shifted_samples(values: Floats, stand_in: Block, ranges: Floats) -> Bools:
+    """Which rows of `values` are on another scale than `like_training` gives; each judged alone.
+
+    `ranges` has each feature's least and greatest training value, or NaN where they are unknown.
+    """
     low, centres, high = stand_in.values
     values = np.where(np.isnan(centres), np.nan, values)
     judged = ~(np.isin(values, _CODES) | np.isnan(values)).all(axis=1)
@@ -91,11 +109,49 @@ def shifted_samples(values: Floats, stand_in: Block) -> Bools:
     spread = np.ptp(np.nanpercentile(values, [1, 99], axis=1), axis=0)
     usual = np.where(np.isnan(values), np.nan, high), np.where(np.isnan(values), np.nan, low)
     ratio = spread / (np.nanmax(usual[0], axis=1) - np.nanmin(usual[1], axis=1))
-    many = np.isfinite(values).sum(axis=1) >= _MANY_FEATURES
-    # One sample spans less than a cohort does, so it may be narrower by twice as much.
-    stretched = many & ((ratio > _SPREAD_RATIO) | (ratio < 0.5 / _SPREAD_RATIO))
-    shifted[judged] = stretched | _too_far(4 * (values - centres) / (high - low), 1)
+    count = np.isfinite(values).sum(axis=1)
+    # A few dozen genes can all be silent in one sample, so it takes more to call it too narrow.
+    stretched = (count >= _MANY_FEATURES) & (ratio > _SPREAD_RATIO)
+    stretched |= (count >= 5 * _MANY_FEATURES) & (ratio < 1 / _SPREAD_RATIO**2)
+    # The genes of one programme move together in a rare lineage, but within the training range.
+    within = ((values >= ranges[0]) & (values <= ranges[1])).sum(axis=1)
+    moved = _too_far(4 * (values - centres) / (high - low), 1) & (within < 0.75 * count)
+    shifted[judged] = stretched | moved
     return shifted
+
+
+def training_ranges(frozen: FrozenModels, model: str) -> Floats:
+    """Each feature's least and greatest training value, worked back from its limits."""
+    ranges = np.full((2, len(frozen.measurable)), np.nan)
+    for scaling in (one.scaling for one in frozen.of(model)):
+        if scaling.lows is not None and scaling.highs is not None:
+            width = (scaling.highs - scaling.lows) / 3
+            slack = 1e-9 * width
+            ranges[:, scaling.features] = (
+                scaling.lows + width - slack,
+                scaling.highs - width + slack,
+            )
+    return ranges
+
+
+def out_of_range(frozen: FrozenModels, model: str, data: Profiles, minimum: float) -> str | None:
+    """How the features that most fits rely on lie beyond their limits, as ages in days would."""
+    failed: list[int] = []
+    fits = frozen.of(model)
+    for one in fits:
+        scaling, measurable = one.scaling, frozen.measurable[one.scaling.features]
+        if scaling.lows is None or scaling.highs is None:
+            continue
+        values = data.values[scaling.features[measurable]].T
+        outside = (values < scaling.lows[measurable]) | (values > scaling.highs[measurable])
+        beyond = np.zeros((1, len(measurable)), dtype=bool)
+        beyond[0, measurable] = outside.sum(axis=0) > np.isfinite(values).sum(axis=0) / 2
+        if covered_share(one.fit, beyond, measurable)[0] < minimum:
+            failed.append(scaling.features[beyond[0]][0])
+    if len(failed) <= len(fits) / 2:
+        return None
+    labels = [label for labels in frozen.space.blocks.values() for label in labels]
+    return say("scale-beyond-limits", features=[labels[at] for at in dict.fromkeys(failed)])
 
 
 def like_training(frozen: FrozenModels, model: str) -> dict[str, Block]:

@@ -70,7 +70,7 @@ class FrozenModels:
         return [name for at, name in enumerate(self.targets) if at not in trained]
 
     @cached_property
-    def _measurable(self) -> Bools:
+    def measurable(self) -> Bools:
         """Which features come from a cohort's matrices, by their numbers."""
         marks = np.arange(len(self.space) + len(self.target_features)) < len(self.space)
         marks[list(self.space.spans.get(STRATUM_BLOCK, ()))] = False
@@ -78,7 +78,7 @@ class FrozenModels:
 
     def gaps(self, one: FittedModel, data: Profiles) -> tuple[Bools, Bools]:
         """The gaps in a fit's features, for each profile; and which features could have any."""
-        measurable = self._measurable[one.scaling.features]
+        measurable = self.measurable[one.scaling.features]
         gaps = np.zeros((data.values.shape[1], len(measurable)), dtype=bool)
         gaps[:, measurable] = np.isnan(data.values[one.scaling.features[measurable]]).T
         return gaps, measurable
@@ -99,7 +99,7 @@ class FrozenModels:
 
     def most_missed(self, model: str, data: Profiles) -> list[str]:
         """The model's features that have gaps; first those that weigh most, where it is linear."""
-        missed = np.zeros(len(self._measurable))
+        missed = np.zeros(len(self.measurable))
         for one in self.of(model):
             weights = np.square(one.fit.coefficients) if type(one.fit) is LinearFit else np.ones(1)
             share = weights / (weights.sum() or 1.0)

@@ -9,7 +9,7 @@ import polars as pl
 
 from auditkit.catalog import Catalog
 from auditkit.cohorts.members import excluding_blockless, included
-from auditkit.cohorts.scale_shift import like_training, shifted_samples
+from auditkit.cohorts.scale_shift import like_training, shifted_samples, training_ranges
 from auditkit.cohorts.side_files import plain_cohort
 from auditkit.contracts.base import Bools
 from auditkit.contracts.block import Block
@@ -100,7 +100,7 @@ def _on_another_scale(
     if (span := frozen.space.spans.get(block)) is None:
         return np.zeros(len(data.column), dtype=bool)
     values, stand_in = data.values[span.start : span.stop].T, like_training(frozen, model)[block]
-    shifted = shifted_samples(values, stand_in)
+    shifted = shifted_samples(values, stand_in, training_ranges(frozen, model)[:, span])
     if shifted.mean() > 0.5:
         used = ~np.isnan(stand_in.values[1])
         raise RefusedError(
@@ -127,8 +127,11 @@ def _covered(
     covered = np.zeros((len(data.column), len(frozen.targets)), dtype=bool)
     for one in frozen.of(model):
         gaps, measurable = frozen.gaps(one, data)
-        shares = covered_share(one.fit, np.vstack([absent[one.scaling.features], gaps]), measurable)
-        own = (shares[1:] >= _LEAST_OWN_SHARE) | (require == "any")
+        gaps = np.vstack([absent[one.scaling.features], gaps, measurable])
+        shares = covered_share(one.fit, gaps, measurable)
+        if shares[-1] == 1 and measurable.any():  # a constant fit, whose features count alike
+            shares = 1 - gaps[:, measurable].mean(axis=1)
+        own = (shares[1:-1] >= _LEAST_OWN_SHARE) | (require == "any")
         columns = slice(None) if one.target == POOLED else [one.target]
         covered[:, columns] = (own & (shares[0] >= minimum - 1e-12))[:, None]
     if not covered.any():

@@ -63,17 +63,19 @@ def drop_genes(lab, genes):
     write_matrix(path, made.samples["id"], [made.genes[i] for i in kept], made.x[:, kept])
 
 
-@pytest.mark.parametrize(("absent", "passes"), [(2, True), (3, False)])
-def test_the_coverage_gate_stands_at_80_percent(tmp_path, absent, passes):
+def test_the_coverage_gate_weighs_features_by_their_squared_coefficients(tmp_path):
     lab = Lab(tmp_path, genes=200)
     lab.keys["model"]["screen"]["top"] = 10
-    used = lab.run("first").table("models").filter(cohort="external", model="expression")
-    own = used.filter(pl.col("feature").is_unique(), target="T0")["feature"]
-    drop_genes(lab, list(own[:absent]))
+    drop_genes(lab, ["G0", *lab.external.genes[100:]])
     study = lab.run()
+    used = study.table("models").filter(cohort="holdout", model="expression")
+    there, weight = pl.col("feature").is_in(lab.external.genes[1:100]), pl.col("coefficient") ** 2
+    shares = used.group_by("target").agg(weight.filter(there).sum() / weight.sum())
+    coverage = study.table("coverage").filter(model="expression")
+    assert dict(coverage["target", "weighted"].rows()) == pytest.approx(dict(shares.rows()))
+    assert coverage.filter("passed")["finite"].min() < 0.8
     targets = set(study.table("predictions").filter(cohort="other", model="expression")["target"])
-    assert ("T0" in targets) == passes != ("coverage-failed" in rules(study))
-    assert targets >= {"T1", "T2"}
+    assert targets == {"T1", "T2"} and "coverage-failed" in rules(study)
 
 
 @pytest.mark.parametrize("how", ["absent", "blank"])

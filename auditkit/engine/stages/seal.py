@@ -9,10 +9,12 @@ import polars as pl
 from auditkit.cohorts.members import included
 from auditkit.cohorts.refusals import (
     COVERAGE_REMEDY,
+    allowed_shifts,
     imported_predictions,
     shift_guardrails,
     too_few,
 )
+from auditkit.cohorts.scale_shift import out_of_range
 from auditkit.cohorts.sketch import write_sketch
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.findings import Guardrail
@@ -143,6 +145,9 @@ def _predict(
         if len(failed) < len(table):
             predicted[model] = frozen.predict(model, data, measured)
             predicted[model][:, positions(failed["target"], record.targets)] = np.nan
+    # A shifted reference counts, as it would be too easy to beat.
+    beyond = (out_of_range(first, model, data, minimum) for model in first.names)
+    yield from allowed_shifts(assembly, name, list(filter(None, beyond))[:1])
     _leave_out_untrained(context, first, predicted)
     if not sealed and assembly.keys.cohorts[name].role != "projection":
         _require_a_target(context, name, measured & ~np.isnan(predicted[record.selected]))

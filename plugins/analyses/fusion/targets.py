@@ -35,7 +35,7 @@ class TargetAudit(Analysis):
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         if layer.pooled_task:
-            yield from _beside_pooled(layer if layer.pooled else replace(layer, pooled=True), study)
+            yield from _beside_pooled(layer, study)
         if applies(layer) and (model := fullest(layer, study)):
             yield from _audit(layer, model, present(layer, study.candidates)[0])
 
@@ -64,6 +64,8 @@ class TargetAudit(Analysis):
 
 
 def _beside_pooled(layer: Layer, study: StudyView) -> Iterator[Finding]:
+    leads_pooled = layer.pooled
+    layer = layer if leads_pooled else replace(layer, pooled=True)
     metrics = list(dict.fromkeys([layer.metric, "spearman"]))
     rows = {}
     for model in present(layer, {**study.candidates, **study.references}):
@@ -93,7 +95,7 @@ def _beside_pooled(layer: Layer, study: StudyView) -> Iterator[Finding]:
     model = stats.main_model(layer, study)
     pooled = rows[model].get("fold_spearman", rows[model]["pooled_spearman"])
     within = rows[model]["target_spearman"]
-    if len(layer.targets) > 1 and not np.isnan([pooled, within]).any():
+    if leads_pooled and len(layer.targets) > 1 and not np.isnan([pooled, within]).any():
         yield Guardrail.from_rule(
             "pooled-and-per-target",
             where=layer_name(layer),
