@@ -26,7 +26,7 @@ class Scaling:
     scales: Floats
     lows: Floats | None = None
     highs: Floats | None = None
-    """The limits within which a measured value is held, if there are any."""
+    """The limits within which a measured value is held, if there are any. NaN is no limit."""
 
     def apply(self, data: Profiles, cells: Cells) -> Features:
         # numpy asks for huge pages, so a large array of its making is faster to fill than numba's.
@@ -38,6 +38,7 @@ class Scaling:
                 _mark_gaps(values, features, columns, missing[at])
         if self.lows is not None and self.highs is not None:
             low, high = ((limit - self.centres) / self.scales for limit in (self.lows, self.highs))
+            low[np.isnan(low)], high[np.isnan(high)] = -np.inf, np.inf
             np.clip(x, low, high, out=x, where=True if missing is None else ~missing.T)
         return Features(x, None if missing is None else missing.T)
 
@@ -119,8 +120,8 @@ def prepare(
         outcome_type=outcome_type,
     )
     if data.clips and not recipe.learner.clips:
-        unlimited = np.full(len(features), np.inf)
-        return training, replace(scaling, lows=-unlimited, highs=unlimited)
+        unlimited = np.full(len(features), np.nan)
+        return training, replace(scaling, lows=unlimited, highs=unlimited)
     return training, scaling.limited_by(scaled) if data.clips else scaling
 
 
