@@ -2,21 +2,31 @@
 
 The data are synthetic, with ties, gaps and repeated donors. The peer ranks all resamples of one
 target in a single call, and is handed its resamples; auditkit's time includes drawing them.
+The AUROC and the C-index are timed against a loop over scikit-learn and scikit-survival.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
 import numpy as np
 import polars as pl
 from scipy.stats import rankdata
+from sklearn.metrics import roc_auc_score
+from sksurv.metrics import concordance_index_censored
 
-from auditkit.sdk import Floats, Ints, Layer, Resampling, stats
+from auditkit.sdk import BINARY, Floats, Ints, Layer, Resampling, Survival, stats
 
+from .event_coverage import cohort
 from .harness import Result, timed
 
 GOAL = 50
 SHAPES = {"quick": [(148, 20, 5000)], "full": [(148, 20, 5000), (681, 20, 2000), (880, 200, 2000)]}
+PATIENTS = {"quick": [500], "full": [100, 500, 5000]}
+PEER_RESAMPLES = 20
+"""The loops are timed on this many resamples, and their time is scaled up."""
+SURVIVAL = Survival(horizon=1.0)
 
 
 def synthetic_layer(rows: int, targets: int, resamples: int) -> Layer:
@@ -87,6 +97,53 @@ def compare(rows: int, targets: int, resamples: int) -> Iterator[Result]:
         )
 
 
+def sksurv_c_index(observed: Floats, predicted: Floats) -> float:
+    times, events = Survival.unpack(SURVIVAL.censored(observed))
+    return concordance_index_censored(events, times, predicted)[0]
+
+
+CONCORDANCES = (
+    ("AUROC", BINARY, "scikit-learn", roc_auc_score),
+    ("C-index", SURVIVAL, "scikit-survival", sksurv_c_index),
+)
+
+
+def compare_concordance(rows: int, resamples: int = 2000) -> Iterator[Result]:
+    resampling = Resampling(0, "groups", resamples, intervals="percentile")
+    for title, kind, library, peer in CONCORDANCES:
+        layer = replace(cohort(kind, "strong", rows, 0), resampling=resampling)
+        y, x = stats.outcomes(layer)[:, 0], layer.predicted["model"][:, 0]
+        drawn = drawn_rows(stats.bootstrap_counts(layer)[:PEER_RESAMPLES])
+        seconds, found = timed(partial(_first_metric, layer), 5)
+        peer_seconds, expected = timed(lambda: [peer(y[r], x[r]) for r in drawn], 1)  # noqa: B023
+        yield Result(
+            f"Bootstrap of the {title}, {resamples:,} × {rows:,} patients",
+            f"a loop over {library}",
+            seconds,
+            peer_seconds * resamples / PEER_RESAMPLES,
+            GOAL,
+            f"within {np.abs(found.draws[:PEER_RESAMPLES] - expected).max():.0e}",
+        )
+
+
+def _first_metric(layer: Layer) -> stats.Estimate:
+    return stats.estimate(replace(layer), "model", layer.outcome_type.metrics[0])
+
+
+def growth() -> Iterator[Result]:
+    """The default interval at two sizes, to show that its time follows the rows."""
+    for (title, kind, *_), rows in product(CONCORDANCES, (10_000, 100_000)):
+        layer = cohort(kind, "strong", rows, 0)
+        # Without ties, the C-index's tree is as deep as it can be.
+        untied = layer.predicted["model"] + np.linspace(0, 1e-6, rows)[:, None]
+        seconds, _ = timed(partial(_first_metric, replace(layer, predicted={"model": untied})))
+        yield Result(f"Jackknife of the {title}, {rows:,} patients", "", seconds)
+
+
 def run(quick: bool) -> Iterator[Result]:
     for shape in SHAPES["quick" if quick else "full"]:
         yield from compare(*shape)
+    for rows in PATIENTS["quick" if quick else "full"]:
+        yield from compare_concordance(rows)
+    if not quick:
+        yield from growth()

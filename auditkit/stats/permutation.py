@@ -59,7 +59,9 @@ def permutation_sources(layer: Layer, count: int, within_strata: bool = True) ->
     random = generator(layer, "permutation")
     sources = np.empty((count, len(blocks)), np.uint32)
     for rows in members(blocks):
-        sources[:, rows] = random.permuted(np.tile(rows, (count, 1)), axis=1)
+        for start in range(0, count, LANES):  # a few at a time, to bound the memory
+            some = sources[start : start + LANES]
+            some[:, rows] = random.permuted(np.tile(rows, (len(some), 1)), axis=1)
     return sources
 
 

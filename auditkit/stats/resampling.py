@@ -40,8 +40,10 @@ def in_lanes(resamples: NDArray[Any], cells: int) -> Lanes:
     """Resamples by rows, laid out for the kernels. The last block is filled up with zeros."""
     count, rows = resamples.shape
     lanes = max(1, min(LANES, count, SCRATCH // max(cells, 1)))
-    padded = np.pad(resamples, ((0, -count % lanes), (0, 0)))
-    return np.ascontiguousarray(padded.reshape(len(padded) // lanes, lanes, rows).swapaxes(1, 2))
+    blocks = np.zeros((-(-count // lanes), rows, lanes), resamples.dtype)
+    for block, start in zip(blocks, range(0, count, lanes), strict=True):
+        block[:, : min(lanes, count - start)] = resamples[start : start + lanes].T
+    return blocks
 
 
 def members(labels: NDArray[Any]) -> list[Ints]:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from auditkit.sdk import Bools, Floats, Ints, Lanes, kernel, stats
+from auditkit.sdk import BINARY, Bools, Floats, Ints, Lanes, Resamples, kernel, stats
 
 from .weighted import EventMetric, Scorer
 
@@ -56,6 +56,35 @@ def _concordance(
     return in_order
 
 
+@kernel
+def _binary_area(values: Floats, events: Bools, rows: Ints, counts: Lanes, out: Floats) -> None:
+    """Fill `out` with the AUROC of each resample, in one pass over cells of rising `values`."""
+    lanes = counts.shape[2]
+    for block in range(len(counts)):
+        drawn, start = counts[block], 0
+        below, tied = np.zeros(lanes), np.zeros(lanes)
+        cases, in_order = np.zeros(lanes), np.zeros(lanes)
+        while start < len(values):
+            end = start
+            while end < len(values) and values[end] == values[start]:
+                if not events[end]:
+                    for lane in range(lanes):
+                        tied[lane] += drawn[rows[end], lane]
+                end += 1
+            for cell in range(start, end):
+                if events[cell]:
+                    for lane in range(lanes):
+                        count = np.float64(drawn[rows[cell], lane])
+                        cases[lane] += count
+                        in_order[lane] += count * (below[lane] + tied[lane] / 2)
+            for lane in range(lanes):
+                below[lane] += tied[lane]
+                tied[lane] = 0.0
+            start = end
+        for lane in range(lanes):
+            out[block * lanes + lane] = in_order[lane] / (cases[lane] * below[lane])
+
+
 def _ranks(predicted: Floats) -> Ints:
     return np.unique(predicted, return_inverse=True)[1]
 
@@ -92,6 +121,18 @@ class Auroc(Concordance):
             in_order = np.einsum("rl,rl->l", as_case, passed[below] + passed[up_to])
             return in_order / (2 * as_case.sum(axis=0) * passed[-1])
 
+        return scores
+
+    def score_resamples(self, resamples: Resamples) -> Floats:
+        if self._outcome_type != BINARY:
+            return super().score_resamples(resamples)
+        scores = np.empty((len(resamples.observed), resamples.size))
+        for y, x, kept, out in zip(
+            resamples.observed, resamples.predicted, resamples.complete, scores, strict=True
+        ):
+            cells = np.flatnonzero(kept)[np.argsort(x[kept])]
+            rows = cells if resamples.rows is None else resamples.rows[cells]
+            _binary_area(x[cells], y[cells] == 1, rows, resamples.counts, out)
         return scores
 
     def score_permutations(self, observed: Floats, predicted: Floats, sources: Lanes) -> Floats:
