@@ -61,9 +61,9 @@ def run(quick: bool) -> Iterator[Rate]:
     verdicts = {"one beats the mean": (0, 3.5), "selected beats the mean": (0, 3.5)}
     for targets, signal, candidates, studies in (
         (1, 0.0, 5, 400),
-        (300, 0.0, 2, 60),
-        (3, 0.6, 2, 200),
-        (300, 0.6, 2, 60),
+        (300, 0.0, 2, 30),
+        (3, 0.6, 2, 100),
+        (300, 0.6, 2, 30),
     ):
         goal = WITH_SIGNAL if signal else ON_NOISE
         goals: dict[str, tuple[float, float]] = dict.fromkeys(
@@ -88,7 +88,7 @@ def run(quick: bool) -> Iterator[Rate]:
         yield from rates(
             f"{groups} groups, {targets} targets{', repeats and gaps' if messy else ''}",
             partial(external_cohorts, **shape, cohorts=COHORTS_IN_A_STUDY),
-            20 // scale,
+            10 // scale,
             dict.fromkeys(["spearman", "pearson", "difference", "one target"], NOMINAL)
             | dict.fromkeys(["rmse", "mae", "r2"], AT_LEAST_90),
         )

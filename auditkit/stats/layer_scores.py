@@ -106,7 +106,8 @@ def _units(layer: Layer, cells: Bools, *, together: bool = False) -> Ints:
     """The blocks that inform each target, or all `together`; the events, where they are fewer."""
     information = layer.outcome_type.information(np.where(cells, outcomes(layer), np.nan))
     if together:
-        cells, information = cells.any(axis=1, keepdims=True), information.sum(keepdims=True)
+        cells = np.asarray(cells.any(axis=1, keepdims=True))
+        information = information.sum(keepdims=True)
     return np.minimum(blocks_with(layer, cells), information)
 
 
@@ -129,8 +130,10 @@ def _uncertainty(
     layer: Layer, metric: str, estimate: Floats, values: Floats, units: Ints | int, share: Floats
 ) -> Uncertainty:
     facts = metric_of(layer, metric)
-    scale = {"value_range": facts.plugin.value_range, "chance": facts.chance}
-    return uncertainty(layer, estimate, values, units, training_share=share, **scale)
+    bounds, chance = facts.plugin.value_range, facts.chance
+    return uncertainty(
+        layer, estimate, values, units, training_share=share, value_range=bounds, chance=chance
+    )
 
 
 def _by_target(

@@ -119,8 +119,10 @@ def selection(selected: Score, best: str, candidates: int) -> list[Guardrail]:
         return []
     rule = "selected-best" if selected.model == best else "selected-simpler"
     optimism = "selection-optimism" if selected.value.low is None else "selection-corrected"
-    values = {"selected": selected.model, "best": best, "candidates": candidates}
-    figures = selected.values() | {"corrected": selected.corrected or selected.value}
+    values: dict[str, Any] = {"selected": selected.model, "best": best, "candidates": candidates}
+    figures: dict[str, Any] = selected.values() | {
+        "corrected": selected.corrected or selected.value
+    }
     return [
         Guardrail.from_rule(rule, **values),
         Guardrail.from_rule(optimism, **values, **figures),
