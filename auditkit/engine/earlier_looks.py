@@ -1,7 +1,7 @@
 """Whether a cohort's outcomes had been read before their unlock, by this study or by another."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import polars as pl
@@ -20,18 +20,24 @@ class Exposure:
     reason: str = ""
     ledger_id: str = ""
     """The study that had read them first."""
+    tried_others: Sequence[str] = ()
+    """The studies that had unlocked other outcomes of the same samples, from the same file."""
 
 
 def exposure_in_log(log: ExposureLog, reading: Reading, now: Look) -> Exposure:
     """The first look decides: a replay of a study that had looked is no better than that study."""
+    others: dict[str, None] = {}
     for look, shared in log.looks_at(reading, log.looks()):
-        if not shared.targets:
-            continue
         own = look.ledger_id == now.ledger_id
+        if not shared.targets:
+            if look.locked and not own:
+                others[look.ledger_id[:12]] = None
+            continue
         who = "this study" if own else f"study {look.ledger_id[:12]}"
         if look.fingerprint == now.fingerprint:
             reason = f"{who} sealed the same plan and predictions ({look.day})"
-            return Exposure("none") if own else Exposure("replay", reason, look.ledger_id)
+            first = Exposure("none") if own else Exposure("replay", reason, look.ledger_id)
+            return replace(first, tried_others=list(others))
         how = "unlocked" if look.locked else "developed models on"
         reason = (
             f"on {look.day} {who} {how} these outcomes ({shared.samples:,} of "
@@ -39,7 +45,7 @@ def exposure_in_log(log: ExposureLog, reading: Reading, now: Look) -> Exposure:
             "targets)"
         )
         return Exposure("seen", reason, look.ledger_id)
-    return Exposure("none")
+    return Exposure("none", tried_others=list(others))
 
 
 def exposure_in_ledger(

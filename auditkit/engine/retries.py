@@ -15,7 +15,7 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Floats
 from auditkit.contracts.findings import Guardrail
 from auditkit.engine.context import Context
-from auditkit.engine.earlier_looks import superseded_readings
+from auditkit.engine.earlier_looks import cohorts_left_out, superseded_readings
 from auditkit.engine.exposure import ExposureLog, Look, Reading, Shared
 from auditkit.engine.reading import reading_of
 from auditkit.engine.stage_keys import digest
@@ -25,6 +25,8 @@ from auditkit.record.study import OUTCOMES, Record
 
 _REVISIONS_ALLOWED = 1
 """One revision is reported. With more, the design counts as the best of several."""
+_SHARE_SEEN = 0.2
+"""A study of mostly new targets is another study, and only reports the earlier one."""
 
 
 @dataclass(frozen=True)
@@ -45,19 +47,25 @@ def note_development(
     reading = reading_of(assembly, rows, assembly.targets, values)
     reading = replace(reading, held_back=assembly.rows("holdout")["sample"].to_list())
     draft.fields.update(_admissions(log, record, reading, assembly.targets, design))
+    if not any(stage.startswith("open:") for stage in record.plan["stages"]):
+        # No unlock will come to tell of them.
+        for row in cohorts_left_out(log, assembly, record):
+            draft.fields["exposure_cohorts"] = row.values
     log.note(reading, Look(record.checkpoint.ledger_id, locked=False, design=design))
     return _alerts(draft.fields)
 
 
 def _design(assembly: Assembly) -> list[str]:
-    """A digest of the folds and the metric, and one of each candidate with its features."""
+    """A digest of the folds and the metric, and one of each further split and candidate."""
     protocol, keys = assembly.protocol, assembly.keys
     members = [assembly.members[name] for name in protocol.development]
+    splits = [(keys.splits[name].by, one.identity()) for name, one in protocol.schemes.items()]
     shared = (
         keys.seed,
         [member.keys.holdout for member in members],
-        [(keys.splits[n].by, scheme.identity()) for n, scheme in protocol.schemes.items()][:1],
-        keys.outcome.model_dump(include={"task", "scales", "primary_metric"}),
+        splits[0],
+        assembly.internal.select("sample", "group").sort("sample", "group"),
+        keys.outcome.model_dump(include={"task", "scales", "primary_metric", "min_outcomes"}),
         protocol.panel_rule and protocol.panel_rule.identity(),
     )
 
@@ -65,7 +73,11 @@ def _design(assembly: Assembly) -> list[str]:
         return [sorted(m.blocks[b].features) for m in members for b in blocks if b in m.blocks]
 
     models = protocol.candidates.values()
-    parts = [shared, *((m.as_json(Chosen.identity), features(m.blocks)) for m in models)]
+    parts = [
+        shared,
+        *splits[1:],
+        *((m.as_json(Chosen.identity), features(m.blocks)) for m in models),
+    ]
     return [digest(part)[:16] for part in parts]
 
 
@@ -82,7 +94,7 @@ def _admissions(
         return one.design != now or not one.shared.same_targets or one.shared.samples_left_out > 0
 
     # A repeat of an earlier attempt is as good as that attempt was, whatever came after it.
-    reason = _why_exploratory(list(takewhile(differs, attempts)), now)
+    reason = _why_exploratory(list(takewhile(differs, attempts)), now, len(reading.targets))
     return {
         "targets": digest(sorted(targets), sorted(reading.samples), sorted(design)),
         "design": design,
@@ -94,10 +106,15 @@ def _admissions(
 
 
 def _alerts(fields: dict[str, Any]) -> list[Guardrail]:
-    """The alert that the fields of a `develop` entry call for."""
-    if fields.get("exposure") == "seen":
-        return [Guardrail.from_rule("chosen-after-looking", reason=fields["exposure_reason"])]
+    """The alerts that the fields of a `develop` entry call for."""
     rows = []
+    if tried := fields.get("exposure_cohorts"):
+        rows.append(Guardrail.from_rule("cohorts-tried-before", **tried))
+    if fields.get("exposure") == "seen":
+        return [
+            *rows,
+            Guardrail.from_rule("chosen-after-looking", reason=fields["exposure_reason"]),
+        ]
     if count := fields.get("exposure_designs"):
         rows.append(Guardrail.from_rule("cross-validated-before", count=count))
     if fields.get("exposure_other_targets"):
@@ -105,9 +122,9 @@ def _alerts(fields: dict[str, Any]) -> list[Guardrail]:
     return rows
 
 
-def _why_exploratory(attempts: Sequence[_Attempt], design: frozenset[str]) -> str:
+def _why_exploratory(attempts: Sequence[_Attempt], design: frozenset[str], targets: int) -> str:
     same = [one.shared for one in attempts if one.shared.targets]
-    if not same:
+    if sum(one.targets for one in same) < _SHARE_SEEN * targets:
         return ""
     left_out = max(one.shared.targets_left_out for one in attempts)
     if left_out and not same[0].same_targets:

@@ -84,7 +84,7 @@ class ExposureLog:
         return sorted(found, key=lambda look: look.time_ns)
 
     def looks_at(self, reading: Reading, looks: Sequence[Look]) -> Iterator[tuple[Look, Shared]]:
-        """Those of `looks` that read these outcomes, or other targets of the same file and samples.
+        """Those of `looks` that read these outcomes, or others of the same file and samples.
 
         A note is compared only when its turn comes, so the first look is found without the rest.
         """
@@ -132,8 +132,11 @@ class ExposureLog:
                     targets_left_out=targets_left_out,
                     same_targets=bool(count == old_count and not targets_left_out),
                 )
-            if same_file and not len(columns):
-                others = Shared(len(rows), 0, targets_left_out=int(old_count))
+            if same_file:
+                # Targets of the same names with other values are another measure, and not left out.
+                others = Shared(
+                    len(rows), 0, targets_left_out=0 if len(columns) else int(old_count)
+                )
         return others
 
     def _ranks(self, path: Path, rows: Array) -> Array:
