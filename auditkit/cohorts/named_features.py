@@ -57,10 +57,9 @@ class FeatureFinder:
 
     def _whole(self, model: ChosenModel, offered: FeatureList) -> Ints:
         """Lineages were asked for as a block, and so were covariates unless some are named."""
-        named = np.concatenate([offered.common, *offered.by_target.values()])
         whole = set(model.blocks).difference(measured_blocks(model.blocks))
         span = self.space.spans.get(COVARIATE_BLOCK, range(0))
-        if COVARIATE_BLOCK in model.blocks and not np.isin(named, span).any():
+        if COVARIATE_BLOCK in model.blocks and not np.isin(offered.named, span).any():
             whole.add(COVARIATE_BLOCK)
         spans = (self.space.spans.get(name, range(0)) for name in whole)
         return _distinct([offered.common, *(np.arange(one.start, one.stop) for one in spans)])
@@ -75,8 +74,7 @@ class FeatureFinder:
         )
 
     def _refuse_unshared(self, kept: FeatureList, shared: Ints) -> None:
-        named = np.concatenate([kept.common, *kept.by_target.values()])
-        if len(outside := np.setdiff1d(named, shared)):
+        if len(outside := np.setdiff1d(kept.named, shared)):
             labels = [label for block in self.space.blocks.values() for label in block]
             raise InputError(
                 f"`keep` names {listing(labels[at] for at in outside)}, which not every cohort "

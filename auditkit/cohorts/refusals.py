@@ -8,6 +8,7 @@ import polars as pl
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.learnable import offered_labels, unlearnable_models
 from auditkit.cohorts.members import included, reasons
+from auditkit.cohorts.platforms import platform_refusals
 from auditkit.cohorts.scale_shift import scale_shifts
 from auditkit.cohorts.shared_features import measures
 from auditkit.cohorts.sketch import serves
@@ -43,6 +44,7 @@ def refusals(assembly: Assembly) -> list[str]:
     for name in assembly.protocol.external:
         if assembly.is_settled(name):
             continue
+        found += platform_refusals(assembly, name)
         blocks = simplest_served(assembly, name)
         if blocks is None and assembly.protocol.candidates:
             lacking = listing(next(iter(assembly.unserved(name).values())))

@@ -18,6 +18,11 @@ class FeatureList:
     common: Ints = field(default_factory=NO_FEATURES.copy)
     by_target: Mapping[str, Ints] = field(default_factory=dict)
 
+    @property
+    def named(self) -> Ints:
+        """The features of any target, some perhaps twice."""
+        return np.concatenate([self.common, *self.by_target.values()])
+
     def of(self, target: str | None) -> Ints:
         own = self.by_target.get(target) if target else None
         return self.common if own is None else np.union1d(self.common, own)

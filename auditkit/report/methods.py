@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -14,6 +15,7 @@ from auditkit.record.status import amendments
 from auditkit.record.study import Record
 from auditkit.report.endpoints import EndpointFacts
 from auditkit.report.evidence import cohorts_of, external_cohorts, included, sealed_table, size
+from auditkit.report.feature_facts import FeatureFacts
 
 _PARAGRAPH = 800  # characters
 
@@ -41,6 +43,10 @@ class MethodFacts:
         """The blocks that any candidate uses."""
         candidates = self.record.protocol.candidates.values()
         return list(dict.fromkeys(block for model in candidates for block in model.blocks))
+
+    @cached_property
+    def features(self) -> FeatureFacts:
+        return FeatureFacts(self.record)
 
     def sharing(self, part: str) -> dict[str, list[str]]:
         """The candidates by the description of their "learner" or their "screen"."""

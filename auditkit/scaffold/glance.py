@@ -63,7 +63,7 @@ class Glance:
     numbers: list[int]
     rows: int
     unit: str | None = None
-    """The unit that the format states; or TPM, if the name says so and the values are unlogged."""
+    """The unit that the format states; or TPM or FPKM, if the name and the values say so."""
     is_matrix: bool = False
     """True if its format says that it is one. It is then shown with samples in its rows."""
     flags: tuple[int, ...] = ()
@@ -134,7 +134,7 @@ def _at_table(name: str, sheet: Sheet) -> Glance:
     cells = dict(enumerate(map(as_text, read)))
     numbers = [at for at, column in cells.items() if at and holds_numbers(column)]
     text = {at: column for at, column in cells.items() if at not in numbers}
-    unit = _linear_tpm(name, [cells[at] for at in numbers])
+    unit = _linear_unit(name, [cells[at] for at in numbers])
     flags = tuple(at for at, column in cells.items() if width == len(cells) and _yes_or_no(column))
     return Glance(name, sheet.header, text, numbers, len(cells[0]), unit, flags=flags)
 
@@ -149,13 +149,14 @@ def _at_matrix(name: str, parsed: Parsed, unit: str | None) -> Glance:
     """Its text is the samples' ids, in each of the ways in which the format lets them be named."""
     text = dict(enumerate(parsed.records))
     header = [""] * len(text) + parsed.features["id"].fill_null("").to_list()
-    unit = unit or _linear_tpm(name, [pl.Series(row) for row in parsed.values[:_LEADING]])
+    unit = unit or _linear_unit(name, [pl.Series(row) for row in parsed.values[:_LEADING]])
     numbers = list(range(len(text), len(header)))
     return Glance(name, header, text, numbers, parsed.records.height, unit, is_matrix=True)
 
 
-def _linear_tpm(name: str, columns: list[pl.Series]) -> str | None:
-    return "tpm" if says(name, "tpm") and not says(name, "log") and _unlogged(columns) else None
+def _linear_unit(name: str, columns: list[pl.Series]) -> str | None:
+    unit = next((unit for unit in ("tpm", "fpkm") if says(name, unit)), None)
+    return unit if unit and not says(name, "log") and _unlogged(columns) else None
 
 
 def _unlogged(columns: list[pl.Series]) -> bool:

@@ -11,6 +11,7 @@ from auditkit.errors import InputError, listing, suggest
 from auditkit.report.plain_text import render_text
 from auditkit.resources import TEMPLATES
 from auditkit.scaffold.guess import ANY_MEASURE, RESERVED, TRAINING, Guess, says
+from auditkit.scaffold.platforms import add_platform_keys
 from auditkit.scaffold.schema import schema_text
 from auditkit.scaffold.survey import survey
 
@@ -96,6 +97,7 @@ def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) 
         notes.append(
             "Check the roles, guessed from names and sizes: a run reads development outcomes."
         )
+    shares = add_platform_keys(cohorts, blocks, base, catalog, notes)
     text = render_text(
         "study/surveyed.toml",
         title=f"A study of {data.resolve().name}"[:300],
@@ -105,6 +107,7 @@ def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) 
         candidates=candidates,
         lineages=first.has_lineages and not first.endpoints,
         notes=notes,
+        shares=shares,
         learned=first.endpoints,
         scored={} if first.endpoints else {n: k for g in guesses for n, k in g.endpoints.items()},
     )

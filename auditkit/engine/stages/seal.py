@@ -97,8 +97,17 @@ def predict_external(context: Context, record: Record, name: str) -> PredictedCo
         guardrails += _predict(context, record, name, found)
     if member.imported:
         predicted[IMPORTED] = imported_predictions(member.imported, rows, record.targets)
-        guardrails.append(Guardrail.from_rule("imported-predictions", name=name))
+        guardrails.append(_on_imported(context, name))
+    if member.keys.align:
+        guardrails.append(Guardrail.from_rule("features-aligned", name=name))
     return found
+
+
+def _on_imported(context: Context, name: str) -> Guardrail:
+    if context.protocol.keys.cohorts[name].predictions:
+        return Guardrail.from_rule("imported-predictions", name=name)
+    [signature] = context.protocol.keys.signatures
+    return Guardrail.from_rule("signature-validated", name=name, signature=signature)
 
 
 def _predict(

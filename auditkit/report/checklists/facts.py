@@ -25,6 +25,7 @@ class Facts:
         self.development = cohorts_of(record, "development")
         self.tested_externally = cohorts_of(record, "validation", "exploratory")
         self.imported = any(cohort.predictions for cohort in self.cohorts.values())
+        self.imported |= not record.protocol.candidates  # a published signature
 
     @cached_property
     def layers(self) -> list[LayerFacts]:

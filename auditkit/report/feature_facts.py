@@ -1,0 +1,70 @@
+"""What the Methods say of the features that models were offered, and of their alignment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from auditkit.contracts import words
+from auditkit.contracts.names import COVARIATE_BLOCK
+from auditkit.protocol.document import last_name
+from auditkit.protocol.feature_keys import OWN_GENE, FeatureFile
+from auditkit.record.fixed_features import fixed_features
+from auditkit.record.study import Record
+
+_CONVERTED = ("log2_fpkm", "log2_cpm")
+
+
+@dataclass(frozen=True)
+class FeatureFacts:
+    record: Record
+
+    @cached_property
+    def shared(self) -> dict[str, int]:
+        """By block, how many features every cohort measured."""
+        return {name: len(own) for name, own in fixed_features(self.record, "shared").items()}
+
+    @cached_property
+    def derived(self) -> dict[str, dict[str, int]]:
+        """For each derived block and signature, how many `inputs` and `scores` it has."""
+        return {
+            name: {"inputs": sum(map(len, one["inputs"].values())), "scores": len(one["scores"])}
+            for name, one in fixed_features(self.record, "derived").items()
+        }
+
+    def cohorts_by(self, key: str) -> dict[Any, list[str]]:
+        """The cohorts that set a key, by its value."""
+        found: dict[Any, list[str]] = {}
+        for name, cohort in self.record.protocol.cohorts.items():
+            if value := cohort.get(key):
+                found.setdefault(value, []).append(name)
+        return found
+
+    @property
+    def converted(self) -> dict[str, list[str]]:
+        """By unit, the cohorts that have a block which was converted from FPKM or counts."""
+        found: dict[str, list[str]] = {}
+        for name in self.record.protocol.cohorts:
+            held = {block["unit"] for block in self.record.cohorts[name]["blocks"].values()}
+            for unit in (unit for unit in _CONVERTED if unit in held):
+                found.setdefault(unit, []).append(name)
+        return found
+
+    @property
+    def uses_covariates(self) -> bool:
+        return any(COVARIATE_BLOCK in one.blocks for one in self.record.protocol.models.values())
+
+    @staticmethod
+    def listed(entries: Sequence[str | FeatureFile]) -> str:
+        """A value of `features` or `keep`, in words."""
+        named = [
+            f"the features listed in {last_name(one.file)}"
+            if isinstance(one, FeatureFile)
+            else one.replace(OWN_GENE, "the target’s own gene")
+            for one in entries
+        ]
+        return words.series(named, 20)
+
+    @staticmethod
+    def file(path: str) -> str:
+        return last_name(path)
