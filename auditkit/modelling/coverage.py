@@ -23,7 +23,7 @@ def covered_share(fit: Fit, gaps: Bools, measurable: Bools) -> Floats:
         return np.ones(len(gaps))
     if type(fit) is LinearFit:
         weights = np.square(fit.coefficients)
-        lost, whole = gaps @ weights, weights[measurable].sum()
+        lost, whole = gaps.astype(float) @ weights, weights[measurable].sum()
     else:
         patterns, inverse = np.unique(gaps, axis=0, return_inverse=True)
         changes = _squared_changes(fit, np.vstack([patterns, measurable]))

@@ -66,6 +66,11 @@ class MethodFacts:
         )
 
     @property
+    def coverage_is_weighted(self) -> bool:
+        record = self.record
+        return "coverage" in record.table_names and "weighted" in record.table("coverage").columns
+
+    @property
     def coverage_gates(self) -> list[str]:
         cohorts = self.record.protocol.cohorts
         gates = {

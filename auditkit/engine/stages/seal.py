@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -147,7 +148,12 @@ def _predict(
             )
         if len(failed):
             which = failed["target"].drop_nulls().to_list()
-            values = {"name": name, "model": model, "minimum": minimum, "which": which}
+            values: dict[str, Any] = {
+                "name": name,
+                "model": model,
+                "minimum": minimum,
+                "which": which,
+            }
             yield Guardrail.from_rule(
                 "coverage-failed", count=len(failed), total=len(table), **values
             )

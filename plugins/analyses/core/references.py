@@ -82,7 +82,7 @@ def _unlearned(layer: Layer, study: StudyView) -> list[str]:
     trained = (other.samples for other in study.layers if other.role == "development")
     if layer.by != "stratum" and all(map(stats.has_lineages, trained)):
         return []
-    return present(layer, stats.lineage_references(study))
+    return present(layer, dict.fromkeys(stats.lineage_references(study)))
 
 
 def score_of(layer: Layer, model: str, optimism: float = 0.0) -> rules.Score:

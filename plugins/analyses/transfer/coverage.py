@@ -47,7 +47,8 @@ class CoverageThresholds(Analysis):
         for layer in external(study):
             if (table := coverage_of(layer, study)).is_empty():
                 continue
-            shares = table["finite"].to_numpy()
+            # Version 0.1.0 gated on the plain share, and sealed no other.
+            shares = table.select(pl.coalesce("^weighted$", "finite")).to_series().to_numpy()
             eligible = {
                 name: int((rounding.gap(shares, one) >= 0).sum()) for name, one in limits.items()
             }
