@@ -87,17 +87,6 @@ class EndpointFacts:
         own = dict.fromkeys(kinds[one.type] for one in self._keys.learned.values())
         return f"For each sample and endpoint, {' or '.join(own)}. No threshold makes it a class."
 
-    @property
-    def limits(self) -> list[str]:
-        if not any(one.type == Survival.name for one in self._keys.endpoints.values()):
-            return []
-        return [
-            "Censoring is taken to be unrelated to risk, and competing risks are not modelled: "
-            "where another event can prevent this one, its risk is overstated.",
-            "Features and covariates are as measured at the start of follow-up. Those that change "
-            "over time, such as a later treatment, are not modelled.",
-        ]
-
     def events(self, values: pl.LazyFrame) -> dict[tuple[str, str], str]:
         """By origin and endpoint, "12 events in 80" from a stored table of outcomes."""
         own = values.filter(pl.col("target").cast(pl.String).is_in(list(self._keys.endpoints)))

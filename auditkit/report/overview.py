@@ -133,7 +133,7 @@ def cohorts(record: Record) -> Table:
                 "source": "Synthetic" if facts["synthetic"] else source,
                 "samples": own.height,
                 "groups": own["group"].n_unique(),
-                "targets": facts["targets"] if measured else None,
+                "targets": facts["targets"] + len(record.scored_in(name)) if measured else None,
                 "blocks": ", ".join(blocks) or None,
                 "scale": facts["scale"] if measured else "no outcomes",
             }
