@@ -1,9 +1,15 @@
 """The command line. Tables go to standard output; progress and errors to standard error."""
 
+import errno
 import os
 import sys
 
 from auditkit.ledger import verifier
+
+_OUT_OF_MEMORY = (
+    "This computer ran out of memory. Nothing sealed was lost, and the same command goes on from "
+    "there. Close other programs, give `run` fewer `--workers`, or use a machine with more memory."
+)
 
 
 def main() -> None:
@@ -29,11 +35,13 @@ def _run_app() -> None:
 
     try:
         app(prog_name="auditkit")
-    except (AuditkitError, OSError) as error:
+    except (AuditkitError, OSError, MemoryError) as error:
         if os.environ.get("AUDITKIT_TRACEBACK") or isinstance(error, BrokenPipeError):
             raise
         message = str(error)
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            message = _OUT_OF_MEMORY
         warn(*f"auditkit: {message}".splitlines())
         sys.exit(getattr(error, "exit_code", 2))

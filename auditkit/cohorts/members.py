@@ -17,7 +17,8 @@ from auditkit.contracts.names import COVARIATE_BLOCK
 from auditkit.data.cohort import CohortReader, OutcomeIndex
 from auditkit.data.endpoints import Endpoint
 from auditkit.data.readers.inputs import InputFile
-from auditkit.errors import InputError, listing
+from auditkit.data.value_rules import ValueRules
+from auditkit.errors import InputError, listing, suggest
 from auditkit.ledger.custodian import read_commitment
 from auditkit.modelling.features import positions
 from auditkit.protocol.resolve import Protocol
@@ -59,11 +60,24 @@ class StudyCohort:
             endpoints=list(self.endpoints.values()),
             synonyms=self.keys.synonyms,
             exact_ids=self.keys.exact_ids,
+            rules=ValueRules(
+                self.keys.missing_codes or {},
+                self.keys.real_values or {},
+                self.keys.censored_values,
+                strict=not self.keys.exact_ids,
+            ),
             # Development cohorts are pooled into one table, where two samples "7" would be one.
             marks_numbers=self.keys.numbering == "own"
             and name in protocol.development
             and len(protocol.development) > 1,
         )
+        if named := [*(self.keys.missing_codes or ()), *(self.keys.real_values or ())]:
+            known = ["outcomes", *self.cohort.block_names]
+            for block in (block for block in named if block not in known):
+                raise InputError(
+                    f'`missing_codes` or `real_values` names no block "{block}". '
+                    f"{suggest(block, known)}"
+                )
         self._study = protocol.keys
         self._scored = {} if self.keys.role == "development" else protocol.keys.scored
         self.blocks: dict[str, Block] = {}

@@ -145,6 +145,13 @@ class Matrix:
     patients: str | None = None
     """The name of the patients' column. A table whose ids stand under it, and are no samples',
     gives each sample the values of its patient."""
+    samples_in: Literal["rows", "columns"] | None = None
+    """Which way round a `Wide` file lies, where the ids cannot tell."""
+    replicate_columns: Sequence[str] | None = None
+    """Unless None, a sample's repeated rows are refused where another column than these tells them
+    apart, as a dose or the name of a metric does."""
+    ambiguity: str = ""
+    """Why the file could be read in two ways, and what settles it. The host refuses with this."""
     derived: Mapping[str, pl.Expr] = field(default_factory=dict, hash=False, compare=False)
     """For endpoints in a clinical table: further columns, each made from the text of others. The
     host works them out, so the source sees no outcome."""

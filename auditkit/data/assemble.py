@@ -11,14 +11,17 @@ import polars as pl
 
 from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
-from auditkit.contracts.source import Matrix, Naming, Repeats, Wide
+from auditkit.contracts.source import Matrix, Naming, Repeats
 from auditkit.data import units
 from auditkit.data.ids import match_features
 from auditkit.data.layouts import OTHER_ID, Parsed
+from auditkit.data.orientation import lies_transposed
 from auditkit.data.readers import spreadsheets
 from auditkit.data.readers.heading import ADD_A_HEADER
 from auditkit.data.readers.spelling import column_key, fold
 from auditkit.data.sample_ids import ListedIds, respell
+from auditkit.data.suspect_values import Inspection
+from auditkit.data.value_rules import ValueRules
 from auditkit.errors import InputError, PluginError, listing
 
 Groups = dict[str, list[int]]
@@ -48,14 +51,21 @@ class Assembled:
 
 
 def assemble(
-    parsed: Parsed, matrix: Matrix, listed: ListedIds, merging: Mapping[str, str]
+    parsed: Parsed,
+    matrix: Matrix,
+    listed: ListedIds,
+    merging: Mapping[str, str],
+    name: str,
+    rules: ValueRules,
+    inspection: Inspection | None = None,
 ) -> Assembled:
     """Make a block of the listed samples that have a value, in the file's order.
 
-    `merging` tells a user how to have a repeated "sample" or "label" merged.
+    `merging` tells a user how to have a repeated "sample" or "label" merged. `name` is the
+    block's, or "outcomes", whose values are judged only if the gate brings an `inspection`.
     """
     parsed = _under_listed_ids(parsed, listed)
-    if _lies_transposed(parsed, matrix, listed):
+    if lies_transposed(parsed, matrix, listed, name, strict=rules.strict):
         parsed = parsed.transposed()
     ids = _names(parsed.records, matrix.samples, parsed.values, "sample", parsed.features)
     labels = _names(parsed.features, matrix.features, parsed.values.T, "feature", parsed.records)
@@ -63,7 +73,7 @@ def assemble(
     rows, columns = _group(spelled), _group(labels)
     if parsed.corner in listed.names and listed.match([parsed.corner])[0] not in rows:
         raise InputError(f'Its first row is that of the sample "{parsed.corner}". {ADD_A_HEADER}')
-    unlisted = [name for name, found in zip(ids, spelled, strict=True) if name and not found]
+    unlisted = [given for given, found in zip(ids, spelled, strict=True) if given and not found]
     spreadsheets.refuse_dates(columns)
     spreadsheets.refuse_totals(list(columns), "feature")
     if not columns:
@@ -72,15 +82,22 @@ def assemble(
         return Assembled(Block([], list(columns), np.empty((0, len(columns)))), "", unlisted)
 
     unit = matrix.unit(parsed.values) if callable(matrix.unit) else matrix.unit
-    for label in (tallies := units.summary_rows(columns, unit)):
+    counted = unit == "counts" or (rules.strict and name != "outcomes")
+    for label in (tallies := units.summary_rows(columns, unit) if counted else []):
         del columns[label]
+    kept = [label if label in columns else None for label in labels]
+    values = _without_codes(parsed.values, spelled, kept, name, rules)
+    if inspection:
+        values = inspection.mended(values, spelled, kept)
     logged = units.definition(unit).get("logged", False)
-    values = _merge(parsed.values, rows, matrix.repeated_samples, logged, "sample", labels, merging)
+    values = _merge(values, rows, matrix.repeated_samples, logged, "sample", labels, merging)
     samples, features = list(rows), list(columns)
     values = _merge(
         values.T, columns, matrix.repeated_features, logged, "label", samples, merging
     ).T
     units.check(values, unit, lambda i, j: f'The value of "{features[j]}" in "{samples[i]}"')
+    if rules.strict and name != "outcomes":
+        units.check_kind(values, unit)
     values, unit, converted = units.convert(values, unit)
     steps = [
         *_merged(rows, matrix.repeated_samples, "Replicates", "sample"),
@@ -89,6 +106,8 @@ def assemble(
     ]
     if tallies:
         steps.append(f"The counter's summary rows were first removed ({listing(tallies)}).")
+    if codes := rules.missing_codes.get(name):
+        steps.append(f"Cells that hold {listing(f'{code:.12g}' for code in codes)} are gaps.")
     if matrix.flip:
         values, steps = -values, [*steps, SIGN_CHANGED]
     if not (measured := ~np.isnan(np.fmax.reduce(values, axis=1))).all():
@@ -96,10 +115,8 @@ def assemble(
 
     compounds = {}
     if matrix.compounds is not None:
-        usual = _apply(parsed.features, matrix.compounds)
-        compounds = {
-            label: name for label, name in zip(labels, usual, strict=True) if label and name
-        }
+        usual = names_of(parsed.features, matrix.compounds)
+        compounds = {label: one for label, one in zip(labels, usual, strict=True) if label and one}
     block = Block(samples, features, np.ascontiguousarray(values), unit)
     note = " ".join(filter(None, [converted, *steps, parsed.note, matrix.note]))
     return Assembled(block, note, unlisted, compounds, note.removeprefix(converted).strip())
@@ -131,27 +148,25 @@ def _under_listed_ids(parsed: Parsed, listed: ListedIds) -> Parsed:
     return replace(parsed, records=parsed.records.with_columns(id=best))
 
 
-def _lies_transposed(parsed: Parsed, matrix: Matrix, listed: ListedIds) -> bool:
-    """Whether the samples' ids head the columns of a file that was expected to be wide."""
-    if not isinstance(matrix.layout, Wide) or not all(
-        isinstance(naming, str) for naming in (matrix.samples, matrix.features)
-    ):
-        return False
-    down = listed.count(parsed.records["id"])
-    if down > len(listed.names) / 2:
-        return False
-    across = listed.count(parsed.features["id"])
-    if down and across > down:  # features X1 and X2 are not the samples 1 and 2
-        down = replace(listed, loosely=False).count(parsed.records["id"])
-    if down and across > down:
-        raise InputError(
-            "The cohort's ids occur both down its first column and across its header, so it is "
-            "unclear which are the samples. Give samples ids that no feature has."
-        )
-    return across > down
+def _without_codes(
+    values: Floats,
+    samples: Sequence[str | None],
+    labels: Sequence[str | None],
+    name: str,
+    rules: ValueRules,
+) -> Floats:
+    """`values` with the declared codes as gaps. Among features, any other code is refused."""
+    if codes := rules.missing_codes.get(name):
+        values = np.where(np.isin(values, codes), np.nan, values)
+    if rules.strict and name != "outcomes":
+        inspection = Inspection(name, rules.real_values.get(name, ()))
+        inspection.mended(values, samples, labels)
+        inspection.refuse()
+    return values
 
 
-def _apply(table: pl.DataFrame, naming: Naming) -> list[str | None]:
+def names_of(table: pl.DataFrame, naming: Naming) -> list[str | None]:
+    """The name that a source gives each row of the records' or features' table."""
     try:
         if isinstance(naming, Mapping):
             folded = {fold(key): name for key, name in naming.items()}
@@ -166,7 +181,7 @@ def _names(
     table: pl.DataFrame, naming: Naming, values: Floats, kind: str, across: pl.DataFrame
 ) -> list[str | None]:
     """A name for each row. A source may drop a row, but a blank in the file is refused."""
-    names = _apply(table, naming)
+    names = names_of(table, naming)
     if isinstance(naming, str):
         for at, name in enumerate(names):
             if name is None and not np.isnan(values[at]).all():

@@ -16,7 +16,7 @@ from auditkit.data.layouts import Parsed
 from auditkit.data.readers.inputs import InputFile
 from auditkit.resources import home
 
-READER_VERSION = 4
+READER_VERSION = 5
 """Raise it whenever the same bytes could parse differently."""
 LIMIT_BYTES = 8 * 2**30
 _DRAFT_SECONDS = 24 * 3600
@@ -71,9 +71,8 @@ class Cache:
         values = values.reshape(records.height, features.height)
         with suppress(OSError):
             os.utime(self._path(file))
-        return Parsed(
-            records, features, values, stored[b"corner"].decode(), stored[b"note"].decode()
-        )
+        corner, note = stored[b"corner"].decode(), stored[b"note"].decode()
+        return Parsed(records, features, values, corner, note, bool(stored[b"oriented"]))
 
     def store(self, file: InputFile, parsed: Parsed) -> None:
         """Keep a parsed file. A full disk or a read-only folder costs only the next run's time."""
@@ -84,6 +83,7 @@ class Cache:
             b"features": parsed.features.write_ipc(None).getvalue(),
             b"corner": parsed.corner.encode(),
             b"note": parsed.note.encode(),
+            b"oriented": b"yes" if parsed.oriented else b"",
         }
         values = parsed.values.ravel()
         column = pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(values)])
@@ -98,5 +98,7 @@ class Cache:
 
 
 def _checksum(names: dict[bytes, bytes], values: np.ndarray) -> bytes:
-    text = names[b"records"] + names[b"features"] + names[b"corner"] + names[b"note"]
+    text = b"".join(
+        names[key] for key in (b"records", b"features", b"corner", b"note", b"oriented")
+    )
     return str(zlib.crc32(values.data, zlib.crc32(text))).encode()

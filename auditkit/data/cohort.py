@@ -14,7 +14,7 @@ from auditkit.contracts.names import COVARIATE_BLOCK
 from auditkit.contracts.source import Long, Matrix, PerSample, Provider, Source, Wide
 from auditkit.data import clinical_table
 from auditkit.data.assemble import Assembled, assemble, for_each_sample, join
-from auditkit.data.covariates import covariate_block, for_listed
+from auditkit.data.covariates import covariate_block, for_listed, under_rules
 from auditkit.data.endpoints import Endpoint, endpoint_with
 from auditkit.data.faults import Faults
 from auditkit.data.folder import Folder, Found
@@ -23,8 +23,11 @@ from auditkit.data.outcome_table import OutcomeTable
 from auditkit.data.readers.heading import ADD_A_HEADER
 from auditkit.data.readers.inputs import InputFile, blaming
 from auditkit.data.readers.spelling import column_key
+from auditkit.data.repeats import refuse_unlike_repeats
 from auditkit.data.sample_ids import ListedIds, counted
 from auditkit.data.samples import standardise
+from auditkit.data.suspect_values import Inspection
+from auditkit.data.value_rules import ValueRules
 from auditkit.errors import InputError, PluginError, RefusedError, listing, suggest
 
 _GENOME_WIDE = 500
@@ -67,6 +70,7 @@ class CohortReader:
         synonyms: Mapping[str, str] | None = None,
         exact_ids: bool = False,
         marks_numbers: bool = False,
+        rules: ValueRules | None = None,
     ) -> None:
         """With `marks_numbers`, ids that merely count get the cohort's name, as in `lab:7`."""
         self.name, self.source = name, source
@@ -79,6 +83,9 @@ class CohortReader:
         self.unlisted: dict[str, list[str]] = {}
         """For each block read, and "outcomes", the file's samples that the cohort does not list."""
         self._folder = Folder(Path(base, source.path.expanduser()), measure, exact_ids=exact_ids)
+        self._rules = self._folder.rules = rules or ValueRules()
+        self._inspection: Inspection | None = None
+        """Set only while outcome values are read, and so never for the index."""
         self._blocks: dict[str, Block] = {}
 
     @property
@@ -149,7 +156,9 @@ class CohortReader:
         sound = isinstance(table, pl.DataFrame) and "sample" in table.columns and table.width > 1
         self._faults.require(sound, "list_covariates", "a DataFrame of `sample` and covariates")
         named = pl.col("sample").cast(pl.String).replace(self._listed.in_study)
-        return for_listed(table.with_columns(named) if self._marks_numbers else table, listed)
+        table = for_listed(table.with_columns(named) if self._marks_numbers else table, listed)
+        with blaming(f"The covariates of {self.name}"):
+            return under_rules(table, self._rules)
 
     @cached_property
     def _features(self) -> dict[str, list[Matrix]]:
@@ -209,10 +218,14 @@ class CohortReader:
                     hint = 'List columns of its samples, as in `covariates = ["age"]`.'
                 raise InputError(f'Cohort {self.name} has no block "{name}". {hint}')
             parts = self._features[name]
-            present = [part for part in parts if part.required or self._folder.present(part)]
+            present = [
+                part
+                for part in parts
+                if (part.required and self._rules.strict) or self._folder.present(part)
+            ]
             present = present or parts[:1]
             self._refuse_outcomes_as_features(name, present)
-            read = self._of_listed_samples(name, present, self._read(present, outcomes=False))
+            read = self._of_listed_samples(name, present, self._read(name, present, outcomes=False))
             self._refuse_endpoints_as_features(name, read.block.features)
             read.block.values.flags.writeable = False
             self._blocks[name], self.units[name] = read.block, read.note
@@ -239,8 +252,14 @@ class CohortReader:
             note=read.handling,
         )
 
-    def read_outcomes(self, index: OutcomeIndex, samples: Sequence[str]) -> Floats:
-        """The outcomes, samples by targets, NaN where unmeasured. In a study only the gate asks."""
+    def read_outcomes(
+        self, index: OutcomeIndex, samples: Sequence[str], inspection: Inspection | None = None
+    ) -> Floats:
+        """The outcomes, samples by targets, NaN where unmeasured. In a study only the gate asks.
+
+        An `inspection` sets codes and overflows right, and keeps a list of them.
+        """
+        self._inspection = inspection
         changed = RefusedError(
             f"The outcomes of {self.name} ({listing(file.name for file in index.inputs)}) "
             "have changed since they were indexed. Restore the original."
@@ -251,6 +270,8 @@ class CohortReader:
         except InputError as error:
             # They could be parsed when they were indexed.
             raise RefusedError(f"{changed} {error}") from None
+        finally:
+            self._inspection = None
         parsed = [self._folder.input_of(found).sha256 for found in self._folder.locate(matrix)]
         if parsed != [file.sha256 for file in index.inputs]:
             raise changed
@@ -258,9 +279,18 @@ class CohortReader:
         column_of = {label: at for at, label in enumerate(block.features)}
         rows = np.array([row_of.get(sample, -1) for sample in samples], dtype=np.intp)
         columns = np.array([column_of[label] for label in index.labels], dtype=np.intp)
-        values = block.values[np.ix_(rows, columns)]
-        values[rows < 0] = np.nan
+        values = np.full((len(rows), len(columns)), np.nan)
+        values[rows >= 0] = block.values[np.ix_(rows[rows >= 0], columns)]
         return values
+
+    def censored_cells(self, index: OutcomeIndex, samples: Sequence[str]) -> Bools:
+        """Which of those outcomes rest on a bound: they change if such cells are left out."""
+        values = self.read_outcomes(index, samples)
+        self._folder.rules = replace(self._rules, censored="gap")
+        try:
+            return ~np.isnan(values) & (values != self.read_outcomes(index, samples))
+        finally:
+            self._folder.rules = self._rules
 
     def outcome_columns(self) -> list[str]:
         """The names of the outcomes' columns, if they have one row for each sample."""
@@ -280,22 +310,30 @@ class CohortReader:
             self._endpoints,
             self._samples_as_listed,
             self._listed,
-            as_numbers=lambda one: self._read([one], outcomes=True),
+            as_numbers=lambda one: self._read("outcomes", [one], outcomes=True),
             find_targets=self.find_targets,
         ).read(targets)
+        if self._inspection or self._folder.rules != self._rules:  # checked when it was indexed
+            return read
         return self._of_listed_samples("outcomes", [matrix], read)
 
-    def _read(self, matrices: list[Matrix], *, outcomes: bool) -> Assembled:
+    def _read(self, name: str, matrices: list[Matrix], *, outcomes: bool) -> Assembled:
         listed = self._listed
         parts = []
         for matrix in matrices:
             advised = replace(matrix, advice=self._faults.for_text(matrix))
+            if matrix.ambiguity and self._rules.strict:
+                raise InputError(matrix.ambiguity)
             parsed = self._folder.parse(advised, outcomes=outcomes)
             parsed = for_each_sample(parsed, matrix, self._samples_as_listed)
             file = self._file_name(matrix)
             merging = self._faults.for_repeats(matrix, outcomes=outcomes)
             with blaming(file), self._faults.calling(f"reading {file}", among_ours=True):
-                parts.append(assemble(parsed, matrix, listed, merging))
+                if self._rules.strict:
+                    refuse_unlike_repeats(self._folder, parsed, matrix, outcomes=outcomes)
+                parts.append(
+                    assemble(parsed, matrix, listed, merging, name, self._rules, self._inspection)
+                )
         return join(parts, self.aliases)
 
     def _of_listed_samples(self, name: str, matrices: list[Matrix], read: Assembled) -> Assembled:

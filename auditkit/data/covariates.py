@@ -8,9 +8,12 @@ import polars as pl
 
 from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
-from auditkit.data.readers.numbers import MISSING, NUMBER, NotANumberError, NumberReader
+from auditkit.contracts.names import COVARIATE_BLOCK
+from auditkit.data.readers.numbers import BEYOND, MISSING, NUMBER, NotANumberError, NumberReader
 from auditkit.data.readers.sheet import as_text
 from auditkit.data.readers.spelling import column_key, fold, one_spelling
+from auditkit.data.suspect_values import Inspection
+from auditkit.data.value_rules import ValueRules
 from auditkit.errors import InputError, listing
 
 MOST_LEVELS = 100
@@ -28,6 +31,25 @@ def for_listed(table: pl.DataFrame, listed: pl.Series) -> pl.DataFrame:
             "Give each sample an id of its own."
         )
     return own
+
+
+def under_rules(table: pl.DataFrame, rules: ValueRules) -> pl.DataFrame:
+    """The covariates with bounds as numbers and declared codes as blanks. Others are refused."""
+    for column in table.drop("sample"):
+        numbers = column.cast(pl.Float64, strict=False)
+        # In a column of classes, "<50" and ">=50" are levels.
+        if rules.censored == "bound" and numbers.drop_nulls().n_unique() > _MOST_NUMBERED_LEVELS:
+            column = column.str.replace(BEYOND, "")
+            numbers = column.cast(pl.Float64, strict=False)
+        codes = pl.Series(rules.missing_codes.get(COVARIATE_BLOCK, ()), dtype=pl.Float64)
+        coded = numbers.is_in(codes.implode()).fill_null(False)
+        table = table.with_columns(column.set(coded, None))
+        if rules.strict:
+            inspection = Inspection(COVARIATE_BLOCK, rules.real_values.get(COVARIATE_BLOCK, ()))
+            values = numbers.set(coded, None).to_numpy()[:, None]
+            inspection.mended(values, table["sample"].to_list(), [column.name])
+            inspection.refuse()
+    return table
 
 
 def covariate_block(table: pl.DataFrame) -> Block:

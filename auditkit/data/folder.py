@@ -22,6 +22,7 @@ from auditkit.data.readers.inputs import InputFile, blaming, fingerprint, open_h
 from auditkit.data.readers.numbers import NotANumberError
 from auditkit.data.readers.sheet import SAMPLES_PART, Expected, Sheet, as_text
 from auditkit.data.readers.tables import open_sheet, select_text
+from auditkit.data.value_rules import ValueRules
 from auditkit.errors import InputError, RefusedError, listing, suggest
 
 _SHEET = re.compile(r"(.+?\.(?:xls[xmb]?|zip|h5ad|gct|txt|gz))#(.+)", re.IGNORECASE)
@@ -53,6 +54,7 @@ class Folder:
     def __init__(self, path: Path, measure: str, *, exact_ids: bool = False) -> None:
         self.path, self.measure, self._exact_ids = path, measure, exact_ids
         self._patient_columns: dict[object, str | None] = {}
+        self.rules = ValueRules()
         self.inputs: dict[object, InputFile] = {}
         self.notes: dict[str, pl.DataFrame] = {}
         self.columns_read: dict[object, set[str]] = {}
@@ -204,7 +206,7 @@ class Folder:
     def _parse_file(self, found: Found, matrix: Matrix, outcomes: bool) -> Parsed:
         cache = None
         if isinstance(found.data, Path) and not outcomes:
-            cache = Cache(matrix.layout, found.sheet)
+            cache = Cache(matrix.layout, found.sheet, self.rules.censored, self.rules.strict)
             if cache.may_hold(found.data.stat().st_size):
                 file = found.fingerprint()
                 if parsed := cache.load(file):
@@ -221,6 +223,7 @@ class Folder:
     def _open(
         self, found: Found, expected: Expected, *, sealed: bool = True, advice: str = ""
     ) -> Iterator[Sheet]:
+        expected = replace(expected, rules=self.rules)
         with blaming(found.name):
             if isinstance(found.data, pl.DataFrame):
                 yield FrameSheet(found.data, expected)

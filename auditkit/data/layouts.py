@@ -32,6 +32,8 @@ class Parsed:
     """The header above a matrix's ids."""
     note: str = ""
     """A sentence for the report on what could not be read."""
+    oriented: bool = False
+    """Whether the file's format says which axis holds the samples."""
 
     def transposed(self) -> "Parsed":
         values = np.ascontiguousarray(self.values.T)
@@ -68,9 +70,7 @@ def parse(sheet: Sheet, layout: Layout) -> Parsed:
             parsed = Parsed(pl.DataFrame({"id": [""]}), _with_id(features), values[None, :])
     if not parsed.values.size:
         raise InputError("It has a header but no values. The file may be cut short.")
-    if count := sheet.number_reader.spoilt_cells:
-        return replace(parsed, note=f"Cells that held no single number ({count:,}) are gaps.")
-    return parsed
+    return replace(parsed, note=sheet.number_reader.note())
 
 
 def records_named(
@@ -101,7 +101,8 @@ def _by_convention(sheet: Sheet, known: Convention, annotations: Sequence[str]) 
     )
     ids = [name for at, name in enumerate(sheet.header) if at not in by_position]
     records = records_named([name or None for name in ids], known.other_ids(ids))
-    return Parsed(records, features, np.ascontiguousarray(values.T), sheet.header[known.names])
+    values = np.ascontiguousarray(values.T)
+    return Parsed(records, features, values, sheet.header[known.names], oriented=True)
 
 
 def _one_sample(sheet: Sheet) -> Parsed:

@@ -1,17 +1,19 @@
 """Checks values against their declared unit, and converts them once."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from auditkit.contracts.base import Floats
-from auditkit.data.readers.spelling import column_key
 from auditkit.errors import InputError
 from auditkit.resources import registry
 
 _GENOME_WIDE = 5000
 _ROUNDING = 1e-6
+_SAMPLES_PROBED = 50
+_ENOUGH_FEATURES, _ENOUGH_VALUES = 20, 400
 
 
 def _log2_per_million(counts: Floats) -> Floats:
@@ -35,10 +37,12 @@ def definition(unit: str | None) -> dict[str, Any]:
 
 def summary_rows(labels: Iterable[str], unit: str | None) -> list[str]:
     """Those labels that tally a counter's unassigned reads, as `__no_feature` does."""
-    if not (names := set(map(column_key, definition(unit).get("summary_rows", ())))):
-        return []
+    names = {name.replace("_", "").lower() for name in definition("counts")["summary_rows"]}
     # R writes `X__no_feature`.
-    return [label for label in labels if column_key(label.removeprefix("X_")) in names]
+    bare = {label: re.sub(r"^x_|[\W_]", "", label.lower()) for label in labels if len(label) > 8}
+    found = [label for label, key in bare.items() if key in names or key.startswith("unassigned")]
+    alone = len(found) == 1 and found[0].isalpha()  # "ambiguous" could be any feature's name
+    return [] if alone and unit != "counts" else found
 
 
 def check(values: Floats, unit: str | None, place: Callable[[int, int], str]) -> None:
@@ -57,6 +61,48 @@ def check(values: Floats, unit: str | None, place: Callable[[int, int], str]) ->
             f"No value reaches {known['peak']}, so it is not {known['title']} but a logarithm, "
             "which must not be taken twice. Declare the right unit."
         )
+
+
+def check_kind(values: Floats, unit: str | None) -> None:
+    """Refuse expression whose totals or shape belong to another unit than the one declared."""
+    known = definition(unit)
+    if "peak" not in known and "total" not in known:
+        return
+    some = values[:: len(values) // _SAMPLES_PROBED + 1]
+    positive = some[some > 0]
+    if not positive.size:
+        return
+    logged, title = known.get("logged"), known["title"]
+    totals = np.nansum(STEPS["exp2m1"](some) if logged else values, axis=1)
+    totals = totals[totals > 0]
+    per_million = np.allclose(totals, 1e6, rtol=0.02)
+    whole = not (positive % 1).any()
+    counts = 'If they are read counts, declare the unit "counts"'
+    if totals.max() > known.get("total", np.inf):
+        why = f"{'Unlogged, a' if logged else 'A'} sample sums to {totals.max():,.0f}, where TPM "
+        why += "and counts per million sum to a million."
+        remedy = "If they are logged counts, give the counts" if logged else counts
+    elif logged:
+        return
+    elif unit == "counts" and (
+        np.allclose(totals, 1e6, rtol=1e-4)
+        or (not whole and (per_million or (values.shape[1] >= _GENOME_WIDE and totals.max() < 1e6)))
+    ):
+        why = "No sample sums to more than about a million, as in TPM."
+        remedy = 'If they are TPM or counts per million, declare the unit "tpm"'
+    elif values.shape[1] < _ENOUGH_FEATURES or positive.size < _ENOUGH_VALUES:
+        return
+    elif unit != "counts" and whole and not per_million:
+        why, remedy = "All values are whole numbers.", counts
+    elif not whole and np.fmax.reduce(values, axis=None) < min(30, 8 * np.median(positive)):
+        why = "The values are small and evenly spread, like logarithms."
+        remedy = 'If they are log2(TPM + 1), declare the unit "log2_tpm"'
+    else:
+        return
+    raise InputError(
+        f"It does not hold {title}. {why} {remedy}; otherwise remove the block from `units`, and "
+        "its values are used as given."
+    )
 
 
 def convert(values: Floats, unit: str | None) -> tuple[Floats, str | None, str]:

@@ -1,7 +1,7 @@
 """The one door to outcome values. A locked one is read only after its unlock is in the ledger."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,12 @@ import polars as pl
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.committed import released_values
 from auditkit.cohorts.lookalikes import refuse_two_classes
+from auditkit.cohorts.members import StudyCohort
 from auditkit.cohorts.side_files import file_sha256
 from auditkit.contracts.base import Floats
+from auditkit.data.readers.inputs import blaming
 from auditkit.data.readers.tables import read_table
+from auditkit.data.suspect_values import Inspection, Suspect
 from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger.custodian import accept_release
 from auditkit.modelling.features import positions
@@ -23,10 +26,12 @@ from auditkit.record.study import Entry, Record
 @dataclass(frozen=True)
 class Gate:
     assembly: Assembly
+    suspects: list[Suspect] = field(default_factory=list)
+    """The codes and overflows that were set right in the locked outcomes opened so far."""
 
     def development(self) -> Floats:
         """The development rows' outcomes. The holdout's rows are never asked for."""
-        values = self._read(self.assembly.rows("development"), self.assembly.targets)
+        values = self._read(self.assembly.rows("development"), self.assembly.targets, locked=False)
         if self.assembly.keys.learned:
             self._require_events(values)
         return values
@@ -79,19 +84,43 @@ class Gate:
                 values, held, rows["sample"], targets, member.endpoints, member.aliases
             )
             measured = member.measured_cells(rows["sample"].to_list(), targets)
-            return self._valid(np.where(measured, values, np.nan), rows, targets)
-        return self._read(rows, targets)
+            values = np.where(measured, values, np.nan)
+            codes = (member.keys.missing_codes or {}).get("outcomes", [])
+            values[np.isin(values, codes)] = np.nan
+            samples = rows["sample"].to_list()
+            if inspection := self._inspection(member, samples, targets):
+                values = inspection.mended(values, samples, targets)
+                self.suspects.extend(inspection.found)
+            return self._valid(values, rows, targets)
+        return self._read(rows, targets, locked=True)
 
     def _holders(self, cohort: str) -> list[str]:
         """The cohorts of the protocol whose files hold these outcomes."""
         return self.assembly.protocol.development if cohort == "holdout" else [cohort]
 
-    def _read(self, rows: pl.DataFrame, targets: Sequence[str]) -> Floats:
+    def _inspection(
+        self, member: StudyCohort, samples: Sequence[str], labels: Sequence[str]
+    ) -> Inspection | None:
+        if member.keys.exact_ids:  # sealed by 0.1.0, which read every number as it stood
+            return None
+        real = (member.keys.real_values or {}).get("outcomes", ())
+        measurements = frozenset(labels).difference(self.assembly.keys.endpoints)
+        return Inspection("outcomes", real, frozenset(samples), measurements)
+
+    def _read(self, rows: pl.DataFrame, targets: Sequence[str], *, locked: bool) -> Floats:
+        """A code or an overflow is refused, unless a refusal would waste an unlock."""
         values = np.full((len(rows), len(targets)), np.nan)
         for origin in rows["origin"].unique(maintain_order=True):
             member, own = self.assembly.members[origin], (rows["origin"] == origin).to_numpy()
             assert member.index is not None
-            read = member.cohort.read_outcomes(member.index, rows["sample"].filter(own).to_list())
+            samples = rows["sample"].filter(own).to_list()
+            inspection = self._inspection(member, samples, member.index.labels)
+            read = member.cohort.read_outcomes(member.index, samples, inspection)
+            if inspection and locked:
+                self.suspects.extend(inspection.found)
+            elif inspection:
+                with blaming(listing(file.name for file in member.index.inputs)):
+                    inspection.refuse()
             columns = positions(targets, member.index.targets)
             values[np.ix_(own, columns >= 0)] = read[:, columns[columns >= 0]]
         return self._valid(values, rows, targets)

@@ -1,5 +1,6 @@
 """Where a study's inputs lie on this machine. The file is not sealed, so the study can move."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
@@ -75,7 +76,24 @@ def refuse_changed_files(folder: Path, only: Mapping[Path, str] | None = None) -
         files = {**only} | {path: sha for path, sha in files.items() if sha in only.values()}
     for path, sha256 in files.items():
         if file_sha256(path) not in (None, sha256):
+            refuse_other_line_endings(path, sha256)
             raise RefusedError(f"{path} has changed since it was sealed. Restore the sealed file.")
+
+
+def refuse_other_line_endings(path: Path, sha256: str) -> None:
+    """Name the cause if a changed file is the sealed one with other line endings."""
+    digests = {b"\n": hashlib.sha256(), b"\r\n": hashlib.sha256()}
+    with path.open("rb") as file:
+        for line in file:
+            for ending, digest in digests.items():
+                digest.update(line.rstrip(b"\r\n") + ending if line.endswith(b"\n") else line)
+    for digest, tool in zip(digests.values(), ("dos2unix", "unix2dos"), strict=True):
+        if digest.hexdigest() == sha256:
+            raise RefusedError(
+                f"{path} has changed since it was sealed, but only in its line endings, as when "
+                f"Git checks a file out on another system. Restore them, as with `{tool} FILE`; "
+                "no amendment is needed. The line `* -text` in .gitattributes keeps Git from it."
+            )
 
 
 def _read(folder: Path) -> _Locations | None:

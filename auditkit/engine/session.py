@@ -23,7 +23,7 @@ from auditkit.engine.runner import Runner
 from auditkit.engine.stages.amend import amend
 from auditkit.engine.stages.register import register
 from auditkit.errors import InputError, RefusedError
-from auditkit.ledger.writer import Ledger
+from auditkit.ledger.writer import Ledger, require_utf8
 from auditkit.modelling.workers import Progress, Workers, silent
 from auditkit.protocol.document import IN_MEMORY, Document
 from auditkit.protocol.resolve import resolve
@@ -47,6 +47,7 @@ def run_study(
     `unlock` names the cohorts that may be opened; None means all that no custodian holds.
     """
     progress = progress or silent
+    require_utf8(document.base)
     with ExitStack() as lock:
         record = None
         if ledger.entries:

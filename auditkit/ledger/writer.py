@@ -28,6 +28,19 @@ from auditkit.ledger.verifier import ENTRY_COPY, LEDGER, MANIFEST, Chain, Damage
 GIT_ATTRIBUTES = b"# Sealed files must keep their bytes: no newline conversion.\n* -text\n"
 
 
+def require_utf8(path: Path) -> None:
+    """Refuse a path in an old encoding, which neither Polars nor JSON can take."""
+    name = os.fsencode(path.absolute())
+    if (shown := name.decode(errors="replace")).encode() != name:
+        raise InputError(f"The path {shown} is not valid UTF-8. Rename the folder marked �.")
+
+
+def _is_entry(path: Path, sealed: int) -> bool:
+    """Whether a run left this behind, given how many entries are sealed."""
+    is_next = path.name.startswith(f"{sealed:04d}-")
+    return is_next or any((path / name).exists() for name in (MANIFEST, ENTRY_COPY))
+
+
 @dataclass
 class Draft:
     """An entry being written: its artifacts go in `folder`, and `fields` go in its line."""
@@ -41,6 +54,7 @@ class Ledger:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
+        require_utf8(self.folder)
         self._work = self.folder / ".work"
         self._lock: FileLock | None = None
         self._data = b""
@@ -214,7 +228,14 @@ class Ledger:
             self._replace(LEDGER, self._data.removesuffix(self._chain.torn))
         entries = self.entries
         sealed = {self.folder_of(entry) for entry in entries}
-        for orphan in set(self.folder.glob("entries/[0-9]*")) - sealed:
+        orphans = set(self.folder.glob("entries/[0-9]*")) - sealed
+        for other in sorted(self.folder.glob("entries/*") if not entries else orphans):
+            if not _is_entry(other, len(entries)) and not verifier.is_litter(other):
+                raise InputError(
+                    f"{other} is no part of a study, which needs the folder `entries` to itself. "
+                    "Nothing was moved. Move it elsewhere, or choose another folder for the study."
+                )
+        for orphan in orphans:
             aside = self._work / "unsealed" / f"{orphan.name}-{secrets.token_hex(4)}"
             aside.parent.mkdir(parents=True, exist_ok=True)
             orphan.rename(aside)

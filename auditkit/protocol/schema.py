@@ -6,7 +6,15 @@ If its default would change a sealed study's results, annotate it with `Earlier`
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    model_validator,
+)
 
 from auditkit.contracts.base import Earlier
 from auditkit.contracts.outcomes import BINARY, CONTINUOUS, OutcomeType, Survival
@@ -188,7 +196,13 @@ class CohortKeys(Keys):
     numbers are unrelated to any other's, or "shared" if one number means the same in both."""
     exact_ids: Annotated[bool, Earlier(True)] = False
     """Not for you to write. A cohort that 0.1.0 sealed has it, and keeps that version's rules for
-    ids, patients and profiles."""
+    ids, patients, profiles and values."""
+    missing_codes: dict[str, list[FiniteFloat]] | None = None
+    """For "outcomes" or a block, the numbers that stand for "missing": { outcomes = [-999] }."""
+    real_values: dict[str, list[FiniteFloat]] | None = None
+    """Listed likewise, numbers that look like such a code or an overflow, but were measured."""
+    censored_values: Literal["refuse", "bound"] = "refuse"
+    """With "bound", a cell such as ">8" is read as 8. The report counts these cells."""
     lineages: dict[str, str] | None = None
     """This cohort's names for lineages, each with the development cohort's: { Gut = "Bowel" }."""
     intervals: Literal["jackknife", "percentile"] = "jackknife"

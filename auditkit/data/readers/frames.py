@@ -78,6 +78,8 @@ def read_columnar(content: bytes) -> pl.DataFrame:
             return _from_arrow(file.read())
         reader = pa.ipc.open_file if content.startswith(b"ARROW1") else pa.ipc.open_stream
         return _from_arrow(reader(source).read_all())
+    except MemoryError:
+        raise
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"It is cut short or damaged ({error}). Get the file again.") from None
 

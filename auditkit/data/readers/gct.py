@@ -38,7 +38,8 @@ def open_gct(stream: TextIO, expected: Expected) -> Sheet:
     separator = heading.choose_separator([line], Expected())
     header = heading.cells_of(line, separator)
     samples = list(filter(None, header[1 + on_features :]))
-    _require(columns, len(samples), "samples")
+    if expected.rules.strict:
+        _require(columns, len(samples), "samples")
     if moved := {"id", "Name"}.intersection(samples):
         raise InputError(f'It is a GCT file, so its column "{moved.pop()}" must come first.')
     facts = {"sample": samples}
@@ -51,18 +52,20 @@ def open_gct(stream: TextIO, expected: Expected) -> Sheet:
     sheet = _GctSheet(stream, expected, separator, header=header, lines_above=preamble.count)
     symbols = [at for at in sheet.locate_any(_SYMBOLS) if 0 < at <= on_features]
     sheet.convention = Convention(0, range(1 + on_features), symbols[0] if symbols else None)
-    sheet.rows, sheet.has_samples = rows, bool(on_samples)
+    sheet.rows = rows if expected.rules.strict else None
+    sheet.has_samples = bool(on_samples)
     return sheet
 
 
 class _GctSheet(TextSheet):
-    rows: int
+    rows: int | None
 
     def matrix(self, text_positions: Sequence[int]) -> tuple[list[pl.Series], Floats]:
         texts, values = super().matrix(text_positions)
         named = texts[0].is_not_null().to_numpy()
         empty = int(np.isnan(values[~named]).all(axis=1).sum())
-        _require(self.rows, len(values) - empty, "rows of values")
+        if self.rows is not None:
+            _require(self.rows, len(values) - empty, "rows of values")
         return texts, values
 
 

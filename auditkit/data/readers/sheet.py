@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
@@ -12,6 +12,7 @@ from auditkit.contracts.base import Floats
 from auditkit.data.readers.conventions import Convention
 from auditkit.data.readers.numbers import NumberReader
 from auditkit.data.readers.spelling import column_key
+from auditkit.data.value_rules import ValueRules
 from auditkit.errors import InputError, listing, suggest
 
 _ONE_COLUMN = "Each line is one cell: separate cells with commas or tabs."
@@ -44,6 +45,7 @@ class Expected:
     """It is to be read as a matrix of numbers, and not by named columns."""
     spoilt: str | None = None
     """A pattern for cells among the numbers that are to be read as gaps."""
+    rules: ValueRules = field(default_factory=ValueRules)
 
     @property
     def wants_samples(self) -> bool:
@@ -66,7 +68,7 @@ class Sheet(ABC):
     """True for that table of samples."""
 
     def __init__(self, expected: Expected) -> None:
-        self.number_reader = NumberReader(expected.secret, expected.spoilt)
+        self.number_reader = NumberReader(expected.secret, expected.spoilt, expected.rules.censored)
         self.stacked = []
         self.comments: list[str] = []
 

@@ -1,10 +1,12 @@
 """The event `amend`: a new plan for a registered study. Nothing changes without a reason."""
 
+from pathlib import Path
 from typing import Any
 
 from auditkit.cohorts.assembly import Assembly
+from auditkit.engine.locations import refuse_other_line_endings
 from auditkit.engine.model_keys import with_model_keys
-from auditkit.engine.plan import make_plan
+from auditkit.engine.plan import input_records, make_plan
 from auditkit.engine.stages.register import sealed_input_records, write_plan_files
 from auditkit.errors import RefusedError, listing
 from auditkit.ledger import verifier
@@ -19,6 +21,11 @@ def amend(record: Record, assembly: Assembly, reason: str | None) -> None:
     protocol, plan = assembly.protocol, make_plan(assembly, record)
     inputs, catalog = sealed_input_records(assembly), protocol.catalog
     changed = _changed_files(record, inputs)
+    if changed and not reason:
+        paths = {(file["cohort"], file["name"]): file["path"] for file in input_records(assembly)}
+        for file in changed:
+            if path := paths[file["cohort"], file["name"]]:
+                refuse_other_line_endings(Path(path), file["sha256"])
     _refuse_changed_outcomes(record, changed)
     old, new = (comparable(one, catalog) for one in (record.protocol_json, protocol.as_json()))
     if plan == record.plan and old == new:

@@ -13,6 +13,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.gate import Gate
+from auditkit.engine.odd_values import censored_counts
 from auditkit.engine.plan import selects
 from auditkit.engine.retries import note_development
 from auditkit.engine.sealed_endpoints import by_outcome
@@ -115,6 +116,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     schema = {"model": str, "target": str, "jaccard": float}
     write_table(draft.folder, "stability", pl.DataFrame(stability, schema=schema, orient="row"))
     rules = [*note_development(context, record, draft, rows, read), *_guardrails(context, fits)]
+    rules += censored_counts(context.assembly, "development", rows, targets, raw)
     late = draft.fields.get("exposure") == "seen"
     write_engine_findings(
         draft.folder, rules, "development", EXPLORATORY if late else CROSS_VALIDATED

@@ -23,6 +23,7 @@ from auditkit.engine.earlier_looks import (
 from auditkit.engine.exposure import Look
 from auditkit.engine.gate import Gate
 from auditkit.engine.leaks import copies_among, locked_copies
+from auditkit.engine.odd_values import censored_counts, suspect_alerts
 from auditkit.engine.reading import ordered_columns, reading_of
 from auditkit.engine.sealed_layers import outcome_names, whole_layers
 from auditkit.engine.stage_keys import digest
@@ -35,7 +36,8 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
     name, assembly = draft.fields["cohort"], context.assembly
     [layer] = whole_layers(record, name)
     rows, targets = layer.samples, outcome_names(record, name)
-    values = Gate(assembly).open(record, name, rows, targets)
+    gate = Gate(assembly)
+    values = gate.open(record, name, rows, targets)
     write_outcomes(draft.folder, values, rows, targets)
     draft.fields.update(exposure="none", exposure_reason="")
     if not (log := context.exposure):
@@ -61,6 +63,8 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
     if exposure.verdict == "seen":
         reason = exposure.reason.rstrip(".")
         alerts.append(Guardrail.from_rule("seen-before", name=name, reason=reason))
+    alerts += suspect_alerts(name, gate.suspects)
+    alerts += censored_counts(assembly, name, rows, targets, values)
     if alerts := alerts + cohorts_left_out(log, assembly, record, in_log.ledger_id):
         write_engine_findings(draft.folder, alerts, name)
 

@@ -35,7 +35,7 @@ _TARGET_COLUMNS = ["target", "gene", "drug", "compound"]
 _SAMPLE_COLUMNS = ["sample", "sample_id", "id"]
 _STRATUM_COLUMNS = ["stratum", "lineage", "tissue"]
 _MERGE_SAMPLES = 'with `replicates = "mean"` or "median" in the cohort\'s keys'
-_MERGE_LABELS = 'with `repeated_features = "mean"` or "sum" in the cohort\'s keys'
+_MERGE_LABELS = 'with `repeated_features = "mean"` in the cohort\'s keys ("sum" for counts or TPM)'
 _IF_LONG = "If the table has one row for each sample and target, give outcome_columns"
 
 
@@ -115,12 +115,18 @@ class Tables(Source):
     """A matrix, or a table with one row for each sample and target."""
     outcome_columns: OutcomeColumns | None = None
     """The columns of such a table, unless they are named sample, target and value."""
+    outcome_where: dict[str, Values] = {}  # noqa: RUF012
+    """Only the outcomes' rows that match, as in { metric = "auc" }."""
+    samples_in: dict[str, Literal["rows", "columns"]] = {}  # noqa: RUF012
+    """For a block or "outcomes", which way round its matrix lies, where the ids cannot tell."""
     units: dict[str, str] = {}  # noqa: RUF012
     """The unit of a block, such as "counts", "fpkm" or "tpm". It is checked and converted."""
     annotations: list[str] = []  # noqa: RUF012
     """Columns of the matrices that hold no measurements."""
     replicates: Literal["refuse", "mean", "median"] = "refuse"
     """What to do when a matrix has a sample twice."""
+    replicate_columns: Columns = []  # noqa: RUF012
+    """Columns that only label replicates, although they look like a dose or another condition."""
     repeated_features: Literal["refuse", "first", "mean", "median", "sum"] = "refuse"
     """What to do when a block has a label twice."""
     flip_outcomes: bool = False
@@ -133,6 +139,10 @@ class Tables(Source):
                 raise ValueError(f'units names no block "{block}". {suggest(block, self.features)}')
             if unit not in registry("units"):
                 raise ValueError(f'"{unit}" is no known unit. {suggest(unit, registry("units"))}')
+        for block in self.samples_in.keys() - {"outcomes", *self.features}:
+            raise ValueError(
+                f'samples_in names no block "{block}". {suggest(block, self.features)}'
+            )
         if self.covariates and "covariates" in self.features:
             raise ValueError('`covariates` makes the block "covariates". Rename that of `features`')
         return self
@@ -187,6 +197,8 @@ class Tables(Source):
             repeated_features=self.repeated_features,
             advice="If the column holds no measurements, list it under annotations.",
             merge_advice={"sample": _MERGE_SAMPLES, "label": _MERGE_LABELS},
+            samples_in=self.samples_in.get(name),
+            replicate_columns=self.replicate_columns,
             patients=self._patients(files),
         )
         is_pattern = isinstance(file, str | Path) and "*" in str(file)
@@ -206,7 +218,7 @@ class Tables(Source):
             return None
         layout = self._outcome_layout(files)
         wide = isinstance(layout, Wide)
-        return Matrix(
+        matrix = Matrix(
             self.outcomes,
             unit=_own_unit(self.outcomes),
             layout=layout,
@@ -218,7 +230,40 @@ class Tables(Source):
             # With numbers for targets, a long table parses as a wide one whose samples repeat.
             merge_advice={"sample": f"{_MERGE_SAMPLES}. {_IF_LONG}" if wide else _MERGE_SAMPLES},
             patients=self._patients(files),
+            samples_in=self.samples_in.get("outcomes"),
+            replicate_columns=self.replicate_columns,
+            ambiguity="" if isinstance(layout, Wide) else self._rival_columns(files, layout),
         )
+        return self._matching_outcomes(matrix, layout) if self.outcome_where else matrix
+
+    def _matching_outcomes(self, matrix: Matrix, layout: Wide | Long) -> Matrix:
+        """The outcomes, less the rows that `outcome_where` leaves out."""
+        where = self.outcome_where
+
+        def samples(records: pl.DataFrame) -> pl.Expr:
+            return pl.when(matching_rows(records, where, "outcome_where")).then("id")
+
+        if isinstance(layout, Wide):
+            layout = replace(layout, annotations=[*where, *layout.annotations])
+        else:
+            layout = replace(layout, record=[str(layout.record), *where])
+        return replace(matrix, layout=layout, samples=samples)
+
+    def _rival_columns(self, files: Files, layout: Long) -> str:
+        """Why the columns of a long table cannot be told from their names, if they cannot."""
+        if self.outcome_columns:
+            return ""
+        header = [name for name in files.header(self.outcomes) if name != layout.record]
+        header = [name for name in header if not _among([*self.outcome_where], [name])]
+        for role, names in (("targets", _TARGET_COLUMNS), ("values", ["value", files.measure])):
+            if len(rivals := [name for name in header if _among([name], names)]) > 1:
+                return (
+                    f"{files.find(self.outcomes)}: Its {role} could be in the column "
+                    f'"{rivals[0]}" or "{rivals[1]}". Say which in the cohort\'s keys, in '
+                    f'`outcome_columns = {{ sample = "{layout.record}", target = "...", '
+                    'value = "..." }`.'
+                )
+        return ""
 
     def _outcome_layout(self, files: Files) -> Wide | Long:
         if columns := self.outcome_columns:

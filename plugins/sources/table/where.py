@@ -9,15 +9,18 @@ from auditkit.sdk import InputError, as_flag, suggest
 Value = str | bool | int | float
 
 
-def matching_rows(table: pl.DataFrame, where: Mapping[str, Sequence[Value]]) -> pl.Series:
+def matching_rows(
+    table: pl.DataFrame, where: Mapping[str, Sequence[Value]], key: str = "where"
+) -> pl.Series:
     """True for each row that has one of the values listed for every column."""
+    kind = "sample" if key == "where" else "row"
     kept = pl.repeat(True, len(table), eager=True)
     for name, values in where.items():
         found = pl.repeat(False, len(table), eager=True)
         for value in values:
             if not (rows := _holds(table[name], value)).any():
                 hint = suggest(str(value), table[name].drop_nulls().unique())
-                raise InputError(f'`where` finds no sample with "{value}" under "{name}". {hint}')
+                raise InputError(f'`{key}` finds no {kind} with "{value}" under "{name}". {hint}')
             found |= rows
         kept &= found
     return kept

@@ -1,0 +1,134 @@
+"""Finds numbers that are no measurements: codes for "missing" such as -999, and overflows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from auditkit.contracts.base import Bools, Floats
+from auditkit.errors import InputError, listing
+
+_NINES = [10.0**digits - 1 for digits in range(2, 10)]
+_EITHER_SIGN = [*_NINES, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
+_EITHER_SIGN += [777, 888, 997, 998, 7777, 8888, 9997, 9998, 2**31 - 1]
+_NEGATIVE = [9, 77, 88, 97, 98, 666, 1000, 10_000, 2**15, 2**31]
+_CODES = np.array([*_EITHER_SIGN, *(-code for code in _EITHER_SIGN + _NEGATIVE)], dtype=float)
+_FAR = 2
+"""A code lies this many times the range of the other values beyond them."""
+_OVERFLOW = 1e18
+"""The square of anything larger is past single precision."""
+_RUNAWAY, _TIMES_TYPICAL = 1e9, 1e6
+"""An outcome past the first, and so many times its target's median, is a fit that ran away."""
+_WIDE = 500
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """One cell that holds a code or an overflow."""
+
+    sample: str
+    label: str
+    value: float
+    is_code: bool
+
+    def __str__(self) -> str:
+        return f'{self.value:.12g} for "{self.label}" in "{self.sample}"'
+
+
+@dataclass
+class Inspection:
+    """Searches a matrix before its replicates are merged, which would hide a code in a mean."""
+
+    name: str
+    """A block's name, or "outcomes"."""
+    real: Sequence[float] = ()
+    samples: frozenset[str] | None = None
+    """The only samples to look at, so that locked rows play no part. None means all."""
+    labels: frozenset[str] | None = None
+    found: list[Suspect] = field(default_factory=list)
+
+    def mended(
+        self, values: Floats, samples: Sequence[str | None], labels: Sequence[str | None]
+    ) -> Floats:
+        """`values` with each code a gap, and each overflow at its column's furthest other value."""
+        rows, columns = _among(samples, self.samples), _among(labels, self.labels)
+        self.found = []
+        if not len(rows) or not len(columns):
+            return values
+        own = values if len(rows) == len(values) else values[rows]
+        low, high = np.fmin.reduce(own)[columns], np.fmax.reduce(own)[columns]
+        largest = _RUNAWAY if self.name == "outcomes" else _OVERFLOW
+        odd = np.isin(low, _CODES) | np.isin(high, _CODES) | (np.fmax(-low, high) > largest)
+        if not odd.any():
+            return values
+        ordinary = np.fmin.reduce(low[~odd], initial=np.inf), np.fmax.reduce(high[~odd], initial=0)
+        wide, columns = len(columns) > _WIDE, columns[odd]
+        cells = own[:, columns]
+        unexplained = ~np.isin(cells, self.real)
+        huge = self._overflows(cells) & unexplained
+        coded = _codes(np.where(huge, np.nan, cells), ordinary if wide else None) & unexplained
+        self.found = [
+            Suspect(str(samples[rows[i]]), str(labels[columns[j]]), cells[i, j], coded[i, j])
+            for i, j in np.argwhere(coded | huge).tolist()
+        ]
+        if not self.found:
+            return values
+        rest = np.where(coded | huge, np.nan, cells)
+        limit = np.where(cells > 0, np.fmax.reduce(rest), np.fmin.reduce(rest))
+        values = values.copy()
+        values[np.ix_(rows, columns)] = np.where(huge, limit, rest)
+        return values
+
+    def _overflows(self, cells: Floats) -> Bools:
+        size = np.abs(cells)
+        if self.name != "outcomes":
+            return size > _OVERFLOW
+        typical = np.ma.median(np.ma.masked_where(~(size > 0), size), axis=0).filled(0)
+        return (size > _OVERFLOW) | ((size > _RUNAWAY) & (size / _TIMES_TYPICAL > typical))
+
+    def refuse(self) -> None:
+        """Raise an InputError if anything was found."""
+        codes = [one for one in self.found if one.is_code]
+        if not (found := codes or self.found):
+            return
+        held = f"It holds {listing(map(str, found), 3)}"
+        numbers = ", ".join(f"{value:.12g}" for value in sorted({one.value for one in codes}))
+        if codes:
+            raise InputError(
+                f'{held}: far from the other values, like a code for "missing". If so, add '
+                f"`missing_codes = {{ {self.name} = [{numbers}] }}` to the cohort's keys, or empty "
+                f"the cells. If they are measured, add `real_values = {{ {self.name} = "
+                f"[{numbers}] }}`."
+            )
+        raise InputError(
+            f"{held}: too large to compute with, as when a fitted curve never reaches its IC50. "
+            'Write the limit of the assay there, as in ">10", and add `censored_values = "bound"` '
+            "to the cohort's keys; or give logarithms. If such a number stands for "
+            f'"missing", list it under `missing_codes = {{ {self.name} = [...] }}`.'
+        )
+
+
+def _among(names: Sequence[str | None], wanted: frozenset[str] | None) -> np.ndarray:
+    return np.flatnonzero([bool(name) and (wanted is None or name in wanted) for name in names])
+
+
+def _codes(cells: Floats, others: tuple[float, float] | None) -> Bools:
+    """The cells that hold a usual code, far from the rest of their column.
+
+    Among thousands of genes, some count is 99 by chance. So there a code must also lie outside
+    `others`, the range of the columns that hold none, or else recur.
+    """
+    usual = np.isin(cells, _CODES)
+    rest = np.where(usual, np.nan, cells)
+    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+    reach = _FAR * (high - low)
+    far = (cells < low - reach) | (cells > high + reach) | ((cells <= -77) & (low >= 0))
+    coded = usual & far & (np.count_nonzero(~np.isnan(rest), axis=0) >= 3)
+    if others:
+        recurs = (coded.sum(axis=0) >= 3) & (high > low)
+        coded &= (cells < others[0]) | (cells > others[1]) | recurs
+    else:  # so may one count in a panel of whole numbers
+        whole = ~(rest % 1 > 0).any(axis=0)
+        short = (cells > 0) & (cells < 100) & (whole | (cells % 1 > 0))
+        coded &= ~short | (coded.sum(axis=0) >= 2)
+    return coded
