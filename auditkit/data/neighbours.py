@@ -19,6 +19,8 @@ _MOST_PARTNERS = 8
 _CELLS_AT_ONCE = 2**21
 _SORTINGS, _PLANES, _WINDOW = 32, 32, 4
 _PAIRS = pl.Schema({"row": pl.Int64, "other": pl.Int64, "similarity": pl.Float64})
+_PLACE = pl.int_range(pl.len()) - pl.col("row").search_sorted(pl.col("row"), "left")
+"""A pair's place among its row's, in pairs that are sorted by row."""
 
 
 class Profiles:
@@ -106,7 +108,7 @@ def _among_all(profiles: Profiles, rows: Ints, first_other: int) -> pl.DataFrame
 def _nearest(pairs: pl.DataFrame, ties: str | pl.Expr) -> pl.DataFrame:
     """Each row's few nearest, so that a crowd of like rows does not give all its pairs."""
     ranked = pairs.sort("row", -pl.col("similarity").round(9), ties, maintain_order=True)
-    return ranked.filter(pl.int_range(pl.len()).over("row") < _MOST_PARTNERS)
+    return ranked.filter(_PLACE < _MOST_PARTNERS)
 
 
 def _among_neighbours(profiles: Profiles, first_other: int) -> pl.DataFrame:
@@ -115,25 +117,35 @@ def _among_neighbours(profiles: Profiles, first_other: int) -> pl.DataFrame:
     Rows at a small angle lie on the same side of most planes, so they keep meeting.
     """
     count, random = len(profiles), np.random.RandomState(0)
+    # Shuffled, so that a crowd of copies mixes with its copies in the other cohort.
+    shuffled, places = random.permutation(count), np.arange(count, dtype=np.uint64)
+    rough, found = profiles.values[shuffled].astype(np.float32), [_PAIRS.to_frame()]
     reach = np.full(count, (1 - SIMILARITY) / _NEARER)
-    rough, found = profiles.values.astype(np.float32), [_PAIRS.to_frame()]
+    has_partner, ordered = np.zeros(count, dtype=bool), np.empty_like(rough)
+    # Gaps lower the rough correlation, which takes them for zeros.
+    slack = 1e-5 if profiles.present is None else 0.2
     same_side = (pl.col("row") < first_other) == (pl.col("other") < first_other)
     for sorting in range(1, _SORTINGS + 1):
         planes = random.standard_normal((rough.shape[1], _PLANES)).astype(np.float32)
-        sides = np.packbits(rough @ planes > 0, axis=1).view(">u4").ravel().astype(np.uint64)
-        # Ties are shuffled, so that a crowd of copies mixes with its copies in the other cohort.
-        order = np.argsort(sides << np.uint64(32) | random.permutation(count).astype(np.uint64))
-        ordered, wanted = rough.take(order, axis=0), (1 - reach[order]).astype(np.float32)
+        sides = np.packbits((rough @ planes > 0).ravel()).view(">u4").astype(np.uint64)
+        order = np.sort(sides << np.uint64(32) | places).astype(np.uint32)
+        rough.take(order, axis=0, out=ordered, mode="clip")
+        rows = shuffled[order]
+        # Only a row with a close partner needs to know its further neighbours.
+        wanted = np.where(has_partner, 1 - reach, SIMILARITY)[rows]
         for gap in range(1, _WINDOW + 1):
-            alike = _dots(ordered[:-gap], ordered[gap:]) + 1e-5
-            near = np.flatnonzero(alike > np.minimum(wanted[:-gap], wanted[gap:]))
-            i, j = order[near], order[near + gap]
-            both_ways = [np.r_[i, j], np.r_[j, i], np.tile(profiles.paired(i, j), 2)]
-            found.append(pl.DataFrame(both_ways, _PAIRS, orient="col"))
-        if sorting == 1 or sorting % 4 == 0:
+            least = np.minimum(wanted[:-gap], wanted[gap:])
+            near = np.flatnonzero(_dots(ordered[:-gap], ordered[gap:]) > least - slack)
+            alike = profiles.paired(rows[near], rows[near + gap])
+            near, alike = near[alike >= least[near]], alike[alike >= least[near]]
+            i, j = rows[near], rows[near + gap]
+            i, j, alike = np.r_[i, j], np.r_[j, i], np.r_[alike, alike]
+            has_partner[i[alike >= SIMILARITY]] = True
+            found.append(pl.DataFrame([i, j, alike], _PAIRS, orient="col"))
+        if sorting in (1, _SORTINGS) or sum(map(len, found[1:])) > count:
             met = pl.concat(found).unique(["row", "other"], maintain_order=True)
             found = [_nearest(met, same_side)]
-            far = found[0].filter(pl.int_range(pl.len()).over("row") == _NEIGHBOUR - 1)
+            far = found[0].filter(_PLACE == _NEIGHBOUR - 1)
             np.minimum.at(reach, far["row"].to_numpy(), 1 - far["similarity"].to_numpy())
     pairs = found[0].filter(pl.col("similarity") >= SIMILARITY, pl.col("other") >= first_other)
     # A missed neighbour only makes `reach` longer, so no pair that stands out is lost here.

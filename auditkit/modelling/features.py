@@ -7,6 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.block import Block
@@ -65,6 +66,10 @@ def joined_labels(blocks: Iterable[Block], aliases: Path | None) -> list[str]:
 
 def positions(wanted: Iterable[str], available: Iterable[str]) -> Ints:
     """Where each wanted name stands among the available ones, or -1."""
+    # A series is slow to step through.
+    wanted, available = (
+        x.to_list() if isinstance(x, pl.Series) else x for x in (wanted, available)
+    )
     place = {name: index for index, name in enumerate(available)}
     return np.array([place.get(name, -1) for name in wanted], dtype=np.intp)
 

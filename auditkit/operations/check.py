@@ -9,8 +9,10 @@ import polars as pl
 
 from auditkit import notebook
 from auditkit.cohorts.assembly import Assembly
-from auditkit.cohorts.members import included
+from auditkit.cohorts.linking import GROUPED_BY, regrouped
+from auditkit.cohorts.members import StudyCohort, included
 from auditkit.cohorts.refusals import low_coverage, matched, refusals, simplest_served
+from auditkit.data.ids import match_features
 from auditkit.engine.leaks import leak_refusals
 from auditkit.engine.plan import cohort_facts, make_plan
 from auditkit.errors import listing
@@ -64,9 +66,7 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
             notes.append(f"{name}: {unknown:,} samples name no patient, so each counts as one.")
         for what, ids in member.cohort.unlisted.items():
             if ids:
-                notes.append(
-                    f"{name}: {len(ids):,} samples with {what} are not listed ({listing(ids, 3)})."
-                )
+                notes.append(_unlisted(member, what, ids))
     if synthetic := [name for name in assembly.members if facts[name]["synthetic"]]:
         notes.append(f"The data are synthetic ({listing(synthetic)}).")
     grids = _grids(assembly)
@@ -121,16 +121,46 @@ def _outcome_notes(assembly: Assembly, facts: dict[str, dict[str, Any]]) -> Iter
             yield direction_note(name, keys.outcome.measure, facts[name])
 
 
+def _unlisted(member: StudyCohort, what: str, ids: Sequence[str]) -> str:
+    """Shows both sides of a join that left some of each over."""
+    note = f"{member.name}: {len(ids):,} samples with {what} are not listed ({listing(ids, 3)})."
+    if held := member.blocks.get(what) or member.measured:
+        listed = included(member.cohort.samples)["sample"]
+        if len(lacking := listed.filter(~listed.is_in(list(held.samples)))):
+            note += f" {len(lacking):,} listed samples have none ({listing(lacking, 3)})."
+    return note
+
+
+def _other_targets(member: StudyCohort) -> str:
+    """The end of a note on absent targets: what the cohort has instead."""
+    used = set(member.index.labels) if member.index else set()
+    offered = member.cohort.outcomes_offered() if member.index else []
+    if not (others := [label for label in offered if label not in used]):
+        return ""
+    return (
+        f" It also has {listing(others, 3)}. If one is another name for a target, give the cohort "
+        f'`synonyms = {{ "{others[0]}" = "TARGET" }}`.'
+    )
+
+
+def _other_features(assembly: Assembly, member: StudyCohort, block: str) -> str:
+    """The end of a note on absent features: what the cohort has instead."""
+    own = member.blocks[block].features
+    others = np.array(own)[match_features(own, assembly.space.blocks[block], member.aliases) < 0]
+    return f" It has {listing(others, 3)}, which match none." if len(others) else ""
+
+
 def _internal_notes(assembly: Assembly) -> Iterator[str]:
     if assembly.protocol.development:
         yield from _sparse_targets(assembly, "development", assembly.rows("development"))
+        if len(linked := regrouped(assembly.internal)):
+            yield (
+                f"development: {len(linked):,} samples repeat another under a different name, "
+                f"and share its group in every split ({listing(linked['sample'], 3)}; "
+                f"{listing(linked[GROUPED_BY].unique().sort(), 3)})."
+            )
     if assembly.protocol.has_holdout:
         yield from _sparse_targets(assembly, "holdout", assembly.rows("holdout"))
-        if len(twins := assembly.overlap["holdout"]):
-            yield (
-                f"holdout: {len(twins):,} samples overlap the development rows, and are kept "
-                f"({listing(twins['sample'], 3)}). If they are one patient's, give them one group."
-            )
 
 
 def _sparse_targets(
@@ -152,7 +182,7 @@ def _external_notes(
 ) -> list[str]:
     member, notes = assembly.members[name], []
     if absent:
-        notes.append(f"{name} has no outcome for {listing(absent)}.")
+        notes.append(f"{name} has no outcome for {listing(absent)}.{_other_targets(member)}")
     if member.measured:
         notes += _sparse_targets(assembly, name, included(samples), absent)
     if member.measured and assembly.rank_only(name):
@@ -163,7 +193,8 @@ def _external_notes(
     for block in member.blocks if assembly.protocol.development else ():
         lacking = np.array(assembly.space.blocks[block])[~matched(assembly, name, block)]
         if len(lacking):
-            notes.append(f"{name} lacks {len(lacking):,} {block} features: {listing(lacking, 3)}.")
+            note = f"{name} lacks {len(lacking):,} {block} features: {listing(lacking, 3)}."
+            notes.append(note + _other_features(assembly, member, block))
     return notes
 
 

@@ -191,13 +191,13 @@ def test_a_cohort_in_which_no_target_is_evaluable_is_refused_at_once(lab, cohort
     assert not lab.out.exists()
 
 
-def test_check_tells_of_sparse_targets_and_of_twins_across_the_holdout(tmp_path):
+def test_check_tells_of_sparse_targets_and_of_twins(tmp_path):
     lab = Lab(tmp_path, genes=400)
     lab.discovery.x[40:] = lab.discovery.x[:40]
     lab.external.y[5:, 2] = np.nan
     lab.discovery.write(), lab.external.write()
     notes = " ".join(auditkit.check(lab.protocol).notes)
-    assert "samples overlap the development rows" in notes
+    assert "development: 80 samples repeat another" in notes
     assert "other: 1 of 3 targets have under 10 measured samples" in notes and "(T2)" in notes
 
 

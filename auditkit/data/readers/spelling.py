@@ -22,6 +22,9 @@ def as_typed(text: str) -> str:
 
 def one_spelling(column: pl.Series) -> pl.Series:
     """Give names that differ only in case or spacing the commonest of their spellings."""
+    distinct = column.drop_nulls().unique()
+    if distinct.str.contains(r"^[!-~]*$").all() and distinct.str.to_lowercase().is_unique().all():
+        return column
     counts = column.drop_nulls().rename("name").value_counts()
     names = counts.sort("count", "name", descending=[True, False])["name"]
     usual: dict[str, str] = {}
