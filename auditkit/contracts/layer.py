@@ -37,7 +37,8 @@ class Resampling:
     resamples: int = 2000
     permutations: int = 2000
     alternative: Literal["two-sided", "greater"] = "two-sided"
-    intervals: Literal["jackknife", "percentile"] = "jackknife"
+    intervals: Literal["jackknife", "percentile", "bootstrap"] = "jackknife"
+    """While a metric that is not `smooth` is scored, "bootstrap" replaces "jackknife"."""
     planned_percentiles: bool = False
     """True in a study that version 0.1.0 began, whose only intervals were percentiles."""
 

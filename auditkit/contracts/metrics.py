@@ -88,6 +88,9 @@ class Metric(Plugin):
     value_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     """The values that it can take, which set the scale of its intervals: (-1, 1) gives Fisher's
     scale, (0, 1) the logit and (0, inf) the logarithm."""
+    smooth: ClassVar[bool] = False
+    """True if every row moves it a little, as with a mean or a correlation, and not as with a
+    median. Only then is the jackknife valid; otherwise a bootstrap gives its bias and error."""
     outcome_types: ClassVar[frozenset[str]] = CONTINUOUS_ONLY
     """The types of outcome that it can score."""
     family: ClassVar[str | None] = None

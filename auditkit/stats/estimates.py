@@ -11,7 +11,7 @@ from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.errors import PluginError
 from auditkit.stats.effects import Ratio, scored_effect
-from auditkit.stats.jackknife import has_interval
+from auditkit.stats.jackknife import has_interval, with_bootstrap
 from auditkit.stats.layer_scores import family_of, point_scores, target_uncertainty, uncertainties
 from auditkit.stats.lookup import metric_of
 from auditkit.stats.metrics import complete
@@ -109,8 +109,12 @@ def estimate(layer: Layer, model: str, metric: str, *, intervals: bool = True) -
     overall, targets = point_scores(layer, model, family)[metric]
     if not intervals or not np.isfinite(overall) or not has_interval(layer):
         return Estimate(overall, targets)
-    uncertainty, bounds = uncertainties(layer, model, family)[metric]
+    uncertainty, bounds = uncertainties(_resampled_for(layer, metric), model, family)[metric]
     return Estimate(overall, targets, uncertainty, partial(np.asarray, bounds))
+
+
+def _resampled_for(layer: Layer, metric: str) -> Layer:
+    return layer if metric_of(layer, metric).plugin.smooth else with_bootstrap(layer)
 
 
 def _ratio(layer: Layer, model: str, metric: Ratio, intervals: bool) -> Estimate:
@@ -150,7 +154,10 @@ def difference(
 
     @cache
     def target_bounds() -> Floats:
-        sides = [target_uncertainty(shared, name, metric) for name in (model, other)]
+        sides = [
+            target_uncertainty(_resampled_for(shared, metric), name, metric)
+            for name in (model, other)
+        ]
 
         def limits(columns: Ints) -> tuple[Floats, Floats]:
             return paired(*(side(columns) for side in sides)).limits()

@@ -1,6 +1,7 @@
 """The jackknife over a layer's groups, and the interval of any statistic of weighted rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.stats.resampling import can_resample, compact_counts, generator, members, pools
-from auditkit.stats.subsets import group_codes, per_layer
+from auditkit.stats.subsets import defined_mean, group_codes, per_layer
 from auditkit.stats.uncertainty import ANY_VALUE, Jackknife, Percentiles, Range, Uncertainty
 
 MIN_GROUPS = 10
@@ -36,6 +37,14 @@ def _design(layer: Layer) -> tuple[Ints, list[Ints]]:
     return codes, members(labels)
 
 
+@per_layer
+def with_bootstrap(layer: Layer) -> Layer:
+    """The layer for a metric that is not smooth. The jackknife fails for a median."""
+    if layer.resampling.intervals != "jackknife":
+        return layer
+    return replace(layer, resampling=replace(layer.resampling, intervals="bootstrap"))
+
+
 def has_interval(layer: Layer) -> bool:
     """Whether the layer has enough groups for its kind of interval."""
     if layer.resampling.intervals == "percentile":
@@ -48,6 +57,8 @@ def row_counts(layer: Layer) -> NDArray[np.uint8]:
     """Resamples by rows. The jackknife's first takes every row, and each other omits a block."""
     if layer.resampling.intervals == "percentile":
         return compact_counts(layer, layer.resampling.resamples)
+    if layer.resampling.intervals == "bootstrap":
+        return np.pad(compact_counts(layer, MAX_BLOCKS), ((1, 0), (0, 0)), constant_values=1)
     blocks = _design(layer)[0]
     return (np.arange(-1, blocks.max() + 1)[:, None] != blocks).astype(np.uint8)
 
@@ -76,16 +87,28 @@ def uncertainty(
     with np.errstate(invalid="ignore"):
         score, changes = values[..., 0], values[..., 1:] - values[..., :1]
     changes[np.isinf(changes)] = np.nan
-    bias, deviations = np.zeros_like(score), np.empty_like(changes)
     strata = _design(layer)[1]
+    if layer.resampling.intervals == "bootstrap":
+        # The bias of such a metric is itself noisy, so it stays in the deviations.
+        bias = defined_mean(changes.T).T
+        defined = np.sum(~np.isnan(changes), axis=-1, keepdims=True)
+        deviations = np.nan_to_num(changes) / np.sqrt(np.maximum(defined - 1, 1))
+    else:
+        bias, deviations = _bias_and_deviations(changes, strata)
+    freedom = np.minimum(units - 1, sum(len(blocks) - 1 for blocks in strata))
+    freedom = np.where(freedom >= MIN_GROUPS - 1, freedom, np.nan)
+    added = training_share * np.square(deviations).sum(axis=-1)
+    return Jackknife(estimate, score, bias, deviations, freedom, added, value_range, chance)
+
+
+def _bias_and_deviations(changes: Floats, strata: list[Ints]) -> tuple[Floats, Floats]:
+    """From the changes that leaving out each block makes."""
+    bias, deviations = np.zeros(changes.shape[:-1]), np.empty_like(changes)
     for blocks in strata:
         size, mean = len(blocks), changes[..., blocks].mean(axis=-1)
         bias = bias + (size - 1) * mean
         deviations[..., blocks] = (changes[..., blocks] - mean[..., None]) * np.sqrt(1 - 1 / size)
-    freedom = np.minimum(units - 1, changes.shape[-1] - len(strata))
-    freedom = np.where(freedom >= MIN_GROUPS - 1, freedom, np.nan)
-    added = training_share * np.square(deviations).sum(axis=-1)
-    return Jackknife(estimate, score, bias, deviations, freedom, added, value_range, chance)
+    return bias, deviations
 
 
 def resampled(

@@ -43,7 +43,7 @@ def _scorer(layer: Layer, model: str, family: Family, *, resampled: bool) -> Sco
     observed, flat = outcomes(layer), flat_in_folds(layer, model, False)
     metrics = _members(layer, family)
     centres = pooling.centres_folds(layer, metrics[0])
-    standardises = centres and resampled and layer.resampling.intervals == "jackknife"
+    standardises = centres and resampled and layer.resampling.intervals != "percentile"
     counts, width = _counts(layer, len(observed), resampled=resampled)
 
     def scores(columns: Ints) -> dict[str, Floats]:
@@ -172,12 +172,12 @@ def uncertainties(
     Targets are summarised a chunk at a time, so memory does not grow with their number.
     """
     each_metric = _by_target(layer, model, family)
-    jackknife = layer.resampling.intervals == "jackknife"
+    percentiles = layer.resampling.intervals == "percentile"
 
     def summarise(columns: Ints) -> dict[str, tuple[Floats, Floats]]:
         summaries = {}
         for name, values, found in each_metric(columns):
-            if jackknife and len(layer.targets) > 1:
+            if not percentiles and len(layer.targets) > 1:
                 # A target that loses its score with one block must not leave that block's mean.
                 values = np.where(np.isfinite(values), values, values[:, :1])
             defined = np.isfinite(values)

@@ -61,6 +61,7 @@ class FromMoments(Metric):
     """A metric that is one of the statistics above."""
 
     family = "moments"
+    smooth = True
     statistic: ClassVar[str]
 
     def score(self, observed: Floats, predicted: Floats, weights: Floats) -> float:

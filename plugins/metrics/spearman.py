@@ -15,6 +15,7 @@ class Spearman(Metric):
     better = 1
     chance = 0.0
     scale_free = True
+    smooth = True
     value_range = (-1.0, 1.0)
 
     def score(self, observed: Floats, predicted: Floats, weights: Floats) -> float:

@@ -19,6 +19,7 @@ MOST_WEIGHTS = 2**19
 class EventMetric(Metric):
     """A metric that sorts a target's rows once, and then scores many weightings of them."""
 
+    smooth = True
     outcome_types = frozenset({"binary", "survival"})
     _outcome_type: OutcomeType = PrivateAttr(BINARY)
 

@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from scipy.stats import binom
+from scipy.stats import binom, norm
 from support_layers import make_layer
+from support_metrics import MedianError
 
-from auditkit.sdk import Resampling, stats
+from auditkit.sdk import CONTINUOUS, Resampling, stats
 from benchmarks import coverage
 from benchmarks.coverage_studies import cross_validation, external_cohorts, spearman_of
 
@@ -63,3 +64,19 @@ def test_coverage_with_repeated_donors_and_gaps(groups, targets, cohorts):
 def test_whole_studies(study, studies, goals):
     for rate in coverage.rates("test", study, studies, goals):
         assert is_plausible(rate.hits, rate.goal), rate.as_row()
+
+
+def test_a_median_is_bootstrapped_because_the_jackknife_fails_for_it():
+    class Jackknifed(MedianError):
+        smooth = True
+
+    random, truth = np.random.default_rng(0), norm.ppf(0.75)
+    for metric, covers in ((MedianError(), True), (Jackknifed(), False)):
+        metrics, hits = {"medae": stats.NamedMetric.of("medae", metric, CONTINUOUS)}, []
+        for _ in range(40):
+            layer = make_layer(
+                random.normal(size=(41, 1)), {"m": np.zeros((41, 1))}, metrics=metrics
+            )
+            found = stats.estimate(layer, "m", "medae")
+            hits.append(found.low <= truth <= found.high)
+        assert is_plausible(hits, coverage.AT_LEAST_90) == covers

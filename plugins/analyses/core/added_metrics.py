@@ -68,6 +68,8 @@ def added_metrics(layer: Layer, study: StudyView, scored: list[str]) -> Iterator
                 "added-metrics-method",
                 metric=name,
                 description=metric.plugin.describe(),
+                bootstrapped=not metric.plugin.smooth and layer.resampling.intervals == "jackknife",
+                resamples=stats.jackknife.MAX_BLOCKS,
                 directed=bool(metric.better),
                 higher=metric.better > 0,
             )
