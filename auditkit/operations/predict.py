@@ -80,7 +80,9 @@ def apply_study(
                 f"{listing(samples['sample'].filter(own))}. Add --allow-shift if that is real."
             )
     predicted = frozen.predict(model, data, np.ones((len(samples), len(record.targets)), bool))
-    predicted[~_covered(frozen, model, data, blocks, require)] = np.nan
+    predicted[~_covered(frozen, model, data, blocks, require, weighs=record.ledger.format > 1)] = (
+        np.nan
+    )
     predicted[shifted] = np.nan
     holdout = record.stage("seal:holdout")
     first = FrozenModels.read(record, holdout, protocol.learners) if holdout else frozen
@@ -113,11 +115,18 @@ def _on_another_scale(
 
 
 def _covered(
-    frozen: FrozenModels, model: str, data: Profiles, blocks: Mapping[str, Block], require: str
+    frozen: FrozenModels,
+    model: str,
+    data: Profiles,
+    blocks: Mapping[str, Block],
+    require: str,
+    *,
+    weighs: bool,
 ) -> Bools:
     """Samples by targets: whether enough of what the target's model relies on is there.
 
     The file's features must pass the coverage gate, and then each sample's own values are judged.
+    A study of version 0.1.0 keeps its predictions, so it counts features and never `weighs` them.
     """
     minimum = CohortKeys.model_fields["min_coverage"].default
     absent = np.zeros(len(frozen.space), dtype=bool)
@@ -129,15 +138,19 @@ def _covered(
         gaps, measurable = frozen.gaps(one, data)
         gaps = np.vstack([absent[one.scaling.features], gaps, measurable])
         shares = covered_share(one.fit, gaps, measurable)
-        if shares[-1] == 1 and measurable.any():  # a constant fit, whose features count alike
-            shares = 1 - gaps[:, measurable].mean(axis=1)
+        counted = 1 - gaps.sum(axis=1) / max(measurable.sum(), 1)
+        is_constant = shares[-1] == 1
+        if is_constant or not weighs:
+            shares = counted
+        in_file = shares[0] >= minimum - 1e-12 and counted[0] >= _LEAST_OWN_SHARE
         own = (shares[1:-1] >= _LEAST_OWN_SHARE) | (require == "any")
         columns = slice(None) if one.target == POOLED else [one.target]
-        covered[:, columns] = (own & (shares[0] >= minimum - 1e-12))[:, None]
+        covered[:, columns] = (own & in_file)[:, None]
     if not covered.any():
         raise RefusedError(
             f"No model has enough of its features in the matrix: the file needs {minimum:.0%} of "
-            f"what a model relies on, and a sample {_LEAST_OWN_SHARE:.0%}. It lacks "
+            "what a model relies on and half of its features, and a sample needs half of what it "
+            "relies on. It lacks "
             f"{listing(frozen.most_missed(model, data), 3)}. Name features as in the development "
             "cohort."
         )

@@ -64,7 +64,7 @@ def test_another_scale_gets_rank_metrics_only(found):
 
 def test_a_target_with_too_few_outcomes_is_listed(found):
     holdout = tables(found["holdout"])
-    assert holdout["not_evaluable"].rows() == [("T3", 5)]
+    assert holdout["not_evaluable"].rows() == [("T3", 5, "too few")]
     assert holdout["metrics"].filter(target="T3")["estimate"].is_null().all()
     assert guardrails(found["holdout"])["not-evaluable"].values["names"] == ["T3"]
     assert "not_evaluable" not in tables(found["other"])

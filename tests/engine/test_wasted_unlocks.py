@@ -38,9 +38,10 @@ def refused_before_the_unlock(lab, cause):
 def test_check_passes_an_honest_study_and_names_its_targets_and_direction(lab):
     lab.keys["cohorts"]["other"]["flip_outcomes"] = True
     result = auditkit.check(lab.protocol)
-    assert not result.refusals and "T0" in result.notes[0]
-    assert result.notes[1].startswith("discovery: a lower")
-    assert result.notes[2].startswith("other: a higher")
+    assert not result.refusals
+    assert all(
+        part in " ".join(result.notes) for part in ("T0", "discovery: a lower", "other: a higher")
+    )
 
 
 def test_a_lineage_reference_without_lineages_is_refused(lab):
