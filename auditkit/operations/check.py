@@ -11,6 +11,7 @@ from auditkit import notebook
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.linking import GROUPED_BY, regrouped
 from auditkit.cohorts.members import StudyCohort, included
+from auditkit.cohorts.platforms import feature_notes, lines_to_add
 from auditkit.cohorts.refusals import low_coverage, matched, refusals, simplest_served
 from auditkit.data.ids import match_features
 from auditkit.engine.leaks import leak_refusals
@@ -69,6 +70,7 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
                 notes.append(_unlisted(member, what, ids))
     if synthetic := [name for name in assembly.members if facts[name]["synthetic"]]:
         notes.append(f"The data are synthetic ({listing(synthetic)}).")
+    notes += [*feature_notes(assembly), *lines_to_add(assembly)]
     grids = _grids(assembly)
     return CheckResult(
         title=protocol.keys.title,
@@ -192,7 +194,7 @@ def _external_notes(
     notes += _unknown_lineages(assembly, name, included(samples))
     for block in member.blocks if assembly.protocol.development else ():
         lacking = np.array(assembly.space.blocks[block])[~matched(assembly, name, block)]
-        if len(lacking):
+        if len(lacking) and block not in assembly.shared:
             note = f"{name} lacks {len(lacking):,} {block} features: {listing(lacking, 3)}."
             notes.append(note + _other_features(assembly, member, block))
     return notes
