@@ -275,14 +275,6 @@ class Assembly(LoadedCohorts):
             labels[STRATUM_BLOCK] = sorted(self.lineages)
         return FeatureSpace(labels)
 
-    def offered(self, model: str, block: str) -> Sequence[str]:
-        """The features of a block that a model may use, for any target."""
-        labels, listed = self.space.blocks[block], self.listed_features.get(model)
-        if listed is None or listed.offered is None:
-            return labels
-        span, numbers = self.space.spans[block], np.union1d(listed.offered.named, listed.kept.named)
-        return [labels[at - span.start] for at in numbers.tolist() if at in span]
-
     @cached_property
     def lineages(self) -> set[str]:
         return set(included(self.internal)["lineage"]) - {""} if len(self.internal) else set()
