@@ -12,6 +12,7 @@ from auditkit.catalog import Catalog
 from auditkit.contracts.block import Block
 from auditkit.data.cohort import CohortReader
 from auditkit.data.endpoints import Endpoint
+from auditkit.data.folder import Folder
 from auditkit.data.ids import target_candidates
 from auditkit.data.readers.inputs import InputFile
 from auditkit.data.readers.tables import read_table
@@ -39,6 +40,10 @@ def plain_cohort(
     **keys: Any,
 ) -> CohortReader:
     """Loose tables, read as the `table` source reads a cohort's. They may belong to `cohort`."""
+    try:
+        Folder(Path(), "").patient_column(keys["samples"])
+    except InputError:  # nothing is split here, and no protocol could name the column
+        keys["columns"] = {"group": False}
     problems = Problems(name, "")
     if (source := problems.validate(catalog.find("source", "table").value, keys)) is None:
         raise problems.error()

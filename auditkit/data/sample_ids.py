@@ -20,8 +20,8 @@ DIFFERENCES = {
     "dotted": "punctuation or R's rewriting",
     "number": "how a number is written",
     "bare": "punctuation",
-    "vial": "a provider's suffix",
-    "key": "a provider's suffix",
+    "vial": "a provider's prefix or suffix",
+    "key": "a provider's prefix or suffix",
 }
 """The forms of an id, strictest first, each with what it overlooks."""
 
@@ -31,6 +31,8 @@ _PATIENT = r"^(tcga\.?\w{2}\.?\w{4}|target\.\d\d\.\w{6}|gtex\.\w{4,5})(?:\.|\d\d
 _BARCODE = r"^(tcga\.?\w{2}\.?\w{4}|target\.\d\d\.\w{6})\.?(\d\d)([a-z]?)(?:\..*|\d\d[a-z].*)?$"
 _ALIQUOT = r"\.sm\.\w{5}$|\.s\d+\.l00\d(\.r[12](\.001)?)?$"
 """GTEx's suffix for an aliquot, and Illumina's for a lane."""
+_NCI_LINE = (r"^nci\.?(h\.?\d)", "$1")
+"""NCI-H2369 is H2369 in DepMap."""
 _ACCESSION = r"\d{5}"
 _FIRST_NUMBERS = 5
 _SPARSEST = 10
@@ -57,7 +59,7 @@ def id_forms(ids: Iterable[str | None]) -> pl.DataFrame:
     table = table.with_columns(
         value=pl.when(is_number).then(dotted.replace(values).str.replace(r"^0+(\d)", "$1")),
         patient=_joined(dotted.str.extract(_PATIENT)),
-        whole=dotted.str.replace(rf"\.({sites})$|{_ALIQUOT}", ""),
+        whole=dotted.str.replace(rf"\.({sites})$|{_ALIQUOT}", "").str.replace(*_NCI_LINE),
     )
 
     def bare(text: pl.Expr) -> pl.Expr:

@@ -7,8 +7,9 @@ from typing import Any
 
 import polars as pl
 
+from auditkit.data.folder import Folder
 from auditkit.data.readers.spelling import column_key, fold
-from auditkit.errors import listing
+from auditkit.errors import InputError, listing
 from auditkit.resources import registry
 from auditkit.scaffold.clinical_tables import covariates_in, endpoints_in
 from auditkit.scaffold.glance import (
@@ -68,7 +69,7 @@ def _cohort_of_covariates(folder: Path, outcomes: Glance, tables: list[Glance]) 
     """Without a matrix, the features are columns of the samples' table."""
     distinct = (at for at in outcomes.text if len(outcomes.ids(at)) == outcomes.rows)
     samples, at = _sample_table(tables) or (outcomes, next(distinct, 0))
-    columns, said = _sample_columns(samples, at)
+    columns, said = _sample_columns(folder, samples, at)
     named = [samples.header[at], *columns.values()]
     if not (covariates := covariates_in(samples, endpoints_in(outcomes), named)):
         return None
@@ -115,7 +116,7 @@ def _cohort_of_matrices(folder: Path, tables: list[Glance], notes: list[str]) ->
         )
         return None
 
-    columns, described = _sample_columns(samples, at)
+    columns, described = _sample_columns(folder, samples, at)
     keys: dict[str, Any] = {"source": "table", "samples": samples.name, "columns": columns}
     keys["features"] = {block: table.name for block, table in features.items()}
     said = [*described, *(f"Features ({b}): {t.name}." for b, t in features.items()), *said]
@@ -144,12 +145,19 @@ def _cohort_of_matrices(folder: Path, tables: list[Glance], notes: list[str]) ->
     return Guess(name, folder, keys, list(features), size, lineages, bool(offered), said)
 
 
-def _sample_columns(samples: Glance, at: int) -> tuple[dict[str, str], list[str]]:
+def _sample_columns(folder: Path, samples: Glance, at: int) -> tuple[dict[str, str], list[str]]:
     where = f'column "{samples.header[at]}"' if samples.header[at] else "its first column"
     said = [f"Samples: {samples.name}, with {len(samples.ids(at)):,} ids in {where}."]
     columns = {"sample": samples.header[at]} if samples.header[at] else {}
     for key, (patterns, meaning, otherwise) in COLUMNS.items():
-        if not (name := samples.column(patterns)):
+        name = samples.column(patterns)
+        if key == "group":
+            try:
+                name = Folder(folder, "").patient_column(samples.name)
+            except InputError as unclear:  # `check` refuses until the author has answered
+                said.append(str(unclear))
+                continue
+        if not name:
             said.append(f"No {meaning} column was found, {otherwise}.")
             continue
         columns[key], place = name, samples.header.index(name)

@@ -16,6 +16,7 @@ ALIQUOT = "TCGA-AB-0001-01A-11R-A000-07"
     ("listed", "written"),
     [
         ("NCI-H23", "nci h23"),
+        ("NCI-H2369", "H2369_PLEURA"),
         ("RS4;11", "RS411"),
         ("Hs 578T", "Hs.578T"),
         ("22Rv1", "X22Rv1"),
