@@ -13,6 +13,7 @@ import polars.selectors as cs
 
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.findings import Figure, Table
+from auditkit.contracts.outcomes import BINARY
 from auditkit.engine.runner import analyse
 from auditkit.modelling.workers import silent
 from auditkit.record.findings import SealedFinding, write_findings
@@ -88,7 +89,8 @@ class AnalysisTrial(Trial[Analysis]):
         columns = [
             np.unique(column[~np.isnan(column)])
             for layer in layers.values()
-            if layer.observed is not None
+            # Any table may hold a 0 and a 1.
+            if layer.observed is not None and layer.outcome_type != BINARY
             for column in layer.observed.T
         ]
         for name, frame in self._exported():

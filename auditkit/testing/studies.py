@@ -1,4 +1,4 @@
-"""Two synthetic studies, run once, and every view of them that the engine gave an analysis."""
+"""Three synthetic studies, run once, and every view of them that the engine gave an analysis."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from auditkit.contracts.analysis import Analysis, StudyView
 from auditkit.contracts.base import Register
 from auditkit.contracts.findings import Finding
 from auditkit.contracts.layer import Layer
+from auditkit.contracts.outcomes import EVERY_OUTCOME_TYPE
 from auditkit.hookspecs import hookimpl
 from auditkit.record.study import Record
 from auditkit.study import run
@@ -41,7 +42,7 @@ def moments() -> list[Moment]:
     folder = Path(_scratch().name)
     return [
         moment
-        for design in (_per_target, _pooled)
+        for design in (_per_target, _pooled, _endpoints)
         for moment in _watch(design(folder), folder / design.__name__)
     ]
 
@@ -55,6 +56,7 @@ def _watch(keys: dict[str, Any], out: Path) -> list[Moment]:
         roles = Analysis.roles | {"projection"}
         needs = frozenset()
         reads_inputs = True
+        outcome_types = EVERY_OUTCOME_TYPE
 
         def before_unlock(self, layer: Layer, study: StudyView) -> Iterable[Finding]:
             views[f"forecast:{layer.cohort}"] = study
@@ -142,4 +144,30 @@ def _pooled(folder: Path) -> dict[str, Any]:
             "unseen_cohort": {"name": "leave-one-out", "by": "cohort"},
             "unseen_class": {"name": "leave-one-out", "by": "class", "classes": str(classes)},
         },
+    }
+
+
+def _endpoints(folder: Path) -> dict[str, Any]:
+    """A protocol that learns a binary and a survival endpoint, and scores one against a third."""
+    roles = {"trial": "development", "clinic": "validation"}
+    cohorts = {name: _cohort(folder / name, role, 60) for name, role in roles.items()}
+    for file in (folder / name / "lfc.csv" for name in roles):
+        pl.read_csv(file).select(
+            "model_id",
+            response=(pl.col("GENE1") > -0.4).cast(pl.Int8),
+            remission=(pl.col("GENE1") + pl.col("GENE3") > -0.8).cast(pl.Int8),
+            years=pl.col("GENE2").exp(),
+            relapsed=(pl.col("GENE4").fill_null(0) < 0).cast(pl.Int8),
+        ).write_csv(file)
+    return {
+        "outcome": {"measure": "events", "targets": ["response", "relapse"]},
+        "endpoints": {
+            "response": {"type": "binary"},
+            "relapse": {"type": "survival", "time": "years", "status": "relapsed", "horizon": 1},
+            "remission": {"type": "binary", "score": "response", "expect": "higher"},
+        },
+        "cohorts": cohorts,
+        "model": {"screen": {"name": "correlation", "top": 3}},
+        "candidates": {"expression": {"blocks": ["expression"]}},
+        "splits": {"nested": {"name": "group-kfold", "folds": 3, "inner_folds": 2}},
     }

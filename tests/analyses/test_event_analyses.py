@@ -162,6 +162,16 @@ def test_events_are_counted(events, rule):
     assert tables(findings)["events"]["events"].item() == events
 
 
+@pytest.mark.parametrize(
+    ("signal", "beyond", "worse"), [(1, True, False), (0, False, False), (-1, False, True)]
+)
+def test_imported_risks_are_judged_against_chance(signal, beyond, worse):
+    layer = risk_layer(BINARY, signal=signal)
+    alone = replace(layer, predicted={"model": layer.predicted["model"]})
+    rule = "risks-beyond-chance" if beyond else "risks-not-beyond-chance"
+    assert guardrails(found(alone, References))[rule].values["worse"] == worse
+
+
 def test_follow_up_short_of_the_horizon_is_an_alert():
     layer = risk_layer(SURVIVAL)
     short = replace(layer, observed=Survival(horizon=1.0).censored(layer.observed))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from auditkit.sdk import (
+    CONTINUOUS,
     EVERY_OUTCOME_TYPE,
     MEAN,
     Analysis,
@@ -63,12 +64,15 @@ class References(Analysis):
                 yield _table(layer, score, contrasts)
             return
         inflated = layer.role == "development" and chosen_by_score(study)
-        for row in rules.conclusions(score, contrasts):
+        chance, conclusions = stats.metric_of(layer).chance, rules.conclusions(score, contrasts)
+        alone = not contrasts and score.value.low is not None
+        if alone and chance is not None and layer.outcome_type != CONTINUOUS:
+            conclusions = [rules.against_chance(score, stats.compare(layer, model, chance))]
+        for row in conclusions:
             if not (inflated and row.rule == "finding-better"):
                 yield row
         if math.isnan(score.value.estimate):
             return
-        chance = stats.metric_of(layer).chance
         if chance is not None and stats.compare(layer, model, chance, optimism=optimism).side > 0:
             yield from _errors(layer, model)
         yield _table(layer, score, contrasts)
@@ -89,7 +93,10 @@ def score_of(layer: Layer, model: str, optimism: float = 0.0) -> rules.Score:
     found = stats.estimate(layer, model, layer.metric)
     lowered = found.shifted(-stats.metric_of(layer).better * optimism)
     corrected = Interval.of(lowered) if optimism else None
-    return rules.Score(layer_name(layer), model, metric_name(layer), Interval.of(found), corrected)
+    where = layer_name(layer)
+    if layer.outcome_type != CONTINUOUS:  # a cohort can have a layer for each endpoint
+        where = say("events-where", where=where, targets=list(layer.targets))
+    return rules.Score(where, model, metric_name(layer), Interval.of(found), corrected)
 
 
 def contrast_of(layer: Layer, model: str, other: str, optimism: float = 0.0) -> rules.Contrast:

@@ -74,6 +74,13 @@ def finding(score: Score, contrasts: Sequence[Contrast]) -> Guardrail:
     return Guardrail.from_rule(rule, references=references, **score.values(), **closest.values())
 
 
+def against_chance(score: Score, compared: stats.Comparison) -> Guardrail:
+    """The finding for imported risks, which have no reference."""
+    rule = "risks-beyond-chance" if compared.side > 0 else "risks-not-beyond-chance"
+    figures: dict[str, Any] = {"chance": compared.metric.chance, "worse": compared.side < 0}
+    return Guardrail.from_rule(rule, **score.values(), **figures)
+
+
 def conclusions(score: Score, contrasts: Sequence[Contrast]) -> list[Guardrail]:
     """The finding, and a row for each unbeaten reference that the finding does not cover."""
     found = finding(score, contrasts)

@@ -18,6 +18,7 @@ from auditkit.sdk import (
     layer_name,
     rounding,
     say,
+    selects,
     stats,
 )
 
@@ -44,7 +45,7 @@ def event_findings(layer: Layer, study: StudyView) -> Iterator[Finding]:
         facts: dict[str, Any] = {"where": layer_name(layer), **rows[-1]}
         count = int(kind.information(observed))
         facts |= {"count": count, "of_events": count == events}
-        if count < EVENTS_FOR_A_CLAIM:
+        if count < EVENTS_FOR_A_CLAIM and (layer.role != "development" or selects(layer, study)):
             yield Guardrail.from_rule("events-too-few", least=EVENTS_FOR_A_CLAIM, **facts)
         if layer.rank_only:
             continue
