@@ -198,7 +198,8 @@ def list_exhibits(record: Record) -> Exhibits:
             if isinstance(found, Figure):
                 exhibits.add_figure(found, section, sealed.evidence, record.synthetic)
             elif isinstance(found, Table):
-                exhibits.add_table(found, section, sealed.evidence, sealed=True)
+                stored = found.name in record.table_names
+                exhibits.add_table(found, section, sealed.evidence, sealed=stored)
 
     add_own("summary", overview.headline(record, layers))
     exhibits.add_diagram(design_diagram(record, layers), "design", record.synthetic)

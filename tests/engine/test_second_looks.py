@@ -140,6 +140,13 @@ def test_trying_one_cohort_after_another_is_told(lab):
     assert (alert.values["names"], labels(study)["other"]) == (["other", "third"], BLINDED)
 
 
+def test_leaving_every_cohort_out_is_told(lab):
+    lab.keys["cohorts"] = {"discovery": lab.keys["cohorts"]["discovery"]}
+    study = lab.run("second")
+    [alert] = guardrail_rows(study, "cohorts-tried-before")
+    assert alert.values["names"] == ["other", "third"] and study.replay().ok
+
+
 def cross_validate(lab, out):
     lab.keys["cohorts"] = {"discovery": lab.keys["cohorts"]["discovery"]}
     if not out:
@@ -163,6 +170,14 @@ def leave_samples_out(lab):
 def test_choosing_after_a_cross_validation_makes_it_exploratory(lab, change, out):
     change(lab)
     assert cross_validate(lab, out) == (EXPLORATORY, ["chosen-after-looking"])
+
+
+def test_a_study_of_mostly_new_targets_is_cross_validated(lab):
+    made = lab.discovery
+    made.y = np.c_[made.y[:, 0], np.random.default_rng(0).normal(size=(60, 7))]
+    made.targets = lab.keys["outcome"]["targets"] = ["T0", *"ABCDEFG"]
+    made.write()
+    assert cross_validate(lab, "second") == (CROSS_VALIDATED, ["other-targets-tried"])
 
 
 def test_one_revision_is_told_and_more_are_exploratory(lab):
@@ -207,4 +222,6 @@ def test_a_rare_endpoint_and_another_horizon_have_been_seen(tmp_path):
             endpoints,
             made.write().keys("validation"),
         )
-        assert labels(lab.run(f"study {at}"))["clinic"] == label, endpoints
+        study = lab.run(f"study {at}")
+        assert labels(study)["clinic"] == label, endpoints
+        assert len(guardrail_rows(study, "other-outcomes-tried")) == (at == 2)

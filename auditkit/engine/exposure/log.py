@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -65,7 +66,8 @@ class ExposureLog:
         if not reading.values.size:
             return
         private, hashed = self._private, _Hashed(reading, self._private)
-        index = {"samples": hashed.samples, "names": hashed.targets[0], "named": hashed.targets[1]}
+        names, named = hashed.targets
+        index: dict[str, Any] = {"samples": hashed.samples, "names": names, "named": named}
         content = b"".join(array.tobytes() for array in (*index.values(), reading.ranks))
         name = private.hash(content, 16).hex()
         rows = self._cipher(reading.ranks.T, name, range(len(reading.samples)))

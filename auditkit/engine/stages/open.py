@@ -63,6 +63,8 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
     if exposure.verdict == "seen":
         reason = exposure.reason.rstrip(".")
         alerts.append(Guardrail.from_rule("seen-before", name=name, reason=reason))
+    elif studies := in_log.tried_others:
+        alerts.append(Guardrail.from_rule("other-outcomes-tried", name=name, studies=studies))
     alerts += suspect_alerts(name, gate.suspects)
     alerts += censored_counts(assembly, name, rows, targets, values)
     if alerts := alerts + cohorts_left_out(log, assembly, record, in_log.ledger_id):
