@@ -121,14 +121,19 @@ def _codes(cells: Floats, others: tuple[float, float] | None) -> Bools:
     usual = np.isin(cells, _CODES)
     rest = np.where(usual, np.nan, cells)
     low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
-    reach = _FAR * (high - low)
-    far = (cells < low - reach) | (cells > high + reach) | ((cells <= -77) & (low >= 0))
+    with np.errstate(over="ignore"):
+        reach = _FAR * (high - low)
+        far = (cells < low - reach) | (cells > high + reach)
+    far |= (cells <= -77) & (low >= 0)
+    whole = ~(rest % 1 > 0).any(axis=0)
+    # Among fractions, a code that recurs need only be the extreme. But 99 may be a ceiling.
+    extreme = usual & (((cells < low) & (cells <= -77)) | ((cells > high) & (cells >= 999)))
+    far |= extreme & ~whole & (extreme.sum(axis=0) >= 3)
     coded = usual & far & (np.count_nonzero(~np.isnan(rest), axis=0) >= 3)
     if others:
         recurs = (coded.sum(axis=0) >= 3) & (high > low)
         coded &= (cells < others[0]) | (cells > others[1]) | recurs
     else:  # so may one count in a panel of whole numbers
-        whole = ~(rest % 1 > 0).any(axis=0)
         short = (cells > 0) & (cells < 100) & (whole | (cells % 1 > 0))
         coded &= ~short | (coded.sum(axis=0) >= 2)
     return coded

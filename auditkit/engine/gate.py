@@ -86,7 +86,8 @@ class Gate:
             measured = member.measured_cells(rows["sample"].to_list(), targets)
             values = np.where(measured, values, np.nan)
             codes = (member.keys.missing_codes or {}).get("outcomes", [])
-            values[np.isin(values, codes)] = np.nan
+            measurements = [name not in member.endpoints for name in targets]
+            values[np.isin(values, codes) & measurements] = np.nan
             samples = rows["sample"].to_list()
             if inspection := self._inspection(member, samples, targets):
                 values = inspection.mended(values, samples, targets)
@@ -107,6 +108,21 @@ class Gate:
         measurements = frozenset(labels).difference(self.assembly.keys.endpoints)
         return Inspection("outcomes", real, frozenset(samples), measurements)
 
+    def _inspect_times(
+        self, member: StudyCohort, read: Floats, samples: list[str], inspection: Inspection
+    ) -> None:
+        """Make a gap of each survival time that is a code. Its sign only holds the status."""
+        assert member.index is not None
+        declared = (member.keys.missing_codes or {}).get("outcomes", [])
+        for at, name in enumerate(member.index.targets):
+            if name in member.endpoints and self.assembly.keys.type_of(name).name == "survival":
+                times, own = np.abs(read[:, [at]]), Inspection("outcomes", inspection.real)
+                times = own.mended(
+                    np.where(np.isin(times, declared), np.nan, times), samples, [name]
+                )
+                read[:, at] = np.copysign(times[:, 0], read[:, at])
+                inspection.found += own.found
+
     def _read(self, rows: pl.DataFrame, targets: Sequence[str], *, locked: bool) -> Floats:
         """A code or an overflow is refused, unless a refusal would waste an unlock."""
         values = np.full((len(rows), len(targets)), np.nan)
@@ -116,6 +132,8 @@ class Gate:
             samples = rows["sample"].filter(own).to_list()
             inspection = self._inspection(member, samples, member.index.labels)
             read = member.cohort.read_outcomes(member.index, samples, inspection)
+            if inspection:
+                self._inspect_times(member, read, samples, inspection)
             if inspection and locked:
                 self.suspects.extend(inspection.found)
             elif inspection:

@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support_data import MATRIX, NAN, SAMPLES, VALUES, assert_block, table_cohort, write
 
+from auditkit.data.cohort import CohortReader
 from auditkit.data.readers import limits, text
 from auditkit.data.readers.tables import read_table
+from auditkit.data.value_rules import ValueRules
 from auditkit.errors import InputError
 from auditkit.sdk import Block
 
@@ -215,7 +217,9 @@ def test_numbers_survive_exactly_wherever_a_chunk_ends(tmp_path_factory, values,
         patch.setattr(text, "_HEAD_ROWS", 4)
         folder = tmp_path_factory.mktemp("chunks")
         patch.setenv("AUDITKIT_HOME", str(folder))
-        block = table_cohort(folder, content, pl.DataFrame({"sample": ids})).block("x")
+        source = table_cohort(folder, content, pl.DataFrame({"sample": ids})).source
+        rules = ValueRules(real_values={"x": values.ravel().tolist()})
+        block = CohortReader("lab", source, base=folder, measure="y", rules=rules).block("x")
     assert block.samples == ids
     np.testing.assert_array_equal(block.values, values)
 

@@ -11,10 +11,15 @@ from support_study import guardrail_rows
 
 import auditkit
 from auditkit import cli
+from auditkit.catalog import Catalog
+from auditkit.cohorts.assembly import Assembly
 from auditkit.data.cohort import CohortReader
 from auditkit.data.value_rules import ValueRules
+from auditkit.engine.gate import Gate
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger.writer import Ledger
+from auditkit.protocol.document import Document
+from auditkit.protocol.resolve import resolve
 from auditkit.record.study import OUTCOMES
 
 IDS = [f"S{n:02}" for n in range(40)]
@@ -48,6 +53,13 @@ def test_a_code_among_features_is_refused_until_it_is_named(tmp_path, linear, co
     np.testing.assert_array_equal(sealed_earlier.block("x").values, values)
     named = reader(tmp_path, frame(values), rules=ValueRules({"x": [code]}))
     np.testing.assert_array_equal(named.block("x").values, np.where(values == code, NAN, values))
+
+
+def test_a_code_that_recurs_need_not_be_far_off(tmp_path):
+    viability = np.random.default_rng(0).uniform(-20, 120, (40, 2))
+    viability[:3, 0] = -99
+    with pytest.raises(InputError, match=r"x = \[-99\]"):
+        reader(tmp_path, frame(viability)).block("x")
 
 
 def test_counts_that_happen_to_be_99_or_999_pass(tmp_path):
@@ -185,6 +197,24 @@ def test_development_outcomes_with_a_code_or_overflow_are_refused(tmp_path, cell
     assert not (tmp_path / "study").exists()
 
 
+def test_a_survival_time_that_is_a_code_is_refused_until_it_is_named(tmp_path):
+    protocol = study_in(tmp_path, {})
+    del protocol["cohorts"]["ext"], protocol["model"]
+    protocol["outcome"]["targets"] = ["os"]
+    protocol["endpoints"] = {"os": {"type": "survival", "time": "t", "status": "s", "horizon": 50}}
+    rows = {"id": [f"dev-{one}" for one in IDS], "t": [9999, *range(1, 40)], "s": [0, 1] * 20}
+    pl.DataFrame(rows).write_csv(tmp_path / "dev/y.csv")
+
+    def times():
+        assembly = Assembly(resolve(Document.of_values(protocol), Catalog()))
+        return np.abs(Gate(assembly).development()[:, 0])
+
+    with pytest.raises(InputError, match=r"outcomes = \[9999\]"):
+        times()
+    protocol["cohorts"]["dev"]["missing_codes"] = {"outcomes": [9999]}
+    np.testing.assert_array_equal(times(), [NAN, *range(1, 40)])
+
+
 def test_locked_outcomes_are_set_right_and_counted_only_after_the_unlock(tmp_path):
     edits = {"dev": [">3"], "ext": ["-999", "-999", "1e200", ">3", ">3"]}
     protocol, out = study_in(tmp_path, edits, censored_values="bound"), tmp_path / "study"
@@ -207,7 +237,7 @@ def test_locked_outcomes_are_set_right_and_counted_only_after_the_unlock(tmp_pat
     [file] = out.glob(f"entries/*-open-ext/{OUTCOMES}")
     opened = pl.read_parquet(file).sort("sample")
     assert opened["sample"].to_list() == [f"ext-{one}" for one in IDS[2:]]
-    assert opened["observed"][0] == opened["observed"][1:].max()
+    assert opened["value"][0] == opened["value"][1:].max()
     assert set(study.table("metrics").filter(cohort="ext")["evidence"]) == {"blinded validation"}
 
     protocol["cohorts"]["ext"]["real_values"] = {"outcomes": [-999]}
