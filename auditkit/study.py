@@ -247,15 +247,21 @@ class Study:
         samples: Any = None,
         allow: Collection[str] = (),
         allow_shift: bool = False,
+        align: str | None = None,
+        unit: str | Mapping[str, str] | None = None,
     ) -> pl.DataFrame:
         """Apply the selected frozen models to a matrix, or to matrices by block name.
 
-        `samples` is a table with the columns sample and stratum, for a model that uses lineage.
+        `samples` is a table with the columns sample and stratum, and any covariates of the model.
+        `align` maps a cohort from another platform onto the training rows, as the key `align` does.
+        `unit`, such as "fpkm", has a matrix converted; give several by block.
         """
+        from auditkit.operations.new_samples import NewSamples
         from auditkit.operations.predict import apply_study
 
+        new = NewSamples(features, samples, unit)
         predicted, self.messages = apply_study(
-            Record(self.folder), self._catalog(), features, samples, allow, allow_shift
+            Record(self.folder), self._catalog(), new, allow, allow_shift, align
         )
         return predicted
 

@@ -133,7 +133,7 @@ def predict(
         list[str], typer.Argument(metavar="[BLOCK=]FILE...", help="A matrix for each block.")
     ],
     samples: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Columns sample and stratum, for lineage.")
+        Path | None, typer.Option(metavar="FILE", help="Their lineages and covariates.")
     ] = None,
     allow: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Run this plugin or estimator.")
@@ -141,6 +141,13 @@ def predict(
     allow_shift: Annotated[
         bool, typer.Option("--allow-shift", help="Predict although the scale seems to differ.")
     ] = False,
+    align: Annotated[
+        str | None,
+        typer.Option(metavar="HOW", help="For another platform: standardise or quantile-map."),
+    ] = None,
+    unit: Annotated[
+        list[str] | None, typer.Option(metavar="[BLOCK=]UNIT", help="Such as fpkm or counts.")
+    ] = None,
 ) -> None:
     """Apply a study's frozen models to new samples, and print the predictions as CSV."""
     from auditkit.report.spreadsheets import without_formulas
@@ -149,9 +156,15 @@ def predict(
     features = matrices[0] if bare else dict(one.partition("=")[::2] for one in matrices)
     if not bare and len(features) < len(matrices):
         raise InputError("A block is named twice. Give one matrix for each.")
+    by_block = dict(one.partition("=")[::2] for one in unit or ())
     fitted = auditkit.Study(study)
     predicted = fitted.predict(
-        features, samples=samples, allow=allow or (), allow_shift=allow_shift
+        features,
+        samples=samples,
+        allow=allow or (),
+        allow_shift=allow_shift,
+        align=align,
+        unit=unit[0] if unit and "=" not in "".join(unit) else by_block,
     )
     warn(*fitted.messages)
     if targets := [column.name for column in predicted if column.is_null().all()]:

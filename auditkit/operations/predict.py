@@ -1,33 +1,33 @@
 """Applies a study's frozen models to a matrix that the study has never seen."""
 
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import get_args
 
 import numpy as np
 import polars as pl
 
 from auditkit.catalog import Catalog
+from auditkit.cohorts.derived_blocks import signature_predictions
 from auditkit.cohorts.members import excluding_blockless, included
+from auditkit.cohorts.platforms import too_few_to_align
 from auditkit.cohorts.scale_shift import like_training, shifted_samples, training_ranges
-from auditkit.cohorts.side_files import plain_cohort
-from auditkit.contracts.base import Bools
+from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
-from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK, measured_blocks
-from auditkit.contracts.source import Matrix, Wide
-from auditkit.data.cohort import CohortReader
-from auditkit.data.folder import Folder
+from auditkit.contracts.names import COVARIATE_BLOCK, STRATUM_BLOCK, TARGET_BLOCK
 from auditkit.data.ids import match_features
-from auditkit.data.readers.frames import as_frame
-from auditkit.data.readers.spelling import one_spelling
+from auditkit.engine.alignment import sealed_summary
 from auditkit.engine.trust import sealed_protocol
-from auditkit.errors import InputError, RefusedError, listing
+from auditkit.errors import InputError, RefusedError, listing, suggest
+from auditkit.modelling.alignment import LEAST_SAMPLES
 from auditkit.modelling.coverage import covered_share
 from auditkit.modelling.dataset import POOLED, Profiles
-from auditkit.modelling.features import positions
+from auditkit.modelling.derived import Derivation
+from auditkit.modelling.features import FeatureSpace, positions
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.operations.direction import in_own_sign
-from auditkit.protocol.schema import CohortKeys
+from auditkit.operations.new_samples import MIN_COVERAGE, NewSamples
+from auditkit.protocol.schema import Alignment
+from auditkit.record.fixed_features import fixed_features
 from auditkit.record.study import Record
 
 _LEAST_OWN_SHARE = 0.5
@@ -37,13 +37,16 @@ _LEAST_OWN_SHARE = 0.5
 def apply_study(
     record: Record,
     catalog: Catalog,
-    features: Any,
-    sample_table: Any,
+    new: NewSamples,
     allow: Collection[str],
     allow_shift: bool,
+    align: str | None = None,
 ) -> tuple[pl.DataFrame, list[str]]:
     """A row for each sample and a column for each target, null where nothing can be predicted;
-    and what its reader should be told. No sample's prediction depends on the other samples."""
+    and what its reader should be told. Unless they are to be aligned, no sample's prediction
+    depends on the other samples."""
+    if record.protocol.signatures and not record.protocol.candidates:
+        return _by_signature(record, catalog, new, align), []
     if (refit := record.stage("refit")) is None:
         raise RefusedError(
             f"{record.folder} has no frozen models. A study has them once it has selected a "
@@ -54,9 +57,7 @@ def apply_study(
     if TARGET_BLOCK in names:
         raise InputError("Models with target features predict a cohort of a protocol only.")
     frozen = FrozenModels.read(record, refit, protocol.learners)
-    cohort = _cohort(catalog, frozen, measured_blocks(names), features, sample_table)
-    blocks = {name: cohort.block(name) for name in measured_blocks(names)}
-    listed = cohort.samples
+    listed, blocks = new.read(record, catalog, names, _labels_used(frozen, model))
     require = protocol.keys.require_blocks
     samples = included(excluding_blockless(listed, blocks, list(blocks), require))
     if samples.is_empty():
@@ -64,14 +65,16 @@ def apply_study(
     if STRATUM_BLOCK in names and not any(samples["lineage"]):
         raise InputError(f'The model "{model}" needs lineages. Give them with --samples FILE.')
     values = frozen.space.matrix(blocks, samples["sample"].to_list(), samples["lineage"].to_list())
+    if align:
+        values = _aligned(record, frozen.space, values, align)
     data = Profiles(
         space=frozen.space,
         values=values,
         column=np.arange(len(samples)),
         target_values=np.empty((0, 0)),
     )
-    shifted, notes = np.zeros(len(samples), dtype=bool), []
-    for block in () if allow_shift else blocks:
+    shifted, notes = np.zeros(len(samples), dtype=bool), [] if align else _on_aligning(record)
+    for block in () if allow_shift or align else (one for one in blocks if one != COVARIATE_BLOCK):
         unit = record.cohorts["development"]["blocks"][block]["unit"] or "the training unit"
         shifted |= (own := _on_another_scale(frozen, model, data, block, unit))
         if own.any():
@@ -89,10 +92,63 @@ def apply_study(
     untrained = first.untrained(model, protocol.keys.outcome.min_outcomes)
     predicted[:, positions(untrained, record.targets)] = np.nan
     predicted, units = in_own_sign(predicted, protocol.keys, record.cohorts)
-    table = pl.DataFrame(predicted, schema=record.targets, orient="row").fill_nan(None)
-    table.insert_column(0, samples["sample"])
-    table = listed.select("sample").join(table, on="sample", how="left", maintain_order="left")
-    return table, [*notes, *units]
+    return _as_table(
+        listed, Block(list(samples["sample"]), record.targets, predicted)
+    ), notes + units
+
+
+def _as_table(listed: pl.DataFrame, predicted: Block) -> pl.DataFrame:
+    table = pl.DataFrame(predicted.values, schema=predicted.features, orient="row").fill_nan(None)
+    table.insert_column(0, pl.Series("sample", predicted.samples, pl.String))
+    return listed.select("sample").join(table, on="sample", how="left", maintain_order="left")
+
+
+def _by_signature(
+    record: Record, catalog: Catalog, new: NewSamples, align: str | None
+) -> pl.DataFrame:
+    """The one model of a study without development."""
+    if align:
+        raise InputError("The study has no training rows to align to. Leave --align out.")
+    [(name, keys)] = record.protocol.signatures.items()
+    listed, blocks = new.read(record, catalog, [name], {})
+    predicted = signature_predictions(blocks[name], keys, record.targets)
+    if not predicted.samples:
+        needed = Derivation.parse(fixed_features(record, "derived")[name]).labels
+        raise RefusedError(f"No sample has all the signature's features: {listing(needed, 20)}.")
+    return _as_table(listed, predicted)
+
+
+def _labels_used(frozen: FrozenModels, model: str) -> dict[str, list[str]]:
+    used = set(np.concatenate([one.scaling.features for one in frozen.of(model)]).tolist())
+    return {
+        name: [frozen.space.blocks[name][at - span.start] for at in span if at in used]
+        for name, span in frozen.space.spans.items()
+    }
+
+
+def _aligned(record: Record, space: FeatureSpace, values: Floats, how: str) -> Floats:
+    if how not in get_args(Alignment):
+        raise InputError(f'"{how}" is no way to align. {suggest(how, get_args(Alignment))}')
+    if (count := values.shape[1]) < LEAST_SAMPLES:
+        raise RefusedError(too_few_to_align(count))
+    if (summary := sealed_summary(record, how)) is None:
+        raise RefusedError(
+            "This study sealed no summary of its training rows. Add the samples to its protocol "
+            'as a cohort with role "projection" and `align`.'
+        )
+    return summary.aligned(space, values, how)
+
+
+def _on_aligning(record: Record) -> list[str]:
+    """Says that a model which was tested on aligned cohorts needs a cohort on those platforms."""
+    aligned = {name: one.align for name, one in record.protocol.cohorts.items() if one.align}
+    if not aligned:
+        return []
+    return [
+        f"These predictions hold only for samples on the training platform. The study aligned "
+        f"{listing(aligned)}; on another platform the model needs a cohort of {LEAST_SAMPLES} or "
+        f"more samples, and --align {next(iter(aligned.values()))}."
+    ]
 
 
 def _on_another_scale(
@@ -108,8 +164,10 @@ def _on_another_scale(
         raise RefusedError(
             f"The matrix seems to be on another scale: the typical {block} value that the models "
             f"use is {np.nanmedian(values[:, used]):.3g}, and in training it was "
-            f"{np.median(stand_in.values[1, used]):.3g}. Convert it to {unit}, or add "
-            "--allow-shift if the difference is real."
+            f"{np.median(stand_in.values[1, used]):.3g}. Convert it to {unit}, or name its "
+            "unit with --unit. On another platform, the model needs a cohort of "
+            f"{LEAST_SAMPLES} or more samples to align: add --align standardise. Add --allow-shift "
+            "if the difference is real."
         )
     return shifted
 
@@ -128,7 +186,7 @@ def _covered(
     The file's features must pass the coverage gate, and then each sample's own values are judged.
     A study of version 0.1.0 keeps its predictions, so it counts features and never `weighs` them.
     """
-    minimum = CohortKeys.model_fields["min_coverage"].default
+    minimum = MIN_COVERAGE
     absent = np.zeros(len(frozen.space), dtype=bool)
     for name in blocks.keys() & frozen.space.spans.keys():
         found = match_features(frozen.space.blocks[name], blocks[name].features)
@@ -155,34 +213,3 @@ def _covered(
             "cohort."
         )
     return covered
-
-
-def _cohort(
-    catalog: Catalog, frozen: FrozenModels, needed: list[str], features: Any, samples: Any
-) -> CohortReader:
-    if not needed:  # a model of lineages alone, whose one input is the table of samples
-        return plain_cohort(catalog, "to predict", samples=features if samples is None else samples)
-    if not isinstance(features, Mapping):
-        features = {needed[0]: features}
-    if set(features) != set(needed):
-        wanted = " ".join(f"{name}=FILE" for name in needed)
-        raise InputError(f"The selected model needs exactly these blocks: {wanted}.")
-    if samples is None:
-        ids = [_ids_in(features[name], frozen.space.blocks.get(name, ())) for name in needed]
-        samples = one_spelling(pl.concat(ids)).unique().to_frame()
-    return plain_cohort(catalog, "to predict", samples=samples, features=features)
-
-
-def _ids_in(matrix: Any, labels: Sequence[str]) -> pl.Series:
-    """A matrix's samples, which are on the side that does not name the features."""
-    files = Folder(Path(), "")
-    if isinstance(matrix, str | Path):
-        paths = files.glob(str(matrix)) if "*" in str(matrix) else []
-        if len(paths) > 1 or (paths and "NumReads" in files.header(paths[0])):
-            return pl.Series("sample", paths)  # each holds one sample
-    elif as_frame(matrix).dtypes[0].is_float():
-        raise InputError("The frame has no sample ids. Put them in its first column or its index.")
-    parsed = files.parse(Matrix(matrix, layout=Wide(["sample"], id="sample")), outcomes=False)
-    sides = [side["id"].drop_nulls().to_list() for side in (parsed.records, parsed.features)]
-    ids = min(sides, key=lambda side: (match_features(labels, side) >= 0).sum())
-    return pl.Series("sample", ids, pl.String)
