@@ -43,8 +43,8 @@ def signature_predictions(scores: Block, keys: SignatureKeys, targets: Sequence[
     for_all = list(scores.features) == [SIGNATURE_SCORE]
     columns = [0 if for_all else scores.features.index(target) for target in targets]
     scored = np.flatnonzero(~np.isnan(scores.values).all(axis=1))
-    values = inverse_link(keys.link, scores.values[np.ix_(scored, columns)])
-    return Block([scores.samples[at] for at in scored], targets, values)
+    values = inverse_link(keys.link, scores.values[scored][:, columns])
+    return Block([scores.samples[at] for at in scored.tolist()], targets, values)
 
 
 def _add_block(
@@ -139,9 +139,9 @@ def _by_block(
             found = match_features(names, member.blocks[block].features, member.aliases)
             held = found[found >= 0]
             if len(set(held)) < len(held):
-                twice = member.blocks[block].features[np.bincount(held).argmax()]
+                twice = member.blocks[block].features[int(np.bincount(held).argmax())]
                 raise InputError(f'{keys.weights} weights "{twice}" under two names. Keep one.')
-            for at in np.flatnonzero(found >= 0):
+            for at in np.flatnonzero(found >= 0).tolist():
                 homes[names[at]].add(block)
     if lacking := [name for name in names if not homes[name]]:
         raise InputError(

@@ -8,6 +8,7 @@ import numpy as np
 import tomlkit
 
 from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.members import included
 from auditkit.cohorts.scale_shift import scale_shifts
 from auditkit.cohorts.shared_features import measures
 from auditkit.contracts.block import Block
@@ -108,8 +109,8 @@ def feature_notes(assembly: Assembly) -> Iterator[str]:
 def platform_refusals(assembly: Assembly, name: str) -> Iterator[str]:
     """Why an external cohort cannot be aligned, or its covariates read as the training's."""
     member = assembly.members[name]
-    sizes = (len(block.samples) for key, block in member.blocks.items() if key != COVARIATE_BLOCK)
-    if member.keys.align and (size := max(sizes, default=LEAST_SAMPLES)) < LEAST_SAMPLES:
+    size = len(included(assembly.external_samples(name, ()))) if member.keys.align else None
+    if size is not None and size < LEAST_SAMPLES:
         yield f"{name} cannot be aligned. {too_few_to_align(size)}"
     first = next(iter(assembly.protocol.development), None)
     if COVARIATE_BLOCK in member.blocks and first in assembly.members:

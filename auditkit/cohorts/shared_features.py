@@ -1,6 +1,7 @@
 """The features that every cohort measures. Once sealed, a later cohort does not change them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -50,11 +51,11 @@ def _shared_by(members: Sequence[StudyCohort], name: str, labels: Sequence[str])
     shared = np.ones(len(labels), dtype=bool)
     for member in (member for member in members if name in member.blocks):
         if not (own := shared & measures(member, name, labels)).any():
-            others = (labels[at] for at in np.flatnonzero(shared))
+            others = compress(labels, shared)
             raise InputError(
                 f"No {name} feature is shared by every cohort. {member.name} has "
                 f"{listing(member.blocks[name].features, 3)}, and those before it share "
                 f"{listing(others, 3)}. Name features alike."
             )
         shared = own
-    return [labels[at] for at in np.flatnonzero(shared)]
+    return list(compress(labels, shared))

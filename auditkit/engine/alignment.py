@@ -1,5 +1,6 @@
 """The key `align`: seals a summary of the training rows, and maps a cohort onto it."""
 
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
@@ -7,12 +8,11 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
-from auditkit.cohorts.members import included
 from auditkit.contracts.names import COVARIATE_BLOCK, measured_blocks
 from auditkit.errors import RefusedError
 from auditkit.modelling.alignment import TrainingSummary
 from auditkit.modelling.dataset import Profiles
-from auditkit.modelling.features import FeatureSpace, positions
+from auditkit.modelling.features import FeatureSpace
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.record.study import Record
 
@@ -59,21 +59,12 @@ def sealed_summary(record: Record, how: str) -> TrainingSummary | None:
 def model_inputs(
     assembly: Assembly, record: Record, space: FeatureSpace, rows: pl.DataFrame
 ) -> Profiles:
-    """The features of `rows` as frozen models are given them: aligned, if their cohort asks.
-
-    Every sample that the source includes counts, so which outcomes were measured plays no part.
-    """
-    name = rows["origin"][0]
-    if (how := assembly.keys.cohorts[name].align) is None:
-        return assembly.profiles(space, rows)
-    everyone = included(assembly.members[name].cohort.samples).with_columns(origin=pl.lit(name))
-    data = assembly.profiles(space, everyone)
+    """A cohort's features as frozen models are given them: aligned over `rows`, if it asks."""
+    data = assembly.profiles(space, rows)
+    if (how := assembly.keys.cohorts[rows["origin"][0]].align) is None:
+        return data
     summary = sealed_summary(record, how) or _from_files(assembly, space)
-    own = summary.aligned(space, data.values, how)
-    own = own.take(positions(rows["sample"], everyone["sample"]), axis=1)
-    return Profiles(
-        space=space, values=own, column=np.arange(len(rows)), target_values=data.target_values
-    )
+    return replace(data, values=summary.aligned(space, data.values, how))
 
 
 def _from_files(assembly: Assembly, space: FeatureSpace) -> TrainingSummary:

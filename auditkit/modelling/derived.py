@@ -5,6 +5,7 @@ No other sample plays a part, so nothing can leak, and one new patient can be sc
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -77,8 +78,7 @@ class Derivation:
         return self._unmeasured(self.space.matrix(blocks, samples, (), aliases))
 
     def _unmeasured(self, values: Floats) -> list[str]:
-        gaps = np.isnan(values).all(axis=1)
-        return [label for label, gap in zip(self.labels, gaps, strict=True) if gap]
+        return list(compress(self.labels, np.isnan(np.fmax.reduce(values, axis=1))))
 
     def _ranks(self, name: str, values: Floats, min_coverage: float) -> Floats:
         """A sample that measures too little of the list has no ranks: they would mean another."""

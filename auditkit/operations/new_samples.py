@@ -85,8 +85,8 @@ class NewSamples:
         units = dict.fromkeys(needed[:1], self.unit) if isinstance(self.unit, str) else self.unit
         if isinstance(self.unit, str) and len(needed) > 1:
             raise InputError(f"Say which block has that unit, as in {needed[0]}={self.unit}.")
-        keys = {"features": features, "covariates": covariates, "units": units or {}}
-        return plain_cohort(catalog, "to predict", samples=samples, **keys)
+        keys: dict[str, Any] = {"features": features, "covariates": covariates}
+        return plain_cohort(catalog, "to predict", samples=samples, units=units or {}, **keys)
 
 
 def _ids_in(matrix: Any, labels: Sequence[str]) -> pl.Series:

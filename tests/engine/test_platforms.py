@@ -59,7 +59,7 @@ def quantile_mapped(new, known):
 @pytest.fixture(scope="module")
 def aligned(tmp_path_factory):
     lab = ridge_lab(tmp_path_factory.mktemp("aligned"))
-    lab.external.y[:5] = np.nan  # samples without an outcome count in the alignment all the same
+    lab.external.y[:5] = np.nan  # these are not predicted, so they play no part in the alignment
     on_another_platform(lab.external)
     lab.keys["model"]["features"] = "shared"
     lab.keys["cohorts"]["other"]["align"] = "standardise"
@@ -69,10 +69,9 @@ def aligned(tmp_path_factory):
 def test_shared_and_aligned_predictions_equal_scikit_learns(aligned):
     lab, study = aligned
     known = lab.discovery.x[:, :SHARED]
-    expected = ridge(known, lab.discovery.y[:, 0]).predict(standardised(lab.external.x, known))
+    expected = ridge(known, lab.discovery.y[:, 0]).predict(standardised(lab.external.x[5:], known))
     predicted, rows = sealed(study, "other", lab.external)
-    assert len(rows) == 35
-    np.testing.assert_allclose(predicted, expected[rows], atol=1e-8)
+    np.testing.assert_allclose(predicted, expected[rows - 5], atol=1e-8)
     labels = study.table("metrics").filter(cohort="other", model="expression")["evidence"]
     assert set(labels) == {"blinded validation"}
     assert len(guardrail_rows(study, "features-aligned")) == 1
@@ -82,8 +81,8 @@ def test_predict_aligns_a_cohort_and_refuses_one_sample(aligned):
     lab, study = aligned
     file = lab.external.folder / "expression.csv"
     predicted, rows = sealed(study, "other", lab.external)
-    again = study.predict(file, align="standardise")["T0"].to_numpy()
-    np.testing.assert_allclose(again[rows], predicted, atol=1e-8)
+    again = study.predict(pl.read_csv(file)[5:], align="standardise")["T0"].to_numpy()
+    np.testing.assert_allclose(again[rows - 5], predicted, atol=1e-8)
     with pytest.raises(RefusedError, match="--align"):
         study.predict(file)
     with pytest.raises(RefusedError, match="at least 10"):

@@ -22,7 +22,7 @@ OPTIONS = {
 LEARNERS = {
     name: cls(**OPTIONS.get(name, {}))
     for name, cls in CLASSES.items()
-    if "continuous" in cls.outcome_types
+    if "continuous" in cls.outcome_types and name != "fixed"  # which, by design, learns nothing
 }
 ON_ANY_FEATURES = [name for name in LEARNERS if name != "stratum-mean"]
 

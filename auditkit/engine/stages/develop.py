@@ -210,7 +210,7 @@ def _guardrails(context: Context, fits: pl.DataFrame) -> Iterator[Guardrail]:
         rule = "risk-folds-not-converged" if risks else "folds-not-converged"
         yield Guardrail.from_rule(rule, failed=failed, total=len(fits))
     for model, names in context.assembly.without_own.items():
-        values = {"count": len(names), "total": len(context.assembly.targets), "names": names}
-        yield Guardrail.from_rule("targets-without-own-feature", model=model, **values)
+        rule, total = "targets-without-own-feature", len(context.assembly.targets)
+        yield Guardrail.from_rule(rule, model=model, count=len(names), total=total, names=names)
     if (scales := context.protocol.keys.outcome.scales) in ("zscore", "rank"):
         yield Guardrail.from_rule("outcomes-harmonised", units=say(f"harmonised-as-{scales}"))
