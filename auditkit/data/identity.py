@@ -20,6 +20,8 @@ from auditkit.data.neighbours import LEAST_FEATURES as LEAST_FEATURES
 DISCRETE_SIMILARITY = 0.995
 """For calls such as gain and loss, which unrelated samples share by the chromosome arm."""
 _MOST_FEATURES = 3000
+_ENOUGH_FEATURES = 600
+"""Within one block, where no platform has changed."""
 _LEAST_SAMPLES = 6
 _SAMPLES_TO_STANDARDISE = 20
 _DISCRETE_LEVELS = 10
@@ -38,18 +40,21 @@ def near_identical(
     """
     in_b = match_features(a.features, b.features, aliases)
     in_a = _spaced(np.flatnonzero(in_b >= 0))
-    sides = [a.values[:, in_a], b.values[:, in_b[in_a]]]
+    sides = [a.values.take(in_a, axis=1), b.values.take(in_b[in_a], axis=1)]
     return _named(_twins(sides, spare_lookalikes), [*a.samples, *b.samples])
 
 
 def repeated_profiles(block: Block) -> pl.DataFrame:
     """Pairs of a `sample` and an `other` of one block that have one profile, both ways round."""
-    values = block.values[:, _spaced(np.arange(len(block.features)))]
+    columns = np.arange(len(block.features))
+    values = block.values.take(_spaced(columns, _ENOUGH_FEATURES), axis=1)
+    if len(values) and np.median(_unusual_values(values)) < _ENOUGH_FEATURES / 10:
+        values = block.values.take(_spaced(columns), axis=1)  # sparse calls need more features
     return _named(_twins([values], spare_lookalikes=True), list(block.samples))
 
 
-def _spaced(columns: Ints) -> Ints:
-    return columns[:: len(columns) // _MOST_FEATURES + 1]
+def _spaced(columns: Ints, most: int = _MOST_FEATURES) -> Ints:
+    return columns[:: len(columns) // most + 1]
 
 
 def _named(pairs: pl.DataFrame | None, samples: list[str]) -> pl.DataFrame:
@@ -66,7 +71,7 @@ def _twins(sides: list[Floats], spare_lookalikes: bool) -> pl.DataFrame | None:
     measured = np.all([np.isfinite(side).any(axis=0) for side in sides], axis=0)
     if measured.sum() < LEAST_FEATURES:
         return None
-    sides = [np.ascontiguousarray(side[:, measured]) for side in sides]
+    sides = [side if measured.all() else side.compress(measured, axis=1) for side in sides]
     everyone = np.vstack(sides)
     first_other, few = len(everyone) - len(sides[-1]), len(everyone) < _LEAST_SAMPLES
     ranks, telling, discrete = _character(everyone)
