@@ -116,7 +116,7 @@ def assemble_endpoints(
 def _where_measured(block: Block) -> Block:
     """Cohorts that share a table share its columns, but each holds only those that it fills."""
     kept = np.flatnonzero(~np.isnan(block.values).all(axis=0))
-    features = [block.features[at] for at in kept]
+    features = [block.features[at] for at in kept.tolist()]
     return replace(block, features=features, values=block.values[:, kept])
 
 

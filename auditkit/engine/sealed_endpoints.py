@@ -53,7 +53,7 @@ def by_outcome(record: Record, whole: Layer, endpoints: Floats | None = None) ->
     keys, scored = record.protocol, record.scored_in(whole.cohort)
     if not keys.endpoints:
         return [whole]
-    layers = []
+    layers: list[Layer] = []
     for targets in record.layer_targets(whole.cohort, whole.targets):
         first = targets[0]
         if first in scored:
@@ -126,6 +126,6 @@ def _where_measured(record: Record, layer: Layer) -> Layer:
     cells = to_matrix(table.with_columns(one=1.0), layer.samples, layer.targets, "one")
     factor = cells * (layer.scored.sign if layer.scored else 1)
     predicted = {model: values * factor for model, values in layer.predicted.items()}
-    some = ~np.isnan(cells).all(axis=1)
+    some = np.flatnonzero(~np.isnan(cells).all(axis=1))
     layer = replace(layer, predicted=predicted)
-    return stats.subset(layer, some) if some.any() else layer
+    return stats.subset(layer, some) if len(some) else layer

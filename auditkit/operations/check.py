@@ -183,11 +183,19 @@ def _external_notes(
     assembly: Assembly, name: str, samples: pl.DataFrame, absent: list[str]
 ) -> list[str]:
     member, notes = assembly.members[name], []
-    if absent:
+    only_scored = member.measured and list(member.measured.targets) == member.scored
+    for endpoint in member.scored:
+        keys, ids = assembly.keys.endpoints[endpoint], included(samples)["sample"].to_list()
+        notes.append(
+            f"{name}: {endpoint} is measured in {member.measured_cells(ids, [endpoint]).sum():,} "
+            f"samples. The prediction of {keys.score} (after any `flip_outcomes`) is expected to "
+            f"be {keys.expect} where the event occurs."
+        )
+    if absent and not only_scored:
         notes.append(f"{name} has no outcome for {listing(absent)}.{_other_targets(member)}")
     if member.measured:
         notes += _sparse_targets(assembly, name, included(samples), absent)
-    if member.measured and assembly.rank_only(name):
+    if member.measured and not only_scored and assembly.rank_only(name):
         notes.append(f"{name} is not declared to share the training scale: rank metrics only.")
     if len(overlap := assembly.overlap[name]) and member.keys.role != "validation":
         notes.append(f"{name}: {len(overlap):,} samples overlap an earlier cohort, and are kept.")

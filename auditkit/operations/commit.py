@@ -40,8 +40,9 @@ def commit_table(
         listed = samples
     keys = _keys_of(protocol) if protocol else None
     endpoints = endpoints_of(keys) if keys else {}
-    source = {"samples": listed, "outcomes": table}
-    cohort = plain_cohort(Catalog(), table.name, "value", list(endpoints.values()), **source)
+    cohort = plain_cohort(
+        Catalog(), table.name, "value", list(endpoints.values()), samples=listed, outcomes=table
+    )
     wanted = keys and (keys.outcome.targets or _measurements(cohort))
     index = cohort.outcome_index(
         None if wanted is None else list(dict.fromkeys([*wanted, *endpoints]))
