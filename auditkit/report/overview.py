@@ -73,8 +73,6 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
         f"Values are {score_scope(record.protocol)}.",
         "Ranges are 95% intervals that resample whole groups (patients or donors).",
     ]
-    if any(layer.split and layer.scores["low"].count() for layer in layers):
-        note.append("In cross-validation they hold the models fixed, so are somewhat too narrow.")
     if any(record.protocol.splits[layer.split].repeated for layer in layers if layer.split):
         note.append("Seeded repeats give the mean of their folds, with no interval.")
     if len(rows) > len(layers):
