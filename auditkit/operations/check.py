@@ -52,7 +52,7 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
     """With `workers`, a long run is also timed."""
     protocol, facts = assembly.protocol, cohort_facts(assembly)
     rosters = {name: assembly.internal.filter(origin=name) for name in protocol.development}
-    notes = [*_outcome_notes(assembly, facts), *_internal_notes(assembly)]
+    notes = list(_internal_notes(assembly))
     for name in protocol.external:
         for model, lacking in assembly.unserved(name).items():
             notes.append(f'{name} cannot serve the model "{model}": it has no {listing(lacking)}.')
@@ -68,6 +68,7 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         for what, ids in member.cohort.unlisted.items():
             if ids:
                 notes.append(_unlisted(member, what, ids))
+    notes += _outcome_notes(assembly, facts)
     if synthetic := [name for name in assembly.members if facts[name]["synthetic"]]:
         notes.append(f"The data are synthetic ({listing(synthetic)}).")
     notes += [*feature_notes(assembly), *lines_to_add(assembly)]
