@@ -39,12 +39,12 @@ class Curves(Analysis):
         if layer.repeated:
             return
         model = stats.main_model(layer, study)
-        targets = np.flatnonzero(stats.evaluable(layer, model))
+        targets = np.flatnonzero(stats.evaluable(layer, model)).tolist()
         for target in targets:
             drawn = _scored(layer, model) if layer.scored else _learned(layer, model, target)
             if drawn:
                 yield _figure(layer, model, target, drawn)
-        if not len(targets):
+        if not targets:
             return
         survival = isinstance(layer.outcome_type, Survival)
         if not layer.rank_only:
@@ -128,7 +128,7 @@ def _figure(layer: Layer, model: str, target: int, drawn: dict[str, Panel]) -> F
 def _net_benefit(layer: Layer) -> Table:
     parts = []
     for model, predicted in layer.predicted.items():
-        for target in np.flatnonzero(stats.evaluable(layer, model)):
+        for target in np.flatnonzero(stats.evaluable(layer, model)).tolist():
             observed = stats.outcomes(layer)[:, target]
             rows = np.isfinite(observed) & np.isfinite(predicted[:, target])
             follow_up, risks = (

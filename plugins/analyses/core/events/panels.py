@@ -27,7 +27,7 @@ _MOST_GROUPS = 10
 _EVENTS_FOR_FOUR_KNOTS = 100
 
 
-def _curves(series: Mapping[str, Mapping[str, Any]], *texts: str, diagonal: bool = False) -> Panel:
+def _curves(series: Mapping[Any, Mapping[str, Any]], *texts: str, diagonal: bool = False) -> Panel:
     """`texts` are the title and the labels of the y and x axes."""
     parts = (frame(data).with_columns(series=pl.lit(str(name))) for name, data in series.items())
     title, y_label, x_label = texts
@@ -57,7 +57,9 @@ def calibration_panel(bands: Bands, *, intervals: bool) -> Panel:
         risk = observed_risk(bands.outcome_type, bands.observed[rows]).columns()
         point = {"x": bands.predicted[rows].mean(), "y": risk.pop("estimate"), "shape": "points"}
         points.append(point | {"patients": int(rows.sum())} | (risk if intervals else {}))
-    series = {say("calibration-groups-series"): frame(points).to_dict(as_series=False)}
+    series: dict[Any, Any] = {
+        say("calibration-groups-series"): frame(points).to_dict(as_series=False)
+    }
     means = np.bincount(bands.band, bands.predicted) / bands.sizes
     if np.isfinite(smooth := smooth_risks(bands, means)).all():
         curve = {"x": means, "y": smooth, "patients": bands.sizes}
@@ -89,7 +91,8 @@ def smooth_risks(bands: Bands, at: Floats) -> Floats:
         follow_up, fitted = stats.FollowUp(kind, bands.observed), spline(scores) @ fit.values[0]
         at_risk = np.cumsum(follow_up.by_time(np.exp(fitted - fitted.max())))
         intercept = (
-            np.log(np.sum(follow_up.by_time(follow_up.events * 1.0) / at_risk)) - fitted.max()
+            np.log(np.sum(follow_up.by_time(follow_up.events.astype(np.float64)) / at_risk))
+            - fitted.max()
         )
     return inverse_link(kind.link, intercept + spline(apply_link(kind.link, at)) @ fit.values[0])
 

@@ -50,7 +50,11 @@ def scored_findings(layer: Layer, model: str) -> Iterator[Finding]:
     if adjusted.ratio.low is not None:
         covariates = list(scored.adjust)
         adjustment = say("effect-adjusted-phrase", adjusted=adjusted.ratio, covariates=covariates)
-    figures = {"score": score, "backwards": compared.gain.estimate < 0, "adjustment": adjustment}
+    figures: dict[str, Any] = {
+        "score": score,
+        "backwards": compared.gain.estimate < 0,
+        "adjustment": adjustment,
+    }
     yield Guardrail.from_rule(rule, models=[model], metric=metric, **figures, **facts)
     if math.isnan(plain.coefficient):
         yield Guardrail.from_rule("effect-not-finite", models=[model], **facts)
@@ -85,7 +89,7 @@ def _interaction(effect: stats.Effect, sign: int, facts: dict[str, Any]) -> Guar
     rule = "interaction-shown" if side else "interaction-unclear"
     if effect.ratio.low is None:
         rule = "interaction-no-interval"
-    figures = {"interaction": effect.ratio, "p": effect.p, "backwards": side < 0}
+    figures: dict[str, Any] = {"interaction": effect.ratio, "p": effect.p, "backwards": side < 0}
     return Guardrail.from_rule(rule, models=[facts["model"]], **figures, **facts)
 
 
@@ -143,7 +147,10 @@ def cut_groups(layer: Layer, model: str) -> dict[str, Bools]:
 def _groups(layer: Layer, model: str, facts: dict[str, Any]) -> Iterator[Finding]:
     scored, kind, observed = layer.scored, layer.outcome_type, stats.outcomes(layer)[:, 0]
     assert scored is not None
-    cut = {"cut": scored.cut_point(layer.predicted[model][:, 0]), "median": scored.cut == "median"}
+    cut: dict[str, Any] = {
+        "cut": scored.cut_point(layer.predicted[model][:, 0]),
+        "median": scored.cut == "median",
+    }
     if not (groups := list(cut_groups(layer, model).items())):
         yield Guardrail.from_rule("cut-one-sided", models=[model], least=STEP, **cut, **facts)
         return

@@ -106,7 +106,7 @@ def time_ticks(end: float) -> Floats:
     """Up to six round times from 0, at which numbers at risk are given."""
     power = 10.0 ** math.floor(math.log10(end / 5))
     step = next(size * power for size in (1, 2, 2.5, 5, 10) if end < 6 * size * power * (1 - 1e-9))
-    return (step * np.arange(math.floor(end / step + 1e-9) + 1)).round(12)
+    return (step * np.arange(math.floor(end / step + 1e-9) + 1, dtype=np.float64)).round(12)
 
 
 def survival_steps(outcome_type: Survival, observed: Floats, end: float) -> dict[str, Floats]:
