@@ -14,7 +14,7 @@ from auditkit.cohorts.overlap import (
     pairs_by_profile,
     rows_of_block,
 )
-from auditkit.data.identity import repeated_profiles
+from auditkit.data.identity import repeated_profiles, thinned
 from auditkit.data.patients import with_linked_groups
 from auditkit.data.readers.spelling import one_spelling
 
@@ -81,7 +81,12 @@ def _pairs(cohorts: Sequence[CohortSamples]) -> Iterator[pl.DataFrame]:
             twins = repeated_profiles(rows_of_block(block, new.samples))
             yield between(cohort, cohort, as_pairs(twins, name))
         for other in compared:
-            yield from (between(cohort, other, pairs) for pairs in pairs_by_profile(new, other))
+            blocks = {
+                name: thinned(block) if block.features == other.blocks[name].features else block
+                for name, block in new.blocks.items()
+            }
+            found = pairs_by_profile(replace(new, blocks=blocks), other)
+            yield from (between(cohort, other, pairs) for pairs in found)
         compared.append(new)
 
 

@@ -46,11 +46,18 @@ def near_identical(
 
 def repeated_profiles(block: Block) -> pl.DataFrame:
     """Pairs of a `sample` and an `other` of one block that have one profile, both ways round."""
+    return _named(_twins([thinned(block).values], spare_lookalikes=True), list(block.samples))
+
+
+def thinned(block: Block) -> Block:
+    """The block, with no more features than finding copies on its own platform needs."""
     columns = np.arange(len(block.features))
-    values = block.values.take(_spaced(columns, _ENOUGH_FEATURES), axis=1)
+    kept = _spaced(columns, _ENOUGH_FEATURES)
+    values = block.values.take(kept, axis=1)
     if len(values) and np.median(_unusual_values(values)) < _ENOUGH_FEATURES / 10:
-        values = block.values.take(_spaced(columns), axis=1)  # sparse calls need more features
-    return _named(_twins([values], spare_lookalikes=True), list(block.samples))
+        kept = _spaced(columns)  # sparse calls need more features
+        values = block.values.take(kept, axis=1)
+    return Block(block.samples, [block.features[at] for at in kept.tolist()], values)
 
 
 def _spaced(columns: Ints, most: int = _MOST_FEATURES) -> Ints:

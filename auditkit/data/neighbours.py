@@ -63,7 +63,7 @@ class Profiles:
         return np.concatenate([np.empty(0), *parts])
 
 
-def _dots(u: Floats, v: Floats) -> Floats:
+def _dots(u: np.ndarray, v: np.ndarray) -> Floats:
     return np.einsum("ij,ij->i", u, v)
 
 

@@ -116,7 +116,7 @@ def respell(
 ) -> list[str | None]:
     """Each id as it is listed, or None. Beyond case and spacing, ids match only one to one."""
     ids, exact = list(ids), set(listed)
-    spelling = {name: name for name in ids if name in exact}
+    spelling: dict[str | None, str] = {name: name for name in ids if name in exact}
     if others := [name for name in dict.fromkeys(ids) if name and name not in exact]:
         folded = {fold(name): name for name in listed}
         spelling |= {name: folded[fold(name)] for name in others if fold(name) in folded}

@@ -1,7 +1,7 @@
 """Reads the samples that `predict` is given, as the blocks that a frozen model takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from auditkit.contracts.source import Matrix, Wide
 from auditkit.data.cohort import CohortReader
 from auditkit.data.covariates import as_in_training, covariate_of
 from auditkit.data.folder import Folder
-from auditkit.data.ids import match_features
+from auditkit.data.ids import as_before_r, match_features
 from auditkit.data.readers.frames import as_frame
 from auditkit.data.readers.spelling import one_spelling
 from auditkit.errors import InputError
@@ -55,6 +55,9 @@ class NewSamples:
                 wanted[name] += derivation.inputs[name]
         cohort = self._cohort(catalog, wanted)
         blocks = {n: cohort.block(n) for n in wanted if wanted[n] or n != COVARIATE_BLOCK}
+        for name, block in blocks.items():
+            known = list(dict.fromkeys(wanted[name]))
+            blocks[name] = replace(block, features=as_before_r(block.features, known))
         for name, derivation in derived.items():
             blocks[name] = derivation.block(name, blocks, None, MIN_COVERAGE)
         if COVARIATE_BLOCK in blocks:
