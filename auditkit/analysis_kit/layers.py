@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from auditkit import stats
 from auditkit.contracts.analysis import StudyView
 from auditkit.contracts.layer import Layer
-
-LEVEL = 0.05
-"""The level at which p-values and false discovery rates are judged."""
+from auditkit.multiplicity import LEVEL as LEVEL
 
 
 def present(layer: Layer, names: Mapping[str, object]) -> list[str]:

@@ -86,7 +86,8 @@ def run_analyses(
 def write_analysis(folder: Path, findings: list[SealedFinding], record: Record) -> dict[str, str]:
     """Store the findings, and return the label that the entry claims for each analysis."""
     write_findings(folder, findings)
-    weakest_first = sorted(findings, key=lambda one: verifier.LABELS.index(one.evidence))
+    labelled = (one for one in findings if one.evidence)  # a hypothesis has a label of its own
+    weakest_first = sorted(labelled, key=lambda one: verifier.LABELS.index(one.evidence))
     return {one.analysis: one.evidence for one in weakest_first}
 
 

@@ -29,6 +29,7 @@ _SORTED_APART = {
     "candidates",
     "references",
     "splits",
+    "hypotheses",
     "analyses",
     "metrics",
 }
@@ -72,6 +73,8 @@ class Declared:
     candidates: list[str]
     evaluation: Table
     analyses: dict[str, Table]
+    hypotheses: dict[str, Table]
+    """In order. Each also holds the options and code of any metric that it names."""
 
     @property
     def development(self) -> list[str]:
@@ -160,6 +163,10 @@ def declared(
             "metric": primary,
         },
         analyses=analyses,
+        hypotheses={
+            name: {**table, "metric_keys": metrics.get(table.get("metric"))}
+            for name, table in keys.get("hypotheses", {}).items()
+        },
     )
 
 

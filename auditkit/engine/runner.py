@@ -13,6 +13,7 @@ from auditkit.engine import analysing
 from auditkit.engine.absent import write_absent
 from auditkit.engine.context import Context
 from auditkit.engine.gate import Gate, is_unlocked
+from auditkit.engine.hypotheses import claimed_labels, sealed_tests
 from auditkit.engine.model_keys import name_predictions
 from auditkit.engine.plan import environment
 from auditkit.engine.portions import name_portions
@@ -50,7 +51,8 @@ def analyse(
     """The findings of a stage such as "evaluate:holdout"."""
     kind, _, cohort = stage.partition(":")
     scope = ANALYSIS_STAGES[kind](view, cohort)
-    return analysing.run_analyses(scope, analyses, record, view, progress)
+    findings = analysing.run_analyses(scope, analyses, record, view, progress)
+    return [*findings, *sealed_tests(record, view, cohort)] if kind == "evaluate" else findings
 
 
 def stage_function(stage: str) -> Stage:
@@ -127,3 +129,5 @@ class Runner:
         draft.fields["labels"] = analysing.write_analysis(draft.folder, findings, record)
         if own := record.history.model_labels(stage.partition(":")[2]):
             draft.fields["model_labels"] = own
+        if stage.startswith("evaluate:"):
+            draft.fields.update(claimed_labels(record, draft.fields["cohort"]))

@@ -56,12 +56,17 @@ def plan_of(outline: Outline, key_of: KeyOf) -> dict[str, Any]:
     cohorts = dict(_layers(outline, key_of))
     judged = {name: digest(facts, analyses, outline.panel) for name, facts in cohorts.items()}
 
+    hypotheses = list(_hypotheses(declared, key_of))
+
     def add(stage: str, *inputs: Any) -> None:
         stages[stage] = key_of(stage, digest(stage, *inputs))
 
     def follow(kind: str, name: str) -> None:
-        extra = () if kind == "open" else (judged[name], stages.get("evaluate:development"))
-        add(f"{kind}:{name}", stages[f"seal:{name}"], *extra)
+        scoring = judged[name], stages.get("evaluate:development"), *tested_on(name)
+        add(f"{kind}:{name}", stages[f"seal:{name}"], *(() if kind == "open" else scoring))
+
+    def tested_on(name: str) -> tuple[str, ...]:
+        return tuple(sorted(one["key"] for one in hypotheses if one["cohort"] == name))
 
     def data(name: str) -> list[Any]:
         return [name, declared.cohorts[name].reading, declared.cohorts[name].inputs]
@@ -71,7 +76,12 @@ def plan_of(outline: Outline, key_of: KeyOf) -> dict[str, Any]:
         add("split", declared.shared, development, declared.split, outline.inner_folds)
         models = list(declared.models.items()), declared.candidates, outline.selects
         add("develop", stages["split"], cohorts["development"], declared.develop, models)
-        add("evaluate:development", stages["develop"], judged["development"])
+        add(
+            "evaluate:development",
+            stages["develop"],
+            judged["development"],
+            *tested_on("development"),
+        )
     if outline.has_holdout:
         add("seal:holdout", stages["develop"])
         if outline.forecasts:
@@ -93,7 +103,24 @@ def plan_of(outline: Outline, key_of: KeyOf) -> dict[str, Any]:
         follow("open", name)
         follow("evaluate", name)
     add("synthesise", list(stages.items()), analyses)
-    return {"stages": stages, "panel": outline.panel, "analyses": analyses, "cohorts": cohorts}
+    plan = {"stages": stages, "panel": outline.panel, "analyses": analyses, "cohorts": cohorts}
+    return plan | {"hypotheses": hypotheses} if hypotheses else plan
+
+
+def _hypotheses(declared: Declared, key_of: KeyOf) -> Iterator[dict[str, Any]]:
+    """Each hypothesis as the verifier reads it."""
+    for name, stated in declared.hypotheses.items():
+        versus, design = stated["versus"], None
+        if stated["cohort"] == "development":  # no seal shows when its folds or scoring change
+            first = declared.cohorts[declared.development[0]]
+            design = declared.evaluation, declared.split["splits"][0], first.resampling
+        yield {
+            "name": name,
+            "key": key_of(f"hypothesis {name}", digest(name, stated, design)),
+            "cohort": stated["cohort"],
+            "model": stated.get("model"),
+            "versus": versus if isinstance(versus, str) else None,
+        }
 
 
 def _layers(outline: Outline, key_of: KeyOf) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -125,6 +152,7 @@ class CarriedKeys:
         sealed = plan["stages"] | {
             **{f"analysis of {name}": key for name, key in plan["analyses"].items()},
             **{f"evaluation of {name}": one["evaluation"] for name, one in plan["cohorts"].items()},
+            **{f"hypothesis {one['name']}": one["key"] for one in plan.get("hypotheses", ())},
         }
 
         def sealed_key(name: str, signature: str) -> str:

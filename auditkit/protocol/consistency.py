@@ -7,6 +7,7 @@ from typing import Any
 from auditkit.contracts.names import COVARIATE_BLOCK, IMPORTED, MEAN, STRATUM_BLOCK, TARGET_BLOCK
 from auditkit.protocol.endpoints import check_endpoints
 from auditkit.protocol.feature_keys import ALL
+from auditkit.protocol.hypotheses import check_hypotheses
 from auditkit.protocol.problems import Problems
 from auditkit.protocol.schema import BY_TARGET, ProtocolKeys
 
@@ -27,6 +28,7 @@ def check_consistency(keys: ProtocolKeys, written: Mapping[str, Any], problems: 
             "pooled_and_per_target gives the scores over all rows.",
         )
     check_endpoints(keys, problems)
+    check_hypotheses(keys, problems)
     _check_derived(keys, problems)
 
 
@@ -44,6 +46,7 @@ def _check_names(keys: ProtocolKeys, problems: Problems) -> None:
         },
         "splits": set(),
         "endpoints": set(),
+        "hypotheses": set(),
     }
     for table, taken in reserved.items():
         for name in getattr(keys, table):

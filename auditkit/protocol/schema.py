@@ -4,6 +4,7 @@ To add a key, add a field here: it is then validated, sealed, and typed in `Reco
 If its default would change a sealed study's results, annotate it with `Earlier`.
 """
 
+from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -60,6 +61,12 @@ def _as_list(value: Any) -> Any:
 
 def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
+
+
+def _name_or_number(value: Any) -> Any:
+    if isinstance(value, bool) or not isinstance(value, str | Real):
+        raise ValueError('should be one model\'s name, such as "marker", or a number, such as 0.3')
+    return value
 
 
 def _british(value: Any) -> Any:
@@ -281,6 +288,23 @@ class SplitKeys(PluginKeys):
     """With `by = "class"`: a table of two columns, the target and its class."""
 
 
+class HypothesisKeys(Keys):
+    """What would count as success, stated before the unlock."""
+
+    cohort: str
+    """Where it is tested: an external cohort, "holdout", or "development" for cross-validation."""
+    versus: Annotated[str | float, BeforeValidator(_name_or_number)]
+    """What the model must beat: another model's name, or a value of the metric."""
+    model: str | None = None
+    """By default the selected candidate. A model that is named here is confirmatory."""
+    target: str | None = None
+    """One target or endpoint. By default, the mean over all targets."""
+    metric: Annotated[str | None, BeforeValidator(_lower)] = None
+    """By default the primary metric."""
+    margin: float = 0.0
+    """The gain that the model must exceed. A negative margin tests non-inferiority."""
+
+
 class ProtocolKeys(Keys):
     """An auditkit protocol."""
 
@@ -310,6 +334,8 @@ class ProtocolKeys(Keys):
     """Published models with fixed weights, which are validated without fitting."""
     splits: dict[str, SplitKeys] = {"nested": SplitKeys.model_validate({"name": "group-kfold"})}
     """The first split selects the candidate and its settings."""
+    hypotheses: dict[str, HypothesisKeys] = {}
+    """The claims to test. The first is primary."""
     analyses: dict[str, dict[str, Any] | bool] = {}
     """Options by analysis; `true` adds one with its defaults, and `false` turns one off."""
     metrics: dict[str, dict[str, Any] | Literal[True]] = {}

@@ -25,6 +25,8 @@ class Plan(TypedDict):
     analyses: dict[str, str]
     """A digest of each analysis's options and, for an outside plugin, of its code."""
     cohorts: dict[str, PlannedCohort]
+    hypotheses: NotRequired[list[dict[str, str | None]]]
+    """In order, each with its `name`, `key`, `cohort`, `model` and `versus`."""
 
 
 class BlockFacts(TypedDict):

@@ -31,6 +31,13 @@ from auditkit.record.findings import (
     guardrails_table,
     read_findings,
 )
+from auditkit.record.hypotheses import Hypothesis, hypotheses_of
+from auditkit.record.hypothesis_findings import (
+    HYPOTHESES,
+    hypotheses_table,
+    hypothesis_findings,
+    reworded,
+)
 from auditkit.record.plan_types import CohortFacts, Plan
 from auditkit.record.status import open_ledger
 
@@ -187,7 +194,7 @@ class Record:
 
     @property
     def table_names(self) -> list[str]:
-        return sorted(self._parts)
+        return sorted([*self._parts, HYPOTHESES] if self.hypotheses else self._parts)
 
     def parts(self, name: str, entry: Entry | None = None) -> list[pl.LazyFrame]:
         """The files of one table, from every entry in force or from `entry` alone."""
@@ -200,6 +207,8 @@ class Record:
         ]
 
     def scan(self, name: str) -> pl.LazyFrame:
+        if name == HYPOTHESES and self.hypotheses:
+            return hypotheses_table(self.hypotheses).lazy()
         if name not in self._parts:
             later = "" if self.finished else " yet"
             raise InputError(
@@ -207,7 +216,9 @@ class Record:
             )
         if name == GUARDRAILS:
             found = (self.findings_of(entry, only="guardrail") for entry in self.current)
-            return guardrails_table(chain(*found, dropped_findings(self.dropped))).lazy()
+            return guardrails_table(
+                chain(self._claims, *found, dropped_findings(self.dropped))
+            ).lazy()
         return pl.concat(self.parts(name), how="diagonal_relaxed")
 
     def table(self, name: str) -> pl.DataFrame:
@@ -307,6 +318,17 @@ class Record:
             found.append(DroppedCohort(name, left["seq"], selected, scores))
         return found
 
+    @cached_property
+    def hypotheses(self) -> list[Hypothesis]:
+        """Each with its verdict: the primary one first, and last any that were withdrawn."""
+        return hypotheses_of(self.ledger, self.entries, self.selected)
+
+    @property
+    def _claims(self) -> list[SealedFinding]:
+        return [
+            reworded(one, self.vocabulary(None)) for one in hypothesis_findings(self.hypotheses)
+        ]
+
     def vocabulary(self, cohort: str | None) -> Vocabulary:
         """The nouns and display names with which a cohort's findings, or the study's, read."""
         titles = {name: metric.title for name, metric in self.metrics.items()}
@@ -329,4 +351,5 @@ class Record:
     def findings(self) -> list[SealedFinding]:
         """In the plan's order, whichever order the cohorts were opened in."""
         entries = [self.plan_entry, *filter(None, map(self.stage, self.protocol.stages))]
-        return [*chain(*map(self.findings_of, entries)), *dropped_findings(self.dropped)]
+        sealed = chain(*map(self.findings_of, entries))
+        return [*self._claims, *sealed, *dropped_findings(self.dropped)]

@@ -1,6 +1,7 @@
 """Scores, comparisons, intervals and permutation tests. Plugins reach them as `sdk.stats`."""
 
 from auditkit.contracts.metrics import Metric, MetricFacts, NamedMetric
+from auditkit.multiplicity import holm
 from auditkit.stats.censoring import FollowUp
 from auditkit.stats.comparison import Comparison, compare, descriptive, tally
 from auditkit.stats.effects import Effect, Ratio, effect, effect_in, effects_by_arm, scored_effect
@@ -11,7 +12,6 @@ from auditkit.stats.metrics import ROUNDING, score
 from auditkit.stats.permutation import (
     PermutationTest,
     benjamini_hochberg,
-    holm,
     permutation_sources,
     permutation_test,
 )

@@ -1,6 +1,5 @@
 """Permutation tests of a metric's mean over targets, and adjustments for many tests."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -40,15 +39,6 @@ def benjamini_hochberg(p: Floats) -> Floats:
     q = np.full_like(p, np.nan)
     q[order] = np.minimum.accumulate(scaled[::-1])[::-1]
     return q
-
-
-def holm(p: Floats | Sequence[float]) -> Floats:
-    """P-values adjusted by Holm's method. A NaN stays one, and is not counted among the tests."""
-    p = np.asarray(p, dtype=np.float64)
-    order = np.argsort(p)[: np.sum(~np.isnan(p))]
-    adjusted = np.full_like(p, np.nan)
-    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
-    return adjusted
 
 
 def permutation_sources(layer: Layer, count: int, within_strata: bool = True) -> NDArray[np.uint32]:

@@ -1,0 +1,71 @@
+"""Tests each hypothesis when its cohort is evaluated. `record.hypotheses` gives the verdicts."""
+
+from typing import Any
+
+import polars as pl
+
+from auditkit import stats
+from auditkit.analysis_kit.hypotheses import Question, questions
+from auditkit.contracts.findings import Table
+from auditkit.contracts.interval import Interval
+from auditkit.contracts.layer import Layer
+from auditkit.contracts.text import say
+from auditkit.engine.view import View
+from auditkit.record.findings import SealedFinding
+from auditkit.record.hypotheses import TEST_SCHEMA, TESTS, HypothesisHistory
+from auditkit.record.study import Record
+
+
+def sealed_tests(record: Record, view: View, cohort: str) -> list[SealedFinding]:
+    """The table of the tests on a cohort, each with the label that it has earned."""
+    planned = {one["name"]: one for one in record.history.plan.get("hypotheses", ())}
+    if not any(one["cohort"] == cohort for one in planned.values()):
+        return []
+    history = HypothesisHistory(record.entries)
+    rows, labels = [], []
+    for layer in (one for one in view.layers if one.cohort == cohort):
+        for question in questions(layer, view):
+            stated = planned[question.name]
+            rows.append({"key": stated["key"]} | _test(question, layer, view))
+            labels.append(history.judge_hypothesis(stated)[0])
+    frame = pl.DataFrame(rows, schema=TEST_SCHEMA)
+    table = Table(TESTS, frame, say("hypothesis-tests-title"), place="data")
+    return [SealedFinding(table, "engine", cohort, row_labels=pl.Series(labels, dtype=pl.String))]
+
+
+def claimed_labels(record: Record, cohort: str) -> dict[str, Any]:
+    """The field by which an `evaluate` entry states its hypotheses' labels to a verifier."""
+    in_force = (one for one in record.history.hypotheses() if one["label"])
+    labels = {one["name"]: one["label"] for one in in_force if one["cohort"] == cohort}
+    return {"hypothesis_labels": labels} if labels else {}
+
+
+def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
+    row = {
+        "name": question.name,
+        "model": question.model,
+        "target": question.target,
+        "metric": question.metric,
+    }
+    if not question.can_be_asked(layer):
+        return row
+    chosen_here = view.keys.hypotheses[question.name].model is None
+    optimism = stats.selection_optimism(layer, view, question.model) if chosen_here else 0.0
+    found = question.compare(layer, optimism)
+    score = found.score or _plus(found.difference, float(question.versus))
+    return (
+        row
+        | found.gain.columns()
+        | score.columns("score")
+        | {
+            "versus_score": score.estimate - found.difference.estimate,
+            "p": found.p,
+            "side": 1 if found.verdict == "artefact" else found.side,
+            "near_chance": found.verdict == "artefact",
+        }
+    )
+
+
+def _plus(limits: Interval, number: float) -> Interval:
+    low, high = (None if end is None else end + number for end in (limits.low, limits.high))
+    return Interval(limits.estimate + number, low, high)
