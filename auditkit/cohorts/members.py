@@ -17,7 +17,7 @@ from auditkit.contracts.names import COVARIATE_BLOCK
 from auditkit.data.cohort import CohortReader, OutcomeIndex
 from auditkit.data.endpoints import Endpoint
 from auditkit.data.readers.inputs import InputFile
-from auditkit.data.value_rules import ValueRules
+from auditkit.data.readers.value_rules import ValueRules
 from auditkit.errors import InputError, listing, suggest
 from auditkit.ledger.custodian import read_commitment
 from auditkit.modelling.features import positions

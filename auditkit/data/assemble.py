@@ -19,9 +19,9 @@ from auditkit.data.orientation import lies_transposed
 from auditkit.data.readers import spreadsheets
 from auditkit.data.readers.heading import ADD_A_HEADER
 from auditkit.data.readers.spelling import column_key, fold
+from auditkit.data.readers.value_rules import ValueRules
 from auditkit.data.sample_ids import ListedIds, respell
 from auditkit.data.suspect_values import Inspection
-from auditkit.data.value_rules import ValueRules
 from auditkit.errors import InputError, PluginError, listing
 
 Groups = dict[str, list[int]]

@@ -23,11 +23,11 @@ from auditkit.data.outcome_table import OutcomeTable
 from auditkit.data.readers.heading import ADD_A_HEADER
 from auditkit.data.readers.inputs import InputFile, blaming
 from auditkit.data.readers.spelling import column_key
+from auditkit.data.readers.value_rules import ValueRules
 from auditkit.data.repeats import refuse_unlike_repeats
 from auditkit.data.sample_ids import ListedIds, counted
 from auditkit.data.samples import standardise
 from auditkit.data.suspect_values import Inspection
-from auditkit.data.value_rules import ValueRules
 from auditkit.errors import InputError, PluginError, RefusedError, listing, suggest
 
 _GENOME_WIDE = 500

@@ -12,8 +12,8 @@ from auditkit.contracts.names import COVARIATE_BLOCK
 from auditkit.data.readers.numbers import BEYOND, MISSING, NUMBER, NotANumberError, NumberReader
 from auditkit.data.readers.sheet import as_text
 from auditkit.data.readers.spelling import column_key, fold, one_spelling
+from auditkit.data.readers.value_rules import ValueRules
 from auditkit.data.suspect_values import Inspection
-from auditkit.data.value_rules import ValueRules
 from auditkit.errors import InputError, listing
 
 MOST_LEVELS = 100

@@ -22,7 +22,7 @@ from auditkit.data.readers.inputs import InputFile, blaming, fingerprint, open_h
 from auditkit.data.readers.numbers import NotANumberError
 from auditkit.data.readers.sheet import SAMPLES_PART, Expected, Sheet, as_text
 from auditkit.data.readers.tables import open_sheet, select_text
-from auditkit.data.value_rules import ValueRules
+from auditkit.data.readers.value_rules import ValueRules
 from auditkit.errors import InputError, RefusedError, listing, suggest
 
 _SHEET = re.compile(r"(.+?\.(?:xls[xmb]?|zip|h5ad|gct|txt|gz))#(.+)", re.IGNORECASE)

@@ -15,7 +15,7 @@ from support_data import MATRIX, NAN, SAMPLES, VALUES, assert_block, table_cohor
 from auditkit.data.cohort import CohortReader
 from auditkit.data.readers import limits, text
 from auditkit.data.readers.tables import read_table
-from auditkit.data.value_rules import ValueRules
+from auditkit.data.readers.value_rules import ValueRules
 from auditkit.errors import InputError
 from auditkit.sdk import Block
 

@@ -14,7 +14,7 @@ from auditkit import cli
 from auditkit.catalog import Catalog
 from auditkit.cohorts.assembly import Assembly
 from auditkit.data.cohort import CohortReader
-from auditkit.data.value_rules import ValueRules
+from auditkit.data.readers.value_rules import ValueRules
 from auditkit.engine.gate import Gate
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger.writer import Ledger

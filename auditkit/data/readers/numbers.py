@@ -6,7 +6,7 @@ from collections.abc import Callable
 import polars as pl
 
 from auditkit.contracts.base import Floats
-from auditkit.data.value_rules import Censored
+from auditkit.data.readers.value_rules import Censored
 from auditkit.errors import InputError
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>"]

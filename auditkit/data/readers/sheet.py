@@ -12,7 +12,7 @@ from auditkit.contracts.base import Floats
 from auditkit.data.readers.conventions import Convention
 from auditkit.data.readers.numbers import NumberReader
 from auditkit.data.readers.spelling import column_key
-from auditkit.data.value_rules import ValueRules
+from auditkit.data.readers.value_rules import ValueRules
 from auditkit.errors import InputError, listing, suggest
 
 _ONE_COLUMN = "Each line is one cell: separate cells with commas or tabs."
