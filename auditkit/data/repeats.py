@@ -83,8 +83,8 @@ def _rows_described(folder: Folder, parsed: Parsed, matrix: Matrix) -> pl.DataFr
     wanted = list(dict.fromkeys([*records, *features, *others]))
     ids, table = folder.outcome_columns(matrix.file, records[:1], wanted)
     samples = pl.Series(names_of(table.with_columns(id=ids), matrix.samples), dtype=pl.String)
-    key = pl.concat_str(samples, *map(table.get_column, features), separator="\t")
-    return table.select(*map(table.get_column, others), key.str.to_lowercase().alias(_KEY))
+    joined = pl.concat_str(samples, *map(table.get_column, features), separator="\t")
+    return table.select(*map(table.get_column, others), joined.str.to_lowercase().alias(_KEY))
 
 
 def _tells_apart(table: pl.DataFrame, name: str) -> bool:
