@@ -150,11 +150,11 @@ class FrozenModels:
         if any(one.scaling.lows is not None for one in self.fitted):
             models = models.with_columns(low=joined("lows"), high=joined("highs"))
         fits, models = (one.select(*constants(cohort=cohort), pl.all()) for one in (fits, models))
-        write_table(folder, "fits", fits)
         dumps = [
             None if fit else learners[one.model].dump(one.fit)
             for one, fit in zip(self.fitted, linear, strict=True)
         ]
+        write_table(folder, "fits", fits)  # nothing is written until every fit could be frozen
         write_weights(folder, fits, models, dumps)
 
     @classmethod
@@ -164,9 +164,15 @@ class FrozenModels:
         entry: Entry,
         learners: Mapping[str, Learner],
         space: FeatureSpace | None = None,
+        only: Sequence[str] | None = None,
     ) -> "FrozenModels":
-        """The models that `entry` sealed; without a `space`, on just the features they use."""
+        """The models that `entry` sealed, or `only` those of them that are named. Without a
+        `space`, they are on just the features that they use."""
         fits, stored, withheld = read_weights(record, entry)
+        if only is not None:
+            wanted = pl.col("model").is_in(list(only))
+            fits, stored = fits.filter(wanted), stored.filter(wanted)
+            withheld = [name for name in withheld if name in only]
         if record.selected in withheld:
             raise withheld_weights(str(record.selected))
         used = stored.select("block", "feature").unique(maintain_order=True).collect()

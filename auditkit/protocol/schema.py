@@ -316,6 +316,8 @@ class ProtocolKeys(Keys):
     """With "any", samples that lack some blocks, or nearly all of one, are kept and imputed."""
     clip_features: Annotated[bool, Earlier(False)] = True
     """A new feature value is held within the training range, widened by its own width each side."""
+    seal_all_candidates: Annotated[bool, Earlier(False)] = True
+    """Every candidate is sealed and scored wherever it can be, and not the selected one alone."""
     synthetic: bool = False
     """The data are made up. Every page and figure then says so."""
     outcome: OutcomeKeys

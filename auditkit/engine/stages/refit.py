@@ -2,7 +2,7 @@
 
 from auditkit.engine.alignment import write_summary
 from auditkit.engine.context import Context
-from auditkit.engine.final_fit import fit_final
+from auditkit.engine.other_candidates import freeze
 from auditkit.ledger.writer import Draft
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.record.study import Record
@@ -12,6 +12,5 @@ def refit(context: Context, record: Record, draft: Draft) -> None:
     """Features and settings stay fixed; medians, scales and coefficients are learned again."""
     seal, space = record.stage("seal:holdout"), context.assembly.space
     earlier = seal and FrozenModels.read(record, seal, context.protocol.learners, space)
-    frozen = fit_final(context, record, earlier or None)
-    frozen.write(draft.folder, "external", context.protocol.learners)
+    frozen = freeze(context, record, draft.folder, earlier or None, to="external")
     write_summary(draft.folder, context.assembly, record, frozen)

@@ -1,6 +1,6 @@
 """Predicts a locked cohort and seals the predictions, unless that would waste its unlock."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,12 +25,21 @@ from auditkit.contracts.transfer import Adapter
 from auditkit.engine.absent import audit_guardrails
 from auditkit.engine.alignment import model_inputs
 from auditkit.engine.context import Context, write_engine_findings
-from auditkit.engine.final_fit import fit_final
+from auditkit.engine.other_candidates import (
+    failed_gates,
+    freeze,
+    left_out,
+    only_rows,
+    other_candidates,
+    required_models,
+    served_rows,
+    unmet_needs,
+)
 from auditkit.engine.plan import sample_counts
 from auditkit.engine.sealed_endpoints import write_endpoints
 from auditkit.engine.sealed_layers import rows_of
 from auditkit.engine.tables import settings_table, write_notes, write_predictions, write_samples
-from auditkit.errors import PluginError, RefusedError, listing
+from auditkit.errors import AuditkitError, PluginError, RefusedError, listing
 from auditkit.ledger.writer import Draft
 from auditkit.modelling.dataset import Profiles
 from auditkit.modelling.features import positions
@@ -43,13 +52,21 @@ from auditkit.record.study import Record
 
 def seal_holdout(context: Context, record: Record, draft: Draft) -> None:
     assembly, rows = context.assembly, rows_of(record, "holdout")
-    frozen = fit_final(context, record)
-    frozen.write(draft.folder, "holdout", context.protocol.learners)
+    frozen = freeze(context, record, draft.folder, to="holdout")
     data = assembly.profiles(frozen.space, rows)
     measured = assembly.measured_cells(rows, record.targets)
-    predicted = {model: frozen.predict(model, data, measured) for model in frozen.names}
+    predicted, others = {}, other_candidates(record)
+    reasons = {model: say("left-out-no-fit") for model in others if model not in frozen.names}
+    for model in frozen.names:
+        try:
+            predicted[model] = frozen.predict(model, data, measured)
+        except AuditkitError:
+            if model not in others:
+                raise
+            reasons[model] = say("left-out-no-prediction")
     _leave_out_untrained(context, frozen, predicted)
-    _seal(context, record, draft, "holdout", rows, predicted, [])
+    guardrails = [left_out("holdout", model, why) for model, why in reasons.items()]
+    _seal(context, record, draft, "holdout", rows, predicted, guardrails)
 
 
 @dataclass
@@ -96,6 +113,8 @@ def predict_external(context: Context, record: Record, name: str) -> PredictedCo
     if chosen:
         guardrails += shift_guardrails(assembly, name, chosen.blocks)
         guardrails += _predict(context, record, name, found)
+        for model in other_candidates(record):
+            guardrails += _predict_other(context, record, name, model, found)
     if member.imported:
         predicted[IMPORTED] = imported_predictions(member.imported, rows, record.targets)
         guardrails.append(_on_imported(context, name))
@@ -111,20 +130,68 @@ def _on_imported(context: Context, name: str) -> Guardrail:
     return Guardrail.from_rule("signature-validated", name=name, signature=signature)
 
 
+def _frozen(
+    context: Context, record: Record, models: Sequence[str]
+) -> tuple[FrozenModels, FrozenModels]:
+    """The latest final fits of `models`, and those that the gates go by.
+
+    The second were known before the first unlock, so no verdict changes once the holdout is spent.
+    """
+    learners, holdout = context.protocol.learners, record.stage("seal:holdout")
+    latest = record.stage("refit") or holdout
+    assert latest is not None
+    frozen = FrozenModels.read(record, latest, learners, only=models)
+    if holdout and holdout is not latest and frozen.names:
+        return frozen, FrozenModels.read(record, holdout, learners, frozen.space, models)
+    return frozen, frozen
+
+
+def _predict_other(
+    context: Context, record: Record, name: str, model: str, found: PredictedCohort
+) -> list[Guardrail]:
+    """Adds to `found` a candidate that was not selected, or says why it is left out."""
+    assembly, rows = context.assembly, included(found.samples)
+    if why := next(unmet_needs(assembly, name, model, rows), None):
+        return [left_out(name, model, why)]
+    frozen, first = _frozen(context, record, [model])
+    if not frozen.names:
+        return [left_out(name, model, say("left-out-no-fit"))]
+    served = served_rows(assembly, name, model, rows)
+    data = only_rows(model_inputs(assembly, record, frozen.space, rows), served)
+    table = first.coverage(model, data, assembly.keys.cohorts[name].min_coverage)
+    found.coverage.append(table)
+    if why := next(failed_gates(assembly, name, first, data, table), None):
+        return [left_out(name, model, why)]
+    measured = assembly.measured_cells(rows, record.targets)
+    values = np.full(measured.shape, np.nan)
+    try:
+        values[served] = frozen.predict(model, data, measured[served])
+    except AuditkitError:
+        return [left_out(name, model, say("left-out-no-prediction"))]
+    failed = table.filter(~pl.col("passed"))
+    values[:, positions(failed["target"], record.targets)] = np.nan
+    _leave_out_untrained(context, first, {model: values})
+    found.predicted[model], guardrails = values, []
+    if not served.all():
+        rule, count = "candidate-on-fewer-samples", int(served.sum())
+        guardrails.append(
+            Guardrail.from_rule(rule, name=name, model=model, count=count, total=len(rows))
+        )
+    if count := len(failed):
+        rule = "candidate-on-fewer-targets"
+        guardrails.append(
+            Guardrail.from_rule(rule, name=name, model=model, count=count, total=len(table))
+        )
+    return guardrails
+
+
 def _predict(
     context: Context, record: Record, name: str, found: PredictedCohort
 ) -> Iterator[Guardrail]:
-    """Fills `found` from the frozen models, behind the coverage gate."""
-    assembly, learners = context.assembly, context.protocol.learners
-    rows, predicted = included(found.samples), found.predicted
-    holdout = record.stage("seal:holdout")
-    latest = record.stage("refit") or holdout
-    assert latest is not None and record.selected is not None
-    frozen = first = FrozenModels.read(record, latest, learners)
-    if holdout and holdout is not latest:
-        # The gates go by the models that were known before the first unlock, so that their
-        # verdict cannot change once the holdout is spent.
-        first = FrozenModels.read(record, holdout, learners, frozen.space)
+    """Fills `found` from the selected model and the references, behind the coverage gate."""
+    assembly, rows, predicted = context.assembly, included(found.samples), found.predicted
+    assert record.selected is not None
+    frozen, first = _frozen(context, record, required_models(record))
     data = model_inputs(assembly, record, frozen.space, rows)
     measured = assembly.measured_cells(rows, record.targets)
     minimum, coverage = assembly.keys.cohorts[name].min_coverage, found.coverage

@@ -19,6 +19,7 @@ from auditkit.engine.alignment import model_inputs
 from auditkit.engine.context import Context
 from auditkit.engine.final_fit import fit_final
 from auditkit.engine.gate import Gate
+from auditkit.engine.other_candidates import other_candidates, served_rows
 from auditkit.engine.sealed_layers import outcome_names, outer_folds, rows_of, whole_layers
 from auditkit.engine.stages.seal import adapted_profiles
 from auditkit.engine.tables import settings_table, write_outcomes
@@ -169,6 +170,8 @@ def _predicted(
     measured = assembly.measured_cells(rows, record.targets)
     for model in set(models) & set(frozen.names):
         predicted[model] = frozen.predict(model, data, measured)
+        if external and model in other_candidates(record):
+            predicted[model][~served_rows(assembly, str(cohort), model, rows)] = np.nan
     for adapter in context.protocol.adapters[str(cohort)] if external else ():
         adapted = adapted_profiles(context, data, adapter)
         name = adapted_model(str(record.selected), adapter.offer.name)

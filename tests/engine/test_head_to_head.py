@@ -1,0 +1,84 @@
+"""Every candidate is sealed and scored, and none but the selected one can stop a study."""
+
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support_study import Lab, guardrail_rows, overall, write_matrix
+
+from auditkit.sdk import hookimpl
+from plugins.learners.ridge import Ridge as RidgeLearner
+
+RIDGE = {"name": "ridge", "alpha": 3000.0}
+
+
+class Brittle(RidgeLearner):
+    """Fails on more rows than a fold has, so only its final fits do."""
+
+    def fit(self, training, settings):
+        if len(training.y) > 50:
+            raise ValueError("too many rows")
+        return super().fit(training, settings)
+
+
+class Plugins:
+    @hookimpl
+    def register_learners(self, register):
+        register("brittle", Brittle)
+
+
+@pytest.fixture(scope="module")
+def rivals(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("rivals"), genes=8, targets=2)
+    rng, cohorts = np.random.default_rng(5), lab.keys["cohorts"]
+    for block, kept, shift in (("absent", 0, 0), ("partial", 30, 0), ("shifted", 40, 900)):
+        for name, made in (("discovery", lab.discovery), ("other", lab.external)):
+            ids = made.samples["id"].head(kept if name == "other" else 80)
+            values = rng.normal(5, 1, (len(ids), 8)) + (shift if name == "other" else 0)
+            if len(ids):
+                write_matrix(made.folder / f"{block}.csv", ids, made.genes, values)
+                cohorts[name]["features"][block] = f"{made.folder.name}/{block}.csv"
+        lab.keys["candidates"][block] = {"blocks": [block]}
+    lab.keys["model"] = {"screen": "none", "learner": {"name": "ridge", "alpha": 1.0}}
+    lab.keys["candidates"] |= {
+        "shrunk": {"blocks": ["expression"], "learner": RIDGE},
+        "brittle": {"blocks": ["expression"], "learner": RIDGE | {"name": "brittle"}},
+    }
+    del lab.keys["references"]
+    return lab, lab.run(plugins=[Plugins()])
+
+
+def test_a_candidate_that_was_not_selected_is_refitted_and_scored(rivals):
+    lab, study = rivals
+    fit = make_pipeline(StandardScaler(), Ridge(alpha=3000)).fit(lab.discovery.x, lab.discovery.y)
+    expected = fit.predict(lab.external.x)
+    sealed = study.table("predictions").filter(cohort="other", model="shrunk", target="T0")
+    assert sealed.sort("sample")["predicted"].to_numpy() == pytest.approx(expected[:, 0], abs=1e-6)
+    scores = [spearmanr(expected[:, at], lab.external.y[:, at])[0] for at in range(2)]
+    assert overall(study, "other", "shrunk")["estimate"] == pytest.approx(np.mean(scores))
+    for cohort in ("holdout", "other"):
+        assert overall(study, cohort, "shrunk")["evidence"] == "exploratory"
+    assert overall(study, "other")["evidence"] == "blinded validation"
+    assert study.verify().ok
+
+
+def test_a_candidate_that_cannot_be_served_is_left_out_and_costs_no_sample(rivals):
+    _, study = rivals
+    rows = guardrail_rows(study, "candidate-left-out")
+    assert {(row.values["name"], row.values["model"], row.values["why"].rule) for row in rows} == {
+        ("holdout", "brittle", "left-out-no-fit"),
+        ("other", "brittle", "left-out-no-fit"),
+        ("other", "absent", "left-out-no-block"),
+        ("other", "shifted", "left-out-scale"),
+    }
+    sealed = study.table("predictions").filter(cohort="other", target="T0")
+    counts = dict(sealed.group_by("model").len().rows())
+    assert counts == {"expression": 40, "mean": 40, "shrunk": 40, "partial": 30}
+    [row] = guardrail_rows(study, "candidate-on-fewer-samples")
+    assert (row.values["count"], row.values["total"]) == (30, 40)
+
+
+def test_the_candidates_left_out_are_left_out_again_in_a_replay(rivals):
+    assert rivals[1].replay(allow=["brittle"]).ok
