@@ -1,6 +1,7 @@
-"""Fills the templates. One source gives the web page and the PDF."""
+"""Fills the templates. One source gives the web page, the article and its supplement."""
 
 import base64
+import re
 import traceback
 from collections.abc import Sequence
 from functools import partial
@@ -22,7 +23,7 @@ from auditkit.report.checklists.filling import Checklist
 from auditkit.report.exhibits import NumberedFigure, list_exhibits
 from auditkit.report.fonts import embedded, font_faces
 from auditkit.report.methods import MethodFacts
-from auditkit.report.outline import Outline
+from auditkit.report.outline import ARTICLE, SUPPLEMENT, WHOLE, Outline
 from auditkit.report.pdf import Printer
 from auditkit.report.statements import first_pages, merged
 from auditkit.report.svg import lean_svg
@@ -32,6 +33,7 @@ from auditkit.resources import TEMPLATES
 
 BUILT_IN = TEMPLATES / "report"
 _FONTS_PLACE = "<!--fonts-->"
+_LINK = re.compile(r'<a [^>]*?href="#([^"]+)"[^>]*>(.*?)</a>', re.DOTALL)
 
 
 class Document:
@@ -53,6 +55,7 @@ class Document:
         """The one that is set."""
         self._environment = _environment(templates)
         has_models = bool(record.protocol.candidates)
+        self._outline = Outline(exhibits, checklists, authors.sections, has_models=has_models)
         self._environment.globals |= {
             "record": record,
             "protocol": record.protocol.as_dict(),
@@ -61,7 +64,7 @@ class Document:
             "checklists": checklists,
             "exhibits": exhibits,
             "layers": exhibits.layers,
-            "outline": Outline(exhibits, checklists, authors.sections, has_models=has_models),
+            "outline": self._outline,
             "facts": MethodFacts(record),
             "paper": paper,
             "version": version(DISTRIBUTION),
@@ -72,21 +75,35 @@ class Document:
         """Keep the fullest summary that fits on one page."""
         for summary in self.summaries:
             self.summary = summary
-            if printer.count_pages(self.render("print", first_page_only=True)) == 1:
+            if printer.count_pages(self.render("print", ARTICLE, first_page_only=True)) == 1:
                 return
 
-    def for_print(self) -> str:
-        return self.render("print")
+    def for_print(self, volume: str = ARTICLE) -> str:
+        """One volume. What it cites of the other keeps its number, and loses its link."""
+        page = self.render("print", volume)
+        anchors = set(re.findall(r' id="([^"]+)"', page))
+        return _LINK.sub(lambda link: link[0] if link[1] in anchors else link[2], page)
+
+    def print_both(self, printer: Printer, *, fit: bool = True) -> tuple[bytes, bytes]:
+        """The article and the supplement, which are set side by side."""
+        with printer.printing(self.for_print(SUPPLEMENT)) as supplement:
+            if fit:
+                self.fit_summary(printer)
+            return printer.print(self.for_print(ARTICLE)), supplement()
 
     def for_screen(self) -> str:
         page = self.render("screen")
         fonts = font_faces(partial(embedded, text="".join(set(page) | set("↑↓"))))
         return page.replace(_FONTS_PLACE, f"<style>{fonts}</style>", 1)
 
-    def render(self, medium: str, *, first_page_only: bool = False) -> str:
+    def render(self, medium: str, volume: str = WHOLE, *, first_page_only: bool = False) -> str:
         try:
             return self._environment.get_template("report.html").render(
-                medium=medium, summary=self.summary, first_page_only=first_page_only
+                medium=medium,
+                volume=volume,
+                outline=self._outline.of(volume),
+                summary=self.summary,
+                first_page_only=first_page_only,
             )
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)

@@ -9,7 +9,7 @@ from itertools import groupby
 
 import polars as pl
 
-from auditkit.contracts.findings import Figure, Table
+from auditkit.contracts.findings import Figure, Place, Table
 from auditkit.record.findings import SealedFinding
 from auditkit.record.study import Record
 from auditkit.report import overview
@@ -19,6 +19,9 @@ from auditkit.report.evidence import ACROSS, LayerFacts, labelled_findings, list
 from auditkit.report.figures import alt_text, render_figure
 from auditkit.report.figures.data import letter
 from auditkit.report.statements import Statement, list_statements
+
+IN_ARTICLE = ("hypotheses",)
+"""The analyses' tables and figures that the article prints. The supplement has the others."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,8 +64,8 @@ class NumberedTable(Exhibit):
 
     @property
     def whole(self) -> bool:
-        """The report's own main tables are never cut."""
-        return not self.supplementary and not self.section.startswith("results")
+        """The report's own tables are never cut, except to keep the article short."""
+        return self.section.startswith(("methods-", "guardrails")) or self.name == "ledger"
 
 
 @dataclass
@@ -87,6 +90,10 @@ class Exhibits:
         """The supplementary items, by the section that they belong to."""
         extra = (item for item in self.ordered if item.supplementary)
         return {key: list(items) for key, items in groupby(extra, lambda item: item.section)}
+
+    def find(self, name: str) -> Exhibit | None:
+        """The first figure or table of that name."""
+        return next((item for item in self.ordered if item.name == name), None)
 
     def numbering(self) -> dict[str, list[dict[str, str]]]:
         """What `numbering.json` holds."""
@@ -142,7 +149,7 @@ class Exhibits:
     def add_diagram(self, diagram: Diagram, name: str, synthetic: bool) -> None:
         self.ordered.append(
             NumberedFigure(
-                **self._next("Figure", name, "results", name),
+                **self._next("Figure", name, "supplement", name),
                 title=diagram.title,
                 caption=diagram.caption,
                 alt=diagram.alt,
@@ -186,31 +193,36 @@ def list_exhibits(record: Record) -> Exhibits:
     sections = [*(layer.anchor for layer in layers), ACROSS]
     printed = list(_titled_apart(_printable(findings), layers))
 
-    def add_own(section: str, table: Table) -> None:
+    def add_own(section: str, table: Table, place: Place = "supplement") -> None:
         if table.frame.height:
-            exhibits.add_table(table, section, sealed=table.name in record.table_names)
+            sealed = table.name in record.table_names
+            exhibits.add_table(replace(table, place=place), section, sealed=sealed)
 
-    def add_findings(section: str, place: str) -> None:
-        for sealed in printed:
-            found = sealed.finding
-            if getattr(found, "place", None) != place or section_of(sealed, layers) != section:
-                continue
-            if isinstance(found, Figure):
-                exhibits.add_figure(found, section, sealed.evidence, record.synthetic)
-            elif isinstance(found, Table):
-                stored = found.name in record.table_names
-                exhibits.add_table(found, section, sealed.evidence, sealed=stored)
+    def add_sealed(sealed: SealedFinding, section: str, place: Place) -> None:
+        found = sealed.finding
+        if isinstance(found, Figure):
+            figure = replace(found, place=place)
+            exhibits.add_figure(figure, section, sealed.evidence, record.synthetic)
+        elif isinstance(found, Table):
+            stored = found.name in record.table_names
+            exhibits.add_table(replace(found, place=place), section, sealed.evidence, sealed=stored)
 
-    add_own("summary", overview.headline(record, layers))
+    add_own("results", overview.headline(record, layers), "results")
+    promoted = [one for one in printed if getattr(one.finding, "name", "") in IN_ARTICLE]
+    for sealed in promoted:
+        add_sealed(sealed, "results", "results")
+    add_own("methods", overview.cohorts(record), "results")
+    add_own("guardrails", overview.guardrails(exhibits.statements), "results")
+
     exhibits.add_diagram(design_diagram(record, layers), "design", record.synthetic)
-    add_own("methods-data", overview.cohorts(record))
     exhibits.add_diagram(flow_diagram(record), "flow", record.synthetic)
     add_own("methods-models", overview.models(record))
+    rest = [one for one in printed if not any(one is other for other in promoted)]
+    rest.sort(key=lambda one: getattr(one.finding, "place", "") != "results")
     for section in sections:
-        add_findings(section, "results")
-    add_own("guardrails", overview.guardrails(exhibits.statements))
+        for sealed in rest:
+            if section_of(sealed, layers) == section:
+                add_sealed(sealed, section, "supplement")
     add_own("provenance", overview.timeline(record))
-    for section in sections:
-        add_findings(section, "supplement")
     add_own("provenance", overview.inputs(record))
     return exhibits

@@ -1,9 +1,13 @@
 """Paginates the page with WeasyPrint, which may read the report's fonts and nothing else."""
 
 import contextlib
+import gc
 import io
 import re
+import subprocess
 import sys
+import tempfile
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -48,7 +52,32 @@ class Printer:
         return len(self._lay_out(html).pages)
 
     def print(self, html: str) -> bytes:
-        return bytes(self._lay_out(html).write_pdf())
+        """A PDF that is tagged for screen readers."""
+        return bytes(self._lay_out(html).write_pdf(pdf_tags=True))
+
+    @contextlib.contextmanager
+    def printing(self, html: str) -> Iterator[Callable[[], bytes]]:
+        """Prints in a second process, since layout holds Python's lock. Call for the result."""
+        with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as printed:
+            source.write(html.encode())
+            source.seek(0)
+            # -P keeps the working folder, which may be a stranger's study, off the import path.
+            command = [sys.executable, "-P", "-m", __name__]
+            worker = subprocess.Popen(
+                command, stdin=source, stdout=printed, stderr=subprocess.DEVNULL
+            )
+
+            def result() -> bytes:
+                if worker.wait():  # done again here, so that its error is seen
+                    return self.print(html)
+                printed.seek(0)
+                return printed.read()
+
+            try:
+                yield result
+            finally:
+                worker.kill()
+                worker.wait()
 
 
 def find_printer() -> Printer | None:
@@ -74,3 +103,8 @@ def _load_error() -> str | None:
     except OSError as error:
         return " ".join(str(error).split())[:300] or type(error).__name__
     return None
+
+
+if __name__ == "__main__":
+    gc.disable()
+    sys.stdout.buffer.write(Printer().print(sys.stdin.buffer.read().decode()))

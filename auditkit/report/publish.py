@@ -30,6 +30,10 @@ class ReportResult:
     pdf: Path | None
     messages: list[str]
 
+    @property
+    def supplement(self) -> Path | None:
+        return self.pdf and self.pdf.with_name(SUPPLEMENT)
+
 
 def write_report(
     folder: str | Path,
@@ -106,8 +110,7 @@ def _seal(
     **fields: str,
 ) -> Entry:
     if printer:
-        document.fit_summary(printer)
-        files[PDF] = printer.print(document.for_print())
+        files[PDF], files[SUPPLEMENT] = document.print_both(printer)
     files[HTML] = document.for_screen().encode()
     with ledger.append("report", **fields) as draft:
         for name, content in files.items():

@@ -14,7 +14,7 @@ from auditkit.report.authors import AUTHORS, load_authors
 from auditkit.report.checklists.filling import fill_checklists
 from auditkit.report.document import Document
 from auditkit.report.edition import edition
-from auditkit.report.publish import HTML, PAPERS, PDF
+from auditkit.report.publish import HTML, PAPERS, PDF, SUPPLEMENT
 
 _MOST_SHOWN = 5
 _OWN_TEMPLATES = (
@@ -34,20 +34,23 @@ def check_report(
         return ReportCheck(unchecked=["the report, which draws on outcomes that are withheld"])
     sealed = {
         name: ledger.checked(entry, name).read_bytes()
-        for name in (HTML, PDF)
+        for name in (HTML, PDF, SUPPLEMENT)
         if name == HTML or name in ledger.files(entry)
     }
     document = _document(record, entry, checklists, templates)
     _match_summary(document, sealed[HTML])
     check = ReportCheck(fresh={HTML: document.for_screen().encode()})
     if PDF in sealed and (printer := pdf.find_printer()):
-        check.fresh[PDF] = printer.print(document.for_print())
-    check.confirmed = [name for name, fresh in check.fresh.items() if fresh == sealed[name]]
+        check.fresh[PDF], check.fresh[SUPPLEMENT] = document.print_both(printer, fit=False)
+    check.confirmed = [name for name, fresh in check.fresh.items() if fresh == sealed.get(name)]
     if HTML not in check.confirmed:
         _compare_text(record, entry, PageText(sealed[HTML]), PageText(check.fresh[HTML]), check)
-    if PDF in sealed and PDF not in check.confirmed and not check.differences:
-        why = "differs from a fresh one" if PDF in check.fresh else "needs Pango to be set again"
-        check.unchecked.append(f"{PDF}, which {why}. Only its bytes can be compared, not its text")
+    why = "differs from a fresh one" if PDF in check.fresh else "needs Pango to be set again"
+    check.unchecked += [
+        f"{name}, which {why}. Only its bytes can be compared, not its text"
+        for name in (PDF, SUPPLEMENT)
+        if name in sealed and name not in check.confirmed and not check.differences
+    ]
     return check
 
 
