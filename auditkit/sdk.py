@@ -26,6 +26,7 @@ from auditkit.contracts import words
 from auditkit.contracts.analysis import Analysis, Need, StudyView
 from auditkit.contracts.base import Bools, Earlier, Floats, Ints, Plugin, Register, derive_seed
 from auditkit.contracts.block import Block
+from auditkit.contracts.citation import Citation
 from auditkit.contracts.endpoints import Scored
 from auditkit.contracts.findings import Figure, Finding, Guardrail, Method, Panel, Table
 from auditkit.contracts.interval import Interval
@@ -92,6 +93,7 @@ __all__ = [
     "Block",
     "BlockStatistics",
     "Bools",
+    "Citation",
     "Continuous",
     "Earlier",
     "Features",

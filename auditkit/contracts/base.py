@@ -1,13 +1,15 @@
 """What all kinds of plugin share."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
+
+from auditkit.contracts.citation import Citation
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.intp]
@@ -35,6 +37,10 @@ class Plugin(BaseModel):
     def describe(self) -> str:
         """A phrase for a report's Methods, with the options in force."""
         return (self.__doc__ or type(self).__name__).strip().splitlines()[0].rstrip(".")
+
+    def cite(self) -> Mapping[str, Citation]:
+        """The works that a report cites where this plugin is used, by key, such as "zou2005"."""
+        return {}
 
 
 P = TypeVar("P", bound=Plugin)

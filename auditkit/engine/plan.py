@@ -1,6 +1,7 @@
 """The plan: every stage of a study with its key, and the facts that are sealed beside it."""
 
 import platform
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib import metadata
 from typing import Any
@@ -14,8 +15,10 @@ from auditkit.cohorts.loading import LoadedCohorts
 from auditkit.cohorts.members import StudyCohort, included
 from auditkit.cohorts.sealed import AbsentCohort
 from auditkit.contracts.analysis import Analysis
+from auditkit.contracts.citation import Citation
 from auditkit.engine.declared import Declared, declared
 from auditkit.engine.stage_keys import CarriedKeys, Outline, never_compared, plan_of
+from auditkit.errors import PluginError
 from auditkit.protocol.resolve import Protocol
 from auditkit.record.study import Entry, Record
 
@@ -205,4 +208,25 @@ def environment(protocol: Protocol) -> dict[str, Any]:
         "platform": f"{platform.system()} {platform.machine()}",
         "libraries": {name: metadata.version(name) for name in _LIBRARIES},
         "plugins": [{key: getattr(offer, key) for key in fields} for offer in offers.values()],
+        "citations": _citations(protocol),
     }
+
+
+def _citations(protocol: Protocol) -> list[dict[str, Any]]:
+    """What the plugins cite. It is sealed so that a report can be made without them."""
+    cohort_of = {id(source): name for name, source in protocol.sources.items()}
+    found = []
+    for chosen in protocol.chosen():
+        kind, name, works = chosen.offer.kind, chosen.offer.name, chosen.plugin.cite()
+        if not isinstance(works, Mapping) or not all(
+            isinstance(key, str) and isinstance(work, Citation) for key, work in works.items()
+        ):
+            raise PluginError(
+                f'The {kind} "{name}" has a `cite` that does not return {{"key": sdk.Citation}}.'
+            )
+        user = {"kind": kind, "name": name, "cohort": cohort_of.get(id(chosen))}
+        for key, work in works.items():
+            cited = user | {"key": key, "work": work.model_dump(mode="json", exclude_defaults=True)}
+            if cited not in found:
+                found.append(cited)
+    return found

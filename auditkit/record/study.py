@@ -125,6 +125,9 @@ class Record:
         """Facts about each cohort; a seal settles an external cohort's counts."""
         cohorts = self.json(self.plan_entry, "cohorts.json")
         for name, facts in cohorts.items():
+            # Version 0.1.0 sealed this claim for all tables, whoever had made them.
+            if facts["provider"]["name"] == "The authors' own tables":
+                facts["provider"]["name"] = "Supplied as tables"
             if seal := self.stage(f"seal:{name}"):
                 facts |= self.json(seal, "cohort.json")
         return cohorts

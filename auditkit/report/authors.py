@@ -1,7 +1,7 @@
 """The authors' file: names, their own sections and checklist answers, outside the protocol."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -9,11 +9,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from auditkit.contracts.citation import Citation
 from auditkit.errors import InputError
 from auditkit.protocol.document import Document
 from auditkit.protocol.problems import Problems
 from auditkit.protocol.schema import Keys
 from auditkit.record.study import Record
+from auditkit.report import markdown
 from auditkit.report.citations import CITATION, Results
 
 AUTHORS = "authors.toml"
@@ -25,7 +27,15 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _as_work(value: Any) -> Any:
+    """A reference that is typed out whole is printed as it stands."""
+    if isinstance(value, dict) and "authors" in value:
+        return value | {"authors": _listed(value["authors"])}
+    return {"title": value} if isinstance(value, str) else value
+
+
 _Texts = Annotated[list[str], BeforeValidator(_listed)]
+_Work = Annotated[Citation, BeforeValidator(_as_work)]
 
 
 class _AuthorsKeys(Keys):
@@ -36,6 +46,9 @@ class _AuthorsKeys(Keys):
     sections: dict[str, str] = Field(default_factory=dict)
     answers: dict[str, str] = Field(default_factory=dict)
     not_applicable: dict[str, str] = Field(default_factory=dict)
+    references: dict[str, _Work] = Field(default_factory=dict)
+    sources: dict[str, _Texts] = Field(default_factory=dict)
+    words: dict[str, Any] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -46,11 +59,15 @@ class Authors:
     affiliations: Sequence[str] = ()
     license: str = ""
     checklists: Sequence[str] | None = None
-    """The checklists to print; None for all."""
+    """The checklists to print; None for those that suit the study."""
     sections: Mapping[str, str] = field(default_factory=dict)
+    """Markdown, by heading."""
     answers: Mapping[str, str] = field(default_factory=dict)
     not_applicable: Mapping[str, str] = field(default_factory=dict)
     """The reason, by item."""
+    references: Mapping[str, Citation] = field(default_factory=dict)
+    sources: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The keys of the references that each cohort's data come from."""
     file: str = AUTHORS
     text: str = ""
     source: bytes = b""
@@ -83,6 +100,8 @@ def read_authors(path: Path) -> Authors:
         sections=_written(keys.sections),
         answers=answers,
         not_applicable=reasons,
+        references=keys.references,
+        sources=keys.sources,
         file=document.name,
         text=document.text,
         source=path.read_bytes(),
@@ -114,18 +133,21 @@ def load_authors(record: Record, path: Path | None = None) -> Authors:
         except InputError as error:
             return fail(match[0], error)
 
-    def filled(texts: Mapping[str, str]) -> dict[str, str]:
+    def filled(texts: Mapping[str, str], escape: Callable[[str], str] = str) -> dict[str, str]:
         for text in texts.values():
             if unclosed := re.search(r"(?i)\{result:[^\n{]{0,40}", CITATION.sub("{", text)):
                 fail(unclosed[0], f'"{unclosed[0]}" lacks its closing brace. Add "}}".')
             else:
                 for typed, remedy in islice(results.near_misses(text), 20):
                     fail(typed, remedy)
-        return {key: CITATION.sub(value, text) for key, text in texts.items()}
+        return {
+            key: CITATION.sub(lambda match: escape(value(match)), text)
+            for key, text in texts.items()
+        }
 
     authors = replace(
         authors,
-        sections=filled(authors.sections),
+        sections=filled(authors.sections, markdown.literal),
         answers=filled(authors.answers),
         not_applicable=filled(authors.not_applicable),
     )

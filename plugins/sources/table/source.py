@@ -97,7 +97,7 @@ class OutcomeColumns(Plugin):
 class Tables(Source):
     """Plain tables of samples, features and outcomes."""
 
-    provider = Provider(name="The authors' own tables")
+    provider = Provider(name="Supplied as tables")
     advises_author = False
 
     samples: Input
