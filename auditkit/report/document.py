@@ -17,14 +17,16 @@ from auditkit.contracts import words
 from auditkit.errors import InputError
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
-from auditkit.report import evidence
+from auditkit.report import evidence, markdown
 from auditkit.report.authors import Authors
+from auditkit.report.bibtex import bibtex
 from auditkit.report.checklists.filling import Checklist
 from auditkit.report.exhibits import NumberedFigure, list_exhibits
 from auditkit.report.fonts import embedded, font_faces
 from auditkit.report.methods import MethodFacts
 from auditkit.report.outline import ARTICLE, SUPPLEMENT, WHOLE, Outline
 from auditkit.report.pdf import Printer
+from auditkit.report.references import Bibliography
 from auditkit.report.statements import first_pages, merged
 from auditkit.report.svg import lean_svg
 from auditkit.report.tables import set_table
@@ -32,6 +34,7 @@ from auditkit.report.widths import fit_columns
 from auditkit.resources import TEMPLATES
 
 BUILT_IN = TEMPLATES / "report"
+ARTICLE_TEXT, BIBTEX = "article.html", "references.bib"
 _FONTS_PLACE = "<!--fonts-->"
 _LINK = re.compile(r'<a [^>]*?href="#([^"]+)"[^>]*>(.*?)</a>', re.DOTALL)
 
@@ -54,6 +57,9 @@ class Document:
         self.summary = self.summaries[0]
         """The one that is set."""
         self._environment = _environment(templates)
+        self._bibliography = bibliography = Bibliography(record, authors)
+        self._environment.filters["cited"] = bibliography.with_methods_cited
+        self._environment.filters["markdown"] = markdown.to_html
         has_models = bool(record.protocol.candidates)
         self._outline = Outline(exhibits, checklists, authors.sections, has_models=has_models)
         self._environment.globals |= {
@@ -61,6 +67,7 @@ class Document:
             "protocol": record.protocol.as_dict(),
             "title": record.protocol.title,
             "authors": authors,
+            "bibliography": bibliography,
             "checklists": checklists,
             "exhibits": exhibits,
             "layers": exhibits.layers,
@@ -96,9 +103,15 @@ class Document:
         fonts = font_faces(partial(embedded, text="".join(set(page) | set("↑↓"))))
         return page.replace(_FONTS_PLACE, f"<style>{fonts}</style>", 1)
 
+    def for_export(self, page: str) -> dict[str, bytes]:
+        """The article's text, which the manuscript is made from, and all that `page` cites."""
+        text = re.sub(r'(?s)<style>.*?</style>| src="data:[^"]*"', "", self.for_print(ARTICLE))
+        cited = bibtex(self._bibliography.cited_in(page))
+        return {ARTICLE_TEXT: text.encode(), BIBTEX: cited.encode()}
+
     def render(self, medium: str, volume: str = WHOLE, *, first_page_only: bool = False) -> str:
         try:
-            return self._environment.get_template("report.html").render(
+            page = self._environment.get_template("report.html").render(
                 medium=medium,
                 volume=volume,
                 outline=self._outline.of(volume),
@@ -114,6 +127,7 @@ class Document:
             raise InputError(
                 f"{at[0].filename}, line {at[0].lineno}: {error}\nCorrect the template."
             ) from None
+        return self._bibliography.numbered(page)
 
     def _picture(self, figure: NumberedFigure, medium: str) -> Markup:
         if figure.anchor not in self._drawn:

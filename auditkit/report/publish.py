@@ -111,7 +111,8 @@ def _seal(
 ) -> Entry:
     if printer:
         files[PDF], files[SUPPLEMENT] = document.print_both(printer)
-    files[HTML] = document.for_screen().encode()
+    page = document.for_screen()
+    files |= {HTML: page.encode(), **document.for_export(page)}
     with ledger.append("report", **fields) as draft:
         for name, content in files.items():
             (draft.folder / name).write_bytes(content)

@@ -128,8 +128,8 @@ class Bibliography:
         return Markup(html)
 
     def cited_in(self, html: str) -> dict[str, Citation]:
-        """The works that a page cites, in their order, before or after it is `numbered`."""
-        keys = _keys_in(html) or re.findall(r'<li id="reference-([^"]+)">', html)
+        """The works that a `numbered` page lists, in their order."""
+        keys = re.findall(r'<li id="reference-([^"]+)">', html)
         return {key: self.works[key] for key in keys}
 
     def numbered(self, html: str) -> str:
