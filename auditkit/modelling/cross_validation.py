@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 
@@ -30,6 +30,8 @@ class FoldResult:
     features: dict[str, list[Ints]]
     training: dict[str, Floats]
     """By model, what `training_fit` gives for each target."""
+    choices: dict[str, np.ndarray] = field(default_factory=dict)
+    """By model, the features that its fits lean on, as `leading.CHOICE`s, if they were sought."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class CrossValidation:
         folds: Sequence[OuterFold],
         recipes: Sequence[ModelRecipe],
         settings: Sequence[Mapping[str, Ints]] | None = None,
+        *,
+        explains: bool = False,
     ) -> list[FoldResult]:
         """Run every fold. `settings` replaces tuning with a place in the grid for each fit."""
         chunks = data.chunks()
@@ -66,6 +70,7 @@ class CrossValidation:
                 {name: one[chunk].tolist() for name, one in settings[place].items()}
                 if settings
                 else None,
+                explains,
             )
             for place, outer in enumerate(folds)
             for chunk in chunks
@@ -161,4 +166,5 @@ def _join(
         ends = np.cumsum(fits[recipe.name]["width"])
         features[recipe.name] = np.split(joined(f"features{place}"), ends[:-1])
     training = {recipe.name: joined(f"training{place}") for place, recipe in enumerate(recipes)}
-    return FoldResult(replace(fold, predicted=predicted), fits, features, training)
+    choices = {recipe.name: joined(f"choices{place}") for place, recipe in enumerate(recipes)}
+    return FoldResult(replace(fold, predicted=predicted), fits, features, training, choices)

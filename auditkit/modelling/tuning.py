@@ -11,6 +11,7 @@ from auditkit.contracts.learner import Fit, Setting
 from auditkit.contracts.metrics import NamedMetric
 from auditkit.errors import AuditkitError, PluginError
 from auditkit.modelling.dataset import POOLED, Cells, Dataset, ModelRecipe, Part
+from auditkit.modelling.leading import CHOICE, fold_choices
 from auditkit.modelling.preprocessing import Scaling, predict, prepare
 from auditkit.modelling.screening import Screening
 from auditkit.modelling.training_fits import COLUMNS, training_fit
@@ -35,6 +36,8 @@ class FoldTask:
     seeds: Sequence[int]
     settings: Mapping[str, Sequence[int]] | None = None
     """By model, each target's place in the grid, if that is settled and needs no tuning."""
+    explains: bool = False
+    """Whether to find the features that each fit leans on."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class FittedModel:
 
 
 def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
-    """Run one fold. The Nth recipe gives `predictedN`, `fitsN`, `featuresN` and `trainingN`."""
+    """Run one fold. Recipe N gives `predictedN`, `fitsN`, `featuresN`, `trainingN`, `choicesN`."""
     parts = task.inner or [task.train]
     screening = Screening(data, parts, task.targets, (b for r in task.recipes for b in r.blocks))
     width = data.observed.shape[1] if data.pooled else len(task.targets)
@@ -69,6 +72,7 @@ def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
     records = np.zeros((len(task.recipes), len(task.targets)), FIT_RECORD)
     records["setting"], records["inner_score"] = -1, np.nan
     features: list[list[Ints]] = [[np.empty(0, np.intp)] for _ in task.recipes]
+    choices = [[np.empty(0, CHOICE)] for _ in task.recipes]
     grids = [recipe.learner.settings() for recipe in task.recipes]
     for slot, (target, seed) in enumerate(zip(task.targets, task.seeds, strict=True)):
         train = data.cells(task.train, target)
@@ -95,11 +99,15 @@ def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
                 setting, score, fits[0].converged, len(train.rows), len(chosen[place])
             )  # fmt: skip
             features[place].append(chosen[place])
+            if task.explains:
+                metric, cells = _tuning_metric(data, task, target), (train, test)
+                choices[place].append(fold_choices(data, scaling, fits[0], cells, metric, seed))
     result = {}
     for place in range(len(task.recipes)):
         result[f"predicted{place}"], result[f"fits{place}"] = predicted[place], records[place]
         result[f"training{place}"] = training[place]
         result[f"features{place}"] = np.concatenate(features[place]).astype(np.int32)
+        result[f"choices{place}"] = np.concatenate(choices[place])
     return result
 
 
@@ -135,6 +143,10 @@ def finite(predicted: Floats, model: str) -> Floats:
     return predicted
 
 
+def _tuning_metric(data: Dataset, task: FoldTask, target: int) -> NamedMetric:
+    return data.metrics[target] if data.metrics else task.metric
+
+
 def _tune(
     data: Dataset,
     task: FoldTask,
@@ -144,7 +156,7 @@ def _tune(
     seed: int,
 ) -> dict[int, tuple[int, float]]:
     """The chosen setting and its mean inner score, for each recipe that has a grid."""
-    metric = data.metrics[target] if data.metrics else task.metric
+    metric = _tuning_metric(data, task, target)
     places = [place for place, grid in enumerate(grids) if len(grid) > 1]
     recipes = [task.recipes[place] for place in places]
     scores = [np.full((len(task.inner), len(grids[place])), np.nan) for place in places]

@@ -2,6 +2,7 @@
 
 from auditkit.contracts.metrics import Metric, MetricFacts, NamedMetric
 from auditkit.multiplicity import holm
+from auditkit.stats.association import Associations, associations, outcome_scores
 from auditkit.stats.censoring import FollowUp
 from auditkit.stats.comparison import Comparison, compare, descriptive, tally
 from auditkit.stats.effects import Effect, Ratio, effect, effect_in, effects_by_arm, scored_effect
@@ -43,6 +44,7 @@ __all__ = [
     "METRICS",
     "MIN_GROUPS",
     "ROUNDING",
+    "Associations",
     "Comparison",
     "Effect",
     "Estimate",
@@ -52,6 +54,7 @@ __all__ = [
     "NamedMetric",
     "PermutationTest",
     "Ratio",
+    "associations",
     "benjamini_hochberg",
     "bootstrap_counts",
     "centred",
@@ -79,6 +82,7 @@ __all__ = [
     "offset_intercept",
     "one_standard_error",
     "only_cells",
+    "outcome_scores",
     "outcomes",
     "percentile_interval",
     "permutation_sources",

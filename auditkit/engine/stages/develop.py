@@ -12,6 +12,7 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
+from auditkit.engine.drivers import write_fold_features
 from auditkit.engine.gate import Gate
 from auditkit.engine.odd_values import censored_counts
 from auditkit.engine.plan import selects
@@ -85,6 +86,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
             targets,
             outer_folds(record, name, rows, targets),
             recipes,
+            explains=name == next(iter(protocol.schemes)),
         )
         for name in protocol.schemes
     }
@@ -93,6 +95,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     parts = (one.select(*constants(split=name), pl.all()) for name, one in training.items())
     write_table(draft.folder, TRAINING_FITS, pl.concat(parts))
     first_split, first = next(iter(results.items()))
+    write_fold_features(context, draft.folder, data, rows, first)
     selected = None
     if selects(protocol):
         layer = bare_layer(record, "development", rows, targets, data.observed)

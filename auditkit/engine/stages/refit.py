@@ -2,6 +2,7 @@
 
 from auditkit.engine.alignment import write_summary
 from auditkit.engine.context import Context
+from auditkit.engine.drivers import write_final_features
 from auditkit.engine.other_candidates import freeze
 from auditkit.ledger.writer import Draft
 from auditkit.modelling.frozen import FrozenModels
@@ -14,3 +15,4 @@ def refit(context: Context, record: Record, draft: Draft) -> None:
     earlier = seal and FrozenModels.read(record, seal, context.protocol.learners, space)
     frozen = freeze(context, record, draft.folder, earlier or None, to="external")
     write_summary(draft.folder, context.assembly, record, frozen)
+    write_final_features(context, record, draft.folder, frozen)

@@ -1,0 +1,112 @@
+"""Writes the table `features`: with the refit, or with development where no model is frozen."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from auditkit import stats
+from auditkit.contracts.base import Floats
+from auditkit.contracts.names import TARGET_BLOCK
+from auditkit.engine.context import Context
+from auditkit.engine.plan import selects
+from auditkit.engine.sealed_layers import observed_of, rows_of
+from auditkit.modelling.cross_validation import FoldResult
+from auditkit.modelling.dataset import Dataset
+from auditkit.modelling.feature_ranking import ranked, tally
+from auditkit.modelling.frozen import FrozenModels
+from auditkit.record.findings import write_table
+from auditkit.record.matrices import coded, constants
+from auditkit.record.study import Record
+
+# So many signs of a wide model's weights could tell of its outcomes, so an export withholds them.
+_TALLY = "outcomes/fold_features.parquet"
+
+
+def write_fold_features(
+    context: Context, folder: Path, data: Dataset, rows: pl.DataFrame, folds: Sequence[FoldResult]
+) -> None:
+    """Keep what the folds chose for the refit. A benchmark has none, so it ranks them now."""
+    tallies = {model: tally(folds, model) for model in context.protocol.models}
+    if not selects(context.protocol):
+        leaders = {model: ranked(one, {}) for model, one in tallies.items()}
+        _write_features(context, folder, data, rows, leaders)
+        return
+    labels, models = _labels(data), list(tallies)
+    parts = (
+        one.drop("number").hstack(
+            labels[one["number"]].with_columns(model=coded(models, np.full(len(one), place)))
+        )
+        for place, one in enumerate(tallies.values())
+    )
+    (folder / _TALLY).parent.mkdir(exist_ok=True)
+    pl.concat(parts).write_parquet(folder / _TALLY)
+
+
+def write_final_features(
+    context: Context, record: Record, folder: Path, frozen: FrozenModels
+) -> None:
+    """A study that version 0.1.0 developed did not keep its folds' choices, and gets no table."""
+    develop = record.stage("develop")
+    if develop is None or _TALLY not in record.ledger.files(develop):
+        return
+    parts = {
+        part: observed
+        for part in ("development", "holdout")
+        if (part == "development" or record.stage("open:holdout"))
+        and (observed := observed_of(record, part)) is not None
+    }
+    rows = pl.concat(rows_of(record, part) for part in parts)
+    data = context.dataset(rows, np.vstack(list(parts.values())), record.targets)
+    stored = pl.read_parquet(record.outcomes_file(develop, _TALLY).read_bytes())
+    numbers = _labels(data).cast(pl.String).with_row_index("number").cast({"number": pl.Int32})
+    numbers = numbers.cast(dict(stored.select("block", "feature").schema), strict=False)
+    stored = stored.join(numbers, on=["block", "feature"], maintain_order="left")
+    leaders = {
+        model: ranked(
+            stored.filter(model=model), {max(one.target, 0): one for one in frozen.of(model)}
+        )
+        for model in context.protocol.models
+    }
+    _write_features(context, folder, data, rows, leaders)
+
+
+def _labels(data: Dataset) -> pl.DataFrame:
+    """Each feature's block and label, in the row of its number."""
+    blocks = {**data.space.blocks, TARGET_BLOCK: data.target_features}
+    owners = np.repeat(np.arange(len(blocks)), [len(labels) for labels in blocks.values()])
+    features = coded(data.feature_names, np.arange(len(owners)))
+    return pl.DataFrame({"block": coded(list(blocks), owners), "feature": features})
+
+
+def _write_features(
+    context: Context,
+    folder: Path,
+    data: Dataset,
+    rows: pl.DataFrame,
+    leaders: Mapping[str, pl.DataFrame],
+) -> None:
+    table = pl.concat(one.select(*constants(model=name), pl.all()) for name, one in leaders.items())
+    targets = pl.Series(context.model_targets(data.targets), dtype=pl.String)
+    table = table.hstack(_labels(data)[table["number"]].cast(pl.String)).with_columns(
+        target=targets.gather(table["slot"]), correlation=_correlations(data, rows, table)
+    )
+    first = ("model", "target", "block", "feature")
+    write_table(folder, "features", table.select(*first, pl.exclude(*first, "slot", "number")))
+
+
+def _correlations(data: Dataset, rows: pl.DataFrame, table: pl.DataFrame) -> Floats:
+    """Each feature's own association with the outcome, which an external cohort may repeat."""
+    numbers, slots = table["number"].to_numpy(), table["slot"].to_numpy()
+    of_samples, found = numbers < len(data.space), np.full(len(table), np.nan)
+    used, columns = np.unique(numbers[of_samples], return_inverse=True)
+    if len(set(map(data.outcome_type, range(len(data.targets))))) == 1:
+        scores = stats.outcome_scores(data.outcome_type(0), data.observed, pooled=data.pooled)
+    else:
+        typed = zip(data.outcome_types, data.observed.T, strict=True)
+        scores = np.hstack([stats.outcome_scores(kind, one[:, None]) for kind, one in typed])
+    features, pairs = data.values[used].T[data.column], (columns, slots[of_samples])
+    tested = stats.associations(features, scores, pairs, rows["group"], rows["origin"])
+    found[of_samples] = tested.correlation
+    return found
