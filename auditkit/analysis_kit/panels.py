@@ -32,9 +32,18 @@ def histogram(values: Floats, bins: int = 30, span: Floats | None = None) -> pl.
 
 
 def forest(
-    rows: Sequence[tuple[str, Interval, str]], title: str, value_label: str, *, zero: bool
+    rows: Sequence[tuple[str, Interval, str]],
+    title: str,
+    value_label: str,
+    *,
+    zero: bool = False,
+    chance: float | None = None,
 ) -> Panel:
-    """A forest of (label, interval, series), without the estimates that are undefined."""
+    """A forest of (label, interval, series), without the estimates that are undefined.
+
+    A line marks `zero`, for differences, or the `chance` level of a metric, for scores.
+    """
+    line = 0.0 if zero else chance
     data = frame(
         [{"label": str(name), **at.columns(), "series": str(series)} for name, at, series in rows]
     )
@@ -43,6 +52,6 @@ def forest(
         data.drop_nulls("estimate"),
         title,
         say("capital", text=value_label),
-        marks={"": 0.0} if zero else {},
+        marks={} if line is None else {"": line},
         labels=[text for name, _, series in rows for text in (name, series)],
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import polars as pl
 
 from auditkit.contracts import words
-from auditkit.report.figures import Format, save_canvas
+from auditkit.report.figures import Drawing, Format
 from auditkit.report.figures.data import WIDTH
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def render_diagram(
 ) -> bytes:
     """The diagram, in the size and formats of every other figure."""
     draw = partial(_draw, diagram, synthetic)
-    return save_canvas(draw, format, salt=diagram.title, live_text=live_text)
+    return Drawing(draw, diagram.title).save(format, live_text=live_text)
 
 
 def _draw(diagram: Diagram, synthetic: bool) -> "Figure":

@@ -2,15 +2,14 @@
 
 import io
 import warnings
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import polars as pl
 
 from auditkit.contracts import words
 from auditkit.contracts.findings import Figure, Panel
-from auditkit.report.figures.data import letter, plotted
+from auditkit.report.figures.data import WIDTH, letter, plotted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
@@ -35,35 +34,56 @@ _KIND_NAMES = {
 }
 
 
+class Drawing:
+    """A picture in the house style, whatever the user's matplotlibrc. It is laid out on first use,
+    and then serves every format. matplotlib's settings are global, so use one thread at a time."""
+
+    def __init__(self, draw: Callable[[], "Canvas"], salt: str) -> None:
+        self._draw, self._salt = draw, salt
+        self._canvas: Canvas | None = None
+
+    def save(self, format: Format, *, live_text: bool = False) -> bytes:
+        """An SVG's letters are outlines, unless `live_text` leaves them as text in DejaVu Sans,
+        which the page must then supply."""
+        import matplotlib.style
+
+        from auditkit.report.figures.letters import add_fallback_fonts
+        from auditkit.report.figures.style import SETTINGS
+
+        own = {"svg.hashsalt": self._salt, "svg.fonttype": "none" if live_text else "path"}
+        output = io.BytesIO()
+        with matplotlib.style.context(["default", SETTINGS, own]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+            if self._canvas is None:
+                self._canvas = self._draw()
+                add_fallback_fonts(self._canvas)
+            dpi = 300 if format == "svg" else PNG_DPI  # also for a picture inside a vector file
+            self._canvas.savefig(output, format=format, dpi=dpi, metadata=_METADATA[format])
+        return output.getvalue()
+
+
+def drawing_of(
+    figure: Figure,
+    *,
+    synthetic: bool = False,
+    models: Mapping[str, int] | None = None,
+    width: float = WIDTH,
+) -> Drawing:
+    """`models` is from `models.model_places`, so that a model looks the same in every figure."""
+
+    def draw() -> "Canvas":
+        from auditkit.report.figures.layout import compose
+
+        return compose(figure, synthetic=synthetic, models=models, width=width)
+
+    return Drawing(draw, figure.name)
+
+
 def render_figure(
     figure: Figure, format: Format, *, synthetic: bool = False, live_text: bool = False
 ) -> bytes:
-    """The figure, 170 mm wide, saved as `save_canvas` does."""
-    from auditkit.report.figures.layout import compose
-
-    draw = partial(compose, figure, synthetic=synthetic)
-    return save_canvas(draw, format, salt=figure.name, live_text=live_text)
-
-
-def save_canvas(
-    draw: Callable[[], "Canvas"], format: Format, *, salt: str, live_text: bool = False
-) -> bytes:
-    """Draw and save in the house style, whatever the user's matplotlibrc.
-
-    An SVG's letters are outlines, unless `live_text` leaves them as text in DejaVu Sans, which the
-    page must then supply. matplotlib's settings are global, so call this from one thread at a time.
-    """
-    import matplotlib.style
-
-    from auditkit.report.figures.style import SETTINGS
-
-    own = {"svg.hashsalt": salt, "svg.fonttype": "none" if live_text else "path"}
-    output = io.BytesIO()
-    with matplotlib.style.context(["default", SETTINGS, own]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        dpi = 300 if format == "svg" else PNG_DPI  # also for what a vector file holds as a picture
-        draw().savefig(output, format=format, dpi=dpi, metadata=_METADATA[format])
-    return output.getvalue()
+    """A figure that stands alone, 170 mm wide."""
+    return drawing_of(figure, synthetic=synthetic).save(format, live_text=live_text)
 
 
 def alt_text(figure: Figure) -> str:

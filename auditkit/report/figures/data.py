@@ -8,7 +8,9 @@ from auditkit.contracts.findings import Panel
 from auditkit.errors import PluginError, listing
 
 WIDTH = 170 / 25.4 * 72
-"""Of every figure, in points."""
+"""Of every printed figure, in points."""
+PHONE_WIDTH = 235.0
+"""At this width, a figure's text is about 11 px on a phone of 390 px."""
 
 # By kind: the column of values, the other columns that it needs, and those that it may have.
 _COLUMNS = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, inf
 from typing import Any
 
 from matplotlib.artist import Artist
@@ -13,6 +13,7 @@ from auditkit.contracts.findings import Figure
 from auditkit.report.figures.axes import EmptyPlot, Plot
 from auditkit.report.figures.curves import Curves
 from auditkit.report.figures.data import WIDTH, distinct, letter, plotted
+from auditkit.report.figures.models import with_models_as_series
 from auditkit.report.figures.plane import Histogram, Lines, Scatter
 from auditkit.report.figures.rows import Bars, Forest, Heatmap
 from auditkit.report.figures.style import (
@@ -28,7 +29,6 @@ from auditkit.report.figures.style import (
 
 PAGE_HEIGHT = 198 / 25.4 * 72
 MARGIN, GUTTER, ROW_GAP, LETTER_ROOM = 3.0, 12.0, 12.0, 12.0
-_INNER = WIDTH - 2 * MARGIN
 _PLOTS: dict[str, type[Plot]] = {
     "forest": Forest,
     "bars": Bars,
@@ -85,32 +85,39 @@ class Cell:
 
     @property
     def head(self) -> float:
-        return height_of(self.title or self.letter, TITLE) + self.keys.height + 6
+        heading = height_of(self.title or self.letter, TITLE)
+        return heading + self.keys.height + (6 if heading else 3)
 
 
-def compose(figure: Figure, *, synthetic: bool) -> Canvas:
-    """The figure, ready to save."""
-    plots = _plots(figure)
-    shared = Keys(_shared_keys(plots), _INNER)
+def compose(
+    figure: Figure,
+    *,
+    synthetic: bool,
+    models: Mapping[str, int] | None = None,
+    width: float = WIDTH,
+) -> Canvas:
+    """The figure, ready to save. A narrower one than in print may be taller than a page."""
+    plots, inner = _plots(figure, models or {}), width - 2 * MARGIN
+    shared = Keys(_shared_keys(plots), inner)
     letters = iter([letter(i) if len(plots) > 1 else "" for i in range(len(plots))])
     rows = [
-        [_cell(plot, next(letters), _cell_width(len(row)), not shared.names) for plot in row]
-        for row in _rows(plots)
+        [_cell(plot, next(letters), _cell_width(inner, len(row)), not shared.names) for plot in row]
+        for row in _rows(plots, inner)
     ]
     top = MARGIN + 12 * synthetic
     heads = [max(cell.head for cell in row) for row in rows]
     feet = [max(cell.plot.bottom for cell in row) + ROW_GAP for row in rows]
     fixed = top + shared.height + 4 * bool(shared.names) + sum(heads) + sum(feet)
-    heights = _heights(rows, PAGE_HEIGHT - fixed)
+    heights = _heights(rows, PAGE_HEIGHT - fixed if width == WIDTH else inf)
     total = max(fixed + sum(heights) - ROW_GAP + MARGIN, 20)
-    canvas = Canvas(figsize=(WIDTH / 72, total / 72), dpi=72)
+    canvas = Canvas(figsize=(width / 72, total / 72), dpi=72)
 
     def at(x: float, down: float) -> tuple[float, float]:
-        return x / WIDTH, 1 - down / total
+        return x / width, 1 - down / total
 
     bold: dict[str, Any] = {"weight": "bold", "va": "baseline", "linespacing": LEADING}
     if synthetic:
-        place = at(WIDTH - MARGIN, MARGIN + TEXT)
+        place = at(width - MARGIN, MARGIN + TEXT)
         canvas.text(*place, "SYNTHETIC DATA", ha="right", color=WARNING, **bold)
     shared.draw(canvas, at(MARGIN, top))
     top += shared.height + 4 * bool(shared.names)
@@ -122,15 +129,15 @@ def compose(figure: Figure, *, synthetic: bool) -> Canvas:
             for line, text in enumerate(cell.title.split("\n")):
                 canvas.text(*at(indent, top + 8 + line * TITLE * LEADING), text, size=TITLE, **bold)
             cell.keys.draw(canvas, at(indent, top + cell.head - cell.keys.height - 3))
-            width = cell.width - plot.left - plot.right
+            area = cell.width - plot.left - plot.right
             corner = at(x + plot.left, top + head + height)
-            plot.draw(canvas.add_axes((*corner, width / WIDTH, height / total)), width, height)
+            plot.draw(canvas.add_axes((*corner, area / width, height / total)), area, height)
         top += head + height + foot
     return canvas
 
 
-def _plots(figure: Figure) -> list[Plot]:
-    frames = [plotted(panel) for panel in figure.panels]
+def _plots(figure: Figure, models: Mapping[str, int]) -> list[Plot]:
+    frames = [with_models_as_series(plotted(panel), models) for panel in figure.panels]
     by_kind: dict[str | int, list[str]] = {}
     for panel, frame in zip(figure.panels, frames, strict=True):
         names = distinct(frame, "series")
@@ -139,7 +146,8 @@ def _plots(figure: Figure) -> list[Plot]:
         # Each panel of curves has a legend of its own, and starts from the clearest line.
         kind = len(by_kind) if panel.kind == "curves" else panel.kind
         by_kind.setdefault(kind, []).extend(sorted(names) if classes else names)
-    palette = Palette(by_kind.values(), (name for panel in figure.panels for name in panel.marks))
+    marks = (name for panel in figure.panels for name in panel.marks)
+    palette = Palette(by_kind.values(), marks, models)
     return [
         (_PLOTS[panel.kind] if frame["value"].count() else EmptyPlot)(panel, frame, palette)
         for panel, frame in zip(figure.panels, frames, strict=True)
@@ -154,18 +162,18 @@ def _shared_keys(plots: list[Plot]) -> dict[str, Artist]:
     return merged if alike and sum(len(keys) for _, keys in keyed) > len(merged) else {}
 
 
-def _cell_width(columns: int) -> float:
-    return (_INNER - GUTTER * (columns - 1)) / columns
+def _cell_width(inner: float, columns: int) -> float:
+    return (inner - GUTTER * (columns - 1)) / columns
 
 
-def _rows(plots: list[Plot]) -> list[list[Plot]]:
+def _rows(plots: list[Plot], inner: float) -> list[list[Plot]]:
     """Panels in order, as many to a row as read well; four make a square."""
     most = 2 if len(plots) == 4 else 3
     rows: list[list[Plot]] = []
     for plot in plots:
         joined = [*rows[-1], plot] if rows else []
         if 0 < len(joined) <= most and all(
-            other.least_width() <= _cell_width(len(joined)) for other in joined
+            other.least_width() <= _cell_width(inner, len(joined)) for other in joined
         ):
             rows[-1] = joined
         else:

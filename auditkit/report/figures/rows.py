@@ -45,8 +45,14 @@ class Forest(Plot):
     """Estimates with their intervals; series share a row, one under another."""
 
     from_zero = False
-    slot = 5.5
+    slot = 5.0
     """The height that one series wishes for within a row."""
+
+    def legend(self) -> dict[str, Artist]:
+        """A series that is named beside its one row needs no key."""
+        named = self.data.filter(pl.col("label") == pl.col("series"))["series"].to_list()
+        keys = super().legend()
+        return {} if set(keys) <= set(named) else keys
 
     def least_width(self) -> float:
         return 105 + RowLabels(distinct(self.data, "label"), 200).width * 1.1
@@ -132,7 +138,10 @@ class Bars(Forest):
 
 
 class Heatmap(Plot):
-    """A grid of shades, with the numbers printed where they fit."""
+    """A grid of shades, with the numbers printed where they fit. A mark is its neutral value."""
+
+    def legend(self) -> dict[str, Artist]:
+        return {}
 
     def least_width(self) -> float:
         labels = RowLabels(distinct(self.data, "row"), 150)
@@ -142,7 +151,7 @@ class Heatmap(Plot):
         self.rows, self.columns = distinct(self.data, "row"), distinct(self.data, "column")
         self.labels = RowLabels(self.rows, width * 0.33)
         self.least_height = max(self.labels.least_height, 60)
-        self.height = max(self.least_height, min(len(self.rows) * 20, 170))
+        self.height = max(self.least_height + len(self.rows), min(len(self.rows) * 20, 170))
         self.values = self.data["value"].drop_nulls().to_numpy()
         self.y_title = fitted(self.panel.value_label, self.least_height + 15, TEXT, lines=4)
         self.left = self.labels.width
@@ -171,8 +180,10 @@ class Heatmap(Plot):
         grid[tuple(cells.to_numpy().T)] = self.data["value"].to_numpy()
         texts = self._cell_texts(grid, width / grid.shape[1], height / grid.shape[0])
         # In grey a diverging map loses the sign, so it is used only where numbers are printed.
-        diverging = bool(texts) and self.values.min() < 0 < self.values.max()
-        values = np.r_[self.values, -self.values] if diverging else self.values
+        middle = next(iter(self.marks.values()), 0.0)
+        straddles = self.values.min() < middle < self.values.max()
+        diverging = bool(texts) and (straddles or bool(self.marks))
+        values = np.r_[self.values, 2 * middle - self.values] if diverging else self.values
         scale = Scale.over(values, length=height)
         shades = colormaps["RdBu_r" if diverging else "cividis"]
         norm = Normalize(scale.low, scale.high)

@@ -1,15 +1,13 @@
 """How figures look, and how much room their text takes. Lengths are in points."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
 import matplotlib
-from matplotlib.ft2font import FT2Font, LoadFlags
 
-from auditkit.report.fonts import font_file
+from auditkit.report.figures.letters import advance
 
 INK, MUTED, RULE, BAND, WARNING = "#1a1a1a", "#5c5c5c", "#e3e3e3", "#f3f4f6", "#a33c00"
 TITLE, TEXT, SMALL = 7.5, 7.0, 6.0
@@ -52,6 +50,7 @@ class Style:
     marker: str = "o"
     hatch: str = ""
     dashes: tuple[float, ...] = ()
+    hollow: bool = False
 
     @classmethod
     def at(cls, place: int) -> "Style":
@@ -67,9 +66,9 @@ class Style:
             "linestyle": "none",
             "marker": self.marker,
             "markersize": size,
-            "markerfacecolor": self.colour,
-            "markeredgecolor": INK,
-            "markeredgewidth": 0.3 if size > 3 else 0,
+            "markerfacecolor": "white" if self.hollow else self.colour,
+            "markeredgecolor": self.colour if self.hollow else INK,
+            "markeredgewidth": size / 4.5 if self.hollow else 0.3 if size > 3 else 0,
         }
 
     def stroke(self) -> dict[str, Any]:
@@ -85,39 +84,30 @@ class Palette:
     """One style for each series and each reference line, throughout a figure.
 
     Series differ in style within each of `groups`; across them the clearest styles are reused.
+    A series among `models` has that place in every figure, and only such series have filled marks.
     """
 
-    def __init__(self, groups: Collection[Sequence[str]], marks: Iterable[str]) -> None:
-        places: dict[str, int] = {}
-        for name in dict.fromkeys(name for group in groups for name in group if name):
+    def __init__(
+        self, groups: Collection[Sequence[str]], marks: Iterable[str], models: Mapping[str, int]
+    ) -> None:
+        names = dict.fromkeys(name for group in groups for name in group if name)
+        places = {name: models[name] for name in names if name in models}
+        for name in (name for name in names if name not in models):
             taken = {places.get(other) for group in groups if name in group for other in group}
             places[name] = next(place for place in count() if place not in taken)
-        self.series = {"": Style()} | {name: Style.at(place) for name, place in places.items()}
+        self.series = {"": Style()} | {
+            name: replace(Style.at(places[name]), hollow=bool(models) and name not in models)
+            for name in sorted(names, key=places.__getitem__)
+        }
         self.marks = {"": {"color": MUTED, "linewidth": 0.6}} | {
             name: Style(INK, dashes=_DASHES[1 + i % (len(_DASHES) - 1)]).stroke()
             for i, name in enumerate(dict.fromkeys(filter(None, marks)))
         }
 
 
-@cache
-def _font(bold: bool) -> FT2Font:
-    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
-    font = FT2Font(str(font_file(name)))
-    font.set_size(100, 72)
-    return font
-
-
-@cache
-def _advance(character: str, bold: bool) -> float:
-    font = _font(bold)
-    if glyph := font.get_char_index(ord(character)):
-        return font.load_glyph(glyph, LoadFlags.NO_HINTING).linearHoriAdvance / 65536 / 100
-    return 1.2  # the box that stands for a missing letter
-
-
 def width_of(text: str, size: float, bold: bool = False) -> float:
     """The widest line's width. Summing advances is far quicker than a layout pass."""
-    return size * max(sum(_advance(c, bold) for c in line) for line in text.split("\n"))
+    return size * max(sum(advance(c, bold) for c in line) for line in text.split("\n"))
 
 
 def height_of(text: str, size: float) -> float:
@@ -147,7 +137,7 @@ def fitted(text: str, width: float, size: float, lines: int = 1, bold: bool = Fa
 def _fitting(text: str, width: float, size: float, bold: bool) -> int:
     """How many leading characters fit; at least one."""
     for fitting, character in enumerate(text):
-        width -= size * _advance(character, bold)
+        width -= size * advance(character, bold)
         if width < 0:
             return max(fitting, 1)
     return len(text)

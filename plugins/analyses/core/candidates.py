@@ -131,7 +131,7 @@ def _figure(
         (say("model-label", model=name), score.value, series(name))
         for name, score in scores.items()
     ]
-    panels = [forest(rows, say("core-scores"), title, zero=stats.metric_of(layer).correlation)]
+    panels = [forest(rows, say("core-scores"), title, chance=stats.metric_of(layer).chance)]
     if contrasts:
         rows = [
             (say("model-label", model=name), contrast.difference, series(name))

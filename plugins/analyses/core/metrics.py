@@ -27,6 +27,7 @@ from auditkit.sdk import (
 )
 
 from .added_metrics import added_metrics
+from .binned import binned_outcomes
 from .events.risks import event_findings
 from .extremes import extreme_predictions
 from .left_out import not_evaluable
@@ -53,6 +54,7 @@ class Metrics(Analysis):
         yield from not_evaluable(layer, stats.main_model(layer, study))
         if layer.outcome_type == CONTINUOUS:
             yield from extreme_predictions(layer, study)
+            yield from binned_outcomes(layer, study)
         else:
             yield from event_findings(layer, study)
         if layer.rank_only and not layer.scored:

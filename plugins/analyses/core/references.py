@@ -174,11 +174,10 @@ def _figure(
     if layer.role == "holdout" and earlier:
         gap = holdout_gap(layer, earlier[0], model)
         differences.append((say("references-gap-label"), gap, say("references-between-series")))
-    correlation = stats.metric_of(layer).correlation
     return Figure(
         "performance",
         [
-            forest(scores, say("core-scores"), score.title, zero=correlation),
+            forest(scores, say("core-scores"), score.title, chance=stats.metric_of(layer).chance),
             forest(
                 differences,
                 say("references-differences-panel", model=model),

@@ -1,0 +1,45 @@
+"""Recognises a study's models in its figures, so that each keeps one mark and colour."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from auditkit.contracts import words
+from auditkit.record.study import Record
+
+
+def model_title(record: Record, model: str) -> str:
+    """A model's name where it stands alone, as in a legend."""
+    return record.vocabulary(None).names.get("model", {}).get(model) or words.model_label(model)
+
+
+def model_places(record: Record) -> dict[str, int]:
+    """For each way in which figures name a model, the place of its style. Its title comes first."""
+    keys = record.protocol
+    models = [*filter(None, [record.selected]), *keys.references, *keys.candidates]
+    if "metrics" in record.table_names:
+        models += record.overall_metrics()["model"].to_list()
+    places: dict[str, int] = {}
+    for place, model in enumerate(dict.fromkeys(models)):
+        title = model_title(record, model)
+        for name in (title, words.capital(title), words.model_label(model), words.model(model)):
+            places.setdefault(name, place)
+    return places
+
+
+def with_models_as_series(data: pl.DataFrame, models: Mapping[str, int]) -> pl.DataFrame:
+    """A row that is named for a model ("M", "M, holdout" or "minus M") joins that model's series.
+
+    Analyses class such rows by role, and a model's role differs from figure to figure.
+    """
+    if "label" not in data.columns or not data["label"].is_unique().all():
+        return data
+    titles = {place: name for name, place in reversed(list(models.items()))}
+
+    def series(label: str, role: str) -> str:
+        names = (label, label.rpartition(", ")[0], label.removeprefix("minus "))
+        model = next((name for name in names if name in models), None)
+        return titles[models[model]] if model and role and role not in models else role
+
+    rows = data.select("label", "series").rows()
+    return data.with_columns(pl.Series("series", [series(*row) for row in rows], pl.String))

@@ -1,0 +1,194 @@
+"""The figures that the report itself draws from the record, rather than from an analysis."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from auditkit.contracts import words
+from auditkit.contracts.findings import Figure, Panel
+from auditkit.contracts.formats import fill
+from auditkit.contracts.metrics import MetricFacts
+from auditkit.contracts.names import adapted_model
+from auditkit.record.study import Record
+from auditkit.report.evidence import LayerFacts
+from auditkit.report.figures.models import model_title
+from auditkit.report.target_scores import main_model, public_table, target_scores
+
+_MOST_MODELS = 4
+_MOST_POINTS = 24
+"""In the first page's figure, which has little room."""
+_MOST_PANELS = 6
+_MOST_TARGETS = 30
+
+
+def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None:
+    """The main model and its references in every cohort, with a panel for each metric."""
+    scored = [layer for layer in layers if layer.scores["estimate"].count()]
+    if not scored:
+        return None
+    most = max(2, min(_MOST_MODELS, _MOST_POINTS // len(scored)))
+    panels = []
+    for metric in dict.fromkeys(layer.metric for layer in scored):
+        rows = [
+            {"label": f"{layer.title} (n={layer.samples:,})"}
+            | {"series": model_title(record, model)}
+            | {key: score[key] for key in ("estimate", "low", "high")}
+            for layer in scored
+            if layer.metric == metric
+            for model in _models_shown(record, layer)[:most]
+            if (score := layer.score(model))
+        ]
+        if rows:
+            marks = {} if metric.chance is None else {"Chance": metric.chance}
+            data = pl.DataFrame(rows, infer_schema_length=None)
+            panels.append(Panel("forest", data, "", _axis(metric), marks=marks))
+    caption = "Marks are estimates, and lines are 95% intervals where a cohort has them."
+    title = "The result in every cohort"
+    return Figure("result", panels, title, caption, cohorts=_cohorts(scored)) if panels else None
+
+
+def article_figures(record: Record, layers: Sequence[LayerFacts]) -> list[Figure]:
+    """Measured against predicted values, and targets by cohorts, where the study has them."""
+    return list(filter(None, (binned_figure(record, layers), heat_map(record, layers))))
+
+
+def _cohorts(layers: Sequence[LayerFacts]) -> list[str]:
+    return list(dict.fromkeys(layer.cohort for layer in layers))
+
+
+def _axis(metric: MetricFacts) -> str:
+    return f"{words.capital(metric.title)} ({'higher' if metric.better > 0 else 'lower'} is better)"
+
+
+def _models_shown(record: Record, layer: LayerFacts) -> list[str]:
+    """The main model, the references from the best down, and any models made elsewhere."""
+    keys, main = record.protocol, main_model(record, layer)
+    overall = layer.scores.filter(fold="").drop_nulls("estimate")
+    best_first = overall.sort(pl.col("estimate") * -layer.metric.better, maintain_order=True)
+    # Other candidates are shown only where no cohort tests the selected one, and adapted
+    # predictions never, since they are exploratory.
+    compared = len(record.plan["cohorts"]) == 1
+    adapted = {
+        adapted_model(str(main), adapter.name)
+        for cohort in keys.cohorts.values()
+        for adapter in cohort.adapt
+    }
+    others = [
+        model
+        for model in best_first["model"]
+        if model != main and model not in adapted and (compared or model not in keys.candidates)
+    ]
+    return [str(main), *sorted(others, key=lambda model: model in keys.candidates)]
+
+
+def _worded(record: Record, wording: str, **values: Any) -> str:
+    return fill(
+        wording, values | {"measure": record.protocol.outcome.measure}, record.vocabulary(None)
+    )
+
+
+def binned_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None:
+    """From the table `binned_outcomes`, which holds no sample's outcome."""
+    if (sealed := public_table(record, "binned_outcomes")) is None:
+        return None
+    table, panels, shown = sealed.collect(), [], []
+    part = pl.col("part") if "part" in table.columns else pl.lit(None, pl.String)
+    for layer in layers:
+        bins = table.filter(
+            pl.col("split").eq_missing(layer.split),
+            part.eq_missing(layer.part),
+            cohort=layer.cohort,
+        )
+        if bins.height and len(panels) < _MOST_PANELS:
+            panels.append(_binned_panel(record, layer, bins))
+            shown.append(layer)
+    if not panels:
+        return None
+    caption = _worded(
+        record,
+        "{@samples:capital} are put in order of prediction{several:if  within each {@target}}, and "
+        "cut into bins, so that no {@sample}’s own value is shown. Marks are the bins’ means, and "
+        "lines span one standard deviation (SD) of the measured values either way."
+        "{several:if  Values are distances from each {@target}’s mean, in SDs.}"
+        "{diagonal:if  Perfect predictions would lie on the dashed line.}"
+        "{other:if  A panel without a dashed line has its outcomes on another scale than the "
+        "predictions.}",
+        several=bool((table["targets"] > 1).any()),
+        diagonal=any(panel.diagonal for panel in panels),
+        other=not all(panel.diagonal for panel in panels),
+    )
+    title = _worded(record, "Measured against predicted {measure:measure}")
+    return Figure("measured_by_predicted", panels, title, caption, cohorts=_cohorts(shown))
+
+
+def _binned_panel(record: Record, layer: LayerFacts, bins: pl.DataFrame) -> Panel:
+    measured, spread = pl.col("measured"), pl.col("measured_sd")
+    data = bins.select(
+        x="predicted",
+        y=measured,
+        low=measured - spread,
+        high=measured + spread,
+        series=pl.lit(model_title(record, bins["model"][0])),
+        shape=pl.lit("points"),
+    )
+    unit = " (SD)" if bins["targets"][0] > 1 else ""
+    axes = f"Measured{unit}", f"Predicted{unit}"
+    return Panel("curves", data, layer.title, *axes, diagonal=not layer.rank_only)
+
+
+def heat_map(record: Record, layers: Sequence[LayerFacts]) -> Figure | None:
+    """The main model's score for each target in each cohort that shares the first one's metric."""
+    scores = target_scores(record, layers)
+    parts = {
+        place: scores.filter(layer=place, model=main_model(record, layer) or "")
+        for place, layer in enumerate(layers)
+    }
+    parts = {place: part for place, part in parts.items() if part["estimate"].count() > 1}
+    if not parts:
+        return None
+    first = layers[min(parts)]
+    parts = {place: part for place, part in parts.items() if layers[place].metric == first.metric}
+    # Ordered by the first cohort alone, so that the later ones cannot flatter the choice.
+    ranked = parts[min(parts)].sort(
+        pl.col("estimate") * -first.metric.better, "target", nulls_last=True
+    )
+    every = pl.concat([ranked, *parts.values()])["target"].unique(maintain_order=True).to_list()
+    count = min(len(every), _MOST_TARGETS)
+    targets = [every[round(at * (len(every) - 1) / (count - 1))] for at in range(count)]
+    values = {
+        (place, one): at
+        for place, part in parts.items()
+        for one, at in part["target", "estimate"].rows()
+    }
+    names = record.vocabulary(None).names.get("target", {})
+    data = pl.DataFrame(
+        [
+            (names.get(target, target), layers[place].title, values.get((place, target)))
+            for target in targets
+            for place in parts
+        ],
+        schema={"row": pl.String, "column": pl.String, "value": pl.Float64},
+        orient="row",
+    )
+    marks = {} if first.metric.chance is None else {"": first.metric.chance}
+    caption = _worded(
+        record,
+        "The {metric} of {model:model}. {@targets:capital} are in order of their score in the "
+        "first column, the best at the top.{some:if  Of {total:count target}, {count} are shown, "
+        "evenly spaced from the best to the worst; report.html has every one.}"
+        "{gaps:if  A dash marks a {@target} that has no score in that cohort.}",
+        metric=first.metric.title,
+        model=main_model(record, first),
+        some=count < len(every),
+        total=len(every),
+        count=count,
+        gaps=data["value"].has_nulls(),
+    )
+    return Figure(
+        "targets_by_cohorts",
+        [Panel("heatmap", data, "", words.capital(first.metric.title), marks=marks)],
+        _worded(record, "Each {@target} in each cohort"),
+        caption,
+        cohorts=_cohorts([layers[place] for place in parts]),
+    )

@@ -1,0 +1,51 @@
+"""Each target's scores and leading features, from the tables that every export holds."""
+
+from collections.abc import Sequence
+
+import polars as pl
+import polars.selectors as cs
+
+from auditkit.record.study import Record
+from auditkit.report.evidence import LayerFacts
+
+
+def public_table(record: Record, name: str) -> pl.LazyFrame | None:
+    """A sealed table without the parts that an export withholds; None if nothing is left."""
+    parts = [
+        pl.scan_parquet(record.ledger.checked(entry, file), glob=False, hive_partitioning=False)
+        for entry in record.current
+        for file in sorted(record.ledger.files(entry))
+        if file.startswith(f"tables/{name}.")
+    ]
+    as_text = (cs.enum() | cs.categorical()).cast(pl.String)
+    plain = [part.with_columns(as_text) for part in parts]
+    return pl.concat(plain, how="diagonal_relaxed") if plain else None
+
+
+def main_model(record: Record, layer: LayerFacts) -> str | None:
+    """The model that a layer is about: the selected one or else, say, the first imported one."""
+    scored = layer.scores["model"].unique(maintain_order=True).to_list()
+    references = record.protocol.references
+    return min(scored, key=lambda one: (one != record.selected, one in references), default=None)
+
+
+def target_scores(record: Record, layers: Sequence[LayerFacts]) -> pl.DataFrame:
+    """By each layer's metric: layer (its place in the list), model, target, estimate, low, high."""
+    schema = {"layer": pl.Int32, "model": pl.String, "target": pl.String}
+    empty = pl.DataFrame(schema=schema | dict.fromkeys(("estimate", "low", "high"), pl.Float64))
+    if (metrics := public_table(record, "metrics")) is None:
+        return empty
+    wanted = pl.col("metric").is_in([layer.metric.name for layer in layers])
+    rows = metrics.filter(wanted, pl.col("fold").is_null()).drop_nulls("target").collect()
+    parts = [empty]
+    for place, layer in enumerate(layers):
+        divided = record.layer_targets(layer.cohort)
+        own = next((targets for targets in divided if targets[0] == layer.part), divided[0])
+        found = rows.filter(
+            pl.col("split").cast(pl.String).fill_null("") == (layer.split or ""),
+            pl.col("target").is_in(own),
+            cohort=layer.cohort,
+            metric=layer.metric.name,
+        )
+        parts.append(found.with_columns(layer=place).select(empty.columns))
+    return pl.concat(parts, how="vertical_relaxed")
