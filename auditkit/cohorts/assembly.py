@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.derived_blocks import derive, signature_predictions
+from auditkit.cohorts.imported import ByFold, out_of_fold
 from auditkit.cohorts.linking import linked_samples
 from auditkit.cohorts.loading import LoadedCohorts, Past
 from auditkit.cohorts.members import excluding, included, reasons, with_blocks
@@ -17,10 +18,11 @@ from auditkit.cohorts.numbering import numbering_question
 from auditkit.cohorts.overlap import CohortSamples, find_overlap
 from auditkit.cohorts.sealed import AbsentCohort, Members
 from auditkit.cohorts.shared_features import shared_features
-from auditkit.cohorts.splits import holdout_groups, split_table
+from auditkit.cohorts.splits import folds_of, holdout_groups, split_table
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
-from auditkit.contracts.names import COVARIATE_BLOCK, STRATUM_BLOCK, measured_blocks
+from auditkit.contracts.layer import Fold
+from auditkit.contracts.names import COVARIATE_BLOCK, IMPORTED, STRATUM_BLOCK, measured_blocks
 from auditkit.errors import InputError
 from auditkit.modelling.dataset import Profiles
 from auditkit.modelling.derived import Derivation
@@ -63,6 +65,11 @@ class Assembly(LoadedCohorts):
         self._stop_if_unsound()
         self.splits = self.settled.splits or [self._split(name) for name in protocol.schemes]
         self._problems.raise_any()
+        self.imported_folds: dict[str, ByFold] = {}
+        """By model, the first split's out-of-fold predictions that were made elsewhere."""
+        if self.keys.imported_out_of_fold and not self.absent.keys() & protocol.development:
+            self._import_folds()
+            self._problems.raise_any()
 
     def without(self, absent: Mapping[str, AbsentCohort]) -> "Assembly":
         """This assembly, had the files of these cohorts been gone."""
@@ -80,6 +87,21 @@ class Assembly(LoadedCohorts):
         )
         return other
 
+    def first_folds(self) -> list[Fold]:
+        """The outer folds of the first split, over the development rows and all the targets."""
+        rows, by = self.rows("development"), next(iter(self.keys.splits.values())).by
+        return [outer.fold for outer in folds_of(self.splits[0], by, rows, self.targets)]
+
+    def _import_folds(self) -> None:
+        rows, folds = self.rows("development"), self.first_folds()
+        measured = self.measured_cells(rows, self.targets)
+        for model in self.keys.imported_out_of_fold:
+            first = next(
+                n for n in self.protocol.development if model in self.keys.cohorts[n].imported
+            )
+            with self._problems.noting(("cohorts", first, "predictions")):
+                self.imported_folds[model] = out_of_fold(self, model, rows, measured, folds)
+
     def _derive_blocks(self) -> None:
         for name in self.keys.derived_from:
             table = "signatures" if name in self.keys.signatures else "derived"
@@ -88,7 +110,8 @@ class Assembly(LoadedCohorts):
             self._stop_if_unsound()
         for name, keys in () if self.protocol.development else self.keys.signatures.items():
             for member in self.members.values():
-                member.imported = signature_predictions(member.blocks[name], keys, self.targets)
+                scores = signature_predictions(member.blocks[name], keys, self.targets)
+                member.imported = {IMPORTED: scores}
 
     def _find_listed_features(self) -> None:
         protocol = self.protocol
@@ -257,8 +280,8 @@ class Assembly(LoadedCohorts):
         samples = with_blocks(
             samples, member.blocks, measured_blocks(blocks), self.keys.require_blocks
         )
-        if member.imported and not self.protocol.candidates:
-            lacks = ~pl.col("sample").is_in(list(member.imported.samples))
+        if leading := member.imported.get(self.keys.leading_import or ""):
+            lacks = ~pl.col("sample").is_in(list(leading.samples))
             samples = excluding(samples, lacks, "no imported prediction")
         part = pl.when(pl.col("excluded").is_null()).then(pl.lit("external"))
         return samples.select(pl.lit(name).alias("origin"), pl.all(), part=part)

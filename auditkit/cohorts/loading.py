@@ -132,12 +132,13 @@ class LoadedCohorts:
         wanted = member.keys.targets or self.keys.outcome.targets
         if not internal and self.protocol.development:
             wanted = member.keys.targets or self._found or wanted
-        if member.keys.predictions:
-            member.imported = member.files.predictions(
-                member.keys.predictions, samples, wanted, member.keys
-            )
-            wanted = wanted or list(member.imported.features)
-            require_probabilities(self.keys, member.imported, member.keys.predictions)
+        for model, file in member.keys.imported.items():
+            if internal:  # they are read once the folds are known
+                member.files.note(file)
+                continue
+            member.imported[model] = member.files.predictions(file, samples, wanted, member.keys)
+            wanted = wanted or list(member.imported[model].features)
+            require_probabilities(self.keys, member.imported[model], file)
         if self.keys.signatures and not self.protocol.development:
             for signature in self.keys.signatures.values():  # its seal then depends on the weights
                 member.files.note(signature.weights)

@@ -83,7 +83,8 @@ class StudyCohort:
         self.blocks: dict[str, Block] = {}
         self.index: OutcomeIndex | None = None
         self.measured: Measured | None = None
-        self.imported: Block | None = None
+        self.imported: dict[str, Block] = {}
+        """An external cohort's predictions that were made elsewhere, by model."""
 
     def find_outcomes(self, targets: Sequence[str] | None) -> None:
         """Index these targets, or all with None, and any scored endpoint that the cohort holds."""

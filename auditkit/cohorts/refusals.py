@@ -6,21 +6,20 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.imported import imported_predictions
 from auditkit.cohorts.learnable import offered_labels, unlearnable_models
 from auditkit.cohorts.members import included, reasons
 from auditkit.cohorts.platforms import platform_refusals
 from auditkit.cohorts.scale_shift import scale_shifts
 from auditkit.cohorts.shared_features import measures
 from auditkit.cohorts.sketch import serves
-from auditkit.contracts.base import Bools, Floats
-from auditkit.contracts.block import Block
+from auditkit.contracts.base import Bools
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.names import COVARIATE_BLOCK, measured_blocks
 from auditkit.errors import RefusedError, listing
-from auditkit.modelling.features import FeatureSpace, positions
+from auditkit.modelling.features import FeatureSpace
 from auditkit.protocol.choosing import ChosenModel
 from auditkit.protocol.schema import BY_TARGET
-from auditkit.record.matrices import cells_at
 
 COVERAGE_REMEDY = (
     'Name its features as in the development cohort, or set `features = "shared"` under [model].'
@@ -104,17 +103,12 @@ def _predictable(assembly: Assembly, name: str, rows: pl.DataFrame) -> Bools | b
     """The cells, or the targets, that will have a prediction, as far as is known before a fit."""
     protocol, targets = assembly.protocol, assembly.targets
     if not protocol.development:
-        imported = assembly.members[name].imported
+        imported = assembly.members[name].imported.get(str(assembly.keys.leading_import))
         return ~np.isnan(imported_predictions(imported, rows, targets)) if imported else True
     if protocol.pooled or assembly.absent.keys() & protocol.development:
         return True
     counts = assembly.measured_cells(assembly.rows("development"), targets).sum(axis=0)
     return counts >= assembly.keys.outcome.min_outcomes
-
-
-def imported_predictions(table: Block, rows: pl.DataFrame, targets: list[str]) -> Floats:
-    at = positions(rows["sample"], table.samples), positions(targets, table.features)
-    return cells_at(table.values, *at, np.nan)
 
 
 def low_coverage(assembly: Assembly) -> Iterator[str]:

@@ -94,10 +94,21 @@ class SideFiles:
         return [str(kind) for kind in classes]
 
     def predictions(
-        self, name: str, samples: pl.Series, targets: Sequence[str] | None, cohort: CohortKeys
+        self,
+        name: str,
+        samples: pl.Series,
+        targets: Sequence[str] | None,
+        cohort: CohortKeys,
+        part: pl.DataFrame | None = None,
     ) -> Block:
-        """Samples by targets, from a table of that shape or of sample, target, predicted."""
-        keys = {"samples": samples.to_frame(), "outcomes": self.note(name)}
+        """Samples by targets, from a table of that shape or of sample, target, predicted.
+
+        With `part`, only those rows of the file are read.
+        """
+        keys = {
+            "samples": samples.to_frame(),
+            "outcomes": self.note(name) if part is None else part,
+        }
         table = plain_cohort(self.catalog, name, "predicted", (), cohort, **keys)
         index = table.outcome_index(targets)
         if not index.measured.any():

@@ -111,6 +111,8 @@ def declared(
         own = _without(table, _COHORT_FOR_EVALUATION | _COHORT_APART)
         own |= plain(_without(own, CohortKeys.model_fields), last_name, keep_none=True)
         own["adapt"] = [with_code("adapter", adapter) for adapter in table["adapt"]]
+        if isinstance(imported := own.get("predictions"), dict):  # in order: the first may lead
+            own["predictions"] = list(imported.items())
         if judging := _only(scored, held.get(name, ())):
             own["endpoints"] = judging
         return DeclaredCohort(

@@ -80,6 +80,7 @@ def leak_refusals(assembly: Assembly) -> list[str]:
     if not assembly.protocol.development or assembly.settled.developed:
         return found
     outcomes = ordered_columns(assembly, assembly.targets, Gate(assembly).development())
+    found += _copied_out_of_fold(assembly, *outcomes)
     by_block: dict[tuple[str, str], list[Copy]] = {}
     for copy in _copies(assembly, assembly.rows("development"), *outcomes):
         by_block.setdefault((copy.cohort, copy.block), []).append(copy)
@@ -97,9 +98,23 @@ def leak_refusals(assembly: Assembly) -> list[str]:
     return found
 
 
+def _copied_out_of_fold(assembly: Assembly, names: Sequence[str], values: Floats) -> Iterator[str]:
+    for model, by_fold in assembly.imported_folds.items():
+        predicted = np.full((len(values), len(assembly.targets)), np.nan)
+        for fold in assembly.first_folds():
+            cells = np.ix_(fold.test_rows, fold.test_targets)
+            predicted[cells] = by_fold[fold.name][:, fold.test_targets]
+        if pairs := copies_among(predicted, values):
+            yield (
+                f'The predictions of "{model}" put the development samples in exactly the order of '
+                f"their outcomes ({listing((names[at] for _, at in pairs), 3)}). Predict each "
+                "fold's test samples with a model that was trained on its other samples alone."
+            )
+
+
 def _shared_files(assembly: Assembly, member: StudyCohort) -> Iterator[str]:
     outcomes = {digest for one in assembly.members.values() for digest in one.outcome_digests}
-    for file in member.files.inputs if member.keys.predictions else ():
+    for file in member.files.inputs if member.keys.imported else ():
         if file.sha256 in outcomes and not member.keys.commitment:
             yield (
                 f"The predictions for {member.name} ({file.name}) are, byte for byte, a file of "

@@ -94,7 +94,9 @@ def _declared(assembly: Assembly, protocol_json: dict[str, Any], cohort: str) ->
         endpoints += assembly.members[cohort].scored
         for adapter, name in product(own["adapt"], candidates):
             models[adapted_model(name, adapter["name"])] = [models[name], adapter]
-        if own.get("predictions") or not candidates:  # without candidates, it may be a signature
+        if isinstance(imported := own.get("predictions"), dict) and imported:
+            models |= dict.fromkeys(imported, IMPORTED)
+        elif imported or not candidates:  # without candidates, it may be a signature
             models[IMPORTED] = IMPORTED
     blocks = {b for member in assembly.members.values() for b in member.cohort.block_names}
     blocks.update(b for model in protocol_json["candidates"].values() for b in model["blocks"])

@@ -4,7 +4,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from auditkit.contracts.names import COVARIATE_BLOCK, IMPORTED, MEAN, STRATUM_BLOCK, TARGET_BLOCK
+from auditkit.contracts.names import (
+    COVARIATE_BLOCK,
+    IMPORTED,
+    MEAN,
+    STRATUM_BLOCK,
+    TARGET_BLOCK,
+    adapted_model,
+)
 from auditkit.protocol.endpoints import check_endpoints
 from auditkit.protocol.feature_keys import ALL
 from auditkit.protocol.hypotheses import check_hypotheses
@@ -12,14 +19,17 @@ from auditkit.protocol.problems import Problems
 from auditkit.protocol.schema import BY_TARGET, ProtocolKeys
 
 _HOST_BLOCKS = (STRATUM_BLOCK, TARGET_BLOCK, COVARIATE_BLOCK)
+_NAME = r"[^\x00-\x1f\x7f]{1,60}"
+_MOST_IMPORTED = 100
 _DEVELOPMENT_ONLY = ("holdout",)
-_EXTERNAL_ONLY = ("align", "adapt", "predictions", "commitment", "min_coverage", "allow_shift")
+_EXTERNAL_ONLY = ("align", "adapt", "commitment", "min_coverage", "allow_shift")
 
 
 def check_consistency(keys: ProtocolKeys, written: Mapping[str, Any], problems: Problems) -> None:
     """Add to `problems` what is wrong between `keys`, of which the author wrote `written`."""
     _check_names(keys, problems)
     _check_cohorts(keys, written["cohorts"], problems)
+    _check_imported(keys, problems)
     _check_models(keys, problems)
     if not keys.outcome.within_targets and "within_targets" in written.get("outcome", {}):
         problems.add(
@@ -52,7 +62,7 @@ def _check_names(keys: ProtocolKeys, problems: Problems) -> None:
         for name in getattr(keys, table):
             if name.casefold() in taken:
                 problems.add((table, name), f'the name "{name}" is taken. Choose another.')
-            elif not re.fullmatch(r"[^\x00-\x1f\x7f]{1,60}", name):
+            elif not re.fullmatch(_NAME, name):
                 problems.add((table, name), "a name is one line of 1 to 60 characters.")
             taken.add(name.casefold())
 
@@ -78,6 +88,28 @@ def _check_cohorts(keys: ProtocolKeys, written: Mapping[str, Any], problems: Pro
         problems.add(("candidates",), f"name at least one, such as {example}.")
     if not developed and (keys.candidates or keys.references):
         problems.add(("candidates",), 'models need a cohort with role "development".')
+
+
+def _check_imported(keys: ProtocolKeys, problems: Problems) -> None:
+    own = [*keys.candidates, *keys.references, *keys.signatures]
+    adapters = {one.name for cohort in keys.cohorts.values() for one in cohort.adapt}
+    own += (adapted_model(model, name) for model in keys.candidates for name in adapters)
+    taken, spelled = {MEAN, *map(str.casefold, own)}, dict[str, str]()
+    for name, cohort in keys.cohorts.items():
+        place, models = ("cohorts", name, "predictions"), list(cohort.imported)
+        for model in models:
+            if model.casefold() in taken or spelled.setdefault(model.casefold(), model) != model:
+                problems.add(place, f'the name "{model}" is taken. Choose another.')
+            elif not re.fullmatch(_NAME, model):
+                problems.add(place, "a name is one line of 1 to 60 characters.")
+        if len(models) > _MOST_IMPORTED:
+            problems.add(place, f"a cohort can import {_MOST_IMPORTED} models at most.")
+        if models and keys.leading_import not in (None, models[0]):
+            problems.add(
+                place,
+                "without candidates, the first imported model leads the study, so every cohort "
+                f'must name the same one first. Begin with "{keys.leading_import}".',
+            )
 
 
 def _check_models(keys: ProtocolKeys, problems: Problems) -> None:

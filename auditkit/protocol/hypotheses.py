@@ -43,6 +43,12 @@ def _model_faults(one: HypothesisKeys, keys: ProtocolKeys) -> Iterator[Fault]:
     several = len(keys.candidates) > 1
     if one.versus == (one.model or (None if several else next(iter(keys.candidates), None))):
         yield ("versus",), "a model cannot beat itself. Name another model, or give a number."
+    if one.cohort == "development" and {one.model, one.versus} & {*keys.imported_out_of_fold}:
+        yield (
+            (),
+            "imported out-of-fold predictions were made with these outcomes in view, so they can "
+            "decide no hypothesis. The table `pairs` compares them; test them on a locked cohort.",
+        )
     if one.cohort == "development" and several and not one.model and (one.target or one.metric):
         yield (
             (),

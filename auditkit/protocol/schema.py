@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from auditkit.contracts.base import Earlier
+from auditkit.contracts.names import IMPORTED
 from auditkit.contracts.outcomes import BINARY, CONTINUOUS, OutcomeType, Survival
 from auditkit.protocol.feature_keys import DerivedKeys, Features, Kept, SignatureKeys
 
@@ -57,6 +58,13 @@ def _as_labels(value: Any) -> Any:
 
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
+
+
+def _files_by_name(value: Any) -> Any:
+    files = value.values() if isinstance(value, dict) else [value]
+    if value is not None and not all(isinstance(file, str) for file in files):
+        raise ValueError('should be a file, or files by model: { network = "network.csv" }')
+    return value
 
 
 def _lower(value: Any) -> Any:
@@ -233,10 +241,21 @@ class CohortKeys(Keys):
     """Domain adaptations, each reported beside the unadapted model."""
     exposed: bool = False
     """You have seen these outcomes before, so the label is "exploratory" at best."""
-    predictions: str | None = None
-    """A table of predictions made elsewhere, to be sealed as the model "imported"."""
+    predictions: Annotated[
+        str | dict[str, str] | None,
+        BeforeValidator(_files_by_name, json_schema_input_type=str | dict[str, str]),
+    ] = None
+    """A table of predictions made elsewhere, to be sealed as the model "imported"; or several, each
+    under its model's name. A development cohort's are out-of-fold, with a column `fold`."""
     commitment: str | None = None
     """A custodian's commitment, which stands in for outcomes that you do not hold."""
+
+    @property
+    def imported(self) -> dict[str, str]:
+        """The file of each model that was made elsewhere."""
+        if isinstance(self.predictions, dict):
+            return self.predictions
+        return {IMPORTED: self.predictions} if self.predictions else {}
 
 
 class ModelDefaults(Keys):
@@ -395,6 +414,19 @@ class ProtocolKeys(Keys):
         """The blocks that each derived block, and each signature, reads."""
         ranks = {name: [keys.ranks_of] for name, keys in self.derived.items()}
         return ranks | {name: keys.blocks for name, keys in self.signatures.items()}
+
+    @property
+    def leading_import(self) -> str | None:
+        """The model of a study without candidates: the first that its cohorts import."""
+        if self.candidates:
+            return None
+        return next((name for one in self.cohorts.values() for name in one.imported), IMPORTED)
+
+    @property
+    def imported_out_of_fold(self) -> list[str]:
+        """The models whose predictions for the development rows were made elsewhere."""
+        own = (self.cohorts[name].imported for name in self.cohorts_of("development"))
+        return list(dict.fromkeys(model for models in own for model in models))
 
     def cohorts_of(self, *roles: str) -> list[str]:
         """The names of the cohorts that have one of these roles."""

@@ -14,6 +14,7 @@ from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.drivers import write_fold_features
 from auditkit.engine.gate import Gate
+from auditkit.engine.imported_folds import imported_guardrails, with_imported
 from auditkit.engine.odd_values import censored_counts
 from auditkit.engine.plan import selects
 from auditkit.engine.retries import note_development
@@ -90,11 +91,12 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
         )
         for name in protocol.schemes
     }
+    first_split = next(iter(results))
+    results[first_split] = first = with_imported(context.assembly, results[first_split], targets)
     fits = _write_folds(context, draft.folder, results, rows, targets)
     training = {name: training_table(folds, targets) for name, folds in results.items()}
     parts = (one.select(*constants(split=name), pl.all()) for name, one in training.items())
     write_table(draft.folder, TRAINING_FITS, pl.concat(parts))
-    first_split, first = next(iter(results.items()))
     write_fold_features(context, draft.folder, data, rows, first)
     selected = None
     if selects(protocol):
@@ -120,6 +122,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     write_table(draft.folder, "stability", pl.DataFrame(stability, schema=schema, orient="row"))
     rules = [*note_development(context, record, draft, rows, read), *_guardrails(context, fits)]
     rules += censored_counts(context.assembly, "development", rows, targets, raw)
+    rules += imported_guardrails(context.assembly)
     late = draft.fields.get("exposure") == "seen"
     write_engine_findings(
         draft.folder, rules, "development", EXPLORATORY if late else CROSS_VALIDATED

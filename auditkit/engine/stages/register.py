@@ -6,7 +6,6 @@ from typing import Any
 
 from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.findings import Guardrail
-from auditkit.contracts.names import IMPORTED
 from auditkit.engine.model_keys import with_model_keys
 from auditkit.engine.plan import cohort_facts, environment, input_records, make_plan
 from auditkit.ledger.writer import Ledger
@@ -44,7 +43,7 @@ def write_facts(folder: Path, assembly: Assembly, events: list[dict[str, Any]]) 
     derived = {name: asdict(one) for name, one in assembly.derived.items()}
     if assembly.shared or derived:
         write_json(folder / FIXED_FEATURES, {"shared": assembly.shared, "derived": derived})
-    selected = None if assembly.protocol.candidates else IMPORTED
+    selected = assembly.keys.leading_import
     write_json(folder / "choice.json", {"targets": assembly.targets, "selected": selected})
     names = [*assembly.protocol.development, *assembly.protocol.external]
     synthetic = [name for name in names if facts[name]["synthetic"]]

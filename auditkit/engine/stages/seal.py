@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from auditkit.cohorts.imported import imported_predictions
 from auditkit.cohorts.members import included
 from auditkit.cohorts.refusals import (
     COVERAGE_REMEDY,
     allowed_shifts,
-    imported_predictions,
     shift_guardrails,
     too_few,
 )
@@ -115,8 +115,9 @@ def predict_external(context: Context, record: Record, name: str) -> PredictedCo
         guardrails += _predict(context, record, name, found)
         for model in other_candidates(record):
             guardrails += _predict_other(context, record, name, model, found)
+    for model, table in member.imported.items():
+        predicted[model] = imported_predictions(table, rows, record.targets)
     if member.imported:
-        predicted[IMPORTED] = imported_predictions(member.imported, rows, record.targets)
         guardrails.append(_on_imported(context, name))
     if member.keys.align:
         guardrails.append(Guardrail.from_rule("features-aligned", name=name))
@@ -124,9 +125,13 @@ def predict_external(context: Context, record: Record, name: str) -> PredictedCo
 
 
 def _on_imported(context: Context, name: str) -> Guardrail:
-    if context.protocol.keys.cohorts[name].predictions:
+    keys = context.protocol.keys
+    if (models := list(keys.cohorts[name].imported)) and models != [IMPORTED]:
+        leading = keys.leading_import if len(models) > 1 else None
+        return Guardrail.from_rule("imported-models", name=name, names=models, leading=leading)
+    if models:
         return Guardrail.from_rule("imported-predictions", name=name)
-    [signature] = context.protocol.keys.signatures
+    [signature] = keys.signatures
     return Guardrail.from_rule("signature-validated", name=name, signature=signature)
 
 
@@ -324,5 +329,5 @@ def _seal(
         references=[model for model in context.protocol.references if model in predicted],
         outcomes=sorted({digest for one in holders if one for digest in one.digests}),
         overlap=overlapping,
-        imported=record.selected == IMPORTED,
+        imported=not context.protocol.candidates,
     )

@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from auditkit.cohorts.refusals import imported_predictions
+from auditkit.cohorts.imported import imported_predictions
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Fold, Layer
-from auditkit.contracts.names import IMPORTED, adapted_model
+from auditkit.contracts.names import adapted_model
 from auditkit.engine.alignment import model_inputs
 from auditkit.engine.context import Context
 from auditkit.engine.final_fit import fit_final
 from auditkit.engine.gate import Gate
+from auditkit.engine.imported_folds import with_imported
 from auditkit.engine.other_candidates import other_candidates, served_rows
 from auditkit.engine.sealed_layers import outcome_names, outer_folds, rows_of, whole_layers
 from auditkit.engine.stages.seal import adapted_profiles
@@ -50,6 +51,7 @@ def fold_differences(context: Context, record: Record, entry: Entry) -> Iterator
     for layer in whole_layers(record, "development"):
         assert layer.split is not None and layer.observed is not None
         models = list(dict.fromkeys(name for fold in layer.folds for name in fold.predicted))
+        models = [name for name in models if name not in context.assembly.imported_folds]
         if unknown := set(models) - set(context.protocol.models):
             raise RefusedError(f'The protocol has no model "{min(unknown)}".')
         chosen = [
@@ -72,6 +74,8 @@ def fold_differences(context: Context, record: Record, entry: Entry) -> Iterator
             context.recipes(models),
             chosen,
         )
+        if layer.split == next(iter(record.protocol.splits)):
+            results = with_imported(context.assembly, results, layer.targets)
         for fold, result in zip(layer.folds, results, strict=True):
             where = f"fold {fold.name} of {layer.split}"
             yield from _differences(where, fold.predicted, result.fold.predicted)
@@ -162,8 +166,8 @@ def _predicted(
     """The predictions of those `models` that the protocol can give for the cohort."""
     assembly, predicted = context.assembly, {}
     external = cohort in context.protocol.external
-    if external and (imported := assembly.members[str(cohort)].imported):
-        predicted[IMPORTED] = imported_predictions(imported, rows, record.targets)
+    for model, table in assembly.members[str(cohort)].imported.items() if external else ():
+        predicted[model] = imported_predictions(table, rows, record.targets)
     if frozen is None:
         return predicted
     data = model_inputs(assembly, record, frozen.space, rows)
