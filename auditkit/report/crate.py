@@ -13,6 +13,8 @@ from auditkit.report.authors import Authors
 METADATA = "ro-crate-metadata.json"
 _SPECIFICATION = "https://w3id.org/ro/crate/1.2"
 _FORMATS = {
+    ".bib": "application/x-bibtex",
+    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
     ".csv": "text/csv",
     ".html": "text/html",
     ".json": "application/json",

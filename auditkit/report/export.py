@@ -20,7 +20,7 @@ from auditkit.report.crate import METADATA, crate_metadata
 from auditkit.report.plain_text import render_text
 from auditkit.report.reader_files import MOST_CSV_ROWS, ReaderFiles
 
-_COMPRESSED = (".parquet", ".png", ".xlsx")
+_COMPRESSED = (".parquet", ".png", ".xlsx", ".docx")
 
 
 @dataclass(frozen=True)
@@ -157,8 +157,8 @@ def _add_reader_files(record: Record, report: Entry, withheld: list[str]) -> Non
     (draft / "README.txt").write_bytes(readme.encode())
     own = {
         "README.txt": "What this export holds, and how to verify it",
-        "report.pdf": "The report, paginated",
-        verifier.SUPPLEMENT: "The report’s supplement",
+        "report.pdf": "The article",
+        verifier.SUPPLEMENT: "The article’s supplement",
         "report.html": "The report, as one web page",
         AUTHORS: "The authors’ own text and answers",
         verifier.LEDGER: "The ledger",

@@ -1,4 +1,4 @@
-"""The files of an export that are made for readers: figures, tables and checklists."""
+"""The files of an export that are made for readers: manuscript, figures, tables and checklists."""
 
 import re
 from collections.abc import Iterator
@@ -11,11 +11,14 @@ from auditkit.contracts import words
 from auditkit.contracts.findings import Table
 from auditkit.errors import RefusedError
 from auditkit.record.study import Entry, Record
+from auditkit.report.authors import AUTHORS, read_authors
+from auditkit.report.document import ARTICLE_TEXT, BIBTEX
 from auditkit.report.exhibits import Exhibits, NumberedTable, list_exhibits
 from auditkit.report.figures.data import letter
+from auditkit.report.manuscript.from_html import Manuscript
 from auditkit.report.spreadsheets import Sheet, write_csv, write_workbook
 
-WORKBOOK = "supplementary-tables.xlsx"
+MANUSCRIPT, WORKBOOK = "manuscript.docx", "supplementary-tables.xlsx"
 MOST_CSV_ROWS = 1_000_000
 _CHECKLIST_COLUMNS = ("id", "topic", "status", "answer", "anchor")
 
@@ -31,7 +34,8 @@ class ReaderFiles:
         self.written: dict[str, str] = {}
         self.parquet_only: list[str] = []
         self.exhibits: Exhibits = list_exhibits(Record(record.folder, before=report["seq"]))
-        if self.exhibits.numbering() != record.json(report, "numbering.json"):
+        numbered_alike = self.exhibits.numbering() == record.json(report, "numbering.json")
+        if not (numbered_alike and ARTICLE_TEXT in record.ledger.files(report)):
             raise RefusedError(
                 "The sealed report numbers its figures and tables differently from this version "
                 "of auditkit. Run `auditkit report` on the study, and export it again."
@@ -39,6 +43,7 @@ class ReaderFiles:
 
     def write_all(self) -> None:
         self._write_figures()
+        self._write_manuscript()
         sheets = [*self._numbered_tables(), *self._checklists()]
         self._write_sealed_tables()
         banner = "SYNTHETIC DATA. " * self.record.synthetic + self.record.protocol.title
@@ -71,6 +76,23 @@ class ReaderFiles:
                 f"{name} {figure.caption}{evidence}{' Synthetic data.' * self.record.synthetic}\n"
             )
         self._write("figures/legends.txt", "The figures’ legends", "\n".join(legends).encode())
+
+    def _write_manuscript(self) -> None:
+        folder, sealed = self.record.folder, self.record.ledger.checked
+        manuscript = Manuscript(
+            title=self.record.protocol.title,
+            authors=read_authors(sealed(self.report, AUTHORS)),
+            synthetic=self.record.synthetic,
+            paper=self.report["paper"],
+            time=datetime.fromisoformat(self.report["time"]),
+            pictures={
+                figure.anchor: folder / "figures" / f"{_slug(figure.label)}.png"
+                for figure in self.exhibits.figures
+            },
+        )
+        manuscript.write(sealed(self.report, ARTICLE_TEXT).read_text("utf-8"), folder / MANUSCRIPT)
+        self.written[MANUSCRIPT] = "The article, as a manuscript to edit"
+        self._write(BIBTEX, "The references, as BibTeX", sealed(self.report, BIBTEX).read_bytes())
 
     def _numbered_tables(self) -> Iterator[Sheet]:
         for table in self.exhibits.tables:
