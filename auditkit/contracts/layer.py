@@ -91,6 +91,9 @@ class Layer:
     training_fits: pl.DataFrame | None = None
     """By `fold`, `model` and `target`: the `mean` and `spread` of the fold model's predictions for
     its own training rows, and their `correlation` with those rows' outcomes."""
+    comparisons: int = 1
+    """A win here counts only if its p-value, times this number, is below 0.05. It is 1 for the
+    study's primary comparison, and otherwise the number of layers that could claim a win."""
     label: str = ""
     """The evidence label, derived from the ledger."""
 

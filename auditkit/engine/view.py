@@ -65,9 +65,11 @@ class View:
         key = cohort, latest["seq"], record.plan_entry["manifest"] + record.label(cohort)
         if key not in self._cache:
             self._cache[key] = [
-                replace(layer, metrics=self._resolved.metrics_for(layer.targets[0]))
-                if self._resolved
-                else layer
+                replace(
+                    layer,
+                    metrics=self._resolved.metrics_for(layer.targets[0]) if self._resolved else {},
+                    comparisons=record.comparisons(cohort, layer.split, layer.part),
+                )
                 for layer in layers_of(record, cohort)
             ]
         return self._cache[key]

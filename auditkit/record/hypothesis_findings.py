@@ -51,11 +51,15 @@ def _names(hypotheses: Sequence[Hypothesis]) -> Iterator[str]:
         taken.add(one.name)
 
 
+def cohort_phrase(cohort: str) -> Text:
+    """What follows "in": "the holdout", "cross-validation" or a cohort's name."""
+    if cohort in ("development", "holdout"):
+        return say("hypothesis-internal", holdout=cohort == "holdout")
+    return say("cohort-name", cohort=cohort)
+
+
 def claim(one: Hypothesis) -> Text:
-    """Such as "expression beats marker in Spearman correlation for SN38, in CTD2"."""
-    where = say("cohort-name", cohort=one.cohort)
-    if one.cohort in ("development", "holdout"):
-        where = say("hypothesis-internal", holdout=one.cohort == "holdout")
+    """Such as "in CTD2, expression has a better Spearman correlation for SN38 than marker"."""
     if not isinstance(one.versus, str):
         rule = "claim-beats-number"
     elif one.margin < 0:
@@ -70,7 +74,7 @@ def claim(one: Hypothesis) -> Text:
         target=one.target,
         margin=abs(one.margin),
         lenient=one.margin < 0,
-        where=where,
+        where=cohort_phrase(one.cohort),
     )
 
 

@@ -31,7 +31,7 @@ from auditkit.record.findings import (
     guardrails_table,
     read_findings,
 )
-from auditkit.record.hypotheses import Hypothesis, hypotheses_of
+from auditkit.record.hypotheses import Hypothesis, HypothesisHistory, hypotheses_of
 from auditkit.record.hypothesis_findings import (
     HYPOTHESES,
     hypotheses_table,
@@ -39,6 +39,7 @@ from auditkit.record.hypothesis_findings import (
     reworded,
 )
 from auditkit.record.plan_types import CohortFacts, Plan
+from auditkit.record.primary import primary_cohort, primary_findings
 from auditkit.record.status import open_ledger
 
 OUTCOMES = "outcomes/values.parquet"
@@ -326,11 +327,57 @@ class Record:
         """Each with its verdict: the primary one first, and last any that were withdrawn."""
         return hypotheses_of(self.ledger, self.entries, self.selected)
 
+    @cached_property
+    def _primary_cohort(self) -> str | None:
+        cohort = primary_cohort(self.ledger, HypothesisHistory(self.entries), self.hypotheses)
+        if cohort == "development" and not self._compared_splits:
+            return None
+        return cohort
+
+    @property
+    def _compared_splits(self) -> list[str]:
+        """Those that hold out samples. Any other gives no interval, so can claim no win."""
+        splits = self.protocol.splits
+        return [name for name, split in splits.items() if split.by in ("group", "stratum")]
+
+    @property
+    def primary_layer(self) -> tuple[str, None] | None:
+        """The cohort and the `Layer.part` of the primary comparison, unless a hypothesis is
+        primary. In development it is the first split that holds out samples."""
+        cohort = self._primary_cohort
+        return (cohort, None) if cohort and cohort in self.plan["cohorts"] else None
+
+    def comparisons(self, cohort: str, split: str | None, part: str | None) -> int:
+        """For `Layer.comparisons`: how many layers could claim a win, when this one's result was
+        last unknown. The primary comparison stands alone."""
+        first_split = split is None or [split] == self._compared_splits[:1]
+        is_primary = (cohort, part) == self.primary_layer and first_split
+        if is_primary or self.ledger.format == 1:  # version 0.1.0 planned no adjustment
+            return 1
+        last = HypothesisHistory(self.entries).last_unseen(cohort)
+        amended = last < self.plan_entry["seq"]
+        if amended and cohort in self.history.plans[last]["plan"]["cohorts"]:
+            return max(Record(self.ledger, before=last + 1)._scored_layers, 1)
+        return max(self._scored_layers, 1)
+
+    @cached_property
+    def _scored_layers(self) -> int:
+        count = len(self.history.dropped())
+        for name, planned in self.plan["cohorts"].items():
+            if planned["role"] != "projection":
+                splits = len(self._compared_splits) if name == "development" else 1
+                count += splits * len(self.layer_targets(name))
+        return count
+
     @property
     def _claims(self) -> list[SealedFinding]:
-        return [
-            reworded(one, self.vocabulary(None)) for one in hypothesis_findings(self.hypotheses)
-        ]
+        """What the study set out to test, which is derived from its whole history."""
+        found = list(hypothesis_findings(self.hypotheses))
+        if self.ledger.format != 1 and (cohort := self._primary_cohort):
+            dropped = cohort not in self.plan["cohorts"]
+            endpoint = None if dropped else self._endpoint_of(cohort, None)
+            found += primary_findings(cohort, endpoint, dropped=dropped)
+        return [reworded(one, self.vocabulary(None)) for one in found]
 
     def vocabulary(self, cohort: str | None) -> Vocabulary:
         """The nouns and display names with which a cohort's findings, or the study's, read."""

@@ -66,11 +66,14 @@ class References(Analysis):
         inflated = layer.role == "development" and chosen_by_score(study)
         chance, conclusions = stats.metric_of(layer).chance, rules.conclusions(score, contrasts)
         alone = not contrasts and score.value.low is not None
+        tests = [contrast.comparison for contrast in contrasts]
         if alone and chance is not None and layer.outcome_type != CONTINUOUS:
-            conclusions = [rules.against_chance(score, stats.compare(layer, model, chance))]
+            tests = [stats.compare(layer, model, chance)]
+            conclusions = [rules.against_chance(score, *tests)]
+        p = max((test.p for test in tests), default=1.0)
         for row in conclusions:
             if not (inflated and row.rule == "finding-better"):
-                yield row
+                yield rules.among_layers(row, score, p, layer.comparisons)
         if math.isnan(score.value.estimate):
             return
         if chance is not None and stats.compare(layer, model, chance, optimism=optimism).side > 0:

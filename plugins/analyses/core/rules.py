@@ -7,6 +7,8 @@ from typing import Any
 
 from auditkit.sdk import LEVEL, MEAN, Guardrail, Interval, permutation_p, rounding, stats
 
+_WINS = ("finding-better", "risks-beyond-chance", "scored-as-expected")
+
 
 @dataclass(frozen=True)
 class Score:
@@ -79,6 +81,17 @@ def against_chance(score: Score, compared: stats.Comparison) -> Guardrail:
     rule = "risks-beyond-chance" if compared.side > 0 else "risks-not-beyond-chance"
     figures: dict[str, Any] = {"chance": compared.metric.chance, "worse": compared.side < 0}
     return Guardrail.from_rule(rule, **score.values(), **figures)
+
+
+def among_layers(row: Guardrail, score: Score, p: float, comparisons: int) -> Guardrail:
+    """A secondary layer's win stands only after Bonferroni's adjustment for all the layers."""
+    adjusted = min(p * comparisons, 1.0)
+    if row.rule not in _WINS or comparisons == 1 or adjusted < LEVEL:
+        return row
+    figures: dict[str, Any] = {"comparisons": comparisons, "p_adjusted": adjusted}
+    return Guardrail.from_rule(
+        "secondary-one-of-several", models=row.models, **score.values(), **figures
+    )
 
 
 def conclusions(score: Score, contrasts: Sequence[Contrast]) -> list[Guardrail]:

@@ -22,6 +22,7 @@ from auditkit.sdk import (
     stats,
 )
 
+from .. import rules
 from .risks import side_of_one
 from .steps import STEP
 
@@ -55,7 +56,10 @@ def scored_findings(layer: Layer, model: str) -> Iterator[Finding]:
         "backwards": compared.gain.estimate < 0,
         "adjustment": adjustment,
     }
-    yield Guardrail.from_rule(rule, models=[model], metric=metric, **figures, **facts)
+    row = Guardrail.from_rule(rule, models=[model], metric=metric, **figures, **facts)
+    where = say("events-where", where=layer_name(layer), targets=list(layer.targets))
+    result = rules.Score(where, model, say("metric-title", metric=metric), score)
+    yield rules.among_layers(row, result, compared.p, layer.comparisons)
     if math.isnan(plain.coefficient):
         yield Guardrail.from_rule("effect-not-finite", models=[model], **facts)
     if scored.covariates is not None:
@@ -75,8 +79,8 @@ def scored_findings(layer: Layer, model: str) -> Iterator[Finding]:
 
 
 def _adjusted(effect: stats.Effect, sign: int, facts: dict[str, Any]) -> Guardrail:
-    rules = {1: "adjusted-as-expected", -1: "adjusted-against", 0: "adjusted-unclear"}
-    rule = rules[sign * side_of_one(effect.ratio)]
+    by_side = {1: "adjusted-as-expected", -1: "adjusted-against", 0: "adjusted-unclear"}
+    rule = by_side[sign * side_of_one(effect.ratio)]
     if effect.ratio.low is None:
         rule = "adjusted-no-interval"
     return Guardrail.from_rule(
