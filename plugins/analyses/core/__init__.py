@@ -3,10 +3,12 @@
 from auditkit.sdk import Analysis, Register, hookimpl
 
 from .candidates import Candidates, Stability
+from .drivers import Drivers
 from .events.curves import Curves
 from .metrics import Metrics
 from .permutation import Permutation
 from .references import References
+from .replication import Replication
 from .scope import Scope
 from .sensitivity import GroupMeans, HoldoutGap
 from .targets import Targets
@@ -20,6 +22,8 @@ def register_analyses(register: Register[Analysis]) -> None:
     register("metrics", Metrics)
     register("curves", Curves)
     register("targets", Targets)
+    register("drivers", Drivers)
+    register("replication", Replication)
     register("permutation", Permutation)
     register("holdout-gap", HoldoutGap)
     register("group-means", GroupMeans)
