@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.hypotheses import hypothesis_refusals
 from auditkit.cohorts.imported import imported_predictions
 from auditkit.cohorts.learnable import offered_labels, unlearnable_models
 from auditkit.cohorts.members import included, reasons
@@ -64,7 +65,7 @@ def refusals(assembly: Assembly) -> list[str]:
                 shift_guardrails(assembly, name, blocks)
         except RefusedError as error:
             found.append(str(error))
-    return found
+    return found or list(hypothesis_refusals(assembly))
 
 
 def too_few(assembly: Assembly, name: str, samples: pl.DataFrame) -> str | None:

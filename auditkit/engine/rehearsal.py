@@ -6,14 +6,19 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from auditkit.cohorts.hypotheses import prediction_refusals
 from auditkit.cohorts.learnable import no_features
+from auditkit.cohorts.members import included
 from auditkit.engine.context import Context
 from auditkit.engine.final_fit import fit_final
-from auditkit.engine.sealed_layers import observed_of, rows_of
+from auditkit.engine.gate import is_unlocked
+from auditkit.engine.sealed_layers import observed_of, rows_of, whole_layers
 from auditkit.engine.stages.seal import predict_external
 from auditkit.errors import RefusedError
+from auditkit.modelling.features import positions
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.modelling.workers import silent
+from auditkit.record.matrices import cells_at
 from auditkit.record.study import Record
 
 
@@ -30,6 +35,27 @@ def rehearse(context: Context, record: Record, *, with_refit: bool) -> None:
         problems += _refit_problems(context, record)
     if problems:
         advice = "The holdout is still locked. Mend the protocol, and run again with --reason."
+        raise RefusedError("\n".join([*problems, advice]))
+
+
+def require_testable(context: Context, record: Record) -> None:
+    """Refuse any unlock while the predictions for a locked cohort could not decide a hypothesis."""
+    assembly, problems = context.assembly, list[str]()
+    columns = positions(assembly.targets, record.targets)
+    for cohort in dict.fromkeys(one.cohort for one in record.protocol.hypotheses.values()):
+        if cohort == "development" or cohort in assembly.absent or is_unlocked(record, cohort):
+            continue
+        if record.stage(f"seal:{cohort}"):
+            [layer] = whole_layers(record, cohort)
+            rows, predicted = layer.samples, layer.predicted
+        else:
+            trial = predict_external(context, record, cohort)
+            rows, predicted = included(trial.samples), trial.predicted
+        at = np.arange(len(rows)), columns
+        widened = {model: cells_at(values, *at, np.nan) for model, values in predicted.items()}
+        problems += prediction_refusals(assembly, cohort, str(record.selected), rows, widened)
+    if problems:
+        advice = "Nothing more was unlocked. Mend the protocol, and run again with --reason."
         raise RefusedError("\n".join([*problems, advice]))
 
 

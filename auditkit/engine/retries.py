@@ -21,6 +21,7 @@ from auditkit.engine.reading import reading_of
 from auditkit.engine.stage_keys import digest
 from auditkit.ledger.writer import Draft
 from auditkit.protocol.choosing import Chosen
+from auditkit.protocol.defaults import without_defaults
 from auditkit.record.study import OUTCOMES, Record
 
 _REVISIONS_ALLOWED = 1
@@ -56,7 +57,7 @@ def note_development(
 
 
 def _design(assembly: Assembly) -> list[str]:
-    """A digest of the folds and the metric, and one of each further split and candidate."""
+    """A digest of the folds, the metric and the hypotheses, and one of each split and candidate."""
     protocol, keys = assembly.protocol, assembly.keys
     members = [assembly.members[name] for name in protocol.development]
     splits = [(keys.splits[name].by, one.identity()) for name, one in protocol.schemes.items()]
@@ -67,6 +68,8 @@ def _design(assembly: Assembly) -> list[str]:
         assembly.internal.select("sample", "group").sort("sample", "group"),
         keys.outcome.model_dump(include={"task", "scales", "primary_metric", "min_outcomes"}),
         protocol.panel_rule and protocol.panel_rule.identity(),
+        # Those on a locked cohort cannot shape cross-validation, and its own unlock notes them.
+        *(without_defaults(one) for one in keys.hypotheses.values() if one.cohort == "development"),
     )
 
     def features(blocks: Sequence[str]) -> list[Any]:

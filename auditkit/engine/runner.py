@@ -17,7 +17,7 @@ from auditkit.engine.hypotheses import claimed_labels, sealed_tests
 from auditkit.engine.model_keys import name_predictions
 from auditkit.engine.plan import environment
 from auditkit.engine.portions import name_portions
-from auditkit.engine.rehearsal import rehearse, require_features
+from auditkit.engine.rehearsal import rehearse, require_features, require_testable
 from auditkit.engine.stages.develop import develop, store_of
 from auditkit.engine.stages.evaluate import evaluate
 from auditkit.engine.stages.forecast import forecast
@@ -92,6 +92,7 @@ class Runner:
                 if kind == "open" and not is_unlocked(record, cohort):
                     if cohort == "holdout" and not record.history.first_opens:
                         rehearse(self.context, record, with_refit=cohort in unlock)
+                    require_testable(self.context, record)
                     if cohort not in unlock:
                         waiting.add(cohort)
                         continue
