@@ -43,6 +43,7 @@ class _AuthorsKeys(Keys):
     affiliations: _Texts = Field(default_factory=list)
     license: str = ""
     checklists: _Texts | None = None
+    add_checklists: _Texts = Field(default_factory=list)
     sections: dict[str, str] = Field(default_factory=dict)
     answers: dict[str, str] = Field(default_factory=dict)
     not_applicable: dict[str, str] = Field(default_factory=dict)
@@ -60,6 +61,7 @@ class Authors:
     license: str = ""
     checklists: Sequence[str] | None = None
     """The checklists to print; None for those that suit the study."""
+    add_checklists: Sequence[str] = ()
     sections: Mapping[str, str] = field(default_factory=dict)
     """Markdown, by heading."""
     answers: Mapping[str, str] = field(default_factory=dict)
@@ -97,6 +99,7 @@ def read_authors(path: Path) -> Authors:
         affiliations=[name.strip() for name in keys.affiliations if name.strip()],
         license=keys.license.strip(),
         checklists=keys.checklists,
+        add_checklists=keys.add_checklists,
         sections=_written(keys.sections),
         answers=answers,
         not_applicable=reasons,

@@ -18,7 +18,7 @@ from auditkit.report.authors import Authors
 from auditkit.resources import registry
 
 _LIST_PLACE = "<!--references-->"
-_PARAGRAPH = re.compile(r"<p>.*?</p>", re.DOTALL)
+_PARAGRAPH = re.compile(r'<p(?: id="[^"]*")?>.*?</p>', re.DOTALL)
 _TAG = re.compile(r"(<[^<>]*>)")
 
 

@@ -14,6 +14,7 @@ from auditkit.report.checklists.questions import scaffold_authors
 from auditkit.report.checklists.registry import load_registry
 from auditkit.report.checklists.study_facts import StudyFacts
 
+EVERY_LIST = list(load_registry({}).checklists)
 EXTRA = """
 title = "Journal"
 citation = "Its instructions."
@@ -29,7 +30,7 @@ def record(tmp_path):
 
 
 def rows_of(record, extra=None, **written):
-    checklists = fill_checklists(record, Authors(**written), extra)
+    checklists = fill_checklists(record, Authors(add_checklists=EVERY_LIST, **written), extra)
     return {f"{one.name} {row.id}": row for one in checklists for row in one.rows}
 
 
@@ -67,7 +68,7 @@ def test_one_answer_fills_every_row_that_needs_it(record):
     assert {before[name].status for name in names} == {"missing"}
     assert {after[name].status for name in names} == {"author"}
     assert after["dome O1"].answer.endswith("\nAuthors: Because.")
-    assert after["dome O1"].anchor == "methods-models"
+    assert after["dome O1"].anchor.endswith("model-specification")
 
 
 def test_not_applicable_carries_its_reason_and_cannot_hide_the_record(record):

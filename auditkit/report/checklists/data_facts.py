@@ -2,9 +2,11 @@
 
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from auditkit.contracts import words
+from auditkit.contracts.outcomes import Survival
 from auditkit.record.study import OUTCOMES
 from auditkit.report.checklists.facts import Facts, Inapplicable, clauses
 from auditkit.report.evidence import tally
@@ -72,6 +74,14 @@ class DataFacts(Facts):
         said = [f"Outcome: {words.measure(outcome.measure)}.", scale]
         return " ".join(filter(None, [*said, *self.methods.endpoints.definitions]))
 
+    def scale(self) -> str | None:
+        """Each cohort with a continuous outcome must declare its scale."""
+        if self.declared.learned:
+            return Inapplicable("An event has no scale.")
+        names = (*self.development, *self.tested_externally)
+        unscored = (self.record.cohorts[n] for n in names if self.record.cohorts[n]["targets"])
+        return self.outcome() if all(facts["scale"] for facts in unscored) else None
+
     @cached_property
     def _open_values(self) -> list[tuple[str, pl.LazyFrame]]:
         """Each table of open outcomes, after " holdout" or nothing. None if any is withheld."""
@@ -111,16 +121,34 @@ class DataFacts(Facts):
             for name, row in self._outcomes.items()
             if row["mean"] is not None
         }
+        said = [
+            f"Mean (SD) over all targets, in {clauses(parts)}" if parts else "",
+            self.events() if self.declared.endpoints else "",
+        ]
+        return " ".join(filter(None, said)) or None
+
+    def events(self) -> str | None:
+        if not self.declared.endpoints:
+            return Inapplicable("The outcome is continuous, so there are no events.")
         events = {
             f"{origin}{held_out} ({name})": counts
             for held_out, values in self._open_values
             for (origin, name), counts in self.methods.endpoints.events(values).items()
         }
-        said = [
-            f"Mean (SD) over all targets, in {clauses(parts)}" if parts else "",
-            f"In {clauses(events)}" if events else "",
-        ]
-        return " ".join(filter(None, said)) or None
+        return f"In {clauses(dict(sorted(events.items())))}" if events else None
+
+    def follow_up(self) -> str | None:
+        timed = [name for name, one in self.declared.endpoints.items() if one.type == Survival.name]
+        if not timed:
+            return Inapplicable("No outcome is a time to an event.")
+        parts = {}
+        for held_out, values in self._open_values:
+            own = pl.col("target").cast(pl.String).is_in(timed) & pl.col("value").is_finite()
+            for (origin, name), rows in values.filter(own).collect().group_by("origin", "target"):
+                times, _ = Survival.unpack(rows["value"].to_numpy())
+                parts[f"{origin}{held_out} ({name})"] = f"{np.median(times):.3g}"
+        lead = "Median time to the event or to censoring, in the outcome table’s unit, in"
+        return f"{lead} {clauses(dict(sorted(parts.items())))}" if parts else None
 
     def missing_outcomes(self) -> str | None:
         parts = {

@@ -5,8 +5,8 @@ from functools import cached_property
 import polars as pl
 
 from auditkit.contracts import words
-from auditkit.contracts.findings import Figure, Table
 from auditkit.record.study import Record
+from auditkit.report.checklists.places import Places
 from auditkit.report.evidence import LayerFacts, cohorts_of, included, list_layers
 from auditkit.report.methods import MethodFacts
 
@@ -20,6 +20,7 @@ class Facts:
 
     def __init__(self, record: Record) -> None:
         self.record, self.declared, self.methods = record, record.protocol, MethodFacts(record)
+        self.places = Places(record)
         self.cohorts = record.protocol.cohorts
         self.candidates = record.protocol.candidates
         self.development = cohorts_of(record, "development")
@@ -40,10 +41,8 @@ class Facts:
 
     def printed(self, name: str) -> str | None:
         """Points at the printed tables and figures of this name, if there are any."""
-        found = (sealed.finding for sealed in self.record.findings)
-        shown = (f for f in found if isinstance(f, Table | Figure) and f.place != "data")
-        titles = dict.fromkeys(f"“{f.title}”" for f in shown if f.name == name)
-        return f"See {words.series(titles, 3)}." if titles else None
+        labels = [exhibit.label for exhibit in self.places.printed(name)]
+        return f"See {words.series(labels, 6)}." if labels else None
 
 
 def short_name(layer: LayerFacts) -> str:

@@ -10,6 +10,7 @@ from auditkit.errors import RefusedError, listing, suggest
 from auditkit.record.findings import json_bytes
 from auditkit.record.study import Record
 from auditkit.report.authors import Authors
+from auditkit.report.checklists.choosing import suited
 from auditkit.report.checklists.registry import Registry, RowKeys, load_registry
 from auditkit.report.checklists.study_facts import Inapplicable, StudyFacts
 
@@ -26,7 +27,9 @@ class Row:
     answer: str
     """Plain text, a line for each part. What the authors wrote is marked as theirs."""
     anchor: str
-    """The report's section that bears out the record's part; "" if it has none."""
+    """The first of `places`, or ""."""
+    places: Sequence[str]
+    """The report's tables, figures and paragraphs that bear out the record's part."""
     open_questions: Mapping[str, str]
     """What is still unanswered, by its key in the authors' file."""
 
@@ -42,11 +45,12 @@ class Checklist:
 def fill_checklists(
     record: Record, authors: Authors, extra: Mapping[str, Path] | None = None
 ) -> list[Checklist]:
-    """The checklists that the authors chose, or else all, with those of plugins in `extra`."""
+    """The checklists that suit the study or that the authors chose. `extra` has the plugins'."""
     registry = load_registry(extra or {})
     facts = StudyFacts(record, registry.items)
     _check_names(authors, registry)
-    names = registry.checklists if authors.checklists is None else dict.fromkeys(authors.checklists)
+    chosen = suited(record, registry) if authors.checklists is None else authors.checklists
+    names = dict.fromkeys([*chosen, *authors.add_checklists])
     return [
         Checklist(
             name,
@@ -84,10 +88,11 @@ def checklists_json(checklists: Sequence[Checklist]) -> bytes:
 
 def _check_names(authors: Authors, registry: Registry) -> None:
     problems = authors.problems()
-    for name in authors.checklists or ():
-        if name not in registry.checklists:
+    lists = {"checklists": authors.checklists or (), "add_checklists": authors.add_checklists}
+    for key, names in lists.items():
+        for name in (name for name in names if name not in registry.checklists):
             advice = suggest(name, registry.checklists)
-            problems.add(("checklists",), f'there is no checklist "{name}". {advice}')
+            problems.add((key,), f'there is no checklist "{name}". {advice}')
     for table, texts in (("answers", authors.answers), ("not_applicable", authors.not_applicable)):
         for name in [name for name in texts if name not in registry.items][:50]:
             problems.add((table, name), f"there is no such item. {suggest(name, registry.items)}")
@@ -96,15 +101,15 @@ def _check_names(authors: Authors, registry: Registry) -> None:
 
 def _fill(row: RowKeys, registry: Registry, facts: StudyFacts, authors: Authors) -> Row:
     parts: list[tuple[Status, str]] = []
-    anchors, unanswered = [], {}
+    anchors, inapplicable, unanswered = [], [], {}
     for name in registry.items_of(row, imported=facts.imported):
         # Authors can add to what the record says, and never replace it.
         fact = facts.get(name)
         if isinstance(fact, Inapplicable):
-            parts.append(("not-applicable", fact))
+            inapplicable.append(fact)
         elif fact:
             parts.append(("record", fact))
-            anchors.append(registry.items[name].anchor)
+            anchors += facts.places.of(registry.items[name])
         if name in authors.answers:
             parts.append(("author", f"Authors: {authors.answers[name]}"))
         elif name in authors.not_applicable and not fact:
@@ -112,13 +117,15 @@ def _fill(row: RowKeys, registry: Registry, facts: StudyFacts, authors: Authors)
             parts.append(("not-applicable", f"Not applicable, say the authors: {reason}"))
         elif not fact:
             unanswered[name] = registry.items[name].ask
-    if unanswered:
-        parts.append(("missing", f"To be answered: {', '.join(unanswered)}."))
+    if not any(status == "record" for status, _ in parts):  # beside an answer, they say nothing
+        parts[:0] = [("not-applicable", reason) for reason in inapplicable]
+    parts += [("missing", f"To be answered: {question}") for question in unanswered.values()]
     return Row(
         row.id,
         row.topic,
         min((status for status, _ in parts), key=_PRECEDENCE.index),
         "\n".join(dict.fromkeys(" ".join(text.split()) for _, text in parts)),
         next(iter(anchors), ""),
+        list(dict.fromkeys(anchors)),
         unanswered,
     )

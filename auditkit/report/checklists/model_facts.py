@@ -1,11 +1,16 @@
 """What the record says of a study's models and their validation, for the checklists."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
 from auditkit.contracts import words
 from auditkit.contracts.names import MEAN
+from auditkit.protocol.sealed import SealedModel
 from auditkit.report.checklists.facts import Facts, Inapplicable, clauses
 from auditkit.report.evidence import has_holdout, held_out, scheme
+from auditkit.report.final_model import final_model
+from auditkit.resources import registry
 
 _SHARED = {
     "target": "; the same samples stand on both sides",
@@ -18,7 +23,7 @@ class ModelFacts(Facts):
     def models(self) -> str:
         listed = words.series(self.candidates, 8)
         learners = self._described("learner")
-        return f"Candidates: {listed}; Methods tabulate their blocks. Learner of {learners}"
+        return f"Candidates: {listed}; a table gives their inputs. Learner of {learners}"
 
     def _described(self, part: str) -> str:
         parts = {
@@ -27,6 +32,30 @@ class ModelFacts(Facts):
         distinct = set(parts.values())
         return f"each candidate: {distinct.pop()}." if len(distinct) == 1 else clauses(parts)
 
+    def _of_learners(self, models: Mapping[str, SealedModel], fact: str) -> str | None:
+        """None if the registry does not know the fact of every one of their learners."""
+        known = {
+            words.model(name): registry("losses").get(model.learner.name, {}).get(fact)
+            for name, model in models.items()
+        }
+        return clauses(known, len(known)) if all(known.values()) else None
+
+    def loss(self) -> str | None:
+        losses = self._of_learners({**self.candidates, **self.declared.references}, "loss")
+        return losses and f"Loss of {losses}"
+
+    def regularisation(self) -> str | None:
+        restraints = self._of_learners(self.candidates, "restraint")
+        return restraints and f"Regularisation of {restraints}"
+
+    def parameters(self) -> str | None:
+        if not all(
+            registry("losses").get(model.learner.name, {}).get("linear")
+            for model in self.candidates.values()
+        ):
+            return None
+        return "Each fit has a weight for each of its features, and an intercept."
+
     def screening(self) -> str:
         return (
             f"Features of {self._described('screen')} Among the features in the input files, the "
@@ -34,7 +63,10 @@ class ModelFacts(Facts):
         )
 
     def preprocessing(self) -> str:
-        return "The study learns its medians and standardisation from each fit’s training rows."
+        return (
+            "A missing value takes the feature’s median, and each feature is standardised. Both "
+            "are learned from each fit’s training rows alone."
+        )
 
     def _fits(self, by: str, column: str) -> dict[str, str]:
         if (fits := self.table("fits")) is None:
@@ -81,13 +113,7 @@ class ModelFacts(Facts):
             return None
         if not self.record.selected:
             return "The study compares candidates, and freezes no final model."
-        if (models := self.table("models")) is None:
-            return None
-        own = models.filter(model=self.record.selected).select(pl.col("coefficient").count())
-        rest = "coefficients" if own.collect().item() else "a stored estimator beside it"
-        return (
-            f"The frozen model is sealed as the table “models”: features, medians, scales, {rest}."
-        )
+        return final_model(self.record)
 
     def baselines(self) -> str:
         others = [name for name in self.declared.references if name != MEAN]

@@ -7,6 +7,7 @@ from pathlib import Path
 from auditkit.errors import InputError
 from auditkit.record.study import Record
 from auditkit.report.authors import AUTHORS
+from auditkit.report.checklists.choosing import suited
 from auditkit.report.checklists.registry import load_registry
 from auditkit.report.checklists.study_facts import StudyFacts
 from auditkit.report.citations import Results
@@ -20,18 +21,24 @@ def scaffold_authors(record: Record, extra: Mapping[str, Path] | None = None) ->
         return path
     registry = load_registry(extra or {})
     facts = StudyFacts(record, registry.items)
+    chosen = suited(record, registry)
     asked: dict[str, list[str]] = {}
+    printed = set()
     for name, checklist in registry.checklists.items():
         for row in checklist.rows:
             for item in registry.items_of(row, imported=facts.imported):
                 if facts.needs_author(item):
                     asked.setdefault(item, []).append(f"{name} {row.id}")
+                    if name in chosen:
+                        printed.add(item)
     model = record.selected or next(iter(record.protocol.candidates), "")
     metric = f"/{model}/{record.protocol.outcome.primary_metric}"
     names = Results(record).named
     text = render_text(
         "authors/authors.toml",
-        checklists=list(registry.checklists),
+        checklists=chosen,
+        others=[name for name in registry.checklists if name not in chosen],
+        printed=printed,
         questions=[
             (name, item.ask, asked[name]) for name, item in registry.items.items() if name in asked
         ],

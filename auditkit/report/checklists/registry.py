@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, StringConstraints
 
@@ -13,6 +13,7 @@ from auditkit.protocol.schema import Keys
 from auditkit.resources import REGISTRIES, registry
 
 IMPORTED_MODEL = "imported_model"
+StudyKind: TypeAlias = Literal["clinical", "laboratory", "benchmark"]
 
 
 class Item(Keys):
@@ -20,6 +21,11 @@ class Item(Keys):
 
     ask: str
     anchor: str = ""
+    """The section or paragraph of the report that bears out the record's answer."""
+    shown_in: list[str] = Field(default_factory=list)
+    """The names of the tables and figures that do, where they are printed."""
+    mentions: str = ""
+    """A regular expression for the paragraphs of the statistical methods that do."""
     about_models: bool = False
     exhibit: str = ""
     """The name of a table or figure that answers it, whichever analysis makes one."""
@@ -34,6 +40,8 @@ class RowKeys(Keys):
 class ChecklistKeys(Keys):
     title: str
     citation: str
+    suits: list[StudyKind] = Field(default_factory=list)
+    """The kinds of study for which it is printed unasked; all, if it names none."""
     rows: list[RowKeys] = Field(min_length=1)
     items: dict[Annotated[str, StringConstraints(pattern=r"^[\w-]+$")], Item] = Field(
         default_factory=dict

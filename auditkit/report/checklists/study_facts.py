@@ -13,11 +13,11 @@ from auditkit.report.checklists.facts import Inapplicable, clauses, short_name
 from auditkit.report.checklists.model_facts import ModelFacts
 from auditkit.report.checklists.registry import Item, built_in_items
 from auditkit.report.citations import with_interval
-from auditkit.report.evidence import LayerFacts, held_out
+from auditkit.report.evidence import LayerFacts, has_holdout, held_out
 from auditkit.report.score_scope import score_scope
 
 _NO_EXTERNAL = "The study has no external cohort with measured outcomes."
-_SETTLED_AT_ONCE = ("releases", "panel_rationale")
+_SETTLED_AT_ONCE = ("releases", "panel_rationale", "scale", "loss", "regularisation")
 
 
 class StudyFacts(DataFacts, ModelFacts):
@@ -29,7 +29,7 @@ class StudyFacts(DataFacts, ModelFacts):
         self._items = {
             name: item
             for name, item in {**built_in, **(items or {})}.items()
-            if item.exhibit or (item.anchor and name in built_in)
+            if item.exhibit or (name in built_in and hasattr(type(self), name))
         }
         self._known: dict[str, str | None] = {}
 
@@ -102,7 +102,11 @@ class StudyFacts(DataFacts, ModelFacts):
                 if layer.scores["low"].count()
                 else "no interval"
             )
-        return f"In {clauses(parts)}" if parts else None
+        return f"In {clauses(parts)}" if self._has_intervals else None
+
+    @property
+    def _has_intervals(self) -> bool:
+        return any(layer.scores["low"].count() for layer in self.layers if layer.scores.height)
 
     def _evaluated_by_0_1_0(self, cohort: str) -> bool:
         """That version made percentile intervals only; a later one says that it replaced them."""
@@ -119,7 +123,7 @@ class StudyFacts(DataFacts, ModelFacts):
         ]
         if titles:
             listed = words.series(dict.fromkeys(titles), 3)
-            return f"Methods describe the tests. P-values are in {listed}."
+            return f"The Methods describe the tests. P-values are in {listed}."
         return "No table reports a p-value." if self.record.finished else None
 
     def _scores(self, layers: list[LayerFacts]) -> str | None:
@@ -145,6 +149,33 @@ class StudyFacts(DataFacts, ModelFacts):
     def performance(self) -> str | None:
         return self._scores(self.layers)
 
+    def precision(self) -> str | None:
+        if not self._has_intervals:
+            return None
+        return "Ranges in brackets are 95% confidence intervals."
+
+    def updating_results(self) -> str | None:
+        """How the model did once it was updated. Only the authors can say so of an amendment."""
+        if isinstance(method := self.updating(), Inapplicable):
+            return method
+        if any(one["opened"] and not one["added"] for one in self.methods.amendments):
+            return None
+        said = []
+        if any(cohort.adapt for cohort in self.cohorts.values()):
+            said.append(self.printed("adaptation"))
+        if has_holdout(self.record) and self.tested_externally:
+            scores = self.external()
+            said.append(scores and f"The refitted model was tested as follows. {scores}")
+        if not said:
+            return Inapplicable("No result comes from an updated model.")
+        return " ".join(filter(None, said)) if all(said) else None
+
+    def distributions(self) -> str | None:
+        if not self.tested_externally:
+            return Inapplicable(_NO_EXTERNAL)
+        shift = self.printed("domain_shift")
+        return shift and f"Features are compared between the cohorts. {shift}"
+
     def external(self) -> str | None:
         layers = [layer for layer in self.layers if layer.cohort in self.tested_externally]
         return self._scores(layers) if layers else _NO_EXTERNAL
@@ -166,7 +197,7 @@ class StudyFacts(DataFacts, ModelFacts):
                     parts[f"{fold} held out"] = text
         said = [
             clauses(parts) if parts else None,
-            self.external() if self.tested_externally else None,
+            self.performance() if self.tested_externally and self.external() else None,
         ]
         method = self.cluster_method()
         return method if isinstance(method, Inapplicable) else " ".join(filter(None, said)) or None

@@ -1,0 +1,52 @@
+"""Says where the final model is specified, and writes out one that is short enough to read."""
+
+import polars as pl
+
+from auditkit.contracts import words
+from auditkit.record.study import Record
+
+_MOST_TERMS = 20
+_PREDICTIONS = {
+    "logit": "the probability 1 / (1 + exp(−s))",
+    "cloglog": "the risk by the horizon, 1 − exp(−exp(s))",
+}
+
+
+def final_model(record: Record) -> str | None:
+    """Sentences on the selected candidate's last fit; None until there is one."""
+    if not record.selected or "models" not in record.table_names:
+        return None
+    fits = record.scan("fits").filter(model=record.selected)
+    final = fits.filter(pl.col("cohort") != "development")
+    last = final.filter(pl.col("cohort") == pl.col("cohort").last()).collect()
+    if last.is_empty():
+        return None
+    terms = record.scan("models").filter(model=record.selected, cohort=last["cohort"][0])
+    linear = terms.select(pl.col("coefficient").count()).collect().item()
+    rest = "coefficient" if linear else "place in a stored estimator"
+    said = [
+        f"The sealed table “models” specifies the final model in full, with each feature’s median, "
+        f"centre, scale and {rest}; “auditkit predict” applies it to new samples."
+    ]
+    if fits.select((pl.col("features") > pl.col("rows")).any()).collect().item():
+        said.append(
+            "Some of its fits had more features than training samples, so its weights could "
+            "give their outcomes away, and an export withholds them unless it shares the outcomes."
+        )
+    elif last.height == 1 and 0 < linear <= _MOST_TERMS:
+        said.append(_equation(terms.collect(), last))
+    return " ".join(said)
+
+
+def _equation(terms: pl.DataFrame, fit: pl.DataFrame) -> str:
+    """In the features' own units, so that a reader can compute a prediction by hand."""
+    terms = terms.filter(pl.col("coefficient") != 0)
+    slopes = terms["coefficient"] / terms["scale"]
+    intercept = fit["intercept"][0] - (slopes * terms["centre"]).sum()
+    added = "".join(
+        f" {'−' if slope < 0 else '+'} {abs(slope):.5g} × {words.shorten(feature, 60)}"
+        for slope, feature in zip(slopes, terms["feature"], strict=True)
+    )
+    link = fit["link"][0] if "link" in fit.columns else None
+    first = f"{intercept:.5g}".replace("-", "−")
+    return f"It predicts {_PREDICTIONS.get(link or '', 's')}, where s = {first}{added}."
