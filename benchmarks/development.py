@@ -21,12 +21,13 @@ from sklearn.preprocessing import StandardScaler
 from auditkit.catalog import Catalog
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.splits import OuterFold, folds_of
+from auditkit.contracts.layer import out_of_fold
 from auditkit.engine.context import Context
 from auditkit.engine.gate import Gate
 from auditkit.engine.runner import Runner, computing
 from auditkit.engine.stages.register import register
 from auditkit.ledger.writer import Ledger
-from auditkit.modelling.cross_validation import FoldResult, out_of_fold
+from auditkit.modelling.cross_validation import FoldResult
 from auditkit.modelling.dataset import POOLED, Dataset, ModelRecipe
 from auditkit.modelling.workers import Workers, silent
 from auditkit.protocol.document import Document

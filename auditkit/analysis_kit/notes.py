@@ -32,7 +32,12 @@ def bootstrap_note(layer: Layer) -> Text:
         return say("intervals-none")
     if not stats.has_interval(layer):
         return say("intervals-too-few")
-    return say("intervals", resamples=resamples_note(layer))
+    intervals = say("intervals", resamples=resamples_note(layer))
+    if layer.further_repeats:
+        return say(
+            "intervals-over-repeats", intervals=intervals, repeats=len(layer.further_repeats) + 1
+        )
+    return intervals
 
 
 def resamples_note(layer: Layer) -> Text:

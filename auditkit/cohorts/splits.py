@@ -7,7 +7,7 @@ import polars as pl
 
 from auditkit.contracts.base import Bools, Ints, derive_seed
 from auditkit.contracts.layer import Fold
-from auditkit.contracts.split import SplitScheme, Units
+from auditkit.contracts.split import SplitScheme, Units, tests_in_turn
 from auditkit.errors import InputError, PluginError
 from auditkit.grouping import deal_groups, grouped_folds
 from auditkit.modelling.dataset import Part
@@ -131,7 +131,7 @@ def _check_folds(folds: Mapping[str, Bools], groups: np.ndarray, scheme: SplitSc
             raise PluginError(f"{culprit} must mark some units, not all, as tested in fold {name}.")
         if crossing := set(groups[test]) & set(groups[~test]):
             raise PluginError(f"{culprit} puts {min(crossing)} on both sides of fold {name}.")
-    if not folds or not (scheme.repeated or (np.sum(list(folds.values()), axis=0) == 1).all()):
+    if not folds or not (scheme.repeated or tests_in_turn(folds)):
         raise PluginError(f"{culprit} must test each unit once, or set `repeated = True`.")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from auditkit.contracts.base import Bools, Floats
@@ -25,6 +26,16 @@ class Fold:
     test_targets: Bools
     predicted: Mapping[str, Floats] = field(default_factory=dict)
     """By model: test rows by test targets."""
+
+
+def out_of_fold(folds: Sequence[Fold]) -> dict[str, Floats]:
+    """By model, every fold's predictions in one matrix. Each cell must be tested once."""
+    shape = len(folds[0].test_rows), len(folds[0].test_targets)
+    predicted = {model: np.full(shape, np.nan) for model in folds[0].predicted}
+    for fold in folds:
+        for model, values in fold.predicted.items():
+            predicted[model][np.ix_(fold.test_rows, fold.test_targets)] = values
+    return predicted
 
 
 @dataclass(frozen=True)
@@ -86,6 +97,10 @@ class Layer:
     """What the split holds out: "group", "stratum", "target", "class" or "cohort"."""
     folds: Sequence[Fold] = ()
     repeated: bool = False
+    """True if the folds are seeded random splits, which need not test every row."""
+    further_repeats: Sequence[Sequence[Fold]] = ()
+    """In repeated k-fold cross-validation, `folds` and `predicted` are the first repeat's, and
+    these are the others' folds. `stats` averages every score over all the repeats."""
     pooling: Literal["centred", "plain"] = "centred"
     """Whether each fold's training mean is removed before a correlation pools the folds."""
     training_fits: pl.DataFrame | None = None
@@ -96,6 +111,11 @@ class Layer:
     study's primary comparison, and otherwise the number of layers that could claim a win."""
     label: str = ""
     """The evidence label, derived from the ledger."""
+
+    @property
+    def every_fold(self) -> list[Fold]:
+        """The folds of all the repeats."""
+        return [fold for folds in (self.folds, *self.further_repeats) for fold in folds]
 
     @property
     def pooled_task(self) -> bool:

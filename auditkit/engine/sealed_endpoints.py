@@ -98,6 +98,7 @@ def _of_targets(layer: Layer, targets: list[str]) -> Layer:
         predicted={model: values[:, at] for model, values in layer.predicted.items()},
         observed=None if layer.observed is None else layer.observed[:, at],
         folds=[part(fold) for fold in layer.folds],
+        further_repeats=[list(map(part, folds)) for folds in layer.further_repeats],
     )
 
 

@@ -7,9 +7,8 @@ import polars as pl
 
 from auditkit.cohorts.splits import folds_of
 from auditkit.contracts.base import Floats, derive_seed
-from auditkit.contracts.layer import Fold, Layer, Resampling
+from auditkit.contracts.layer import Fold, Layer, Resampling, out_of_fold
 from auditkit.engine.sealed_endpoints import by_outcome
-from auditkit.modelling.cross_validation import out_of_fold
 from auditkit.modelling.folds import OuterFold
 from auditkit.modelling.outcome_scales import harmonised
 from auditkit.record.matrices import to_matrix
@@ -86,6 +85,7 @@ def bare_layer(
 
 def with_folds(record: Record, layer: Layer, split: str, folds: list[Fold]) -> Layer:
     keys = record.protocol.splits[split]
+    folds, *further = [folds] if keys.repeated else _by_repeat(folds)
     predicted = {} if keys.repeated else out_of_fold(folds)
     return replace(
         layer,
@@ -95,8 +95,22 @@ def with_folds(record: Record, layer: Layer, split: str, folds: list[Fold]) -> L
         repeated=keys.repeated,
         pooling=keys.pooling,
         folds=folds,
+        further_repeats=further,
         predicted=predicted,
     )
+
+
+def _by_repeat(folds: list[Fold]) -> list[list[Fold]]:
+    """A new repeat begins with the first fold that tests a cell again."""
+    repeats: list[list[Fold]] = [[]]
+    rows, targets = np.zeros_like(folds[0].test_rows), np.zeros_like(folds[0].test_targets)
+    for fold in folds:
+        if (rows & fold.test_rows).any() and (targets & fold.test_targets).any():
+            repeats.append([])
+            rows, targets = np.zeros_like(rows), np.zeros_like(targets)
+        repeats[-1].append(fold)
+        rows, targets = rows | fold.test_rows, targets | fold.test_targets
+    return repeats
 
 
 def outcome_names(record: Record, cohort: str) -> list[str]:

@@ -102,16 +102,6 @@ def seeds_for(seed: int, fold: str, chunk: Sequence[int], targets: Sequence[str]
     return [derive_seed(seed, fold, "" if at == POOLED else targets[at]) for at in chunk]
 
 
-def out_of_fold(folds: Sequence[Fold]) -> dict[str, Floats]:
-    """By model, every fold's predictions in one matrix. Each cell must be tested once."""
-    shape = len(folds[0].test_rows), len(folds[0].test_targets)
-    predicted = {model: np.full(shape, np.nan) for model in folds[0].predicted}
-    for fold in folds:
-        for model, values in fold.predicted.items():
-            predicted[model][np.ix_(fold.test_rows, fold.test_targets)] = values
-    return predicted
-
-
 def training_table(results: Sequence[FoldResult], targets: Sequence[str]) -> pl.DataFrame:
     """The folds' `Layer.training_fits`."""
     names = pl.Series(targets, dtype=pl.String)

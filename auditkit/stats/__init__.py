@@ -28,6 +28,7 @@ from auditkit.stats.selection import (
 )
 from auditkit.stats.subsets import (
     defined_mean,
+    each_repeat,
     evaluable,
     flat_in_folds,
     fold_layer,
@@ -63,6 +64,7 @@ __all__ = [
     "defined_mean",
     "descriptive",
     "difference",
+    "each_repeat",
     "effect",
     "effect_in",
     "effects_by_arm",

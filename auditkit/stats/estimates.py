@@ -179,9 +179,10 @@ def _shared_cells(layer: Layer, model: str, other: str) -> Layer | None:
 
 def within_folds(layer: Layer, measure: Callable[[Layer], Estimate]) -> Estimate:
     """The mean of `measure` over the folds. Unlike a pooled score, it never compares folds."""
-    overall = np.empty(len(layer.folds))
-    targets = np.full((len(layer.folds), len(layer.targets)), np.nan)
-    for position, fold in enumerate(layer.folds):
+    folds = layer.every_fold
+    overall = np.empty(len(folds))
+    targets = np.full((len(folds), len(layer.targets)), np.nan)
+    for position, fold in enumerate(folds):
         result = measure(fold_layer(layer, fold))
         overall[position], targets[position, fold.test_targets] = result.overall, result.targets
     means = np.where(evaluable(layer), defined_mean(targets), np.nan)

@@ -14,7 +14,14 @@ from auditkit.stats.jackknife import blocks_with, row_counts, uncertainty
 from auditkit.stats.lookup import metric_of, metrics_of
 from auditkit.stats.metrics import complete, unweighted, weighted_scores
 from auditkit.stats.resampling import in_lanes, over_chunks
-from auditkit.stats.subsets import defined_mean, evaluable, flat_in_folds, outcomes, per_layer
+from auditkit.stats.subsets import (
+    defined_mean,
+    each_repeat,
+    evaluable,
+    flat_in_folds,
+    outcomes,
+    per_layer,
+)
 from auditkit.stats.uncertainty import Uncertainty
 
 Family: TypeAlias = tuple[str, ...]
@@ -39,7 +46,20 @@ def _members(layer: Layer, family: Family) -> list[NamedMetric]:
     return [metric_of(layer, name) for name in family]
 
 
+def _averaged(repeats: list[dict[str, Floats]]) -> dict[str, Floats]:
+    """Each metric's mean over repeats. They share their resamples, so a group leaves them all at
+    once, and no repeat is taken for new data."""
+    if len(repeats) == 1:
+        return repeats[0]
+    return {name: defined_mean(np.array([one[name] for one in repeats])) for name in repeats[0]}
+
+
 def _scorer(layer: Layer, model: str, family: Family, *, resampled: bool) -> Scorer:
+    scorers = [_repeat_scorer(one, model, family, resampled) for one in each_repeat(layer)]
+    return lambda columns: _averaged([scores(columns) for scores in scorers])
+
+
+def _repeat_scorer(layer: Layer, model: str, family: Family, resampled: bool) -> Scorer:
     observed, flat = outcomes(layer), flat_in_folds(layer, model, False)
     metrics = _members(layer, family)
     centres = pooling.centres_folds(layer, metrics[0])
@@ -75,6 +95,10 @@ def _pooled_scores(
     layer: Layer, model: str, family: Family, *, resampled: bool
 ) -> dict[str, Floats]:
     """The scores of all cells together, in each resample or once."""
+    if len(repeats := each_repeat(layer)) > 1:
+        return _averaged(
+            [_pooled_scores(one, model, family, resampled=resampled) for one in repeats]
+        )
     observed, predicted, metrics = outcomes(layer), layer.predicted[model], _members(layer, family)
     if pooling.centres_folds(layer, metrics[0]):
         predicted = pooling.centred_together(layer, model)
@@ -120,9 +144,11 @@ def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
     overall = int(_units(layer, cells if layer.pooled else cells & scored, together=True)[0])
     if not layer.folds or not scored.any():
         return units, overall, np.zeros(len(units)), float(bool(layer.folds))
-    shares, work = np.zeros(len(units)), partial(pooling.training_shares, layer, model)
-    for columns, values in over_chunks(work, np.flatnonzero(scored)):
-        shares[columns] = values
+    shares, repeats = np.zeros(len(units)), each_repeat(layer)
+    for repeat in repeats:
+        work = partial(pooling.training_shares, repeat, model)
+        for columns, values in over_chunks(work, np.flatnonzero(scored)):
+            shares[columns] += values / len(repeats)
     return units, overall, shares, float(shares[scored].mean())
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.contracts.base import Bools, Floats, Ints
-from auditkit.contracts.layer import Fold, Layer
+from auditkit.contracts.layer import Fold, Layer, out_of_fold
 from auditkit.errors import PluginError
 from auditkit.stats.metrics import complete, constant
 
@@ -82,6 +82,7 @@ def subset(layer: Layer, rows: Bools | Ints | Sequence[int]) -> Layer:
         observed=None if layer.observed is None else layer.observed[kept],
         scored=layer.scored and layer.scored.of_rows(kept),
         folds=[part(fold) for fold in layer.folds],
+        further_repeats=[list(map(part, folds)) for folds in layer.further_repeats],
     )
 
 
@@ -140,6 +141,7 @@ def group_means(layer: Layer) -> Layer:
         },
         observed=None if layer.observed is None else _means(layer.observed, codes),
         folds=[part(fold) for fold in layer.folds],
+        further_repeats=[list(map(part, folds)) for folds in layer.further_repeats],
     )
 
 
@@ -159,6 +161,20 @@ def defined_mean(values: Floats) -> Floats:
     """The mean along the first axis of the values that are not NaN; NaN if there are none."""
     with np.errstate(invalid="ignore"):
         return np.nansum(values, axis=0) / np.sum(~np.isnan(values), axis=0)
+
+
+def each_repeat(layer: Layer) -> list[Layer]:
+    """Each repeat of a cross-validation as a layer of its own; any other layer as it is."""
+    return _repeats(layer) if layer.folds and layer.further_repeats else [layer]
+
+
+@per_layer
+def _repeats(layer: Layer) -> list[Layer]:
+    first = replace(layer, further_repeats=())
+    others = (
+        replace(first, folds=one, predicted=out_of_fold(one)) for one in layer.further_repeats
+    )
+    return [first, *others]
 
 
 def fold_layer(layer: Layer, fold: Fold | str) -> Layer:
@@ -183,10 +199,11 @@ def _fold_layers(layer: Layer) -> dict[str, Layer]:
             observed=None if observed is None else observed[cells],
             min_outcomes=min(layer.min_outcomes, MIN_FOLD_OUTCOMES),
             folds=(),
+            further_repeats=(),
             repeated=False,
         )
 
-    return {fold.name: part(fold) for fold in layer.folds}
+    return {fold.name: part(fold) for fold in layer.every_fold}
 
 
 @per_layer

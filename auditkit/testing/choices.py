@@ -6,7 +6,7 @@ import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.learner import BlockStatistics, Screen
-from auditkit.contracts.split import SplitScheme, Units
+from auditkit.contracts.split import SplitScheme, Units, tests_in_turn
 from auditkit.contracts.transfer import Adapter, PanelRule
 from auditkit.errors import listing
 from auditkit.testing.trial import Trial, TypedTrial, require
@@ -65,7 +65,7 @@ class SplitTrial(Trial[SplitScheme]):
     def check_each_unit_tested_once(self) -> None:
         for _, folds in self._splits():
             require(
-                self.plugin.repeated or (sum(folds.values(), np.array(0)) == 1).all(),
+                self.plugin.repeated or tests_in_turn(folds),
                 "Test each unit exactly once, or set `repeated = True`.",
             )
 

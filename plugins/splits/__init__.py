@@ -5,7 +5,16 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, field_validator
 
-from auditkit.sdk import Bools, InputError, Register, SplitScheme, Units, grouped_folds, hookimpl
+from auditkit.sdk import (
+    Bools,
+    InputError,
+    Register,
+    SplitScheme,
+    Units,
+    derive_seed,
+    grouped_folds,
+    hookimpl,
+)
 
 
 class GroupKFold(SplitScheme):
@@ -15,14 +24,26 @@ class GroupKFold(SplitScheme):
     """How many folds."""
     rare_below: int = Field(5, ge=1)
     """Strata with fewer samples are merged, for balancing only."""
+    repeats: int = Field(1, ge=1, le=100)
+    """How many times the groups are dealt into folds afresh. Scores are averaged over them."""
 
     def split(self, units: Units, seed: int) -> dict[str, Bools]:
-        return grouped_folds(units, self.folds, seed, self.rare_below)
+        first = grouped_folds(units, self.folds, seed, self.rare_below)
+        if self.repeats == 1:
+            return first
+        seeds = (derive_seed(seed, repeat) for repeat in range(1, self.repeats))
+        dealt = [first, *(grouped_folds(units, self.folds, one, self.rare_below) for one in seeds)]
+        return {
+            f"r{repeat}f{fold}": test
+            for repeat, folds in enumerate(dealt, 1)
+            for fold, test in folds.items()
+        }
 
     def describe(self) -> str:
+        repeated = f", repeated {self.repeats} times" if self.repeats > 1 else ""
         return (
-            f"grouped, stratified {self.folds}-fold cross-validation (strata with fewer than "
-            f"{self.rare_below} samples merged for balancing only)"
+            f"grouped, stratified {self.folds}-fold cross-validation{repeated} (strata with fewer "
+            f"than {self.rare_below} samples merged for balancing only)"
         )
 
 

@@ -1,6 +1,7 @@
 """Every candidate is sealed and scored, and none but the selected one can stop a study."""
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.stats import spearmanr
 from sklearn.linear_model import Ridge
@@ -8,7 +9,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support_study import Lab, guardrail_rows, overall, write_matrix
 
-from auditkit.sdk import hookimpl
+from auditkit.engine.sealed_layers import layers_of
+from auditkit.record.study import Record
+from auditkit.sdk import hookimpl, stats
 from plugins.learners.ridge import Ridge as RidgeLearner
 
 RIDGE = {"name": "ridge", "alpha": 3000.0}
@@ -47,6 +50,7 @@ def rivals(tmp_path_factory):
         "brittle": {"blocks": ["expression"], "learner": RIDGE | {"name": "brittle"}},
     }
     del lab.keys["references"]
+    lab.keys["analyses"]["pairs"] = {"most_intervals": 4}
     return lab, lab.run(plugins=[Plugins()])
 
 
@@ -82,3 +86,35 @@ def test_a_candidate_that_cannot_be_served_is_left_out_and_costs_no_sample(rival
 
 def test_the_candidates_left_out_are_left_out_again_in_a_replay(rivals):
     assert rivals[1].replay(allow=["brittle"]).ok
+
+
+def test_each_pair_is_compared_on_the_samples_that_both_predicted(rivals):
+    lab, study = rivals
+    pairs = study.table("pairs").filter(cohort="other")
+    assert pairs.filter(pl.col("target").is_null()).select("model", "versus").n_unique() == 6
+    sealed = study.table("predictions").filter(cohort="other", target="T1").sort("sample")
+    first, second = (
+        spearmanr(sealed.filter(model=name)["predicted"][:30], lab.external.y[:30, 1])[0]
+        for name in ("expression", "partial")
+    )
+    row = pairs.row(
+        by_predicate=(pl.col("versus") == "partial") & (pl.col("target") == "T1"), named=True
+    )
+    assert row["estimate"] == pytest.approx(first - second)
+    [layer] = layers_of(Record(study.folder), "other")
+    alone = stats.compare(layer, "expression", "partial", target="T1").difference
+    assert (row["low"], row["high"]) == pytest.approx((alone.low, alone.high))
+
+
+def test_a_pair_takes_its_weaker_label_and_intervals_are_bounded(rivals):
+    pairs = rivals[1].table("pairs").filter(cohort="other")
+    blinded = pairs.filter(evidence="blinded validation").select("model", "versus").unique()
+    assert blinded.rows() == [("expression", "mean")]
+    by_target = pairs.drop_nulls("target")
+    assert (len(by_target), by_target["low"].count()) == (12, 4)
+    verdicts = pairs.filter(model="expression").drop_nulls("verdict")
+    assert dict(verdicts.select("versus", "verdict").rows()) == {
+        "partial": "better",
+        "shrunk": "unclear",
+        "mean": "better",
+    }

@@ -9,7 +9,7 @@ import polars as pl
 
 from auditkit import stats
 from auditkit.contracts.findings import Guardrail
-from auditkit.contracts.layer import Layer
+from auditkit.contracts.layer import Layer, out_of_fold
 from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.drivers import write_fold_features
@@ -38,7 +38,6 @@ from auditkit.modelling.cross_validation import (
     FoldResult,
     mean_jaccard,
     modal_settings,
-    out_of_fold,
     training_table,
 )
 from auditkit.modelling.dataset import Dataset
@@ -160,7 +159,7 @@ def _choose_panel(
             record, bare_layer(record, "development", rows, pool, data.observed), split, tested
         )
         layer = replace(
-            layer, predicted=out_of_fold(tested), training_fits=training_table(results, pool)
+            layer, predicted=out_of_fold(layer.folds), training_fits=training_table(results, pool)
         )
         predicted = stats.centred(layer, recipes[0].name)
     kept = [int(column) for column in rule.choose(data.observed, predicted)]

@@ -105,11 +105,14 @@ def _accounted_for(one: Scores, scores: list[Scores]) -> Bools:
 
 def _plain(layer: Layer, fold_name: str | None, model: str, metric: str) -> Floats:
     """The statistic of the sealed values, with no rule on which targets or folds may be pooled."""
+    if fold_name is None and layer.further_repeats:
+        repeats = [_plain(one, None, model, metric) for one in stats.each_repeat(layer)]
+        return stats.defined_mean(np.array(repeats))
     observed = stats.outcomes(layer)
     if fold_name is None:
         predicted = layer.predicted[model]
     else:
-        fold = next(fold for fold in layer.folds if fold.name == fold_name)
+        fold = next(fold for fold in layer.every_fold if fold.name == fold_name)
         predicted = np.full(observed.shape, np.nan)
         predicted[np.ix_(fold.test_rows, fold.test_targets)] = fold.predicted[model]
     scorer = stats.metric_of(layer, metric)

@@ -50,7 +50,7 @@ def fold_differences(context: Context, record: Record, entry: Entry) -> Iterator
     settings = pl.concat(record.parts("settings", entry)).collect()
     for layer in whole_layers(record, "development"):
         assert layer.split is not None and layer.observed is not None
-        models = list(dict.fromkeys(name for fold in layer.folds for name in fold.predicted))
+        models = list(dict.fromkeys(name for fold in layer.every_fold for name in fold.predicted))
         models = [name for name in models if name not in context.assembly.imported_folds]
         if unknown := set(models) - set(context.protocol.models):
             raise RefusedError(f'The protocol has no model "{min(unknown)}".')
@@ -64,7 +64,7 @@ def fold_differences(context: Context, record: Record, entry: Entry) -> Iterator
                 )
                 for model in models
             }
-            for fold in layer.folds
+            for fold in layer.every_fold
         ]
         results = context.cross_validation().run(
             f"Refitting the sealed folds ({layer.split})",
@@ -76,7 +76,7 @@ def fold_differences(context: Context, record: Record, entry: Entry) -> Iterator
         )
         if layer.split == next(iter(record.protocol.splits)):
             results = with_imported(context.assembly, results, layer.targets)
-        for fold, result in zip(layer.folds, results, strict=True):
+        for fold, result in zip(layer.every_fold, results, strict=True):
             where = f"fold {fold.name} of {layer.split}"
             yield from _differences(where, fold.predicted, result.fold.predicted)
 

@@ -6,6 +6,7 @@ from .candidates import Candidates, Stability
 from .drivers import Drivers
 from .events.curves import Curves
 from .metrics import Metrics
+from .pairs import Pairs
 from .permutation import Permutation
 from .references import References
 from .replication import Replication
@@ -18,6 +19,7 @@ from .targets import Targets
 def register_analyses(register: Register[Analysis]) -> None:
     register("references", References)
     register("candidates", Candidates)
+    register("pairs", Pairs)
     register("stability", Stability)
     register("metrics", Metrics)
     register("curves", Curves)

@@ -167,7 +167,7 @@ class Stability(Analysis):
             "stability_summary",
             summary.drop(["lowest", "highest"] if layer.pooled_task else []),
             say("stability-title"),
-            say("stability-note", folds=len(layer.folds), by_target=not layer.pooled_task),
+            say("stability-note", folds=len(layer.every_fold), by_target=not layer.pooled_task),
             headings={
                 "model": say("core-candidate"),
                 "jaccard": say("stability-mean-heading"),

@@ -44,7 +44,7 @@ class Metrics(Analysis):
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         names = [name for name in stats.metrics_of(layer) if _applies(layer, name)]
-        parts = [(None, layer), *((f.name, stats.fold_layer(layer, f)) for f in layer.folds)]
+        parts = [(None, layer), *((f.name, stats.fold_layer(layer, f)) for f in layer.every_fold)]
         table = pl.concat(
             rows for fold, part in parts for rows in metric_rows(part, fold, names)
         ).fill_nan(None)
@@ -185,6 +185,8 @@ def _methods(layer: Layer) -> Iterator[Method]:
     yield Method(say("metrics-paired-method"))
     if jackknife := layer.resampling.intervals == "jackknife":
         yield Method(say("metrics-jackknife-method", blocks=stats.jackknife.MAX_BLOCKS))
+    if layer.further_repeats:
+        yield Method(say("repeats-method", repeats=len(layer.further_repeats) + 1))
     if layer.folds and layer.pooling == "centred":
         yield Method(say("metrics-pooling-method"))
     if layer.folds and jackknife:

@@ -46,7 +46,7 @@ class References(Analysis):
         model = stats.main_model(layer, study)
         optimism = stats.selection_optimism(layer, study, model)
         score = score_of(layer, model, optimism)
-        unlearned = _unlearned(layer, study)
+        unlearned = unlearned_references(layer, study)
         for name in unlearned:
             yield Guardrail.from_rule("reference-unlearned", where=score.where, other=name)
         contrasts = [
@@ -84,7 +84,7 @@ class References(Analysis):
         yield Method(say("references-method"))
 
 
-def _unlearned(layer: Layer, study: StudyView) -> list[str]:
+def unlearned_references(layer: Layer, study: StudyView) -> list[str]:
     """The lineage references, where they were trained on none of the layer's lineages."""
     trained = (other.samples for other in study.layers if other.role == "development")
     if layer.by != "stratum" and all(map(stats.has_lineages, trained)):
