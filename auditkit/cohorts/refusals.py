@@ -23,7 +23,8 @@ from auditkit.protocol.choosing import ChosenModel
 from auditkit.protocol.schema import BY_TARGET
 
 COVERAGE_REMEDY = (
-    'Name its features as in the development cohort, or set `features = "shared"` under [model].'
+    'Name its features as in the development cohort, or set `features = "shared"` under [model]. '
+    "If such gaps are to be expected, lower the cohort's `min_coverage`."
 )
 
 

@@ -1,8 +1,9 @@
 """Checks of an analysis, at every stage of two synthetic studies."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +16,7 @@ from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.findings import Figure, Table
 from auditkit.contracts.outcomes import BINARY
 from auditkit.engine.runner import analyse
+from auditkit.engine.view import View
 from auditkit.modelling.workers import silent
 from auditkit.record.findings import SealedFinding, write_findings
 from auditkit.report.figures.data import plotted
@@ -26,18 +28,19 @@ _RAW_INPUTS = ("features", "predict", "redevelop")
 _MOST_VALUES_SHOWN = 0.8
 
 
-class _CopiedView:
-    """A copy of a study's view for one analysis, which notes whether it asks for raw inputs."""
+def _copied_view(view: View, copies: dict[int, Any], on_raw_inputs: Callable[[], None]) -> View:
+    """A study's view for one analysis, which tells when it is asked for raw inputs."""
 
-    def __init__(self, view: Any, copies: dict[int, Any]) -> None:
-        self._view, self.read_inputs = view, False
-        self.layers = copy.deepcopy(view.layers, copies)
-        self.protocol = copy.deepcopy(view.protocol, copies)
-        self.keys = copy.deepcopy(view.keys, copies)
+    def watched(name: str, *arguments: Any, **options: Any) -> Any:
+        on_raw_inputs()
+        return getattr(view, name)(*arguments, **options)
 
-    def __getattr__(self, name: str) -> Any:
-        self.read_inputs |= name in _RAW_INPUTS
-        return getattr(self._view, name)
+    own = copy.copy(view)
+    for name in ("layers", "protocol", "keys"):
+        setattr(own, name, copy.deepcopy(getattr(view, name), copies))
+    for name in _RAW_INPUTS:
+        setattr(own, name, partial(watched, name))
+    return own
 
 
 class AnalysisTrial(Trial[Analysis]):
@@ -45,7 +48,8 @@ class AnalysisTrial(Trial[Analysis]):
 
     def inputs(self) -> list[Moment]:
         copies: dict[int, Any] = {}
-        return [replace(moment, view=_CopiedView(moment.view, copies)) for moment in moments()]
+        note = partial(setattr, self, "_read_inputs", True)
+        return [replace(one, view=_copied_view(one.view, copies, note)) for one in moments()]
 
     def state(self, inputs: list[Moment]) -> Any:
         layers = {id(layer): layer for moment in inputs for layer in moment.view.layers}
@@ -54,9 +58,7 @@ class AnalysisTrial(Trial[Analysis]):
 
     def output(self, inputs: list[Moment]) -> list[list[SealedFinding]]:
         analyses = {type(self.plugin).__name__: self.plugin}
-        found = [analyse(one.stage, analyses, one.record, one.view, silent) for one in inputs]
-        self._read_inputs = any(moment.view.read_inputs for moment in inputs)
-        return found
+        return [analyse(one.stage, analyses, one.record, one.view, silent) for one in inputs]
 
     def _findings(self) -> list[Any]:
         return [sealed.finding for stage in self.first.output for sealed in stage]

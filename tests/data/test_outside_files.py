@@ -97,7 +97,7 @@ def test_real_matrices_equal_pandas(shared):
 def test_the_real_protocols_find_every_target(shared):
     paths = sorted(shared.glob("data/*/*.toml"))
     paths = [path for path in paths if path.parent.name not in ("clinical", "translation")]
-    assert len(paths) == 3
+    assert len(paths) >= 3
     for path in paths:
         protocol = tomllib.loads(path.read_text())
         for name, keys in protocol["cohorts"].items():

@@ -10,9 +10,9 @@ from support_study import Lab
 from auditkit.catalog import Catalog
 from auditkit.contracts.outcomes import Continuous
 from auditkit.errors import InputError, PluginError
+from auditkit.protocol import schema
 from auditkit.protocol.document import Document
 from auditkit.protocol.resolve import resolve
-from auditkit.protocol.schema import ProtocolKeys
 from auditkit.sdk import stats
 
 
@@ -49,7 +49,7 @@ def test_a_metric_scores_only_the_types_that_it_suits():
 
 
 def test_a_value_that_the_type_forbids_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(ProtocolKeys, "outcome_type", Picky())
+    monkeypatch.setattr(schema, "CONTINUOUS", Picky())
     lab = Lab(tmp_path)
     lab.discovery.y[::2, 1] = 150
     lab.discovery.write()
@@ -66,7 +66,7 @@ def test_named_plugins_that_do_not_suit_are_refused_and_default_analyses_stay_ou
     def resolved():
         return resolve(Document.parse(lab.protocol.read_text(), "protocol", tmp_path), catalog)
 
-    monkeypatch.setattr(ProtocolKeys, "outcome_type", Ordinal())
+    monkeypatch.setattr(schema, "CONTINUOUS", Ordinal())
     with pytest.raises(InputError) as refusal:
         resolved()
     for named in ('learner "elastic-net"', 'screen "correlation"', 'metric "spearman"'):

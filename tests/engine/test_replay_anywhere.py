@@ -12,7 +12,7 @@ from auditkit.modelling import preprocessing
 from auditkit.operations.replay import entries
 from auditkit.operations.replay.tables import table_differences
 from auditkit.resources import registry
-from auditkit.stats import estimates
+from auditkit.stats import layer_scores
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,11 @@ def lab(tmp_path_factory):
 
 
 def test_rounding_noise_fails_no_study(lab, monkeypatch):
-    rng, linear, scores = np.random.default_rng(0), preprocessing._linear, estimates.weighted_scores
+    rng, linear, scores = (
+        np.random.default_rng(0),
+        preprocessing._linear,
+        layer_scores.weighted_scores,
+    )
 
     def noisy(values):
         return values * (1 + 1e-15 * rng.normal(size=values.shape))
@@ -45,7 +49,7 @@ def test_rounding_noise_fails_no_study(lab, monkeypatch):
         return linear(x, noisy(coefficients))
 
     monkeypatch.setattr(preprocessing, "_linear", noisy_linear)
-    monkeypatch.setattr(estimates, "weighted_scores", noisy_scores)
+    monkeypatch.setattr(layer_scores, "weighted_scores", noisy_scores)
     result = auditkit.Study(lab.out).replay(workers=1)
     assert result.from_inputs and not result.differences and not result.unchecked
     monkeypatch.setattr(rounding, "NOISE", 0.0)

@@ -12,7 +12,6 @@ from support_study import Lab, overall
 import auditkit
 from auditkit import stats
 from auditkit.cohorts import assembly
-from auditkit.engine.final_fit import fit_final
 from auditkit.resources import registry
 from auditkit.sdk import Analysis, Table, hookimpl
 from auditkit.stats import estimates, layer_scores, subsets, uncertainty
@@ -48,9 +47,9 @@ class TallyPlugin:
 
 @pytest.fixture
 def later_release(monkeypatch):
-    """Changes how targets, folds, intervals, groups, settings and frozen models are worked out."""
+    """Changes how targets, folds, intervals, groups and settings are worked out."""
     evaluable, target_scores = subsets.evaluable, layer_scores._scorer
-    interval, linked = uncertainty._t_quantile, assembly.with_linked_patients
+    interval, linked = uncertainty._t_quantile, assembly.linked_samples
 
     def not_constant(layer, model=None):
         spread = np.fmax.reduce(layer.observed) - np.fmin.reduce(layer.observed)
@@ -66,17 +65,12 @@ def later_release(monkeypatch):
         samples = linked(samples)
         return samples.with_columns(pl.col("group").replace(*samples["group"].gather([0, -1])))
 
-    def every_candidate(context, record, earlier=None):
-        return fit_final(context, record, earlier, list(context.protocol.models))
-
     for module in (stats, estimates, layer_scores, subsets):
         monkeypatch.setattr(module, "evaluable", not_constant)
     monkeypatch.setattr(layer_scores, "_scorer", centred_in_folds)
     monkeypatch.setattr(uncertainty, "_t_quantile", lambda freedom: interval(freedom) * 1.2)
-    monkeypatch.setattr(assembly, "with_linked_patients", merged)
+    monkeypatch.setattr(assembly, "linked_samples", merged)
     monkeypatch.setattr("auditkit.modelling.tuning.best_setting", lambda *_: 0)
-    monkeypatch.setattr("auditkit.engine.stages.seal.fit_final", every_candidate)
-    monkeypatch.setattr("auditkit.engine.stages.refit.fit_final", every_candidate)
     monkeypatch.setattr("auditkit.engine.stages.seal.too_few", lambda *_: "A new refusal.")
 
 
@@ -96,7 +90,6 @@ def test_a_later_release_lists_what_it_computes_otherwise(tmp_path, later_releas
     listed = {(stage, one.subject) for stage, one in result.otherwise["0.1.0"]}
     assert listed >= {
         ("develop", "the table predictions"),
-        ("seal:holdout", "the table models"),
         ("seal:organoids", "the whole stage"),
         ("evaluate:development", "the table candidates"),
         ("evaluate:organoids", "the table metrics"),

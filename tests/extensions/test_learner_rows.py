@@ -76,6 +76,7 @@ def test_indicators_gain_where_a_gap_tells_the_outcome(tmp_path):
     for made in (lab.discovery, lab.external):
         made.x[::3, 3], made.y[::3] = np.nan, made.y[::3] + 4
         made.write()
+    lab.keys["cohorts"]["other"]["min_coverage"] = 0.6  # a third lack the gene that matters
     study = lab.run()
     assert conclusion(study, "missingness-indicators") == GAIN
     gaps, plain = (overall(study, "other", name)["estimate"] for name in ("gaps", "plain"))
@@ -91,7 +92,7 @@ def test_dropout_pays_in_a_cohort_that_often_lacks_the_better_block(tmp_path):
     lab.external.x[10:] = np.nan
     lab.external.write()
     lab.keys["require_blocks"], lab.keys["outcome"]["primary_metric"] = "any", "rmse"
-    lab.keys["cohorts"]["other"]["min_coverage"] = 0.5
+    lab.keys["cohorts"]["other"]["min_coverage"] = 0.2
     for cohort in lab.keys["cohorts"].values():
         cohort["scale"] = "one assay"
     study = lab.run()

@@ -11,7 +11,7 @@ from auditkit.sdk import InputError
 def protocol(learner, **references):
     """One block decides the outcome; the other is wide noise, in which a screen finds plenty."""
     rng = np.random.default_rng(0)
-    ids = pl.Series("sample", [f"S{i}" for i in range(200)])
+    ids = pl.Series("sample", [f"line-{i}" for i in range(200)])
     signal, noise = rng.normal(size=(200, 20)), rng.normal(size=(200, 1500))
     y = signal.sum(axis=1, keepdims=True) / np.sqrt(20) + 0.7 * rng.normal(size=(200, 1))
 

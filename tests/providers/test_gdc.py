@@ -63,7 +63,7 @@ def test_cases_stay_text_and_tissue_type_is_carried_through(folder):
     assert gdc.samples.select("sample", "group", "condition", "lineage").rows() == [
         ("a", "042", "Tumor", "Pancreas"),
         ("b", "042", "Tumor", "Pancreas"),
-        ("c", "42", "Normal", "Pancreas"),
+        ("c", "042", "Normal", "Pancreas"),  # written "42": one number, so one patient
     ]
     assert list(reconciliation(gdc).values()) == [3, 3, 2, 1, 1, 2, 1]
     assert not gdc.has_outcomes
