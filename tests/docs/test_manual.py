@@ -1,36 +1,18 @@
 """The manual's examples run, its links lead somewhere, and its references are whole."""
 
 import re
-import shlex
-import sys
 from pathlib import Path
 
 import pytest
 import typer
+from support_manual import ROOT, blocks, call, text_of
 from support_study import make_cohort
 
-from auditkit.cli import main
 from auditkit.cli.app import app
 from auditkit.protocol import schema
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = typer.main.get_command(app).commands
-
-
-def text_of(page):
-    return (ROOT / page).read_text(encoding="utf-8")
-
-
-def blocks(page, language):
-    return re.findall(rf"^ *```{language}\n(.*?)^ *```", text_of(page), re.MULTILINE | re.DOTALL)
-
-
-def call(line, monkeypatch):
-    monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
-    with pytest.raises(SystemExit) as exited:
-        main()
-    return exited.value.code or 0
 
 
 def test_running_a_study_as_the_manual_says(tmp_path, monkeypatch, capfd):
