@@ -249,17 +249,19 @@ class Study:
         allow_shift: bool = False,
         align: str | None = None,
         unit: str | Mapping[str, str] | None = None,
+        keys: Mapping[str, Any] | None = None,
     ) -> pl.DataFrame:
         """Apply the selected frozen models to a matrix, or to matrices by block name.
 
         `samples` is a table with the columns sample and stratum, and any covariates of the model.
         `align` maps a cohort from another platform onto the training rows, as the key `align` does.
         `unit`, such as "fpkm", has a matrix converted; give several by block.
+        `keys` are those of a `table` cohort that say how a file is read, such as `replicates`.
         """
         from auditkit.operations.new_samples import NewSamples
         from auditkit.operations.predict import apply_study
 
-        new = NewSamples(features, samples, unit)
+        new = NewSamples(features, samples, unit, keys or {})
         predicted, self.messages = apply_study(
             Record(self.folder), self._catalog(), new, allow, allow_shift, align
         )

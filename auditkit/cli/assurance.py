@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from auditkit.cli.display import warn
+from auditkit.cli.reading_keys import Settings, keys_from
 from auditkit.cli.running import StudyFolder
 from auditkit.errors import InputError, listing
 
@@ -84,12 +85,13 @@ def commit(
         Path | None,
         typer.Option(help="The author's protocol; needed if TABLE holds its [endpoints]."),
     ] = None,
+    settings: Settings = None,
 ) -> None:
     """Commit to a table of outcomes, and write the commitment that the author seals against."""
     from auditkit.ledger.custodian import read_commitment
     from auditkit.operations.commit import commit_table
 
-    path = commit_table(table, key, out, samples, protocol)
+    path = commit_table(table, key, out, samples, protocol, keys_from(settings))
     held = read_commitment(path)
     warn(f"Committed to {len(held.samples):,} samples ({listing(held.samples, 3)})")
     warn(f"and {len(held.targets):,} targets ({listing(held.targets, 3)}).")

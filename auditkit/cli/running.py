@@ -17,6 +17,7 @@ from auditkit.cli.display import (
     show_summary,
     warn,
 )
+from auditkit.cli.reading_keys import Settings, keys_from
 from auditkit.errors import InputError, RefusedError, listing
 
 ProtocolFile = Annotated[Path, typer.Argument(metavar="PROTOCOL", help="A protocol file.")]
@@ -148,6 +149,7 @@ def predict(
     unit: Annotated[
         list[str] | None, typer.Option(metavar="[BLOCK=]UNIT", help="Such as fpkm or counts.")
     ] = None,
+    settings: Settings = None,
 ) -> None:
     """Apply a study's frozen models to new samples, and print the predictions as CSV."""
     from auditkit.report.spreadsheets import without_formulas
@@ -165,6 +167,7 @@ def predict(
         allow_shift=allow_shift,
         align=align,
         unit=unit[0] if unit and "=" not in "".join(unit) else by_block,
+        keys=keys_from(settings),
     )
     warn(*fitted.messages)
     if targets := [column.name for column in predicted if column.is_null().all()]:

@@ -5,20 +5,21 @@ out how it was read. One who did not holds its plain columns of numbers, read at
 """
 
 import json
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from auditkit.contracts.base import Floats
 from auditkit.data.endpoints import Endpoint, read_endpoint
-from auditkit.data.ids import match_features
 from auditkit.data.readers.sheet import as_text
 from auditkit.data.readers.spelling import column_key
 from auditkit.errors import InputError
 
 _READ_AS = " read as "
+FindTargets: TypeAlias = Callable[[Sequence[str], Sequence[str]], list[list[int]]]
+"""A cohort's rule for which labels fit each target, as `CohortReader.find_targets`."""
 
 
 def committed_name(endpoint: Endpoint) -> str:
@@ -30,13 +31,13 @@ def held_columns(
     targets: Sequence[str],
     held: Sequence[str],
     endpoints: Mapping[str, Endpoint],
-    aliases: Path | None,
+    find: FindTargets,
 ) -> dict[str, list[int]]:
     """For each of `targets` that the custodian holds, the places of its columns in `held`."""
     place, found = {column_key(name): at for at, name in enumerate(held)}, {}
-    for target, at in zip(targets, match_features(targets, held, aliases).tolist(), strict=True):
+    for target, fitting in zip(targets, find(targets, held), strict=True):
         if (endpoint := endpoints.get(target)) is None:
-            columns = [at]
+            columns = fitting if len(fitting) == 1 else [-1]
         elif (name := committed_name(endpoint)) in held:
             columns = [held.index(name)]
         elif other := next((one for one in held if one.startswith(target + _READ_AS)), None):
@@ -57,11 +58,11 @@ def released_values(
     samples: pl.Series,
     targets: Sequence[str],
     endpoints: Mapping[str, Endpoint],
-    aliases: Path | None,
+    find: FindTargets,
 ) -> Floats:
     """Samples by targets, from the released `table` of samples by `held` columns."""
     values = np.full((len(samples), len(targets)), np.nan)
-    columns = held_columns(targets, held, endpoints, aliases)
+    columns = held_columns(targets, held, endpoints, find)
     for at, target in enumerate(targets):
         if (own := columns.get(target)) is None:
             continue

@@ -68,26 +68,55 @@ def regrouped(samples: pl.DataFrame) -> pl.DataFrame:
 
 
 def _pairs(cohorts: Sequence[CohortSamples]) -> Iterator[pl.DataFrame]:
-    def between(one: CohortSamples, other: CohortSamples, pairs: pl.DataFrame) -> pl.DataFrame:
-        return pairs.with_columns(origin=pl.lit(one.name), other_cohort=pl.lit(other.name))
-
-    compared: list[CohortSamples] = []
     for at, cohort in enumerate(cohorts):
-        yield between(cohort, cohort, _by_cross_reference(cohort))
+        yield _between(cohort, cohort, _by_cross_reference(cohort))
         for other in cohorts[:at]:
-            yield from (between(cohort, other, pairs) for pairs in pairs_by_id(cohort, other))
+            yield from (_between(cohort, other, pairs) for pairs in pairs_by_id(cohort, other))
+    compared: list[CohortSamples] = []
+    for cohort in _one_for_each_set_of_files(cohorts):
         new = _with_new_profiles(cohort, compared)
         for name, block in new.blocks.items():
             twins = repeated_profiles(rows_of_block(block, new.samples))
-            yield between(cohort, cohort, as_pairs(twins, name))
+            yield _between(new, new, as_pairs(twins, name))
         for other in compared:
             blocks = {
                 name: thinned(block) if block.features == other.blocks[name].features else block
                 for name, block in new.blocks.items()
             }
             found = pairs_by_profile(replace(new, blocks=blocks), other)
-            yield from (between(cohort, other, pairs) for pairs in found)
+            yield from (_between(new, other, pairs) for pairs in found)
         compared.append(new)
+
+
+def _between(one: CohortSamples, other: CohortSamples, pairs: pl.DataFrame) -> pl.DataFrame:
+    """The pairs, with the cohort that each end comes from."""
+    ours = one.samples.select("sample", "origin")
+    theirs = other.samples.select(other_sample="sample", other_cohort="origin")
+    pairs = pairs.join(ours, on="sample", maintain_order="left")
+    return pairs.join(theirs, on="other_sample", maintain_order="left")
+
+
+def _one_for_each_set_of_files(cohorts: Sequence[CohortSamples]) -> list[CohortSamples]:
+    """Cohorts with the same blocks as one, so that their profiles are searched once."""
+    merged: list[CohortSamples] = []
+    for cohort in cohorts:
+        at = next((at for at, other in enumerate(merged) if _same_blocks(cohort, other)), None)
+        if at is None:
+            merged.append(cohort)
+            continue
+        both = pl.concat([included(one.samples) for one in (merged[at], cohort)], how="diagonal")
+        samples = both.unique("sample", keep="first", maintain_order=True)
+        merged[at] = replace(merged[at], samples=samples)
+    return merged
+
+
+def _same_blocks(one: CohortSamples, other: CohortSamples) -> bool:
+    return one.blocks.keys() == other.blocks.keys() and all(
+        a.samples == b.samples
+        and a.features == b.features
+        and np.array_equal(a.values.view(np.int64), b.values.view(np.int64))  # gaps included
+        for a, b in ((block, other.blocks[name]) for name, block in one.blocks.items())
+    )
 
 
 def _by_cross_reference(cohort: CohortSamples) -> pl.DataFrame:

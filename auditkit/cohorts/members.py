@@ -83,6 +83,8 @@ class StudyCohort:
         self.blocks: dict[str, Block] = {}
         self.index: OutcomeIndex | None = None
         self.measured: Measured | None = None
+        self.committed_ids: dict[str, str] = {}
+        """The cohort's id for each sample that its custodian spells otherwise."""
         self.imported: dict[str, Block] = {}
         """An external cohort's predictions that were made elsewhere, by model."""
 
@@ -92,10 +94,12 @@ class StudyCohort:
         if self.keys.commitment:
             held = read_commitment(self.files.note(self.keys.commitment))
             targets = targets or held.targets
-            found = held_columns(targets, held.targets, self.endpoints, self.aliases)
+            found = held_columns(targets, held.targets, self.endpoints, self.cohort.find_targets)
             cells = np.array(held.measured, dtype=bool)
             first, last = (cells[:, [own[end] for own in found.values()]] for end in (0, -1))
-            self.measured = Measured(held.samples, list(found), first & last, [held.digest])
+            self.committed_ids = self.cohort.spelled_as_listed(held.samples)
+            samples = [self.committed_ids.get(sample, sample) for sample in held.samples]
+            self.measured = Measured(samples, list(found), first & last, [held.digest])
             refuse_survival_names(self._study, list(found), held.targets)
         elif not self.cohort.has_outcomes:
             raise InputError('The cohort has no outcomes. Give them, or use role "projection".')

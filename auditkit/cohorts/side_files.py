@@ -1,7 +1,9 @@
 """Inputs that the protocol names itself, rather than through a source."""
 
 import hashlib
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,10 +18,15 @@ from auditkit.data.folder import Folder
 from auditkit.data.ids import target_candidates
 from auditkit.data.readers.inputs import InputFile
 from auditkit.data.readers.tables import read_table
+from auditkit.data.readers.value_rules import ValueRules
 from auditkit.errors import InputError, listing
 from auditkit.modelling.features import positions
 from auditkit.protocol.problems import Problems
 from auditkit.protocol.schema import CohortKeys
+
+_HOST_KEYS = ("missing_codes", "real_values", "censored_values", "synonyms")
+"""The keys of any cohort that say how its files are read."""
+_NAMES_A_KEY = re.compile(r"`\w+ = |cohort's keys|under annotations|outcome_columns")
 
 
 def file_sha256(path: Path) -> str | None:
@@ -43,19 +50,64 @@ def plain_cohort(
     try:
         Folder(Path(), "").patient_column(keys["samples"])
     except InputError:  # nothing is split here, and no protocol could name the column
-        keys["columns"] = {"group": False}
-    problems = Problems(name, "")
-    if (source := problems.validate(catalog.find("source", "table").value, keys)) is None:
+        keys["columns"] = {"group": False} | keys.get("columns", {})
+    own, problems = reading_keys(name, keys), Problems(name, "")
+    table = {key: value for key, value in keys.items() if key not in _HOST_KEYS}
+    source = problems.validate(catalog.find("source", "table").value, table, siblings=_HOST_KEYS)
+    if source is None:
         raise problems.error()
+    exact_ids = cohort.exact_ids if cohort else False
     return CohortReader(
         name,
         source,
         base=Path(),
         measure=measure,
         endpoints=endpoints,
-        synonyms=cohort.synonyms if cohort else None,
-        exact_ids=cohort.exact_ids if cohort else False,
+        synonyms=(cohort or own).synonyms,
+        exact_ids=exact_ids,
+        rules=ValueRules(
+            own.missing_codes or {}, own.real_values or {}, own.censored_values, not exact_ids
+        ),
     )
+
+
+def reading_keys(name: str, keys: dict[str, Any]) -> CohortKeys:
+    """Those of `keys` that any cohort takes, validated."""
+    own, problems = {key: keys[key] for key in _HOST_KEYS if key in keys}, Problems(name, "")
+    found = problems.validate(CohortKeys, own | {"role": "validation", "source": "table"})
+    if found is None:
+        raise problems.error()
+    return found
+
+
+@contextmanager
+def keys_by_option() -> Iterator[None]:
+    """Where a refusal advises a cohort's key, say how a command without a protocol takes it."""
+    try:
+        yield
+    except InputError as error:
+        if not _NAMES_A_KEY.search(str(error)):
+            raise
+        raise InputError(
+            f"{error} Here, give such a key with --set 'KEY = VALUE', or from Python in `keys`."
+        ) from None
+
+
+@contextmanager
+def _without_keys(rows: str, columns: str) -> Iterator[None]:
+    """A side file takes no keys, so advice to add one gives way to the form that it must have."""
+    try:
+        yield
+    except InputError as error:
+        sentences = re.split(r"(?<=[.?]) (?=[A-Z])", str(error))
+        cause, rest = sentences[0], [one for one in sentences[1:] if not _NAMES_A_KEY.search(one)]
+        if len(rest) == len(sentences) - 1:
+            raise
+        form = (
+            f"Save it with one row for each {rows}, one column for each {columns}, and a measured "
+            "number or a blank in each cell."
+        )
+        raise InputError(" ".join([cause, *rest, form])) from None
 
 
 @dataclass
@@ -79,7 +131,8 @@ class SideFiles:
 
     def target_features(self, name: str, targets: Sequence[str]) -> Block:
         rows_named, file = pl.DataFrame({"target": targets}), {name: self.note(name)}
-        block = plain_cohort(self.catalog, name, samples=rows_named, features=file).block(name)
+        with _without_keys("target", "feature"):
+            block = plain_cohort(self.catalog, name, samples=rows_named, features=file).block(name)
         rows = positions(targets, block.samples)
         _require(name, "features", targets, (rows >= 0).tolist())
         return Block(targets, block.features, block.values[rows])
@@ -110,7 +163,8 @@ class SideFiles:
             "outcomes": self.note(name) if part is None else part,
         }
         table = plain_cohort(self.catalog, name, "predicted", (), cohort, **keys)
-        index = table.outcome_index(targets)
+        with _without_keys("sample", "target"):
+            index = table.outcome_index(targets)
         if not index.measured.any():
             raise InputError(f"{name} predicts none of the cohort's samples and targets.")
         return Block(index.samples, index.targets, table.read_outcomes(index, index.samples))

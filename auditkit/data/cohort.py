@@ -1,5 +1,6 @@
 """A cohort: a source's description of its files, and the reading of them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -363,6 +364,15 @@ class CohortReader:
                 f'Cohort {self.name} has no outcomes. Give it some, or the role "projection".'
             )
         return self._outcomes
+
+    def spelled_as_listed(self, ids: Sequence[str]) -> dict[str, str]:
+        """The listed sample that each of `ids` names, where it is spelled otherwise."""
+        if not self._loosely:
+            return {}
+        matched = self._listed.match(ids)
+        claims = Counter(matched)
+        pairs = zip(ids, matched, strict=True)
+        return {given: own for given, own in pairs if own and own != given and claims[own] == 1}
 
     def find_targets(self, wanted: Sequence[str], labels: Sequence[str]) -> list[list[int]]:
         """For each wanted target, the labels that fit it best under this cohort's keys."""

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.block import Block
@@ -87,7 +88,8 @@ def _twins(sides: list[Floats], spare_lookalikes: bool) -> pl.DataFrame | None:
     rows = np.flatnonzero(telling[: len(sides[0])])
     if not len(rows) or not telling[first_other:].any():
         return None
-    with np.errstate(invalid="ignore", divide="ignore"):
+    # Between these short products, further BLAS threads would only spin.
+    with np.errstate(invalid="ignore", divide="ignore"), threadpool_limits(1, "blas"):
         sides = [_logged(side) for side in sides]
         if few:
             pairs = _in_the_same_order(ranks, rows, first_other)

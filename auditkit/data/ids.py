@@ -66,6 +66,9 @@ def match_features(
 
     -1 where none fits, or several do. `aliases` is an HGNC table, for renamed genes.
     """
+    place = dict(zip(available, range(len(available)), strict=True))
+    if len(place) == len(available) and all(map(place.__contains__, wanted)):
+        return np.fromiter(map(place.__getitem__, wanted), np.intp, len(wanted))
     found = candidates(wanted, available, aliases)
     return np.array([one[0] if len(one) == 1 else -1 for one in found], dtype=np.intp)
 

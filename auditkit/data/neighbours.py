@@ -16,6 +16,7 @@ _NEIGHBOUR = 4
 """The neighbour to compare with. Nearer ones may be further copies."""
 _NEARER = 0.2
 _MOST_PARTNERS = 8
+_SINGLE_PRECISION = 1e-3
 _CELLS_AT_ONCE = 2**21
 _SORTINGS, _PLANES, _WINDOW = 32, 32, 4
 _PAIRS = pl.Schema({"row": pl.Int64, "other": pl.Int64, "similarity": pl.Float64})
@@ -98,11 +99,25 @@ def _standing_out(pairs: pl.DataFrame, reach: Floats) -> pl.DataFrame:
 
 def _among_all(profiles: Profiles, rows: Ints, first_other: int) -> pl.DataFrame:
     found = [_PAIRS.to_frame()]
+    if profiles.present is None:
+        rows = _with_a_partner(profiles, rows, first_other)
     for some, alike in profiles.against(rows, slice(first_other, None)):
         i, j = np.nonzero(alike >= SIMILARITY)
         pairs = pl.DataFrame([some[i], j + first_other, alike[i, j]], _PAIRS, orient="col")
         found.append(_nearest(pairs.filter(pl.col("row") != pl.col("other")), "other"))
     return pl.concat(found)
+
+
+def _with_a_partner(profiles: Profiles, rows: Ints, first_other: int) -> Ints:
+    """Those of `rows` that may have a close partner, by a quick product in single precision."""
+    rough = profiles.values.astype(np.float32)
+    step, kept = max(2 * _CELLS_AT_ONCE // (len(rough) - first_other), 16), []
+    for some in np.split(rows, range(step, len(rows), step)):
+        # numpy halves the work when both factors are one array.
+        ours = rough if len(some) == len(rough) else rough[some]
+        close = ours @ rough[first_other:].T >= SIMILARITY - _SINGLE_PRECISION
+        kept.append(some[close.sum(axis=1) > (some >= first_other)])  # a row is close to itself
+    return np.concatenate(kept)
 
 
 def _nearest(pairs: pl.DataFrame, ties: str | pl.Expr) -> pl.DataFrame:

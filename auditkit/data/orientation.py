@@ -20,11 +20,10 @@ def lies_transposed(
     down = listed.count(parsed.records["id"])
     if not strict and down > len(listed.names) / 2:
         return False
-    across = listed.count(parsed.features["id"])
-    if down and across:  # features X1 and X2 are not the samples 1 and 2
-        exact = replace(listed, loosely=False)
-        counts = exact.count(parsed.records["id"]), exact.count(parsed.features["id"])
-        down, across = counts if any(counts) else (down, across)
+    # Exact spellings decide if there are any: features X1 and X2 are not the samples 1 and 2.
+    exact = replace(listed, loosely=False)
+    counts = exact.count(parsed.records["id"]), exact.count(parsed.features["id"])
+    down, across = counts if any(counts) else (down, listed.count(parsed.features["id"]))
     if not down or not across:
         return across > down
     rivals = 2 * across >= min(down, parsed.features.height)

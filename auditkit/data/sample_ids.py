@@ -119,11 +119,12 @@ def respell(
     spelling: dict[str | None, str] = {name: name for name in ids if name in exact}
     if others := [name for name in dict.fromkeys(ids) if name and name not in exact]:
         folded = {fold(name): name for name in listed}
-        spelling |= {name: folded[fold(name)] for name in others if fold(name) in folded}
+        spelling |= {name: found for name in others if (found := folded.get(fold(name)))}
+    if others and loosely:
         taken, present = set(spelling.values()), set(ids)
         free = [name for name in listed if name not in taken]
         others = [n for n in others if n not in spelling and not _repeats_another(n, present)]
-        if loosely and free and others:
+        if free and others:
             spelling |= _one_to_one(id_forms(others), id_forms(free))
     return [spelling.get(name) for name in ids]
 

@@ -77,11 +77,15 @@ class Gate:
         if receipt := _receipt_for(record, _seal_of(record, cohort)):
             released = read_table(record.outcomes_file(receipt, "outcomes/outcomes.csv"))
             held = released["target"].unique(maintain_order=True).to_list()
-            table = released.lazy().with_columns(pl.col("value").cast(float), origin=pl.lit(cohort))
             member = self.assembly.members[cohort]
+            table = released.lazy().with_columns(
+                pl.col("sample").replace(member.committed_ids),
+                pl.col("value").cast(float),
+                origin=pl.lit(cohort),
+            )
             values = to_matrix(table, rows, held, "value")
             values = released_values(
-                values, held, rows["sample"], targets, member.endpoints, member.aliases
+                values, held, rows["sample"], targets, member.endpoints, member.cohort.find_targets
             )
             measured = member.measured_cells(rows["sample"].to_list(), targets)
             values = np.where(measured, values, np.nan)

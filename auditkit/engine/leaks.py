@@ -30,6 +30,7 @@ _BITS = 16  # noise passes for a copy less than once in 2**16 scans
 _MANY_LEVELS = 6
 # Every feature meets every target on a few samples. Only the closest pairs go on to the rest.
 _MOST_PRODUCTS, _MOST_CELLS, _FEWEST_SAMPLES = 1 << 31, 1 << 21, 48
+_ENOUGH_SAMPLES = 128
 _DRAWS = 2000
 
 
@@ -51,6 +52,8 @@ def copies_among(columns: Floats, outcomes: Floats) -> list[tuple[int, int]]:
     room = min(_MOST_PRODUCTS // (width * targets), _MOST_CELLS // (width + targets))
     fullest = np.argsort(np.isnan(outcomes).sum(axis=1), kind="stable")
     some = fullest[: max(_FEWEST_SAMPLES, room)]
+    if _tell_enough(outcomes[np.ix_(some[:_ENOUGH_SAMPLES], ~np.isnan(outcomes).all(axis=0))]):
+        some = some[:_ENOUGH_SAMPLES]
     ours, theirs = ranks_of(outcomes[some].T), ranks_of(columns[some].T)
     closest = nearest(ours, theirs)
     left = np.flatnonzero(agreement(ours, theirs[closest]).breaks == 0)
@@ -59,6 +62,12 @@ def copies_among(columns: Floats, outcomes: Floats) -> list[tuple[int, int]]:
     tests = np.where(few_levels, _of_few_levels(ours) * _of_few_levels(theirs), width * targets)
     found = left[_in_order(pairs) & (pairs.bits >= _BITS + np.log2(tests.clip(1)))]
     return list(zip(closest[found].tolist(), found.tolist(), strict=True))
+
+
+def _tell_enough(outcomes: Floats) -> bool:
+    """Whether every target has so many distinct values here that only a copy could follow them."""
+    distinct = (np.diff(np.sort(outcomes, axis=0), axis=0) > 0).sum(axis=0)
+    return bool((distinct >= _FEWEST_SAMPLES).all())
 
 
 def _of_few_levels(ranks: Ranks) -> int:

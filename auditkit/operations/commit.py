@@ -1,6 +1,8 @@
 """A custodian's commitment to a table of outcomes."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,7 +10,7 @@ import polars as pl
 from auditkit.catalog import Catalog
 from auditkit.cohorts.committed import committed_name
 from auditkit.cohorts.members import endpoints_of
-from auditkit.cohorts.side_files import plain_cohort
+from auditkit.cohorts.side_files import keys_by_option, plain_cohort
 from auditkit.data.cohort import CohortReader
 from auditkit.data.readers.spelling import column_key
 from auditkit.data.readers.tables import read_table
@@ -18,32 +20,37 @@ from auditkit.protocol.document import Document
 from auditkit.protocol.schema import ProtocolKeys
 
 
+@keys_by_option()
 def commit_table(
     table: Path,
     public_key: Path,
     vault: Path,
     samples: Path | None = None,
     protocol: Path | None = None,
+    keys: Mapping[str, Any] | None = None,
 ) -> Path:
     """Reads outcomes as a study would, and commits to them. Returns the commitment's path.
 
     Given the author's `protocol`, only its targets and endpoints are held, and each is checked.
+    `keys` are those of a `table` cohort that say how a file is read, such as `replicates`.
     """
     listed: Path | pl.DataFrame
     if samples is None:
         cells = read_table(table)
-        column = next((c for c in cells.columns if column_key(c) == "sample"), cells.columns[0])
+        named = column_key(str((keys or {}).get("outcome_columns", {}).get("sample", "sample")))
+        column = next((c for c in cells.columns if column_key(c) == named), cells.columns[0])
         listed = cells.select(column).drop_nulls().unique()
         if listed.is_empty():
             raise InputError(f"{table} has no rows. Give a table with a row for each sample.")
     else:
         listed = samples
-    keys = _keys_of(protocol) if protocol else None
-    endpoints = endpoints_of(keys) if keys else {}
-    cohort = plain_cohort(
-        Catalog(), table.name, "value", list(endpoints.values()), samples=listed, outcomes=table
-    )
-    wanted = keys and (keys.outcome.targets or _measurements(cohort))
+    study = _keys_of(protocol) if protocol else None
+    endpoints = endpoints_of(study) if study else {}
+    held = [one for one in study.cohorts.values() if one.commitment] if study else []
+    synonyms = {name: to for one in held for name, to in (one.synonyms or {}).items()}
+    reading = {"synonyms": synonyms, **(keys or {}), "samples": listed, "outcomes": table}
+    cohort = plain_cohort(Catalog(), table.name, "value", list(endpoints.values()), **reading)
+    wanted = study and (study.outcome.targets or _measurements(cohort))
     index = cohort.outcome_index(
         None if wanted is None else list(dict.fromkeys([*wanted, *endpoints]))
     )

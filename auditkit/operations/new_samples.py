@@ -1,14 +1,14 @@
 """Reads the samples that `predict` is given, as the blocks that a frozen model takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from auditkit.catalog import Catalog
-from auditkit.cohorts.side_files import plain_cohort
+from auditkit.cohorts.side_files import keys_by_option, plain_cohort, reading_keys
 from auditkit.contracts.block import Block
 from auditkit.contracts.names import COVARIATE_BLOCK, measured_blocks
 from auditkit.contracts.source import Matrix, Wide
@@ -18,6 +18,7 @@ from auditkit.data.folder import Folder
 from auditkit.data.ids import as_before_r, match_features
 from auditkit.data.readers.frames import as_frame
 from auditkit.data.readers.spelling import one_spelling
+from auditkit.data.readers.value_rules import ValueRules
 from auditkit.errors import InputError
 from auditkit.modelling.derived import Derivation, blocks_read
 from auditkit.protocol.schema import CohortKeys
@@ -37,7 +38,10 @@ class NewSamples:
     """A table of the samples, with their lineages and covariates; or None."""
     unit: str | Mapping[str, str] | None
     """The unit of the one matrix, or units by block."""
+    keys: Mapping[str, Any] = field(default_factory=dict)
+    """The keys of a `table` cohort that say how a file is read."""
 
+    @keys_by_option()
     def read(
         self,
         record: Record,
@@ -83,25 +87,29 @@ class NewSamples:
                 "samples with those columns, with --samples FILE."
             )
         if samples is None:
-            ids = [_ids_in(features[name], wanted[name]) for name in needed]
+            ids = [_ids_in(features[name], wanted[name], dict(self.keys)) for name in needed]
             samples = one_spelling(pl.concat(ids)).unique().to_frame()
         units = dict.fromkeys(needed[:1], self.unit) if isinstance(self.unit, str) else self.unit
         if isinstance(self.unit, str) and len(needed) > 1:
             raise InputError(f"Say which block has that unit, as in {needed[0]}={self.unit}.")
-        keys: dict[str, Any] = {"features": features, "covariates": covariates}
-        return plain_cohort(catalog, "to predict", samples=samples, units=units or {}, **keys)
+        keys = {**self.keys, "samples": samples, "features": features, "covariates": covariates}
+        if units:
+            keys["units"] = units
+        return plain_cohort(catalog, "to predict", **keys)
 
 
-def _ids_in(matrix: Any, labels: Sequence[str]) -> pl.Series:
+def _ids_in(matrix: Any, labels: Sequence[str], keys: dict[str, Any]) -> pl.Series:
     """A matrix's samples, which are on the side that does not name the features."""
     files = Folder(Path(), "")
+    files.rules = ValueRules(censored=reading_keys("to predict", keys).censored_values)
     if isinstance(matrix, str | Path):
         paths = files.glob(str(matrix)) if "*" in str(matrix) else []
         if len(paths) > 1 or (paths and "NumReads" in files.header(paths[0])):
             return pl.Series("sample", paths)  # each holds one sample
     elif as_frame(matrix).dtypes[0].is_float():
         raise InputError("The frame has no sample ids. Put them in its first column or its index.")
-    parsed = files.parse(Matrix(matrix, layout=Wide(["sample"], id="sample")), outcomes=False)
+    layout = Wide(["sample", *map(str, keys.get("annotations", ()))], id="sample")
+    parsed = files.parse(Matrix(matrix, layout=layout), outcomes=False)
     sides = [side["id"].drop_nulls().to_list() for side in (parsed.records, parsed.features)]
     ids = min(sides, key=lambda side: (match_features(labels, side) >= 0).sum())
     return pl.Series("sample", ids, pl.String)
