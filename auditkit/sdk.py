@@ -1,6 +1,7 @@
 """Everything that a plugin imports from the host."""
 
 from auditkit import rounding, stats
+from auditkit.analysis_kit.hypotheses import Question, questions
 from auditkit.analysis_kit.layers import (
     LEVEL,
     chosen_by_score,
@@ -126,6 +127,7 @@ __all__ = [
     "Plugin",
     "PluginError",
     "Provider",
+    "Question",
     "RefusedError",
     "Register",
     "Resamples",
@@ -175,6 +177,7 @@ __all__ = [
     "permutation_p",
     "pooling_note",
     "present",
+    "questions",
     "registry",
     "resamples_note",
     "rounding",

@@ -69,6 +69,8 @@ class Analysis(Plugin):
 
     by_default: ClassVar[bool] = False
     """True to run wherever it applies, unless the protocol sets `analyses.NAME = false`."""
+    for_hypotheses: ClassVar[bool] = False
+    """True to run by default once the protocol states a hypothesis about a locked cohort."""
     roles: ClassVar[frozenset[Role]] = frozenset(
         {"development", "holdout", "validation", "exploratory"}
     )

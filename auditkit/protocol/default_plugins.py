@@ -12,10 +12,13 @@ from auditkit.protocol.schema import ProtocolKeys
 def default_analyses(then: Precedent, catalog: Catalog, keys: ProtocolKeys) -> list[str]:
     """The analyses that run unless the protocol names them.
 
-    A sealed study gains none, but for those that a new endpoint calls for.
+    A sealed study gains none, but for those that a new endpoint or hypothesis calls for.
     """
     installed = {offer.name: offer.value for offer in catalog.offers if offer.kind == "analysis"}
     today = [name for name, analysis in installed.items() if analysis.by_default]
+    locked = {name for name, one in keys.hypotheses.items() if one.cohort != "development"}
+    called_for = [name for name, one in installed.items() if locked and one.for_hypotheses]
+    today += called_for
     if not then.sealed:
         return today
     sealed, written = then.at("analyses").sealed, then.at("analyses").written
@@ -23,6 +26,8 @@ def default_analyses(then: Precedent, catalog: Catalog, keys: ProtocolKeys) -> l
     kept |= {name for name in today if name in written}  # for when its line has been removed
     if keys.endpoints.keys() - then.at("endpoints").sealed.keys():
         kept |= {name for name in today if CONTINUOUS.name not in installed[name].outcome_types}
+    if locked - then.at("hypotheses").sealed.keys():
+        kept.update(called_for)
     return [name for name in dict.fromkeys([*sealed, *today]) if name in kept]
 
 

@@ -1,6 +1,6 @@
 """Is a locked cohort big enough? Answered before its unlock is spent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import NormalDist
 from typing import Annotated, Any
@@ -108,14 +108,25 @@ def _metric(layer: Layer) -> str:
     return layer.outcome_type.metrics[0]
 
 
-def _pilot_source(layer: Layer, study: StudyView) -> Layer | None:
+def pilot_source(layer: Layer, study: StudyView) -> Layer | None:
     """The first development split that holds out whole donors, with outcomes like the layer's."""
     alike = (one for one in study.layers if one.outcome_type == layer.outcome_type)
     return None if layer.scored else next((one for one in alike if one.by == "group"), None)
 
 
-class Power(Analysis):
-    """Expected interval widths, and the chance of beating each reference, before an unlock."""
+def pilot_of(source: Layer, layer: Layer, models: Sequence[str], *, centred: bool) -> Layer:
+    """Out-of-fold predictions, one for each donor, as if they were the locked cohort's.
+
+    Without folds, their errors are those of a fixed model. `centred` suits a rank metric.
+    """
+    pilot = stats.fold_layer(source, source.folds[0]) if source.repeated else source
+    pilot = replace(one_row_per_donor(pilot).get(FIRST_PER_DONOR, pilot), pooling="centred")
+    predicted = {m: stats.centred(pilot, m) if centred else pilot.predicted[m] for m in models}
+    return replace(pilot, predicted=predicted, folds=(), resampling=layer.resampling)
+
+
+class Forecast(Analysis):
+    """What every forecast assumes."""
 
     roles = frozenset({"holdout", "validation", "exploratory"})
     outcome_types = EVERY_OUTCOME_TYPE
@@ -130,8 +141,12 @@ class Power(Analysis):
     def _assumed(self, layer: Layer) -> float:
         return 0.0 if layer.role == "holdout" else self.attenuation
 
+
+class Power(Forecast):
+    """Expected interval widths, and the chance of beating each reference, before an unlock."""
+
     def before_unlock(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
-        source, model = _pilot_source(layer, study), stats.main_model(layer, study)
+        source, model = pilot_source(layer, study), stats.main_model(layer, study)
         usable = source is not None and not layer.pooled_task and model in stats.models(source)
         rows = list(self._forecast(layer, source, model, study)) if source and usable else []
         events, metric, size = layer.outcome_type != CONTINUOUS, _metric(layer), size_note(layer)
@@ -196,11 +211,7 @@ class Power(Analysis):
             scores = {name: signal(source, name).score for name in names}
         size = effective_size(layer, 1.0 if events else donor_correlation(source, model))
         fade, endpoint = (shuffled, {"target": layer.targets[0]}) if events else (attenuated, {})
-        pilot = stats.fold_layer(source, source.folds[0]) if source.repeated else source
-        pilot = one_row_per_donor(pilot).get(FIRST_PER_DONOR, pilot)
-        # Without folds, the pilot's errors are those of a fixed model, as the locked cohort's are.
-        centred = {name: stats.centred(replace(pilot, pooling="centred"), name) for name in scores}
-        pilot = replace(pilot, predicted=centred, folds=(), resampling=layer.resampling)
+        pilot = pilot_of(source, layer, names, centred=True)
         reach = _multiplier(layer)
         scale = np.sqrt(len(pilot.samples) / size * _free_share(layer) / _free_share(pilot))
         levels = {self._assumed(layer), *(() if layer.role == "holdout" else self.alternatives)}

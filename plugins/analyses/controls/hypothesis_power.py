@@ -1,0 +1,246 @@
+"""Each hypothesis's chance of being supported, and the samples that a good chance would take."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from statistics import NormalDist, fmean
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from auditkit.sdk import (
+    CONTINUOUS,
+    LEVEL,
+    MEAN,
+    Finding,
+    Floats,
+    Guardrail,
+    Layer,
+    Method,
+    Question,
+    StudyView,
+    Table,
+    derive_seed,
+    layer_name,
+    questions,
+    say,
+    stats,
+)
+
+from ..transfer.evidence import aligned
+from .power import (
+    EVIDENCE,
+    Forecast,
+    attenuated,
+    donor_correlation,
+    effective_size,
+    pilot_of,
+    pilot_source,
+    shuffled,
+)
+
+CELLS = 20_000
+"""The expected gain is a mean over weakened copies of the outcomes, about this many in all."""
+ASSUMED_LEADS = (0.05, 0.1, 0.2)
+"""Where development says nothing: how far the true gain is supposed to lie above the margin."""
+EVENT_SHARE = 0.25
+"""Events cannot be counted before the unlock, so this share is assumed."""
+MOST_SAMPLES = 1_000_000
+_SCHEMA: dict[str, Any] = {
+    "hypothesis": pl.String,
+    **dict.fromkeys(("attenuation", "gain", "chance"), pl.Float64),
+    **dict.fromkeys(("samples", "samples_needed", "samples_if_exact"), pl.Int64),
+}
+
+
+@dataclass(frozen=True)
+class Prospect:
+    """What is expected of one test."""
+
+    lead: float
+    """The expected gain, less the margin."""
+    doubt: float
+    """The standard error of that expectation."""
+    spread: float
+    """The test's standard error, times the root of the number of independent samples."""
+    level: float
+
+    def chance(self, size: float) -> float:
+        """That the interval lies above the margin, with this many independent samples."""
+        from scipy.special import stdtrit
+
+        error = self.spread / math.sqrt(size)
+        reach = float(stdtrit(max(size - 1, 1), 1 - self.level / 2))
+        return NormalDist(reach * error, math.hypot(error, self.doubt)).cdf(self.lead)
+
+    def size_for(self, chance: float) -> float | None:
+        """The independent samples that give this chance; None if no cohort would."""
+        from scipy.optimize import brentq
+
+        if self.lead <= 0 or self.chance(MOST_SAMPLES) < chance:
+            return None
+        if self.chance(stats.MIN_GROUPS) >= chance:
+            return stats.MIN_GROUPS
+        return brentq(lambda size: self.chance(size) - chance, stats.MIN_GROUPS, MOST_SAMPLES)
+
+
+def weakened(pilot: Layer, attenuation: float, seed: int) -> Floats:
+    """The same outcomes, dealt out so that they lose that share of their link to the samples."""
+    observed = stats.outcomes(pilot)
+    if pilot.outcome_type != CONTINUOUS:
+        return shuffled(observed, attenuation, seed)
+    order, dealt = np.argsort(attenuated(observed, attenuation, seed), axis=0), observed.copy()
+    np.put_along_axis(dealt, order, np.sort(observed, axis=0), axis=0)
+    return dealt
+
+
+def _cells(layer: Layer, question: Question) -> Floats:
+    """1 where every model of the question has a prediction for one of its targets, else NaN."""
+    kept = np.isfinite([layer.predicted[model] for model in question.models]).all(axis=0)
+    if question.target:
+        kept &= np.array(layer.targets) == question.target
+    return np.where(kept, 1.0, np.nan)
+
+
+def _share_measured(cells: Floats) -> float:
+    """The mean share of rows that a target has, among the targets that have any."""
+    shares = np.isfinite(cells).mean(axis=0)
+    return float(shares[shares > 0].mean()) if shares.any() else 0.0
+
+
+class HypothesisPower(Forecast):
+    """The chance that each hypothesis will be supported, before the unlock that decides it."""
+
+    for_hypotheses = True
+
+    def before_unlock(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
+        rows, where = [], layer_name(layer)
+        for question in questions(layer, study):
+            own = list(self._forecast(layer, question, study))
+            rows += own
+            yield self._summary(layer, question, own)
+        if rows:
+            yield Method(say("hypothesis-power-method"))
+            yield Table(
+                "hypothesis_power",
+                pl.DataFrame(rows, schema=_SCHEMA),
+                say("hypothesis-power-title", where=where),
+                say("hypothesis-power-note", enough=self.enough),
+                headings={"gain": say("label-expected-gain")},
+                cohorts=EVIDENCE,
+            )
+
+    def _forecast(
+        self, layer: Layer, question: Question, study: StudyView
+    ) -> Iterator[dict[str, Any]]:
+        if not question.can_be_asked(layer):
+            return
+        cells, names = _cells(layer, question), list(study.keys.hypotheses)
+        scored = stats.subset(layer, np.isfinite(cells).any(axis=1))
+        # Holm's method asks no more of a secondary hypothesis than this.
+        level = LEVEL if question.name == names[0] else LEVEL / len(names)
+        source, alike = pilot_source(layer, study), 1.0
+        if source and question.can_be_asked(source):
+            prospects = self._from_development(layer, question, source, level, study.seed)
+            if layer.outcome_type == CONTINUOUS and not source.repeated:
+                alike = donor_correlation(source, question.model)
+        else:
+            prospects = _from_assumptions(layer, question, level)
+        samples = len(scored.samples)
+        size = samples and effective_size(scored, alike) * _share_measured(_cells(scored, question))
+        for attenuation, prospect in prospects if size else ():
+            needed, if_exact = (
+                math.ceil(round(found * samples / size, 6)) if found else None
+                for found in (
+                    one.size_for(self.enough) for one in (prospect, replace(prospect, doubt=0))
+                )
+            )
+            yield {
+                "hypothesis": question.name,
+                "attenuation": attenuation,
+                "gain": prospect.lead + question.margin,
+                "chance": prospect.chance(size),
+                "samples": samples,
+                "samples_needed": needed,
+                "samples_if_exact": if_exact,
+            }
+
+    def _from_development(
+        self, layer: Layer, question: Question, source: Layer, level: float, seed: int
+    ) -> Iterator[tuple[float | None, Prospect]]:
+        held = np.isfinite(aligned(_cells(layer, question), layer, source.targets)).any(axis=0)
+        by_rank = stats.metric_of(layer, question.metric).chance is not None
+        pilot = pilot_of(stats.only_cells(source, held), layer, question.models, centred=by_rank)
+        size = len(pilot.samples) * _share_measured(stats.outcomes(pilot))
+        whole = question.compare(pilot)
+        draws = int(np.clip(CELLS / max(size * held.sum(), 1), 1, 32))
+        losses = {
+            0.0,
+            self._assumed(layer),
+            *(() if layer.role == "holdout" else self.alternatives),
+        }
+        for loss in sorted(losses) if whole.standard_error else ():
+            seeds = (derive_seed(seed, "power", str(draw)) for draw in range(draws if loss else 0))
+            copies = (replace(pilot, observed=weakened(pilot, loss, one)) for one in seeds)
+            first = next(copies, pilot)
+            gain = fmean(_gain(copy, question) for copy in (first, *copies))
+            if error := question.compare(first).standard_error:
+                doubt = (1 - loss) * float(whole.standard_error or 0)
+                yield loss, Prospect(gain - question.margin, doubt, error * size**0.5, level)
+
+    def _summary(self, layer: Layer, question: Question, rows: list[dict[str, Any]]) -> Guardrail:
+        about: dict[str, Any] = {"name": question.name, "where": layer_name(layer)}
+        if not rows:
+            return Guardrail.from_rule("forecast-unavailable", **about)
+        about["samples"] = rows[0]["samples"]
+        if rows[0]["attenuation"] is None:
+            row = rows[len(rows) // 2]
+            about |= {
+                "events": layer.outcome_type != CONTINUOUS,
+                "share": EVENT_SHARE,
+                "enough": self.enough,
+            }
+            about |= {key: row[key] for key in ("gain", "chance", "samples_needed")}
+            return Guardrail.from_rule("forecast-assumed", **about)
+        whole = rows[0]
+        less = next((row for row in rows if row["attenuation"] == self._assumed(layer)), whole)
+        about |= {"whole": self._outlook(whole), "less": self._outlook(less)}
+        about |= {"loss": less["attenuation"]}
+        return Guardrail.from_rule("forecast-from-development", cohorts=EVIDENCE, **about)
+
+    def _outlook(self, row: dict[str, Any]) -> str:
+        figures = {
+            key: row[key] for key in ("gain", "chance", "samples_needed", "samples_if_exact")
+        }
+        return say("forecast-outlook", enough=self.enough, **figures)
+
+
+def _gain(pilot: Layer, question: Question) -> float:
+    """The gain without its interval, which costs far more."""
+    model, versus, metric = question.model, question.versus, question.metric
+    if isinstance(versus, str):
+        difference = stats.difference(pilot, model, versus, metric, intervals=False).overall
+    else:
+        difference = stats.estimate(pilot, model, metric, intervals=False).overall - versus
+    return stats.metric_of(pilot, metric).better * difference
+
+
+def _from_assumptions(
+    layer: Layer, question: Question, level: float
+) -> Iterator[tuple[float | None, Prospect]]:
+    """For a scored endpoint or a model made elsewhere, by the variance where there is no signal.
+
+    Signal makes the variance smaller, as does a mean over several targets, so the chance errs low.
+    """
+    chance = stats.metric_of(layer, question.metric).chance
+    if chance not in (0, 0.5):
+        return
+    variance = 1.0 if chance == 0 else 1 / (12 * EVENT_SHARE * (1 - EVENT_SHARE))
+    if isinstance(question.versus, str):
+        own, other = (layer.predicted[m] * _cells(layer, question) for m in question.models)
+        if question.versus != MEAN:
+            agreement = stats.defined_mean(stats.score("spearman", own, other))
+            variance *= 2 * (1 - float(np.nan_to_num(agreement)))
+    for lead in ASSUMED_LEADS if variance > 0 else ():
+        yield None, Prospect(lead, 0.0, math.sqrt(variance), level)
