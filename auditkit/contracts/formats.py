@@ -25,18 +25,25 @@ class Vocabulary:
     def noun(self, noun: str, plural: str = "") -> tuple[str, str]:
         return self.nouns.get(noun, (noun, plural or f"{noun}s"))
 
+    def name(self, form: str, name: str) -> str:
+        """A name as the format `form`, such as "model" or "cohort", writes it."""
+        kinds, usual = _NAMES[form]
+        own = (self.names.get(kind, {}).get(name) for kind in kinds)
+        return next(filter(None, own), None) or usual(name)
+
 
 PLAIN = Vocabulary()
 
-# For each format that names something: its kind of display name, and how it reads without one.
-_NAMES: dict[str, tuple[str, Callable[[str], str]]] = {
-    "model": ("model", words.model),
-    "model-label": ("model", words.model_label),
-    "metric": ("metric", words.metric),
-    "measure": ("measure", words.measure),
-    "cohort": ("cohort", str),
-    "target": ("target", str),
-    "block": ("block", str),
+# For each format that names something: its kinds of display name, and how it reads without one.
+_NAMES: dict[str, tuple[tuple[str, ...], Callable[[str], str]]] = {
+    "model": (("model",), words.model),
+    "model-label": (("model-label", "model"), words.model_label),
+    "metric": (("metric",), words.metric),
+    "measure": (("measure",), words.measure),
+    "cohort": (("cohort",), str),
+    "split": (("split",), "development ({})".format),
+    "target": (("target",), str),
+    "block": (("block",), str),
 }
 
 
@@ -123,8 +130,7 @@ def _formatted(value: Any, step: str, vocabulary: Vocabulary) -> Any:
     if isinstance(value, list):
         return [_formatted(item, step, vocabulary) for item in value]
     if name in _NAMES:
-        kind, usual = _NAMES[name]
-        return vocabulary.names.get(kind, {}).get(value) or usual(value)
+        return vocabulary.name(name, value)
     if name == "count":
         return words.count(value, *vocabulary.noun(*argument.split("/")))
     if name in _OF_ONE:

@@ -26,6 +26,8 @@ class Provider:
     release: str = ""
     doi: str = ""
     url: str = ""
+    sample: str = ""
+    """What one of its samples is, such as "organoid". A report uses it in place of "sample"."""
 
 
 @dataclass(frozen=True)

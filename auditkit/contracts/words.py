@@ -1,6 +1,7 @@
 """How numbers, counts and names are written, in findings, reports and the terminal."""
 
 import math
+import re
 from collections.abc import Collection, Iterable
 from typing import TypeGuard
 
@@ -115,8 +116,10 @@ def spaced(name: str) -> str:
 
 
 def with_article(noun: str) -> str:
-    """Such as "a sample" or "an organoid", going by the noun's first letter."""
-    return f"{'an' if noun.lower().startswith(tuple('aeiou')) else 'a'} {noun}"
+    """Such as "a sample" or "an organoid", going by how the noun's first letters are said."""
+    spelt_out = re.match(r"[FHLMNRSX](?![a-z])", noun)  # an RMSE, an R²
+    vowel = re.match(r"(?i)(?!uni|uno|us[aeu]|eu)[aeiou]", noun)
+    return f"{'an' if spelt_out or vowel else 'a'} {noun}"
 
 
 def capital(text: str) -> str:

@@ -180,7 +180,7 @@ def _member_facts(assembly: Assembly, name: str) -> dict[str, Any]:
     )
     facts: dict[str, Any] = sample_counts(samples) | {
         "role": member.keys.role,
-        "provider": vars(member.cohort.provider),
+        "provider": {k: v for k, v in vars(member.cohort.provider).items() if v or k != "sample"},
         "synthetic": member.cohort.synthetic,
         "blocks": {
             block: {

@@ -14,22 +14,25 @@ from markupsafe import Markup
 
 from auditkit import DISTRIBUTION
 from auditkit.contracts import words
+from auditkit.contracts.formats import fill
 from auditkit.errors import InputError
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
-from auditkit.report import evidence, markdown
+from auditkit.report import emphasis, evidence, markdown
 from auditkit.report.authors import Authors
 from auditkit.report.bibtex import bibtex
 from auditkit.report.checklists.filling import Checklist
 from auditkit.report.exhibits import NumberedFigure, list_exhibits
+from auditkit.report.first_page import Abstract, first_pages, plainly
 from auditkit.report.fonts import embedded, font_faces
 from auditkit.report.methods import MethodFacts
 from auditkit.report.outline import ARTICLE, SUPPLEMENT, WHOLE, Outline
 from auditkit.report.pdf import Printer
 from auditkit.report.references import Bibliography
-from auditkit.report.statements import first_pages, merged
+from auditkit.report.statements import merged
 from auditkit.report.svg import lean_svg
 from auditkit.report.tables import set_table
+from auditkit.report.vocabulary import worded
 from auditkit.report.widths import fit_columns
 from auditkit.resources import TEMPLATES
 
@@ -51,6 +54,7 @@ class Document:
         paper: str,
         templates: Path | None,
     ) -> None:
+        record = worded(record, authors)
         self.exhibits = exhibits = list_exhibits(record)
         self._drawn: dict[str, str] = {}
         self.summaries = list(first_pages(exhibits.statements, exhibits.layers))
@@ -73,6 +77,10 @@ class Document:
             "layers": exhibits.layers,
             "outline": self._outline,
             "facts": MethodFacts(record),
+            "abstract": Abstract(record, exhibits.statements, exhibits.layers),
+            "say": lambda wording, cohort=None, /, **values: fill(
+                wording, values, record.vocabulary(cohort)
+            ),
             "paper": paper,
             "version": version(DISTRIBUTION),
             "picture": self._picture,
@@ -162,6 +170,8 @@ def _environment(templates: Path | None) -> jinja2.Environment:
         "held_out": evidence.held_out,
         "scheme": evidence.scheme,
         "merged": merged,
+        "emphasis": emphasis,
+        "plainly": plainly,
         "trust_options": verifier.TRUST_OPTIONS,
     }
     environment.globals |= helpers

@@ -28,9 +28,14 @@ class EndpointFacts:
     def predicted(self) -> str:
         """Completes "We predicted ..."."""
         keys, targets = self._keys, self.record.targets
-        measure = words.measure(keys.outcome.measure)
+        vocabulary = self.record.vocabulary(None)
+        measure = vocabulary.name("measure", keys.outcome.measure)
+        if len(targets) == 1 and not keys.learned:
+            return f"{measure} for {vocabulary.name('target', targets[0])}"
         if len(keys.learned) < len(targets):
-            return f"{measure} for {words.count(len(targets), 'target')}"
+            return f"{measure} for {words.count(len(targets), *vocabulary.noun('target'))}"
+        if len(targets) == 1:
+            return f"the risk of {measure}"
         kinds = [one.type for one in keys.learned.values()]
         counts = (
             words.count(kinds.count(kind), f"{kind} endpoint") for kind in dict.fromkeys(kinds)

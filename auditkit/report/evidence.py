@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from auditkit.contracts import words
+from auditkit.contracts.formats import PLAIN, Vocabulary, fill
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.ledger import verifier
 from auditkit.record.findings import SealedFinding
@@ -45,10 +46,25 @@ class LayerFacts:
     """As `Layer.part`: None for a cohort's first layer."""
     endpoint: str | None = None
     """Its first target, where that is a scored endpoint or the cohort has several layers."""
+    vocabulary: Vocabulary = PLAIN
+
+    @property
+    def counted(self) -> str:
+        """Such as "72 organoids"."""
+        return words.count(self.samples, *self.vocabulary.noun("sample"))
 
     @property
     def size(self) -> str:
-        return words.size(self.samples, self.groups)
+        return f"{self.counted} from {words.count(self.groups, *self.vocabulary.noun('group'))}"
+
+    @property
+    def where(self) -> str:
+        """What follows "in"."""
+        if self.split:
+            return self.vocabulary.name("split", self.split)
+        if self.role == "holdout":
+            return "the holdout"
+        return self.vocabulary.name("cohort", self.cohort)
 
     @property
     def status(self) -> str:
@@ -147,6 +163,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
         for at, targets in enumerate(divided):
             first, metric = targets[0], record.metric_of(cohort, targets[0])
             named = len(divided) > 1 or first in record.protocol.scored
+            shown = fill("{names:target|series 2}", {"names": targets}, record.vocabulary(cohort))
             own = _measured(record, cohort, rows, targets)
             scores = _mean_scores(record, targets) if at else overall
             layers.append(
@@ -154,7 +171,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
                     cohort=cohort,
                     split=split,
                     role=role,
-                    title=f"{title} ({words.series(targets, 2)})" if named else title,
+                    title=f"{title} ({shown})" if named else title,
                     anchor=f"results-{len(layers) + 1}",
                     state=record.state(cohort),
                     evidence=record.label(cohort),
@@ -166,6 +183,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
                     by=splits[split].get("by") if split else None,
                     part=first if at else None,
                     endpoint=first if named else None,
+                    vocabulary=record.vocabulary(cohort),
                 )
             )
 
@@ -176,7 +194,8 @@ def list_layers(record: Record) -> list[LayerFacts]:
         add("holdout", "holdout", "Internal holdout", samples.filter(part="holdout"), None)
     for name in external_cohorts(record):
         role = record.protocol.cohorts[name].role
-        add(name, role, f"{_ROLES[role]}: {name}", samples.filter(cohort=name), None)
+        shown = record.vocabulary(name).name("cohort", name)
+        add(name, role, f"{_ROLES[role]}: {shown}", samples.filter(cohort=name), None)
     return layers
 
 

@@ -10,9 +10,11 @@ from itertools import groupby
 import polars as pl
 
 from auditkit.contracts.findings import Figure, Place, Table
+from auditkit.contracts.formats import Vocabulary
 from auditkit.record.findings import SealedFinding
 from auditkit.record.study import Record
-from auditkit.report import overview
+from auditkit.report import emphasis, overview, own_figures
+from auditkit.report.backwards import backwards_findings
 from auditkit.report.design import design_diagram, flow_diagram
 from auditkit.report.diagram import Diagram, render_diagram
 from auditkit.report.evidence import ACROSS, LayerFacts, labelled_findings, list_layers, section_of
@@ -20,8 +22,9 @@ from auditkit.report.figures import alt_text, render_figure
 from auditkit.report.figures.data import letter
 from auditkit.report.statements import Statement, list_statements
 
-IN_ARTICLE = ("hypotheses",)
-"""The analyses' tables and figures that the article prints. The supplement has the others."""
+_GUARDRAIL_CHARACTERS = 3000
+_NAMED_COLUMNS = dict.fromkeys(("model", "reference", "versus", "other"), "model-label")
+_NAMED_COLUMNS |= {"cohort": "cohort", "target": "target"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,9 +189,19 @@ def _titled_apart(
             yield one
 
 
+def _with_display_names(frame: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
+    """The frame with the study's names for the models, cohorts and targets in its cells."""
+    return frame.with_columns(
+        pl.col(column).replace(dict(names))
+        for column, kind in _NAMED_COLUMNS.items()
+        if frame.schema.get(column) == pl.String and (names := vocabulary.names.get(kind))
+    )
+
+
 def list_exhibits(record: Record) -> Exhibits:
     """The figures and tables of the report on `record`. Nothing is drawn until it is asked for."""
     layers, findings = list_layers(record), labelled_findings(record)
+    findings += backwards_findings(record, layers)
     exhibits = Exhibits(layers, list_statements(findings, layers))
     sections = [*(layer.anchor for layer in layers), ACROSS]
     printed = list(_titled_apart(_printable(findings), layers))
@@ -205,14 +218,32 @@ def list_exhibits(record: Record) -> Exhibits:
             exhibits.add_figure(figure, section, sealed.evidence, record.synthetic)
         elif isinstance(found, Table):
             stored = found.name in record.table_names
-            exhibits.add_table(replace(found, place=place), section, sealed.evidence, sealed=stored)
+            frame = _with_display_names(found.frame, record.vocabulary(sealed.cohort))
+            table = replace(found, place=place, frame=frame)
+            exhibits.add_table(table, section, sealed.evidence, sealed=stored)
 
-    add_own("results", overview.headline(record, layers), "results")
-    promoted = [one for one in printed if getattr(one.finding, "name", "") in IN_ARTICLE]
-    for sealed in promoted:
-        add_sealed(sealed, "results", "results")
+    def add_drawn(section: str, figure: Figure) -> None:
+        labels = {layer.evidence for layer in layers if layer.cohort in figure.cohorts}
+        label = labels.pop() if len(labels) == 1 else ""
+        exhibits.add_figure(replace(figure, place="results"), section, label, record.synthetic)
+
+    if result := own_figures.result_figure(record, layers):
+        add_drawn("summary", result)
+    drawn = {figure.name: figure for figure in own_figures.article_figures(record, layers)}
+    promoted: list[SealedFinding] = []
+    for topic, name in emphasis.exhibit_names():
+        section = f"topic-{topic}"
+        own = [one for one in printed if getattr(one.finding, "name", "") == name]
+        if name == "headline":
+            add_own(section, overview.headline(record, layers), "results")
+        elif name in drawn:
+            add_drawn(section, drawn[name])
+        elif own:
+            promoted.append(own[0])
+            add_sealed(own[0], section, "results")
     add_own("methods", overview.cohorts(record), "results")
-    add_own("guardrails", overview.guardrails(exhibits.statements), "results")
+    weightiest = emphasis.weightiest(exhibits.statements, layers, _GUARDRAIL_CHARACTERS)
+    add_own("guardrails", overview.guardrails(weightiest), "results")
 
     exhibits.add_diagram(design_diagram(record, layers), "design", record.synthetic)
     exhibits.add_diagram(flow_diagram(record), "flow", record.synthetic)
@@ -223,6 +254,9 @@ def list_exhibits(record: Record) -> Exhibits:
         for sealed in rest:
             if section_of(sealed, layers) == section:
                 add_sealed(sealed, section, "supplement")
+    if len(weightiest) < len(exhibits.statements):
+        every = overview.guardrails(exhibits.statements)
+        add_own("guardrails_full", replace(every, name="all_guardrails", title="Every guardrail"))
     add_own("provenance", overview.timeline(record))
     add_own("provenance", overview.inputs(record))
     return exhibits

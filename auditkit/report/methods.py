@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import polars as pl
@@ -30,6 +31,16 @@ class MethodFacts:
 
     def size(self, cohort: str) -> str:
         return size(included(self.record).filter(cohort=cohort))
+
+    def counted(self, cohort: str) -> str:
+        """Such as "72 organoids"."""
+        samples = included(self.record).filter(cohort=cohort).height
+        return words.count(samples, *self.record.vocabulary(cohort).noun("sample"))
+
+    @property
+    def cohorts_by_role(self) -> dict[str, list[str]]:
+        roles = dict.fromkeys(cohort.role for cohort in self.record.protocol.cohorts.values())
+        return {role: cohorts_of(self.record, role) for role in roles}
 
     @property
     def shared_samples(self) -> int:
@@ -110,16 +121,33 @@ class MethodFacts:
         """Why the ledger gives the cohort its label."""
         return self.record.history.judge(cohort)[1]
 
-    @property
-    def analyses(self) -> list[str]:
-        """What each analysis did: once what holds for several layers, then the rest."""
+    @cached_property
+    def _sentences(self) -> dict[str, Counter[str]]:
+        """By analysis, how many layers each of its Methods' sentences holds for."""
         sentences: dict[str, Counter[str]] = {}
         for sealed in self.record.findings:
             if isinstance(sealed.finding, Method):
                 said = re.split(r"(?<=\.) (?=[A-Z])", sealed.finding.text)
                 sentences.setdefault(sealed.analysis, Counter()).update(said)
+        return sentences
+
+    @property
+    def main_analyses(self) -> str:
+        """For the article: what the analyses behind the findings and the scores did."""
+        main = {"metrics"} | {
+            sealed.analysis
+            for sealed in self.record.findings
+            if getattr(sealed.finding, "kind", "") == "finding"
+        }
+        said = [one for name, counts in self._sentences.items() if name in main for one in counts]
+        lengths = accumulate(map(len, said))
+        return " ".join(one for one, at in zip(said, lengths, strict=True) if at < 2 * _PARAGRAPH)
+
+    @property
+    def analyses(self) -> list[str]:
+        """What each analysis did: once what holds for several layers, then the rest."""
         paragraphs: list[str] = []
-        for counts in sentences.values():
+        for counts in self._sentences.values():
             text = " ".join(sorted(counts, key=lambda one: counts[one] == 1))
             if paragraphs and len(paragraphs[-1]) + len(text) < _PARAGRAPH:
                 paragraphs[-1] += f" {text}"

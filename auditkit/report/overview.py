@@ -27,6 +27,10 @@ def _frame(rows: Sequence[dict[str, Any]]) -> pl.DataFrame:
     return pl.DataFrame(rows, infer_schema_length=None)
 
 
+def _plural(record: Record, noun: str) -> str:
+    return words.capital(record.vocabulary(None).noun(noun)[1])
+
+
 def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     """The primary metric by layer, for the selected or compared candidates and the references."""
     references = list(record.protocol.references)
@@ -70,7 +74,9 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     alike = len(rows) > 1 and frame["evidence"].n_unique() == 1
     note = [
         *(f"{words.capital(m.title)}: {_BETTER[m.better]} is better." for m in metrics),
-        f"Values are {score_scope(record.protocol)}.",
+        f"Values are {score_scope(record.protocol)}.".replace(
+            "targets", record.vocabulary(None).noun("target")[1]
+        ),
         "Ranges are 95% intervals that resample whole groups (patients or donors).",
     ]
     if any(record.protocol.splits[layer.split].repeated for layer in layers if layer.split):
@@ -78,7 +84,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     if len(rows) > len(layers):
         note.append("A dash introduces one fold, named for the cohort held out.")
     if left_out := len(wanted) - len(models):
-        note.append(f"The Results give {words.count(left_out, 'further model')}.")
+        note.append(f"The supplement gives {words.count(left_out, 'further model')}.")
     titles = {model: model_title(record, model) for model in models}
     late = {layer.cohort: record.late_models(layer.cohort) for layer in layers}
     for model in models:
@@ -91,10 +97,11 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     return Table(
         "headline",
         frame,
-        f"{words.capital(words.series(m.title for m in metrics))} by layer of evidence",
-        " ".join(note) if models else "No layer has been evaluated yet.",
+        f"{words.capital(words.series(m.title for m in metrics))} in each test",
+        " ".join(note) if models else "Nothing has been evaluated yet.",
         "results",
-        {f"model_{place + 1}": titles[model] for place, model in enumerate(models)},
+        {"layer": "Test", "samples": _plural(record, "sample")}
+        | {f"model_{place + 1}": titles[model] for place, model in enumerate(models)},
     )
 
 
@@ -104,14 +111,15 @@ def _average(folds: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
         return []
     keys = [key for key in folds[0] if key.startswith("model_")]
     means = {k: fmean(row[k] for row in folds) for k in keys if None not in (f[k] for f in folds)}
-    return [folds[0] | dict.fromkeys(keys) | means | {"layer": "Average of these folds"}]
+    return [folds[0] | dict.fromkeys(keys) | means | {"layer": "– average of these folds"}]
 
 
 def model_title(record: Record, model: str) -> str:
+    label = record.vocabulary(None).name("model-label", model)
     if model in record.protocol.references:
-        return words.model_label(model) if model == MEAN else f"{model} (reference)"
+        return label if model == MEAN else f"{label} (reference)"
     chosen = model == record.selected and len(record.protocol.candidates) > 1
-    return f"{model} (selected)" if chosen else model
+    return f"{label} (selected)" if chosen else label
 
 
 def cohorts(record: Record) -> Table:
@@ -127,7 +135,7 @@ def cohorts(record: Record) -> Table:
         ]
         rows.append(
             {
-                "cohort": f"{name} ({cohort.role})",
+                "cohort": f"{record.vocabulary(name).name('cohort', name)} ({cohort.role})",
                 "source": "Synthetic" if facts["synthetic"] else source,
                 "samples": own.height,
                 "groups": own["group"].n_unique(),
@@ -142,7 +150,8 @@ def cohorts(record: Record) -> Table:
         if (said := renamed_lineages(samples.filter(cohort=name)))
     ]
     note = " ".join(["Counts are of included samples.", *_unit_notes(record), *renamed])
-    headings = {"blocks": "Blocks (features)", "scale": "Outcome scale"}
+    headings = {"blocks": "Features", "scale": "Outcome scale"}
+    headings |= {f"{noun}s": _plural(record, noun) for noun in ("sample", "group", "target")}
     return Table("cohorts", _frame(rows), "Cohorts and their data", note, "results", headings)
 
 
@@ -185,7 +194,7 @@ def models(record: Record) -> Table:
         first: dict[str | None, str] = {}
         for name, row in zip(declared, rows, strict=True):
             if row[part] and (earlier := first.setdefault(row[part], name)) != name:
-                row[part] = f"As for {earlier}"
+                row[part] = f"As for {record.vocabulary(None).name('model', earlier)}"
     note = "Candidates are in the protocol's order"
     note += ", simplest first. A reference cannot be selected." if record.selected else "."
     return Table("model_specification", _frame(rows), "Candidates and references", note, "results")

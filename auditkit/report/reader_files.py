@@ -17,6 +17,7 @@ from auditkit.report.exhibits import Exhibits, NumberedTable, list_exhibits
 from auditkit.report.figures.data import letter
 from auditkit.report.manuscript.from_html import Manuscript
 from auditkit.report.spreadsheets import Sheet, write_csv, write_workbook
+from auditkit.report.vocabulary import worded
 
 MANUSCRIPT, WORKBOOK = "manuscript.docx", "supplementary-tables.xlsx"
 MOST_CSV_ROWS = 1_000_000
@@ -33,7 +34,9 @@ class ReaderFiles:
         self.record, self.report = record, report
         self.written: dict[str, str] = {}
         self.parquet_only: list[str] = []
-        self.exhibits: Exhibits = list_exhibits(Record(record.folder, before=report["seq"]))
+        authors = read_authors(record.ledger.checked(report, AUTHORS))
+        reported = worded(Record(record.folder, before=report["seq"]), authors)
+        self.exhibits: Exhibits = list_exhibits(reported)
         numbered_alike = self.exhibits.numbering() == record.json(report, "numbering.json")
         if not (numbered_alike and ARTICLE_TEXT in record.ledger.files(report)):
             raise RefusedError(

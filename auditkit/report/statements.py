@@ -1,6 +1,6 @@
-"""Orders the guardrail rows, and chooses those that the first page has room for."""
+"""Orders the guardrail rows, and tells like ones together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from auditkit.contracts import words
@@ -12,8 +12,6 @@ from auditkit.report.tables import MOST_CHARACTERS
 
 # Where room is short, the sternest tests keep their place.
 _STERNEST_FIRST = ("validation", "holdout", "exploratory", "development", "projection")
-# How many findings to print, and whether in smaller type.
-_ROOM = ((7, False), (5, False), (5, True), (3, True), (2, True), (1, True), (0, True))
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Statement:
     section: str
     evidence: str
     caveats: tuple[str, ...] = ()
-    """On the first page, the limits that a finding must not be read without."""
+    """Empty. Templates written for 0.1.0 read it."""
 
     @property
     def is_calm(self) -> bool:
@@ -35,16 +33,6 @@ class Statement:
     def is_result(self) -> bool:
         """False for a limit of the design. Other limits are unwelcome results, and told as such."""
         return not self.rule.of_design
-
-
-@dataclass(frozen=True)
-class FirstPage:
-    alerts: Sequence[Statement]
-    findings: Sequence[Statement]
-    not_shown: Sequence[Statement]
-    alerts_left_out: int
-    findings_left_out: int
-    tight: bool
 
 
 def list_statements(
@@ -88,43 +76,12 @@ def merged(statements: Sequence[Statement]) -> list[Guardrail]:
     return rules
 
 
-def first_pages(
-    statements: Sequence[Statement], layers: Sequence[LayerFacts]
-) -> Iterator[FirstPage]:
-    """Ever shorter summaries. Every kind of alert stays to the last."""
-    roles = {layer.anchor: _STERNEST_FIRST.index(layer.role) for layer in layers}
-    alerts, findings, limits = (
-        [statement for statement in statements if statement.rule.kind == kind]
-        for kind in ("alert", "finding", "limit")
-    )
-    beside = [limit for limit in limits if limit.rule.beside_finding]
-    for limit in beside:
-        at = next((at for at, f in enumerate(findings) if f.section == limit.section), None)
-        if at is not None:
-            caveats = (*findings[at].caveats, limit.rule.observed)
-            findings[at] = replace(findings[at], caveats=caveats)
-    ranked = sorted(findings, key=lambda found: roles.get(found.section, len(_STERNEST_FIRST)))
-    ranked = _in_turns(ranked, [found.section for found in ranked])
-    limits = [limit for limit in limits if limit.rule.first_page]
-    limits.sort(key=lambda limit: -roles.get(limit.section, -1))
-    limits = _in_turns(limits, [limit.section for limit in limits])
-    limits.sort(key=lambda limit: not limit.is_result)
-    kinds = [alert.rule.rule for alert in alerts]
-    urgent = _in_turns(alerts, kinds)
-    for most, tight in _ROOM:
-        raised = [a for a in alerts if a in urgent[: max(len(set(kinds)), most + 1)]]
-        shown = [found for found in findings if found in ranked[:most]]
-        told = {caveat for found in shown for caveat in found.caveats}
-        sources = [*raised, *ranked[:most], *(s for s in limits if s.rule.observed not in told)]
-        denied = _in_turns(sources, [source.rule.kind for source in sources])
-        claims = [source.rule.not_supported for source in denied]
-        distinct = [s for at, s in enumerate(denied) if claims[at] not in ("", *claims[:at])]
-        not_shown = sorted(distinct[: most + 1], key=sources.index)
-        left_out = len(alerts) - len(raised), len(findings) - len(shown)
-        yield FirstPage(raised, shown, not_shown, *left_out, tight)
+def sternness(layer: LayerFacts) -> int:
+    """0 for the kind of test that decides most, and more for each that decides less."""
+    return _STERNEST_FIRST.index(layer.role)
 
 
-def _in_turns(statements: Sequence[Statement], keys: Sequence[str]) -> list[Statement]:
+def in_turns(statements: Sequence[Statement], keys: Sequence[object]) -> list[Statement]:
     """The first of each key, then the second of each, and so on."""
     turns = sorted(range(len(keys)), key=lambda at: keys[:at].count(keys[at]))
     return [statements[at] for at in turns]

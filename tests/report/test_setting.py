@@ -7,7 +7,8 @@ from auditkit.contracts import words
 from auditkit.contracts.findings import Guardrail, rule_flags
 from auditkit.record.findings import SealedFinding
 from auditkit.report.evidence import ACROSS, labelled_findings, scheme
-from auditkit.report.statements import Statement, first_pages, merged
+from auditkit.report.first_page import first_pages
+from auditkit.report.statements import Statement, merged
 from auditkit.report.tables import MOST_CHARACTERS, MOST_ROWS, set_table
 from auditkit.report.widths import fit_columns
 

@@ -1,0 +1,144 @@
+"""Ranks a study's limits, and sorts its results into the topics of the article."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import groupby
+
+from auditkit.contracts import words
+from auditkit.contracts.findings import Guardrail
+from auditkit.contracts.formats import Vocabulary, fill
+from auditkit.report.evidence import LayerFacts
+from auditkit.report.statements import Statement, in_turns, sternness
+from auditkit.resources import registry
+
+HEADLINE_WEIGHT = 3
+"""A limit of less weight stays off the first page."""
+_USUAL_WEIGHT, _BESIDE_WEIGHT = 4, 8
+_TOPIC_CHARACTERS = {"accuracy": 2400, "hypotheses": 1800}
+_USUAL_CHARACTERS = 1100
+_PARAGRAPH = 400
+_KINDS = ("alert", "finding", "limit", "detail")
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A section of the article's Results. The supplement has the rows that it leaves out."""
+
+    name: str
+    title: str
+    statements: Sequence[Statement]
+    left_out: int
+
+    @property
+    def paragraphs(self) -> list[list[Statement]]:
+        """A paragraph ends with a cohort's rows, once it has some length."""
+        found: list[list[Statement]] = []
+        for _, rows in groupby(self.statements, lambda one: one.section):
+            if not found or sum(len(one.rule.observed) for one in found[-1]) > _PARAGRAPH:
+                found.append([])
+            found[-1] += rows
+        return found
+
+
+def weight(limit: Statement, layers: Sequence[LayerFacts]) -> float:
+    """How much a limit changes the conclusion: less if it is of a test that decides less."""
+    entry = registry("emphasis")["weights"].get(limit.rule.rule, _USUAL_WEIGHT)
+    if limit.rule.beside_finding and entry == _USUAL_WEIGHT:
+        entry = _BESIDE_WEIGHT
+    layer = next((one for one in layers if one.anchor == limit.section), None)
+    if isinstance(entry, dict):
+        values = {"cohort_size": layer and layer.samples, **(limit.rule.values or {})}
+        part, whole = (values.get(name) for name in entry["share"])
+        part = len(part) if isinstance(part, list) else part
+        # A study that 0.1.0 sealed has the sentence, but not its counts.
+        entry = entry["weight"] * ((part / whole) ** 0.5 if part and whole else 0.25)
+    decisive = min(map(sternness, layers), default=0)
+    return entry * (0.7 if layer and sternness(layer) > decisive else 1)
+
+
+def caveats(statements: Sequence[Statement], layers: Sequence[LayerFacts]) -> list[Statement]:
+    """The limits that are not results, the weightiest first."""
+    limits = [one for one in statements if one.rule.kind == "limit" and weight(one, layers)]
+    return sorted(limits, key=lambda limit: -weight(limit, layers))
+
+
+def denial(rule: Guardrail) -> str:
+    """What a row does not support, as a sentence that can follow its observation."""
+    claim = words.sentence(rule.not_supported)
+    if not claim:
+        return ""
+    first = claim.split()[0].rstrip(",")
+    claim = claim[0].lower() + claim[1:] if first == first.capitalize() else claim
+    return f"The results do not {'show' if first == 'That' else 'support'} {claim}"
+
+
+def leads(statement: Statement) -> bool:
+    """True for a row that answers the title's question ahead of any cohort's result."""
+    rule = statement.rule
+    if rule.rule.startswith("hypothesis-") and rule.kind == "finding":
+        return bool(rule.values and rule.values["primary"])
+    return rule.rule in registry("emphasis")["lead"]
+
+
+def within(statements: Iterable[Statement], characters: int) -> list[Statement]:
+    """The first rows whose observations fit, and at least one."""
+    kept: list[Statement] = []
+    for statement in statements:
+        characters -= len(statement.rule.observed)
+        if kept and characters < 0:
+            break
+        kept.append(statement)
+    return kept
+
+
+def weightiest(
+    statements: Sequence[Statement], layers: Sequence[LayerFacts], characters: int
+) -> list[Statement]:
+    """The rows of the article's guardrail table: alerts, findings, and the gravest limits."""
+    order = {layer.anchor: sternness(layer) for layer in layers}
+    alerts = [one for one in statements if one.rule.kind == "alert"]
+    findings = [one for one in statements if one.rule.kind == "finding"]
+    findings.sort(key=lambda one: (not leads(one), order.get(one.section, 9)))
+    limits = [s for s in caveats(statements, layers) if weight(s, layers) >= HEADLINE_WEIGHT]
+    return [
+        *within(each_rule_first(alerts), characters // 2),
+        *within(findings, characters // 2),
+        *within(each_rule_first(limits), characters // 4),
+    ]
+
+
+def each_rule_first(statements: Sequence[Statement]) -> list[Statement]:
+    """The rows with every rule's first ahead of any rule's second."""
+    return in_turns(statements, [one.rule.rule for one in statements])
+
+
+def exhibit_names() -> list[tuple[str, str]]:
+    """The figures and tables that the article prints, each with its topic, in their order."""
+    known = registry("emphasis")["topics"]
+    return [(topic, name) for topic in known for name in known[topic].get("exhibits", ())]
+
+
+def topics(
+    statements: Sequence[Statement], layers: Sequence[LayerFacts], vocabulary: Vocabulary
+) -> list[Topic]:
+    """Every topic, with its rows: the sternest test first, and findings before their details."""
+    known = registry("emphasis")["topics"]
+    order = {layer.anchor: (sternness(layer), at) for at, layer in enumerate(layers)}
+    rows: dict[str, list[Statement]] = {name: [] for name in known}
+    for one in sorted(statements, key=lambda s: (not leads(s), order.get(s.section, (9, 0)))):
+        named = (
+            name
+            for name, topic in known.items()
+            if any(fnmatchcase(one.rule.rule, pattern) for pattern in topic["rules"])
+        )
+        if name := next(named, "accuracy" if one.rule.kind == "finding" else ""):
+            rows[name].append(one)
+    found = []
+    for name, own in rows.items():
+        urgent = sorted(own, key=lambda s: _KINDS.index(s.rule.kind))
+        urgent = in_turns(urgent, [s.section if s.rule.kind == "detail" else id(s) for s in urgent])
+        kept = within(urgent, _TOPIC_CHARACTERS.get(name, _USUAL_CHARACTERS))
+        title = fill(known[name]["title"], {}, vocabulary)
+        found.append(Topic(name, title, [s for s in own if s in kept], len(own) - len(kept)))
+    return found

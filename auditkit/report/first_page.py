@@ -1,0 +1,179 @@
+"""Chooses what the article's first page has room for, and the facts that it is worded from."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from auditkit.contracts import words
+from auditkit.contracts.interval import Interval
+from auditkit.contracts.metrics import MetricFacts
+from auditkit.contracts.names import MEAN
+from auditkit.record.study import Record
+from auditkit.report.emphasis import HEADLINE_WEIGHT, caveats, leads, weight
+from auditkit.report.evidence import LayerFacts
+from auditkit.report.statements import Statement, in_turns, sternness
+
+# How many findings and caveats to print, and whether in smaller type.
+_ROOM = ((5, 3, False), (5, 3, True), (3, 3, True), (3, 2, True), (1, 2, True), (0, 1, True))
+_STRENGTHS = ((0.7, "strongly"), (0.3, "moderately"), (0, "weakly"))
+_SHARES = (
+    (0.85, "not quite"),
+    (0.71, "about three quarters"),
+    (0.58, "about two thirds"),
+    (0.42, "about half"),
+    (0.29, "about a third"),
+    (0.2, "about a quarter"),
+)
+_COMPARED = ("finding-better", "finding-unclear", "finding-no-signal", "finding-worse")
+_JARGON = {"macro": "mean", "stratum": "subgroup", "strata": "subgroups", "layer": "test"}
+
+
+@dataclass(frozen=True)
+class FirstPage:
+    lead: Sequence[Statement]
+    """The rows that answer the title's question, where the study has any such."""
+    alerts: Sequence[Statement]
+    findings: Sequence[Statement]
+    not_shown: Sequence[Statement]
+    """The caveats that matter most."""
+    alerts_left_out: int
+    findings_left_out: int
+    tight: bool
+
+
+def first_pages(
+    statements: Sequence[Statement], layers: Sequence[LayerFacts]
+) -> Iterator[FirstPage]:
+    """Ever shorter first pages. Every kind of alert stays to the last."""
+    lead = sorted(filter(leads, statements), key=lambda one: one.rule.kind != "finding")[:2]
+    alerts, findings = (
+        [one for one in statements if one.rule.kind == kind and one not in lead]
+        for kind in ("alert", "finding")
+    )
+    findings = [one for one in findings if not one.rule.rule.startswith("primary-comparison")]
+    order = {layer.anchor: sternness(layer) for layer in layers}
+    findings.sort(key=lambda one: order.get(one.section, 9))
+    ranked = in_turns(findings, [one.section for one in findings])
+    limits = [
+        limit
+        for limit in caveats(statements, layers)
+        if limit.rule.first_page and weight(limit, layers) >= HEADLINE_WEIGHT
+    ]
+    rules = [limit.rule.rule for limit in limits]
+    limits = [limit for at, limit in enumerate(limits) if rules[at] not in rules[:at]]
+    kinds = [alert.rule.rule for alert in alerts]
+    urgent = in_turns(alerts, kinds)
+    for most, most_limits, tight in _ROOM:
+        raised = [one for one in alerts if one in urgent[: max(len(set(kinds)), most + 1)]]
+        shown = [one for one in findings if one in ranked[:most]]
+        left_out = len(alerts) - len(raised), len(findings) - len(shown)
+        yield FirstPage(lead, raised, shown, limits[:most_limits], *left_out, tight)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A layer's finding, taken apart so that the first page can say it plainly."""
+
+    layer: LayerFacts
+    rule: str
+    model: str
+    score: Interval
+    corrected: Interval | None
+    other: str | None
+    """The reference that came closest, if the study sealed which."""
+    before: tuple[str, float, float] | None
+    """Where the score fell significantly from: that test, its score, and this one's, on the
+    targets that both have."""
+
+    @property
+    def strength(self) -> str:
+        """An adverb for a correlation; nothing for another metric."""
+        size = round((self.corrected or self.score).estimate, 2)
+        known = (word for least, word in _STRENGTHS if size >= least)
+        return next(known, "") if self.layer.metric.correlation else ""
+
+    @property
+    def share(self) -> str:
+        """Completes "... as well as in cross-validation"."""
+        assert self.before
+        _, then, now = self.before
+        return next((word for least, word in _SHARES if then > 0 and now / then >= least), "")
+
+    @property
+    def against_chance(self) -> bool:
+        """True if the closest reference is a constant, which scores as chance does."""
+        return self.other == MEAN and self.layer.metric.chance is not None
+
+    def number(self, value: float) -> str:
+        """Two decimals on a scale that is the same in every study, and otherwise three."""
+        return words.number(value, places=None if self.layer.metric.chance is None else 2)
+
+
+@dataclass(frozen=True)
+class Abstract:
+    """The facts behind the first page's sentences."""
+
+    record: Record
+    statements: Sequence[Statement]
+    layers: Sequence[LayerFacts]
+
+    def layer(self, statement: Statement) -> LayerFacts | None:
+        return next((one for one in self.layers if one.anchor == statement.section), None)
+
+    @property
+    def metrics(self) -> list[MetricFacts]:
+        """The metrics that judge the study, with the first standing for all on its scale."""
+        scales = {(one.metric.chance, one.metric.better): one.metric for one in self.layers[::-1]}
+        return list(scales.values())[::-1]
+
+    def is_averaged(self, layer: LayerFacts) -> bool:
+        """True if the layer's score is a mean over several targets."""
+        keys = self.record.protocol
+        over_rows = keys.pooled and not (
+            keys.outcome.within_targets and layer.by in (None, "group", "stratum", "cohort")
+        )
+        divided = self.record.layer_targets(layer.cohort)
+        targets = next((names for names in divided if layer.part in names), divided[0])
+        return len(targets) > 1 and not over_rows
+
+    def result(self, finding: Statement) -> Result | None:
+        """None for a finding that is no comparison with the references."""
+        layer, rule, values = self.layer(finding), finding.rule.rule, finding.rule.values or {}
+        model = values.get("model") or self.record.selected
+        if not (layer and model and rule in _COMPARED and (row := layer.score(model))):
+            return None
+        falls = (
+            (fall["baseline"], fall["internal"], fall["external"])
+            for one in self.statements
+            if one.rule.rule == "attenuated"
+            and (fall := one.rule.values)
+            and fall["cohort"] == layer.cohort
+            and not layer.part
+        )
+        score = Interval(row["estimate"], row["low"], row["high"])
+        other = MEAN if len(self.record.protocol.references) == 1 else values.get("other")
+        return Result(layer, rule, model, score, values.get("corrected"), other, next(falls, None))
+
+    @property
+    def decisive(self) -> list[list[Statement]]:
+        """The findings of the sternest kind of test, with those that came out alike together."""
+        found = [
+            (one, layer)
+            for one in self.statements
+            if one.rule.kind == "finding" and (layer := self.layer(one))
+        ]
+        sternest = min((sternness(layer) for _, layer in found), default=0)
+        alike: dict[object, list[Statement]] = {}
+        told = set()
+        for one, layer in found:
+            if sternness(layer) == sternest and layer.anchor not in told:
+                told.add(layer.anchor)
+                result = self.result(one)
+                key = result and (result.rule, result.other, result.strength, layer.endpoint)
+                alike.setdefault(key or layer.anchor, []).append(one)
+        return list(alike.values())
+
+
+def plainly(text: str) -> str:
+    """A sentence without the four words of the trade that older studies sealed."""
+    return re.sub(rf"(?<![“\w])({'|'.join(_JARGON)})\b", lambda word: _JARGON[word[0]], text)

@@ -1,0 +1,183 @@
+"""The nouns and display names with which a report reads. They never change a result."""
+
+import tomllib
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from auditkit.contracts import words
+from auditkit.contracts.formats import Vocabulary
+from auditkit.contracts.names import MEAN
+from auditkit.errors import suggest
+from auditkit.protocol.schema import Keys
+from auditkit.record.study import Record
+from auditkit.report.authors import Authors
+from auditkit.resources import registry
+
+
+def _with_plural(noun: Any) -> Any:
+    return [noun, f"{noun}s"] if isinstance(noun, str) else noun
+
+
+_Word = Annotated[str, Field(pattern=r"\S", max_length=80)]
+_Noun = Annotated[list[_Word], BeforeValidator(_with_plural), Field(min_length=2, max_length=2)]
+
+
+class _CohortWords(Keys):
+    name: _Word | None = None
+    sample: _Noun | None = None
+
+
+def _named(cohort: Any) -> Any:
+    return {"name": cohort} if isinstance(cohort, str) else cohort
+
+
+class WordKeys(Keys):
+    """The table [words] of authors.toml. A noun is a word, or its singular and its plural."""
+
+    sample: _Noun | None = None
+    target: _Noun | None = None
+    group: _Noun | None = None
+    outcome: _Word | None = None
+    meaning: Annotated[str, Field(max_length=300)] | None = None
+    cohorts: dict[str, Annotated[_CohortWords, BeforeValidator(_named)]] = Field(
+        default_factory=dict
+    )
+    models: dict[str, _Word] = Field(default_factory=dict)
+    targets: dict[str, _Word] = Field(default_factory=dict)
+    blocks: dict[str, _Word] = Field(default_factory=dict)
+
+
+class WordedRecord(Record):
+    """A record whose findings read in the authors' words, or else in those of its sources."""
+
+    def __init__(self, record: Record, own: WordKeys) -> None:
+        later = len(record.entries) < len(record.ledger.entries)
+        super().__init__(record.ledger, len(record.entries) if later else None)
+        self._own = own
+        self._vocabularies: dict[str | None, Vocabulary] = {}
+
+    def vocabulary(self, cohort: str | None) -> Vocabulary:
+        if cohort not in self._vocabularies:
+            nouns = {
+                "sample": self._sample_noun(cohort),
+                "target": self._own.target or _with_plural(self._target_noun),
+                "group": self._own.group,
+            }
+            self._vocabularies[cohort] = Vocabulary(
+                {general: (noun[0], noun[1]) for general, noun in nouns.items() if noun},
+                {**super().vocabulary(cohort).names, **self._names},
+            )
+        return self._vocabularies[cohort]
+
+    @property
+    def outcome(self) -> str:
+        """What was predicted, as a biologist names it."""
+        measure = words.measure(self.protocol.outcome.measure)
+        return self._own.outcome or self._measure.get("outcome", measure)
+
+    @property
+    def meaning(self) -> str:
+        """A sentence on what the outcome is and which way it runs, if that is known."""
+        own = self._own.meaning
+        return words.sentence(self._measure.get("meaning", "") if own is None else own)
+
+    @property
+    def _measure(self) -> dict[str, str]:
+        known = {} if self.protocol.learned else registry("nouns")["measures"]
+        return known.get(self.protocol.outcome.measure.casefold(), {})
+
+    @property
+    def _target_noun(self) -> str:
+        return "endpoint" if self.protocol.learned else self._measure.get("target", "target")
+
+    def _sample_noun(self, cohort: str | None) -> list[str] | None:
+        """A cohort's own noun. Several cohorts have one only if they agree on it."""
+        keys = self.protocol
+        if cohort not in keys.cohorts:
+            names = keys.cohorts_of("development") if cohort else list(keys.cohorts)
+            nouns = [self._sample_noun(name) for name in names]
+            return nouns[0] if nouns and all(noun == nouns[0] for noun in nouns) else None
+        assert cohort
+        if own := self._own.cohorts.get(cohort, _CohortWords()).sample or self._own.sample:
+            return own
+        in_name = words.spaced(cohort).casefold()
+        named = (noun for noun in registry("nouns")["samples"] if in_name.endswith(f"{noun}s"))
+        provider = self.cohorts[cohort]["provider"]
+        usual = registry("nouns")["providers"].get(provider["name"])
+        noun = provider.get("sample") or usual or next(named, "")
+        return _with_plural(noun) if noun else None
+
+    @cached_property
+    def _names(self) -> dict[str, dict[str, str]]:
+        keys, own = self.protocol, self._own
+        models = {name: self._model_names(name) for name in self.model_names}
+        blocks = {name: words.spaced(name) for name in self.block_names}
+        return {
+            "measure": {keys.outcome.measure: self.outcome},
+            "model": {name: pair[0] for name, pair in models.items()},
+            "model-label": {name: pair[1] for name, pair in models.items()},
+            "cohort": {name: one.name for name, one in own.cohorts.items() if one.name},
+            "target": own.targets,
+            "block": blocks | {"stratum": "tissue type"} | own.blocks,
+            "split": {
+                name: "cross-validation"
+                + (f" ({words.spaced(name)})" if len(keys.splits) > 1 else "")
+                for name in keys.splits
+            },
+        }
+
+    @property
+    def model_names(self) -> list[str]:
+        """The declared models, and those that were made elsewhere."""
+        scored = self.overall_metrics()["model"] if "metrics" in self.table_names else []
+        return list(dict.fromkeys([*self.protocol.models, *scored]))
+
+    @property
+    def block_names(self) -> list[str]:
+        used = (block for model in self.protocol.models.values() for block in model.blocks)
+        held = (block for facts in self.cohorts.values() for block in facts["blocks"])
+        return list(dict.fromkeys([*used, *held]))
+
+    def _model_names(self, model: str) -> tuple[str, str]:
+        """A model's name in a sentence, and as a label."""
+        if own := self._own.models.get(model):
+            return own, words.capital(own.removeprefix("the "))
+        if model == MEAN and self.protocol.learned:
+            return "the average risk", "Average risk"
+        if model == MEAN:
+            return words.model(model), words.model_label(model)
+        usual = registry("nouns")["references"]
+        if model in usual and model in self.protocol.references:
+            return usual[model][0], usual[model][1]
+        name = words.spaced(model)
+        label = words.capital(name) if name.islower() else name
+        return f"the {name.removesuffix(' model')} model", label
+
+
+def worded(record: Record, authors: Authors) -> WordedRecord:
+    """The record in the words of `authors`, whose names must all be the study's."""
+    problems, written = authors.problems(), tomllib.loads(authors.text).get("words", {})
+    own = problems.validate(WordKeys, written, ("words",)) or WordKeys()
+    result = WordedRecord(record, own)
+
+    def check(table: str, known: Iterable[str]) -> None:
+        names = list(known)
+        for name in sorted(getattr(own, table).keys() - set(names)):
+            message = f'the study has no {table[:-1]} "{name}". {suggest(name, names)}'
+            problems.add(("words", table, name), message)
+
+    check("cohorts", [*record.protocol.cohorts, *(one.cohort for one in record.dropped)])
+    check("targets", [*record.targets, *record.protocol.endpoints])
+    if own.models or own.blocks:
+        check("models", result.model_names)
+        check("blocks", result.block_names)
+    for table in ("models", "targets"):
+        shown = list(getattr(own, table).values())
+        for name, display in getattr(own, table).items():
+            if shown.count(display) > 1:
+                problems.add(("words", table, name), f"two {table} have this name. Change one.")
+    problems.raise_any()
+    return result
