@@ -44,9 +44,10 @@ class StudyView(Protocol):
     def table(self, name: str) -> pl.DataFrame:
         """A table sealed by an earlier stage; empty if there is none."""
 
-    def features(self, layer: Layer, block: str) -> Block:
+    def features(self, layer: Layer, block: str, only: Sequence[str] = ()) -> Block:
         """A block with one row for each of the layer's rows (NaN where the sample lacks it) and
-        the development cohort's features as columns (NaN where the cohort lacks one)."""
+        the development cohort's features as columns (NaN where the cohort lacks one). Name `only`
+        some of them, and it needs no file of development."""
 
     def predict(self, layer: Layer, fill: Fill) -> Floats:
         """The selected frozen model on an external layer, with absent features filled so."""

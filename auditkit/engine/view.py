@@ -121,13 +121,13 @@ class View:
                 table = table.remove(pl.col("model").is_in(list(models)), cohort=cohort)
         return table
 
-    def features(self, layer: Layer, block: str) -> Block:
+    def features(self, layer: Layer, block: str, only: Sequence[str] = ()) -> Block:
         assembly = self._context.assembly
-        if block not in assembly.space.blocks:
+        if not only and block not in assembly.space.blocks:
             raise PluginError(
                 f'No block is named "{block}". {suggest(block, assembly.space.blocks)}'
             )
-        labels = assembly.space.blocks[block]
+        labels = list(only) or assembly.space.blocks[block]
         data = assembly.profiles(FeatureSpace({block: labels}), layer.samples)
         return Block(layer.samples["sample"].to_list(), labels, data.values.T[data.column])
 

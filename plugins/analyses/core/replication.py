@@ -11,7 +11,6 @@ from auditkit.sdk import (
     EVERY_OUTCOME_TYPE,
     Analysis,
     Finding,
-    Floats,
     Guardrail,
     Layer,
     Method,
@@ -72,7 +71,7 @@ class Replication(Analysis):
         used = leading.select("block", "feature").unique().sort("block", "feature")
         values = np.hstack(
             [
-                _values(layer, study, str(block), own["feature"])
+                study.features(layer, str(block), own["feature"].to_list()).values
                 for (block,), own in used.group_by("block", maintain_order=True)
             ]
         )
@@ -129,7 +128,7 @@ class Replication(Analysis):
             within_tested=stats.has_lineages(layer.samples) and own["within_q"].count() > 0,
             within=len(replicated.filter(within_verdict=REPLICATED)),
             clearest=leaders_by_target(clearest, several_blocks),
-            several=len(clearest) > 1,
+            several=len(replicated) > 1,
             **facts,
         )
 
@@ -162,13 +161,6 @@ def _leading(layer: Layer, study: StudyView, top: int) -> pl.DataFrame:
         return own.with_columns(target=pl.lit(layer.targets[0]), column=0)
     columns = pl.DataFrame({"target": layer.targets}).with_row_index("column")
     return table.join(columns, on="target", maintain_order="left")
-
-
-def _values(layer: Layer, study: StudyView, block: str, features: pl.Series) -> Floats:
-    whole = study.features(layer, block)
-    place = {label: at for at, label in enumerate(whole.features)}
-    columns = np.array([place.get(label, -1) for label in features.to_list()])
-    return np.where(columns < 0, np.nan, whole.values[:, columns])
 
 
 def _summary(model: str, own: pl.DataFrame, note: str, several_blocks: bool) -> Table:
