@@ -250,6 +250,7 @@ class Study:
         align: str | None = None,
         unit: str | Mapping[str, str] | None = None,
         keys: Mapping[str, Any] | None = None,
+        model: str | None = None,
     ) -> pl.DataFrame:
         """Apply the selected frozen models to a matrix, or to matrices by block name.
 
@@ -257,13 +258,14 @@ class Study:
         `align` maps a cohort from another platform onto the training rows, as the key `align` does.
         `unit`, such as "fpkm", has a matrix converted; give several by block.
         `keys` are those of a `table` cohort that say how a file is read, such as `replicates`.
+        `model` names another candidate, or a reference, in place of the selected one.
         """
         from auditkit.operations.new_samples import NewSamples
         from auditkit.operations.predict import apply_study
 
         new = NewSamples(features, samples, unit, keys or {})
         predicted, self.messages = apply_study(
-            Record(self.folder), self._catalog(), new, allow, allow_shift, align
+            Record(self.folder), self._catalog(), new, allow, allow_shift, align, model
         )
         return predicted
 

@@ -150,6 +150,9 @@ def predict(
         list[str] | None, typer.Option(metavar="[BLOCK=]UNIT", help="Such as fpkm or counts.")
     ] = None,
     settings: Settings = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Another model than the selected one.")
+    ] = None,
 ) -> None:
     """Apply a study's frozen models to new samples, and print the predictions as CSV."""
     from auditkit.report.spreadsheets import without_formulas
@@ -166,6 +169,7 @@ def predict(
         allow=allow or (),
         allow_shift=allow_shift,
         align=align,
+        model=model,
         unit=unit[0] if unit and "=" not in "".join(unit) else by_block,
         keys=keys_from(settings),
     )

@@ -13,7 +13,7 @@ from auditkit.cohorts.platforms import too_few_to_align
 from auditkit.cohorts.scale_shift import like_training, shifted_samples, training_ranges
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
-from auditkit.contracts.names import COVARIATE_BLOCK, STRATUM_BLOCK, TARGET_BLOCK
+from auditkit.contracts.names import COVARIATE_BLOCK, MEAN, STRATUM_BLOCK, TARGET_BLOCK
 from auditkit.data.ids import match_features
 from auditkit.engine.alignment import sealed_summary
 from auditkit.engine.trust import sealed_protocol
@@ -28,7 +28,7 @@ from auditkit.operations.direction import in_own_sign
 from auditkit.operations.new_samples import MIN_COVERAGE, NewSamples
 from auditkit.protocol.schema import Alignment
 from auditkit.record.fixed_features import fixed_features
-from auditkit.record.study import Record
+from auditkit.record.study import Entry, Record
 
 _LEAST_OWN_SHARE = 0.5
 """Below this, a prediction would come more from the training medians than from the sample."""
@@ -41,22 +41,25 @@ def apply_study(
     allow: Collection[str],
     allow_shift: bool,
     align: str | None = None,
+    model: str | None = None,
 ) -> tuple[pl.DataFrame, list[str]]:
     """A row for each sample and a column for each target, null where nothing can be predicted;
     and what its reader should be told. Unless they are to be aligned, no sample's prediction
     depends on the other samples."""
     if record.protocol.signatures and not record.protocol.candidates:
+        if model not in (None, record.selected, *record.protocol.signatures):
+            raise InputError("The study's one model is its signature. Leave --model out.")
         return _by_signature(record, catalog, new, align), []
     if (refit := record.stage("refit")) is None:
         raise RefusedError(
             f"{record.folder} has no frozen models. A study has them once it has selected a "
             "candidate and evaluated its holdout; see `auditkit status`."
         )
-    protocol, model = sealed_protocol(record, catalog, allow), str(record.selected)
+    protocol, model = sealed_protocol(record, catalog, allow), _frozen_model(record, refit, model)
     names = protocol.models[model].blocks
     if TARGET_BLOCK in names:
         raise InputError("Models with target features predict a cohort of a protocol only.")
-    frozen = FrozenModels.read(record, refit, protocol.learners)
+    frozen = FrozenModels.read(record, refit, protocol.learners, only=[model])
     listed, blocks = new.read(record, catalog, names, _labels_used(frozen, model))
     require = protocol.keys.require_blocks
     samples = included(excluding_blockless(listed, blocks, list(blocks), require))
@@ -88,13 +91,34 @@ def apply_study(
     )
     predicted[shifted] = np.nan
     holdout = record.stage("seal:holdout")
-    first = FrozenModels.read(record, holdout, protocol.learners) if holdout else frozen
+    first = (
+        FrozenModels.read(record, holdout, protocol.learners, only=[model]) if holdout else frozen
+    )
     untrained = first.untrained(model, protocol.keys.outcome.min_outcomes)
     predicted[:, positions(untrained, record.targets)] = np.nan
+    if model != record.selected:
+        notes.append(
+            f'These are the predictions of "{model}". The study selected "{record.selected}".'
+        )
     predicted, units = in_own_sign(predicted, protocol.keys, record.cohorts)
     return _as_table(
         listed, Block(list(samples["sample"]), record.targets, predicted)
     ), notes + units
+
+
+def _frozen_model(record: Record, refit: Entry, model: str | None) -> str:
+    """The model that was asked for, by default the selected one, if the study froze it."""
+    if model is None:
+        return str(record.selected)
+    fitted = record.parts("fits", refit)[0].select("model").unique(maintain_order=True).collect()
+    usable = [name for name in fitted["model"] if name != MEAN]
+    if model in usable:
+        return model
+    if model in record.protocol.candidates:
+        raise RefusedError(
+            f'The study did not freeze the candidate "{model}". It froze {listing(usable)}.'
+        )
+    raise InputError(f'No frozen model with features is named "{model}". {suggest(model, usable)}')
 
 
 def _as_table(listed: pl.DataFrame, predicted: Block) -> pl.DataFrame:

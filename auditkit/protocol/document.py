@@ -9,6 +9,7 @@ from typing import Any
 import tomlkit
 
 from auditkit.errors import InputError
+from auditkit.protocol.estimators import with_import_paths
 from auditkit.protocol.problems import Problems
 
 MAX_BYTES = 1_000_000
@@ -86,7 +87,8 @@ class Document:
 def _as_if_typed(value: Any) -> Any:
     """`value` as if read from TOML: tuples, arrays and paths become lists, numbers and text."""
     if isinstance(value, Mapping):
-        return {str(key): _as_if_typed(item) for key, item in value.items() if item is not None}
+        items = with_import_paths(value).items()
+        return {str(key): _as_if_typed(item) for key, item in items if item is not None}
     if isinstance(value, list | tuple | range):
         return [_as_if_typed(item) for item in value]
     if hasattr(value, "shape") and len(value.shape) <= 1:  # a NumPy number, a vector or a series

@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from support_study import Lab, guardrail_rows, overall, write_matrix
 
 from auditkit.engine.sealed_layers import layers_of
+from auditkit.errors import InputError, RefusedError
 from auditkit.record.study import Record
 from auditkit.sdk import hookimpl, stats
 from plugins.learners.ridge import Ridge as RidgeLearner
@@ -118,3 +119,15 @@ def test_a_pair_takes_its_weaker_label_and_intervals_are_bounded(rivals):
         "shrunk": "unclear",
         "mean": "better",
     }
+
+
+def test_predict_takes_any_model_that_was_frozen(rivals):
+    lab, study = rivals
+    file, allow = lab.external.folder / "expression.csv", ["brittle"]
+    sealed = study.table("predictions").filter(cohort="other", model="shrunk", target="T1")
+    predicted = study.predict(file, model="shrunk", allow=allow)["T1"]
+    assert predicted.to_list() == pytest.approx(sealed.sort("sample")["predicted"].to_list())
+    with pytest.raises(RefusedError, match="did not freeze"):
+        study.predict(file, model="brittle", allow=allow)
+    with pytest.raises(InputError, match="shrunk"):
+        study.predict(file, model="shrank", allow=allow)

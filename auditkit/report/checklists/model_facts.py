@@ -185,7 +185,15 @@ class ModelFacts(Facts):
         parts = {
             name: words.count(counts[name], "seeded repeat")
             if one.repeated
-            else f"one pass over {words.count(counts[name], 'fold')}"
+            else _passes(splits.filter(split=name), counts[name])
             for name, one in self.declared.splits.items()
         }
         return f"Split {clauses(parts)} The study’s seed is {self.declared.seed}."
+
+
+def _passes(split: pl.LazyFrame, folds: int) -> str:
+    """How often a split tests each unit, in words."""
+    tested = split.filter(pl.col("inner_fold").is_null(), part="test")
+    passes = tested.select(pl.len() // pl.col("unit").n_unique()).collect().item()
+    each = words.count(folds // passes, "fold")
+    return f"one pass over {each}" if passes == 1 else f"{passes} passes, each over {each}"
