@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from auditkit import stats
-from auditkit.contracts.base import Floats
+from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.names import TARGET_BLOCK
 from auditkit.engine.context import Context
 from auditkit.engine.plan import selects
@@ -15,6 +15,7 @@ from auditkit.engine.sealed_layers import observed_of, rows_of
 from auditkit.modelling.cross_validation import FoldResult
 from auditkit.modelling.dataset import Dataset
 from auditkit.modelling.feature_ranking import ranked, tally
+from auditkit.modelling.features import FeatureSpace
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.record.findings import write_table
 from auditkit.record.matrices import coded, constants
@@ -25,15 +26,19 @@ _TALLY = "outcomes/fold_features.parquet"
 
 
 def write_fold_features(
-    context: Context, folder: Path, data: Dataset, rows: pl.DataFrame, folds: Sequence[FoldResult]
+    context: Context,
+    folder: Path,
+    data: Dataset,
+    rows: pl.DataFrame,
+    folds: Sequence[FoldResult],
 ) -> None:
     """Keep what the folds chose for the refit. A benchmark has none, so it ranks them now."""
     tallies = {model: tally(folds, model) for model in context.protocol.models}
     if not selects(context.protocol):
         leaders = {model: ranked(one, {}) for model, one in tallies.items()}
-        _write_features(context, folder, data, rows, leaders)
+        _write_features(context, folder, leaders, rows, data.targets, data.observed)
         return
-    labels, models = _labels(data), list(tallies)
+    labels, models = _labels(context), list(tallies)
     parts = (
         one.drop("number").hstack(
             labels[one["number"]].with_columns(model=coded(models, np.full(len(one), place)))
@@ -58,9 +63,8 @@ def write_final_features(
         and (observed := observed_of(record, part)) is not None
     }
     rows = pl.concat(rows_of(record, part) for part in parts)
-    data = context.dataset(rows, np.vstack(list(parts.values())), record.targets)
     stored = pl.read_parquet(record.outcomes_file(develop, _TALLY).read_bytes())
-    numbers = _labels(data).cast(pl.String).with_row_index("number").cast({"number": pl.Int32})
+    numbers = _labels(context).cast(pl.String).with_row_index("number").cast({"number": pl.Int32})
     numbers = numbers.cast(dict(stored.select("block", "feature").schema), strict=False)
     stored = stored.join(numbers, on=["block", "feature"], maintain_order="left")
     leaders = {
@@ -69,44 +73,54 @@ def write_final_features(
         )
         for model in context.protocol.models
     }
-    _write_features(context, folder, data, rows, leaders)
+    _write_features(context, folder, leaders, rows, record.targets, np.vstack([*parts.values()]))
 
 
-def _labels(data: Dataset) -> pl.DataFrame:
+def _labels(context: Context) -> pl.DataFrame:
     """Each feature's block and label, in the row of its number."""
-    blocks = {**data.space.blocks, TARGET_BLOCK: data.target_features}
+    assembly = context.assembly
+    blocks = {**assembly.space.blocks, TARGET_BLOCK: assembly.target_features.features}
     owners = np.repeat(np.arange(len(blocks)), [len(labels) for labels in blocks.values()])
-    features = coded(data.feature_names, np.arange(len(owners)))
+    features = coded([one for labels in blocks.values() for one in labels], np.arange(len(owners)))
     return pl.DataFrame({"block": coded(list(blocks), owners), "feature": features})
 
 
 def _write_features(
     context: Context,
     folder: Path,
-    data: Dataset,
-    rows: pl.DataFrame,
     leaders: Mapping[str, pl.DataFrame],
+    rows: pl.DataFrame,
+    targets: Sequence[str],
+    observed: Floats,
 ) -> None:
+    """Adds each feature's own `correlation` with the outcome, which a later cohort may repeat."""
     table = pl.concat(one.select(*constants(model=name), pl.all()) for name, one in leaders.items())
-    targets = pl.Series(context.model_targets(data.targets), dtype=pl.String)
-    table = table.hstack(_labels(data)[table["number"]].cast(pl.String)).with_columns(
-        target=targets.gather(table["slot"]), correlation=_correlations(data, rows, table)
+    numbers, slots = table["number"].to_numpy(), table["slot"].to_numpy()
+    of_samples, correlations = numbers < len(context.assembly.space), np.full(len(table), np.nan)
+    used, columns = np.unique(numbers[of_samples], return_inverse=True)
+    values, scores = _values(context, rows, used), _outcome_scores(context, targets, observed)
+    pairs = columns, slots[of_samples]
+    found = stats.associations(values, scores, pairs, rows["group"], rows["origin"])
+    correlations[of_samples] = found.correlation
+    table = table.hstack(_labels(context)[numbers].cast(pl.String)).with_columns(
+        target=pl.Series(context.model_targets(targets), dtype=pl.String).gather(slots),
+        correlation=correlations,
     )
     first = ("model", "target", "block", "feature")
     write_table(folder, "features", table.select(*first, pl.exclude(*first, "slot", "number")))
 
 
-def _correlations(data: Dataset, rows: pl.DataFrame, table: pl.DataFrame) -> Floats:
-    """Each feature's own association with the outcome, which an external cohort may repeat."""
-    numbers, slots = table["number"].to_numpy(), table["slot"].to_numpy()
-    of_samples, found = numbers < len(data.space), np.full(len(table), np.nan)
-    used, columns = np.unique(numbers[of_samples], return_inverse=True)
-    if len(set(map(data.outcome_type, range(len(data.targets))))) == 1:
-        scores = stats.outcome_scores(data.outcome_type(0), data.observed, pooled=data.pooled)
-    else:
-        typed = zip(data.outcome_types, data.observed.T, strict=True)
-        scores = np.hstack([stats.outcome_scores(kind, one[:, None]) for kind, one in typed])
-    features, pairs = data.values[used].T[data.column], (columns, slots[of_samples])
-    tested = stats.associations(features, scores, pairs, rows["group"], rows["origin"])
-    found[of_samples] = tested.correlation
-    return found
+def _values(context: Context, rows: pl.DataFrame, numbers: Ints) -> Floats:
+    """Rows by the features of these `numbers`, which are in rising order."""
+    by_block = _labels(context)[numbers].group_by("block", maintain_order=True)
+    space = FeatureSpace({str(block): own["feature"].to_list() for (block,), own in by_block})
+    data = context.assembly.profiles(space, rows)
+    return data.values.T[data.column]
+
+
+def _outcome_scores(context: Context, targets: Sequence[str], observed: Floats) -> Floats:
+    keys = context.protocol.keys
+    if not keys.learned:
+        return stats.outcome_scores(keys.outcome_type, observed, pooled=context.protocol.pooled)
+    columns = zip(map(keys.type_of, targets), observed.T, strict=True)
+    return np.hstack([stats.outcome_scores(kind, one[:, None]) for kind, one in columns])

@@ -94,7 +94,7 @@ def _leaders(
         rest[name].to_numpy() for name in (*_KEYS, "weight", "listed", "permuted")
     )
     for slot, rows in _by_slot(slots):
-        sizes = np.abs(means[rows])
+        sizes = np.where(permuted[rows], means[rows], np.abs(means[rows]))
         if slot in final:
             sizes *= np.isin(numbers[rows], final[slot].scaling.features)
         at = rows.start + largest(sizes, int(listed[rows.start]))

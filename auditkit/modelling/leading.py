@@ -15,7 +15,9 @@ MOST_PERMUTED = 50
 CHOICE = np.dtype(
     [("slot", "i4"), ("feature", "i4"), ("weight", "f8"), ("sign", "i1"), ("permuted", "?")]
 )
-"""One feature that a fold's fit chose. `slot` is its target's column, and 0 in a pooled task."""
+"""One feature of a fold's fit. `slot` is its target's column, and 0 in a pooled task. `sign` is 0
+if shuffling it improved the score: that counts in its mean weight, but the fold did not choose it.
+"""
 
 _MOST_HELD_OUT = 2000
 _SHUFFLED_ROWS, _MOST_SHUFFLES = 100, 5
@@ -38,7 +40,7 @@ def linear_choices(slot: int, features: Ints, coefficients: Floats) -> np.ndarra
     at = np.flatnonzero(sizes > rounding.NOISE * sizes.max(initial=0.0))
     if len(at) > MOST_CHOSEN:
         at = largest(sizes, MOST_CHOSEN)
-    return _choices(slot, features[at], coefficients[at], coefficients[at], permuted=False)
+    return _choices(slot, features[at], coefficients[at], np.sign(coefficients[at]), permuted=False)
 
 
 def fold_choices(
@@ -64,16 +66,17 @@ def fold_choices(
         columns = _most_followed(fit, scaling.apply(data, train))
     held_out, observed = scaling.apply(data, test), data.outcomes(test)
     losses, slopes = _importances(fit, held_out, observed, columns, metric, random)
-    at = np.flatnonzero(losses > 0)
-    return _choices(slot, scaling.features[columns[at]], losses[at], slopes[at], permuted=True)
+    signs = np.where(slopes < 0, -1, 1) * (losses > 0)
+    at = np.flatnonzero(np.nan_to_num(losses))
+    return _choices(slot, scaling.features[columns[at]], losses[at], signs[at], permuted=True)
 
 
 def _choices(
-    slot: int, features: Ints, weights: Floats, slopes: Floats, *, permuted: bool
+    slot: int, features: Ints, weights: Floats, signs: Floats, *, permuted: bool
 ) -> np.ndarray:
     choices = np.empty(len(features), CHOICE)
     choices["slot"], choices["feature"], choices["permuted"] = slot, features, permuted
-    choices["weight"], choices["sign"] = weights, np.where(slopes < 0, -1, 1)
+    choices["weight"], choices["sign"] = weights, signs
     return choices
 
 
