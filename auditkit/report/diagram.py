@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import polars as pl
 
 from auditkit.contracts import words
-from auditkit.report.figures import Drawing, Format
+from auditkit.report.figures import Drawing
 from auditkit.report.figures.data import WIDTH
 
 if TYPE_CHECKING:
@@ -98,16 +98,9 @@ def _arrow(figure: "Figure", start: tuple[float, float], end: tuple[float, float
     figure.axes[0].add_artist(arrow)
 
 
-def render_diagram(
-    diagram: Diagram,
-    format: Format,
-    *,
-    synthetic: bool = False,
-    live_text: bool = False,
-) -> bytes:
+def drawing_of_diagram(diagram: Diagram, *, synthetic: bool = False) -> Drawing:
     """The diagram, in the size and formats of every other figure."""
-    draw = partial(_draw, diagram, synthetic)
-    return Drawing(draw, diagram.title).save(format, live_text=live_text)
+    return Drawing(partial(_draw, diagram, synthetic), diagram.title)
 
 
 def _draw(diagram: Diagram, synthetic: bool) -> "Figure":

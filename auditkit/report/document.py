@@ -2,6 +2,7 @@
 
 import base64
 import re
+import string
 import traceback
 from collections.abc import Sequence
 from functools import partial
@@ -27,6 +28,7 @@ from auditkit.report.first_page import Abstract, first_pages, plainly
 from auditkit.report.fonts import embedded, font_faces
 from auditkit.report.methods import MethodFacts
 from auditkit.report.outline import ARTICLE, SUPPLEMENT, WHOLE, Outline
+from auditkit.report.page_data import PageData
 from auditkit.report.pdf import Printer
 from auditkit.report.references import Bibliography
 from auditkit.report.statements import merged
@@ -38,6 +40,8 @@ from auditkit.resources import TEMPLATES
 
 BUILT_IN = TEMPLATES / "report"
 ARTICLE_TEXT, BIBTEX = "article.html", "references.bib"
+_SCRIPTS_LETTERS = string.printable
+"""The scripts write text of their own. Other letters fall back to the reader's fonts."""
 _FONTS_PLACE = "<!--fonts-->"
 _LINK = re.compile(r'<a [^>]*?href="#([^"]+)"[^>]*>(.*?)</a>', re.DOTALL)
 
@@ -74,6 +78,7 @@ class Document:
             "bibliography": bibliography,
             "checklists": checklists,
             "exhibits": exhibits,
+            "page": PageData(record, exhibits.layers),
             "layers": exhibits.layers,
             "outline": self._outline,
             "facts": MethodFacts(record),
@@ -108,7 +113,7 @@ class Document:
 
     def for_screen(self) -> str:
         page = self.render("screen")
-        fonts = font_faces(partial(embedded, text="".join(set(page) | set("↑↓"))))
+        fonts = font_faces(partial(embedded, text="".join(set(page) | set(_SCRIPTS_LETTERS))))
         return page.replace(_FONTS_PLACE, f"<style>{fonts}</style>", 1)
 
     def for_export(self, page: str) -> dict[str, bytes]:
@@ -138,11 +143,13 @@ class Document:
         return self._bibliography.numbered(page)
 
     def _picture(self, figure: NumberedFigure, medium: str) -> Markup:
-        if figure.anchor not in self._drawn:
-            drawn = figure.render("svg", live_text=True)
-            self._drawn[figure.anchor] = lean_svg(drawn, figure.anchor, figure.alt)
-        svg = self._drawn[figure.anchor]
-        if medium == "screen":  # inline, so that it has the page's fonts
+        narrow = figure.for_phone if medium == "phone" else None
+        name = f"{figure.anchor}-phone" if narrow else figure.anchor
+        if name not in self._drawn:
+            drawn = (narrow or figure.render)("svg", live_text=True)
+            self._drawn[name] = lean_svg(drawn, name, figure.alt)
+        svg = self._drawn[name]
+        if medium != "print":  # inline, so that it has the page's fonts
             return Markup(svg)
         # As an image it skips the HTML parser and the cascade.
         data = base64.b64encode(svg.encode()).decode()

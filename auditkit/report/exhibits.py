@@ -16,10 +16,11 @@ from auditkit.record.study import Record
 from auditkit.report import emphasis, overview, own_figures
 from auditkit.report.backwards import backwards_findings
 from auditkit.report.design import design_diagram, flow_diagram
-from auditkit.report.diagram import Diagram, render_diagram
+from auditkit.report.diagram import Diagram, drawing_of_diagram
 from auditkit.report.evidence import ACROSS, LayerFacts, labelled_findings, list_layers, section_of
-from auditkit.report.figures import alt_text, render_figure
-from auditkit.report.figures.data import letter
+from auditkit.report.figures import alt_text, drawing_of
+from auditkit.report.figures.data import PHONE_WIDTH, letter
+from auditkit.report.figures.models import model_places
 from auditkit.report.statements import Statement, list_statements
 
 _GUARDRAIL_CHARACTERS = 3000
@@ -54,7 +55,9 @@ class NumberedFigure(Exhibit):
     alt: str
     sources: Mapping[str, pl.DataFrame]
     render: Callable[..., bytes]
-    """Takes "svg", "pdf" or "png", and `live_text` as `render_figure` does."""
+    """Takes "svg", "pdf" or "png", and `live_text` as `Drawing.save` does."""
+    for_phone: Callable[..., bytes] | None = None
+    """The same, laid out for a narrow screen. Only the article's figures are worth the time."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +80,8 @@ class Exhibits:
 
     layers: Sequence[LayerFacts]
     statements: Sequence[Statement]
+    models: Mapping[str, int] = field(default_factory=dict)
+    """The place of each model's style, by its names."""
     ordered: list[Exhibit] = field(default_factory=list)
     _counts: Counter[tuple[str, str]] = field(default_factory=Counter)
 
@@ -134,6 +139,7 @@ class Exhibits:
         )
 
     def add_figure(self, figure: Figure, section: str, evidence: str, synthetic: bool) -> None:
+        drawing = partial(drawing_of, figure, synthetic=synthetic, models=self.models)
         self.ordered.append(
             NumberedFigure(
                 **self._next("Figure", figure.name, figure.place, section),
@@ -145,7 +151,8 @@ class Exhibits:
                     f"{letter(index)}. {panel.title}": panel.data
                     for index, panel in enumerate(figure.panels)
                 },
-                render=partial(render_figure, figure, synthetic=synthetic),
+                render=drawing().save,
+                for_phone=drawing(width=PHONE_WIDTH).save if figure.place == "results" else None,
             )
         )
 
@@ -157,7 +164,7 @@ class Exhibits:
                 caption=diagram.caption,
                 alt=diagram.alt,
                 sources={diagram.title: diagram.source},
-                render=partial(render_diagram, diagram, synthetic=synthetic),
+                render=drawing_of_diagram(diagram, synthetic=synthetic).save,
             )
         )
 
@@ -202,7 +209,7 @@ def list_exhibits(record: Record) -> Exhibits:
     """The figures and tables of the report on `record`. Nothing is drawn until it is asked for."""
     layers, findings = list_layers(record), labelled_findings(record)
     findings += backwards_findings(record, layers)
-    exhibits = Exhibits(layers, list_statements(findings, layers))
+    exhibits = Exhibits(layers, list_statements(findings, layers), model_places(record))
     sections = [*(layer.anchor for layer in layers), ACROSS]
     printed = list(_titled_apart(_printable(findings), layers))
 

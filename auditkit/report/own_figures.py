@@ -9,11 +9,10 @@ from auditkit.contracts import words
 from auditkit.contracts.findings import Figure, Panel
 from auditkit.contracts.formats import fill
 from auditkit.contracts.metrics import MetricFacts
-from auditkit.contracts.names import adapted_model
 from auditkit.record.study import Record
 from auditkit.report.evidence import LayerFacts
 from auditkit.report.figures.models import model_title
-from auditkit.report.target_scores import main_model, public_table, target_scores
+from auditkit.report.target_scores import main_model, public_table, shown_models, target_scores
 
 _MOST_MODELS = 4
 _MOST_POINTS = 24
@@ -28,6 +27,8 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
     if not scored:
         return None
     most = max(2, min(_MOST_MODELS, _MOST_POINTS // len(scored)))
+    # Other candidates are shown only where no cohort tests the selected one.
+    compared = all(layer.role == "development" for layer in layers)
     panels = []
     for metric in dict.fromkeys(layer.metric for layer in scored):
         rows = [
@@ -36,7 +37,7 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
             | {key: score[key] for key in ("estimate", "low", "high")}
             for layer in scored
             if layer.metric == metric
-            for model in _models_shown(record, layer)[:most]
+            for model in shown_models(record, layer, candidates=compared)[:most]
             if (score := layer.score(model))
         ]
         if rows:
@@ -59,27 +60,6 @@ def _cohorts(layers: Sequence[LayerFacts]) -> list[str]:
 
 def _axis(metric: MetricFacts) -> str:
     return f"{words.capital(metric.title)} ({'higher' if metric.better > 0 else 'lower'} is better)"
-
-
-def _models_shown(record: Record, layer: LayerFacts) -> list[str]:
-    """The main model, the references from the best down, and any models made elsewhere."""
-    keys, main = record.protocol, main_model(record, layer)
-    overall = layer.scores.filter(fold="").drop_nulls("estimate")
-    best_first = overall.sort(pl.col("estimate") * -layer.metric.better, maintain_order=True)
-    # Other candidates are shown only where no cohort tests the selected one, and adapted
-    # predictions never, since they are exploratory.
-    compared = len(record.plan["cohorts"]) == 1
-    adapted = {
-        adapted_model(str(main), adapter.name)
-        for cohort in keys.cohorts.values()
-        for adapter in cohort.adapt
-    }
-    others = [
-        model
-        for model in best_first["model"]
-        if model != main and model not in adapted and (compared or model not in keys.candidates)
-    ]
-    return [str(main), *sorted(others, key=lambda model: model in keys.candidates)]
 
 
 def _worded(record: Record, wording: str, **values: Any) -> str:

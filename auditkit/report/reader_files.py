@@ -8,15 +8,17 @@ from typing import Any
 import polars as pl
 
 from auditkit.contracts import words
-from auditkit.contracts.findings import Table
+from auditkit.contracts.findings import Figure, Table
 from auditkit.errors import RefusedError
 from auditkit.record.study import Entry, Record
 from auditkit.report.authors import AUTHORS, read_authors
 from auditkit.report.document import ARTICLE_TEXT, BIBTEX
-from auditkit.report.exhibits import Exhibits, NumberedTable, list_exhibits
+from auditkit.report.exhibits import Exhibits, list_exhibits
+from auditkit.report.figures import drawing_of
 from auditkit.report.figures.data import letter
 from auditkit.report.manuscript.from_html import Manuscript
-from auditkit.report.spreadsheets import Sheet, write_csv, write_workbook
+from auditkit.report.sample_figure import sample_figure
+from auditkit.report.spreadsheets import Sheet, with_headings, write_csv, write_workbook
 from auditkit.report.vocabulary import worded
 
 MANUSCRIPT, WORKBOOK = "manuscript.docx", "supplementary-tables.xlsx"
@@ -78,7 +80,19 @@ class ReaderFiles:
             legends.append(
                 f"{name} {figure.caption}{evidence}{' Synthetic data.' * self.record.synthetic}\n"
             )
+        if shared := sample_figure(self.record, self.exhibits.layers):
+            self._write_sample_figure(shared)
+            legends.append(f"{shared.name}: {words.sentence(shared.title)} {shared.caption}\n")
         self._write("figures/legends.txt", "The figures’ legends", "\n".join(legends).encode())
+
+    def _write_sample_figure(self, figure: Figure) -> None:
+        """It has no number, since the sealed report must not depend on what an export shares."""
+        drawing = drawing_of(figure, synthetic=self.record.synthetic, models=self.exhibits.models)
+        self._write(f"figures/{figure.name}.pdf", figure.title, drawing.save("pdf"))
+        self._write(f"figures/{figure.name}.png", figure.title, drawing.save("png"))
+        for position, panel in enumerate(figure.panels):
+            path = f"source-data/{figure.name}-{letter(position)}.csv"
+            self._write(path, f"{figure.title}: {panel.title}", panel.data)
 
     def _write_manuscript(self) -> None:
         folder, sealed = self.record.folder, self.record.ledger.checked
@@ -99,7 +113,10 @@ class ReaderFiles:
 
     def _numbered_tables(self) -> Iterator[Sheet]:
         for table in self.exhibits.tables:
-            name, frame = f"{table.label}. {table.title}", _with_headings(table)
+            name, frame = (
+                f"{table.label}. {table.title}",
+                with_headings(table.frame, table.headings),
+            )
             self._write(f"tables/{_slug(table.label)}.csv", name, frame)
             evidence = f" Evidence: {table.evidence}." * bool(table.evidence)
             yield Sheet(table.label, name, table.note + evidence, frame)
@@ -128,18 +145,3 @@ class ReaderFiles:
 
 def _slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "-", text)[:60].strip("-")
-
-
-def _with_headings(table: NumberedTable) -> pl.DataFrame:
-    """The printed headings, where they keep the columns apart; an interval's ends follow theirs."""
-    frame, names = table.frame, {}
-    if frame.height:  # as in print, an empty column is left out
-        frame = frame.drop(column.name for column in frame if not column.count())
-    for column in frame.columns:
-        stem, _, end = column.rpartition("_")
-        bound = end in ("low", "high") and stem in table.headings
-        names[column] = f"{table.headings[stem]}, {end}" if bound else table.headings.get(column)
-    renamed = [name or column for column, name in names.items()]
-    if len(set(renamed)) < len(renamed):
-        return frame
-    return frame.rename(dict(zip(names, renamed, strict=True)))

@@ -1,7 +1,7 @@
 """CSV files and workbooks in which text stays text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -34,10 +34,29 @@ def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
+def with_headings(frame: pl.DataFrame, headings: Mapping[str, str]) -> pl.DataFrame:
+    """The printed headings, where they keep the columns apart; an interval's ends follow theirs."""
+    names = {}
+    if frame.height:  # as in print, an empty column is left out
+        frame = frame.drop(column.name for column in frame if not column.count())
+    for column in frame.columns:
+        stem, _, end = column.rpartition("_")
+        bound = end in ("low", "high") and stem in headings
+        names[column] = f"{headings[stem]}, {end}" if bound else headings.get(column)
+    renamed = [name or column for column, name in names.items()]
+    if len(set(renamed)) < len(renamed):
+        return frame
+    return frame.rename(dict(zip(names, renamed, strict=True)))
+
+
+def csv_bytes(frame: pl.DataFrame) -> bytes:
+    # With every text quoted, a semicolon in it cannot begin a cell either.
+    return without_formulas(frame).write_csv(quote_style="non_numeric").encode()
+
+
 def write_csv(path: Path, frame: pl.DataFrame) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    # With every text quoted, a semicolon in it cannot begin a cell either.
-    without_formulas(frame).write_csv(path, quote_style="non_numeric")
+    path.write_bytes(csv_bytes(frame))
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:

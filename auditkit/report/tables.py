@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 from statistics import median
 from typing import Any
 
@@ -43,6 +45,19 @@ class Grid:
     @property
     def rows(self) -> list[tuple[Cell, ...]]:
         return list(zip(*(column.cells for column in self.columns), strict=True))
+
+    @cached_property
+    def naming_column(self) -> int:
+        """The column that stays in view as the table scrolls: of the leading columns of text, the
+        first that tells most rows apart."""
+        leading = takewhile(lambda column: not column.numeric, self.columns[:3])
+        kinds = [len({cell.text for cell in column.cells}) for column in leading]
+        return kinds.index(max(kinds)) if kinds else 0
+
+    @staticmethod
+    def belongs_above(row: Sequence[Cell]) -> bool:
+        """True for a row, such as one fold's, that a dash sets under the last row without one."""
+        return row[0].text.startswith("– ")
 
 
 def set_table(frame: pl.DataFrame, headings: Mapping[str, str], *, whole: bool = False) -> Grid:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 import polars.selectors as cs
 
+from auditkit.contracts.names import adapted_model
 from auditkit.record.study import Record
 from auditkit.report.evidence import LayerFacts
 
@@ -27,6 +28,25 @@ def main_model(record: Record, layer: LayerFacts) -> str | None:
     scored = layer.scores["model"].unique(maintain_order=True).to_list()
     references = record.protocol.references
     return min(scored, key=lambda one: (one != record.selected, one in references), default=None)
+
+
+def shown_models(record: Record, layer: LayerFacts, *, candidates: bool) -> list[str]:
+    """The main model, the others from the best down, and last the other `candidates`, if wanted.
+
+    Adapted predictions are exploratory, so they cannot stand under their layer's label.
+    """
+    keys, main = record.protocol, main_model(record, layer)
+    overall = layer.scores.filter(fold="")
+    worth = pl.col("estimate") * layer.metric.better
+    best_first = overall.sort(worth, descending=True, nulls_last=True, maintain_order=True)
+    adapters = (adapter.name for cohort in keys.cohorts.values() for adapter in cohort.adapt)
+    adapted = {adapted_model(str(main), name) for name in adapters}
+    models = [
+        model
+        for model in best_first["model"]
+        if model not in adapted and (model == main or candidates or model not in keys.candidates)
+    ]
+    return sorted(models, key=lambda model: (model != main, model in keys.candidates))
 
 
 def target_scores(record: Record, layers: Sequence[LayerFacts]) -> pl.DataFrame:

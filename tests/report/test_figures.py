@@ -132,7 +132,7 @@ def test_a_lean_svg_keeps_its_text_marks_and_references():
 
 def test_markup_stays_text():
     names = [r"$\frac{1$", "<script>&amp;", "_hidden", "--> ]]>"]
-    data = pl.DataFrame({"label": names, "series": names, "value": [1.0, 2.0, 3.0, 4.0]})
+    data = pl.DataFrame({"label": names, "series": names[::-1], "value": [1.0, 2.0, 3.0, 4.0]})
     drawn = figure(Panel("bars", data, "$x^2$\x00日本", "$y$"))
     texts = svg_texts(drawn)
     assert [texts.count(name) for name in names] == [2] * 4

@@ -60,3 +60,4 @@ def add_fallback_fonts(canvas: Canvas) -> None:
         fonts = filter(None, map(_fallback, text.get_text()))
         if families := list(dict.fromkeys(font.family_name for font in fonts)):
             text.set_fontfamily([*text.get_fontfamily(), *families])
+            text.set_fontweight("normal")  # a bold face, if there is one, may lack the letter

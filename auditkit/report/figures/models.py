@@ -10,7 +10,7 @@ from auditkit.record.study import Record
 
 def model_title(record: Record, model: str) -> str:
     """A model's name where it stands alone, as in a legend."""
-    return record.vocabulary(None).names.get("model", {}).get(model) or words.model_label(model)
+    return record.vocabulary(None).name("model-label", model)
 
 
 def model_places(record: Record) -> dict[str, int]:
@@ -21,8 +21,9 @@ def model_places(record: Record) -> dict[str, int]:
         models += record.overall_metrics()["model"].to_list()
     places: dict[str, int] = {}
     for place, model in enumerate(dict.fromkeys(models)):
-        title = model_title(record, model)
-        for name in (title, words.capital(title), words.model_label(model), words.model(model)):
+        titles = [model_title(record, model), record.vocabulary(None).name("model", model)]
+        # Figures that version 0.1.0 sealed keep the plain names.
+        for name in (*titles, words.model_label(model), words.model(model)):
             places.setdefault(name, place)
     return places
 

@@ -1,0 +1,116 @@
+"""The report's own figures, the look of its models, and the data that its page carries."""
+
+import base64
+import gzip
+import json
+
+import polars as pl
+import pytest
+from support_study import Lab
+
+from auditkit.contracts.findings import Figure, Panel
+from auditkit.contracts.interval import Interval
+from auditkit.record.study import Record
+from auditkit.report import own_figures
+from auditkit.report.evidence import list_layers
+from auditkit.report.figures import Drawing, drawing_of
+from auditkit.report.figures.layout import compose
+from auditkit.report.page_data import PageData
+from auditkit.report.sample_figure import sample_figure
+from auditkit.sdk import forest
+
+
+@pytest.fixture(scope="module")
+def record(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("figures"), genes=6)
+    lab.keys["model"]["learner"] = {"name": "ridge", "alpha": 1}
+    lab.run(workers=1)
+    return Record(lab.out)
+
+
+def by_target(record):
+    rows = record.table("metrics").filter(pl.col("fold").is_null(), metric="spearman")
+    return rows.drop_nulls("target")
+
+
+def test_the_result_figure_has_every_sealed_score_and_marks_chance(record):
+    [panel] = own_figures.result_figure(record, list_layers(record)).panels
+    assert sorted(panel.data["estimate"]) == sorted(record.primary_scores()["estimate"])
+    assert panel.data["label"].n_unique() == 3
+    assert list(panel.marks.values()) == [0]
+
+
+def test_the_heat_map_has_each_target_in_each_cohort(record):
+    layers = list_layers(record)
+    cohorts = {layer.title: layer.cohort for layer in layers}
+    [panel] = own_figures.heat_map(record, layers).panels
+    sealed = by_target(record).filter(model="expression").select("target", "cohort", "estimate")
+    assert {(row, cohorts[column], value) for row, column, value in panel.data.rows()} == set(
+        sealed.rows()
+    )
+
+
+def test_the_binned_figure_has_a_panel_for_each_cohort(record):
+    panels = own_figures.binned_figure(record, list_layers(record)).panels
+    assert [panel.data.height for panel in panels] == [10, 4, 8]
+
+
+def test_the_target_view_holds_the_sealed_scores(record):
+    view = json.loads(
+        gzip.decompress(base64.b64decode(PageData(record, list_layers(record)).targets))
+    )
+    sealed = sorted(by_target(record)["estimate"])
+    assert sorted(view["scores"]["estimate"]) == pytest.approx(sealed, rel=1e-3)
+
+
+def test_a_model_looks_the_same_whatever_its_role_or_company():
+    def looks(labels, roles):
+        data = pl.DataFrame({"label": labels, "series": roles, "estimate": [1.0, 2.0]})
+        figure = Figure("f", [Panel("forest", data, "")], "", "")
+        [axes] = compose(figure, synthetic=False, models={"a": 0, "b": 1, "c": 2}).axes
+        marks = [line for line in axes.lines if line.get_marker() != "None"]
+        return {m.get_xdata()[0]: (m.get_marker(), m.get_markerfacecolor()) for m in marks}
+
+    first = looks(["a", "c"], ["Selected", "Reference"])
+    second = looks(["minus c", "a, holdout"], ["Paired", "Model"])
+    assert (first[1], first[2]) == (second[2], second[1])
+    assert first[1] != first[2]
+    assert not set(looks(["x", "y"], ["Tier A", "Tier B"]).values()) & set(first.values())
+
+
+def test_a_forest_marks_the_chance_level_that_it_is_given():
+    rows = [("a", Interval(0.7, 0.6, 0.8), "")]
+    assert forest(rows, "", "AUROC", chance=0.5).marks == {"": 0.5}
+    assert forest(rows, "", "RMSE", chance=None).marks == {}
+
+
+def titled(title):
+    return Figure("f", [Panel("bars", pl.DataFrame({"label": "a", "value": 1.0}), title)], "", "")
+
+
+def test_a_letter_that_the_font_lacks_is_set_in_another():
+    """DejaVu Sans has no script capitals, and matplotlib's own STIX has them."""
+    assert b"STIXGeneral" in drawing_of(titled("\U0001d49c")).save("pdf")
+    assert b"STIXGeneral" not in drawing_of(titled("A")).save("pdf")
+
+
+def test_one_layout_serves_every_format_with_the_same_bytes():
+    layouts = []
+
+    def draw():
+        layouts.append(1)
+        return compose(titled("A"), synthetic=False)
+
+    once = Drawing(draw, "f")
+    for format in ("svg", "pdf", "svg"):
+        assert once.save(format) == drawing_of(titled("A")).save(format)
+    assert len(layouts) == 1
+
+
+def test_every_sample_is_drawn_only_where_the_record_holds_the_outcomes(record, monkeypatch):
+    layers = list_layers(record)
+    external = sample_figure(record, layers).panels[-1].data
+    outcomes = pl.read_csv(record.folder.parent / "external_lab" / "outcomes.csv")
+    assert external.filter(target="T1")["measured"].to_list() == pytest.approx(outcomes["T1"])
+    monkeypatch.setattr(record, "holds", lambda _, name: not name.startswith("outcomes/"))
+    assert sample_figure(record, layers) is None
