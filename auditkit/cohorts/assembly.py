@@ -283,8 +283,11 @@ class Assembly(LoadedCohorts):
         if leading := member.imported.get(self.keys.leading_import or ""):
             lacks = ~pl.col("sample").is_in(list(leading.samples))
             samples = excluding(samples, lacks, "no imported prediction")
+        samples = samples.select(pl.lit(name).alias("origin"), pl.all())
+        if member.keys.role != "projection":  # a sample entered twice would narrow the intervals
+            samples = linked_samples([self._audited(name, samples)])
         part = pl.when(pl.col("excluded").is_null()).then(pl.lit("external"))
-        return samples.select(pl.lit(name).alias("origin"), pl.all(), part=part)
+        return samples.with_columns(part=part)
 
     @cached_property
     def space(self) -> FeatureSpace:

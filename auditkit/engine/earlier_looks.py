@@ -7,6 +7,7 @@ from typing import Literal
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.members import included
 from auditkit.contracts.findings import Guardrail
 from auditkit.data.ids import compound_key
 from auditkit.data.sample_ids import counted, id_keys
@@ -129,15 +130,24 @@ def cohorts_left_out(
         and look.cohort not in ("", "holdout")
         and look.ledger_id != record.checkpoint.ledger_id
         and (look.ledger_id == repeats or not trained_on.isdisjoint(look.trained_on))
-        and not any((look.cohort, digest) in held for digest in look.files)
     ]
+    # `where` can cut another cohort from a file that this study holds, whose ids then all count.
+    recut = [look for look in others if any((look.cohort, one) in held for one in look.files)]
+    others = [look for look in others if look not in recut]
+    used = [
+        sample
+        for name in scored.intersection(look.cohort for look in recut)
+        if name in assembly.members
+        for sample in included(assembly.members[name].listed)["sample"]
+    ]
+    recut = [look for look in recut if look.cohort in assembly.members]
     samples = [
         sample
         for name, member in assembly.members.items()
         if name in scored
         for sample in _telling(member.cohort.samples["sample"])
     ]
-    if not (others := list(log.of_other_samples(others, samples))):
+    if not (others := [*log.of_other_samples(others, samples), *log.of_other_samples(recut, used)]):
         return []
     studies = list(dict.fromkeys(look.ledger_id[:12] for look in others))
     names = list(dict.fromkeys(look.cohort for look in others))

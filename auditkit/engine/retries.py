@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.side_files import file_sha256
 from auditkit.contracts.base import Floats
 from auditkit.contracts.findings import Guardrail
 from auditkit.engine.context import Context
@@ -22,10 +23,13 @@ from auditkit.engine.stage_keys import digest
 from auditkit.ledger.writer import Draft
 from auditkit.protocol.choosing import Chosen
 from auditkit.protocol.defaults import without_defaults
+from auditkit.protocol.feature_keys import OWN_GENE, FeatureFile
 from auditkit.record.study import OUTCOMES, Record
 
 _REVISIONS_ALLOWED = 1
 """One revision is reported. With more, the design counts as the best of several."""
+_NAMED = "named "
+"""Marks the parts of a design that name features, which an earlier fit could have suggested."""
 _SHARE_SEEN = 0.2
 """A study of mostly new targets is another study, and only reports the earlier one."""
 
@@ -81,7 +85,28 @@ def _design(assembly: Assembly) -> list[str]:
         *splits[1:],
         *((m.as_json(Chosen.identity), features(m.blocks)) for m in models),
     ]
-    return [digest(part)[:16] for part in parts]
+    named = sorted({_NAMED + digest(one)[:16] for one in _named_features(assembly)})
+    return [*(digest(part)[:16] for part in parts), *named]
+
+
+def _named_features(assembly: Assembly) -> Iterator[Any]:
+    """Each list of features, gene sets or weights that the author handed to a candidate."""
+    keys = assembly.keys
+
+    def content(file: str) -> str | None:
+        return file_sha256(assembly.files.note(file))
+
+    for model in assembly.protocol.candidates.values():
+        derived = [keys.derived[block] for block in model.blocks if block in keys.derived]
+        for entries in (model.features, model.keep, *(one.features for one in derived)):
+            if entries and not isinstance(entries, str) and list(entries) != [OWN_GENE]:
+                yield sorted(
+                    {str(content(e.file)) if isinstance(e, FeatureFile) else e for e in entries}
+                )
+        yield from (content(one.gene_sets) for one in derived if one.gene_sets)
+        yield from (
+            content(keys.signatures[b].weights) for b in model.blocks if b in keys.signatures
+        )
 
 
 def _admissions(
@@ -98,7 +123,11 @@ def _admissions(
 
     # A repeat of an earlier attempt is as good as that attempt was, whatever came after it.
     reason = _why_exploratory(list(takewhile(differs, attempts)), now, len(reading.targets))
-    return {
+    same_file = [one for one in finished if not set(one.files).isdisjoint(reading.files)]
+    if now_seen := [one for one in same_file if one.design == design]:
+        same_file = same_file[: same_file.index(now_seen[0])]
+    others = any(log.of_other_samples(same_file, [*reading.samples, *reading.held_back]))
+    return ({"exposure_other_samples": True} if others else {}) | {
         "targets": digest(sorted(targets), sorted(reading.samples), sorted(design)),
         "design": design,
         "exposure": "seen" if reason else "none",
@@ -122,6 +151,8 @@ def _alerts(fields: dict[str, Any]) -> list[Guardrail]:
         rows.append(Guardrail.from_rule("cross-validated-before", count=count))
     if fields.get("exposure_other_targets"):
         rows.append(Guardrail.from_rule("other-targets-tried"))
+    if fields.get("exposure_other_samples"):
+        rows.append(Guardrail.from_rule("other-samples-tried"))
     return rows
 
 
@@ -134,6 +165,9 @@ def _why_exploratory(attempts: Sequence[_Attempt], design: frozenset[str], targe
         return f"the targets were chosen after earlier results, leaving out {left_out:,} or more"
     if left_out := max(one.samples_left_out for one in same):
         return f"{left_out:,} of the samples were left out after earlier results"
+    first = next(one for one in attempts if one.shared.targets)
+    if any(part.startswith(_NAMED) for part in design - first.design):
+        return "a candidate's features or weights were named after earlier results"
     if (count := _other_designs(attempts, design)) > _REVISIONS_ALLOWED:
         return f"{count} other choices of seed, split, model or metric had been tried"
     return ""

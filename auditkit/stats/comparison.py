@@ -13,7 +13,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.errors import PluginError, suggest
 from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
-from auditkit.stats.lookup import metric_of
+from auditkit.stats.lookup import metric_of, metrics_of
 from auditkit.stats.subsets import fold_layer, only_cells
 
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
@@ -37,6 +37,8 @@ class Comparison:
     without an interval. Adjust several with `holm`."""
     standard_error: float | None = None
     """Of the difference."""
+    tells_samples_apart: bool = True
+    """False if a lead in an error is owed to the level of the predictions alone."""
 
     @property
     def gain(self) -> Interval:
@@ -83,7 +85,7 @@ class Comparison:
         """Noise can beat a model that scores below chance. So a winner must itself be better than
         chance, and must also lead on average within folds."""
         if self.metric.chance is None or self.score is None:
-            return False
+            return not self.tells_samples_apart
         if self.by_fold and self._side(self.metric.better * float(np.mean(self.by_fold))) <= 0:
             return True
         over_chance = Comparison(self.metric, _minus(self.score, self.metric.chance))
@@ -132,7 +134,7 @@ def compare(
     if found.uncertainty is not None and found.low is not None:
         p = found.uncertainty.p_value(number + facts.better * margin)
     in_folds = (measured(fold_layer(layer, fold), other, False).overall for fold in layer.folds)
-    return Comparison(
+    compared = Comparison(
         facts,
         difference=_minus(Interval.of(found), number),
         score=None if other is None else Interval.of(overall(None)),
@@ -141,6 +143,24 @@ def compare(
         p=p,
         standard_error=found.standard_error,
     )
+    if facts.chance is None and other is not None and margin >= 0 and compared.side > 0:
+        return replace(compared, tells_samples_apart=_beyond_chance(layer, model))
+    return compared
+
+
+def _beyond_chance(layer: Layer, model: str) -> bool:
+    """Whether a correlation, or another metric with a chance level, favours the model.
+
+    An error cannot tell: the median has a smaller MAE than the mean, and in a cohort whose outcomes
+    are higher, any prediction that happens to be higher has a smaller RMSE.
+    """
+    sides = (
+        compare(layer, model, one.chance, metric=name).side
+        for name, one in metrics_of(layer).items()
+        if one.better and one.chance is not None and (one.scale_free or not layer.rank_only)
+        if one.scale_free or one.correlation
+    )
+    return any(side > 0 for side in sides)
 
 
 def tally(metric: MetricFacts, differences: Sequence[float]) -> tuple[int, int]:

@@ -25,6 +25,7 @@ from auditkit.engine.gate import Gate
 from auditkit.engine.leaks import copies_among, locked_copies
 from auditkit.engine.odd_values import censored_counts, suspect_alerts
 from auditkit.engine.reading import ordered_columns, reading_of
+from auditkit.engine.repeated_patients import repeats_of_development
 from auditkit.engine.sealed_layers import outcome_names, whole_layers
 from auditkit.engine.stage_keys import digest
 from auditkit.engine.tables import write_outcomes
@@ -60,6 +61,9 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
     alerts = list(_leak_alerts(context, layer, targets, values))
     if alerts:
         draft.fields.update(_forfeit(record, alerts))
+    elif again := _development_again(context, record, layer, targets, values):
+        alerts.append(again)
+        draft.fields.update(forfeit="development samples recur under other ids", forfeit_models=[])
     if exposure.verdict == "seen":
         reason = exposure.reason.rstrip(".")
         alerts.append(Guardrail.from_rule("seen-before", name=name, reason=reason))
@@ -122,6 +126,19 @@ def _leak_alerts(
             yield Guardrail.from_rule(
                 "outcome-as-prediction", models=[model], name=name, model=model, targets=copied
             )
+
+
+def _development_again(
+    context: Context, record: Record, layer: Layer, targets: list[str], values: Floats
+) -> Guardrail | None:
+    if layer.role == "exploratory" or record.ledger.format == 1:
+        return None
+    if not (pairs := repeats_of_development(context.assembly, layer.samples, targets, values)):
+        return None
+    (sample, other), name = pairs[0], layer.cohort
+    return Guardrail.from_rule(
+        "development-samples-again", name=name, count=len(pairs), sample=sample, other=other
+    )
 
 
 def _forfeit(record: Record, alerts: list[Guardrail]) -> dict[str, Any]:

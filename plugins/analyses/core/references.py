@@ -32,6 +32,7 @@ from auditkit.sdk import (
 from . import rules
 from .events.scored import scored_findings
 from .sensitivity import comparable_development, holdout_gap
+from .shortcuts import shortcuts
 
 
 class References(Analysis):
@@ -76,6 +77,7 @@ class References(Analysis):
                 yield rules.among_layers(row, score, p, layer.comparisons)
         if math.isnan(score.value.estimate):
             return
+        yield from shortcuts(layer, study, score)
         if chance is not None and stats.compare(layer, model, chance, optimism=optimism).side > 0:
             yield from _errors(layer, model)
         yield _table(layer, score, contrasts)

@@ -1,0 +1,157 @@
+"""Ways in which noise could look confirmed, each with an honest twin that keeps its result."""
+
+import numpy as np
+import polars as pl
+import pytest
+from support_study import ONLY_METRICS
+
+import auditkit
+
+
+@pytest.fixture
+def noise(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(5)
+    return lambda *shape: random.normal(size=shape)
+
+
+def cohort(role, prefix, x, y, columns=None, **keys):
+    ids = [f"{prefix}{at + 100}q" for at in range(len(x))]
+    return {
+        "role": role,
+        "source": "table",
+        "samples": pl.DataFrame({"sample": ids, **(columns or {})}),
+        "features": {"expression": auditkit.Block(ids, [f"G{j}" for j in range(x.shape[1])], x)},
+        "outcomes": pl.DataFrame({"sample": ids, "drug": y}),
+    } | keys
+
+
+def run(cohorts, out="study", outcome=None, reason=None, **keys):
+    protocol = {
+        "title": "Noise",
+        "seed": 1,
+        "synthetic": True,
+        "outcome": {"measure": "auc", **(outcome or {})},
+        "cohorts": cohorts,
+        "model": {"screen": {"name": "correlation", "top": 10}, "learner": "ridge"},
+        "candidates": {"genes": {"blocks": ["expression"]}},
+        "splits": {"nested": {"name": "group-kfold", "folds": 3, "inner_folds": 2}},
+        "analyses": ONLY_METRICS | {"references": True},
+    } | keys
+    return auditkit.run(protocol, out, unlock=True, report=False, reason=reason)
+
+
+def rules(study, where):
+    return set(study.table("guardrails").filter(cohort=where)["rule"])
+
+
+def label(study, where):
+    [found] = set(study.summary().filter(cohort=where)["evidence"])
+    return found
+
+
+@pytest.mark.parametrize("signal", [0, 2])
+def test_a_smaller_error_is_no_win_unless_the_model_tells_samples_apart(noise, signal):
+    x, y, new = noise(60, 30), noise(60), noise(100, 30)
+    new += 0.6 * np.sign(x.T @ y) * (not signal)
+    cohorts = {
+        "first": cohort("development", "a", x, y + signal * x[:, 0], scale="auc"),
+        "later": cohort("validation", "b", new, noise(100) + 2 + signal * new[:, 0], scale="auc"),
+    }
+    found = rules(run(cohorts, outcome={"primary_metric": "rmse"}), "later")
+    assert ("finding-better" in found, "reference-artefact" in found) == (signal > 0, not signal)
+
+
+@pytest.mark.parametrize("out", ["study", "new"])
+def test_features_that_are_named_after_a_cross_validation_make_it_exploratory(noise, out):
+    x, y = noise(40, 200), noise(40)
+    cohorts = {"first": cohort("development", "a", x, y)}
+    run(cohorts)
+    best = [f"G{j}" for j in np.argsort(-np.abs(x.T @ y))[:10]]
+    both = {
+        "genes": {"blocks": ["expression"]},
+        "best": {"blocks": ["expression"], "features": best},
+    }
+    study = run(cohorts, out, reason="A signature" if out == "study" else None, candidates=both)
+    assert label(study, "development") == "exploratory" and study.verify().ok
+
+
+def test_features_that_were_named_from_the_start_keep_the_label(noise):
+    cohorts = {"first": cohort("development", "a", noise(40, 30), noise(40))}
+    known = {"known": {"blocks": ["expression"], "features": ["G1", "G2"]}}
+    run(cohorts, candidates=known)
+    study = run(cohorts, "new", candidates=known | {"genes": {"blocks": ["expression"]}})
+    assert label(study, "development") == "cross-validated"
+
+
+@pytest.mark.parametrize("within", [False, True])
+@pytest.mark.parametrize("cause", ["lineage", "cohort"])
+def test_a_score_that_lineages_or_batches_explain_raises_an_alert(noise, cause, within):
+    side = np.arange(80) % 2
+    x = noise(80, 30) + np.outer(side, noise(30))
+    y = noise(80) + (3 * (x[:, 0] - x[side == 1, 0].mean() * side) if within else 4 * side)
+    cohorts = {"all": cohort("development", "a", x, y, {"tissue": np.where(side, "Lung", "Skin")})}
+    if cause == "cohort":
+        cohorts = {
+            name: cohort("development", name, x[side == at], y[side == at], scale="auc")
+            for at, name in enumerate(["north", "south"])
+        }
+    found = rules(run(cohorts), "development")
+    assert "finding-better" in found and (f"explained-by-{cause}" in found) != within
+
+
+@pytest.mark.parametrize("error", [0, 1])
+def test_a_class_that_was_cut_from_a_feature_raises_an_alert(noise, error):
+    x = noise(80, 3)
+    cohorts = {"first": cohort("development", "a", x, (x[:, 0] + error * noise(80) > 0) * 1)}
+    study = run(
+        cohorts,
+        outcome={"targets": ["drug"]},
+        endpoints={"drug": {"type": "binary"}},
+        model={
+            "screen": {"name": "correlation", "top": 1},
+            "learner": {"name": "logistic", "alpha": 0.1, "l1_ratio": 0},
+        },
+    )
+    assert ("next-to-perfect" in rules(study, "development")) == (not error)
+
+
+@pytest.mark.parametrize("same", [True, False])
+def test_development_samples_that_were_profiled_again_are_no_validation(noise, same):
+    x, y, new = noise(50, 60), noise(50), noise(50, 60)
+    later = (x + 0.5 * new, y) if same else (new, (2 * new[:, 0] + y).round(1))
+    cohorts = {
+        "first": cohort("development", "a", x, y if same else (2 * x[:, 0] + noise(50)).round(1)),
+        "later": cohort("validation", "b", *later),
+    }
+    study = run(cohorts)
+    assert study.verify().labels["later"] == ("exploratory" if same else "blinded validation")
+
+
+def test_copies_within_a_validation_cohort_count_once(noise):
+    x, y = noise(15, 60).repeat(4, axis=0), noise(15).repeat(4)
+    cohorts = {
+        "first": cohort("development", "a", noise(40, 60), noise(40)),
+        "later": cohort("validation", "b", x, y),
+        "honest": cohort("validation", "c", noise(30, 60), noise(30)),
+    }
+    samples = run(cohorts).table("samples")
+    assert [samples.filter(cohort=n)["group"].n_unique() for n in ("later", "honest")] == [15, 30]
+
+
+@pytest.mark.parametrize(
+    ("role", "rule"),
+    [("validation", "cohorts-tried-before"), ("development", "other-samples-tried")],
+)
+def test_subgroups_that_are_tried_in_turn_are_disclosed_and_a_rerun_is_not(noise, role, rule):
+    sites = cohort(role, "b", noise(60, 30), noise(60), {"site": ["north", "south"] * 30})
+    others = {}
+    if role == "validation":
+        others = {"first": cohort("development", "a", noise(40, 30), noise(40))}
+
+    def tried(site, out):
+        study = run(others | {"site": sites | {"where": {"site": site}}}, out)
+        return rule in study.table("guardrails")["rule"]
+
+    assert not tried("north", "one") and not tried("north", "again")
+    assert tried("south", "two")
