@@ -13,6 +13,7 @@ from auditkit.errors import InputError, RefusedError, listing, suggest
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import GIT_ATTRIBUTES, Ledger
 from auditkit.record.difference import Difference, difference
+from auditkit.record.hypothesis_findings import verdict_sentences
 from auditkit.record.status import Status, current_report, open_ledger, refuse_damage, status_of
 from auditkit.record.study import Record
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from auditkit.operations.check import CheckResult
     from auditkit.operations.replay import ReplayResult
     from auditkit.protocol.document import Document
+    from auditkit.report.analysis_plan import PlanResult
     from auditkit.report.export import ExportResult
     from auditkit.report.publish import ReportResult
 
@@ -103,7 +105,7 @@ class Study:
     def _repr_html_(self) -> str:
         status = self.status()
         remarks = [*self.alerts(), *self.messages, f"Next: {status.next_step}"]
-        return notebook.page(status.title, [self.summary()], remarks)
+        return notebook.page(status.title, [self.summary()], remarks, lead=self.verdicts())
 
     def status(self) -> Status:
         return status_of(self.folder)
@@ -128,6 +130,13 @@ class Study:
             return scores
         rows = pl.concat([scores, *dropped], how="diagonal_relaxed")
         return rows.with_columns(pl.col("dropped").fill_null(False))
+
+    def verdicts(self) -> list[str]:
+        """A sentence on each hypothesis, the primary one first, with a forecast until it is tested.
+
+        The table `hypotheses` has the figures.
+        """
+        return verdict_sentences(Record(self.folder).guardrails)
 
     def alerts(self) -> list[str]:
         """What a reader of the summary must know, such as that outcomes had been seen."""
@@ -202,6 +211,14 @@ class Study:
         )
         self.messages = result.messages
         return result
+
+    def plan(self, *, paper: str = "A4") -> PlanResult:
+        """Write analysis-plan.pdf and .html: what is to be tested, with the ledger's head."""
+        from auditkit.report.analysis_plan import write_plan
+        from auditkit.report.publish import paper_named
+
+        refuse_damage(self.folder, apart_from=verifier.REPORTS)
+        return write_plan(Record(self.folder), paper_named(paper))
 
     def export(self, destination: str | Path, *, with_outcomes: bool = False) -> ExportResult:
         """Write a folder and a zip for a journal or an archive."""

@@ -10,6 +10,16 @@ from auditkit.cli.display import say, warn
 from auditkit.cli.running import StudyFolder
 
 
+def plan(
+    study: StudyFolder,
+    paper: Annotated[str, typer.Option(metavar="SIZE", help="A4 or Letter.")] = "A4",
+) -> None:
+    """Write a two-page analysis plan, with the ledger's head, for a registry."""
+    result = auditkit.Study(study).plan(paper=paper)
+    warn(*result.messages)
+    say(*filter(None, (result.html, result.pdf)), f"Ledger head: {result.head}")
+
+
 def report(
     study: StudyFolder,
     paper: Annotated[str, typer.Option(metavar="SIZE", help="A4 or Letter.")] = "A4",
@@ -62,5 +72,5 @@ def fetch(
 
 
 def add_commands(app: typer.Typer) -> None:
-    for command in (report, export, fetch):
+    for command in (plan, report, export, fetch):
         app.command()(command)

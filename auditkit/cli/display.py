@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from auditkit.modelling.workers import Progress
     from auditkit.record.status import Status
     from auditkit.study import Study
+
+_LOCKED = ("holdout", "validation", "exploratory")
 
 
 def say(*lines: object) -> None:
@@ -57,10 +60,16 @@ def show_summary(study: Study) -> None:
     """Print the study's results so far, and the next command to run."""
     status = study.status()
     say(status.title, "")
+    if verdicts := study.verdicts():
+        say(*verdicts, "")
     show_frame(study.summary())
     say(*(f"! {alert}" for alert in study.alerts()))
     if sealed := [one.cohort for one in status.cohorts if one.state == "sealed"]:
         say(f"Sealed, with outcomes still locked: {', '.join(sealed)}.")
+    if sealed and not any(
+        one.state in ("open", "evaluated") and one.role in _LOCKED for one in status.cohorts
+    ):
+        say(f"To register the study first: auditkit plan {shlex.quote(str(study.folder))}")
     reports = [
         path for name in ("html", "pdf") if (path := study.folder / f"report.{name}").exists()
     ]

@@ -1,6 +1,6 @@
 """The table `hypotheses`, and the sentences that give each verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -137,6 +137,30 @@ def hypothesis_findings(hypotheses: Sequence[Hypothesis]) -> Iterator[SealedFind
     title, note = say("hypotheses-title"), say("hypotheses-note")
     yield SealedFinding(Table(HYPOTHESES, frame, title, note, "results", headings), HYPOTHESES)
     yield SealedFinding(Method(say("hypotheses-method", several=len(hypotheses) > 1)), HYPOTHESES)
+
+
+def forecasts(findings: Sequence[SealedFinding]) -> dict[str, str]:
+    """By hypothesis, the sentence that gives its chance."""
+    return {str(values["name"]): said for _, said, values in _rows(findings, "forecast-")}
+
+
+def verdict_sentences(findings: Sequence[SealedFinding]) -> list[str]:
+    """One on each hypothesis in force, and after an untested one its forecast."""
+    chances, said = forecasts(findings), []
+    for rule, sentence, values in _rows(findings, "hypothesis-"):
+        if rule != "hypothesis-withdrawn":  # that is an alert
+            said.append(sentence)
+        if rule == "hypothesis-untested" and values["name"] in chances:
+            said.append(chances[values["name"]])
+    return said
+
+
+def _rows(
+    findings: Sequence[SealedFinding], family: str
+) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
+    for row in (one.finding for one in findings):
+        if isinstance(row, Guardrail) and row.values and row.rule.startswith(family):
+            yield row.rule, row.observed, row.values
 
 
 def reworded(sealed: SealedFinding, vocabulary: Vocabulary) -> SealedFinding:

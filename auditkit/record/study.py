@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -12,6 +12,7 @@ import polars as pl
 import polars.selectors as cs
 from pydantic import ValidationError
 
+from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.formats import Vocabulary
 from auditkit.contracts.metrics import FORMAT_1_METRICS, MetricFacts, layer_metric
 from auditkit.contracts.outcomes import OutcomeType
@@ -219,11 +220,15 @@ class Record:
                 f'{self.folder} has no table "{name}"{later}. {suggest(name, self.table_names)}'
             )
         if name == GUARDRAILS:
-            found = (self.findings_of(entry, only="guardrail") for entry in self.current)
-            return guardrails_table(
-                chain(self._claims, *found, dropped_findings(self.dropped))
-            ).lazy()
+            return guardrails_table(self.guardrails).lazy()
         return pl.concat(self.parts(name), how="diagonal_relaxed")
+
+    @property
+    def guardrails(self) -> list[SealedFinding]:
+        """The guardrails in force, read without the tables and figures beside them."""
+        found = (self.findings_of(entry, only="guardrail") for entry in self.current)
+        every = chain(self._claims, *found, dropped_findings(self.dropped))
+        return [one for one in every if isinstance(one.finding, Guardrail)]
 
     def table(self, name: str) -> pl.DataFrame:
         return self.scan(name).collect()
@@ -325,7 +330,16 @@ class Record:
     @cached_property
     def hypotheses(self) -> list[Hypothesis]:
         """Each with its verdict: the primary one first, and last any that were withdrawn."""
-        return hypotheses_of(self.ledger, self.entries, self.selected)
+        found = hypotheses_of(self.ledger, self.entries, self.selected)
+        return [replace(one, metric=one.metric or self._metric_meant(one)) for one in found]
+
+    def _metric_meant(self, one: Hypothesis) -> str | None:
+        """The metric of a hypothesis that names none, and is yet to be tested."""
+        if one.cohort not in self.plan["cohorts"]:
+            return None
+        endpoints = {name.casefold(): name for name in self.protocol.endpoints}
+        target = one.target and endpoints.get(one.target.casefold(), one.target)
+        return self.metric_of(one.cohort, target).name
 
     @cached_property
     def _primary_cohort(self) -> str | None:

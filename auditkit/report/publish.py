@@ -48,10 +48,8 @@ def write_report(
     Files in the folder `templates` take the place of the built-in ones of the same name. With
     `submission`, the report is refused while anything that a journal asks for is missing.
     """
-    if paper.casefold() not in PAPERS:
-        raise InputError(f'There is no paper size "{paper}". {suggest(paper, PAPERS.values())}')
+    paper = paper_named(paper)
     require_templates(templates)
-    paper = PAPERS[paper.casefold()]
     ledger = Record(folder).ledger
     with ledger.locked(), _without_collection():
         record = Record(folder)
@@ -83,6 +81,13 @@ def write_report(
         record.folder / PDF if has_pdf else None,
         [] if has_pdf else [pdf.why_no_printer()],
     )
+
+
+def paper_named(paper: str) -> str:
+    """The size as CSS spells it."""
+    if paper.casefold() not in PAPERS:
+        raise InputError(f'There is no paper size "{paper}". {suggest(paper, PAPERS.values())}')
+    return PAPERS[paper.casefold()]
 
 
 def require_templates(folder: Path | None) -> None:
