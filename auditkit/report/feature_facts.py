@@ -11,7 +11,6 @@ from auditkit.protocol.document import last_name
 from auditkit.protocol.feature_keys import OWN_GENE, FeatureFile
 from auditkit.record.fixed_features import fixed_features
 from auditkit.record.study import Record
-from auditkit.report.final_model import final_model
 
 _CONVERTED = ("log2_fpkm", "log2_cpm")
 
@@ -40,10 +39,6 @@ class FeatureFacts:
             if value := cohort.get(key):
                 found.setdefault(value, []).append(name)
         return found
-
-    @property
-    def final_model(self) -> str | None:
-        return final_model(self.record)
 
     @property
     def converted(self) -> dict[str, list[str]]:

@@ -17,6 +17,7 @@ from auditkit.record.study import Record
 from auditkit.report.endpoints import EndpointFacts
 from auditkit.report.evidence import cohorts_of, external_cohorts, included, sealed_table, size
 from auditkit.report.feature_facts import FeatureFacts
+from auditkit.report.final_model import final_model
 
 _PARAGRAPH = 800  # characters
 
@@ -58,6 +59,10 @@ class MethodFacts:
     @cached_property
     def features(self) -> FeatureFacts:
         return FeatureFacts(self.record)
+
+    @property
+    def final_model(self) -> str | None:
+        return final_model(self.record)
 
     def sharing(self, part: str) -> dict[str, list[str]]:
         """The candidates by the description of their "learner" or their "screen"."""

@@ -2,10 +2,12 @@ import re
 import tomllib
 from dataclasses import replace
 
+import lxml.html
 import numpy as np
 import pytest
 from support_submission import GAPS, copy_of, outcomes
 
+import auditkit
 from auditkit.errors import InputError, PluginError, RefusedError
 from auditkit.record.study import Record
 from auditkit.report.authors import Authors, load_authors
@@ -13,6 +15,7 @@ from auditkit.report.checklists.filling import fill_checklists, require_complete
 from auditkit.report.checklists.questions import scaffold_authors
 from auditkit.report.checklists.registry import load_registry
 from auditkit.report.checklists.study_facts import StudyFacts
+from auditkit.report.document import Document
 
 EVERY_LIST = list(load_registry({}).checklists)
 EXTRA = """
@@ -145,3 +148,80 @@ def test_a_refit_is_declared_though_no_cohort_uses_it(record):
 def test_a_screen_that_kept_fewer_features_than_it_names_is_noticed(record, top, short):
     record.protocol.candidates["expression"].screen.top = top
     assert StudyFacts(record).methods.screen_fell_short is short
+
+
+def test_the_lists_suit_the_study_and_authors_add_others(record):
+    def printed(**written):
+        return [one.name for one in fill_checklists(record, Authors(**written))]
+
+    assert printed() == ["dome", "reforms"]
+    assert printed(add_checklists=["tripod-ai", "dome"]) == ["dome", "reforms", "tripod-ai"]
+    with pytest.raises(InputError, match='"tripod-ai"'):
+        printed(add_checklists=["tripod"])
+
+
+def test_an_open_row_shows_its_question_and_no_key(record):
+    items = load_registry({}).items
+    for row in rows_of(record).values():
+        assert all(items[key].ask in row.answer for key in row.open_questions)
+        assert not any(key in row.answer for key in row.open_questions if "_" in key)
+
+
+def test_a_row_is_open_until_all_that_it_asks_is_given(record):
+    rows = rows_of(record)
+    wanted = {"reforms 2c": "hardware", "dome M4": "hardware", "reforms 3f": "missing_features"}
+    for name, key in (wanted | {"benchmark-fields 2": "scale"}).items():
+        assert (rows[name].status, list(rows[name].open_questions)) == ("missing", [key])
+    assert "squared error" in rows["reforms 5a"].answer
+    # The refit is a method of updating, but no result comes from it.
+    assert rows["tripod-ai 12f"].status == "record"
+    assert rows["tripod-ai 24"].status == "not-applicable"
+    record.protocol.candidates["expression"].learner.name = "from-elsewhere"
+    rows = rows_of(record)
+    assert list(rows["reforms 5a"].open_questions) == ["loss"]
+    assert list(rows["dome O7"].open_questions) == ["regularisation"]
+
+
+@pytest.mark.parametrize("state", ["locked", "finished"])
+def test_every_link_lands(tmp_path, state):
+    assert_links_land(Record(copy_of(state, tmp_path)))
+
+
+def assert_links_land(record):
+    """Returns, by row, the text of the places that it links to."""
+    authors = Authors(checklists=EVERY_LIST)
+    checklists = fill_checklists(record, authors)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Document, "_picture", lambda *_: "")
+        document = Document(record, authors, checklists, paper="A4", templates=None)
+        page = lxml.html.fromstring(document.render("print"))
+    places = {one.get("id"): one.text_content() for one in page.xpath("//*[@id]")}
+    rows = {f"{one.name} {row.id}": row for one in checklists for row in one.rows}
+    links = page.xpath("//table[contains(@class, 'checklist')]//a/@href")
+    assert links == [f"#{place}" for row in rows.values() for place in row.places] != []
+    return {name: " ".join(places[place] for place in row.places) for name, row in rows.items()}
+
+
+@pytest.mark.parametrize(
+    ("study", "published"),
+    [
+        ("testicular", [-0.3016, 0.9955, 0.8592, 0.5541, 0.0737, -0.2644]),
+        (
+            "rotterdam-gbsg",
+            [np.log(-np.log(0.80381)), 0.34184, 0.57355, 0.30397, -0.81117, 0.36171],
+        ),
+    ],
+)
+def test_tripod_22_lands_on_the_published_equation(shared, tmp_path, study, published):
+    protocol = shared / "data" / "clinical" / study / "protocol.toml"
+    auditkit.run(protocol, tmp_path / "study", workers=1, report=False)
+    record = Record(tmp_path / "study")
+    assert [one.name for one in fill_checklists(record, Authors())] == ["tripod-ai"]
+    equation = assert_links_land(record)["tripod-ai 22"].partition("where s =")[2]
+    terms = re.findall(r"(−?) ?(\d+\.\d+)", equation)
+    assert [float(size) * (-1 if sign else 1) for sign, size in terms] == pytest.approx(
+        published, abs=1e-4
+    )
+    rows = rows_of(record)
+    assert "events in" in rows["tripod-ai 21"].answer
+    assert ("Median time" in rows["tripod-ai 20a"].answer) == (study == "rotterdam-gbsg")

@@ -4,6 +4,7 @@ import csv
 import json
 import zipfile
 
+import docx
 import polars as pl
 import pypdf
 import pytest
@@ -111,16 +112,25 @@ def test_they_stay_text_in_the_page_and_its_figures(made):
 
 def test_they_stay_text_in_the_pdfs(made):
     exported, section, _ = made
-    report, drawn = pdf_text(exported / "report.pdf"), pdf_text(*exported.glob("figures/*.pdf"))
+    report, drawn = (pdf_text(*exported.glob(files)) for files in ("*.pdf", "figures/*.pdf"))
     assert all(squeezed(text) in report for text in (*IDS, TITLE, AUTHOR, ANSWER, section))
     assert all(squeezed(name) in drawn for name in (TARGET, LINEAGE, COHORT))
+
+
+def test_they_stay_text_in_the_manuscript(made):
+    exported, section, _ = made
+    manuscript = docx.Document(exported / "manuscript.docx")
+    assert {TITLE, AUTHOR, section} <= {paragraph.text for paragraph in manuscript.paragraphs}
+    assert len(manuscript.inline_shapes) == len(list(exported.glob("figures/Figure-[0-9]*.png")))
+    linked = [one.target_ref for one in manuscript.part.rels.values() if one.is_external]
+    assert all(address.startswith("https://doi.org/") for address in linked)
 
 
 def test_nothing_that_they_name_is_read(made):
     exported, _, asked = made
     assert any(url.startswith("data:") for url in asked)
     assert [url for url in asked if not url.startswith("data:") and not url.endswith(".ttf")] == []
-    assert SECRET not in pdf_text(exported / "report.pdf")
+    assert SECRET not in pdf_text(*exported.glob("*.pdf"))
     assert SECRET not in (exported / "report.html").read_text(encoding="utf-8")
 
 
