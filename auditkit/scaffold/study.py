@@ -17,6 +17,7 @@ from auditkit.scaffold.survey import survey
 
 SCHEMA_FILE = "protocol.schema.json"
 _FEWEST_FOR_A_HOLDOUT = 100
+_FEWEST_FOR_A_HYPOTHESIS = 20
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) 
             "Check the roles, guessed from names and sizes: a run reads development outcomes."
         )
     shares = add_platform_keys(cohorts, blocks, base, catalog, notes)
+    hypothesis, size = _hypothesis(cohorts, blocks[0])
     text = render_text(
         "study/surveyed.toml",
         title=f"A study of {data.resolve().name}"[:300],
@@ -106,6 +108,8 @@ def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) 
         holdout=first.samples >= _FEWEST_FOR_A_HOLDOUT,
         candidates=candidates,
         lineages=first.has_lineages and not first.endpoints,
+        hypothesis=hypothesis,
+        can_test=size >= _FEWEST_FOR_A_HYPOTHESIS,
         notes=notes,
         shares=shares,
         learned=first.endpoints,
@@ -117,6 +121,27 @@ def _from_folder(data: Path, base: Path, catalog: Catalog, measure: str | None) 
         for line in (f"{name} ({keys['role']}), in {guess.folder}", *(f"  {s}" for s in guess.said))
     ]
     return Drafted(text, [*said, *notes])
+
+
+def _hypothesis(
+    cohorts: dict[str, tuple[dict[str, Any], Guess]], simplest: str
+) -> tuple[dict[str, Any], int]:
+    """That the model beats a constant in the best test there is, and the samples of that test."""
+    (_, (_, first)), *others = cohorts.items()
+    where = "holdout" if first.samples >= _FEWEST_FOR_A_HOLDOUT else "development"
+    tests = [
+        (name, guess)
+        for name, (keys, guess) in others
+        if keys["role"] == "validation" and guess.samples >= _FEWEST_FOR_A_HYPOTHESIS
+    ]
+    name, guess = tests[0] if tests else (where, first)
+    keys: dict[str, Any] = {"cohort": name, "versus": "mean"}
+    learned = [endpoint for endpoint in first.endpoints if endpoint in guess.endpoints]
+    if endpoints := learned or list(guess.endpoints):
+        keys |= {"target": endpoints[0], "versus": 0.5}
+        if name == "development":  # there, a hypothesis on one target must name its model
+            keys["model"] = simplest
+    return keys, guess.samples
 
 
 def _claim_to_develop(guess: Guess) -> tuple[bool, bool, bool, bool, int]:
