@@ -1,6 +1,8 @@
 """Markup, template syntax and formulas in a study's title, ids and authors' text stay text."""
 
+import base64
 import csv
+import gzip
 import json
 import zipfile
 
@@ -107,7 +109,10 @@ def test_they_stay_text_in_the_page_and_its_figures(made):
     assert all(name in text(".//td") for name in (*IDS, ANSWER))
     assert all(name in text(".//figure/div/*") for name in (TARGET, LINEAGE, COHORT))
     assert not [tag for tag in ("img", "link", "u", "hr") if page.findall(f".//{tag}")]
-    assert len(page.findall(".//script")) == 1
+    code = [script for script in page.findall(".//script") if script.get("type") == "module"]
+    assert len(code) == 1
+    data = [script.text for script in page.findall(".//script") if script not in code]
+    assert all(gzip.decompress(base64.b64decode(one, validate=True)) for one in data)
 
 
 def test_they_stay_text_in_the_pdfs(made):
