@@ -65,7 +65,7 @@ def freeze(
 
 
 def left_out(cohort: str, model: str, why: str) -> Guardrail:
-    return Guardrail.from_rule("candidate-left-out", name=cohort, model=model, why=why)
+    return Guardrail.from_rule("unselected-left-out", name=cohort, model=model, why=why)
 
 
 def served_rows(assembly: Assembly, cohort: str, model: str, rows: pl.DataFrame) -> Bools:

@@ -133,7 +133,9 @@ def compare(
     p = math.nan
     if found.uncertainty is not None and found.low is not None:
         p = found.uncertainty.p_value(number + facts.better * margin)
-    in_folds = (measured(fold_layer(layer, fold), other, False).overall for fold in layer.folds)
+    in_folds = (
+        measured(fold_layer(layer, fold), other, False).overall for fold in layer.every_fold
+    )
     compared = Comparison(
         facts,
         difference=_minus(Interval.of(found), number),

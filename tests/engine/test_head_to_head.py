@@ -71,7 +71,7 @@ def test_a_candidate_that_was_not_selected_is_refitted_and_scored(rivals):
 
 def test_a_candidate_that_cannot_be_served_is_left_out_and_costs_no_sample(rivals):
     _, study = rivals
-    rows = guardrail_rows(study, "candidate-left-out")
+    rows = guardrail_rows(study, "unselected-left-out")
     assert {(row.values["name"], row.values["model"], row.values["why"].rule) for row in rows} == {
         ("holdout", "brittle", "left-out-no-fit"),
         ("other", "brittle", "left-out-no-fit"),
@@ -81,7 +81,7 @@ def test_a_candidate_that_cannot_be_served_is_left_out_and_costs_no_sample(rival
     sealed = study.table("predictions").filter(cohort="other", target="T0")
     counts = dict(sealed.group_by("model").len().rows())
     assert counts == {"expression": 40, "mean": 40, "shrunk": 40, "partial": 30}
-    [row] = guardrail_rows(study, "candidate-on-fewer-samples")
+    [row] = guardrail_rows(study, "unselected-on-fewer-samples")
     assert (row.values["count"], row.values["total"]) == (30, 40)
 
 

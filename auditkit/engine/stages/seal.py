@@ -178,12 +178,12 @@ def _predict_other(
     _leave_out_untrained(context, first, {model: values})
     found.predicted[model], guardrails = values, []
     if not served.all():
-        rule, count = "candidate-on-fewer-samples", int(served.sum())
+        rule, count = "unselected-on-fewer-samples", int(served.sum())
         guardrails.append(
             Guardrail.from_rule(rule, name=name, model=model, count=count, total=len(rows))
         )
     if count := len(failed):
-        rule = "candidate-on-fewer-targets"
+        rule = "unselected-on-fewer-targets"
         guardrails.append(
             Guardrail.from_rule(rule, name=name, model=model, count=count, total=len(table))
         )
