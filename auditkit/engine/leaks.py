@@ -18,6 +18,7 @@ from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.data.ids import match_features
 from auditkit.engine.gate import Gate
 from auditkit.engine.reading import ordered_columns
+from auditkit.engine.repeated_patients import repeats_within_development
 from auditkit.engine.same_order import Agreement, Ranks, agreement, nearest, ranks_of
 from auditkit.errors import listing
 from auditkit.modelling.features import positions
@@ -28,6 +29,7 @@ _BITS = 16  # noise passes for a copy less than once in 2**16 scans
 # An honest marker can separate a few classes perfectly, so with fewer values only the same
 # classes are a copy.
 _MANY_LEVELS = 6
+_LEVELS_FOR_A_CORRECTION = 20
 # Every feature meets every target on a few samples. Only the closest pairs go on to the rest.
 _MOST_PRODUCTS, _MOST_CELLS, _FEWEST_SAMPLES = 1 << 31, 1 << 21, 48
 _ENOUGH_SAMPLES = 128
@@ -56,7 +58,7 @@ def copies_among(columns: Floats, outcomes: Floats) -> list[tuple[int, int]]:
         some = some[:_ENOUGH_SAMPLES]
     ours, theirs = ranks_of(outcomes[some].T), ranks_of(columns[some].T)
     closest = nearest(ours, theirs)
-    left = np.flatnonzero(agreement(ours, theirs[closest]).breaks == 0)
+    left = np.flatnonzero(_unbroken(agreement(ours, theirs[closest])))
     pairs = agreement(ranks_of(outcomes[:, left].T), ranks_of(columns[:, closest[left]].T))
     few_levels = pairs.fewer_levels < _MANY_LEVELS
     tests = np.where(few_levels, _of_few_levels(ours) * _of_few_levels(theirs), width * targets)
@@ -75,7 +77,12 @@ def _of_few_levels(ranks: Ranks) -> int:
 
 
 def _in_order(pairs: Agreement) -> Bools:
-    return (pairs.breaks == 0) & (pairs.same_ties | (pairs.fewer_levels >= _MANY_LEVELS))
+    return _unbroken(pairs) & (pairs.same_ties | (pairs.fewer_levels >= _MANY_LEVELS))
+
+
+def _unbroken(pairs: Agreement) -> Bools:
+    """A corrected value makes one break. Even a very good marker makes one in every few values."""
+    return pairs.breaks <= pairs.fewer_levels // _LEVELS_FOR_A_CORRECTION
 
 
 def leak_refusals(assembly: Assembly) -> list[str]:
@@ -88,7 +95,15 @@ def leak_refusals(assembly: Assembly) -> list[str]:
     ]
     if not assembly.protocol.development or assembly.settled.developed:
         return found
-    outcomes = ordered_columns(assembly, assembly.targets, Gate(assembly).development())
+    values = Gate(assembly).development()
+    if repeats := repeats_within_development(assembly, values):
+        found.append(
+            f"At least {len(repeats)} development samples have exactly the outcomes of the sample "
+            f"that they most resemble, such as {' and '.join(repeats[0])}. They look like one "
+            "patient's, and would be on both sides of a split. Give the samples' table a column "
+            'of patients, and name it in the cohort: `columns = { group = "patient" }`.'
+        )
+    outcomes = ordered_columns(assembly, assembly.targets, values)
     found += _copied_out_of_fold(assembly, *outcomes)
     by_block: dict[tuple[str, str], list[Copy]] = {}
     for copy in _copies(assembly, assembly.rows("development"), *outcomes):
@@ -102,7 +117,7 @@ def leak_refusals(assembly: Assembly) -> list[str]:
             remedy = f'Name another column as the stratum, or take "{block}" out of `blocks`.'
         found.append(
             f"The outcomes of {cohort} are among its {block} features, which put the development "
-            f"samples in exactly the same order: {pairs}. {remedy}"
+            f"samples in the same order: {pairs}. {remedy}"
         )
     return found
 
@@ -171,7 +186,7 @@ def _is_strong_marker(assembly: Assembly, copy: Copy, outcome: Floats, size: int
             feature[own] = cells_at(block.values, *at, np.nan)[:, 0]
     first, second = ranks_of(np.array([outcome, feature]))
     whole = agreement(first[None], second[None])
-    if whole.fewer_levels[0] < 2 or (whole.same_ties[0] and not whole.breaks[0]):
+    if whole.fewer_levels[0] < 2 or (whole.same_ties[0] and _unbroken(whole)[0]):
         return False
     draws = np.random.default_rng(0).choice(
         np.flatnonzero(first * second), (_DRAWS, min(size, 500))

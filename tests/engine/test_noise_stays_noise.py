@@ -155,3 +155,24 @@ def test_subgroups_that_are_tried_in_turn_are_disclosed_and_a_rerun_is_not(noise
 
     assert not tried("north", "one") and not tried("north", "again")
     assert tried("south", "two")
+
+
+def test_replicates_that_share_their_outcomes_are_refused_until_the_patient_is_named(noise):
+    x, y = noise(30, 100).repeat(3, axis=0) + 0.5 * noise(90, 100), noise(30).repeat(3)
+    with pytest.raises(auditkit.RefusedError, match="group = "):
+        run({"first": cohort("development", "a", x, y)})
+    patients = {"patient": [f"P{at // 3 + 100}" for at in range(90)]}
+    study = run({"first": cohort("development", "a", x, y, patients)})
+    assert label(study, "development") == "cross-validated"
+    assert "finding-better" not in rules(study, "development")
+
+
+def test_a_copy_of_the_outcome_with_two_corrections_is_refused_and_a_strong_marker_is_not(noise):
+    x, y = noise(60, 30), noise(60)
+    x[:, 0] = y + 0.1 * noise(60)
+    assert (
+        label(run({"first": cohort("development", "a", x, y)}), "development") == "cross-validated"
+    )
+    x[:, 0] = y + (np.arange(60) < 2)
+    with pytest.raises(auditkit.RefusedError, match="G0 matches drug"):
+        run({"first": cohort("development", "a", x, y)}, "new")
