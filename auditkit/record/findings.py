@@ -113,11 +113,14 @@ def read_findings(
     for item in stored:
         body = reworded_body(item, vocabulary(item["cohort"]))
         finding: Finding
+        labels = None
         match item["type"]:
             case "table":
                 if (frame := read(body.pop("file"))) is None:
                     continue
                 finding = Table(frame=frame.select(body.pop("columns")), **body)
+                if "evidence" in frame.columns and (frame["evidence"] != item["evidence"]).any():
+                    labels = frame["evidence"]
             case "figure":
                 panels = [
                     Panel(**panel | {"data": pl.DataFrame(panel["data"], strict=False)})
@@ -129,7 +132,9 @@ def read_findings(
             case _:
                 finding = Method(**body)
         place = (item["cohort"], item["split"], item["evidence"])
-        yield SealedFinding(finding, item["analysis"], *place, seq, part=item.get("part"))
+        yield SealedFinding(
+            finding, item["analysis"], *place, seq, row_labels=labels, part=item.get("part")
+        )
 
 
 def _with_place(frame: pl.DataFrame, sealed: SealedFinding) -> pl.DataFrame:

@@ -131,3 +131,13 @@ def test_predict_takes_any_model_that_was_frozen(rivals):
         study.predict(file, model="brittle", allow=allow)
     with pytest.raises(InputError, match="shrunk"):
         study.predict(file, model="shrank", allow=allow)
+
+
+def test_a_table_of_several_labels_is_read_back_with_each_rows_own(rivals):
+    found = Record(rivals[1].folder).findings
+    [table] = (
+        one
+        for one in found
+        if (one.analysis, one.cohort) == ("pairs", "other") and one.finding.place != "data"
+    )
+    assert set(table.row_labels) == {"exploratory", "blinded validation"}

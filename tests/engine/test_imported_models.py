@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy.stats import spearmanr
+from scipy.stats import kendalltau, spearmanr
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsRegressor
 from support_study import Lab, guardrail_rows, overall, write_matrix
@@ -125,3 +125,18 @@ def test_predictions_that_do_not_fit_the_folds_are_refused(exported, spoil, mess
     spoil(table, y).write_csv(lab.folder / "folds.csv")
     with pytest.raises(AuditkitError, match=message):
         lab.run("another")
+
+
+def test_each_imported_risk_of_survival_is_scored(tmp_path):
+    lab = Lab(tmp_path, targets=1)
+    times, x = np.exp(lab.external.y), lab.external.x
+    lab.external.y, lab.external.targets = np.hstack([times, np.ones_like(times)]), ["days", "died"]
+    lab.external.write()
+    keys = {"type": "survival", "time": "days", "status": "died", "horizon": times.max() + 1}
+    lab.keys["endpoints"] = {"T0": keys}
+    without_development(lab, a=(["T0"], 1 - x[:, :1] / 10), b=(["T0"], x[:, 1:2] / 10))
+    # Without censoring or ties, Harrell's C is Kendall's tau on another scale.
+    a, b = ((1 + kendalltau(score, times[:, 0])[0]) / 2 for score in (x[:, 0], -x[:, 1]))
+    lab.keys["analyses"]["pairs"] = True
+    [row] = lab.run().table("head_to_head").to_dicts()
+    assert (row["model"], row["estimate"]) == ("a", pytest.approx(a - b))
