@@ -44,7 +44,15 @@ def resamples_note(layer: Layer) -> Text:
     """Such as "a jackknife over whole groups"."""
     within = layer.resampling.bootstrap == "within-strata"
     if layer.resampling.intervals == "jackknife":
-        return say("resamples-jackknife", within_strata=within)
+        jackknife = say("resamples-jackknife", within_strata=within)
+        rough = [
+            name
+            for name, metric in stats.metrics_of(layer).items()
+            if not (metric.plugin.smooth or isinstance(metric.plugin, stats.Ratio))
+        ]
+        if rough:
+            return say("resamples-mixed", jackknife=jackknife, metrics=rough)
+        return jackknife
     return say("resamples", resamples=layer.resampling.resamples, within_strata=within)
 
 

@@ -9,7 +9,7 @@ from auditkit import stats
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.members import included
 from auditkit.contracts.base import Floats
-from auditkit.contracts.names import IMPORTED, adapted_model
+from auditkit.contracts.names import IMPORTED, STRATUM_BLOCK, adapted_model
 from auditkit.errors import listing, suggest
 from auditkit.protocol.endpoints import Fault
 from auditkit.protocol.hypotheses import metric_faults
@@ -68,6 +68,11 @@ def _models_of(assembly: Assembly, cohort: str) -> list[str]:
     return names
 
 
+def _learns_nothing(assembly: Assembly, model: str) -> bool:
+    by = next(iter(assembly.keys.splits.values())).by
+    return by == "stratum" and list(assembly.protocol.models[model].blocks) == [STRATUM_BLOCK]
+
+
 def _model_faults(assembly: Assembly, one: HypothesisKeys) -> Iterator[Fault]:
     known = _models_of(assembly, one.cohort)
     served = one.cohort in _INTERNAL or one.cohort in assembly.absent
@@ -78,6 +83,12 @@ def _model_faults(assembly: Assembly, one: HypothesisKeys) -> Iterator[Fault]:
         if model not in known:
             number = " Write a number without quotes." if key == "versus" else ""
             yield (key,), f'{one.cohort} has no model "{model}". {suggest(model, known)}{number}'
+        elif one.cohort == "development" and _learns_nothing(assembly, model):
+            yield (
+                (key,),
+                f'the first split holds lineages out, so "{model}" has nothing to learn from. Name '
+                "another model, or put another split first.",
+            )
         elif model in unserved:
             yield (
                 (key,),

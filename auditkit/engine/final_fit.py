@@ -39,6 +39,11 @@ def fit_final(
     assert record.selected is not None
     recipes = context.recipes(models or [record.selected, *context.protocol.references])
     settings = record.choice["settings"]
+    if unlearnable := _with_too_few_events(context, targets, outcomes[0]):
+        settings = {
+            model: [-1 if at in unlearnable else setting for at, setting in enumerate(own)]
+            for model, own in settings.items()
+        }
     fixed = (
         {(one.model, one.target): one.scaling.features for one in earlier.fitted} if earlier else {}
     )
@@ -73,3 +78,15 @@ def fit_final(
             f"{' '.join(remedies)} Then amend the study with --reason."
         )
     return frozen
+
+
+def _with_too_few_events(context: Context, targets: Sequence[str], developed: Floats) -> set[int]:
+    """The endpoints that get no final model: samples without events teach it nothing."""
+    keys = context.protocol.keys
+    return {
+        at
+        for at, target in enumerate(targets)
+        if target in keys.learned
+        and not keys.pooled
+        and keys.type_of(target).information(developed[:, [at]])[0] < keys.outcome.min_outcomes
+    }

@@ -9,13 +9,14 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from auditkit import stats
 from auditkit.contracts.analysis import Fill
 from auditkit.contracts.base import Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.layer import Layer
 from auditkit.engine.alignment import model_inputs
 from auditkit.engine.context import Context
-from auditkit.engine.sealed_layers import layers_of, outer_folds, with_folds
+from auditkit.engine.sealed_layers import layers_of, outer_folds, rows_of, with_folds
 from auditkit.errors import PluginError, suggest
 from auditkit.modelling.cross_validation import training_table
 from auditkit.modelling.features import FeatureSpace, positions
@@ -66,13 +67,25 @@ class View:
         if key not in self._cache:
             self._cache[key] = [
                 replace(
-                    layer,
+                    self._without_unlearned(layer),
                     metrics=self._resolved.metrics_for(layer.targets[0]) if self._resolved else {},
                     comparisons=record.comparisons(cohort, layer.split, layer.part),
                 )
                 for layer in layers_of(record, cohort)
             ]
         return self._cache[key]
+
+    def _without_unlearned(self, layer: Layer) -> Layer:
+        """Where lineages are held out, a lineage reference is the mean under another name."""
+        if layer.by != "stratum" or self._record.ledger.format == 1:  # format 1 sealed its scores
+            return layer
+        unlearned = stats.lineage_references(self)
+
+        def kept(predicted: Mapping[str, Floats]) -> dict[str, Floats]:
+            return {model: values for model, values in predicted.items() if model not in unlearned}
+
+        folds = [replace(fold, predicted=kept(fold.predicted)) for fold in layer.folds]
+        return replace(layer, predicted=kept(layer.predicted), folds=folds)
 
     def of_types(self, outcome_types: Collection[str], beside: Layer | None = None) -> Self:
         """The study as an analysis of these types sees it. From `beside` one layer, it sees only
@@ -139,7 +152,14 @@ class View:
 
     def predict(self, layer: Layer, fill: Fill) -> Floats:
         assembly, frozen, model = self._context.assembly, self._frozen, str(self.selected)
-        data = model_inputs(assembly, self._record, frozen.space, layer.samples)
+        if (keys := self.keys.cohorts.get(layer.cohort)) and keys.align:
+            # A part of the cohort is aligned as it was in the whole.
+            whole = rows_of(self._record, layer.cohort)
+            data = model_inputs(assembly, self._record, frozen.space, whole)
+            own = positions(layer.samples["sample"], whole["sample"].to_list())
+            data = replace(data, column=data.column[own])
+        else:
+            data = assembly.profiles(frozen.space, layer.samples)
         measured = assembly.measured_cells(layer.samples, self._record.targets)
         values = frozen.predict(model, data, measured, fill)
         if layer.scored:

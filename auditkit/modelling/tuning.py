@@ -173,9 +173,8 @@ def _tune(
         for i, place in enumerate(places):
             grid = grids[place]
             scaling, fits = _fit(data, recipes[i], chosen[i], train, grid, derive_seed(seed, fold))
-            observed = np.repeat(data.outcomes(test)[:, None], len(grid), axis=1)
             predicted = rounding.tied(predict(data, scaling, fits, test))
-            scores[i][fold] = stats.score(metric, observed, predicted)
+            scores[i][fold] = _inner_scores(data, metric, train, test, predicted)
             converged[i] += [fit.converged for fit in fits]
     tuned = {}
     for place, score, count in zip(places, scores, converged, strict=True):
@@ -184,6 +183,26 @@ def _tune(
         setting = best_setting(count, mean, metric.better)
         tuned[place] = setting, float(mean[setting])
     return tuned
+
+
+def _inner_scores(
+    data: Dataset, metric: NamedMetric, train: Cells, test: Cells, predicted: Floats
+) -> Floats:
+    """Each setting's score. Like its headline, a pooled task's is the mean within targets,
+    unless all the tested targets are new."""
+    observed = data.outcomes(test)
+    if not data.own_means or not np.isin(test.targets, train.targets).any():
+        return stats.score(metric, np.repeat(observed[:, None], predicted.shape[1], 1), predicted)
+    rows, targets = (np.unique(at, return_inverse=True)[1] for at in (test.rows, test.targets))
+
+    def by_target(values: Floats) -> Floats:
+        matrix = np.full((rows.max() + 1, targets.max() + 1), np.nan)
+        matrix[rows, targets] = values
+        return matrix
+
+    outcomes = by_target(observed)
+    scores = [stats.score(metric, outcomes, by_target(own)) for own in predicted.T]
+    return stats.defined_mean(np.array(scores).T)
 
 
 def _fit(

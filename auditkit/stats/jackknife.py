@@ -8,14 +8,25 @@ from numpy.typing import NDArray
 
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Layer
+from auditkit.contracts.outcomes import CONTINUOUS
 from auditkit.stats.resampling import can_resample, compact_counts, generator, members, pools
-from auditkit.stats.subsets import defined_mean, group_codes, per_layer
+from auditkit.stats.subsets import defined_mean, evaluable, group_codes, per_layer
 from auditkit.stats.uncertainty import ANY_VALUE, Jackknife, Percentiles, Range, Uncertainty
 
 MIN_GROUPS = 10
 """The fewest groups (and events, for outcomes that have them) that give an interval."""
 MAX_BLOCKS = 500
-"""More groups than this are dealt into this many blocks, which are left out in turn."""
+"""More groups than this are dealt into blocks, which are left out in turn."""
+_MIN_BLOCKS = 50
+_GROUPS_TIMES_BLOCKS = 2_500_000
+_SKILL: Range = (-np.inf, 1.0)
+"""The range of a score such as R², which compares errors with those of the scored rows' mean."""
+
+
+def most_blocks(layer: Layer) -> int:
+    """Each block costs a pass over all rows, so a large cohort has fewer of them."""
+    groups = len(group_codes(layer)[0])
+    return min(MAX_BLOCKS, max(_MIN_BLOCKS, _GROUPS_TIMES_BLOCKS // max(groups, 1)))
 
 
 @per_layer
@@ -23,11 +34,11 @@ def _design(layer: Layer) -> tuple[Ints, list[Ints]]:
     """Each row's block, and the sets of blocks within which the variance is taken."""
     first, codes = group_codes(layer)
     strata = pools(layer)
-    if len(first) > MAX_BLOCKS:
+    if len(first) > (count := most_blocks(layer)):
         # Dealing stratum by stratum gives each block its share of every stratum.
         random = generator(layer, "jackknife")
         dealt = np.concatenate([random.permutation(groups) for groups in strata])
-        return (np.argsort(dealt) % MAX_BLOCKS)[codes], [np.arange(MAX_BLOCKS)]
+        return (np.argsort(dealt) % count)[codes], [np.arange(count)]
     labels = np.zeros(len(first), np.intp)
     for label, groups in enumerate(strata, 1):
         if len(groups) > 1:  # a stratum of one group shows no variance, so all such count as one
@@ -98,7 +109,23 @@ def uncertainty(
     freedom = np.minimum(units - 1, sum(len(blocks) - 1 for blocks in strata))
     freedom = np.where(freedom >= MIN_GROUPS - 1, freedom, np.nan)
     added = training_share * np.square(deviations).sum(axis=-1)
+    if layer.folds and value_range == _SKILL:
+        added = added + _level_variance(layer, units, overall=np.ndim(estimate) == 0)
     return Jackknife(estimate, score, bias, deviations, freedom, added, value_range, chance)
+
+
+def _level_variance(layer: Layer, units: Ints | int, *, overall: bool) -> Floats:
+    """What a cross-validated R² cannot see: the error that all folds' training means share.
+
+    Its square lowers the true R² by about 1/n, which is all that matters to a near-constant model.
+    The factor 2 allows for its skew.
+    """
+    groups = len(group_codes(layer)[0])
+    size = units * max(1, groups / most_blocks(layer))
+    if layer.outcome_type != CONTINUOUS:  # their units are events
+        size = np.full(np.shape(units), groups)
+    targets = max(1, evaluable(layer).sum()) if overall else 1
+    return np.square(2 / np.maximum(size, 1)) / targets
 
 
 def _bias_and_deviations(changes: Floats, strata: list[Ints]) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """Permutation tests of a metric's mean over targets, and adjustments for many tests."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -16,6 +17,9 @@ from auditkit.stats.metrics import ROUNDING, blamed_on, checked_scores, constant
 from auditkit.stats.pooling import centred, centres_folds
 from auditkit.stats.resampling import LANES, generator, in_lanes, members, over_chunks, strata_codes
 from auditkit.stats.subsets import defined_mean, flat_in_folds, group_means, outcomes, per_layer
+
+MOST_SOURCES = 2**25
+"""Permutations times rows that are held at once. Beyond it, they come in smaller batches."""
 
 
 @dataclass(frozen=True)
@@ -43,16 +47,22 @@ def benjamini_hochberg(p: Floats) -> Floats:
 
 def permutation_sources(layer: Layer, count: int, within_strata: bool = True) -> NDArray[np.uint32]:
     """For each permutation, the row whose outcomes each row takes, within its stratum and fold."""
+    return np.concatenate([*_batches(layer, count, within_strata)])
+
+
+def _batches(layer: Layer, count: int, within_strata: bool) -> Iterator[NDArray[np.uint32]]:
     blocks = strata_codes(layer) if within_strata else np.zeros(len(layer.samples), np.intp)
     for fold in layer.folds:
         blocks = np.unique(2 * blocks + fold.test_rows, return_inverse=True)[1]
-    random = generator(layer, "permutation")
-    sources = np.empty((count, len(blocks)), np.uint32)
-    for rows in members(blocks):
-        for start in range(0, count, LANES):  # a few at a time, to bound the memory
-            some = sources[start : start + LANES]
-            some[:, rows] = random.permuted(np.tile(rows, (len(some), 1)), axis=1)
-    return sources
+    random, exchangeable = generator(layer, "permutation"), members(blocks)
+    size = count if count * len(blocks) <= MOST_SOURCES else MOST_SOURCES // 8 // len(blocks) + 1
+    for done in range(0, count, size):
+        sources = np.empty((min(size, count - done), len(blocks)), np.uint32)
+        for rows in exchangeable:
+            for start in range(0, len(sources), LANES):  # a few at a time, to bound the memory
+                some = sources[start : start + LANES]
+                some[:, rows] = random.permuted(np.tile(rows, (len(some), 1)), axis=1)
+        yield sources
 
 
 def permutation_test(
@@ -86,11 +96,17 @@ def _test(
     predicted = centred(means, model) if centres_folds(means, used) else means.predicted[model]
     targets = estimate(means, model, used.name, intervals=False).targets
     flat = flat_in_folds(means, model, False) | constant(predicted, np.isfinite(predicted), axis=0)
-    sources = permutation_sources(means, count, within_strata)
-    lanes = in_lanes(sources, len(observed))
+
+    def batches() -> Iterator[tuple[NDArray[np.uint32], Lanes]]:
+        for sources in _batches(means, count, within_strata):
+            yield sources, in_lanes(sources, len(observed))
+
+    # Those too many to hold are drawn again, alike, for each chunk of targets.
+    held = [*batches()] if count * len(observed) <= MOST_SOURCES else None
 
     def test(columns: Ints) -> tuple[Floats, Floats]:
-        null = _null(used, observed[:, columns].T, predicted[:, columns].T, sources, lanes)
+        y, x = observed[:, columns].T, predicted[:, columns].T
+        null = np.hstack([_null(used, y, x, *batch) for batch in held or batches()])
         if (fixed := used.plugin.constant_score()) is not None:
             null[flat[columns]] = fixed
         return null.sum(axis=0), p_value(null, targets[columns, None])

@@ -1,5 +1,6 @@
 """Discrimination: how often the sample with the event has the higher prediction."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -89,6 +90,12 @@ def _ranks(predicted: Floats) -> Ints:
     return np.unique(predicted, return_inverse=True)[1]
 
 
+def _each(sources: Lanes) -> Iterator[Ints]:
+    """Each permutation, contiguous in memory."""
+    for block in sources:
+        yield from np.ascontiguousarray(block.T)
+
+
 class Concordance(EventMetric):
     """A share of pairs that are in the right order."""
 
@@ -147,7 +154,7 @@ class Auroc(Concordance):
             )
             as_control[known] = follow_up.event_free
             pairs = as_case.sum() * as_control.sum() or np.nan
-            for at, moved in enumerate(lane[order] for block in sources for lane in block.T):
+            for at, moved in enumerate(lane[order] for lane in _each(sources)):
                 cases, controls = as_case[moved], as_control[moved]
                 if len(starts) < len(order):
                     cases, controls = (np.add.reduceat(side, starts) for side in (cases, controls))
@@ -190,7 +197,7 @@ class HarrellC(Concordance):
                 np.zeros(len(x), int),
             )
             times = follow_up.order, follow_up.starts
-            for at, moved in enumerate(lane for block in sources for lane in block.T):
+            for at, moved in enumerate(_each(sources)):
                 taken[moved] = (
                     ranks  # each outcome takes the prediction of the row that it moved to
                 )

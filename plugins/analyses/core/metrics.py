@@ -184,7 +184,7 @@ def _methods(layer: Layer) -> Iterator[Method]:
     yield Method(say("metrics-intervals-method", where=where, resamples=resamples))
     yield Method(say("metrics-paired-method"))
     if jackknife := layer.resampling.intervals == "jackknife":
-        yield Method(say("metrics-jackknife-method", blocks=stats.jackknife.MAX_BLOCKS))
+        yield Method(say("metrics-jackknife-method", blocks=stats.jackknife.most_blocks(layer)))
     if layer.further_repeats:
         yield Method(say("repeats-method", repeats=len(layer.further_repeats) + 1))
     if layer.folds and layer.pooling == "centred":

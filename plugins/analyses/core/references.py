@@ -89,7 +89,9 @@ class References(Analysis):
 def unlearned_references(layer: Layer, study: StudyView) -> list[str]:
     """The lineage references, where they were trained on none of the layer's lineages."""
     trained = (other.samples for other in study.layers if other.role == "development")
-    if layer.by != "stratum" and all(map(stats.has_lineages, trained)):
+    if layer.by == "stratum":
+        return stats.lineage_references(study)
+    if all(map(stats.has_lineages, trained)):
         return []
     return present(layer, dict.fromkeys(stats.lineage_references(study)))
 

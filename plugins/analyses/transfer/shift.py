@@ -23,6 +23,7 @@ from auditkit.sdk import (
     measured_blocks,
     rounding,
     say,
+    sentences,
 )
 
 from .contrasts import principal_components, standardised_differences
@@ -85,6 +86,8 @@ class DomainShift(Analysis):
             block=block,
             compared=shared.sum(),
         )
+        if aligned := [name for name in cohorts if _is_aligned(study, name)]:
+            note = sentences(note, say("domain-shift-before-aligning", names=aligned))
         yield Figure(
             f"domain_shift_{block}",
             [self._curves(shifts), _components(values)],
@@ -114,7 +117,8 @@ class DomainShift(Analysis):
             cohorts=cohorts,
         )
         for (name, other), sizes in shifts.items():
-            if other == layers[0].cohort:
+            # The model never saw an aligned cohort's shift; `features-aligned` is its limit.
+            if other == layers[0].cohort and name not in aligned:
                 yield Guardrail.from_rule(
                     "domain-shifted"
                     if rounding.gap(np.median(sizes), self.substantial) > 0
@@ -146,6 +150,10 @@ class DomainShift(Analysis):
         axes = say("label-cumulative-share-features"), say("label-absolute-smd")
         title = say("label-standardised-mean-differences")
         return Panel("lines", curves, title, *axes, marks=marks, labels=labels)
+
+
+def _is_aligned(study: StudyView, cohort: str) -> bool:
+    return bool(study.protocol.get("cohorts", {}).get(cohort, {}).get("align"))
 
 
 def _components(values: dict[str, Floats]) -> Panel:

@@ -52,6 +52,8 @@ class Bands:
     band: Ints
     rows: Bools
     """Which of the layer's rows these are."""
+    ranked_by: Floats
+    """The predictions as the AUROC pools them: out of fold, without their folds' training means."""
 
     @classmethod
     def of(cls, layer: Layer, model: str, target: int, upper: Bools | None = None) -> Self:
@@ -59,13 +61,14 @@ class Bands:
         observed, predicted = stats.outcomes(layer)[:, target], layer.predicted[model][:, target]
         rows = np.isfinite(observed) & np.isfinite(predicted)
         observed, predicted = observed[rows], rounding.tied(predicted[rows])
+        ranked_by = rounding.tied(stats.centred(layer, model, np.array([target]))[rows, 0])
         sides = np.zeros(len(observed), bool) if upper is None else upper[rows]
         least, band = max(STEP, math.ceil(len(observed) / MOST_BANDS)), np.full(len(observed), -1)
         for side in np.unique(sides):
             own = sides == side
-            _, place, sizes = np.unique(predicted[own], return_inverse=True, return_counts=True)
+            _, place, sizes = np.unique(ranked_by[own], return_inverse=True, return_counts=True)
             band[own] = band.max() + 1 + np.searchsorted(step_ends(sizes, least), place)
-        return cls(layer.outcome_type, observed, predicted, band, rows)
+        return cls(layer.outcome_type, observed, predicted, band, rows, ranked_by)
 
     @property
     def sizes(self) -> Ints:
@@ -74,7 +77,7 @@ class Bands:
     @property
     def lowest(self) -> Floats:
         """Each band's lowest prediction."""
-        return np.sort(self.predicted)[np.cumsum(self.sizes) - self.sizes]
+        return np.sort(self.ranked_by)[np.cumsum(self.sizes) - self.sizes].clip(0)
 
     def groups(self, most: int) -> list[Bools]:
         """The rows of up to `most` groups of like size, each of whole bands, lowest first."""
