@@ -29,7 +29,7 @@ class Vocabulary:
         """A name as the format `form`, such as "model" or "cohort", writes it."""
         kinds, usual = _NAMES[form]
         own = (self.names.get(kind, {}).get(name) for kind in kinds)
-        return next(filter(None, own), None) or usual(name)
+        return next((shown for shown in own if shown is not None), usual(name))
 
 
 PLAIN = Vocabulary()
@@ -42,6 +42,7 @@ _NAMES: dict[str, tuple[tuple[str, ...], Callable[[str], str]]] = {
     "measure": (("measure",), words.measure),
     "cohort": (("cohort",), str),
     "split": (("split",), "development ({})".format),
+    "split-aside": (("split-aside",), " ({})".format),
     "target": (("target",), str),
     "block": (("block",), str),
 }

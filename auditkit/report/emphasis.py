@@ -15,8 +15,8 @@ from auditkit.resources import registry
 HEADLINE_WEIGHT = 3
 """A limit of less weight stays off the first page."""
 _USUAL_WEIGHT, _BESIDE_WEIGHT = 4, 8
-_TOPIC_CHARACTERS = {"accuracy": 2400, "hypotheses": 1800}
-_USUAL_CHARACTERS = 1100
+_TOPIC_CHARACTERS = {"accuracy": 3000, "hypotheses": 2400, "features": 1800}
+_USUAL_CHARACTERS = 1400
 _PARAGRAPH = 400
 _KINDS = ("alert", "finding", "limit", "detail")
 
@@ -98,7 +98,7 @@ def weightiest(
     """The rows of the article's guardrail table: alerts, findings, and the gravest limits."""
     order = {layer.anchor: sternness(layer) for layer in layers}
     alerts = [one for one in statements if one.rule.kind == "alert"]
-    findings = [one for one in statements if one.rule.kind == "finding"]
+    findings = list(filter(is_main_finding, statements))
     findings.sort(key=lambda one: (not leads(one), order.get(one.section, 9)))
     limits = [s for s in caveats(statements, layers) if weight(s, layers) >= HEADLINE_WEIGHT]
     return [
@@ -119,6 +119,23 @@ def exhibit_names() -> list[tuple[str, str]]:
     return [(topic, name) for topic in known for name in known[topic].get("exhibits", ())]
 
 
+def _place_in(topic: str, statement: Statement) -> int | None:
+    """The place of the first of the topic's patterns that names the row's rule."""
+    patterns = enumerate(registry("emphasis")["topics"][topic]["rules"])
+    return next((at for at, one in patterns if fnmatchcase(statement.rule.rule, one)), None)
+
+
+def topic_of(statement: Statement) -> str:
+    """Nothing for a row that only the supplement tells."""
+    named = (one for one in registry("emphasis")["topics"] if _place_in(one, statement) is not None)
+    return next(named, "accuracy" if statement.rule.kind == "finding" else "")
+
+
+def is_main_finding(statement: Statement) -> bool:
+    """True for a verdict, or a finding on how good the predictions were."""
+    return statement.rule.kind == "finding" and topic_of(statement) in ("hypotheses", "accuracy")
+
+
 def topics(
     statements: Sequence[Statement], layers: Sequence[LayerFacts], vocabulary: Vocabulary
 ) -> list[Topic]:
@@ -127,15 +144,12 @@ def topics(
     order = {layer.anchor: (sternness(layer), at) for at, layer in enumerate(layers)}
     rows: dict[str, list[Statement]] = {name: [] for name in known}
     for one in sorted(statements, key=lambda s: (not leads(s), order.get(s.section, (9, 0)))):
-        named = (
-            name
-            for name, topic in known.items()
-            if any(fnmatchcase(one.rule.rule, pattern) for pattern in topic["rules"])
-        )
-        if name := next(named, "accuracy" if one.rule.kind == "finding" else ""):
+        if name := topic_of(one):
             rows[name].append(one)
     found = []
     for name, own in rows.items():
+        if known[name].get("by_rule"):
+            own.sort(key=lambda one: _place_in(name, one) or 0)
         urgent = sorted(own, key=lambda s: _KINDS.index(s.rule.kind))
         urgent = in_turns(urgent, [s.section if s.rule.kind == "detail" else id(s) for s in urgent])
         kept = within(urgent, _TOPIC_CHARACTERS.get(name, _USUAL_CHARACTERS))

@@ -253,6 +253,7 @@ def list_exhibits(record: Record) -> Exhibits:
     add_own("guardrails", overview.guardrails(weightiest), "results")
 
     exhibits.add_diagram(design_diagram(record, layers), "design", record.synthetic)
+    add_own("methods-data", overview.data_notes(record))
     exhibits.add_diagram(flow_diagram(record), "flow", record.synthetic)
     add_own("methods-models", overview.models(record))
     rest = [one for one in printed if not any(one is other for other in promoted)]
@@ -261,9 +262,8 @@ def list_exhibits(record: Record) -> Exhibits:
         for sealed in rest:
             if section_of(sealed, layers) == section:
                 add_sealed(sealed, section, "supplement")
-    if len(weightiest) < len(exhibits.statements):
-        every = overview.guardrails(exhibits.statements)
-        add_own("guardrails_full", replace(every, name="all_guardrails", title="Every guardrail"))
+    every = overview.guardrails(exhibits.statements)
+    add_own("guardrails_full", replace(every, name="all_guardrails", title="Every guardrail"))
     add_own("provenance", overview.timeline(record))
     add_own("provenance", overview.inputs(record))
     return exhibits

@@ -9,22 +9,45 @@ from auditkit.contracts.interval import Interval
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
 from auditkit.record.study import Record
-from auditkit.report.emphasis import HEADLINE_WEIGHT, caveats, leads, weight
+from auditkit.report.emphasis import (
+    HEADLINE_WEIGHT,
+    caveats,
+    is_main_finding,
+    leads,
+    topic_of,
+    weight,
+)
 from auditkit.report.evidence import LayerFacts
 from auditkit.report.statements import Statement, in_turns, sternness
 
 # How many findings and caveats to print, and whether in smaller type.
-_ROOM = ((5, 3, False), (5, 3, True), (3, 3, True), (3, 2, True), (1, 2, True), (0, 1, True))
+_ROOM = (
+    (6, 3, False),
+    (6, 3, True),
+    (4, 3, True),
+    (3, 3, True),
+    (3, 2, True),
+    (1, 2, True),
+    (0, 1, True),
+)
 _STRENGTHS = ((0.7, "strongly"), (0.3, "moderately"), (0, "weakly"))
 _SHARES = (
     (0.85, "not quite"),
     (0.71, "about three quarters"),
-    (0.58, "about two thirds"),
-    (0.42, "about half"),
+    (0.63, "about two thirds"),
+    (0.55, "a little over half"),
+    (0.44, "about half"),
+    (0.38, "a little under half"),
     (0.29, "about a third"),
     (0.2, "about a quarter"),
 )
-_COMPARED = ("finding-better", "finding-unclear", "finding-no-signal", "finding-worse")
+_COMPARED = (
+    "finding-better",
+    "finding-unclear",
+    "finding-no-signal",
+    "finding-worse",
+    "secondary-one-of-several",
+)
 _JARGON = {"macro": "mean", "stratum": "subgroup", "strata": "subgroups", "layer": "test"}
 
 
@@ -46,13 +69,14 @@ def first_pages(
 ) -> Iterator[FirstPage]:
     """Ever shorter first pages. Every kind of alert stays to the last."""
     lead = sorted(filter(leads, statements), key=lambda one: one.rule.kind != "finding")[:2]
-    alerts, findings = (
-        [one for one in statements if one.rule.kind == kind and one not in lead]
-        for kind in ("alert", "finding")
-    )
-    findings = [one for one in findings if not one.rule.rule.startswith("primary-comparison")]
+    others = [one for one in statements if one not in lead]
+    alerts = [one for one in others if one.rule.kind == "alert"]
+    findings = [one for one in others if is_main_finding(one)]
+    findings = [one for one in findings if one.rule.rule != "primary-comparison"]
     order = {layer.anchor: sternness(layer) for layer in layers}
-    findings.sort(key=lambda one: order.get(one.section, 9))
+    findings.sort(
+        key=lambda one: -1 if topic_of(one) == "hypotheses" else order.get(one.section, 9)
+    )
     ranked = in_turns(findings, [one.section for one in findings])
     limits = [
         limit
@@ -84,6 +108,8 @@ class Result:
     before: tuple[str, float, float] | None
     """Where the score fell significantly from: that test, its score, and this one's, on the
     targets that both have."""
+    others_scores: Sequence[float]
+    """The model's scores in the study's other layers."""
 
     @property
     def strength(self) -> str:
@@ -98,6 +124,12 @@ class Result:
         assert self.before
         _, then, now = self.before
         return next((word for least, word in _SHARES if then > 0 and now / then >= least), "")
+
+    @property
+    def on_fewer_targets(self) -> bool:
+        """True if the score that this one fell from is not the one in the table of results."""
+        assert self.before
+        return all(abs(self.before[1] - score) > 1e-9 for score in self.others_scores)
 
     @property
     def against_chance(self) -> bool:
@@ -152,7 +184,24 @@ class Abstract:
         )
         score = Interval(row["estimate"], row["low"], row["high"])
         other = MEAN if len(self.record.protocol.references) == 1 else values.get("other")
-        return Result(layer, rule, model, score, values.get("corrected"), other, next(falls, None))
+        others = [found["estimate"] for one in self.layers if (found := one.score(model))]
+        corrected = values.get("corrected")
+        return Result(layer, rule, model, score, corrected, other, next(falls, None), others)
+
+    def share_a_noun(self, findings: Sequence[Statement]) -> bool:
+        layers = filter(None, map(self.layer, findings))
+        return len({layer.vocabulary.noun("sample") for layer in layers}) == 1
+
+    def also_in(self, limit: Statement) -> list[str]:
+        """The other cohorts that have a limit of the same kind, and of some weight."""
+        alike = (
+            self.layer(one)
+            for one in self.statements
+            if one.rule.rule == limit.rule.rule and weight(one, self.layers) >= HEADLINE_WEIGHT
+        )
+        own = self.layer(limit)
+        places = (layer.where for layer in alike if own and layer and layer.where != own.where)
+        return list(dict.fromkeys(places))
 
     @property
     def decisive(self) -> list[list[Statement]]:
@@ -160,7 +209,7 @@ class Abstract:
         found = [
             (one, layer)
             for one in self.statements
-            if one.rule.kind == "finding" and (layer := self.layer(one))
+            if is_main_finding(one) and (layer := self.layer(one))
         ]
         sternest = min((sternness(layer) for _, layer in found), default=0)
         alike: dict[object, list[Statement]] = {}

@@ -20,6 +20,7 @@ from auditkit.report.feature_facts import FeatureFacts
 from auditkit.report.final_model import final_model
 
 _PARAGRAPH = 800  # characters
+_PLACE = re.compile(r"^In [^,]+, ")
 
 
 @dataclass(frozen=True)
@@ -132,21 +133,35 @@ class MethodFacts:
         sentences: dict[str, Counter[str]] = {}
         for sealed in self.record.findings:
             if isinstance(sealed.finding, Method):
-                said = re.split(r"(?<=\.) (?=[A-Z])", sealed.finding.text)
+                # In the study's noun, a sentence that holds for several cohorts is told once.
+                own, usual = (
+                    self.record.vocabulary(c).noun("sample") for c in (sealed.cohort, None)
+                )
+                text = sealed.finding.text.replace(f" {own[1]}", f" {usual[1]}")
+                said = re.split(r"(?<=\.) (?=[A-Z])", text)
                 sentences.setdefault(sealed.analysis, Counter()).update(said)
         return sentences
 
     @property
-    def main_analyses(self) -> str:
-        """For the article: what the analyses behind the findings and the scores did."""
+    def main_analyses(self) -> list[str]:
+        """For the article: a paragraph on each analysis behind the scores and the main findings."""
         main = {"metrics"} | {
             sealed.analysis
             for sealed in self.record.findings
             if getattr(sealed.finding, "kind", "") == "finding"
         }
-        said = [one for name, counts in self._sentences.items() if name in main for one in counts]
-        lengths = accumulate(map(len, said))
-        return " ".join(one for one, at in zip(said, lengths, strict=True) if at < 2 * _PARAGRAPH)
+        paragraphs = []
+        for counts in (counts for name, counts in self._sentences.items() if name in main):
+            # Of sentences that differ only in "In COHORT,", the general one is enough.
+            places = Counter(_PLACE.sub("", one) for one in counts)
+            said = dict.fromkeys(
+                words.capital(rest) if places[rest := _PLACE.sub("", one)] > 1 else one
+                for one in counts
+            )
+            lengths = zip(said, accumulate(map(len, said)), strict=True)
+            paragraphs.append(" ".join(one for one, end in lengths if end < 2 * _PARAGRAPH))
+        ends = zip(paragraphs, accumulate(map(len, paragraphs)), strict=True)
+        return [paragraph for paragraph, end in ends if end < 5 * _PARAGRAPH]
 
     @property
     def analyses(self) -> list[str]:

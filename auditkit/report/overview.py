@@ -144,15 +144,22 @@ def cohorts(record: Record) -> Table:
                 "scale": facts["scale"] if measured else "no outcomes",
             }
         )
+    note = "Counts are of included samples. A group is the samples of one patient or donor."
+    headings = {"blocks": "Features", "scale": "Outcome scale"}
+    headings |= {f"{noun}s": _plural(record, noun) for noun in ("sample", "group", "target")}
+    return Table("cohorts", _frame(rows), "Cohorts and their data", note, "results", headings)
+
+
+def data_notes(record: Record) -> Table:
+    """What was assumed, converted or renamed as the files were read."""
+    samples = included(record)
     renamed = [
         f"Lineages in {name} were read as follows: {said}."
         for name in record.protocol.cohorts
         if (said := renamed_lineages(samples.filter(cohort=name)))
     ]
-    note = " ".join(["Counts are of included samples.", *_unit_notes(record), *renamed])
-    headings = {"blocks": "Features", "scale": "Outcome scale"}
-    headings |= {f"{noun}s": _plural(record, noun) for noun in ("sample", "group", "target")}
-    return Table("cohorts", _frame(rows), "Cohorts and their data", note, "results", headings)
+    frame = pl.DataFrame({"note": [*_unit_notes(record), *renamed]})
+    return Table("data_notes", frame, "How the files were read")
 
 
 def _unit_notes(record: Record) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Any
 
+import polars as pl
 from pydantic import BeforeValidator, Field
 
 from auditkit.contracts import words
@@ -107,8 +108,17 @@ class WordedRecord(Record):
         named = (noun for noun in registry("nouns")["samples"] if in_name.endswith(f"{noun}s"))
         provider = self.cohorts[cohort]["provider"]
         usual = registry("nouns")["providers"].get(provider["name"])
-        noun = provider.get("sample") or usual or next(named, "")
+        noun = provider.get("sample") or usual or next(named, "") or self._noun_by_ids(cohort)
         return _with_plural(noun) if noun else None
+
+    def _noun_by_ids(self, cohort: str) -> str:
+        ids = self._samples.filter(cohort=cohort)["sample"]
+        known = registry("nouns")["ids"].items()
+        return next((noun for pattern, noun in known if ids.str.contains(pattern).all()), "")
+
+    @cached_property
+    def _samples(self) -> pl.DataFrame:
+        return self.scan("samples").select("cohort", "sample").collect()
 
     @cached_property
     def _names(self) -> dict[str, dict[str, str]]:
@@ -126,6 +136,12 @@ class WordedRecord(Record):
                 name: "cross-validation"
                 + (f" ({words.spaced(name)})" if len(keys.splits) > 1 else "")
                 for name in keys.splits
+            },
+            # What a split holds out tells it apart, unless another split holds out the same.
+            "split-aside": {
+                name: ""
+                for name, split in keys.splits.items()
+                if [other.by for other in keys.splits.values()].count(split.by) == 1
             },
         }
 
@@ -152,7 +168,12 @@ class WordedRecord(Record):
         usual = registry("nouns")["references"]
         if model in usual and model in self.protocol.references:
             return usual[model][0], usual[model][1]
-        name = words.spaced(model)
+        name, keys = words.spaced(model), self.protocol.models.get(model)
+        if keys and keys.blocks[1:] and model.startswith(f"{keys.blocks[0]}_"):
+            first = words.spaced(keys.blocks[0])
+            rest = name.removeprefix(f"{first} ")
+            if all(rest in words.spaced(block) for block in keys.blocks[1:]):
+                name = f"{first} + {rest}"
         label = words.capital(name) if name.islower() else name
         return f"the {name.removesuffix(' model')} model", label
 
@@ -169,7 +190,7 @@ def worded(record: Record, authors: Authors) -> WordedRecord:
             message = f'the study has no {table[:-1]} "{name}". {suggest(name, names)}'
             problems.add(("words", table, name), message)
 
-    check("cohorts", [*record.protocol.cohorts, *(one.cohort for one in record.dropped)])
+    check("cohorts", [*record.protocol.cohorts, *(one.name for one in record.dropped)])
     check("targets", [*record.targets, *record.protocol.endpoints])
     if own.models or own.blocks:
         check("models", result.model_names)

@@ -72,18 +72,18 @@ def test_the_summary_is_the_first_page_and_opens_with_the_alerts(reported):
     assert any("amend" in alert for alert in alerts)
     assert any("synthetic" in alert.lower() for alert in alerts)
     for alert in alerts:
-        assert summary.index(alert) < summary.index("Table 1.")
+        assert summary.index(alert) < summary.index("Figure 1.")
         assert alert[:20] in first
-    assert f"{overall(study, 'other')['estimate']:.3f}" in first
-    assert "retrospective" in first
+    assert f"{overall(study, 'other')['estimate']:.2f}" in first
+    assert "retrospective" in first.lower()
     assert "self-attested" in first
-    assert "Contents" in second
+    assert "Introduction" in second
 
 
 def test_every_page_carries_the_checkpoint_and_the_word_synthetic(reported):
     study, result = reported
     checkpoint = Record(study.folder).entries[-1]["prev"]
-    for page in pages_of(result.pdf):
+    for page in (*pages_of(result.pdf), *pages_of(result.supplement)):
         assert checkpoint[:12] in page
         assert "SYNTHETIC" in page
     assert checkpoint in result.html.read_text(encoding="utf-8")
@@ -92,7 +92,7 @@ def test_every_page_carries_the_checkpoint_and_the_word_synthetic(reported):
 def test_the_pdf_has_bookmarks_and_only_the_reports_own_fonts(reported):
     reader = pypdf.PdfReader(reported[1].pdf)
     titles = [item.title for item in reader.outline if not isinstance(item, list)]
-    assert {"Summary", "2 Methods", "3 Results"} <= set(titles)
+    assert {"Summary", "2 Results", "3 Methods"} <= set(titles)
     fonts = {
         font.get_object()["/BaseFont"].partition("+")[2]
         for font in reader.pages[0]["/Resources"]["/Font"].values()
@@ -101,11 +101,24 @@ def test_the_pdf_has_bookmarks_and_only_the_reports_own_fonts(reported):
     assert all(name.startswith(("Report-", "DejaVu-Sans")) for name in fonts)
 
 
+def test_both_pdfs_are_sealed_and_tagged_and_the_article_is_short(reported, copy):
+    article, supplement = (pypdf.PdfReader(copy / name) for name in verifier.REPORTS[1:])
+    assert len(article.pages) <= 12
+    for reader in (article, supplement):
+        assert reader.root_object["/MarkInfo"]["/Marked"]
+        assert reader.root_object["/StructTreeRoot"]["/K"]
+    assert "Reporting checklists" in supplement.pages[0].extract_text()
+    (copy / "supplement.pdf").write_bytes(b"edited")
+    assert not verifier.verify(copy).ok
+
+
 def test_the_page_is_self_contained_and_every_link_has_one_target(reported):
     page = parse(reported[1].html)
     ids = [element.get("id") for element in page.iter() if element.get("id")]
     assert len(ids) == len(set(ids))
-    assert {link.get("href") for link in page.iter("a")} <= {f"#{name}" for name in ids}
+    links = {link.get("href") for link in page.iter("a")}
+    within = {link for link in links if not link.startswith("https://doi.org/")}
+    assert within <= {f"#{name}" for name in ids}
     assert not [element for element in page.iter() if element.get("src")]
     styles = "".join(style.text for style in page.iter("style"))
     assert set(re.findall(r'url\("?(\w+)', styles)) == {"data"}
@@ -163,7 +176,7 @@ def test_without_pango_the_page_is_written_and_no_stale_pdf_stays(copy, no_pango
     result = write_report(copy)
     assert "A. Author" in result.html.read_text(encoding="utf-8")
     assert result.pdf is None
-    assert not (copy / "report.pdf").exists()
+    assert not list(copy.glob("*.pdf"))
     assert "libpango" in result.messages[0]
     assert verifier.verify(copy).ok
 
@@ -208,7 +221,7 @@ def test_a_locked_study_gets_an_interim_report(tmp_path, no_pango):
     lab.run(unlock=False)
     summary = text_of(by_id(parse(write_report(lab.out).html), "summary"))
     assert "The study is not finished" in summary
-    assert "sealed, still locked" in summary
+    assert "Sealed, still locked: the holdout" in summary
     assert "blinded" not in summary
     with pytest.raises(RefusedError, match="evaluate:holdout"):
         write_report(lab.out, submission=True)
@@ -234,7 +247,7 @@ def test_a_crowded_summary_is_cut_to_one_letter_page_and_says_so(copy, monkeypat
     first, second, *_ = pages_of(write_report(copy, paper="letter").pdf)
     assert "For want of room" in first
     assert "self-attested" in first
-    assert "Contents" in second
+    assert second.startswith("1 Results")
     assert tuple(pypdf.PdfReader(copy / "report.pdf").pages[0].mediabox) == (0, 0, 612, 792)
     assert events(copy).count("report") == 2
     assert verifier.verify(copy).ok

@@ -101,13 +101,26 @@ def test_like_observations_share_a_row_unless_it_would_be_cut(length, rows):
     assert all(any(rule.observed in row.observed for row in told) for rule in rules)
 
 
-def test_unwelcome_results_come_before_limits_of_design_on_the_first_page():
-    rules = ["declared-targets", "intervals-corrected", "attenuated"]
-    limits = [
-        Statement(Guardrail("", "", r, r, "limit", **rule_flags(r)), ACROSS, "") for r in rules
-    ]
-    shown = next(first_pages(limits, [])).not_shown
-    assert [limit.rule.rule for limit in shown] == ["attenuated", "declared-targets"]
+def test_caveats_are_ranked_by_how_much_they_change_the_conclusion():
+    def limit(rule, **values):
+        row = Guardrail(rule, "", "", rule, "limit", **rule_flags(rule), values=values)
+        return Statement(row, ACROSS, "")
+
+    def shown(unknown):
+        rules = ["declared-targets", "intervals-corrected", "attenuated", "rank-only"]
+        limits = [*map(limit, rules), limit("lineages-unmatched", count=unknown, total=450)]
+        return [one.rule.rule for one in next(first_pages(limits, [])).not_shown]
+
+    # A fall is a result, and one sample of unknown lineage is no headline.
+    assert shown(1) == ["rank-only", "declared-targets"]
+    assert shown(200) == ["lineages-unmatched", "rank-only", "declared-targets"]
+
+
+@pytest.mark.parametrize(
+    "phrase", ["an RMSE", "an R²", "an AUROC", "a C-index", "a Spearman", "a unit"]
+)
+def test_an_article_follows_the_sound(phrase):
+    assert words.with_article(phrase.partition(" ")[2]) == phrase
 
 
 def test_text_is_cut_between_words_where_it_has_any():
