@@ -19,6 +19,14 @@ from auditkit.report import markdown
 from auditkit.report.citations import CITATION, Results
 
 AUTHORS = "authors.toml"
+DECLARATIONS = {
+    "data_access": "Data availability",
+    "archive": "Code availability",
+    "ethics": "Ethics",
+    "funding": "Funding",
+    "competing_interests": "Competing interests",
+}
+"""The answers that journals want in the article itself, with their headings."""
 _NO_REASON = re.compile(r"(n\.?/?a|not[ _-]applicable)\W*", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"\W*+(todo|tbd|tbc|fixme)?\W*+", re.IGNORECASE)
 
@@ -156,4 +164,14 @@ def load_authors(record: Record, path: Path | None = None) -> Authors:
     )
     if failures:
         raise InputError("\n".join(failures.values()))
-    return authors
+    return replace(authors, sections={**authors.sections, **_declarations(authors)})
+
+
+def _declarations(authors: Authors) -> dict[str, str]:
+    """As sections, except where the authors wrote one under that heading themselves."""
+    headings = {heading.casefold() for heading in authors.sections}
+    return {
+        heading: markdown.literal(authors.answers[item])
+        for item, heading in DECLARATIONS.items()
+        if item in authors.answers and heading.casefold() not in headings
+    }

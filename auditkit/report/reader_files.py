@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -11,8 +12,9 @@ from auditkit.contracts import words
 from auditkit.contracts.findings import Figure, Table
 from auditkit.errors import RefusedError
 from auditkit.record.study import Entry, Record
-from auditkit.report.authors import AUTHORS, read_authors
-from auditkit.report.document import ARTICLE_TEXT, BIBTEX
+from auditkit.report.authors import AUTHORS, Authors, load_authors, read_authors
+from auditkit.report.checklists.filling import fill_checklists
+from auditkit.report.document import ARTICLE_TEXT, BIBTEX, Document
 from auditkit.report.exhibits import Exhibits, list_exhibits
 from auditkit.report.figures import drawing_of
 from auditkit.report.figures.data import letter
@@ -36,11 +38,13 @@ class ReaderFiles:
         self.record, self.report = record, report
         self.written: dict[str, str] = {}
         self.parquet_only: list[str] = []
-        authors = read_authors(record.ledger.checked(report, AUTHORS))
-        reported = worded(Record(record.folder, before=report["seq"]), authors)
-        self.exhibits: Exhibits = list_exhibits(reported)
+        self._authors = read_authors(record.ledger.checked(report, AUTHORS))
+        self._reported = Record(record.folder, before=report["seq"])
+        self.exhibits: Exhibits = list_exhibits(worded(self._reported, self._authors))
+        self.set_afresh = ARTICLE_TEXT not in record.ledger.files(report)
+        """True for a report of version 0.1.0, which holds no article and is numbered otherwise."""
         numbered_alike = self.exhibits.numbering() == record.json(report, "numbering.json")
-        if not (numbered_alike and ARTICLE_TEXT in record.ledger.files(report)):
+        if not (numbered_alike or self.set_afresh):
             raise RefusedError(
                 "The sealed report numbers its figures and tables differently from this version "
                 "of auditkit. Run `auditkit report` on the study, and export it again."
@@ -94,11 +98,21 @@ class ReaderFiles:
             path = f"source-data/{figure.name}-{letter(position)}.csv"
             self._write(path, f"{figure.title}: {panel.title}", panel.data)
 
+    def _article(self) -> dict[str, bytes]:
+        """The article's text and its references, by their names in a report entry."""
+        sealed = partial(self.record.ledger.checked, self.report)
+        if not self.set_afresh:
+            return {name: sealed(name).read_bytes() for name in (ARTICLE_TEXT, BIBTEX)}
+        authors = load_authors(self._reported, sealed(AUTHORS))
+        checklists = fill_checklists(self._reported, Authors())
+        document = Document(self._reported, authors, checklists, paper="A4", templates=None)
+        return document.for_export(document.for_print())
+
     def _write_manuscript(self) -> None:
-        folder, sealed = self.record.folder, self.record.ledger.checked
+        folder, article = self.record.folder, self._article()
         manuscript = Manuscript(
             title=self.record.protocol.title,
-            authors=read_authors(sealed(self.report, AUTHORS)),
+            authors=self._authors,
             synthetic=self.record.synthetic,
             paper=self.report["paper"],
             time=datetime.fromisoformat(self.report["time"]),
@@ -107,9 +121,9 @@ class ReaderFiles:
                 for figure in self.exhibits.figures
             },
         )
-        manuscript.write(sealed(self.report, ARTICLE_TEXT).read_text("utf-8"), folder / MANUSCRIPT)
+        manuscript.write(article[ARTICLE_TEXT].decode(), folder / MANUSCRIPT)
         self.written[MANUSCRIPT] = "The article, as a manuscript to edit"
-        self._write(BIBTEX, "The references, as BibTeX", sealed(self.report, BIBTEX).read_bytes())
+        self._write(BIBTEX, "The references, as BibTeX", article[BIBTEX])
 
     def _numbered_tables(self) -> Iterator[Sheet]:
         for table in self.exhibits.tables:

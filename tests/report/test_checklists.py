@@ -10,7 +10,7 @@ from support_submission import GAPS, copy_of, outcomes
 import auditkit
 from auditkit.errors import InputError, PluginError, RefusedError
 from auditkit.record.study import Record
-from auditkit.report.authors import Authors, load_authors
+from auditkit.report.authors import DECLARATIONS, Authors, load_authors
 from auditkit.report.checklists.filling import fill_checklists, require_complete
 from auditkit.report.checklists.questions import scaffold_authors
 from auditkit.report.checklists.registry import load_registry
@@ -59,7 +59,7 @@ def test_answering_the_scaffold_completes_every_list(record):
     questions = tomllib.loads(path.read_text(encoding="utf-8"))["answers"]
     with pytest.raises(RefusedError) as refusal:
         require_complete(fill_checklists(record, blank), blank)
-    assert sorted(re.findall(r"(?m)^  (\w+):", str(refusal.value))) == sorted(questions)
+    assert {*re.findall(r"(?m)^  (\w+):", str(refusal.value)), *DECLARATIONS} == {*questions}
     assert 'names = ["First Author"] at the top' in str(refusal.value)
     full = replace(blank, names=["A"], answers=dict.fromkeys(questions, "An answer."))
     require_complete(fill_checklists(record, full), full)

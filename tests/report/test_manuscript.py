@@ -31,6 +31,8 @@ Between.
 
 1. again
 """
+[answers]
+funding = "No *one*."
 [references]
 own = "Our earlier work."
 '''
@@ -80,8 +82,11 @@ def words_of(element):
 
 
 def test_it_holds_every_word_of_the_article_in_order(manuscript, article):
-    below_title = article.xpath("//body//text()[not(ancestor::header)]")
-    assert words_of(manuscript.element.body).endswith(squeezed("".join(below_title)))
+    summary, figure = "ancestor::*[@id='summary']", "ancestor::figure"
+    # The summary's figure comes after it, since an abstract can hold none.
+    order = (f"{summary} and not({figure} or ancestor::header)", f"{summary} and {figure}")
+    parts = (article.xpath(f"//body//text()[{where}]") for where in (*order, f"not({summary})"))
+    assert words_of(manuscript.element.body).endswith(squeezed("".join(map("".join, parts))))
     assert styled(manuscript, "Title")[0].text == TITLE
 
 
@@ -113,6 +118,12 @@ def test_the_authors_markdown_is_kept_and_each_list_counts_apart(manuscript):
     lists = {one.text: one._p.pPr.numPr.numId.val for one in styled(manuscript, "List N", "List B")}
     assert lists["one"] == lists["two"]
     assert len({lists["one"], lists["inner"], lists["again"]}) == 3
+
+
+def test_the_answers_that_journals_ask_for_are_sections(manuscript):
+    texts = [one.text for one in manuscript.paragraphs]
+    assert texts[texts.index("No *one*.") - 1].endswith("Funding")
+    assert not any(text.endswith("Competing interests") for text in texts)
 
 
 def test_links_land_and_the_references_are_in_the_bibtex(manuscript, article, exported):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from auditkit.errors import InputError
 from auditkit.record.study import Record
-from auditkit.report.authors import AUTHORS
+from auditkit.report.authors import AUTHORS, DECLARATIONS
 from auditkit.report.checklists.choosing import suited
 from auditkit.report.checklists.registry import load_registry
 from auditkit.report.checklists.study_facts import StudyFacts
@@ -23,7 +23,7 @@ def scaffold_authors(record: Record, extra: Mapping[str, Path] | None = None) ->
     facts = StudyFacts(record, registry.items)
     chosen = suited(record, registry)
     asked: dict[str, list[str]] = {}
-    printed = set()
+    printed = set(DECLARATIONS)
     for name, checklist in registry.checklists.items():
         for row in checklist.rows:
             for item in registry.items_of(row, imported=facts.imported):

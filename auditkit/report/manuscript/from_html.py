@@ -25,6 +25,7 @@ _TALLEST_FIGURE = Mm(185)
 _MOST_ROWS_ON_ONE_PAGE = 14
 _HEADINGS = {"h2": 1, "h3": 2, "h4": 3, "h5": 3, "h6": 3}
 _STYLE_OF_CLASS = {"caption": "Caption", "note": "Table Note"}
+_INTERVAL = re.compile(r"\(\S{1,7} to \S{1,7}\)")
 _LEFT_OUT = ".//nav | .//script | .//style | .//button | .//svg"
 
 
@@ -43,6 +44,10 @@ class Manuscript:
         body = lxml.html.document_fromstring(writable(html), parser).body
         for unwanted in body.xpath(_LEFT_OUT):
             unwanted.drop_tree()
+        for summary in body.xpath(".//*[@id='summary']"):
+            # A journal's abstract is text alone, so its exhibits follow it.
+            for exhibit in reversed(summary.xpath(".//figure | .//div[.//table][@id]")):
+                summary.addnext(exhibit)
         writer = _Writer(self, body.xpath(".//@id"))
         writer.add_content(body)
         properties = writer.document.core_properties
@@ -72,7 +77,7 @@ class _Writer:
         assert page.page_width and page.left_margin
         self.width = page.page_width - 2 * page.left_margin
         self._style = "Body Text"
-        self._depth = 0
+        self._depth, self._new_page = 0, False
         self._levels: dict[int, int] = {}
         self._next_item: tuple[str, int] | None = None
         self._targets: list[str] = []
@@ -107,6 +112,7 @@ class _Writer:
             self.add_content(node)
         else:
             self.add_content(node)
+        self._new_page |= node.get("id") == "summary"
 
     def _paragraph(self, style: str, text: str = "") -> Paragraph:
         item, self._next_item = self._next_item, None
@@ -114,6 +120,8 @@ class _Writer:
         if item:
             numbering = paragraph._p.get_or_add_pPr().get_or_add_numPr()
             numbering.get_or_add_ilvl().val, numbering.get_or_add_numId().val = 0, item[1]
+        if self._new_page:
+            paragraph.paragraph_format.page_break_before, self._new_page = True, False
         while self._targets:
             self.text.bookmark(paragraph, self._targets.pop())
         return paragraph
@@ -181,7 +189,12 @@ class _Writer:
                 paragraph.paragraph_format.keep_with_next = heading or short or None
                 if "number" in cell.classes:
                     paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
+                    cell.text = _INTERVAL.sub(_unbroken, cell.text or "")
                 self.text.write(paragraph, content(cell), cell.tag if heading else "")
+
+
+def _unbroken(match: re.Match[str]) -> str:
+    return match[0].replace(" ", "\u00a0")
 
 
 def _is_inline(part: Inline) -> bool:

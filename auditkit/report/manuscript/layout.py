@@ -43,7 +43,7 @@ _TABLE_RULES = f"""
       <w:bottom w:val="single" w:sz="8"/>
       <w:insideH w:val="single" w:sz="2" w:color="BBBBBB"/>
     </w:tblBorders>
-    <w:tblCellMar><w:left w:w="60" w:type="dxa"/><w:right w:w="60" w:type="dxa"/></w:tblCellMar>
+    <w:tblCellMar><w:left w:w="80" w:type="dxa"/><w:right w:w="80" w:type="dxa"/></w:tblCellMar>
   </w:tblPr>
 </w:style>"""
 
@@ -115,6 +115,8 @@ def _set_styles(document: Document) -> None:
         font.name, font.size, font.bold, font.color.rgb = _FONT, Pt(size), bold, RGBColor(0, 0, 0)
         layout.space_before, layout.space_after = Pt(before), Pt(after)
         layout.line_spacing, layout.widow_control = float(spacing), True
+    line_numbers = styles.add_style("line number", WD_STYLE_TYPE.CHARACTER, builtin=True).font
+    line_numbers.name, line_numbers.size = _FONT, Pt(9)
     styles["Heading 3"].font.italic = True
     styles["Figure"].paragraph_format.keep_with_next = True
     styles["Caption"].paragraph_format.keep_together = True
