@@ -226,8 +226,11 @@ def list_exhibits(record: Record) -> Exhibits:
         elif isinstance(found, Table):
             stored = found.name in record.table_names
             frame = _with_display_names(found.frame, record.vocabulary(sealed.cohort))
+            evidence = sealed.evidence
+            if sealed.row_labels is not None:  # one label under the table would overstate some rows
+                frame, evidence = frame.with_columns(evidence=sealed.row_labels), ""
             table = replace(found, place=place, frame=frame)
-            exhibits.add_table(table, section, sealed.evidence, sealed=stored)
+            exhibits.add_table(table, section, evidence, sealed=stored)
 
     def add_drawn(section: str, figure: Figure) -> None:
         labels = {layer.evidence for layer in layers if layer.cohort in figure.cohorts}
