@@ -175,8 +175,8 @@ def _printable(findings: Sequence[SealedFinding]) -> list[SealedFinding]:
     printable = (
         one
         for one in findings
-        if isinstance(found := one.finding, Figure)
-        or (isinstance(found, Table) and found.frame.height and not found.discloses_outcomes)
+        if isinstance(found := one.finding, Figure | Table) and found.place != "data"
+        if isinstance(found, Figure) or (found.frame.height and not found.discloses_outcomes)
     )
     return sorted(printable, key=lambda one: one.analysis not in leading)
 

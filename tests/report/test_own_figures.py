@@ -10,13 +10,15 @@ from support_study import Lab
 
 from auditkit.contracts.findings import Figure, Panel
 from auditkit.contracts.interval import Interval
+from auditkit.operations.replay.report_text import PageText, same_data
 from auditkit.record.study import Record
 from auditkit.report import own_figures
 from auditkit.report.evidence import list_layers
 from auditkit.report.figures import Drawing, drawing_of
 from auditkit.report.figures.layout import compose
-from auditkit.report.page_data import PageData
+from auditkit.report.page_data import PageData, packed
 from auditkit.report.sample_figure import sample_figure
+from auditkit.report.target_scores import public_table
 from auditkit.sdk import forest
 
 
@@ -114,3 +116,23 @@ def test_every_sample_is_drawn_only_where_the_record_holds_the_outcomes(record, 
     assert external.filter(target="T1")["measured"].to_list() == pytest.approx(outcomes["T1"])
     monkeypatch.setattr(record, "holds", lambda _, name: not name.startswith("outcomes/"))
     assert sample_figure(record, layers) is None
+
+
+def test_the_page_reads_no_table_that_an_export_withholds(tmp_path):
+    lab = Lab(tmp_path, n=24, genes=40, targets=1)
+    lab.keys["model"] = {"screen": "none", "learner": {"name": "ridge", "alpha": 1}}
+    del lab.keys["cohorts"]["discovery"]["holdout"], lab.keys["references"]
+    lab.run(workers=1, unlock=False)
+    record = Record(lab.out)
+    assert record.table("models").filter(model="expression").height
+    assert public_table(record, "models").filter(model="expression").collect().is_empty()
+
+
+def test_replay_compares_the_pages_data_however_it_is_packed():
+    def page(text):
+        return PageText(f'<script type="application/gzip">{text}</script>'.encode())
+
+    fresh = page(packed(b"a,0.25"))
+    assert same_data(page(base64.b64encode(gzip.compress(b"a,0.25", 0)).decode()), fresh)
+    for other in (packed(b"a,0.95"), packed(b"a,0.255"), "not packed", ""):
+        assert not same_data(page(other), fresh)

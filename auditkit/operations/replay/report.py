@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from auditkit.operations.replay.report_numbers import changed_numbers, unsealed_numbers
-from auditkit.operations.replay.report_text import PageText, changed_passages
+from auditkit.operations.replay.report_text import PageText, changed_passages, same_data
 from auditkit.operations.replay.result import ReportCheck
 from auditkit.record.status import current_report
 from auditkit.record.study import Entry, Record
@@ -70,13 +70,18 @@ def _compare_text(
     record: Record, entry: Entry, sealed: PageText, fresh: PageText, check: ReportCheck
 ) -> None:
     other_version = bool(sealed.generator) and sealed.generator != fresh.generator
+    same_code = not other_version and entry.get("edition") in (None, edition(record))
+    if sealed.runs == fresh.runs and same_code and not same_data(sealed, fresh):
+        wrong_data = f"{HTML} has other data for its target view or its CSV files than a fresh one"
+        check.differences = [wrong_data, _OWN_TEMPLATES]
+        return
     if sealed.runs == fresh.runs:
         check.unchecked.append(
             f"the figures and styling of {HTML}. Its prose and tables are those of a fresh one, "
             "but other bytes differ, as they do between versions of its libraries"
         )
         return
-    if not other_version and entry.get("edition") in (None, edition(record)):
+    if same_code:
         check.differences = [*_shown(changed_passages(sealed.runs, fresh.runs)), _OWN_TEMPLATES]
         return
     # Another version may leave out a row that a fresh one prints, so only its summary is paired.

@@ -1,5 +1,7 @@
 """Reads the text of a report's web page, and says where two pages differ."""
 
+import base64
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from difflib import SequenceMatcher
@@ -21,6 +23,9 @@ class PageText(HTMLParser):
         """The passages of the summary."""
         self.summary_cells: list[tuple[str, str]] = []
         """For each number in the summary's tables, its exact value and its text."""
+        self.packed: list[str] = []
+        """The data of the page's scripts, gzipped and in base 64."""
+        self._in_packed = False
         self.generator: str | None = None
         self._open: Counter[str] = Counter()
         self._summary_depth: int | None = None
@@ -33,6 +38,7 @@ class PageText(HTMLParser):
             self.generator = dict(attrs).get("content")
         if tag == "section" and ("id", "summary") in attrs:
             self._summary_depth = self._open[tag]
+        self._in_packed = ("type", "application/gzip") in attrs
         if tag == "td":
             self._cell_value = dict(attrs).get("data-value")
         self._open[tag] += 1
@@ -40,6 +46,7 @@ class PageText(HTMLParser):
 
     def handle_endtag(self, tag: str) -> None:
         self._open[tag] -= 1
+        self._in_packed = False
         if tag == "section" and self._open[tag] == self._summary_depth:
             self._summary_depth = None
         if tag == "td":
@@ -47,6 +54,8 @@ class PageText(HTMLParser):
         self._end_passage(tag)
 
     def handle_data(self, data: str) -> None:
+        if self._in_packed:
+            self.packed.append(data)
         if not data.strip() or any(self._open[tag] > 0 for tag in ("script", "style", "svg")):
             return
         run = " ".join(data.split())
@@ -62,6 +71,21 @@ class PageText(HTMLParser):
         for passages in (self.passages, self.summary):
             if tag in _BLOCKS and passages[-1]:
                 passages.append("")
+
+
+def same_data(sealed: PageText, fresh: PageText) -> bool:
+    """Whether two pages carry the same data, which versions of zlib pack into other bytes."""
+
+    def unpacked(text: str, most: int = 0) -> bytes:
+        return zlib.decompressobj(wbits=31).decompress(base64.b64decode(text), most)
+
+    try:
+        return all(
+            unpacked(old, len(content) + 1) == content
+            for old, content in zip(sealed.packed, map(unpacked, fresh.packed), strict=True)
+        )
+    except (ValueError, zlib.error):
+        return False
 
 
 def changed_passages(old: list[str], new: list[str]) -> Iterator[str]:

@@ -36,11 +36,16 @@ function linkSummary(summary) {
   while (walker.nextNode()) nodes.push(walker.currentNode);
   for (const node of nodes) {
     if (node.parentElement.closest("a, svg, header, h1, h2, code, script, button, .table, figure")) continue;
-    const beside = numbersIn((node.parentElement.closest("p, li") ?? node).textContent);
-    for (const number of numbersIn(node.data).reverse()) {
-      const found = bestCell(number, beside, sources) ?? bestCell(number, beside, tables);
-      // A number that no table prints, such as a ratio of two scores, is worked out from the first.
-      const box = found?.box ?? sources[0]?.box;
+    const text = node.data;
+    for (const number of numbersIn(text).reverse()) {
+      const [before, after] = [text.slice(0, number.at), text.slice(number.at)];
+      const beside = numbersIn(before.split(/\.\s/).at(-1) + after.split(/\.\s/)[0]);
+      // A small count stands in many tables, so the rest of its sentence must agree.
+      const least = number.slack || number.value >= 10 ? 1 : 3;
+      const found = bestCell(number, beside, sources, least) ?? bestCell(number, beside, tables, least);
+      // A number that no cell prints is a count of rows, or is worked out from the first table.
+      const counted = /^\d+ (candidate|reference|model)/.test(after) ? named("models") : undefined;
+      const box = (counted ?? found ?? sources[0])?.box;
       if (!box) continue;
       const digits = node.splitText(number.at);
       digits.splitText(number.text.length);
@@ -48,21 +53,21 @@ function linkSummary(summary) {
       link.title = box.querySelector(".caption").textContent;
       link.addEventListener("click", () => {
         document.querySelector(".found")?.classList.remove("found");
-        found?.cell.classList.add("found");
+        if (found?.box === box) found.cell.classList.add("found");
       });
       digits.replaceWith(link);
     }
   }
 }
 
-// Of the cells that hold a number, the one whose row holds most of its paragraph's other numbers.
-function bestCell(number, beside, tables) {
+// Of the cells that hold a number, the one whose row holds most of its sentence's other numbers.
+function bestCell(number, beside, tables, least) {
   let best;
   for (const { box, cells } of tables) {
     for (const { cell } of cells.filter((held) => isPrintOf(number, held))) {
       const row = cells.filter((held) => held.cell.parentNode === cell.parentNode);
       const shared = beside.filter((other) => row.some((held) => isPrintOf(other, held))).length;
-      if (!best || shared > best.shared) best = { box, cell, shared };
+      if (shared >= least && shared > (best?.shared ?? 0)) best = { box, cell, shared };
     }
   }
   return best;

@@ -86,7 +86,7 @@ function scoresBlock(data, target, name) {
     id: "target-scores",
     title: `${name}: scores in every cohort`,
     file: `${name} scores`,
-    headings: [["Cohort and model"], [`${metrics.length > 1 ? "Score" : scores[0].metric} (95% CI)`, "number"], ["", "plot"]],
+    headings: [["Cohort and model"], [`${metrics.length > 1 ? "Score" : scores[0].metric} (95%\u00a0CI)`, "number"], ["", "plot"]],
     rows,
     note: [
       ...metrics,
