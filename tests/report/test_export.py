@@ -59,6 +59,7 @@ def exported(reported):
 def study(reported, tmp_path, monkeypatch):
     """A copy to spoil, whose figures are not drawn."""
     monkeypatch.setattr(reader_files.ReaderFiles, "_write_figures", lambda _: None)
+    monkeypatch.setattr(reader_files.ReaderFiles, "_write_manuscript", lambda _: None)
     return copytree(reported, tmp_path / "study")
 
 
