@@ -42,13 +42,13 @@ def out_of_fold(
         if (file := member.keys.imported.get(model)) is None:
             continue
         parts, blocks = _rows_by_fold(file, read_table(member.files.note(file)), folds), {}
-        for fold, part in parts.items():
+        for label, part in parts.items():
             try:
-                blocks[fold] = block = member.files.predictions(
+                blocks[label] = block = member.files.predictions(
                     file, member.cohort.samples["sample"], targets, member.keys, part
                 )
             except InputError as error:
-                raise InputError(f"In fold {fold} of {file}: {error}") from None
+                raise InputError(f"In fold {label} of {file}: {error}") from None
             require_probabilities(keys, block, file)
         named = positions(targets, list({t for one in blocks.values() for t in one.features})) >= 0
         for fold in folds:

@@ -24,7 +24,7 @@ def with_import_paths(table: Mapping[str, Any]) -> Mapping[str, Any]:
     if hasattr(table.get("learner"), "get_params"):
         return {**table, "learner": {"name": "sklearn", "estimator": table["learner"]}}
     given = table.get("estimator")
-    steps = list(given) if isinstance(given, list | tuple) else [given]
+    steps: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if not any(hasattr(step, "fit") or inspect.isfunction(step) for step in steps):
         return table
     names: list[str | None] = [None] * len(steps)
