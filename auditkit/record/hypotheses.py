@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import polars as pl
@@ -43,6 +44,11 @@ class HypothesisHistory(verifier.History):
     def _hypotheses_of(self, plan: Entry) -> list[Entry]:
         return plan.get("hypotheses", [])
 
+    @cached_property
+    def listed(self) -> list[Entry]:
+        """`hypotheses()`, for a history that is complete."""
+        return self.hypotheses()
+
     def last_unseen(self, cohort: str) -> int:
         """The last entry at which no result on the cohort could be known."""
         return self._last_unseen(cohort)
@@ -52,8 +58,9 @@ class HypothesisHistory(verifier.History):
         been withdrawn by then after their own results were known."""
         last = self.last_unseen(cohort)
         found = {one["key"]: one for one in self._hypotheses_of(self.plans[last]["plan"])}
-        for one in self.hypotheses():
-            if self.last_unseen(one["cohort"]) <= last and one["sealed"] <= last:
+        unseen = {name: self.last_unseen(name) for name in {one["cohort"] for one in self.listed}}
+        for one in self.listed:
+            if unseen[one["cohort"]] <= last and one["sealed"] <= last:
                 found.setdefault(one["key"], one)
         return list(found.values())
 
@@ -102,9 +109,14 @@ def hypotheses_of(
         return []
     history = HypothesisHistory(entries)
     tests = _Tests(ledger, history)
+
+    @cache
+    def written(seq: int) -> dict[str, Any]:
+        return json.loads(ledger.checked(entries[seq], "protocol.json").read_bytes())["hypotheses"]
+
     found = []
-    for stated in history.hypotheses():
-        one = _as_stated(ledger, history, stated, selected)
+    for stated in history.listed:
+        one = _as_stated(written(stated["sealed"])[stated["name"]], history, stated, selected)
         first = tests.first.get(stated["key"])
         if one.state != "in force":
             found.append(tests.judged(_as_labelled_then(one, first, history), stated, first))
@@ -118,10 +130,9 @@ def hypotheses_of(
 
 
 def _as_stated(
-    ledger: Ledger, history: HypothesisHistory, stated: Entry, selected: str | None
+    written: Row, history: HypothesisHistory, stated: Entry, selected: str | None
 ) -> Hypothesis:
-    protocol = ledger.checked(history.plans[stated["sealed"]], "protocol.json").read_bytes()
-    keys = HypothesisKeys.model_validate(json.loads(protocol)["hypotheses"][stated["name"]])
+    keys = HypothesisKeys.model_validate(written)
     standing = history.plans[history.last_unseen(keys.cohort)]["plan"].get("hypotheses", ())
     in_advance = any(one["key"] == stated["key"] for one in standing)
     return Hypothesis(
@@ -170,9 +181,7 @@ class _Tests:
 
     def judged(self, one: Hypothesis, stated: Entry, test: Row | None) -> Hypothesis:
         """`one` with the result of `test`, and its verdict."""
-        family = (
-            self._history.at_stake(one.cohort) if one.in_advance else self._history.hypotheses()
-        )
+        family = self._history.at_stake(one.cohort) if one.in_advance else self._history.listed
         others = [] if one.primary else [h["key"] for h in family if h["key"] != stated["key"]]
         one = replace(one, tests=len(others) + 1)
         if test is None:

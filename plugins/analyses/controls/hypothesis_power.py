@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from statistics import NormalDist, fmean
 from typing import Any
 
@@ -170,8 +171,16 @@ class HypothesisPower(Forecast):
         self, layer: Layer, question: Question, source: Layer, level: float, seed: int
     ) -> Iterator[tuple[float | None, Prospect]]:
         held = np.isfinite(aligned(_cells(layer, question), layer, source.targets)).any(axis=0)
+        if not held.any():
+            return
         by_rank = stats.metric_of(layer, question.metric).chance is not None
         pilot = pilot_of(stats.only_cells(source, held), layer, question.models, centred=by_rank)
+        pilot = replace(
+            pilot,
+            targets=list(compress(pilot.targets, held)),
+            observed=stats.outcomes(pilot)[:, held],
+            predicted={model: values[:, held] for model, values in pilot.predicted.items()},
+        )
         size = len(pilot.samples) * _share_measured(stats.outcomes(pilot))
         whole = question.compare(pilot)
         draws = int(np.clip(CELLS / max(size * held.sum(), 1), 1, 32))
