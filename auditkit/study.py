@@ -197,7 +197,7 @@ class Study:
     def report(
         self, *, paper: str = "A4", templates: str | Path | None = None, submission: bool = False
     ) -> ReportResult:
-        """Write and seal report.html and report.pdf."""
+        """Write and seal report.pdf, supplement.pdf and report.html."""
         from auditkit.report.publish import write_report
 
         with Ledger(self.folder).locked():  # which first mends what an interrupted run left

@@ -30,7 +30,7 @@ def report(
         bool, typer.Option("--submission", help="Fail while anything required is missing.")
     ] = False,
 ) -> None:
-    """Write and seal STUDY/report.html and STUDY/report.pdf."""
+    """Write and seal report.pdf, supplement.pdf and report.html in STUDY."""
     result = auditkit.Study(study).report(paper=paper, templates=templates, submission=submission)
     warn(*result.messages)
     say(*filter(None, (result.html, result.pdf)))

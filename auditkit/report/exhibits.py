@@ -95,8 +95,8 @@ class Exhibits:
 
     @property
     def supplements(self) -> dict[str, list[Exhibit]]:
-        """The supplementary items, by the section that they belong to."""
-        extra = (item for item in self.ordered if item.supplementary)
+        """The supplement's results, by the section that they belong to."""
+        extra = (item for item in self.ordered if item.section.startswith("results-"))
         return {key: list(items) for key, items in groupby(extra, lambda item: item.section)}
 
     def find(self, name: str) -> Exhibit | None:
