@@ -6,6 +6,7 @@ import pytest
 from scipy import stats as reference
 from support_layers import FakeStudy, figures, guardrails, make_layer, simulate, tables, with_folds
 
+from auditkit import sdk
 from auditkit_plugins.analyses.transfer import (
     Attenuation,
     Concordance,
@@ -235,11 +236,15 @@ def test_agreement_must_be_positive(step, rule):
 
 
 @pytest.mark.parametrize(("sample", "flagged"), [("S00003", True), ("excluded", False)])
-def test_pooling_cohorts_that_share_samples_is_flagged(sample, flagged):
+def test_a_sample_that_two_cohorts_share_is_pooled_once(sample, flagged):
     link = {"cohort": "b", "sample": sample, "other_cohort": "a", "other_sample": "S00001"}
     audit = {"identity": pl.DataFrame([link])}
-    found = on_study(Synthesis(), cohort("a"), cohort("b", seed=1), tables=audit)
+    first, later = cohort("a"), cohort("b", seed=1)
+    found = on_study(Synthesis(), first, later, tables=audit)
     assert ("synthesis-overlap" in guardrails(found)) == flagged
+    apart = sdk.stats.subset(later, (later.samples["sample"] != sample).to_numpy())
+    expected = on_study(Synthesis(), first, apart)
+    assert tables(found)["synthesis_targets"].equals(tables(expected)["synthesis_targets"])
 
 
 @pytest.mark.parametrize(("signal", "rule"), [(0.2, "attenuated"), (1.2, "attenuation-unclear")])

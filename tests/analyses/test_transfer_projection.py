@@ -6,7 +6,8 @@ import pytest
 from scipy import stats as reference
 from support_layers import FakeStudy, figures, guardrails, make_layer, simulate, tables, with_folds
 
-from auditkit.sdk import Block
+from auditkit.report.figures import render_figure
+from auditkit.sdk import Block, stats
 from auditkit_plugins.analyses.transfer import (
     CoverageThresholds,
     DomainShift,
@@ -143,3 +144,11 @@ def test_domain_shift_uses_the_models_features_that_every_cohort_has(size, rule)
     assert labelled_by == {("pancreas",)}
     curve, points = figures(found)["domain_shift_expression"].panels
     assert (curve.data["y"][-1], points.data.height) == (1, 56)
+
+
+@pytest.mark.parametrize(("normals", "has_limits"), [(4, False), (5, True)])
+def test_a_median_of_a_few_cases_has_no_interval(normals, has_limits):
+    layer = stats.subset(projection(), np.arange(20 + normals))
+    found = project(layer)
+    assert tables(found)["projection"]["low"].fill_nan(None).count() == 6 * has_limits
+    assert render_figure(figures(found)["projection"], "svg")

@@ -27,7 +27,12 @@ DOMINANT = 0.5
 
 
 def extreme_predictions(layer: Layer, study: StudyView) -> Iterator[Guardrail]:
-    """A row for each candidate whose errors or Pearson correlation such predictions dominate."""
+    """A row for each candidate whose errors or Pearson correlation such predictions dominate.
+
+    It concerns only studies whose models take new feature values as they come, as 0.1.0's do.
+    """
+    if study.protocol.get("clip_features"):
+        return
     if layer.rank_only or (span := _training_range(layer, study)) is None:
         return
     low, high = span

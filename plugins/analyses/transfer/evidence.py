@@ -6,8 +6,9 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
+import polars as pl
 
-from auditkit.sdk import Floats, Layer, StudyView, stats
+from auditkit.sdk import Bools, Floats, Layer, StudyView, stats
 
 from .pooling import z_errors
 from .scope import external
@@ -22,6 +23,29 @@ def aligned(values: Floats, layer: Layer, targets: Sequence[str]) -> Floats:
     return padded[..., [position.get(target, -1) for target in targets]]
 
 
+def with_repeats(study: StudyView) -> list[tuple[Layer, Bools]]:
+    """Each measured external cohort, and its rows whose donor an earlier one has too."""
+    layers, identity = external(study, measured=True), study.table("identity")
+    found = []
+    for at, layer in enumerate(layers):
+        linked = [name for other in layers[:at] for name in _linked(layer, other, identity)]
+        donors = layer.samples.filter(pl.col("sample").is_in(linked))["group"]
+        found.append((layer, layer.samples["group"].is_in(donors.to_list()).to_numpy()))
+    return found
+
+
+def _linked(one: Layer, other: Layer, identity: pl.DataFrame) -> list[str]:
+    """One cohort's samples that the identity audit links to samples that another uses."""
+    if identity.is_empty():
+        return []
+    both_ways = pl.concat(
+        identity.select(cohort=f"{a}cohort", sample=f"{a}sample", by=f"{b}cohort", to=f"{b}sample")
+        for a, b in (("", "other_"), ("other_", ""))
+    )
+    used = pl.col("to").is_in(other.samples["sample"].to_list())
+    return both_ways.filter(used, cohort=one.cohort, by=other.cohort)["sample"].to_list()
+
+
 @dataclass(frozen=True)
 class Evidence:
     """The model's Spearman correlation for each target in each external cohort.
@@ -34,12 +58,22 @@ class Evidence:
     targets: list[str]
     correlations: Floats
     errors: Floats
-    """Standard errors on Fisher's z scale, from the bootstrap intervals."""
+    """Standard errors on Fisher's z scale, from the intervals."""
 
     @classmethod
     def gather(cls, study: StudyView, fewest: int) -> Self | None:
-        """The evidence on the targets that at least `fewest` cohorts can score, if any."""
+        """The evidence on the targets that at least `fewest` cohorts can score, if any.
+
+        Where it takes several cohorts, a sample that two of them share counts in the first alone.
+        """
         layers = external(study, measured=True)
+        if fewest > 1:
+            layers = [
+                stats.subset(layer, ~repeats) if repeats.any() else layer
+                for layer, repeats in with_repeats(study)
+                if not repeats.all()
+            ]
+            layers = [layer for layer in layers if stats.evaluable(layer).any()]
         if len(layers) < fewest:
             return None
         model = stats.main_model(layers[0], study)

@@ -30,6 +30,9 @@ from ..ranks import lowest
 from .cases import ALL_CASES, ByCondition, Cases, complete_targets
 from .contrasts import mann_whitney, median_difference
 
+_FEWEST_FOR_LIMITS = 5
+"""With fewer cases of a condition, the percentiles of a median cover less than 90%."""
+
 
 class Projection(ByCondition):
     """Case-level projections, their contrast between conditions, and their target hierarchy."""
@@ -92,6 +95,8 @@ class Projection(ByCondition):
         focus, control = cases.values[cases.focus], cases.values[cases.control]
         seed = derive_seed(layer.resampling.seed, "cases")
         estimate, low, high = median_difference(focus, control, self.resamples, seed)
+        if min(len(focus), len(control)) < _FEWEST_FOR_LIMITS:
+            low = high = np.full_like(estimate, np.nan)
         p, delta = mann_whitney(focus, control)
         return {
             "control_median": np.median(control, axis=0),

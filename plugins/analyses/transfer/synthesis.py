@@ -28,7 +28,7 @@ from auditkit.sdk import (
     stats,
 )
 
-from .evidence import Evidence, aligned
+from .evidence import Evidence, aligned, with_repeats
 from .pooling import pool, target_mean, target_resamples, tiers
 from .scope import cohort_sizes, internal_layer
 
@@ -47,6 +47,11 @@ class Synthesis(Analysis):
     """The number of resamples of the targets, where the cohorts ask for percentiles."""
 
     def on_study(self, study: StudyView) -> Iterator[Finding]:
+        for layer, repeats in with_repeats(study):
+            if shared := int(repeats.sum()):
+                yield Guardrail.from_rule(
+                    "synthesis-overlap", cohorts=[layer.cohort], name=layer.cohort, shared=shared
+                )
         evidence = Evidence.gather(study, 2)
         if evidence is None:
             return
@@ -70,7 +75,7 @@ class Synthesis(Analysis):
         yield self._figure(evidence, results, combined, internal_layer(study))
         yield self._summary(evidence, results, combined)
         yield from _target_tables(evidence, results, cohort_q)
-        yield from _guardrails(evidence, results, combined, study.table("identity"))
+        yield from _guardrails(evidence, results, combined)
 
     def _pool(self, evidence: Evidence, cohort_q: Floats) -> pl.DataFrame:
         fixed, random, i_squared = pool(evidence.correlations, evidence.errors)
@@ -227,7 +232,7 @@ def _target_tables(evidence: Evidence, results: pl.DataFrame, cohort_q: Floats) 
 
 
 def _guardrails(
-    evidence: Evidence, results: pl.DataFrame, combined: Interval, identity: pl.DataFrame
+    evidence: Evidence, results: pl.DataFrame, combined: Interval
 ) -> Iterator[Guardrail]:
     names = evidence.names
     yield Guardrail.from_rule("synthesis", cohorts=names, pooled=names, combined=combined)
@@ -240,25 +245,3 @@ def _guardrails(
         total=results.height,
         targets=best,
     )
-    for pair in evidence.pairs:
-        first, second = (evidence.layers[index] for index in pair)
-        if shared := max(_linked(first, second, identity), _linked(second, first, identity)):
-            yield Guardrail.from_rule(
-                "synthesis-overlap",
-                cohorts=[first.cohort, second.cohort],
-                first=first.cohort,
-                second=second.cohort,
-                shared=shared,
-            )
-
-
-def _linked(one: Layer, other: Layer, identity: pl.DataFrame) -> int:
-    """How many of one cohort's samples the identity audit links to samples that another uses."""
-    if identity.is_empty():
-        return 0
-    return identity.filter(
-        pl.col("sample").is_in(one.samples["sample"].to_list()),
-        pl.col("other_sample").is_in(other.samples["sample"].to_list()),
-        cohort=one.cohort,
-        other_cohort=other.cohort,
-    )["sample"].n_unique()
