@@ -9,7 +9,7 @@ from auditkit.contracts.findings import Figure, Finding, Guardrail, Method, Tabl
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import IMPORTED, adapted_model
 from auditkit.contracts.text import say, sentences
-from auditkit.ledger.verifier import EXPLORATORY, LABELS, RETROSPECTIVE, weakest
+from auditkit.ledger.verifier import LABELS, RETROSPECTIVE, weakest
 from auditkit.record.findings import SealedFinding
 from auditkit.record.study import Record
 
@@ -33,7 +33,7 @@ class Labeller:
             cohorts += self.cohorts
         labels = [self.at_most, *(record.label(cohort, analysis) for cohort in cohorts)]
         labels += (
-            self._model_label(cohort, model)
+            record.label(cohort, analysis, model)
             for cohort in cohorts
             for model in getattr(finding, "models", ())
             if self._has_label(cohort, model)
@@ -68,22 +68,16 @@ class Labeller:
     def _row_labels(self, frame: pl.DataFrame, evidence: str) -> pl.Series | None:
         if self.layer is None or frame.schema.get("model") != pl.String:
             return None
-        cohort = self.layer.cohort
+        cohort, analysis = self.layer.cohort, self.analysis
         named = [frame[name] for name in ("model", "versus") if frame.schema.get(name) == pl.String]
         strengths = {
-            model: LABELS.index(weakest([evidence, self._model_label(cohort, model)]))
+            model: LABELS.index(weakest([evidence, self.record.label(cohort, analysis, model)]))
             for model in pl.concat(named).drop_nulls().unique()
             if self._has_label(cohort, model)
         }
         usual = LABELS.index(evidence)
         own = (one.replace_strict(strengths, default=usual, return_dtype=pl.Int8) for one in named)
         return pl.Series("model", LABELS).gather(pl.select(pl.min_horizontal(own)).to_series())
-
-    def _model_label(self, cohort: str, model: str) -> str:
-        label = self.record.label(cohort, self.analysis, model)
-        if cohort == "development" and model in self.record.protocol.imported_out_of_fold:
-            return weakest([label, EXPLORATORY])  # nobody saw that it was cross-validated
-        return label
 
     def _has_label(self, cohort: str, name: str) -> bool:
         """False for a name such as that of a difference, which a column `model` may also hold."""

@@ -162,7 +162,11 @@ class Record:
         return verifier.History(self.entries)
 
     def label(self, cohort: str, analysis: str | None = None, model: str | None = None) -> str:
-        return self.history.judge(cohort, analysis, model)[0]
+        label = self.history.judge(cohort, analysis, model)[0]
+        if model and cohort == "development" and model in self.protocol.imported_out_of_fold:
+            # Nobody saw that these predictions were cross-validated.
+            return verifier.weakest([label, verifier.EXPLORATORY])
+        return label
 
     def late_models(self, cohort: str) -> list[str]:
         """The models that are retrospective on a cohort, if the selected one is not."""

@@ -11,6 +11,7 @@ from auditkit.contracts.findings import Table
 from auditkit.contracts.names import MEAN, adapted_model
 from auditkit.contracts.text import say
 from auditkit.ledger import verifier
+from auditkit.ledger.verifier import EXPLORATORY
 from auditkit.protocol.sealed import SealedPlugin
 from auditkit.record.study import Record
 from auditkit.report.evidence import LayerFacts, included, renamed_lineages
@@ -91,6 +92,10 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
         if where := [cohort for cohort, names in late.items() if model in names]:
             titles[model] = say("late-heading", title=titles[model])
             note.append(say("late-scores", model=model, cohorts=where))
+        scored_in = (one for one in layers if one.evidence != EXPLORATORY and one.score(model))
+        names = dict.fromkeys(layer.cohort for layer in scored_in)
+        if where := [name for name in names if record.label(name, model=model) == EXPLORATORY]:
+            note.append(say("exploratory-scores", model=model, cohorts=where))
     if alike and models:
         note.append(f"Evidence: {layers[0].status}.")
         frame = frame.drop("evidence")
