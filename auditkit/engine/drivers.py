@@ -65,7 +65,9 @@ def write_final_features(
     rows = pl.concat(rows_of(record, part) for part in parts)
     stored = pl.read_parquet(record.outcomes_file(develop, _TALLY).read_bytes())
     numbers = _labels(context).cast(pl.String).with_row_index("number").cast({"number": pl.Int32})
-    numbers = numbers.cast(dict(stored.select("block", "feature").schema), strict=False)
+    numbers = numbers.with_columns(
+        pl.col(name).cast(stored.schema[name], strict=False) for name in ("block", "feature")
+    )
     stored = stored.join(numbers, on=["block", "feature"], maintain_order="left")
     leaders = {
         model: ranked(
