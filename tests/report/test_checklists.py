@@ -184,7 +184,11 @@ def test_a_row_is_open_until_all_that_it_asks_is_given(record):
 
 @pytest.mark.parametrize("state", ["locked", "finished"])
 def test_every_link_lands(tmp_path, state):
-    assert_links_land(Record(copy_of(state, tmp_path)))
+    record = Record(copy_of(state, tmp_path))
+    found = assert_links_land(record)
+    for score in record.primary_scores().filter(model="expression")["estimate"]:
+        assert f"{score:.3f}" in found["tripod-ai 23a"]
+    assert "“models”" in found["tripod-ai 22"]
 
 
 def assert_links_land(record):

@@ -59,6 +59,9 @@ class Drawing:
                 add_fallback_fonts(self._canvas)
             dpi = 300 if format == "svg" else PNG_DPI  # also for a picture inside a vector file
             self._canvas.savefig(output, format=format, dpi=dpi, metadata=_METADATA[format])
+        if format == "png":  # the canvas would keep its pixels, some 40 MB for each figure
+            self._canvas.clear()
+            self._canvas = None
         return output.getvalue()
 
 

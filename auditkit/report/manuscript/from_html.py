@@ -25,7 +25,6 @@ _TALLEST_FIGURE = Mm(185)
 _MOST_ROWS_ON_ONE_PAGE = 14
 _HEADINGS = {"h2": 1, "h3": 2, "h4": 3, "h5": 3, "h6": 3}
 _STYLE_OF_CLASS = {"caption": "Caption", "note": "Table Note"}
-_INTERVAL = re.compile(r"\(\S{1,7} to \S{1,7}\)")
 _LEFT_OUT = ".//nav | .//script | .//style | .//button | .//svg"
 
 
@@ -93,7 +92,8 @@ class _Writer:
                 own = (_STYLE_OF_CLASS[name] for name in node.classes if name in _STYLE_OF_CLASS)
                 style = "Caption" if node.tag == "figcaption" else next(own, self._style)
                 paragraph = self._paragraph(style)
-                if "caption" in node.classes or node.tag == "dt":
+                leads_list = node.xpath("self::p/following-sibling::*[1][self::ul or self::ol]")
+                if leads_list or "caption" in node.classes or node.tag == "dt":
                     paragraph.paragraph_format.keep_with_next = True
                 self.text.write(paragraph, parts, node.tag)
 
@@ -173,6 +173,12 @@ class _Writer:
         shares = [re.search(r"width: ?(\d+\.?\d*)%", cell.get("style", "")) for cell in rows[0]]
         widths = [float(share[1]) if share else 100 / count for share in shares]
         widths += [100 / count] * (count - len(widths))
+        # An interval stands whole under its estimate, which takes more room than in the PDF.
+        intervals = node.xpath(".//td/span[@class='aside']")
+        for column in {one.getparent().getparent().index(one.getparent()) for one in intervals}:
+            widths[column] *= 1.25
+        for interval in intervals:
+            interval.addprevious(lxml.html.Element("br"))
         lengths = [Emu(int(self.width * width / sum(widths))) for width in widths]
         for column, length in zip(table.columns, lengths, strict=True):
             column.width = length
@@ -189,12 +195,7 @@ class _Writer:
                 paragraph.paragraph_format.keep_with_next = heading or short or None
                 if "number" in cell.classes:
                     paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
-                    cell.text = _INTERVAL.sub(_unbroken, cell.text or "")
                 self.text.write(paragraph, content(cell), cell.tag if heading else "")
-
-
-def _unbroken(match: re.Match[str]) -> str:
-    return match[0].replace(" ", "\u00a0")
 
 
 def _is_inline(part: Inline) -> bool:
