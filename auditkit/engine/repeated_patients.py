@@ -70,7 +70,7 @@ def _repeats(
     for block in assembly.members[rows["origin"][0]].blocks:
         if (profiles := _profiles(assembly, rows, block)) is None:
             continue
-        found = []
+        found: Pairs = []
         for part, similar in profiles.against(probes, slice(earlier)):
             similar[group[part, None] == group[:earlier]] = -np.inf
             nearest = similar.argmax(axis=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -23,12 +24,13 @@ def shortcuts(layer: Layer, study: StudyView, score: Score) -> Iterator[Guardrai
     own = stats.compare(layer, model, metric.chance, metric=metric.name)
     if own.side <= 0:
         return
-    values = score.values() | {"metric": metric_name(layer, metric.name)}
+    values: dict[str, Any] = score.values() | {"metric": metric_name(layer, metric.name)}
     reached = stats.estimate(layer, model, metric.name).overall
     if metric.plugin.value_range[1] == 1 and reached >= _NEXT_TO_PERFECT:
-        yield Guardrail.from_rule("next-to-perfect", models=[model], **values | {"score": reached})
+        perfect: dict[str, Any] = values | {"score": reached}
+        yield Guardrail.from_rule("next-to-perfect", models=[model], **perfect)
     columns = {"explained-by-cohort": "origin"}
-    if not present(layer, stats.lineage_references(study)):  # which would be the better test
+    if not present(layer, dict.fromkeys(stats.lineage_references(study))):  # the better test
         columns["explained-by-lineage"] = "lineage"
     for rule, column in columns.items():
         if column not in layer.samples.columns or layer.samples[column].n_unique() < 2:
