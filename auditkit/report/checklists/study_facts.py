@@ -181,11 +181,11 @@ class StudyFacts(DataFacts, ModelFacts):
         return self._scores(layers) if layers else _NO_EXTERNAL
 
     def cluster_method(self) -> str | None:
+        if len(self.development) + len(self.tested_externally) < 2:
+            return Inapplicable("The study evaluates one cohort, and records no centres within it.")
         if self.tested_externally or any(layer.by == "cohort" for layer in self.layers):
             return "Each external or held-out cohort is evaluated by itself."
-        if len(self.development) > 1:
-            return None
-        return Inapplicable("The study evaluates one cohort, and records no centres within it.")
+        return None
 
     def cluster_results(self) -> str | None:
         parts = {}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import TypeAlias
 
 from docx.opc.constants import RELATIONSHIP_TYPE
 from docx.oxml.ns import qn
@@ -11,7 +12,7 @@ from lxml.html import HtmlElement
 
 from auditkit.report.manuscript.layout import add_field, element
 
-Inline = str | HtmlElement
+Inline: TypeAlias = str | HtmlElement
 _FORMATS = {
     **dict.fromkeys(("b", "strong", "th", "dt"), "bold"),
     **dict.fromkeys(("i", "em"), "italic"),
