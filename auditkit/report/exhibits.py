@@ -56,7 +56,7 @@ class NumberedFigure(Exhibit):
     sources: Mapping[str, pl.DataFrame]
     render: Callable[..., bytes]
     """Takes "svg", "pdf" or "png", and `live_text` as `Drawing.save` does."""
-    for_phone: Callable[..., bytes] | None = None
+    for_phone: Callable[..., bytes] | None
     """The same, laid out for a narrow screen. Only the article's figures are worth the time."""
 
 
@@ -165,6 +165,7 @@ class Exhibits:
                 alt=diagram.alt,
                 sources={diagram.title: diagram.source},
                 render=drawing_of_diagram(diagram, synthetic=synthetic).save,
+                for_phone=None,
             )
         )
 

@@ -9,12 +9,13 @@ from auditkit.contracts import words
 from auditkit.contracts.findings import Figure, Panel
 from auditkit.contracts.formats import fill
 from auditkit.contracts.metrics import MetricFacts
+from auditkit.contracts.text import say
 from auditkit.record.study import Record
 from auditkit.report.evidence import LayerFacts
 from auditkit.report.figures.models import model_title
 from auditkit.report.target_scores import main_model, public_table, shown_models, target_scores
 
-_MOST_MODELS = 4
+_MOST_MODELS = 6
 _MOST_POINTS = 24
 """In the first page's figure, which has little room."""
 _MOST_PANELS = 6
@@ -29,22 +30,30 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
     most = max(2, min(_MOST_MODELS, _MOST_POINTS // len(scored)))
     # Other candidates are shown only where no cohort tests the selected one.
     compared = all(layer.role == "development" for layer in layers)
+    models = [shown_models(record, layer, candidates=compared) for layer in scored]
     panels = []
     for metric in dict.fromkeys(layer.metric for layer in scored):
         rows = [
             {"label": f"{layer.title} (n={layer.samples:,})"}
             | {"series": model_title(record, model)}
             | {key: score[key] for key in ("estimate", "low", "high")}
-            for layer in scored
+            for layer, listed in zip(scored, models, strict=True)
             if layer.metric == metric
-            for model in shown_models(record, layer, candidates=compared)[:most]
+            for model in listed[:most]
             if (score := layer.score(model))
         ]
         if rows:
             marks = {} if metric.chance is None else {"Chance": metric.chance}
             data = pl.DataFrame(rows, infer_schema_length=None)
             panels.append(Panel("forest", data, "", _axis(metric), marks=marks))
-    caption = "Marks are estimates, and lines are 95% intervals where a cohort has them."
+    notes = ["Marks are estimates, and lines are 95% intervals where a cohort has them."]
+    if any(listed[most:] for listed in models):
+        notes.append("The supplement has further models.")
+    late = {cohort: record.late_models(cohort) for cohort in _cohorts(scored)}
+    for model in dict.fromkeys(model for listed in models for model in listed[:most]):
+        if where := [cohort for cohort, names in late.items() if model in names]:
+            notes.append(say("late-scores", model=model, cohorts=where))
+    caption = " ".join(notes)
     title = "The result in every cohort"
     return Figure("result", panels, title, caption, cohorts=_cohorts(scored)) if panels else None
 
@@ -72,7 +81,8 @@ def binned_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
     """From the table `binned_outcomes`, which holds no sample's outcome."""
     if (sealed := public_table(record, "binned_outcomes")) is None:
         return None
-    table, panels, shown = sealed.collect(), [], []
+    table, shown = sealed.collect(), []
+    panels: list[Panel] = []
     part = pl.col("part") if "part" in table.columns else pl.lit(None, pl.String)
     for layer in layers:
         bins = table.filter(

@@ -18,7 +18,6 @@ from auditkit.report.figures import Drawing, drawing_of
 from auditkit.report.figures.layout import compose
 from auditkit.report.page_data import PageData, packed
 from auditkit.report.sample_figure import sample_figure
-from auditkit.report.target_scores import public_table
 from auditkit.sdk import forest
 
 
@@ -116,16 +115,6 @@ def test_every_sample_is_drawn_only_where_the_record_holds_the_outcomes(record, 
     assert external.filter(target="T1")["measured"].to_list() == pytest.approx(outcomes["T1"])
     monkeypatch.setattr(record, "holds", lambda _, name: not name.startswith("outcomes/"))
     assert sample_figure(record, layers) is None
-
-
-def test_the_page_reads_no_table_that_an_export_withholds(tmp_path):
-    lab = Lab(tmp_path, n=24, genes=40, targets=1)
-    lab.keys["model"] = {"screen": "none", "learner": {"name": "ridge", "alpha": 1}}
-    del lab.keys["cohorts"]["discovery"]["holdout"], lab.keys["references"]
-    lab.run(workers=1, unlock=False)
-    record = Record(lab.out)
-    assert record.table("models").filter(model="expression").height
-    assert public_table(record, "models").filter(model="expression").collect().is_empty()
 
 
 def test_replay_compares_the_pages_data_however_it_is_packed():

@@ -5,7 +5,8 @@ import pytest
 from support_study import Lab
 
 import auditkit
-from auditkit.record.study import WithheldError
+from auditkit.record.study import Record, WithheldError
+from auditkit.report.target_scores import public_table
 
 WIDE = {"blocks": ["expression"], "screen": "none", "learner": {"name": "ridge", "alpha": 10}}
 NARROW = WIDE | {"screen": {"name": "correlation", "top": 5}}
@@ -33,6 +34,7 @@ def models_in(study):
 def test_wide_weights_stay_at_home(tmp_path):
     lab, study, export, result = exported(tmp_path, WIDE, NARROW)
     assert (models_in(study), models_in(export)) == ({"main", "other"}, {"other"})
+    assert set(public_table(Record(study.folder), "models").collect()["model"]) == {"other"}
     assert not result.open_weights
     assert not export.verify().failures
     matrix = lab.external.folder / "expression.csv"
@@ -41,6 +43,8 @@ def test_wide_weights_stay_at_home(tmp_path):
     assert not export.replay(inputs=lab.protocol).differences
     whole = auditkit.Study(study.export(tmp_path / "whole", with_outcomes=True).folder)
     assert whole.predict(matrix).equals(study.predict(matrix))
+    assert (whole.folder / "figures" / "every-sample.pdf").exists()
+    assert not list(export.folder.rglob("every-sample*"))
 
 
 def test_a_narrow_model_predicts_beside_a_withheld_forest(tmp_path):
