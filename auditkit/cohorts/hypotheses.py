@@ -1,6 +1,7 @@
 """Why a hypothesis could not be tested, found without any outcome."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -20,11 +21,12 @@ _INTERNAL = ("development", "holdout")
 
 def hypothesis_refusals(assembly: Assembly) -> Iterator[str]:
     """What the protocol and the files show to be wrong with each hypothesis."""
+    rows_of = cache(partial(_rows, assembly))
     for name, one in assembly.keys.hypotheses.items():
         faults = list(_model_faults(assembly, one))
         holders = assembly.protocol.development if one.cohort in _INTERNAL else [one.cohort]
         if not faults and not assembly.absent.keys() & holders:
-            faults += _question_faults(assembly, one)
+            faults += _question_faults(assembly, one, rows_of(one.cohort))
         yield from (_said(name, fault) for fault in faults)
 
 
@@ -99,8 +101,10 @@ def _model_faults(assembly: Assembly, one: HypothesisKeys) -> Iterator[Fault]:
         yield ("versus",), "a model cannot beat itself. Give a number."
 
 
-def _question_faults(assembly: Assembly, one: HypothesisKeys) -> Iterator[Fault]:
-    keys, rows = assembly.keys, _rows(assembly, one.cohort)
+def _question_faults(
+    assembly: Assembly, one: HypothesisKeys, rows: pl.DataFrame
+) -> Iterator[Fault]:
+    keys = assembly.keys
     held, targets = _held(assembly, one.cohort), _targets(assembly, one)
     if not targets:
         yield (
