@@ -173,11 +173,11 @@ class _Writer:
         shares = [re.search(r"width: ?(\d+\.?\d*)%", cell.get("style", "")) for cell in rows[0]]
         widths = [float(share[1]) if share else 100 / count for share in shares]
         widths += [100 / count] * (count - len(widths))
-        # An interval stands whole under its estimate, which takes more room than in the PDF.
-        intervals = node.xpath(".//td/span[@class='aside']")
-        for column in {one.getparent().getparent().index(one.getparent()) for one in intervals}:
-            widths[column] *= 1.25
-        for interval in intervals:
+        # The page is narrower than the PDF's. Text can wrap, so it gives way to the numbers.
+        for column, cell in enumerate(rows[0]):
+            if "number" in cell.classes:
+                widths[column] *= 1.4
+        for interval in node.xpath(".//td/span[@class='aside']"):
             interval.addprevious(lxml.html.Element("br"))
         lengths = [Emu(int(self.width * width / sum(widths))) for width in widths]
         for column, length in zip(table.columns, lengths, strict=True):
