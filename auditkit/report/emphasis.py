@@ -18,7 +18,7 @@ _USUAL_WEIGHT, _BESIDE_WEIGHT = 4, 8
 _TOPIC_CHARACTERS = {"accuracy": 3000, "hypotheses": 2400, "features": 1800}
 _USUAL_CHARACTERS = 1400
 _PARAGRAPH = 400
-_KINDS = ("alert", "finding", "limit", "detail")
+_KINDS = ("finding", "alert", "limit", "detail")
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,11 @@ def weight(limit: Statement, layers: Sequence[LayerFacts]) -> float:
     return entry * (0.7 if layer and sternness(layer) > decisive else 1)
 
 
-def caveats(statements: Sequence[Statement], layers: Sequence[LayerFacts]) -> list[Statement]:
-    """The limits that are not results, the weightiest first."""
-    limits = [one for one in statements if one.rule.kind == "limit" and weight(one, layers)]
+def caveats(
+    statements: Sequence[Statement], layers: Sequence[LayerFacts], least: float = 0
+) -> list[Statement]:
+    """The limits that are not results, the weightiest first, down to a weight of `least`."""
+    limits = [one for one in statements if one.rule.kind == "limit" and weight(one, layers) > least]
     return sorted(limits, key=lambda limit: -weight(limit, layers))
 
 
@@ -150,7 +152,7 @@ def topics(
     for name, own in rows.items():
         if known[name].get("by_rule"):
             own.sort(key=lambda one: _place_in(name, one) or 0)
-        urgent = sorted(own, key=lambda s: _KINDS.index(s.rule.kind))
+        urgent = sorted(own, key=lambda s: (not leads(s), _KINDS.index(s.rule.kind)))
         urgent = in_turns(urgent, [s.section if s.rule.kind == "detail" else id(s) for s in urgent])
         kept = within(urgent, _TOPIC_CHARACTERS.get(name, _USUAL_CHARACTERS))
         title = fill(known[name]["title"], {}, vocabulary)

@@ -21,7 +21,7 @@ from auditkit.report.evidence import ACROSS, LayerFacts, labelled_findings, list
 from auditkit.report.figures import alt_text, drawing_of
 from auditkit.report.figures.data import PHONE_WIDTH, letter
 from auditkit.report.figures.models import model_places
-from auditkit.report.statements import Statement, list_statements
+from auditkit.report.statements import Statement, list_statements, sternness
 
 _GUARDRAIL_CHARACTERS = 3000
 _NAMED_COLUMNS = dict.fromkeys(("model", "reference", "versus", "other"), "model-label")
@@ -206,6 +206,13 @@ def _with_display_names(frame: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataF
     )
 
 
+def _sternest(alike: Sequence[SealedFinding], layers: Sequence[LayerFacts]) -> list[SealedFinding]:
+    """Of exhibits with one name, the first two that come from the sternest kind of test."""
+    known = {layer.anchor: sternness(layer) for layer in layers}
+    ranks = [known.get(section_of(one, layers), 0) for one in alike]
+    return [one for one, rank in zip(alike, ranks, strict=True) if rank == min(ranks)][:2]
+
+
 def list_exhibits(record: Record) -> Exhibits:
     """The figures and tables of the report on `record`. Nothing is drawn until it is asked for."""
     layers, findings = list_layers(record), labelled_findings(record)
@@ -250,8 +257,9 @@ def list_exhibits(record: Record) -> Exhibits:
         elif name in drawn:
             add_drawn(section, drawn[name])
         elif own:
-            promoted.append(own[0])
-            add_sealed(own[0], section, "results")
+            for sealed in _sternest(own, layers):
+                promoted.append(sealed)
+                add_sealed(sealed, section, "results")
     add_own("methods", overview.cohorts(record), "results")
     weightiest = emphasis.weightiest(exhibits.statements, layers, _GUARDRAIL_CHARACTERS)
     add_own("guardrails", overview.guardrails(weightiest), "results")

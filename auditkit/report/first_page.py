@@ -1,6 +1,7 @@
 """Chooses what the article's first page has room for, and the facts that it is worded from."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -48,6 +49,9 @@ _COMPARED = (
     "finding-worse",
     "secondary-one-of-several",
 )
+_MOST_NAMED = 4
+_OUTCOMES = dict.fromkeys(("finding-better", "scored-as-expected", "risks-beyond-chance"), "better")
+_OUTCOMES |= dict.fromkeys(("finding-worse", "scored-against"), "worse")
 _JARGON = {"macro": "mean", "stratum": "subgroup", "strata": "subgroups", "layer": "test"}
 
 
@@ -187,6 +191,26 @@ class Abstract:
         others = [found["estimate"] for one in self.layers if (found := one.score(model))]
         corrected = values.get("corrected")
         return Result(layer, rule, model, score, corrected, other, next(falls, None), others)
+
+    @property
+    def unjudged(self) -> list[Result]:
+        """The main model's scores, the sternest test first, where no analysis made a finding."""
+        if any(map(is_main_finding, self.statements)):
+            return []
+        found = []
+        for layer in sorted(self.layers, key=sternness):
+            if (model := self.record.selected) and (row := layer.score(model)):
+                score = Interval(row["estimate"], row["low"], row["high"])
+                found.append(Result(layer, "", model, score, None, None, None, ()))
+        return found
+
+    @property
+    def tally(self) -> dict[str, int]:
+        """Where the sternest tests are too many to name, how many came out each way."""
+        findings = [one for alike in self.decisive for one in alike]
+        if len(findings) <= _MOST_NAMED:
+            return {}
+        return Counter(_OUTCOMES.get(one.rule.rule, "unclear") for one in findings)
 
     def share_a_noun(self, findings: Sequence[Statement]) -> bool:
         layers = filter(None, map(self.layer, findings))

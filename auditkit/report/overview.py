@@ -32,6 +32,13 @@ def _plural(record: Record, noun: str) -> str:
     return words.capital(record.vocabulary(None).noun(noun)[1])
 
 
+def _scope(record: Record) -> list[str]:
+    """What the scores are taken over, unless there is only one target."""
+    said = f"Values are {score_scope(record.protocol)}."
+    targets = record.vocabulary(None).noun("target")[1]
+    return [said.replace("targets", targets)] if record.targets[1:] else []
+
+
 def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     """The primary metric by layer, for the selected or compared candidates and the references."""
     references = list(record.protocol.references)
@@ -75,9 +82,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     alike = len(rows) > 1 and frame["evidence"].n_unique() == 1
     note = [
         *(f"{words.capital(m.title)}: {_BETTER[m.better]} is better." for m in metrics),
-        f"Values are {score_scope(record.protocol)}.".replace(
-            "targets", record.vocabulary(None).noun("target")[1]
-        ),
+        *_scope(record),
         "Ranges are 95% intervals that resample whole groups (patients or donors).",
     ]
     if any(record.protocol.splits[layer.split].repeated for layer in layers if layer.split):
@@ -152,6 +157,8 @@ def cohorts(record: Record) -> Table:
     note = "Counts are of included samples. A group is the samples of one patient or donor."
     headings = {"blocks": "Features", "scale": "Outcome scale"}
     headings |= {f"{noun}s": _plural(record, noun) for noun in ("sample", "group", "target")}
+    if record.protocol.scored:
+        headings["targets"] = "Outcomes"
     return Table("cohorts", _frame(rows), "Cohorts and their data", note, "results", headings)
 
 

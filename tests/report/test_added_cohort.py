@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -15,7 +14,7 @@ from auditkit.report import pdf
 from auditkit.report.design import design_diagram
 from auditkit.report.evidence import list_layers
 from auditkit.report.publish import write_report
-from auditkit.report.reader_files import _with_headings
+from auditkit.report.spreadsheets import with_headings
 
 
 def test_lineages_replicates_and_the_amendment_are_told(tmp_path, monkeypatch):
@@ -58,7 +57,7 @@ def test_lineages_replicates_and_the_amendment_are_told(tmp_path, monkeypatch):
 
 def test_an_exported_table_has_no_empty_column():
     frame = pl.DataFrame({"layer": ["a", "b"], "metric": [None, None], "n": [1, None]})
-    assert _with_headings(SimpleNamespace(frame=frame, headings={})).columns == ["layer", "n"]
+    assert with_headings(frame, {}).columns == ["layer", "n"]
 
 
 @pytest.mark.parametrize("cohorts", [[], ["holdout"], ["other"], ["holdout", "other"]])

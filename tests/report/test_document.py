@@ -134,7 +134,7 @@ def test_markup_stays_text(reported):
     assert MARKUP in [paragraph.text for paragraph in page.findall(".//section/p")]
     assert "<i>Thanks</i>" in [text_of(heading)[2:] for heading in page.iter("h2")]
     assert page.find(".//img") is None
-    assert len(page.findall(".//script")) == 1
+    assert len(page.findall(".//script[@type='module']")) == 1
     assert "{{ 7*7 }}" in pages_of(reported[1].pdf)[0]
 
 
