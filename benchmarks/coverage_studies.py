@@ -35,7 +35,7 @@ def spearman_of(pearson: Any) -> Any:
     return 6 / np.pi * np.arcsin(pearson / 2)
 
 
-def _cohort(role: str, donors: Any, outcomes: Floats, **blocks: Floats) -> dict[str, Any]:
+def cohort_of(role: str, donors: Any, outcomes: Floats, **blocks: Floats) -> dict[str, Any]:
     number = next(_cohort_numbers)
     ids = pl.Series("id", [f"c{number}-{row:04}" for row in range(len(donors))])
 
@@ -55,7 +55,7 @@ def _cohort(role: str, donors: Any, outcomes: Floats, **blocks: Floats) -> dict[
 
 
 @contextmanager
-def _study(analyses: list[str], **keys: Any) -> Iterator[auditkit.Study]:
+def run_study(analyses: list[str], options: Any = None, **keys: Any) -> Iterator[auditkit.Study]:
     protocol = {
         "title": "Synthetic coverage study",
         "seed": 1,
@@ -63,6 +63,7 @@ def _study(analyses: list[str], **keys: Any) -> Iterator[auditkit.Study]:
         "outcome": {"measure": "response", "targets": "all"},
         "analyses": {name: name in ["metrics", *analyses] for name in Catalog().names("analysis")},
     }
+    protocol["analyses"] |= options or {}
     with TemporaryDirectory() as folder, mock.patch.dict(os.environ, AUDITKIT_HOME=folder):
         yield auditkit.run(
             protocol | keys, Path(folder, "study"), unlock=True, report=False, workers=1
@@ -86,10 +87,10 @@ def external_cohorts(random: Random, groups: int, targets: int, messy: bool, coh
         if messy:
             outcomes[random.random(outcomes.shape) < 0.1] = np.nan
         blurred = FAITHFULNESS * gene + np.sqrt(1 - FAITHFULNESS**2) * blur
-        return _cohort(role, donors, outcomes, gene=gene, blurred=blurred)
+        return cohort_of(role, donors, outcomes, gene=gene, blurred=blurred)
 
     names = [f"external{number}" for number in range(cohorts)]
-    with _study(
+    with run_study(
         ["references"],
         cohorts={"training": cohort("development", 600, False)}
         | {name: cohort("validation", groups, messy) | {"allow_shift": True} for name in names},
@@ -127,9 +128,9 @@ def cross_validation(random: Random, targets: int, signal: float, candidates: in
     features = blocks["block_m0"]
     outcomes = features @ weights + np.sqrt(1 - signal**2) * random.normal(size=(rows, targets))
     learners = [{"name": "ridge", "alpha": alpha} for alpha in (10, 1e5, 1, 100, 1000)]
-    with _study(
+    with run_study(
         ["references", "candidates"],
-        cohorts={"training": _cohort("development", range(rows), outcomes, **blocks)},
+        cohorts={"training": cohort_of("development", range(rows), outcomes, **blocks)},
         model={"screen": "none"},
         candidates={
             name: {"blocks": [f"block_{name}"], "learner": learner}

@@ -59,8 +59,9 @@ _SCHEMA: dict[str, Any] = {
 class Prospect:
     """What is expected of one test."""
 
+    gain: float
     lead: float
-    """The expected gain, less the margin."""
+    """How far that lies above the margin, as the test measures it."""
     doubt: float
     """The standard error of that expectation."""
     spread: float
@@ -160,7 +161,7 @@ class HypothesisPower(Forecast):
             yield {
                 "hypothesis": question.name,
                 "attenuation": attenuation,
-                "gain": prospect.lead + question.margin,
+                "gain": prospect.gain,
                 "chance": prospect.chance(size),
                 "samples": samples,
                 "samples_needed": needed,
@@ -196,7 +197,8 @@ class HypothesisPower(Forecast):
             gain = fmean(_gain(copy, question) for copy in (first, *copies))
             if error := question.compare(first).standard_error:
                 doubt = (1 - loss) * float(whole.standard_error or 0)
-                yield loss, Prospect(gain - question.margin, doubt, error * size**0.5, level)
+                lead = _lead(layer, question, gain)
+                yield loss, Prospect(gain, lead, doubt, error * size**0.5, level)
 
     def _summary(self, layer: Layer, question: Question, rows: list[dict[str, Any]]) -> Guardrail:
         about: dict[str, Any] = {"name": question.name, "where": layer_name(layer)}
@@ -235,6 +237,20 @@ def _gain(pilot: Layer, question: Question) -> float:
     return stats.metric_of(pilot, metric).better * difference
 
 
+def _lead(layer: Layer, question: Question, gain: float) -> float:
+    """The gain less the margin. Against a number, a bounded metric is tested on Fisher's scale,
+    the logit or the log, so the distance is taken there and put in the score's own units."""
+    metric, lead = stats.metric_of(layer, question.metric), gain - question.margin
+    if isinstance(question.versus, str) or layer.resampling.intervals == "percentile":
+        return lead
+    score, bar = (question.versus + metric.better * one for one in (gain, question.margin))
+    bounds = [end for end in metric.plugin.value_range if math.isfinite(end)]
+    if not bounds or not lead or any((score - end) * (bar - end) <= 0 for end in bounds):
+        return lead
+    distance = sum(abs(math.log((score - end) / (bar - end))) for end in bounds)
+    return math.copysign(distance / sum(1 / abs(score - end) for end in bounds), lead)
+
+
 def _from_assumptions(
     layer: Layer, question: Question, level: float
 ) -> Iterator[tuple[float | None, Prospect]]:
@@ -252,4 +268,4 @@ def _from_assumptions(
             agreement = stats.defined_mean(stats.score("spearman", own, other))
             variance *= 2 * (1 - float(np.nan_to_num(agreement)))
     for lead in ASSUMED_LEADS if variance > 0 else ():
-        yield None, Prospect(lead, 0.0, math.sqrt(variance), level)
+        yield None, Prospect(lead + question.margin, lead, 0.0, math.sqrt(variance), level)
