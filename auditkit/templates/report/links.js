@@ -42,9 +42,11 @@ function linkSummary(summary) {
       const beside = numbersIn(before.split(/\.\s/).at(-1) + after.split(/\.\s/)[0]);
       // A small count stands in many tables, so the rest of its sentence must agree.
       const least = number.slack || number.value >= 10 ? 1 : 3;
-      const found = bestCell(number, beside, sources, least) ?? bestCell(number, beside, tables, least);
+      const inParagraph = () => bestCell(number, numbersIn(text), tables, Math.max(least, numbersIn(text).length));
+      const found =
+        bestCell(number, beside, sources, least) ?? bestCell(number, beside, tables, least) ?? inParagraph();
       // A number that no cell prints is a count of rows, or is worked out from the first table.
-      const counted = /^\d+ (candidate|reference|model)/.test(after) ? named("models") : undefined;
+      const counted = /^\d+ (candidate|reference|model)/.test(after) ? named("model_specification") : undefined;
       const box = (counted ?? found ?? sources[0])?.box;
       if (!box) continue;
       const digits = node.splitText(number.at);
