@@ -1,7 +1,7 @@
 """Scores a model on a layer, as it is and resampled, a chunk of targets at a time."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from statistics import fmean
 from typing import TypeAlias
 
 import numpy as np
@@ -144,12 +144,12 @@ def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
     overall = int(_units(layer, cells if layer.pooled else cells & scored, together=True)[0])
     if not layer.folds or not scored.any():
         return units, overall, np.zeros(len(units)), float(bool(layer.folds))
-    shares, repeats = np.zeros(len(units)), each_repeat(layer)
-    for repeat in repeats:
-        work = partial(pooling.training_shares, repeat, model)
-        for columns, values in over_chunks(work, np.flatnonzero(scored)):
-            shares[columns] += values / len(repeats)
-    return units, overall, shares, float(shares[scored].mean())
+    found = [
+        pooling.training_shares(one, model, np.flatnonzero(scored)) for one in each_repeat(layer)
+    ]
+    shares = np.zeros(len(units))
+    shares[scored] = np.mean([by_target for by_target, _ in found], axis=0)
+    return units, overall, shares, fmean(of_mean for _, of_mean in found)
 
 
 def _uncertainty(

@@ -16,6 +16,7 @@ from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
+from auditkit.stats.resampling import over_chunks
 from auditkit.stats.subsets import defined_mean, outcomes, per_layer
 from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
 
@@ -109,27 +110,45 @@ def _by_cell(layer: Layer, by_fold: np.ndarray, columns: Ints) -> Floats:
     return values
 
 
-def training_shares(layer: Layer, model: str, columns: Ints) -> Floats:
-    """For some targets, the share by which training widens a cross-validated score's variance.
+def training_shares(layer: Layer, model: str, columns: Ints) -> tuple[Floats, float]:
+    """The share by which training widens a cross-validated score's variance: for each of some
+    targets, and for their mean.
 
     What a model learned from noise ties each fold's score to the other folds' outcomes, and so
     counts twice. That is all that it learned, less the part of its training correlation that it
-    surely keeps in new rows.
+    surely keeps in new rows. A mean over targets is the surer, the less their luck is shared.
     """
     fit = np.nan_to_num(defined_mean(_training_fits(layer, model).correlation[:, columns]), nan=1)
-    observed, predicted = outcomes(layer)[:, columns], standardised(layer, model, columns)
-    if (events := getattr(layer.outcome_type, "events", None)) is not None:
-        observed = np.where(np.isnan(observed), np.nan, events(observed))
-    rows = np.maximum(np.isfinite(observed + predicted).sum(axis=0), 1)
-    groups = np.minimum(rows, layer.samples["group"].n_unique())
-    kept = correlations(observed, predicted) - 2 / np.sqrt(groups)
-    return MOST_TRAINING_SHARE * (1 - np.clip(kept / np.maximum(fit, 1e-9), 0, 1))
+    group_count = layer.samples["group"].n_unique()
+
+    def measured(chunk: Ints) -> tuple[Floats, Floats, Floats, Floats]:
+        observed, predicted = outcomes(layer)[:, chunk], standardised(layer, model, chunk)
+        if (events := getattr(layer.outcome_type, "events", None)) is not None:
+            observed = np.where(np.isnan(observed), np.nan, events(observed))
+        groups = np.clip(np.isfinite(observed + predicted).sum(axis=0), 1, group_count)
+        terms = _correlation_terms(observed, predicted)
+        return terms.sum(axis=0), 2 / np.sqrt(groups), terms.std(axis=0), terms.sum(axis=1)
+
+    *by_target, by_row = zip(*(found for _, found in over_chunks(measured, columns)), strict=True)
+    kept, luck, spreads = map(np.concatenate, by_target)
+    shared_luck = np.sum(by_row, axis=0).std() / spreads.sum() if spreads.any() else 1.0
+
+    def shares(allowance: Floats) -> Floats:
+        surely_kept = (kept - allowance) / np.maximum(fit, 1e-9)
+        return MOST_TRAINING_SHARE * (1 - np.clip(surely_kept, 0, 1))
+
+    return shares(luck), float(shares(luck * shared_luck).mean())
 
 
 def correlations(observed: Floats, predicted: Floats) -> Floats:
     """Pearson's correlation of each column over its complete pairs; 0 where a side is constant."""
+    return _correlation_terms(observed, predicted).sum(axis=0)
+
+
+def _correlation_terms(observed: Floats, predicted: Floats) -> Floats:
+    """What each row adds to its column's correlation."""
     kept = np.isfinite(observed + predicted)
     y, x = (np.where(kept, side, np.nan) for side in (observed, predicted))
     y, x = np.nan_to_num(y - defined_mean(y)), np.nan_to_num(x - defined_mean(x))
     scale = np.sqrt((y * y).sum(axis=0) * (x * x).sum(axis=0))
-    return (y * x).sum(axis=0) / np.where(scale > 0, scale, np.inf)
+    return y * x / np.where(scale > 0, scale, np.inf)
