@@ -148,7 +148,9 @@ class WordedRecord(Record):
     @property
     def model_names(self) -> list[str]:
         """The declared models, and those that were made elsewhere."""
-        scored = self.overall_metrics()["model"] if "metrics" in self.table_names else []
+        scored: list[str] = []
+        if "metrics" in self.table_names:
+            scored = self.overall_metrics()["model"].to_list()
         return list(dict.fromkeys([*self.protocol.models, *scored]))
 
     @property
