@@ -22,7 +22,7 @@ class Exposure:
     ledger_id: str = ""
     """The study that had read them first."""
     tried_others: Sequence[str] = ()
-    """The studies that had unlocked other outcomes of the same samples, from the same file."""
+    """The studies that had unlocked other outcomes of the same samples."""
 
 
 def exposure_in_log(log: ExposureLog, reading: Reading, now: Look) -> Exposure:
@@ -38,6 +38,7 @@ def exposure_in_log(log: ExposureLog, reading: Reading, now: Look) -> Exposure:
         if look.fingerprint == now.fingerprint:
             reason = f"{who} sealed the same plan and predictions ({look.day})"
             first = Exposure("none") if own else Exposure("replay", reason, look.ledger_id)
+            others.pop(look.ledger_id[:12], None)  # a repeat shows that study's other cohorts too
             return replace(first, tried_others=list(others))
         how = "unlocked" if look.locked else "developed models on"
         reason = (

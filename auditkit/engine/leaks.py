@@ -4,7 +4,7 @@ Development rows and the files' digests are judged before a study starts. Locked
 only after their unlock.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +16,11 @@ from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.data.ids import match_features
+from auditkit.engine.failed_samples import filled_samples
 from auditkit.engine.gate import Gate
 from auditkit.engine.reading import ordered_columns
 from auditkit.engine.repeated_patients import repeats_within_development
-from auditkit.engine.same_order import Agreement, Ranks, agreement, nearest, ranks_of
+from auditkit.engine.same_order import Agreement, Ranks, agreement, nearest, ranks_of, without_fill
 from auditkit.errors import listing
 from auditkit.modelling.features import positions
 from auditkit.protocol.document import last_name
@@ -57,13 +58,23 @@ def copies_among(columns: Floats, outcomes: Floats) -> list[tuple[int, int]]:
     if _tell_enough(outcomes[np.ix_(some[:_ENOUGH_SAMPLES], ~np.isnan(outcomes).all(axis=0))]):
         some = some[:_ENOUGH_SAMPLES]
     ours, theirs = ranks_of(outcomes[some].T), ranks_of(columns[some].T)
-    closest = nearest(ours, theirs)
-    left = np.flatnonzero(_unbroken(agreement(ours, theirs[closest])))
-    pairs = agreement(ranks_of(outcomes[:, left].T), ranks_of(columns[:, closest[left]].T))
-    few_levels = pairs.fewer_levels < _MANY_LEVELS
-    tests = np.where(few_levels, _of_few_levels(ours) * _of_few_levels(theirs), width * targets)
-    found = left[_in_order(pairs) & (pairs.bits >= _BITS + np.log2(tests.clip(1)))]
-    return list(zip(closest[found].tolist(), found.tolist(), strict=True))
+
+    def copied(seen: Callable[[Ranks], Ranks], ours: Ranks, theirs: Ranks) -> dict[int, int]:
+        closest = nearest(ours, theirs)
+        left = np.flatnonzero(_unbroken(agreement(ours, theirs[closest])))
+        whole = outcomes[:, left], columns[:, closest[left]]
+        pairs = agreement(*(seen(ranks_of(one.T)) for one in whole))
+        few_levels = pairs.fewer_levels < _MANY_LEVELS
+        tests = np.where(few_levels, _of_few_levels(ours) * _of_few_levels(theirs), width * targets)
+        found = left[_in_order(pairs) & (pairs.bits >= _BITS + np.log2(tests.clip(1)))]
+        return dict(zip(found.tolist(), closest[found].tolist(), strict=True))
+
+    found = copied(np.asarray, ours, theirs)
+    # A copy whose gaps were filled with 0 or a mean keeps the order of its other values.
+    unfilled = without_fill(ours), without_fill(theirs)
+    if not all(map(np.array_equal, unfilled, (ours, theirs))):
+        found = copied(without_fill, *unfilled) | found
+    return [(column, target) for target, column in sorted(found.items())]
 
 
 def _tell_enough(outcomes: Floats) -> bool:
@@ -102,6 +113,13 @@ def leak_refusals(assembly: Assembly) -> list[str]:
             f"that they most resemble, such as {' and '.join(repeats[0])}. They look like one "
             "patient's, and would be on both sides of a split. Give the samples' table a column "
             'of patients, and name it in the cohort: `columns = { group = "patient" }`.'
+        )
+    if filled := filled_samples(assembly, assembly.rows("development"), values):
+        found.append(
+            f"{len(filled)} development samples ({listing(filled, 3)}) have next to the same value "
+            "for every feature, and share one value for every outcome. They look like failed "
+            "samples that were filled in, which any model would predict. Empty those cells, or "
+            "delete those samples, in each cohort."
         )
     outcomes = ordered_columns(assembly, assembly.targets, values)
     found += _copied_out_of_fold(assembly, *outcomes)

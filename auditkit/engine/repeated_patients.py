@@ -2,6 +2,7 @@
 
 Replicates, and a second assay of the same tumours, pass the identity audit. They give themselves
 away when sample after sample has exactly the outcomes of the one that it most resembles.
+If the outcomes were measured again too, only the resemblance is left, which proves nothing.
 """
 
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.findings import Guardrail
 from auditkit.data.ids import match_features
 from auditkit.data.neighbours import LEAST_FEATURES, Profiles
 from auditkit.engine.gate import Gate
@@ -21,6 +23,8 @@ _PROBES, _FEATURES, _TARGETS = 200, 600, 50
 # Like samples may well share a class, or an assay's limit. So only rare outcomes count.
 _RARE = 0.1
 _FEWEST, _TIMES_CHANCE, _LEAST_SHARE = 8, 6, 0.5
+# A patient's few other samples lie under half as far away as the next sample does.
+_MOST_REPLICATES, _NEARER, _SHARE_ALIKE = 4, 0.5, 0.25
 
 Pairs = list[tuple[str, str]]
 
@@ -40,12 +44,43 @@ def repeats_of_development(
         return []
     at = positions(targets, assembly.targets)
     known = Gate(assembly).development()[:, at[at >= 0]]
-    both = pl.concat(
+    both = _after_development(assembly, rows)
+    stacked = np.vstack([known, values[:, at >= 0]])
+    return _repeats(assembly, both, stacked, np.arange(len(known), len(both)), len(known))
+
+
+def resemblance_alerts(assembly: Assembly, name: str, rows: pl.DataFrame) -> list[Guardrail]:
+    """An alert if many of `rows` each lie far closer to a development sample than others do."""
+    development = assembly.protocol.development
+    if not development or assembly.absent.keys() & development:
+        return []
+    earlier = len(assembly.rows("development"))
+    both = rows if name == "development" else _after_development(assembly, rows)
+    probes = np.arange(len(both) - len(rows), len(both), len(rows) // _PROBES + 1)
+    group = both["group"].rank("dense").to_numpy()
+    for block in assembly.members[both["origin"][0]].blocks if earlier > 2 * _FEWEST else ():
+        if (profiles := _profiles(assembly, both, block, continuous=True)) is None:
+            continue
+        found: Pairs = []
+        for part, similar in profiles.against(probes, slice(earlier)):
+            similar[group[part, None] == group[:earlier]] = 0
+            away = np.sort(1 - similar.clip(0, 1), axis=1)[:, : _MOST_REPLICATES + 1]
+            alike = (away[:, :-1] < _NEARER * away[:, 1:]).any(axis=1)
+            nearest = similar.argmax(axis=1)[alike]
+            found += zip(both["sample"][part[alike]], both["sample"][nearest], strict=True)
+        if len(found) >= max(_FEWEST, _SHARE_ALIKE * len(probes)):
+            (sample, other), rule = found[0], "samples-resemble-development"
+            return [
+                Guardrail.from_rule(rule, name=name, count=len(found), sample=sample, other=other)
+            ]
+    return []
+
+
+def _after_development(assembly: Assembly, rows: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat(
         one.select(pl.col("origin", "sample", "group").cast(pl.String))
         for one in (assembly.rows("development"), rows)
     )
-    stacked = np.vstack([known, values[:, at >= 0]])
-    return _repeats(assembly, both, stacked, np.arange(len(known), len(both)), len(known))
 
 
 def _repeats(
@@ -81,8 +116,13 @@ def _repeats(
     return []
 
 
-def _profiles(assembly: Assembly, rows: pl.DataFrame, name: str) -> Profiles | None:
-    """Some of a block's features, standardised within each cohort; None if it has too few."""
+def _profiles(
+    assembly: Assembly, rows: pl.DataFrame, name: str, *, continuous: bool = False
+) -> Profiles | None:
+    """Some of a block's features, standardised within each cohort; None if it has too few.
+
+    With `continuous`, calls do not count: strangers who share a rare mutation look much alike.
+    """
     features = assembly.members[rows["origin"][0]].blocks[name].features
     if len(features) < LEAST_FEATURES:
         return None
@@ -97,4 +137,9 @@ def _profiles(assembly: Assembly, rows: pl.DataFrame, name: str) -> Profiles | N
             cells_at(block.values, at, match_features(features, block.features), np.nan)
         )
         values[own] = ((part - part.mean(axis=0)) / part.std(axis=0)).filled(0)
+        if continuous:
+            levels = (np.diff(np.sort(part.filled(np.nan), axis=0), axis=0) > 0).sum(axis=0) + 1
+            values[np.ix_(own, levels < _FEWEST)] = 0
+    if continuous and values.any(axis=0).sum() < LEAST_FEATURES:
+        return None
     return Profiles(values)

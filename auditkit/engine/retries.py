@@ -30,6 +30,8 @@ _REVISIONS_ALLOWED = 1
 """One revision is reported. With more, the design counts as the best of several."""
 _NAMED = "named "
 """Marks the parts of a design that name features, which an earlier fit could have suggested."""
+_SAMPLES = "samples "
+"""Marks the part of a design that counts the samples, and digests their groups."""
 _SHARE_SEEN = 0.2
 """A study of mostly new targets is another study, and only reports the earlier one."""
 
@@ -69,7 +71,6 @@ def _design(assembly: Assembly) -> list[str]:
         keys.seed,
         [member.keys.holdout for member in members],
         splits[0],
-        assembly.internal.select("sample", "group").sort("sample", "group"),
         keys.outcome.model_dump(include={"task", "scales", "primary_metric", "min_outcomes"}),
         protocol.panel_rule and protocol.panel_rule.identity(),
         # Those on a locked cohort cannot shape cross-validation, and its own unlock notes them.
@@ -86,7 +87,9 @@ def _design(assembly: Assembly) -> list[str]:
         *((m.as_json(Chosen.identity), features(m.blocks)) for m in models),
     ]
     named = sorted({_NAMED + digest(one)[:16] for one in _named_features(assembly)})
-    return [*(digest(part)[:16] for part in parts), *named]
+    groups = assembly.internal.select("sample", "group").sort("sample", "group")
+    samples = f"{_SAMPLES}{len(groups)} {digest(groups)[:16]}"
+    return [*(digest(part)[:16] for part in parts), *named, samples]
 
 
 def _named_features(assembly: Assembly) -> Iterator[Any]:
@@ -122,12 +125,22 @@ def _admissions(
         return one.design != now or not one.shared.same_targets or one.shared.samples_left_out > 0
 
     # A repeat of an earlier attempt is as good as that attempt was, whatever came after it.
-    reason = _why_exploratory(list(takewhile(differs, attempts)), now, len(reading.targets))
+    before = list(takewhile(differs, attempts))
+    reason = _why_exploratory(before, now, len(reading.targets))
+    disclosed = {
+        "exposure_fewer_samples": any(
+            one.shared.targets and _had_fewer_samples(one.design, now) for one in before
+        ),
+        "exposure_other_outcomes": any(
+            not one.shared.targets and not one.shared.targets_left_out for one in before
+        ),
+    }
     same_file = [one for one in finished if not set(one.files).isdisjoint(reading.files)]
     if now_seen := [one for one in same_file if one.design == design]:
         same_file = same_file[: same_file.index(now_seen[0])]
-    others = any(log.of_other_samples(same_file, [*reading.samples, *reading.held_back]))
-    return ({"exposure_other_samples": True} if others else {}) | {
+    present = [*reading.samples, *reading.held_back]
+    disclosed["exposure_other_samples"] = any(log.of_other_samples(same_file, present))
+    return {field: True for field, holds in disclosed.items() if holds} | {
         "targets": digest(sorted(targets), sorted(reading.samples), sorted(design)),
         "design": design,
         "exposure": "seen" if reason else "none",
@@ -151,6 +164,10 @@ def _alerts(fields: dict[str, Any]) -> list[Guardrail]:
         rows.append(Guardrail.from_rule("cross-validated-before", count=count))
     if fields.get("exposure_other_targets"):
         rows.append(Guardrail.from_rule("other-targets-tried"))
+    elif fields.get("exposure_other_outcomes"):
+        rows.append(Guardrail.from_rule("other-outcomes-cross-validated"))
+    if fields.get("exposure_fewer_samples"):
+        rows.append(Guardrail.from_rule("samples-added"))
     if fields.get("exposure_other_samples"):
         rows.append(Guardrail.from_rule("other-samples-tried"))
     return rows
@@ -174,8 +191,24 @@ def _why_exploratory(attempts: Sequence[_Attempt], design: frozenset[str], targe
 
 
 def _other_designs(attempts: Sequence[_Attempt], design: frozenset[str]) -> int:
-    """Adding a candidate hides nothing, so a design that this one contains does not count."""
-    return len({one.design for one in attempts if one.shared.targets and one.design - design})
+    """Adding a candidate or samples hides nothing, so a design within this one does not count."""
+    designs = {
+        one.design - _sample_part(one.design) | _sample_part(design)
+        if _had_fewer_samples(one.design, design)
+        else one.design
+        for one in attempts
+        if one.shared.targets
+    }
+    return sum(bool(one - design) for one in designs)
+
+
+def _sample_part(design: frozenset[str]) -> set[str]:
+    return {part for part in design if part.startswith(_SAMPLES)}
+
+
+def _had_fewer_samples(earlier: frozenset[str], design: frozenset[str]) -> bool:
+    then, now = ([int(part.split()[1]) for part in _sample_part(one)] for one in (earlier, design))
+    return bool(then) and then < now
 
 
 def _attempt(look: Look, shared: Shared) -> _Attempt:

@@ -17,6 +17,7 @@ Ranks = NDArray[Any]
 """1 for the lowest value of a column, 2 for the next, and so on; 0 for a gap."""
 
 _CHUNK_CELLS = 1 << 20
+_MOST_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,21 @@ def ranks_of(values: Floats) -> Ranks:
         ordered = np.take_along_axis(chunk, order, axis=1)
         dense = _starts_a_run(ordered).cumsum(axis=1, dtype=np.int32)
         np.put_along_axis(ranks[part], order, np.where(np.isnan(ordered), 0, dense), axis=1)
+    return ranks
+
+
+def without_fill(ranks: Ranks) -> Ranks:
+    """With gaps in place of each column's commonest value, where it may stand for "missing".
+
+    A column of a few classes is left as it is.
+    """
+    ranks = ranks.copy()
+    for part in chunks(*ranks.shape):
+        chunk, width = ranks[part], ranks.shape[1] + 1
+        cells = chunk + width * np.arange(len(chunk))[:, None]
+        counts = np.bincount(cells.ravel(), minlength=width * len(chunk)).reshape(-1, width)[:, 1:]
+        filled = (counts.max(axis=1) > 1) & (chunk.max(axis=1) > _MOST_CLASSES)
+        chunk[filled[:, None] & (chunk == counts.argmax(axis=1)[:, None] + 1)] = 0
     return ranks
 
 

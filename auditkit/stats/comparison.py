@@ -14,7 +14,7 @@ from auditkit.contracts.metrics import MetricFacts
 from auditkit.errors import PluginError, suggest
 from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
 from auditkit.stats.lookup import metric_of, metrics_of
-from auditkit.stats.subsets import fold_layer, only_cells
+from auditkit.stats.subsets import fold_layer, only_cells, per_layer
 
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
 
@@ -107,7 +107,33 @@ def compare(
     The metric is the layer's unless one is named. A `descriptive` layer gives the mean of its
     folds and no interval, so no model is ever "better" or "worse" there. `optimism` is
     taken off the model's score first: see `selection_optimism`.
+
+    The verdict and `p` always rest on the default interval. Percentiles are too narrow with few
+    groups or resamples, so a layer that asks for them gets them only where they agree with it.
     """
+    asked = _compare(layer, model, versus, metric, margin, target, optimism)
+    if layer.resampling.intervals != "percentile":
+        return asked
+    default = _compare(
+        _with_default_intervals(layer), model, versus, metric, margin, target, optimism
+    )
+    return replace(asked, p=default.p) if asked.verdict == default.verdict else default
+
+
+@per_layer
+def _with_default_intervals(layer: Layer) -> Layer:
+    return replace(layer, resampling=replace(layer.resampling, intervals="jackknife"))
+
+
+def _compare(
+    layer: Layer,
+    model: str,
+    versus: str | float,
+    metric: str | None,
+    margin: float,
+    target: str | None,
+    optimism: float,
+) -> Comparison:
     facts = metric_of(layer, metric)
     if not facts.better:
         raise PluginError(f"The {facts.title} cannot judge models: it has no better direction.")

@@ -3,9 +3,13 @@
 import numpy as np
 import polars as pl
 import pytest
+from support_layers import make_layer
 from support_study import ONLY_METRICS
 
 import auditkit
+from auditkit import stats
+from auditkit.engine.leaks import copies_among
+from auditkit.sdk import Resampling
 
 
 @pytest.fixture
@@ -176,3 +180,116 @@ def test_a_copy_of_the_outcome_with_two_corrections_is_refused_and_a_strong_mark
     x[:, 0] = y + (np.arange(60) < 2)
     with pytest.raises(auditkit.RefusedError, match="G0 matches drug"):
         run({"first": cohort("development", "a", x, y)}, "new")
+
+
+@pytest.mark.parametrize("filled", ["feature", "outcome"])
+def test_a_copy_whose_gaps_were_filled_is_found_and_a_marker_with_zeros_is_not(noise, filled):
+    x, y = noise(60, 30), noise(60, 1)
+    x[:, 0], x[:, 1] = y[:, 0] + 0.1 * noise(60), y[:, 0]
+    (x if filled == "feature" else y)[::4] = 0
+    assert copies_among(x, y) == [(1, 0)]
+    assert copies_among(np.delete(x, 1, axis=1), y) == []
+
+
+def test_failed_samples_that_were_filled_in_are_refused_or_forfeit_the_label(noise):
+    def made(role, prefix, blank, zero):
+        x, y = noise(40, 30) + 5, noise(40) + 5
+        x[:blank], y[:zero] = 0.01 * np.abs(noise(blank, 30)), 0
+        return cohort(role, prefix, x, y)
+
+    with pytest.raises(auditkit.RefusedError, match=r"4 development samples \(a100q"):
+        run({"first": made("development", "a", 4, 4)}, "refused")
+    study = run(
+        {
+            "first": made("development", "a", 0, 4),
+            "failed": made("validation", "b", 4, 4),
+            "honest": made("validation", "c", 0, 4),
+        }
+    )
+    labels = study.verify().labels
+    assert (labels["failed"], labels["honest"]) == ("exploratory", "blinded validation")
+
+
+def test_percentiles_give_no_win_that_the_default_interval_does_not(noise):
+    def compared(observed, predicted, **keys):
+        layer = make_layer(observed, {"model": predicted}, resampling=Resampling(1, **keys))
+        found = stats.compare(layer, "model", 0.0)
+        return found, stats.estimate(layer, "model", layer.metric).low
+
+    false_wins = 0
+    for signal in [0] * 40 + [5]:
+        observed = noise(12, 1)
+        predicted = noise(12, 1) + signal * observed
+        default, _ = compared(observed, predicted)
+        asked, low = compared(observed, predicted, intervals="percentile", resamples=5)
+        assert (asked.verdict, asked.p) == (default.verdict, default.p)
+        false_wins += low > 0 and asked.verdict != "better"
+    assert false_wins and asked.verdict == "better" and asked.difference.low == low
+
+
+@pytest.mark.parametrize("prefix", ["a", "b"])
+def test_a_split_by_cohort_that_tests_its_training_samples_raises_an_alert(noise, prefix):
+    x = noise(30, 30)
+    cohorts = {
+        "north": cohort("development", "a", x, noise(30), scale="auc"),
+        "south": cohort(
+            "development", prefix, x if prefix == "a" else noise(30, 30), noise(30), scale="auc"
+        ),
+    }
+    split = {"name": "leave-one-out", "by": "cohort", "inner_folds": 2}
+    study = run(cohorts, splits={"sites": split})
+    assert ("split-reuses-samples" in rules(study, "development")) == (prefix == "a")
+
+
+def test_other_outcomes_of_the_same_samples_are_disclosed_and_keep_their_label(noise):
+    x, new = noise(30, 30), noise(30, 30)
+
+    def disclosed(out, y):
+        cohorts = {
+            "first": cohort("development", "a", x, y[0]),
+            "later": cohort("validation", "b", new, y[1]),
+        }
+        study = run(cohorts, out)
+        assert label(study, "development") == "cross-validated"
+        assert label(study, "later") == "blinded validation"
+        return [
+            "other-outcomes-cross-validated" in rules(study, "development"),
+            "other-outcomes-tried" in rules(study, "later"),
+        ]
+
+    y = noise(2, 30)
+    assert not any(disclosed("one", y))
+    assert all(disclosed("two", y + 0.5 * noise(2, 30)))
+    assert not any(disclosed("one-again", y))
+
+
+def test_patients_who_were_measured_again_raise_an_alert_and_a_shared_lineage_does_not(noise):
+    lineages = 2 * noise(4, 100).repeat(10, axis=0)
+    x, y = lineages + noise(40, 100), noise(40)
+    study = run(
+        {
+            "first": cohort("development", "a", x, y),
+            "again": cohort("validation", "b", x + 0.6 * noise(40, 100), y + 0.3 * noise(40)),
+            "honest": cohort("validation", "c", lineages + noise(40, 100), noise(40)),
+        }
+    )
+    alerted = study.table("guardrails").filter(rule="samples-resemble-development")["cohort"]
+    assert alerted.to_list() == ["again"]
+
+
+def test_adding_samples_twice_is_disclosed_and_keeps_the_label(noise):
+    x, y = noise(50, 30), noise(50)
+    for size in (30, 40, 50):
+        study = run({"first": cohort("development", "a", x[:size], y[:size])}, f"of-{size}")
+        found = rules(study, "development")
+        assert ("samples-added" in found) == (size > 30) and "cross-validated-before" not in found
+        assert label(study, "development") == "cross-validated"
+
+
+@pytest.mark.parametrize("out", ["study", "new"])
+def test_a_known_marker_that_is_added_as_a_reference_leaves_the_model_its_label(noise, out):
+    cohorts = {"first": cohort("development", "a", noise(30, 30), noise(30))}
+    run(cohorts)
+    known = {"known": {"blocks": ["expression"], "features": ["G1"]}}
+    study = run(cohorts, out, reason="A marker" if out == "study" else None, references=known)
+    assert label(study, "development") == "cross-validated"

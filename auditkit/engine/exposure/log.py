@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from auditkit.data.sample_ids import id_keys
+from auditkit.data.sample_ids import counted, id_keys
 from auditkit.engine.exposure import stripes
 from auditkit.engine.exposure.private import (
     Array,
@@ -86,7 +86,7 @@ class ExposureLog:
         return sorted(found, key=lambda look: look.time_ns)
 
     def looks_at(self, reading: Reading, looks: Sequence[Look]) -> Iterator[tuple[Look, Shared]]:
-        """Those of `looks` that read these outcomes, or others of the same file and samples.
+        """Those of `looks` that read these outcomes, or others of the same samples.
 
         A note is compared only when its turn comes, so the first look is found without the rest.
         """
@@ -139,6 +139,10 @@ class ExposureLog:
                 others = Shared(
                     len(rows), 0, targets_left_out=0 if len(columns) else int(old_count)
                 )
+            elif 2 * len(rows) >= min(len(reading.samples), noted.shape[1]) and (
+                not by_id_alone or hashed.has_telling_ids
+            ):
+                others = Shared(len(rows), 0)
         return others
 
     def _ranks(self, path: Path, rows: Array) -> Array:
@@ -171,6 +175,12 @@ class _Hashed:
         )
         blank = np.array([[not name for name in names] for names in namings])
         return np.where(blank, 0, hashed.select(numbered).to_numpy().T)
+
+    @cached_property
+    def has_telling_ids(self) -> bool:
+        """False for ids such as S1, S2, S3, which name other samples in another study."""
+        ids = pl.Series(self.reading.samples, dtype=pl.String)
+        return not (counted(ids).is_not_null() | ids.str.contains(r"^\d+$")).all()
 
     def is_held_back(self, ids: Array) -> Array:
         """The lowest bits of an id only number its rows."""

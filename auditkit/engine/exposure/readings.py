@@ -46,7 +46,7 @@ class Shared:
 
     samples: int
     targets: int
-    """Those whose values had been read. With 0, the earlier one read others from the same file."""
+    """Those whose values had been read. With 0, the earlier one read others of these samples."""
     samples_left_out: int = 0
     targets_left_out: int = 0
     same_targets: bool = False

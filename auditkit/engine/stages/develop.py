@@ -17,6 +17,7 @@ from auditkit.engine.gate import Gate
 from auditkit.engine.imported_folds import imported_guardrails, with_imported
 from auditkit.engine.odd_values import censored_counts
 from auditkit.engine.plan import selects
+from auditkit.engine.repeated_patients import resemblance_alerts
 from auditkit.engine.retries import note_development
 from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.engine.sealed_layers import (
@@ -122,10 +123,29 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     rules = [*note_development(context, record, draft, rows, read), *_guardrails(context, fits)]
     rules += censored_counts(context.assembly, "development", rows, targets, raw)
     rules += imported_guardrails(context.assembly)
+    rules += resemblance_alerts(context.assembly, "development", rows)
+    rules += _reused_samples(context, record, rows, targets)
     late = draft.fields.get("exposure") == "seen"
     write_engine_findings(
         draft.folder, rules, "development", EXPLORATORY if late else CROSS_VALIDATED
     )
+
+
+def _reused_samples(
+    context: Context, record: Record, rows: pl.DataFrame, targets: Sequence[str]
+) -> list[Guardrail]:
+    """An alert for the splits, by target or by cohort, that test patients whom they train on."""
+    groups = rows["group"].rank("dense").to_numpy()
+    names = [
+        name
+        for name in context.protocol.schemes
+        if context.protocol.keys.splits[name].by not in ("group", "stratum")
+        and any(
+            set(groups[one.fold.test_rows]) & set(groups[one.fold.train_rows])
+            for one in outer_folds(record, name, rows, targets)
+        )
+    ]
+    return [Guardrail.from_rule("split-reuses-samples", names=names)] if names else []
 
 
 def selection_table(layer: Layer, candidates: Sequence[str]) -> pl.DataFrame:

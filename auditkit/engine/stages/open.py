@@ -21,11 +21,12 @@ from auditkit.engine.earlier_looks import (
     exposure_in_log,
 )
 from auditkit.engine.exposure import Look
+from auditkit.engine.failed_samples import filled_samples
 from auditkit.engine.gate import Gate
 from auditkit.engine.leaks import copies_among, locked_copies
 from auditkit.engine.odd_values import censored_counts, suspect_alerts
 from auditkit.engine.reading import ordered_columns, reading_of
-from auditkit.engine.repeated_patients import repeats_of_development
+from auditkit.engine.repeated_patients import repeats_of_development, resemblance_alerts
 from auditkit.engine.sealed_layers import outcome_names, whole_layers
 from auditkit.engine.stage_keys import digest
 from auditkit.engine.tables import write_outcomes
@@ -64,6 +65,12 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
     elif again := _development_again(context, record, layer, targets, values):
         alerts.append(again)
         draft.fields.update(forfeit="development samples recur under other ids", forfeit_models=[])
+    elif filled := filled_samples(assembly, rows, values):
+        alerts.append(Guardrail.from_rule("failed-samples-scored", name=name, samples=filled))
+        if record.ledger.format > 1:
+            draft.fields.update(forfeit="failed samples were filled in", forfeit_models=[])
+    elif layer.role != "exploratory":
+        alerts += resemblance_alerts(assembly, name, rows)
     if exposure.verdict == "seen":
         reason = exposure.reason.rstrip(".")
         alerts.append(Guardrail.from_rule("seen-before", name=name, reason=reason))
