@@ -23,6 +23,15 @@ def module_home(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def pdf_where_marked(request):
+    """Printing takes seconds, so reports are HTML alone unless the test file is marked `pdf`."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("pdf"):
+            patch.setattr("auditkit.report.pdf.find_printer", lambda: None)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """A new cache and exposure log for each test."""

@@ -52,7 +52,6 @@ def write_patients(size=140):
 
 def test_the_page_leads_from_cell_lines_to_patients(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("auditkit.report.pdf.find_printer", lambda: None)
     write_screen("lines", 60, slice(None), lambda x: x)
     write_screen("organoids", 30, slice(5, None), np.exp2)
     patients = write_patients()

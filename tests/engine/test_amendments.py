@@ -173,8 +173,7 @@ def test_diff_names_what_differs(lab):
 
 
 @pytest.mark.parametrize("form", ["wide", "long"])
-def test_predictions_made_elsewhere_are_sealed_and_evaluated(lab, form, monkeypatch):
-    monkeypatch.setattr("auditkit.report.pdf.find_printer", lambda: None)
+def test_predictions_made_elsewhere_are_sealed_and_evaluated(lab, form):
     made = lab.external
     path = lab.folder / "network.csv"
     write_matrix(path, made.samples["id"], made.targets, made.x[:, :3] - made.x[:, 1:4])

@@ -79,7 +79,6 @@ def test_a_finished_study_opens_predicts_replays_and_exports(tmp_path, monkeypat
 
 
 def test_a_cohort_is_added_to_a_stored_study_with_or_without_the_other_files(tmp_path, monkeypatch):
-    monkeypatch.setattr("auditkit.report.pdf.find_printer", lambda: None)
     regroup(monkeypatch)
     whole, bare = (copy_stored(AMENDED, tmp_path / name) for name in ("whole", "bare"))
     bare.remove_files_of("lines", "organoids")

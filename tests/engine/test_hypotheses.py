@@ -253,8 +253,7 @@ def test_learned_and_scored_endpoints_are_judged_by_their_own_metrics(tmp_path):
     )
 
 
-def test_the_plan_holds_the_head_and_keeps_text_as_text(tmp_path, monkeypatch):
-    monkeypatch.setattr("auditkit.report.pdf.find_printer", lambda: None)
+def test_the_plan_holds_the_head_and_keeps_text_as_text(tmp_path):
     lab = small_lab(tmp_path, 152, {"<script>x": {"cohort": "holdout", "versus": 0.2}})
     del lab.keys["analyses"]["hypothesis-power"]
     study = lab.run(unlock=False, workers=1)

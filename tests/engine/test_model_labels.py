@@ -48,8 +48,7 @@ def labels(study, cohort="other", table="metrics"):
     return dict(pairs)
 
 
-def test_a_referees_baseline_is_retrospective_and_nothing_else_is(lab, monkeypatch):
-    monkeypatch.setattr("auditkit.report.pdf.find_printer", lambda: None)
+def test_a_referees_baseline_is_retrospective_and_nothing_else_is(lab):
     before = auditkit.Study(lab.out)
     metrics, said = before.table("metrics"), before.table("guardrails").filter(cohort="other")
     lab.keys["references"]["referee"] = BASELINE

@@ -17,9 +17,7 @@ from auditkit.sdk import Analysis, Method, hookimpl
 def reported(lab, tmp_path_factory):
     """A copy of the study with a report, as a machine without Pango makes it."""
     folder = shutil.copytree(lab.out, tmp_path_factory.mktemp("reported") / "study")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("auditkit.report.pdf.find_printer", lambda: None)
-        auditkit.Study(folder).report()
+    auditkit.Study(folder).report()
     return folder
 
 

@@ -26,9 +26,7 @@ def lab(tmp_path_factory):
     lab.keys["outcome"]["primary_metric"] = "spearman"
     lab.keys["analyses"] |= dict.fromkeys(["references", "targets", "permutation"], True)
     del lab.keys["cohorts"]["discovery"]["holdout"]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("auditkit.report.pdf.find_printer", lambda: None)
-        lab.run(report=True)
+    lab.run(report=True)
     return lab
 
 

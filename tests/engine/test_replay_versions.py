@@ -17,11 +17,6 @@ from auditkit.sdk import Analysis, Table, hookimpl
 from auditkit.stats import estimates, layer_scores, subsets, uncertainty
 
 
-@pytest.fixture(autouse=True)
-def no_printer(monkeypatch):
-    monkeypatch.setattr("auditkit.report.pdf.find_printer", lambda: None)
-
-
 @pytest.fixture
 def reworded(monkeypatch):
     for rule, wording in registry("guardrails").items():

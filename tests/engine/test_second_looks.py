@@ -105,8 +105,7 @@ def test_cohorts_that_swap_roles_have_been_seen(lab):
     assert labels(lab.run(reason="The other way round"))["discovery"] == EXPLORATORY
 
 
-def test_a_dropped_cohort_stays_with_its_results(lab, monkeypatch):
-    monkeypatch.setattr("auditkit.report.pdf.find_printer", lambda: None)
+def test_a_dropped_cohort_stays_with_its_results(lab):
     before = overall(auditkit.Study(lab.out), "third")
     del lab.keys["cohorts"]["third"]
     study = lab.run(reason="Tidied", report=True)

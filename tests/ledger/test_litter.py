@@ -48,8 +48,7 @@ def test_litter_is_not_sealed_and_does_not_stop_recovery(study):
         assert lines_of(study) == whole
 
 
-def test_a_littered_study_unlocks_replays_and_exports(tmp_path, monkeypatch):
-    monkeypatch.setattr("auditkit.report.pdf.find_printer", lambda: None)
+def test_a_littered_study_unlocks_replays_and_exports(tmp_path):
     stored = copy_stored(WAITING, tmp_path)
     for folder in [path for path in stored.out.glob("entries/**") if path.is_dir()]:
         for name in (".DS_Store", "._predictions.001.parquet"):

@@ -10,14 +10,13 @@ from support_study import Lab, make_cohort
 
 import auditkit
 from auditkit.record.study import Record
-from auditkit.report import pdf
 from auditkit.report.design import design_diagram
 from auditkit.report.evidence import list_layers
 from auditkit.report.publish import write_report
 from auditkit.report.spreadsheets import with_headings
 
 
-def test_lineages_replicates_and_the_amendment_are_told(tmp_path, monkeypatch):
+def test_lineages_replicates_and_the_amendment_are_told(tmp_path):
     lab = Lab(tmp_path, n=48, targets=2)
     del lab.keys["cohorts"]["discovery"]["holdout"]
     lab.keys["model"]["learner"] = {"name": "ridge", "alpha": 1}
@@ -38,7 +37,6 @@ def test_lineages_replicates_and_the_amendment_are_told(tmp_path, monkeypatch):
     assert re.search(r'8 of 24 samples have lineages unknown.*`lineages = { "Gill"', notes)
 
     lab.run(reason="A new cohort")
-    monkeypatch.setattr(pdf, "find_printer", lambda: None)  # slow, and tested apart
     page = write_report(lab.out).html.read_text(encoding="utf-8")
     for said in ("Colon as Bowel (n = 8) and Hide as Skin (n = 8)", "Replicates were averaged (24"):
         assert said in notes and said in page

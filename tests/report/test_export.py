@@ -21,6 +21,8 @@ from auditkit.report.export import export_study
 from auditkit.report.publish import write_report
 from auditkit.report.spreadsheets import Sheet, write_csv, write_workbook
 
+pytestmark = pytest.mark.pdf
+
 AUTHORS = 'names = ["A. Author"]\n[answers]\nfunding = "=SUM(A1)"\n'
 FORMULAS = [
     "=1+1",

@@ -10,7 +10,6 @@ from PIL import Image
 from support_submission import TITLE, copy_of
 
 from auditkit.record.study import Record
-from auditkit.report import pdf
 from auditkit.report.document import Document
 from auditkit.report.export import export_study
 from auditkit.report.publish import write_report
@@ -49,7 +48,6 @@ def exported(tmp_path_factory):
     study = copy_of("finished", tmp_path_factory.mktemp("manuscript"))
     (study / "authors.toml").write_text(AUTHORS)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pdf, "find_printer", lambda: None)
         # Drawing is slow, and test_markup.py has a manuscript with real figures.
         patch.setattr(Document, "_picture", lambda _, one, __: IMAGE.format(one.alt))
         patch.setattr(ReaderFiles, "_write_figures", write_blank_figures)

@@ -4,6 +4,8 @@ import pytest
 
 from auditkit.report import pdf
 
+pytestmark = pytest.mark.pdf
+
 
 @pytest.mark.parametrize(
     ("system", "remedy"),

@@ -13,11 +13,6 @@ NARROW = WIDE | {"screen": {"name": "correlation", "top": 5}}
 FOREST = WIDE | {"learner": {"name": "random-forest", "n_estimators": [2]}}
 
 
-@pytest.fixture(autouse=True)
-def no_pdf(monkeypatch):
-    monkeypatch.setattr("auditkit.report.pdf.find_printer", lambda: None)
-
-
 def exported(folder, candidate, reference):
     lab = Lab(folder, genes=90, targets=1)
     lab.keys |= {"candidates": {"main": candidate}, "references": {"other": reference}}
