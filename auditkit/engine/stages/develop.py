@@ -132,7 +132,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
 
 
 def _reused_samples(
-    context: Context, record: Record, rows: pl.DataFrame, targets: Sequence[str]
+    context: Context, record: Record, rows: pl.DataFrame, targets: list[str]
 ) -> list[Guardrail]:
     """An alert for the splits, by target or by cohort, that test patients whom they train on."""
     groups = rows["group"].rank("dense").to_numpy()
