@@ -90,17 +90,47 @@ def barely_false(random: Random, size: int, targets: int = 40) -> Hits:
     }
 
 
+def _samples(size: int) -> pl.DataFrame:
+    ids = [f"s{row}" for row in range(size)]
+    return pl.DataFrame({"sample": ids, "group": ids}).with_columns(stratum=pl.lit(""))
+
+
+def false_numbers(random: Random, size: int, targets: int = 4000) -> Hits:
+    """The same bars for one fixed model, which is quick enough to try at several sizes."""
+    gene, noise = random.normal(size=(2, size, targets))
+    error = np.sqrt(1 - CORRELATION**2)
+    layer = Layer(
+        cohort="test",
+        role="validation",
+        samples=_samples(size),
+        targets=[f"T{target}" for target in range(targets)],
+        predicted={"model": CORRELATION * gene},
+        observed=CORRELATION * gene + error * noise,
+        resampling=Resampling(1),
+    )
+    return {
+        "a number": (stats.estimate(layer, "model", "spearman").target_low > TRUTH).tolist(),
+        "an error": (stats.estimate(layer, "model", "rmse").target_high < error).tolist(),
+    }
+
+
+def _by_size() -> Iterator[Rate]:
+    goals = dict.fromkeys(["a number", "an error"], FALSE_SUPPORT)
+    for size in (20, 40, 100, 200):
+        yield from rates(
+            f"A fixed model, {size} samples", partial(false_numbers, size=size), 1, goals
+        )
+
+
 def false_auroc(random: Random, size: int, cohorts: int = 100) -> Hits:
     """A quarter have the event. The bar is the true AUROC, or an equally good model."""
-    ids = [f"s{row}" for row in range(size)]
-    samples = pl.DataFrame({"sample": ids, "group": ids}).with_columns(stratum=pl.lit(""))
     hits: Hits = {"a number": [], "a model": []}
     for _ in range(cohorts):
         events = (random.random((size, 1)) < 0.25).astype(float)
         layer = Layer(
             cohort="test",
             role="validation",
-            samples=samples,
+            samples=_samples(size),
             targets=["response"],
             predicted={name: events + random.normal(size=(size, 1)) for name in ("model", "rival")},
             observed=events,
@@ -187,6 +217,7 @@ def _noise(studies: int) -> Iterator[Rate]:
 def run(quick: bool) -> Iterator[Rate]:
     scale = 5 if quick else 1
     yield from _false_hypotheses(20, 15 // scale)
+    yield from _by_size()
     yield from _false_aurocs(20 // scale)
     yield from _noise(20 // scale)
     yield from _forecasts(4 // scale or 1)
