@@ -53,7 +53,7 @@ def prediction_refusals(
             )
             yield _said(name, ((), advice))
         else:
-            both = np.isfinite([predicted[model] for model in models]).all(axis=0)
+            both = np.isfinite(predicted[models[0]] + predicted[models[-1]])
             yield from (_said(name, fault) for fault in _size_faults(assembly, one, rows, both))
 
 

@@ -139,7 +139,7 @@ class HypothesisPower(Forecast):
         if not question.can_be_asked(layer):
             return
         cells, names = _cells(layer, question), list(study.keys.hypotheses)
-        scored = stats.subset(layer, np.isfinite(cells).any(axis=1))
+        scored = stats.subset(layer, np.isfinite(cells).sum(axis=1) > 0)
         # Holm's method asks no more of a secondary hypothesis than this.
         level = LEVEL if question.name == names[0] else LEVEL / len(names)
         source, alike = pilot_source(layer, study), 1.0
@@ -171,7 +171,7 @@ class HypothesisPower(Forecast):
     def _from_development(
         self, layer: Layer, question: Question, source: Layer, level: float, seed: int
     ) -> Iterator[tuple[float | None, Prospect]]:
-        held = np.isfinite(aligned(_cells(layer, question), layer, source.targets)).any(axis=0)
+        held = np.isfinite(aligned(_cells(layer, question), layer, source.targets)).sum(axis=0) > 0
         if not held.any():
             return
         by_rank = stats.metric_of(layer, question.metric).chance is not None
