@@ -91,6 +91,7 @@ def uncertainty(
     training_share: Floats | float = 0.0,
     value_range: Range = ANY_VALUE,
     chance: float | None = None,
+    skewed: bool = False,
 ) -> Uncertainty:
     """From a statistic's `values` under `row_counts`. `units` counts the blocks that inform it."""
     if layer.resampling.intervals == "percentile":
@@ -111,7 +112,7 @@ def uncertainty(
     added = training_share * np.square(deviations).sum(axis=-1)
     if layer.folds and value_range == _SKILL:
         added = added + _level_variance(layer, units, overall=np.ndim(estimate) == 0)
-    return Jackknife(estimate, score, bias, deviations, freedom, added, value_range, chance)
+    return Jackknife(estimate, score, bias, deviations, freedom, added, value_range, chance, skewed)
 
 
 def _level_variance(layer: Layer, units: Ints | int, *, overall: bool) -> Floats:

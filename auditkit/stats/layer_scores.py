@@ -157,8 +157,16 @@ def _uncertainty(
 ) -> Uncertainty:
     facts = metric_of(layer, metric)
     bounds, chance = facts.plugin.value_range, facts.chance
+    one_target = bool(np.ndim(estimate)) or bool(evaluable(layer).sum() == 1)
     return uncertainty(
-        layer, estimate, values, units, training_share=share, value_range=bounds, chance=chance
+        layer,
+        estimate,
+        values,
+        units,
+        training_share=share,
+        value_range=bounds,
+        chance=chance,
+        skewed=one_target,
     )
 
 

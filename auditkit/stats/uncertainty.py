@@ -35,6 +35,8 @@ class Jackknife:
     """What cross-validation adds, because each fold's outcomes train the other folds' models."""
     value_range: Range = ANY_VALUE
     chance: float | None = None
+    skewed: bool = False
+    """True for one target's own score. A mean over targets, or a difference, is near symmetric."""
 
     @property
     def sampling_variance(self) -> Floats:
@@ -46,8 +48,8 @@ class Jackknife:
 
     def limits(self) -> tuple[Floats, Floats]:
         centre, error = self._scaled_centre_and_error()
-        reach = _t_quantile(self.freedom) * error
-        low, high = (self._unscaled(end) for end in (centre - reach, centre + reach))
+        below, above = (_t_quantile(self.freedom) + self._tail(side) for side in (-1, 1))
+        low, high = self._unscaled(centre - below * error), self._unscaled(centre + above * error)
         return np.minimum(low, self.estimate), np.maximum(high, self.estimate)
 
     def p_value(self, value: float) -> float:
@@ -59,7 +61,8 @@ class Jackknife:
         if sides[0] * sides[1] <= 0:  # every stretched interval holds it
             return 1.0
         with np.errstate(divide="ignore"):
-            return float(2 * stdtr(self.freedom, -np.abs(self._scaled(value) - centre) / error))
+            distance = np.abs(self._scaled(value) - centre) / error - self._tail(-sides[0])
+        return float(2 * stdtr(self.freedom, -max(distance, 0)))
 
     def minus(self, other: Self, scale: float) -> Self:
         """The paired difference. `scale` is the size of rounding noise, as in `rounding.gap`."""
@@ -99,6 +102,19 @@ class Jackknife:
             freedom=(own + others) ** 2 / doubt if doubt else self.freedom,
             training_variance=self.training_variance + other.training_variance,
         )
+
+    def _tail(self, side: float) -> Floats | float:
+        """The standard errors that a long tail adds below (-1) or above (+1), by Cornish-Fisher.
+
+        A cohort that happens to lack the few badly predicted samples has both a better score and
+        a smaller standard error, so a symmetric interval would err on the flattering side.
+        """
+        if not self.skewed:
+            return 0.0
+        # Leaving out a block moves the score against that block's own influence.
+        cubes, error = -np.sum(self.deviations**3, axis=-1), self.standard_error
+        skew = cubes / np.where(error > 0, error**3, np.inf)
+        return np.maximum(side * skew, 0) * (2 * 1.96**2 + 1) / 6
 
     @property
     def _plain(self) -> np.ndarray:

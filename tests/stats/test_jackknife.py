@@ -65,15 +65,19 @@ def test_strata_are_kept_if_asked_and_many_groups_are_dealt_into_blocks(bootstra
     assert found.standard_error == pytest.approx(expected, rel=0.1)
 
 
-@pytest.mark.parametrize("intervals", ["jackknife", "percentile"])
+@pytest.mark.parametrize("target", [None, LAYER.targets[0]])
 @pytest.mark.parametrize("metric", ["spearman", "rmse", "r2"])
 @pytest.mark.parametrize("versus", ["lineage", "mean", 0.5])
-def test_p_crosses_the_level_at_the_intervals_limits(intervals, metric, versus):
-    layer = replace(LAYER, resampling=Resampling(1, resamples=200, intervals=intervals))
-    gain = stats.compare(layer, "model", versus, metric=metric).gain
-    margins = np.add([gain.low, gain.low, gain.high, gain.high], [-1e-6, 1e-6, -1e-6, 1e-6])
-    p = [stats.compare(layer, "model", versus, metric=metric, margin=m).p for m in margins]
-    assert [one < 0.05 for one in p] == [True, False, False, True]
+def test_p_crosses_the_level_at_the_intervals_limits(target, metric, versus):
+    def compared(layer=LAYER, margin=0.0):
+        return stats.compare(layer, "model", versus, metric=metric, target=target, margin=margin)
+
+    gain = compared().gain
+    margins = (gain.low - 1e-6, gain.low + 1e-6, gain.high - 1e-6, gain.high + 1e-6)
+    assert [compared(margin=one).p < 0.05 for one in margins] == [True, False, False, True]
+    # The papers' percentiles reproduce figures, and decide no verdict.
+    papers = replace(LAYER, resampling=replace(LAYER.resampling, intervals="percentile"))
+    assert compared(papers).p == pytest.approx(compared().p)
 
 
 def test_an_interval_is_stretched_to_hold_its_estimate_and_p_follows():
@@ -122,3 +126,14 @@ def test_the_best_of_many_noises_loses_its_lead_and_a_clear_winner_keeps_it():
     score, optimism = score_and_optimism(predicted)
     assert score > 0.15 and abs(score - optimism) < 0.1
     assert score_and_optimism(predicted | {"winner": y + 0.2 * noises[0]})[1] < 0.01
+
+
+@pytest.mark.parametrize(("metric", "truth"), [("rmse", np.sqrt(0.75)), ("spearman", 0.4826)])
+def test_one_targets_interval_seldom_flatters_in_a_small_cohort(metric, truth):
+    """Each of 4,000 independent targets is a cohort of 20, with a Pearson correlation of 0.5."""
+    gene, error = np.random.default_rng(0).normal(size=(2, 20, 4000))
+    layer = make_layer(0.5 * gene + np.sqrt(0.75) * error, {"model": 0.5 * gene})
+    found = stats.estimate(layer, "model", metric)
+    above, below = np.mean(found.target_low > truth), np.mean(found.target_high < truth)
+    assert (below if metric == "rmse" else above) <= 0.035
+    assert 0.03 <= above + below <= 0.07
