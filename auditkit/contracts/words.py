@@ -84,7 +84,7 @@ def p_statement(value: float, letter: str = "p") -> str:
 
 
 def is_p_value(column: str) -> bool:
-    return column.rpartition("_")[2] in ("p", "q")
+    return column == "p_adjusted" or column.rpartition("_")[2] in ("p", "q")
 
 
 def size(samples: int, groups: int) -> str:

@@ -23,7 +23,17 @@ _SCHEMA: dict[str, Any] = {
     "state": pl.String,
     "entry": pl.Int64,
 }
-_PRINTED = ("name", "cohort", "versus", "estimate", "low", "high", "p_adjusted", "verdict")
+_PRINTED = (
+    "name",
+    "cohort",
+    "target",
+    "versus",
+    "estimate",
+    "low",
+    "high",
+    "p_adjusted",
+    "verdict",
+)
 
 
 def hypotheses_table(hypotheses: Sequence[Hypothesis]) -> pl.DataFrame:

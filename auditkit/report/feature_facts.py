@@ -51,11 +51,29 @@ class FeatureFacts:
         return found
 
     @property
+    def limited(self) -> list[str]:
+        """The models that were offered only some of their blocks' features."""
+        models = self.record.protocol.models.items()
+        return [name for name, one in models if one.features and one.features != "all"]
+
+    def sole_inputs(self, name: str) -> str:
+        """All that a model is given, where a few words can say it."""
+        model = self.record.protocol.models[name]
+        if len(model.blocks) == 1 and isinstance(model.features, list):
+            return self.listed(model.features, 4)
+        if model.blocks != [COVARIATE_BLOCK]:
+            return ""
+        keys = self.record.protocol
+        named = keys.cohorts[keys.cohorts_of("development")[0]].get("covariates")
+        whole = isinstance(named, list) and model.features != "shared"
+        return words.series(named, 4) if whole else "covariates"
+
+    @property
     def uses_covariates(self) -> bool:
         return any(COVARIATE_BLOCK in one.blocks for one in self.record.protocol.models.values())
 
     @staticmethod
-    def listed(entries: Sequence[str | FeatureFile]) -> str:
+    def listed(entries: Sequence[str | FeatureFile], most: int = 20) -> str:
         """A value of `features` or `keep`, in words."""
         named = [
             f"the features listed in {last_name(one.file)}"
@@ -63,7 +81,7 @@ class FeatureFacts:
             else one.replace(OWN_GENE, "the target’s own gene")
             for one in entries
         ]
-        return words.series(named, 20)
+        return words.series(named, most)
 
     @staticmethod
     def file(path: str) -> str:

@@ -50,6 +50,7 @@ _COMPARED = (
     "secondary-one-of-several",
 )
 _MOST_NAMED = 4
+_LONGEST_ASIDE = 420
 _OUTCOMES = dict.fromkeys(("finding-better", "scored-as-expected", "risks-beyond-chance"), "better")
 _OUTCOMES |= dict.fromkeys(("finding-worse", "scored-against"), "worse")
 _JARGON = {"macro": "mean", "stratum": "subgroup", "strata": "subgroups", "layer": "test"}
@@ -203,6 +204,16 @@ class Abstract:
                 score = Interval(row["estimate"], row["low"], row["high"])
                 found.append(Result(layer, "", model, score, None, None, None, ()))
         return found
+
+    @property
+    def asides(self) -> list[Statement]:
+        """For a page with room to spare: sound calibration in the sternest test, and the model's
+        leading features. Poor calibration is a caveat."""
+        sternest = {one.section for alike in self.decisive for one in alike}
+        rows = [one for one in self.statements if len(one.rule.observed) <= _LONGEST_ASIDE]
+        sound = [s for s in rows if s.rule.rule == "risks-calibrated" and s.section in sternest]
+        drivers = [s for s in rows if s.rule.rule == "drivers-leading"]
+        return (sound if len(sound) <= _MOST_NAMED else []) + drivers[:1]
 
     @property
     def tally(self) -> dict[str, int]:

@@ -32,7 +32,7 @@ def _plural(record: Record, noun: str) -> str:
     return words.capital(record.vocabulary(None).noun(noun)[1])
 
 
-def _scope(record: Record) -> list[str]:
+def scope_note(record: Record) -> list[str]:
     """What the scores are taken over, unless there is only one target."""
     said = f"Values are {score_scope(record.protocol)}."
     targets = record.vocabulary(None).noun("target")[1]
@@ -82,7 +82,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     alike = len(rows) > 1 and frame["evidence"].n_unique() == 1
     note = [
         *(f"{words.capital(m.title)}: {_BETTER[m.better]} is better." for m in metrics),
-        *_scope(record),
+        *scope_note(record),
         "Ranges are 95% intervals that resample whole groups (patients or donors).",
     ]
     if any(record.protocol.splits[layer.split].repeated for layer in layers if layer.split):

@@ -13,6 +13,7 @@ from auditkit.contracts.text import say
 from auditkit.record.study import Record
 from auditkit.report.evidence import LayerFacts
 from auditkit.report.figures.models import model_title
+from auditkit.report.overview import scope_note
 from auditkit.report.target_scores import main_model, public_table, shown_models, target_scores
 
 _MOST_MODELS = 6
@@ -47,6 +48,8 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
             data = pl.DataFrame(rows, infer_schema_length=None)
             panels.append(Panel("forest", data, "", _axis(metric), marks=marks))
     notes = ["Marks are estimates, and lines are 95% intervals where a cohort has them."]
+    if not any(layer.part for layer in scored):
+        notes += scope_note(record)
     if any(listed[most:] for listed in models):
         notes.append("The supplement has further models.")
     late = {cohort: record.late_models(cohort) for cohort in _cohorts(scored)}

@@ -71,7 +71,14 @@ def test_the_hierarchy_is_set_beside_other_cohorts_and_the_training_means():
     found = list(Hierarchy().on_study(FakeStudy([other, layer])))
     own = np.median(layer.predicted["model"][:20].reshape(10, 2, 6).mean(axis=1), axis=0)
     compared = np.median(other.predicted["model"], axis=0), LEVELS
-    expected = [tuple(reference.spearmanr(own, medians)) for medians in compared]
+
+    def exact(medians):
+        test = reference.permutation_test(
+            (medians,), lambda x: reference.spearmanr(own, x).statistic, permutation_type="pairings"
+        )
+        return test.statistic, test.pvalue
+
+    expected = [exact(medians) for medians in compared]
     table = tables(found)["target_hierarchy"]
     assert table.select("spearman", "p").to_numpy() == pytest.approx(np.array(expected))
     assert "target-hierarchy" in guardrails(found)

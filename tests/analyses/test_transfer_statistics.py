@@ -178,3 +178,11 @@ def test_principal_components_match_scikit_learn():
     found, shares = contrasts.principal_components(values)
     assert np.abs(found) == pytest.approx(np.abs(scores))
     assert shares == pytest.approx(expected.explained_variance_ratio_)
+
+
+@pytest.mark.parametrize(
+    ("second", "p"), [([1, 2, 3], 2 / 6), ([3, 2, 1], 2 / 6), ([2, 1, 3, 4, 5], 10 / 120)]
+)
+def test_agreement_of_a_few_targets_has_an_exact_p(second, p):
+    found = pooling.agreement(np.arange(len(second), dtype=float), np.array(second, dtype=float))
+    assert found[2] == pytest.approx(p)

@@ -9,10 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from string import Formatter
 
+import polars as pl
 import pytest
 
 from auditkit.contracts.findings import GUARDRAIL_FLAGS, GUARDRAIL_SENTENCES
 from auditkit.contracts.formats import fill
+from auditkit.report.tables import set_table
 from auditkit.resources import REGISTRIES, registry
 from auditkit.sdk import Guardrail, Interval, permutation_p, say
 
@@ -156,3 +158,8 @@ def test_the_wording_reads_as_in_the_snapshot():
     if os.environ.get("UPDATE_SNAPSHOT"):
         SNAPSHOT.write_text("\n".join(lines) + "\n", "utf-8")
     assert lines == SNAPSHOT.read_text("utf-8").splitlines()
+
+
+def test_a_tiny_adjusted_p_is_printed_as_a_bound_and_never_as_zero():
+    grid = set_table(pl.DataFrame({"p_adjusted": [1e-15, 0.02]}), {})
+    assert [cell.text for cell in grid.columns[0].cells] == ["<0.0001", "0.020"]

@@ -89,6 +89,7 @@ def among_layers(row: Guardrail, score: Score, p: float, comparisons: int) -> Gu
     if row.rule not in _WINS or comparisons == 1 or adjusted < LEVEL:
         return row
     figures: dict[str, Any] = {"comparisons": comparisons, "p_adjusted": adjusted}
+    figures["other"] = (row.values or {}).get("other")
     return Guardrail.from_rule(
         "secondary-one-of-several", models=row.models, **score.values(), **figures
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from auditkit.sdk import Floats, Interval, Ints, Layer, derive_seed, kernel, rou
 
 Z_95 = 1.959963984540054
 _BATCH_CELLS = 2_000_000
+_MOST_FOR_EXACT_P = 8
 
 
 @dataclass(frozen=True)
@@ -69,14 +71,18 @@ def sign_test(positive: int, targets: int, chance: float) -> float:
 
 def agreement(first: Floats, second: Floats) -> tuple[int, float, float]:
     """The number of pairs, Spearman's correlation between two vectors and its two-sided p."""
-    from scipy.stats import spearmanr
+    from scipy.stats import rankdata, spearmanr
 
     both = np.isfinite(first + second)
     first, second = rounding.tied(first[both]), rounding.tied(second[both])
     if len(first) < 3 or np.ptp(first) == 0 or np.ptp(second) == 0:
         return len(first), np.nan, np.nan
     result = spearmanr(first, second)
-    return len(first), float(result.statistic), float(result.pvalue)
+    p = result.pvalue
+    if len(first) <= _MOST_FOR_EXACT_P:  # Student's t would give three pairs in order a p of 0
+        own, other = (rankdata(one) - (len(one) + 1) / 2 for one in (first, second))
+        p = np.mean(np.abs(np.array(list(permutations(other))) @ own) >= abs(other @ own))
+    return len(first), float(result.statistic), float(p)
 
 
 def target_resamples(layers: Sequence[Layer], resamples: int) -> int | None:
