@@ -24,6 +24,8 @@ from auditkit.stats.subsets import (
 )
 from auditkit.stats.uncertainty import Uncertainty
 
+LEAST_EXPECTED_EVENTS = 4
+"""With this many expected, a set of samples holds no event in under 2% of cohorts."""
 Family: TypeAlias = tuple[str, ...]
 """The names of metrics that are computed together, because they share most of the work."""
 Scorer: TypeAlias = Callable[[Ints], dict[str, Floats]]
@@ -135,6 +137,20 @@ def _units(layer: Layer, cells: Bools, *, together: bool = False) -> Ints:
     return np.minimum(blocks_with(layer, cells), information)
 
 
+def _marks_too_few(layer: Layer, model: str, cells: Bools) -> Bools:
+    """The targets whose prediction sets so few samples apart that they may well hold no event.
+
+    The jackknife would then see no variation, and give a narrow interval around noise.
+    """
+    events = layer.outcome_type.information(np.where(cells, outcomes(layer), np.nan))
+    rare = np.zeros(len(events), dtype=bool)
+    for target in np.flatnonzero(cells.any(axis=0)):
+        predicted = layer.predicted[model][cells[:, target], target]
+        apart = 1 - np.unique(predicted, return_counts=True)[1].max() / len(predicted)
+        rare[target] = 0 < apart * events[target] < LEAST_EXPECTED_EVENTS
+    return rare
+
+
 @per_layer
 def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
     """The units, and the share that training adds to a variance: by target, and then overall."""
@@ -142,6 +158,10 @@ def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
     scored = evaluable(layer, model)
     units = _units(layer, cells)
     overall = int(_units(layer, cells if layer.pooled else cells & scored, together=True)[0])
+    if hasattr(layer.outcome_type, "events"):
+        rare = _marks_too_few(layer, model, cells)
+        units = np.where(rare, 0, units)
+        overall = 0 if rare[scored].all() else overall
     if not layer.folds or not scored.any():
         return units, overall, np.zeros(len(units)), float(bool(layer.folds))
     found = [

@@ -20,6 +20,9 @@ from auditkit.stats.resampling import over_chunks
 from auditkit.stats.subsets import defined_mean, outcomes, per_layer
 from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
 
+_CHUNK = 256
+_SLOPE_NOISE = 1e-3
+
 
 @dataclass(frozen=True)
 class _TrainingFits:
@@ -56,7 +59,31 @@ def _training_fits(layer: Layer, model: str) -> _TrainingFits:
         for at, fold in enumerate(layer.folds):
             means = defined_mean(layer.predicted[MEAN][fold.test_rows])
             found[0, at] = np.where(fold.test_targets, means, np.nan)
+    for start in range(0, len(layer.targets), _CHUNK):
+        columns = np.arange(start, min(start + _CHUNK, len(layer.targets)))
+        found[0][:, columns] = _carried_means(layer, model, found[0][:, columns], columns)
     return _TrainingFits(*found)
+
+
+def _carried_means(layer: Layer, model: str, means: Floats, columns: Ints) -> Floats:
+    """The folds' training means, as far as they show in the predictions for new rows.
+
+    Most models carry them whole. One that falls back on 0 far from its training rows does not, and
+    to remove a mean that is not there would write the test rows' outcomes into the predictions.
+    """
+    by_cell, predicted = _by_cell(layer, means, columns), layer.predicted[model][:, columns]
+    kept = np.isfinite(by_cell + predicted)
+    x, y = (np.where(kept, side, np.nan) for side in (by_cell, predicted))
+    level = defined_mean(x)
+    x, y = np.nan_to_num(x - level), np.nan_to_num(y - defined_mean(y))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scatter = np.square(x).sum(axis=0)
+        slope = (x * y).sum(axis=0) / scatter
+        error = np.sqrt(np.square(y - slope * x).sum(axis=0) / scatter / (kept.sum(axis=0) - 2))
+    # A slope that is surely negative comes from real signal, beside which the means are slight.
+    at_most = slope + 3 * error
+    partly = (at_most > -_SLOPE_NOISE) & (at_most < 1 - _SLOPE_NOISE)
+    return np.where(partly, level + np.clip(slope, 0, 1) * (means - level), means)
 
 
 def centred(layer: Layer, model: str, columns: Ints | None = None) -> Floats:
