@@ -1,7 +1,9 @@
+import io
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -30,6 +32,20 @@ def pdf_where_marked(request):
         if not request.node.get_closest_marker("pdf"):
             patch.setattr("auditkit.report.pdf.find_printer", lambda: None)
         yield
+
+
+@pytest.fixture
+def blank_figure_files(monkeypatch):
+    """For a test of an export that does not look at its figures, which take seconds to save."""
+    from auditkit.report.figures import Drawing
+
+    save, blank = Drawing.save, io.BytesIO()
+    Image.new("L", (8, 8)).save(blank, "png")
+
+    def quick(drawing, format, **options):
+        return save(drawing, format, **options) if format == "svg" else blank.getvalue()
+
+    monkeypatch.setattr(Drawing, "save", quick)
 
 
 @pytest.fixture(autouse=True)

@@ -108,7 +108,7 @@ def _models() -> dict[str, Any]:
 
 
 def _per_target(folder: Path) -> dict[str, Any]:
-    """A protocol with a chosen panel, a holdout, and cohorts that are adapted or lack a feature."""
+    """A protocol with a chosen panel, a holdout, a hypothesis, and adapted or gappy cohorts."""
     adapted = {"adapt": ["standardise"]}
     cohorts = {
         "lines": _cohort(folder / "lines", "development", 100, holdout=0.3, scale="one"),
@@ -123,6 +123,7 @@ def _per_target(folder: Path) -> dict[str, Any]:
         "cohorts": cohorts,
         "references": {"lineage": {"blocks": ["stratum"], "screen": "none"}},
         "splits": {"nested": {"name": "group-kfold", "folds": 3}},
+        "hypotheses": {"transfers": {"cohort": "blinded", "versus": "lineage"}},
     }
 
 

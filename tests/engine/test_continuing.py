@@ -59,6 +59,7 @@ def test_a_waiting_study_goes_on_after_a_move_and_under_other_grouping_code(tmp_
     assert record.cohorts["holdout"]["samples"] == (samples["part"] == "holdout").sum()
 
 
+@pytest.mark.usefixtures("blank_figure_files")
 def test_a_finished_study_opens_predicts_replays_and_exports(tmp_path, monkeypatch):
     stored = copy_stored(AMENDED, tmp_path, located=False)
     study = stored.study

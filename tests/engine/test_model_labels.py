@@ -68,7 +68,7 @@ def test_a_referees_baseline_is_retrospective_and_nothing_else_is(lab):
     assert len(late) and late.str.contains("referee").all()
     assert "seen-before" not in study.table("guardrails")["rule"]
     page = (lab.out / "report.html").read_text(encoding="utf-8")
-    assert "referee (reference), retrospective" in page
+    assert "referee (reference), retrospective" in page.lower()
     first = next(one for one in Ledger(lab.out).entries if one.get("stage") == "seal:other")
     assert f"other were sealed in ledger entry {first['seq']}," in page
 

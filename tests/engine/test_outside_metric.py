@@ -1,5 +1,7 @@
 """A metric that one outside class adds, checked against scikit-learn through a whole study."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -69,7 +71,9 @@ def test_a_cohort_on_another_scale_is_judged_by_ranks_in_the_engine_and_the_repo
 def test_the_report_needs_no_plugin(study):
     html = auditkit.Study(study.folder).report().html.read_text("utf-8")
     assert "Median absolute error: lower is better" in html
-    table = html[html.index("Added metrics of expression") :].partition("</table>")[0]
+    table = next(
+        one for one in html.split("</table>") if re.search("<caption.*Added metrics of", one, re.S)
+    )
     assert "Median absolute error" in table
     assert sdk.words.decimal(overall(study, "development", metric="medae")["estimate"]) in table
 

@@ -76,6 +76,7 @@ def test_a_report_that_differs_only_in_its_drawing_is_named_as_unchecked(reporte
     assert result.ok and result.report.unchecked and not result.report.confirmed
 
 
+@pytest.mark.usefixtures("blank_figure_files")
 def test_an_export_that_withholds_outcomes_replays_from_the_inputs(lab, reported, tmp_path):
     exported = auditkit.Study(reported).export(tmp_path / "export")
     study = auditkit.Study(exported.folder)

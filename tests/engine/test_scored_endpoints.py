@@ -58,6 +58,7 @@ def test_direction_and_adjustment_match_scikit_learn(scored):
     assert ratio == pytest.approx(np.exp(fit.coef_[0, 0]), rel=0.02)
 
 
+@pytest.mark.usefixtures("blank_figure_files")
 def test_exports_withhold_covariates_and_replay(scored, tmp_path):
     study = scored[1]
     assert study.replay().ok

@@ -48,6 +48,7 @@ def test_litter_is_not_sealed_and_does_not_stop_recovery(study):
         assert lines_of(study) == whole
 
 
+@pytest.mark.usefixtures("blank_figure_files")
 def test_a_littered_study_unlocks_replays_and_exports(tmp_path):
     stored = copy_stored(WAITING, tmp_path)
     for folder in [path for path in stored.out.glob("entries/**") if path.is_dir()]:

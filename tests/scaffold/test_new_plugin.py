@@ -74,7 +74,7 @@ def test_refusals_write_nothing(arguments, remedy, call):
 
 def test_plugins_are_listed_with_their_options(call):
     rows = [line.split(maxsplit=2) for line in call("auditkit plugins split").splitlines()]
-    assert ["split", "group-kfold", "built in  folds, rare_below"] in rows
+    assert ["split", "group-kfold", "built in  folds, rare_below, repeats"] in rows
     assert "[0.1, 0.5, 0.9]" in call("auditkit plugins elastic-net")
     assert 'Did you mean "ridge"' in call("auditkit plugins rigde", 2)
 
