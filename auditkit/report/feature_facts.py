@@ -65,8 +65,9 @@ class FeatureFacts:
             return ""
         keys = self.record.protocol
         named = keys.cohorts[keys.cohorts_of("development")[0]].get("covariates")
-        whole = isinstance(named, list) and model.features != "shared"
-        return words.series(named, 4) if whole else "covariates"
+        if isinstance(named, list) and model.features != "shared":
+            return words.series(named, 4)
+        return "covariates"
 
     @property
     def uses_covariates(self) -> bool:

@@ -62,7 +62,7 @@ class Jackknife:
             return 1.0
         with np.errstate(divide="ignore"):
             distance = np.abs(self._scaled(value) - centre) / error - self._tail(-sides[0])
-        return float(2 * stdtr(self.freedom, -max(distance, 0)))
+        return float(2 * stdtr(self.freedom, -np.maximum(distance, 0)))
 
     def minus(self, other: Self, scale: float) -> Self:
         """The paired difference. `scale` is the size of rounding noise, as in `rounding.gap`."""
