@@ -61,7 +61,9 @@ class AnalysisTrial(Trial[Analysis]):
         return [analyse(one.stage, analyses, one.record, one.view, silent) for one in inputs]
 
     def _findings(self) -> list[Any]:
-        return [sealed.finding for stage in self.first.output for sealed in stage]
+        """The analysis's own, without those of the host's test of the hypothesis."""
+        found = (sealed for stage in self.first.output for sealed in stage)
+        return [sealed.finding for sealed in found if sealed.analysis == self.subject]
 
     def check_reports_something(self) -> None:
         require(

@@ -1,7 +1,5 @@
 """A metric that one outside class adds, checked against scikit-learn through a whole study."""
 
-import re
-
 import numpy as np
 import polars as pl
 import pytest
@@ -71,9 +69,8 @@ def test_a_cohort_on_another_scale_is_judged_by_ranks_in_the_engine_and_the_repo
 def test_the_report_needs_no_plugin(study):
     html = auditkit.Study(study.folder).report().html.read_text("utf-8")
     assert "Median absolute error: lower is better" in html
-    table = next(
-        one for one in html.split("</table>") if re.search("<caption.*Added metrics of", one, re.S)
-    )
+    after_titles = (part.partition("</table>")[0] for part in html.split("Added metrics of")[1:])
+    table = next(part for part in after_titles if "<thead" in part and "<tbody" in part)
     assert "Median absolute error" in table
     assert sdk.words.decimal(overall(study, "development", metric="medae")["estimate"]) in table
 
