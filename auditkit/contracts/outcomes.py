@@ -43,6 +43,8 @@ class OutcomeType(ABC):
     """The scale on which a linear model of this outcome is linear."""
     scored_metrics: ClassVar[tuple[str, ...]] = ()
     """The metrics of an endpoint against which another target's prediction is judged."""
+    has_events: ClassVar[bool] = False
+    """Whether an outcome is an event that occurs or not, so that a prediction is a risk."""
 
     @abstractmethod
     def valid(self, values: Floats) -> Bools:
@@ -55,6 +57,16 @@ class OutcomeType(ABC):
     def censored(self, values: Floats) -> Floats:
         """The outcomes as they are fitted and scored: with follow-up cut at the horizon, if any."""
         return values
+
+    def events(self, values: Floats) -> Bools:
+        """Which cells hold an event. A type without `has_events` has none."""
+        return np.zeros(values.shape, dtype=bool)
+
+    def as_numbers(self, values: Floats) -> Floats:
+        """What predictions should rise with: the value, or 1 for an event, else 0. Gaps stay."""
+        if not self.has_events:
+            return values
+        return np.where(np.isnan(values), np.nan, self.events(values))
 
 
 @dataclass(frozen=True)
@@ -102,6 +114,7 @@ class Binary(OutcomeType):
     learner = "logistic"
     baseline = "prevalence"
     link = "logit"
+    has_events = True
 
     def valid(self, values: Floats) -> Bools:
         return np.isnan(values) | (values == 0) | (values == 1)
@@ -145,6 +158,7 @@ class Survival(OutcomeType):
     learner = "cox"
     baseline = "kaplan-meier"
     link = "cloglog"
+    has_events = True
 
     @staticmethod
     def pack(times: Floats, status: Floats | Bools) -> Floats:

@@ -14,9 +14,7 @@ def training_fit(data: Dataset, cells: Cells, predicted: Floats) -> Floats:
 
     The correlation is Pearson's, with the outcome or with whether its event occurred.
     """
-    observed = data.outcomes(cells)
-    if (events := getattr(data.outcome_type(cells.targets[0]), "events", None)) is not None:
-        observed = events(observed)
+    observed = data.outcome_type(cells.targets[0]).as_numbers(data.outcomes(cells))
     width = data.observed.shape[1] if data.pooled else 1
     targets = cells.targets if data.pooled else np.zeros(len(predicted), np.intp)
     counts = np.bincount(targets, minlength=width)

@@ -158,7 +158,7 @@ def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
     scored = evaluable(layer, model)
     units = _units(layer, cells)
     overall = int(_units(layer, cells if layer.pooled else cells & scored, together=True)[0])
-    if hasattr(layer.outcome_type, "events"):
+    if layer.outcome_type.has_events:
         rare = _marks_too_few(layer, model, cells)
         units = np.where(rare, 0, units)
         overall = 0 if rare[scored].all() else overall

@@ -149,9 +149,8 @@ def training_shares(layer: Layer, model: str, columns: Ints) -> tuple[Floats, fl
     group_count = layer.samples["group"].n_unique()
 
     def measured(chunk: Ints) -> tuple[Floats, Floats, Floats, Floats]:
-        observed, predicted = outcomes(layer)[:, chunk], standardised(layer, model, chunk)
-        if (events := getattr(layer.outcome_type, "events", None)) is not None:
-            observed = np.where(np.isnan(observed), np.nan, events(observed))
+        observed = layer.outcome_type.as_numbers(outcomes(layer)[:, chunk])
+        predicted = standardised(layer, model, chunk)
         groups = np.clip(np.isfinite(observed + predicted).sum(axis=0), 1, group_count)
         terms = _correlation_terms(observed, predicted)
         return terms.sum(axis=0), 2 / np.sqrt(groups), terms.std(axis=0), terms.sum(axis=1)
