@@ -8,14 +8,21 @@ from auditkit.catalog import Catalog, Offer
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.base import Plugin
 from auditkit.contracts.learner import Learner, Screen
-from auditkit.contracts.names import COVARIATE_BLOCK, MEAN, measured_blocks
-from auditkit.contracts.outcomes import MIXED_BASELINE, MIXED_LEARNER, OutcomeType
+from auditkit.contracts.names import COVARIATE_BLOCK, MEAN, TARGET_BLOCK, measured_blocks
+from auditkit.contracts.outcomes import (
+    MIXED_BASELINE,
+    MIXED_DEFAULT_MODEL,
+    MIXED_LEARNER,
+    OutcomeType,
+)
 from auditkit.contracts.source import Source
 from auditkit.contracts.transfer import Adapter
 from auditkit.errors import AuditkitError, listing
 from auditkit.protocol.default_plugins import (
+    OTHER_PART,
     default_analyses,
     of_adapter,
+    of_default_part,
     of_part,
     of_shared_part,
 )
@@ -198,15 +205,23 @@ class Chooser:
         """A model's "screen" or "learner": its own, or that of `[model]`, or the default."""
         if own := getattr(table, part):
             return self.named(part, own, (kind, name, part), of_part(self.then, kind, name, part))
-        shared, before = getattr(self.keys.model, part), of_shared_part(self.then, kind, name, part)
-        was_default = before.sealed and part not in self.then.at("model").written
-        if was_default and part not in self.keys.model.model_fields_set:
-            shared = PluginKeys(name=before.sealed["name"])
-        elif (
-            self.keys.learned and part == "learner" and part not in self.keys.model.model_fields_set
-        ):
-            shared = PluginKeys(name=self._default_learner)
-        return self.named(part, shared, ("model", part), before)
+        if part in self.keys.model.model_fields_set:
+            before = of_shared_part(self.then, kind, name, part)
+            return self.named(part, getattr(self.keys.model, part), ("model", part), before)
+        other = OTHER_PART[part]
+        whole = not getattr(table, other) and other not in self.keys.model.model_fields_set
+        before = of_default_part(self.then, kind, name, part, whole=whole)
+        default = before.sealed.get("name") or self._default(part, table, whole=whole)
+        return self.named(part, PluginKeys(name=default), ("model", part), before)
+
+    def _default(self, part: str, table: ModelKeys, *, whole: bool) -> str:
+        """The default model's part if the model names neither, and otherwise the usual partner."""
+        mixed = len(self._learned_types) > 1
+        screen, learner = MIXED_DEFAULT_MODEL if mixed else self.keys.outcome_type.default_model
+        if part == "learner":
+            return learner if whole else self._default_learner
+        # With target features every cell is a row, and all features of all cells fit no memory.
+        return screen if whole and TARGET_BLOCK not in table.blocks else self.keys.model.screen.name
 
     def _typed(self, chosen: Any) -> Any:
         """A screen or learner, made ready for the study's type of outcome."""

@@ -3,10 +3,11 @@
 from typing import Any
 
 from auditkit.catalog import Catalog
-from auditkit.contracts.names import MEAN
 from auditkit.contracts.outcomes import CONTINUOUS
 from auditkit.protocol.defaults import Precedent
 from auditkit.protocol.schema import ProtocolKeys
+
+OTHER_PART = {"screen": "learner", "learner": "screen"}
 
 
 def default_analyses(then: Precedent, catalog: Catalog, keys: ProtocolKeys) -> list[str]:
@@ -49,14 +50,30 @@ def of_part(then: Precedent, kind: str, model: str, part: str) -> Precedent:
 def of_shared_part(then: Precedent, kind: str, model: str, part: str) -> Precedent:
     """The precedent of `[model]`'s screen or learner, which is sealed with each model that used it.
 
-    So a model that an amendment adds gets the same default as the study's other models.
+    So a model that an amendment adds gets the same options as the study's other models.
     """
-    others = [(k, name) for k in ("candidates", "references") for name in then.at(k).sealed]
-    for place in [(kind, model), *others]:
-        sealed = then.at(*place)
-        if sealed.sealed and part not in sealed.written and place[1] != MEAN:
+    for place in _sealed_models(then, kind, model):
+        if part not in then.at(*place).written:
             return of_part(then, *place, part)
     return Precedent()
+
+
+def of_default_part(then: Precedent, kind: str, model: str, part: str, *, whole: bool) -> Precedent:
+    """The precedent of a screen or learner that the protocol does not name.
+
+    It is that of a sealed model which left as much unnamed: the `whole` model, or this part alone.
+    """
+    for place in _sealed_models(then, kind, model):
+        named = {*then.at(*place).written, *then.at("model").written}
+        if part not in named and (OTHER_PART[part] not in named) == whole:
+            return of_part(then, *place, part)
+    return Precedent()
+
+
+def _sealed_models(then: Precedent, kind: str, model: str) -> list[tuple[str, str]]:
+    """The places of the sealed models that the author wrote, beginning with this one's."""
+    others = [(k, name) for k in ("candidates", "references") for name in then.at(k).sealed]
+    return [at for at in [(kind, model), *others] if then.at(*at).sealed and then.at(*at).written]
 
 
 def of_adapter(then: Precedent, cohort: str, name: str) -> Precedent:

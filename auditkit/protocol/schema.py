@@ -259,7 +259,10 @@ class CohortKeys(Keys):
 
 
 class ModelDefaults(Keys):
-    """The screen and the learner of every model that names none."""
+    """The screen and the learner of every model that names none.
+
+    A model with neither, here or in its own table, is the default model of its type of outcome.
+    """
 
     screen: Named = PluginKeys(name="correlation")
     """Chooses features in each training fold."""
