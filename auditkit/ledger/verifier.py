@@ -558,6 +558,17 @@ def changes_result(entry: Entry) -> bool:
     return entry["event"] not in (*WITNESS_EVENTS, "report")
 
 
+def _revisions(entries: list[Entry]) -> set[int]:
+    """The places of amendments, and of stages done again. Other entries carry out the plan."""
+    first: dict[str, int] = {}
+    return {
+        at
+        for at, entry in enumerate(entries)
+        if entry["event"] == "amend"
+        or ("stage" in entry and first.setdefault(str(entry["stage"]), at) != at)
+    }
+
+
 def subject(entry: Entry) -> str:
     """The cohort that an entry is about, if any."""
     return entry.get("cohort") or str(entry.get("stage", "")).partition(":")[2]
@@ -1400,16 +1411,16 @@ class Verdict:
             return
         yield from ("", f"Ledger  {self.checkpoint['ledger_id']}", f"Head    {self.head}")
         if self.known_head is not None:
-            changing = sum(row["changes_result"] for row in self.later)
+            revising = sum(row["revises"] for row in self.later)
             yield (
                 f"Your head is entry {self.known_head}. Later entries: {len(self.later)}, "
-                f"of which {changing} can change a result."
+                f"of which {revising} amend the protocol or redo a stage."
             )
         yield from ("", "Timeline (by the author's clock)")
         for at, row in enumerate(self.timeline):
             flag = ""
             if self.known_head is not None and at > self.known_head:
-                flag = "  <- later, CHANGES A RESULT" if row["changes_result"] else "  <- later"
+                flag = "  <- later, CAN CHANGE A RESULT" if row["revises"] else "  <- later"
             yield f"  {row['seq']:>3}  {row['time'][:19]}Z  {row['summary']}{flag}"
         if not self.ok:
             yield from (f"Evidence: {line}" for line in self.assurance.evidence)
@@ -1502,12 +1513,14 @@ def verify(
     verdict.head = chain.hashes[-1]
     ledger_id = entries[0].get("ledger_id")
     verdict.checkpoint = {"ledger_id": ledger_id, "seq": entries[-1]["seq"], "hash": verdict.head}
+    revising = _revisions(entries)
     verdict.timeline = [
         {
             **{key: entry.get(key) for key in ("seq", "time", "event", "cohort")},
             "summary": describe(entry),
             "hash": chain.hashes[at],
             "changes_result": changes_result(entry),
+            "revises": at in revising,
         }
         for at, entry in enumerate(entries)
     ]

@@ -205,7 +205,15 @@ def test_an_earlier_head_lists_what_came_later(study):
     verdict = verify(study, verify(study).timeline[-3]["hash"].upper())
     later = [(row["event"], row["changes_result"]) for row in verdict.later]
     assert later == [("synthesise", True), ("report", False)]
-    assert "synthesise  <- later, CHANGES A RESULT" in verdict.as_text()
+
+
+def test_only_amendments_and_stages_done_again_are_flagged_after_a_head(study):
+    head = verify(study).timeline[0]["hash"]
+    assert "CHANGE A RESULT" not in verify(study, head).as_text()
+    Author(study).amend(lambda plan: plan["stages"].update(synthesise="2")).run()
+    verdict = verify(study, head)
+    assert [row["event"] for row in verdict.later if row["revises"]] == ["amend", "synthesise"]
+    assert verdict.as_text().count("CHANGE A RESULT") == 2
 
 
 @pytest.mark.parametrize(
