@@ -19,6 +19,8 @@ from auditkit.report.target_scores import main_model, public_table, shown_models
 _MOST_MODELS = 6
 _MOST_POINTS = 24
 """In the first page's figure, which has little room."""
+_MOST_ROWS = 12
+"""With more tests, that figure is set in two columns."""
 _MOST_PANELS = 6
 _MOST_TARGETS = 30
 
@@ -35,7 +37,7 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
     panels = []
     for metric in dict.fromkeys(layer.metric for layer in scored):
         rows = [
-            {"label": f"{layer.title} (n={layer.samples:,})"}
+            {"label": f"{_row_name(layer, brief=len(scored) > _MOST_ROWS)} (n={layer.samples:,})"}
             | {"series": model_title(record, model)}
             | {key: score[key] for key in ("estimate", "low", "high")}
             for layer, listed in zip(scored, models, strict=True)
@@ -46,7 +48,9 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
         if rows:
             marks = {} if metric.chance is None else {"Chance": metric.chance}
             data = pl.DataFrame(rows, infer_schema_length=None)
-            panels.append(Panel("forest", data, "", _axis(metric), marks=marks))
+            panels += [
+                Panel("forest", part, "", _axis(metric), marks=marks) for part in _columns(data)
+            ]
     notes = ["Marks are estimates, and lines are 95% intervals where a cohort has them."]
     if not any(layer.part for layer in scored):
         notes += scope_note(record)
@@ -59,6 +63,19 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
     caption = " ".join(notes)
     title = "The result in every cohort"
     return Figure("result", panels, title, caption, cohorts=_cohorts(scored)) if panels else None
+
+
+def _row_name(layer: LayerFacts, *, brief: bool) -> str:
+    """Where room is short, a validation cohort goes by its name alone."""
+    return layer.title.partition(": ")[2] if brief and layer.role == "validation" else layer.title
+
+
+def _columns(data: pl.DataFrame) -> list[pl.DataFrame]:
+    labels = data["label"].unique(maintain_order=True).to_list()
+    if len(labels) <= _MOST_ROWS:
+        return [data]
+    is_left = pl.col("label").is_in(labels[: (len(labels) + 1) // 2])
+    return [data.filter(is_left), data.filter(~is_left)]
 
 
 def article_figures(record: Record, layers: Sequence[LayerFacts]) -> list[Figure]:

@@ -148,10 +148,15 @@ def _plots(figure: Figure, models: Mapping[str, int]) -> list[Plot]:
         by_kind.setdefault(kind, []).extend(sorted(names) if classes else names)
     marks = (name for panel in figure.panels for name in panel.marks)
     palette = Palette(by_kind.values(), marks, models)
-    return [
+    plots = [
         (_PLOTS[panel.kind] if frame["value"].count() else EmptyPlot)(panel, frame, palette)
         for panel, frame in zip(figure.panels, frames, strict=True)
     ]
+    # Untitled forests of one quantity are one long list, set in columns.
+    columns = [plot for plot in plots if type(plot) is Forest and not plot.panel.title]
+    for plot in columns:
+        plot.beside = [one for one in columns if one.panel.value_label == plot.panel.value_label]
+    return plots
 
 
 def _shared_keys(plots: list[Plot]) -> dict[str, Artist]:

@@ -1,5 +1,6 @@
 """Plots with a named row for each value: forests, bars and heat maps."""
 
+from collections.abc import Sequence
 from math import ceil
 
 import numpy as np
@@ -47,6 +48,8 @@ class Forest(Plot):
     from_zero = False
     slot = 5.0
     """The height that one series wishes for within a row."""
+    beside: Sequence["Forest"] = ()
+    """The forests with which it shares a scale."""
 
     def legend(self) -> dict[str, Artist]:
         """A series that is named beside its one row needs no key."""
@@ -69,7 +72,8 @@ class Forest(Plot):
         self.height = max(self.least_height + rows, min(wished, 560))
 
     def draw(self, axes: Axes, width: float, height: float) -> None:
-        numbers = self.data.select("value", "low", "high").to_numpy().ravel()
+        shown = pl.concat(one.data.select("value", "low", "high") for one in (self, *self.beside))
+        numbers = shown.to_numpy().ravel()
         marks = list(self.marks.values())
         scale = Scale.over(numbers, marks, length=width, from_zero=self.from_zero)
         self.draw_x_axis(axes, scale)

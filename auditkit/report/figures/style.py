@@ -80,6 +80,14 @@ class Style:
         return {"facecolor": tuple(pale), "edgecolor": INK, "linewidth": 0.4, "hatch": self.hatch}
 
 
+# Series that mean the same in every figure, whichever others stand beside them.
+_FIXED = {
+    "q < ": Style("#d55e00", "o", "xxxxx", hollow=True),
+    "q ≥ ": Style("#777777", "s", hollow=True),
+    "Not tested": Style("#333333", "v", "|||||", hollow=True),
+}
+
+
 class Palette:
     """One style for each series and each reference line, throughout a figure.
 
@@ -99,6 +107,8 @@ class Palette:
             name: replace(Style.at(places[name]), hollow=bool(models) and name not in models)
             for name in sorted(names, key=places.__getitem__)
         }
+        for start, style in _FIXED.items():
+            self.series |= {name: style for name in names if name.startswith(start)}
         self.marks = {"": {"color": MUTED, "linewidth": 0.6}} | {
             name: Style(INK, dashes=_DASHES[1 + i % (len(_DASHES) - 1)]).stroke()
             for i, name in enumerate(dict.fromkeys(filter(None, marks)))
