@@ -31,6 +31,7 @@ from auditkit.contracts.citation import Citation
 from auditkit.contracts.endpoints import Scored
 from auditkit.contracts.findings import Figure, Finding, Guardrail, Method, Panel, Table
 from auditkit.contracts.interval import Interval
+from auditkit.contracts.joint import BlockWeights, JointLearner, LinearFits
 from auditkit.contracts.layer import Fold, Layer, Resampling, Role
 from auditkit.contracts.learner import (
     BlockStatistics,
@@ -93,6 +94,7 @@ __all__ = [
     "Binary",
     "Block",
     "BlockStatistics",
+    "BlockWeights",
     "Bools",
     "Citation",
     "Continuous",
@@ -110,10 +112,12 @@ __all__ = [
     "InputError",
     "Interval",
     "Ints",
+    "JointLearner",
     "Lanes",
     "Layer",
     "Learner",
     "LinearFit",
+    "LinearFits",
     "Link",
     "Long",
     "Matrix",
