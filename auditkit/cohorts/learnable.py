@@ -40,8 +40,8 @@ def unlearnable_models(assembly: Assembly) -> Iterator[str]:
 def no_features(name: str, kind: str, blocks: list[str]) -> str:
     return (
         f'The model "{name}" has nothing to learn from: no feature of {listing(blocks)} varies and '
-        "passes its screen, for any target. If the values are tiny or have many gaps, set "
-        f'`min_variance = 0` or `max_missing = 1` in the screen; or remove "{name}" from [{kind}].'
+        "passes its screen, for any target. If the values have many gaps, set `max_missing = 1` in "
+        f'the screen; or lower its `min_variance`, if it has one; or remove "{name}" from [{kind}].'
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from auditkit.contracts.base import Bools, Floats
+from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.block import Block
 from auditkit.contracts.text import say
 from auditkit.data.ids import match_features
@@ -22,6 +22,9 @@ _MOST_CELLS = 400_000
 _SPREAD_RATIO = 4.0
 _STRETCH = 1.3
 _MANY_FEATURES = 20
+_ENOUGH_TO_POOL = 200
+"""Among so many features, one in a unit of its own cannot move the 1st or 99th percentile far."""
+_ENOUGH_FOR_A_RANGE = 10
 _CODES = (-1, 0, 1, 2)
 """Calls of mutation or copy number, which have no scale."""
 
@@ -43,26 +46,68 @@ def scale_shifts(
 
 def _gross_shift(block: str, known: Floats, new: Floats) -> str | None:
     """How the values differ as a whole, as linear values do from their logarithms."""
-    known, new = known[np.isfinite(known)], new[np.isfinite(new)]
-    if not len(known) or not len(new) or np.isin(np.r_[known, new], _CODES).all():
+    both = np.isfinite(known).any(axis=0) & np.isfinite(new).any(axis=0)
+    if not both.any() or _are_calls(known, new).all():
         return None
+    if one_by_one := both.sum() < _ENOUGH_TO_POOL:
+        both[both] = _in_another_unit(known[:, both], new[:, both])
+        if not both.any():
+            return None
+        known, new = known[:, both], new[:, both]
+    known, new = known[np.isfinite(known)], new[np.isfinite(new)]
     (low, middle, high), (new_low, new_middle, new_high) = (
         np.percentile(values, [1, 50, 99]) for values in (known, new)
     )
     spread = high - low or np.ptp(known) or 1.0
     ratio = (new_high - new_low or np.ptp(new)) / spread
-    centred = known.min() >= 0 and (new < 0).mean() > 0.25
+    centred = low >= 0 and (new < 0).mean() > 0.25
     moved = abs(new_middle - middle) > spread
-    if centred or moved or not 1 / _SPREAD_RATIO <= ratio <= _SPREAD_RATIO:
+    if one_by_one or centred or moved or not 1 / _SPREAD_RATIO <= ratio <= _SPREAD_RATIO:
         ranges = {"low": low, "high": high, "new_low": new_low, "new_high": new_high}
         return say("scale-ranges", block=block, **ranges)
     return None
 
 
+def _in_another_unit(known: Floats, new: Floats) -> Bools:
+    """The features that show a shift of the block, each judged in its own unit; or else none.
+
+    It takes a third of the features. Among a few, which need share no unit, one is enough if its
+    values are many times larger or smaller.
+    """
+    (low, middle, high), (new_low, new_middle, new_high) = (
+        np.nanpercentile(values, [1, 50, 99], axis=0) for values in (known, new)
+    )
+    judged = (high > low) & ~_are_calls(known, new)
+    spread = np.where(judged, high - low, np.nan)
+    ratio = (new_high - new_low) / spread
+    if len(new) < _ENOUGH_FOR_A_RANGE:
+        ratio = np.maximum(ratio, 1)
+    shifted = (ratio > _SPREAD_RATIO) | (ratio < 1 / _SPREAD_RATIO)
+    shifted |= abs(new_middle - middle) > spread
+    if len(judged) >= _MANY_FEATURES:
+        shifted |= judged & (low >= 0) & ((new < 0).mean(axis=0) > 0.25)
+    if 3 * shifted.sum() > judged.sum():
+        return shifted
+    stretched = (ratio > 2 * _SPREAD_RATIO) | (ratio < 1 / (2 * _SPREAD_RATIO))
+    return stretched & ((new_middle < low) | (new_middle > high)) & (len(judged) < _MANY_FEATURES)
+
+
+def _are_calls(known: Floats, new: Floats) -> Bools:
+    """The features that hold calls: the usual codes, or the same few values on both sides."""
+
+    def levels(values: Floats) -> Ints:
+        return (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0) + 1
+
+    both = np.vstack([known, new])
+    coded = (np.isin(both, _CODES) | np.isnan(both)).all(axis=0)
+    count = levels(both)
+    return coded | ((count <= len(_CODES)) & (count == levels(known)))
+
+
 def _feature_shift(block: str, known: Floats, new: Floats) -> str | None:
     """How the features' means have moved, each in its own training standard deviations."""
     (centres, deviations), (new_centres, new_deviations) = _moments(known), _moments(new)
-    coded = (np.isin(known, _CODES) | np.isnan(known)).all(axis=0)
+    coded = (np.isin(known, _CODES) | np.isnan(known)).all(axis=0) | _are_calls(known, new)
     usable = (np.fmax.reduce(known) > np.fmin.reduce(known)) & ~coded
     if not (usable := usable & ~np.isnan(new_centres)).any():
         return None
@@ -72,12 +117,19 @@ def _feature_shift(block: str, known: Floats, new: Floats) -> str | None:
         higher, distance = float((moves > 0).mean()), float(np.median(abs(moves)))
         return say("scale-moves", block=block, distance=distance, higher=higher)
     # A logarithm to another base scales the features' means and their deviations alike.
-    if len(moves) >= _MANY_FEATURES and centres.std() > np.median(deviations):
-        between = float(new_centres[usable].std() / centres.std())
+    if len(moves) >= _MANY_FEATURES and _scatter(centres) > np.median(deviations):
+        between = _scatter(new_centres[usable]) / _scatter(centres)
         within = float(np.median(new_deviations[usable] / deviations))
         if min(between, within) > _STRETCH or max(between, within) < 1 / _STRETCH:
             return say("scale-stretched", block=block, factor=within)
     return None
+
+
+def _scatter(centres: Floats) -> float:
+    """Their standard deviation, with the outermost at their neighbours' values."""
+    ordered = np.sort(centres)
+    outer = 1 + len(ordered) // 100
+    return float(ordered.clip(ordered[outer], ordered[-1 - outer]).std())
 
 
 def _moments(values: Floats) -> tuple[Floats, Floats]:
@@ -106,18 +158,24 @@ def shifted_samples(values: Floats, stand_in: Block, ranges: Floats) -> Bools:
     if not judged.any():
         return shifted
     values = values[judged]
-    spread = np.ptp(np.nanpercentile(values, [1, 99], axis=1), axis=0)
-    usual = np.where(np.isnan(values), np.nan, high), np.where(np.isnan(values), np.nan, low)
-    ratio = spread / (np.nanmax(usual[0], axis=1) - np.nanmin(usual[1], axis=1))
     count = np.isfinite(values).sum(axis=1)
+    within = ((values >= ranges[0]) & (values <= ranges[1])).sum(axis=1)
+    usual = np.where(np.isnan(values), np.nan, low), np.where(np.isnan(values), np.nan, high)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = _width(values, values, count) / _width(*usual, count)
+    stretched = (count >= _MANY_FEATURES) & (ratio > _SPREAD_RATIO) & (within < 0.9 * count)
     # A few dozen genes can all be silent in one sample, so it takes more to call it too narrow.
-    stretched = (count >= _MANY_FEATURES) & (ratio > _SPREAD_RATIO)
     stretched |= (count >= 5 * _MANY_FEATURES) & (ratio < 1 / _SPREAD_RATIO**2)
     # The genes of one programme move together in a rare lineage, but within the training range.
-    within = ((values >= ranges[0]) & (values <= ranges[1])).sum(axis=1)
     moved = _too_far(4 * (values - centres) / (high - low), 1) & (within < 0.75 * count)
     shifted[judged] = stretched | moved
     return shifted
+
+
+def _width(lows: Floats, highs: Floats, count: Ints) -> Floats:
+    """For each row of `count` values: from its lows to its highs, less the outermost hundredth."""
+    rows, outer = np.arange(len(count)), np.minimum(1 + count // 100, count // 2)
+    return np.sort(highs, axis=1)[rows, count - 1 - outer] - np.sort(lows, axis=1)[rows, outer]
 
 
 def training_ranges(frozen: FrozenModels, model: str) -> Floats:

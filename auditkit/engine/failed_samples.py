@@ -45,4 +45,8 @@ def _is_flat(profiles: Floats) -> Bools:
         return np.zeros(len(profiles), dtype=bool)
     spread = np.ma.masked_invalid(profiles).std(axis=1).filled(np.nan)
     measured = np.isfinite(profiles).sum(axis=1) >= LEAST_FEATURES
-    return measured & (spread < _FLAT * np.nanquantile(spread, 0.75))
+    # One feature in a large unit decides the spread alone, but not the distance between quartiles.
+    quartiles = (np.isfinite(profiles).sum(axis=1, keepdims=True) * [0.25, 0.75]).astype(np.intp)
+    middle = np.ptp(np.take_along_axis(ordered, quartiles, axis=1), axis=1)
+    flat = spread < _FLAT * np.nanquantile(spread, 0.75)
+    return measured & flat & (middle <= _FLAT * np.nanquantile(middle, 0.75))

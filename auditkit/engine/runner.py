@@ -13,6 +13,7 @@ from auditkit.engine import analysing
 from auditkit.engine.absent import write_absent
 from auditkit.engine.context import Context
 from auditkit.engine.gate import Gate, is_unlocked
+from auditkit.engine.grid_edges import announce_edges
 from auditkit.engine.hypotheses import claimed_labels, sealed_tests
 from auditkit.engine.model_keys import name_predictions
 from auditkit.engine.plan import environment
@@ -82,6 +83,7 @@ class Runner:
         """Run every stage that needs no unlock, other than those of the cohorts in `unlock`."""
         record, gate = Record(self.ledger), Gate(self.context.assembly)
         waiting: set[str] = set()
+        announce_edges(self.context.protocol, record)
         with computing(self.context.workers):
             for stage in record.protocol.stages:
                 kind, _, cohort = stage.partition(":")
@@ -102,6 +104,8 @@ class Runner:
                     require_features(self.context, record)
                 self.run_stage(stage, record)
                 record = Record(self.ledger)
+                if kind == "develop":
+                    announce_edges(self.context.protocol, record)
 
     def run_stage(self, stage: str, record: Record) -> None:
         kind, _, cohort = stage.partition(":")

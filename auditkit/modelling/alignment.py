@@ -99,4 +99,4 @@ def _quantiles(ordered: Floats) -> Floats:
     place = np.clip(levels * counts - 0.5, 0, counts - 1)
     below = np.take_along_axis(ordered, np.floor(place).astype(np.intp), axis=1)
     above = np.take_along_axis(ordered, np.ceil(place).astype(np.intp), axis=1)
-    return (below + (above - below) * (place % 1)).astype(np.float32)
+    return below + (above - below) * (place % 1)

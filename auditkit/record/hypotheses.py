@@ -161,7 +161,8 @@ def _as_labelled_then(one: Hypothesis, test: Row | None, history: HypothesisHist
 def _differ(first: Row, now: Row) -> bool:
     """Whether the models or the scoring changed under a hypothesis that kept its wording."""
     pairs = [(first[name] or 0.0, now[name] or 0.0) for name in ("estimate", "low", "high")]
-    return not all(math.isclose(*pair, abs_tol=1e-7) for pair in pairs)
+    size = max((abs(one) for pair in pairs for one in pair if math.isfinite(one)), default=0.0)
+    return not all(math.isclose(*pair, abs_tol=1e-6 * size) for pair in pairs)
 
 
 class _Tests:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import isclose
 
 from auditkit.contracts import words
 from auditkit.contracts.interval import Interval
@@ -134,7 +135,7 @@ class Result:
     def on_fewer_targets(self) -> bool:
         """True if the score that this one fell from is not the one in the table of results."""
         assert self.before
-        return all(abs(self.before[1] - score) > 1e-9 for score in self.others_scores)
+        return not any(isclose(self.before[1], score) for score in self.others_scores)
 
     @property
     def against_chance(self) -> bool:

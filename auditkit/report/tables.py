@@ -96,9 +96,7 @@ def _column(
         places = _places(values, fine)
         limits = frame.select(bounds).rows() if bounds else [(None, None)] * len(values)
         cells = [
-            Cell(words.decimal(value, places), words.interval(low, high, places), value)
-            if words.defined(value)
-            else Cell(words.UNDEFINED)
+            _number(value, low, high, places)
             for value, (low, high) in zip(values, limits, strict=True)
         ]
     else:
@@ -108,6 +106,15 @@ def _column(
             for value in values
         ]
     return Column(heading, cells, numeric=True)
+
+
+def _number(value: float | None, low: float | None, high: float | None, places: int) -> Cell:
+    """An estimate in a small unit gets more decimals than the correlations in its column."""
+    if not words.defined(value):
+        return Cell(words.UNDEFINED)
+    if words.defined(low) and words.defined(high) and (size := max(-low, high)) < 0.001:
+        places = max(places, words.places_for(size))
+    return Cell(words.decimal(value, places), words.interval(low, high, places), value)
 
 
 def _text(name: str, value: Any) -> str:
@@ -137,10 +144,12 @@ def _has_close_numbers(frame: pl.DataFrame) -> bool:
 
 
 def _places(values: Sequence[float | None], fine: bool) -> int:
-    """Three decimals; fewer for large numbers, and four to tell small or close ones apart."""
+    """Three decimals; fewer for large numbers, and more to tell small or close ones apart."""
     sizes = [abs(value) for value in values if words.defined(value) and value] or [1.0]
     if all(float(size).is_integer() for size in sizes) and max(sizes) > 1:
         return 0
     if median(sizes) >= 10:
         return 1
+    if max(sizes) < 0.001:
+        return words.places_for(max(sizes))
     return 4 if fine or median(sizes) < 0.01 else 3

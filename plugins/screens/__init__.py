@@ -44,8 +44,8 @@ class Ranked(Screen):
     """Keep `top` from each block, rather than from all together."""
     max_missing: float = Field(0.2, ge=0, le=1)
     """A feature that a larger share of training rows lack is not eligible."""
-    min_variance: float = Field(1e-8, ge=0)
-    """A feature with no more variance than this is not eligible."""
+    min_variance: float = Field(0.0, ge=0)
+    """A feature with no more variance than this, in its own unit, is not eligible."""
 
     @abstractmethod
     def score(self, block: BlockStatistics) -> Floats: ...
@@ -67,10 +67,11 @@ class Ranked(Screen):
         return [piece - start for piece, start in zip(pieces, starts, strict=False)]
 
     def _describe(self, by: str) -> str:
-        gaps = f" and at most {self.max_missing:.0%} missing" if self.max_missing < 1 else ""
+        gaps = f" and {'' if self.min_variance else 'have '}at most {self.max_missing:.0%} missing"
+        varying = f"with variance above {self.min_variance:g}" if self.min_variance else "that vary"
         return (
             f"the {self.top:,} features{' of each block' if self.per_block else ''} with the "
-            f"largest {by}, among those with variance above {self.min_variance:g}{gaps}"
+            f"largest {by}, among those {varying}{gaps if self.max_missing < 1 else ''}"
         )
 
 

@@ -14,6 +14,7 @@ from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.drivers import write_fold_features
 from auditkit.engine.gate import Gate
+from auditkit.engine.grid_edges import edge_guardrails
 from auditkit.engine.imported_folds import imported_guardrails, with_imported
 from auditkit.engine.odd_values import censored_counts
 from auditkit.engine.plan import selects
@@ -121,6 +122,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     schema = {"model": str, "target": str, "jaccard": float}
     write_table(draft.folder, "stability", pl.DataFrame(stability, schema=schema, orient="row"))
     rules = [*note_development(context, record, draft, rows, read), *_guardrails(context, fits)]
+    rules += edge_guardrails(protocol, settings, training[first_split])
     rules += censored_counts(context.assembly, "development", rows, targets, raw)
     rules += imported_guardrails(context.assembly)
     rules += resemblance_alerts(context.assembly, "development", rows)

@@ -86,8 +86,12 @@ def _fingerprint(record: Record, layer: Layer, targets: list[str], values: Float
     """A digest of all that decides the cohort's results. A study that has the same is a replay."""
 
     def rounded(matrix: Floats) -> str:
-        """So that a rerun on another processor has the same digest."""
-        return hashlib.sha256((np.round(matrix, 6) + 0.0).tobytes()).hexdigest()
+        """About six digits of each target, so that a rerun on another processor agrees."""
+        sizes = np.fmax.reduce(np.abs(matrix), axis=0, initial=0.0)
+        # The factor keeps a size such as 1 or 100 away from the step between two powers.
+        powers = np.floor(np.log10(np.where(sizes > 0, np.pi * sizes, 1)))
+        digits = np.vstack([powers, np.round(matrix / 10**powers, 6)]) + 0.0
+        return hashlib.sha256(digits.tobytes()).hexdigest()
 
     plan = record.history.plan
     judged = [plan["cohorts"][layer.cohort], plan["analyses"], plan["panel"], record.selected]

@@ -191,7 +191,9 @@ def _differences(
         subject = f"the predictions of {model} ({where})"
         if (new := fresh.get(model)) is None:
             yield Difference(subject, "they are sealed, but the protocol gives none")
-        elif (wrong := ~near(old, new) & (np.isfinite(old).any(axis=0) | (not gated))).any():
+            continue
+        judged = np.isfinite(old).any(axis=0) | (not gated)
+        if (wrong := ~near(old, new, np.fmax.reduce(np.abs(old), initial=0.0)) & judged).any():
             yield Difference(
                 subject,
                 f"{wrong.sum():,} of {old.size:,} differ; the first is sealed as "

@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from auditkit.contracts.base import Bools
+from auditkit.contracts.base import Bools, Floats
 
 RELATIVE_TOLERANCE = 1e-6
 ABSOLUTE_TOLERANCE = 1e-9
 _DECIMAL = re.compile(r"(?<![\w.])[-−+]?\d[\d,]*\.\d+(?!\.?\d)")
 
 
-def near(first: ArrayLike, second: ArrayLike) -> Bools:
-    """Which numbers agree to within the tolerance. NaN agrees with NaN."""
-    return np.isclose(first, second, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, equal_nan=True)
+def near(first: ArrayLike, second: ArrayLike, size: Floats | float = 1.0) -> Bools:
+    """Which numbers agree to within the tolerance. NaN agrees with NaN.
+
+    Give the `size` of numbers that have a unit, such as a target's largest prediction.
+    """
+    return np.isclose(first, second, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE * size, equal_nan=True)
 
 
 def is_number(value: Any) -> bool:

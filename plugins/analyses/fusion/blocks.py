@@ -19,6 +19,7 @@ from auditkit.sdk import (
     Table,
     frame,
     measured_blocks,
+    rounding,
     say,
     size_note,
     stats,
@@ -34,7 +35,13 @@ MIN_SAMPLES = 10
 def row_means(layer: Layer, study: StudyView) -> dict[str, Floats]:
     """For each block that a candidate uses, each row's mean value; NaN if it lacks the block."""
     names = measured_blocks(block for blocks in study.candidates.values() for block in blocks)
-    return {name: stats.defined_mean(study.features(layer, name).values.T) for name in names}
+    means = {}
+    for name in names:
+        values = study.features(layer, name).values
+        # A block that was centred within each sample has means that are rounding error.
+        size = np.fmax.reduce(np.abs(values), axis=None, initial=0.0)
+        means[name] = rounding.tied(stats.defined_mean(values.T), 100 * size)
+    return means
 
 
 class Availability(Analysis):
@@ -123,8 +130,7 @@ def _correlations(layer: Layer, means: dict[str, Floats]) -> Iterator[Finding]:
         for first, second in combinations(means, 2):
             both = rows & ~np.isnan(means[first] + means[second])
             x, y = means[first][both], means[second][both]
-            # A block that was centred within each sample has means that are rounding error.
-            if both.sum() >= MIN_SAMPLES and min(np.ptp(x), np.ptp(y)) > 1e-9:
+            if both.sum() >= MIN_SAMPLES and np.ptp(x) and np.ptp(y):
                 found.append(
                     {"dataset": dataset, "blocks": f"{first} and {second}", "samples": len(x)}
                     | {name: stats.score(name, x, y)[0] for name in ("pearson", "spearman")}

@@ -112,7 +112,7 @@ class Imputation(ByCondition):
         if self.cases(layer, sealed).control is None:
             return
         before, found = contrast(sealed)
-        rows = []
+        rows, size = [], np.nanmax(np.abs(sealed))
         for fill, values in refilled.items():
             after, still = contrast(values)
             rows.append(
@@ -120,7 +120,7 @@ class Imputation(ByCondition):
                     "fill": FILLS[fill],
                     "discoveries": int(still.sum()),
                     "verdicts_changed": int((still != found).sum()),
-                    "largest_change": round(np.abs(after - before).max(), 10),
+                    "largest_change": np.abs(rounding.gap(after, before, size)).max(),
                 }
             )
         yield Table(
