@@ -215,7 +215,7 @@ class Study:
     def plan(self, *, paper: str = "A4") -> PlanResult:
         """Write analysis-plan.pdf and .html: what is to be tested, with the ledger's head."""
         from auditkit.report.analysis_plan import write_plan
-        from auditkit.report.publish import paper_named
+        from auditkit.report.paper import paper_named
 
         refuse_damage(self.folder, apart_from=verifier.REPORTS)
         return write_plan(Record(self.folder), paper_named(paper))

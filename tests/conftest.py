@@ -27,10 +27,10 @@ def module_home(tmp_path_factory):
 
 @pytest.fixture(scope="module", autouse=True)
 def pdf_where_marked(request):
-    """Printing takes seconds, so reports are HTML alone unless the test file is marked `pdf`."""
+    """The PDFs are half of a report's time, so only a test file that is marked `pdf` has them."""
     with pytest.MonkeyPatch.context() as patch:
         if not request.node.get_closest_marker("pdf"):
-            patch.setattr("auditkit.report.pdf.find_printer", lambda: None)
+            patch.setattr("auditkit.report.pdf.find_printer", lambda *_: None)
         yield
 
 

@@ -19,9 +19,9 @@ from auditkit.errors import InputError
 from auditkit.record.hypothesis_findings import claim, forecasts
 from auditkit.record.status import amendments
 from auditkit.record.study import Record
-from auditkit.report import pdf
 from auditkit.report.evidence import scheme
 from auditkit.report.fonts import embedded, font_faces
+from auditkit.report.typeset import Typesetter
 from auditkit.resources import TEMPLATES
 
 NAME = "analysis-plan"
@@ -31,7 +31,7 @@ _PAGES = 2
 @dataclass(frozen=True)
 class PlanResult:
     html: Path
-    pdf: Path | None
+    pdf: Path
     head: str
     """The ledger's head, which the plan prints."""
     messages: list[str]
@@ -40,18 +40,16 @@ class PlanResult:
 def write_plan(record: Record, paper: str) -> PlanResult:
     """Writes the plan beside the ledger. It adds no entry, so the head that it prints stands."""
     html, printed = (record.folder / f"{NAME}.{kind}" for kind in ("html", "pdf"))
-    facts, printer, messages = _facts(record) | {"paper": paper}, pdf.find_printer(), []
+    facts, printer, messages = _facts(record) | {"paper": paper}, Typesetter(paper), []
     page = _render(facts, brief=False)
-    if printer and printer.count_pages(page) > _PAGES:
+    if printer.count_pages(page) > _PAGES:
         page = _render(facts, brief=True)
     fonts = font_faces(partial(embedded, text="".join(set(page))))
-    files = {html: page.replace("<!--fonts-->", f"<style>{fonts}</style>", 1).encode()}
+    files = {
+        html: page.replace("<!--fonts-->", f"<style>{fonts}</style>", 1).encode(),
+        printed: printer.print(page),
+    }
     try:
-        if printer:
-            files[printed] = printer.print(page)
-        else:
-            printed.unlink(missing_ok=True)  # it would show an earlier head
-            messages.append(pdf.why_no_printer().replace("auditkit report", "auditkit plan"))
         for path, content in files.items():
             with written_whole(path) as draft:
                 draft.write_bytes(content)
@@ -65,7 +63,7 @@ def write_plan(record: Record, paper: str) -> PlanResult:
             f"The plan says that {words.series(facts['opened'])} had been unlocked when it was "
             "written. To register a study in advance, write its plan before the unlock."
         )
-    return PlanResult(html, printed if printer else None, record.checkpoint.hash, messages)
+    return PlanResult(html, printed, record.checkpoint.hash, messages)
 
 
 def _facts(record: Record) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import re
 import string
 import traceback
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -39,6 +40,7 @@ from auditkit.report.widths import fit_columns
 from auditkit.resources import TEMPLATES
 
 BUILT_IN = TEMPLATES / "report"
+HTML, PDF, SUPPLEMENT_PDF = verifier.REPORTS
 ARTICLE_TEXT, BIBTEX = "article.html", "references.bib"
 _SCRIPTS_LETTERS = string.printable
 """The scripts write text of their own. Other letters fall back to the reader's fonts."""
@@ -104,12 +106,18 @@ class Document:
         anchors = set(re.findall(r' id="([^"]+)"', page))
         return _LINK.sub(lambda link: link[0] if link[1] in anchors else link[2], page)
 
-    def print_both(self, printer: Printer, *, fit: bool = True) -> tuple[bytes, bytes]:
-        """The article and the supplement, which are set side by side."""
-        with printer.printing(self.for_print(SUPPLEMENT)) as supplement:
-            if fit:
-                self.fit_summary(printer)
-            return printer.print(self.for_print(ARTICLE)), supplement()
+    def files(self, printer: Printer | None, *, fit: bool = True) -> dict[str, bytes]:
+        """All that is set, by file name. `fit` first chooses the summary that fits its page."""
+        printing = {}
+        with ThreadPoolExecutor(2) as pool:  # Typst works without Python's lock
+            if printer:
+                printing[SUPPLEMENT_PDF] = pool.submit(printer.print, self.for_print(SUPPLEMENT))
+                if fit:
+                    self.fit_summary(printer)
+                printing[PDF] = pool.submit(printer.print, self.for_print(ARTICLE))
+            page = self.for_screen()
+            texts = {HTML: page.encode(), **self.for_export(page)}
+        return texts | {name: printing[name].result() for name in sorted(printing)}
 
     def for_screen(self) -> str:
         page = self.render("screen")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from auditkit.contracts import words
-from auditkit.errors import InputError, RefusedError, suggest
+from auditkit.errors import InputError, RefusedError
 from auditkit.ledger.verifier import REPORTS
 from auditkit.ledger.writer import Ledger
 from auditkit.record.findings import write_json
@@ -17,11 +17,10 @@ from auditkit.report import pdf
 from auditkit.report.authors import AUTHORS, load_authors
 from auditkit.report.checklists.filling import checklists_json, fill_checklists, require_complete
 from auditkit.report.checklists.questions import scaffold_authors
-from auditkit.report.document import Document
+from auditkit.report.css_printer import why_no_printer
+from auditkit.report.document import HTML, PDF, SUPPLEMENT_PDF, Document
 from auditkit.report.edition import edition
-
-HTML, PDF, SUPPLEMENT = REPORTS
-PAPERS = {"a4": "A4", "letter": "Letter"}
+from auditkit.report.paper import paper_named
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class ReportResult:
 
     @property
     def supplement(self) -> Path | None:
-        return self.pdf and self.pdf.with_name(SUPPLEMENT)
+        return self.pdf and self.pdf.with_name(SUPPLEMENT_PDF)
 
 
 def write_report(
@@ -65,11 +64,9 @@ def write_report(
         entry = next((e for e in reversed(record.entries) if e["event"] == "report"), {})
         unchanged = entry.get("source") == source
         if not (unchanged and PDF in ledger.files(entry)):
-            printer = pdf.find_printer()
+            printer = pdf.find_printer(paper, templates)
             if submission and not printer:
-                raise RefusedError(
-                    f"{record.folder} is not ready to submit. {pdf.why_no_printer()}"
-                )
+                raise RefusedError(f"{record.folder} is not ready to submit. {why_no_printer()}")
             if printer or not unchanged:
                 document = Document(record, authors, filled, paper=paper, templates=templates)
                 entry = _seal(ledger, document, printer, files, source=source, **fields)
@@ -79,15 +76,8 @@ def write_report(
     return ReportResult(
         record.folder / HTML,
         record.folder / PDF if has_pdf else None,
-        [] if has_pdf else [pdf.why_no_printer()],
+        [] if has_pdf else [why_no_printer()],
     )
-
-
-def paper_named(paper: str) -> str:
-    """The size as CSS spells it."""
-    if paper.casefold() not in PAPERS:
-        raise InputError(f'There is no paper size "{paper}". {suggest(paper, PAPERS.values())}')
-    return PAPERS[paper.casefold()]
 
 
 def require_templates(folder: Path | None) -> None:
@@ -114,10 +104,7 @@ def _seal(
     files: dict[str, bytes],
     **fields: str,
 ) -> Entry:
-    if printer:
-        files[PDF], files[SUPPLEMENT] = document.print_both(printer)
-    page = document.for_screen()
-    files |= {HTML: page.encode(), **document.for_export(page)}
+    files |= document.files(printer)
     with ledger.append("report", **fields) as draft:
         for name, content in files.items():
             (draft.folder / name).write_bytes(content)

@@ -15,7 +15,7 @@ from auditkit.sdk import Analysis, Method, hookimpl
 
 @pytest.fixture(scope="module")
 def reported(lab, tmp_path_factory):
-    """A copy of the study with a report, as a machine without Pango makes it."""
+    """A copy of the study with a report that has no PDFs."""
     folder = shutil.copytree(lab.out, tmp_path_factory.mktemp("reported") / "study")
     auditkit.Study(folder).report()
     return folder
@@ -63,17 +63,26 @@ def test_a_doctored_report_is_caught(reported, tmp_path):
     true = f"{overall(auditkit.Study(reported), 'other')['estimate']:.3f}"
     edit = "report", "report.html", (true, "0.999")
     result = forged(reported, tmp_path / "doctored", *edit).replay()
-    assert not result.ok and not result.report.confirmed
+    assert not result.ok and "report.html" not in result.report.confirmed
     assert not auditkit.Study(reported).verify().notes
     rebuild(tmp_path / "doctored", lambda entry: entry.update(seconds=99))
     assert "probably REBUILT" in auditkit.Study(tmp_path / "doctored").verify().as_text()
     assert any("0.999" in said and true in said for said in result.differences)
 
 
+@pytest.mark.parametrize(
+    ("name", "true"), [("article.html", "Limitations"), ("references.bib", "Spearman")]
+)
+def test_a_doctored_source_of_the_manuscript_is_caught(reported, tmp_path, name, true):
+    result = forged(reported, tmp_path / "doctored", "report", name, (true, "Forged")).replay()
+    assert not result.ok and name not in result.report.confirmed
+    assert result.differences[0].count(name) == 1 and "Forged" in result.differences[0]
+
+
 def test_a_report_that_differs_only_in_its_drawing_is_named_as_unchecked(reported, monkeypatch):
     monkeypatch.setattr("auditkit.report.document.lean_svg", lambda *_: "<svg>Other</svg>")
     result = auditkit.Study(reported).replay()
-    assert result.ok and result.report.unchecked and not result.report.confirmed
+    assert result.ok and result.report.unchecked and "report.html" not in result.report.confirmed
 
 
 @pytest.mark.usefixtures("blank_figure_files")
@@ -84,7 +93,8 @@ def test_an_export_that_withholds_outcomes_replays_from_the_inputs(lab, reported
     with pytest.raises(auditkit.InputError, match="withholds its outcomes"):
         study.replay()
     result = study.replay(inputs=lab.folder)
-    assert result.ok and not result.unchecked and result.report.confirmed == ["report.html"]
+    assert result.ok and not result.unchecked
+    assert result.report.confirmed == ["report.html", "article.html", "references.bib"]
 
 
 def test_other_inputs_are_named(lab, tmp_path):

@@ -81,7 +81,8 @@ def test_rewording_fails_no_study_and_excuses_no_number(lab, tmp_path, monkeypat
             monkeypatch.setitem(registry("texts"), rule, f"{wording} (sic)")
     result = auditkit.Study(lab.out).replay()
     assert not result.differences and result.reworded
-    assert b"Little." in result.report.fresh["report.html"] and not result.report.confirmed
+    assert b"Little." in result.report.fresh["report.html"]
+    assert "report.html" not in result.report.confirmed
 
     true = (
         f"{auditkit.Study(lab.out).table('references').filter(cohort='other')['estimate'][0]:.3f}"

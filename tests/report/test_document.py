@@ -12,7 +12,7 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
-from auditkit.report import exhibits, pdf
+from auditkit.report import css_printer, exhibits, pdf
 from auditkit.report.publish import write_report
 from auditkit.report.statements import Statement
 
@@ -62,8 +62,15 @@ def copy(reported, tmp_path):
 
 
 @pytest.fixture
-def no_pango(monkeypatch):
-    monkeypatch.setattr(pdf, "find_printer", lambda: None)
+def no_pdf(monkeypatch):
+    monkeypatch.setattr(pdf, "find_printer", lambda *_: None)
+
+
+@pytest.fixture
+def lab_style(tmp_path):
+    (tmp_path / "style").mkdir()
+    (tmp_path / "style/custom.css").write_text("h2 { color: teal } @page { size: 600pt 900pt }")
+    return tmp_path / "style"
 
 
 def test_the_summary_is_the_first_page_and_opens_with_the_alerts(reported):
@@ -100,7 +107,7 @@ def test_the_pdf_has_bookmarks_and_only_the_reports_own_fonts(reported):
         for font in reader.pages[0]["/Resources"]["/Font"].values()
     }
     assert fonts
-    assert all(name.startswith(("Report-", "DejaVu-Sans")) for name in fonts)
+    assert all(name.startswith(("STIXGeneral", "DejaVuSans")) for name in fonts)
 
 
 def test_both_pdfs_are_sealed_and_tagged_and_the_article_is_short(reported, copy):
@@ -173,9 +180,10 @@ def test_an_unchanged_study_adds_no_entry_and_gets_its_copies_back(copy):
     assert verifier.verify(copy).ok
 
 
-def test_without_pango_the_page_is_written_and_no_stale_pdf_stays(copy, no_pango):
+def test_css_without_pango_gives_the_page_and_no_stale_pdf(copy, lab_style, monkeypatch):
+    monkeypatch.setattr(css_printer, "load_error", lambda: "no library")
     (copy / "authors.toml").write_text('names = ["A. Author"]')
-    result = write_report(copy)
+    result = write_report(copy, templates=lab_style)
     assert "A. Author" in result.html.read_text(encoding="utf-8")
     assert result.pdf is None
     assert not list(copy.glob("*.pdf"))
@@ -183,17 +191,28 @@ def test_without_pango_the_page_is_written_and_no_stale_pdf_stays(copy, no_pango
     assert verifier.verify(copy).ok
 
 
-def test_a_lab_overrides_a_template_and_the_style(copy, tmp_path, no_pango):
+def test_a_labs_css_styles_the_page_and_the_pdf(copy, lab_style):
+    (lab_style / "report.html").write_text(  # only the summary, since WeasyPrint is slow
+        '{% set first_page_only = true %}{% include "auditkit/report.html" %}'
+    )
+    result = write_report(copy, templates=lab_style)
+    assert "color: teal" in result.html.read_text(encoding="utf-8")
+    for printed in (result.pdf, result.supplement):
+        assert tuple(pypdf.PdfReader(printed).pages[0].mediabox) == (0, 0, 600, 900)
+
+
+def test_a_labs_template_reaches_the_page_and_the_pdf_without_pango(copy, tmp_path, monkeypatch):
+    monkeypatch.setattr(css_printer, "load_error", lambda: "no library")
     (tmp_path / "lab").mkdir()
-    (tmp_path / "lab/custom.css").write_text("h2 { color: teal }")
     own = '{% include "auditkit/limitations.html" %}<p>Our caveat.</p>'
     (tmp_path / "lab/limitations.html").write_text(own)
-    page = write_report(copy, templates=tmp_path / "lab").html.read_text(encoding="utf-8")
-    assert "color: teal" in page
+    result = write_report(copy, templates=tmp_path / "lab")
+    page = result.html.read_text(encoding="utf-8")
     assert page.index('id="limitations"') < page.index("Our caveat.")
+    assert "Our caveat." in " ".join(pages_of(result.pdf))
 
 
-def test_a_labs_template_reads_the_protocol_as_a_mapping(copy, tmp_path, no_pango):
+def test_a_labs_template_reads_the_protocol_as_a_mapping(copy, tmp_path, no_pdf):
     (tmp_path / "lab").mkdir()
     (tmp_path / "lab/limitations.html").write_text(
         "{% for p in (protocol, record.protocol) %}<p>Ours: {{ p['seed'] }} {{ p.outcome.task }} "
@@ -205,7 +224,7 @@ def test_a_labs_template_reads_the_protocol_as_a_mapping(copy, tmp_path, no_pang
 
 
 @pytest.mark.parametrize("fault", ["\n{% if %}", "\n{{ no_such_name }}", "\n{{ 1 / 0 }}"])
-def test_a_broken_template_is_named_with_its_line(copy, tmp_path, no_pango, fault):
+def test_a_broken_template_is_named_with_its_line(copy, tmp_path, no_pdf, fault):
     (tmp_path / "lab").mkdir()
     (tmp_path / "lab/summary.html").write_text(fault)
     with pytest.raises(InputError, match=r"summary\.html, line 2"):
@@ -218,7 +237,7 @@ def test_a_submission_is_refused_with_what_is_missing(copy):
         write_report(copy, submission=True)
 
 
-def test_a_locked_study_gets_an_interim_report(tmp_path, no_pango):
+def test_a_locked_study_gets_an_interim_report(tmp_path, no_pdf):
     lab = Lab(tmp_path, seed=42)
     lab.run(unlock=False)
     summary = text_of(by_id(parse(write_report(lab.out).html), "summary"))
@@ -229,12 +248,12 @@ def test_a_locked_study_gets_an_interim_report(tmp_path, no_pango):
         write_report(lab.out, submission=True)
 
 
-def test_the_printer_opens_no_file(tmp_path):
+def test_the_printer_of_css_opens_no_file(tmp_path):
     style = tmp_path / "small.css"
     style.write_text("@page { size: 300pt }")
 
     def width(address):
-        printed = pdf.find_printer().print(f'<link rel="stylesheet" href="{address}">')
+        printed = css_printer.CssPrinter().print(f'<link rel="stylesheet" href="{address}">')
         return round(pypdf.PdfReader(io.BytesIO(printed)).pages[0].mediabox.width)
 
     assert width(f"data:text/css,{style.read_text()}") == 300
@@ -249,7 +268,7 @@ def test_a_crowded_summary_is_cut_to_one_letter_page_and_says_so(copy, monkeypat
     first, second, *_ = pages_of(write_report(copy, paper="letter").pdf)
     assert "For want of room" in first
     assert "self-attested" in first
-    assert second.startswith("1 Results")
+    assert re.search(r"entry \d+ · \w+ 1 Results", second)  # straight after the running head
     assert tuple(pypdf.PdfReader(copy / "report.pdf").pages[0].mediabox) == (0, 0, 612, 792)
     assert events(copy).count("report") == 2
     assert verifier.verify(copy).ok

@@ -16,10 +16,11 @@ from support_submission import TITLE, copy_of, inputs_folder, outcomes
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
-from auditkit.report import export, pdf, reader_files, spreadsheets
+from auditkit.report import export, reader_files, spreadsheets
 from auditkit.report.export import export_study
 from auditkit.report.publish import write_report
 from auditkit.report.spreadsheets import Sheet, write_csv, write_workbook
+from auditkit.report.typeset import Typesetter
 
 pytestmark = pytest.mark.pdf
 
@@ -46,8 +47,8 @@ def reported(tmp_path_factory):
     (study / "private-notes.txt").write_text("Not for the journal.")
     with pytest.MonkeyPatch.context() as patch:
         # The report's own tests lay pages out; here a PDF has only to be carried along.
-        patch.setattr(pdf.Printer, "count_pages", lambda *_: 1)
-        patch.setattr(pdf.Printer, "print", lambda *_: b"%PDF-")
+        patch.setattr(Typesetter, "count_pages", lambda *_: 1)
+        patch.setattr(Typesetter, "print", lambda *_: b"%PDF-")
         write_report(study)
     return study
 

@@ -14,10 +14,9 @@ import tinyhtml5
 import tomlkit
 from PIL import Image
 from support_study import Lab
-from weasyprint import URLFetcher
 
 from auditkit.ledger import verifier
-from auditkit.report import figures
+from auditkit.report import figures, typeset
 from auditkit.report.export import export_study
 from auditkit.report.publish import write_report
 
@@ -47,7 +46,7 @@ def naming(folder):
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    """The export, the authors' section, and the address of everything that printing asked for."""
+    """The export, the authors' section, and the pictures that Typst was given."""
     folder = tmp_path_factory.mktemp("markup")
     lab = Lab(folder, seed=43, genes=6)
     for cohort in (lab.discovery, lab.external):
@@ -75,17 +74,18 @@ def made(tmp_path_factory):
         "sections": {"Introduction": section},
     }
     (lab.out / "authors.toml").write_text(tomlkit.dumps(authors))
-    asked, fetch = [], URLFetcher.fetch
+    given, describe = [], typeset.describe
 
-    def noting(fetcher, url, *more, **options):
-        asked.append(url)
-        return fetch(fetcher, url, *more, **options)
+    def noting(html):
+        page, pictures = describe(html)
+        given.extend(pictures)
+        return page, pictures
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(URLFetcher, "fetch", noting)
+        patch.setattr(typeset, "describe", noting)
         patch.setattr(figures, "PNG_DPI", 20)  # no test can read a PNG's text
         write_report(lab.out)
-        return export_study(lab.out, folder / "export").folder, section, asked
+        return export_study(lab.out, folder / "export").folder, section, given
 
 
 def squeezed(text):
@@ -134,9 +134,8 @@ def test_they_stay_text_in_the_manuscript(made):
 
 
 def test_nothing_that_they_name_is_read(made):
-    exported, _, asked = made
-    assert any(url.startswith("data:") for url in asked)
-    assert [url for url in asked if not url.startswith("data:") and not url.endswith(".ttf")] == []
+    exported, _, given = made
+    assert given and all(name.endswith(".svg") for name in given)
     assert SECRET not in pdf_text(*exported.glob("*.pdf"))
     assert SECRET not in (exported / "report.html").read_text(encoding="utf-8")
 

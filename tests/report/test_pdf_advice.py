@@ -1,8 +1,8 @@
-"""A PDF that cannot be written says why, with the remedy for the user's system."""
+"""A PDF whose CSS cannot be applied says why, with the remedy for the user's system."""
 
 import pytest
 
-from auditkit.report import pdf
+from auditkit.report import css_printer, pdf
 
 pytestmark = pytest.mark.pdf
 
@@ -15,12 +15,15 @@ pytestmark = pytest.mark.pdf
         ("linux", "apt install"),
     ],
 )
-def test_the_load_error_and_the_remedy_are_told(monkeypatch, system, remedy):
+def test_the_load_error_and_the_remedy_are_told(monkeypatch, tmp_path, system, remedy):
+    (tmp_path / "custom.css").write_text("h2 { color: teal }")
+
     def failing(name):
         raise OSError("cannot load library 'libgobject-2.0-0'")
 
     with monkeypatch.context() as patch:
-        patch.setattr(pdf, "import_module", failing)
-        patch.setattr(pdf.sys, "platform", system)
-        printer, said = pdf.find_printer(), pdf.why_no_printer()
+        patch.setattr(css_printer, "import_module", failing)
+        patch.setattr(css_printer.sys, "platform", system)
+        assert pdf.find_printer("A4")
+        printer, said = pdf.find_printer("A4", tmp_path), css_printer.why_no_printer()
     assert printer is None and "libgobject-2.0-0" in said and remedy in said

@@ -1,12 +1,10 @@
 """Turns the article's sealed HTML into manuscript.docx, so that the two cannot differ."""
 
 import io
-import re
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import groupby
 from pathlib import Path
 
 import lxml.html
@@ -17,7 +15,8 @@ from lxml.html import HtmlElement
 
 from auditkit.contracts import words
 from auditkit.report.authors import Authors
-from auditkit.report.manuscript.inline import INLINE_TAGS, Inline, TextSetter, content, writable
+from auditkit.report.html_parts import column_share, content, paragraphs_and_blocks, parse, writable
+from auditkit.report.manuscript.inline import TextSetter
 from auditkit.report.manuscript.layout import blank_manuscript, element, new_list
 
 _SYNTHETIC = "SYNTHETIC DATA: these results describe no real sample."
@@ -25,7 +24,6 @@ _TALLEST_FIGURE = Mm(185)
 _MOST_ROWS_ON_ONE_PAGE = 14
 _HEADINGS = {"h2": 1, "h3": 2, "h4": 3, "h5": 3, "h6": 3}
 _STYLE_OF_CLASS = {"caption": "Caption", "note": "Table Note"}
-_LEFT_OUT = ".//nav | .//script | .//style | .//button | .//svg"
 
 
 @dataclass(frozen=True)
@@ -39,10 +37,9 @@ class Manuscript:
     """Each figure's PNG file, by its anchor. No other file is read."""
 
     def write(self, html: str, path: Path) -> None:
-        parser = lxml.html.HTMLParser(remove_comments=True)
-        body = lxml.html.document_fromstring(writable(html), parser).body
-        for unwanted in body.xpath(_LEFT_OUT):
-            unwanted.drop_tree()
+        body = parse(html).body
+        for contents in body.findall(".//nav"):
+            contents.drop_tree()
         for summary in body.xpath(".//*[@id='summary']"):
             # A journal's abstract is text alone, so its exhibits follow it.
             for exhibit in reversed(summary.xpath(".//figure | .//div[.//table][@id]")):
@@ -83,19 +80,17 @@ class _Writer:
         """The ids that the next paragraph answers to."""
 
     def add_content(self, node: HtmlElement) -> None:
-        for inline, run in groupby(content(node), _is_inline):
-            parts = list(run)
-            if not inline:
-                for block in parts:
-                    self._add_block(block)
-            elif any((p if isinstance(p, str) else p.text_content()).strip() for p in parts):
+        for part in paragraphs_and_blocks(node):
+            if not isinstance(part, list):
+                self._add_block(part)
+            else:
                 own = (_STYLE_OF_CLASS[name] for name in node.classes if name in _STYLE_OF_CLASS)
                 style = "Caption" if node.tag == "figcaption" else next(own, self._style)
                 paragraph = self._paragraph(style)
                 leads_list = node.xpath("self::p/following-sibling::*[1][self::ul or self::ol]")
                 if leads_list or "caption" in node.classes or node.tag == "dt":
                     paragraph.paragraph_format.keep_with_next = True
-                self.text.write(paragraph, parts, node.tag)
+                self.text.write(paragraph, part, node.tag)
 
     def _add_block(self, node: HtmlElement) -> None:
         self._targets += node.xpath("@id")
@@ -170,8 +165,7 @@ class _Writer:
         count = max(map(len, rows))
         table = self.document.add_table(len(rows), count, "Journal")
         table.autofit = False
-        shares = [re.search(r"width: ?(\d+\.?\d*)%", cell.get("style", "")) for cell in rows[0]]
-        widths = [float(share[1]) if share else 100 / count for share in shares]
+        widths = [column_share(cell) or 100 / count for cell in rows[0]]
         widths += [100 / count] * (count - len(widths))
         # The page is narrower than the PDF's. Text can wrap, so it gives way to the numbers.
         for column, cell in enumerate(rows[0]):
@@ -196,7 +190,3 @@ class _Writer:
                 if "number" in cell.classes:
                     paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
                 self.text.write(paragraph, content(cell), cell.tag if heading else "")
-
-
-def _is_inline(part: Inline) -> bool:
-    return isinstance(part, str) or part.tag in INLINE_TAGS

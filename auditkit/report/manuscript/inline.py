@@ -2,37 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from typing import TypeAlias
 
 from docx.opc.constants import RELATIONSHIP_TYPE
 from docx.oxml.ns import qn
 from docx.oxml.xmlchemy import BaseOxmlElement
 from docx.text.paragraph import Paragraph
-from lxml.html import HtmlElement
 
+from auditkit.report.html_parts import FORMATS, Inline, content, writable
 from auditkit.report.manuscript.layout import add_field, element
 
-Inline: TypeAlias = str | HtmlElement
-_FORMATS = {
-    **dict.fromkeys(("b", "strong", "th", "dt"), "bold"),
-    **dict.fromkeys(("i", "em"), "italic"),
-    "sup": "superscript",
-    "sub": "subscript",
-    "code": "code",
-}
-INLINE_TAGS = {"a", "span", "br", "small", "abbr", *_FORMATS} - {"th", "dt"}
 _NUMBERED = re.compile(r"(Figure|Table)\s(\d+)\.")
-# XML cannot hold these, and a user's file may.
-_UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-
-
-def writable(text: str) -> str:
-    return _UNWRITABLE.sub(" ", text)
-
-
-def content(node: HtmlElement) -> list[Inline]:
-    """An element's text and children, in order."""
-    return [node.text or "", *(part for child in node for part in (child, child.tail or ""))]
 
 
 class TextSetter:
@@ -48,7 +27,7 @@ class TextSetter:
 
     def write(self, paragraph: Paragraph, parts: Iterable[Inline], tag: str = "") -> None:
         self._after_space = True
-        self._add(paragraph, parts, {_FORMATS.get(tag, "")}, None)
+        self._add(paragraph, parts, {FORMATS.get(tag, "")}, None)
         for last in paragraph._p.xpath("(.//w:t)[last()]"):
             last.text = last.text.rstrip(" ")
 
@@ -71,7 +50,7 @@ class TextSetter:
                 self._add_run(paragraph, ".", {"bold"}, None)
             else:
                 own = self._link(paragraph, part.get("href", "")) if link is None else link
-                self._add(paragraph, content(part), formats | {_FORMATS.get(part.tag, "")}, own)
+                self._add(paragraph, content(part), formats | {FORMATS.get(part.tag, "")}, own)
 
     def _add_run(
         self, paragraph: Paragraph, text: str, formats: set[str], link: BaseOxmlElement | None

@@ -10,7 +10,8 @@ from docx.oxml.xmlchemy import BaseOxmlElement
 from docx.shared import Mm, Pt, RGBColor
 from docx.text.paragraph import Paragraph
 
-_PAPERS = {"A4": (210, 297), "Letter": (215.9, 279.4)}
+from auditkit.report.paper import DEFAULT_PAPER, PAPERS
+
 _MARGIN = 25  # mm
 _FONT = "Times New Roman"
 # Size in points, line spacing, points before and after, and whether it is bold.
@@ -67,7 +68,7 @@ def blank_manuscript(paper: str, running_head: str) -> Document:
     document = docx.Document()
     _set_styles(document)
     section = document.sections[0]
-    section.page_width, section.page_height = map(Mm, _PAPERS.get(paper, _PAPERS["A4"]))
+    section.page_width, section.page_height = map(Mm, PAPERS.get(paper, PAPERS[DEFAULT_PAPER]))
     section.left_margin = section.right_margin = Mm(_MARGIN)
     section.top_margin = section.bottom_margin = Mm(_MARGIN)
     line_numbers = element("lnNumType", countBy=1, restart="continuous")
