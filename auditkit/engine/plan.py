@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from importlib import metadata
 from typing import Any
 
@@ -23,6 +24,7 @@ from auditkit.protocol.resolve import Protocol
 from auditkit.record.study import Entry, Record
 
 _LIBRARIES = (DISTRIBUTION, "numpy", "scipy", "scikit-learn", "numba", "polars", "pyarrow")
+_version = cache(metadata.version)
 
 
 def overrides(analysis: Analysis, step: str) -> bool:
@@ -206,7 +208,7 @@ def environment(protocol: Protocol) -> dict[str, Any]:
     return {
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
-        "libraries": {name: metadata.version(name) for name in _LIBRARIES},
+        "libraries": {name: _version(name) for name in _LIBRARIES},
         "plugins": [{key: getattr(offer, key) for key in fields} for offer in offers.values()],
         "citations": _citations(protocol),
     }

@@ -12,6 +12,7 @@ from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.modelling.folds import OuterFold
 from auditkit.modelling.outcome_scales import harmonised
 from auditkit.record.matrices import to_matrix
+from auditkit.record.parquet import scan_file
 from auditkit.record.study import OUTCOMES, Entry, Record
 
 TRAINING_FITS = "training_fits"
@@ -47,7 +48,7 @@ def _stored_outcomes(record: Record, cohort: str, names: list[str] | None = None
     entry = record.stage("develop" if cohort == "development" else f"open:{cohort}")
     if entry is None:
         return None
-    table = pl.scan_parquet(record.outcomes_file(entry, OUTCOMES), glob=False)
+    table = scan_file(record.outcomes_file(entry, OUTCOMES))
     return to_matrix(table, rows_of(record, cohort), names or record.targets, "value")
 
 
@@ -180,7 +181,7 @@ def _predictions(
 ) -> dict[tuple[str | None, str | None], dict[str, Floats]]:
     """By split and fold, then by model. Each file holds one model's predictions for one fold."""
     predicted: dict[tuple[str | None, str | None], dict[str, Floats]] = {}
-    for part in record.parts("predictions", entry):
+    for part in record.coded_parts("predictions", entry):
         for split, name, model in part.select("split", "fold", "model").head(1).collect().rows():
             tested, targets = rows, record.targets
             if folds:

@@ -40,19 +40,28 @@ def to_long(
 def to_matrix(
     table: pl.LazyFrame, samples: pl.DataFrame, targets: Sequence[str], value: str
 ) -> Floats:
-    """A matrix of `rows` by `targets` from a long table, whose other cells are left out."""
+    """A matrix of `samples` by `targets` from a long table, whose other cells are left out."""
+    origins, ids = (samples[key].to_list() for key in ("origin", "sample"))
+    cohorts, names = (_numbered(labels) for labels in (origins, ids))
+    # A spare last row and column take the cells that have no place.
+    row_of = np.full((len(cohorts) + 1, len(names) + 1), -1, dtype=np.int32)
+    row_of[[cohorts[one] for one in origins], [names[one] for one in ids]] = range(len(samples))
+    origin, sample, target, values = table.select("origin", "sample", "target", value).collect()
+    rows = row_of[_numbers(origin, cohorts), _numbers(sample, names)]
+    matrix = np.full((len(samples) + 1, len(targets) + 1), np.nan)
+    matrix[rows, _numbers(target, _numbered(targets))] = values.to_numpy()
+    return np.ascontiguousarray(matrix[:-1, :-1])
 
-    def code(column: str, names: Sequence[str]) -> pl.Expr:
-        as_text = pl.col(column).cast(pl.String)
-        return as_text.cast(pl.Enum(list(names)), strict=False).to_physical().cast(pl.Int32)
 
-    origins, ids = (samples[key].unique(maintain_order=True) for key in ("origin", "sample"))
-    keys = code("origin", origins.to_list()), code("sample", ids.to_list())
-    row_of = np.full((len(origins), len(ids)), -1, dtype=np.int32)
-    row_of[*samples.select(keys).to_numpy().T] = np.arange(len(samples))
-    cells = table.select(*keys, code("target", targets), value).drop_nulls()
-    origin, sample, target, values = (column.to_numpy() for column in cells.collect())
-    # The spare last row takes the cells that have no row.
-    matrix = np.full((len(samples) + 1, len(targets)), np.nan)
-    matrix[row_of[origin, sample], target] = values
-    return matrix[:-1]
+def _numbered(names: Sequence[str]) -> dict[str, int]:
+    return {name: number for number, name in enumerate(dict.fromkeys(names))}
+
+
+def _numbers(column: pl.Series, numbered: dict[str, int]) -> Ints:
+    """Each name's number, or -1. Only the distinct names of an Enum column are looked up."""
+    if not isinstance(kind := column.dtype, pl.Enum):
+        kind = pl.Enum(list(numbered))
+        column = column.cast(pl.String).cast(kind, strict=False)
+    lookup = np.array([*(numbered.get(name, -1) for name in kind.categories.to_list()), -1], "i4")
+    codes = column.to_physical()
+    return lookup[(codes.cast(pl.Int32).fill_null(-1) if codes.has_nulls() else codes).to_numpy()]

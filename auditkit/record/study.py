@@ -9,7 +9,6 @@ from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
 import polars as pl
-import polars.selectors as cs
 from pydantic import ValidationError
 
 from auditkit.contracts.findings import Guardrail
@@ -39,6 +38,7 @@ from auditkit.record.hypothesis_findings import (
     hypothesis_findings,
     reworded,
 )
+from auditkit.record.parquet import AS_TEXT, scan_file
 from auditkit.record.plan_types import CohortFacts, Plan
 from auditkit.record.primary import primary_cohort, primary_findings
 from auditkit.record.status import open_ledger
@@ -207,10 +207,12 @@ class Record:
 
     def parts(self, name: str, entry: Entry | None = None) -> list[pl.LazyFrame]:
         """The files of one table, from every entry in force or from `entry` alone."""
+        return [part.with_columns(AS_TEXT) for part in self.coded_parts(name, entry)]
+
+    def coded_parts(self, name: str, entry: Entry | None = None) -> list[pl.LazyFrame]:
+        """As `parts`, with names left as the Enum codes in which a long table stores them."""
         return [
-            pl.scan_parquet(
-                self.ledger.checked(owner, file), glob=False, hive_partitioning=False
-            ).with_columns((cs.enum() | cs.categorical()).cast(pl.String))
+            scan_file(self.ledger.checked(owner, file))
             for owner, file in self._parts.get(name, [])
             if entry is None or owner["seq"] == entry["seq"]
         ]

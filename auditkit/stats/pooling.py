@@ -20,7 +20,6 @@ from auditkit.stats.resampling import over_chunks
 from auditkit.stats.subsets import defined_mean, outcomes, per_layer
 from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
 
-_CHUNK = 256
 _SLOPE_NOISE = 1e-3
 
 
@@ -43,25 +42,39 @@ def _pools_folds(layer: Layer) -> bool:
 
 
 @per_layer
+def _unpacked(
+    table: pl.DataFrame, model: str, folds: tuple[str, ...], targets: tuple[str, ...]
+) -> Floats:
+    """One model's rows as statistics by folds by targets. A layer's parts share its table."""
+    places = {"fold": folds, "target": targets}
+    own = table.filter(model=model).with_columns(
+        pl.col(name).cast(pl.String).replace_strict(names, range(len(names)), default=None)
+        for name, names in places.items()
+    )
+    own = own.drop_nulls(list(places))
+    found = np.full((3, len(folds), len(targets)), np.nan)
+    rows, columns = (own[name].to_numpy().astype(np.intp) for name in places)
+    found[:, rows, columns] = own.select("mean", "spread", "correlation").to_numpy().T
+    return found
+
+
+@per_layer
 def _training_fits(layer: Layer, model: str) -> _TrainingFits:
     found = np.full((3, len(layer.folds), len(layer.targets)), np.nan)
     if layer.training_fits is not None:
-        places = {"fold": [fold.name for fold in layer.folds], "target": list(layer.targets)}
-        own = layer.training_fits.filter(model=model).with_columns(
-            pl.col(name).cast(pl.String).replace_strict(names, range(len(names)), default=None)
-            for name, names in places.items()
-        )
-        own = own.drop_nulls(list(places))
-        folds, targets = (own[name].to_numpy().astype(np.intp) for name in places)
-        found[:, folds, targets] = own.select("mean", "spread", "correlation").to_numpy().T
+        folds = tuple(fold.name for fold in layer.folds)
+        found[:] = _unpacked(layer.training_fits, model, folds, tuple(layer.targets))
     if np.isnan(found[0]).all() and MEAN in layer.predicted:
         # Predictions that were made elsewhere, or by version 0.1.0, follow the outcomes' mean.
         for at, fold in enumerate(layer.folds):
             means = defined_mean(layer.predicted[MEAN][fold.test_rows])
             found[0, at] = np.where(fold.test_targets, means, np.nan)
-    for start in range(0, len(layer.targets), _CHUNK):
-        columns = np.arange(start, min(start + _CHUNK, len(layer.targets)))
-        found[0][:, columns] = _carried_means(layer, model, found[0][:, columns], columns)
+
+    def carried(columns: Ints) -> Floats:
+        return _carried_means(layer, model, found[0][:, columns], columns)
+
+    for columns, means in over_chunks(carried, np.arange(len(layer.targets))):
+        found[0][:, columns] = means
     return _TrainingFits(*found)
 
 

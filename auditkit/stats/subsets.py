@@ -16,16 +16,17 @@ from auditkit.stats.metrics import complete, constant
 
 A = ParamSpec("A")
 T = TypeVar("T")
+L = TypeVar("L", Layer, pl.DataFrame)
 
 MIN_FOLD_OUTCOMES = 3
 """A target that is evaluable in its layer is scored in each fold that has this many outcomes."""
 
 
-def per_layer(function: Callable[Concatenate[Layer, A], T]) -> Callable[Concatenate[Layer, A], T]:
-    """Cache a function's results on the layer that it is given, so they are freed with it."""
+def per_layer(function: Callable[Concatenate[L, A], T]) -> Callable[Concatenate[L, A], T]:
+    """Cache a function's results on the layer (or table) it is given, so they are freed with it."""
 
     @wraps(function)
-    def remembered(layer: Layer, /, *args: A.args, **options: A.kwargs) -> T:
+    def remembered(layer: L, /, *args: A.args, **options: A.kwargs) -> T:
         memo = vars(layer).setdefault("_memo", {})
         key = (function.__qualname__, args, tuple(options.items()))
         if key not in memo:
@@ -49,6 +50,11 @@ def models(layer: Layer) -> list[str]:
 
 def evaluable(layer: Layer, model: str | None = None) -> Bools:
     """Which targets have enough outcomes that vary (and, given `model`, its predictions)."""
+    return _evaluable(layer, model).copy()
+
+
+@per_layer
+def _evaluable(layer: Layer, model: str | None) -> Bools:
     observed = outcomes(layer)
     if model is not None:
         observed = np.where(np.isfinite(layer.predicted[model]), observed, np.nan)
@@ -94,6 +100,7 @@ def only_cells(layer: Layer, cells: Bools) -> Layer:
     return replace(layer, observed=np.where(cells, observed, np.nan))
 
 
+@per_layer
 def group_codes(layer: Layer) -> tuple[Ints, Ints]:
     """The first row of each group, in the order of their ids, and each row's group."""
     groups = layer.samples["group"].rank("dense").to_numpy()

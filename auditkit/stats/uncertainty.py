@@ -4,6 +4,7 @@ Resamples lie along the last axis, and any other axes hold separate statistics.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -40,7 +41,7 @@ class Jackknife:
 
     @property
     def sampling_variance(self) -> Floats:
-        return np.square(self.deviations).sum(axis=-1)
+        return np.einsum("...i,...i", self.deviations, self.deviations)
 
     @property
     def standard_error(self) -> Floats:
@@ -48,8 +49,8 @@ class Jackknife:
 
     def limits(self) -> tuple[Floats, Floats]:
         centre, error = self._scaled_centre_and_error()
-        below, above = (_t_quantile(self.freedom) + self._tail(side) for side in (-1, 1))
-        low, high = self._unscaled(centre - below * error), self._unscaled(centre + above * error)
+        below, above = _t_quantile(self.freedom) + self._tails()
+        low, high = self._unscaled(np.array([centre - below * error, centre + above * error]))
         return np.minimum(low, self.estimate), np.maximum(high, self.estimate)
 
     def p_value(self, value: float) -> float:
@@ -60,8 +61,9 @@ class Jackknife:
         sides = np.sign(rounding.gap([self.estimate, self._unscaled(centre)], value))
         if sides[0] * sides[1] <= 0:  # every stretched interval holds it
             return 1.0
+        tail = self._tails()[int(sides[0] < 0)]
         with np.errstate(divide="ignore"):
-            distance = np.abs(self._scaled(value) - centre) / error - self._tail(-sides[0])
+            distance = np.abs(self._scaled(value) - centre) / error - tail
         return float(2 * stdtr(self.freedom, -np.maximum(distance, 0)))
 
     def minus(self, other: Self, scale: float) -> Self:
@@ -103,20 +105,20 @@ class Jackknife:
             training_variance=self.training_variance + other.training_variance,
         )
 
-    def _tail(self, side: float) -> Floats | float:
-        """The standard errors that a long tail adds below (-1) or above (+1), by Cornish-Fisher.
+    def _tails(self) -> Floats:
+        """The standard errors that a long tail adds below and above, by Cornish-Fisher.
 
         A cohort that happens to lack the few badly predicted samples has both a better score and
         a smaller standard error, so a symmetric interval would err on the flattering side.
         """
         if not self.skewed:
-            return 0.0
+            return np.zeros((2, *np.shape(self.score)))
         # Leaving out a block moves the score against that block's own influence.
-        cubes, error = -np.sum(self.deviations**3, axis=-1), self.standard_error
+        cubes, error = -np.einsum("...i,...i,...i", *[self.deviations] * 3), self.standard_error
         skew = cubes / np.where(error > 0, error**3, np.inf)
-        return np.maximum(side * skew, 0) * (2 * 1.96**2 + 1) / 6
+        return np.maximum([-skew, skew], 0) * (2 * 1.96**2 + 1) / 6
 
-    @property
+    @cached_property
     def _plain(self) -> np.ndarray:
         """Where no transformation applies: without bounds, and for a score that lies on one."""
         low, high = self.value_range
@@ -147,7 +149,7 @@ class Jackknife:
         (low, high), error = self.value_range, self.standard_error
         with np.errstate(divide="ignore", invalid="ignore"):
             slope = np.where(self._plain, 1.0, 1 / (self.score - low) + 1 / (high - self.score))
-        if self.chance is not None and self.value_range != ANY_VALUE:
+        if self.chance is not None and self.value_range != ANY_VALUE and self._plain.any():
             # A perfect score does not vary, yet so few groups could hide this share of failures.
             unseen = (1 - TAIL ** (1 / (self.freedom + 1))) * np.abs(self.score - self.chance)
             error = np.where(self._plain, unseen / _t_quantile(self.freedom), error)

@@ -1,5 +1,7 @@
 """Ranks, and what is left of a matrix once the means of its strata are removed."""
 
+from math import erfc
+
 import numpy as np
 import polars as pl
 
@@ -20,10 +22,32 @@ def paired(layer: Layer, model: str) -> tuple[Floats, Floats]:
 
 def centred_ranks(values: Floats) -> Floats:
     """Each column's midranks less their mean. Gaps stay NaN."""
-    from scipy.stats import rankdata
+    # Importing scipy.stats for this would add half a second to a run.
+    columns = np.ascontiguousarray(values.T)
+    order, places = columns.argsort(axis=-1), np.arange(len(values))
+    rising = np.take_along_axis(columns, order, axis=-1)
+    starts = np.ones(rising.shape, dtype=bool)
+    starts[..., 1:] = rising[..., 1:] != rising[..., :-1]
+    first = np.maximum.accumulate(np.where(starts, places, 0), axis=-1)
+    ends = np.where(np.roll(starts, -1, axis=-1), places, len(places))
+    last = np.minimum.accumulate(ends[..., ::-1], axis=-1)[..., ::-1]
+    ranks = np.empty(columns.shape)
+    np.put_along_axis(ranks, order, (first + last) / 2 + 1, axis=-1)
+    return np.where(np.isnan(values), np.nan, ranks.T) - (np.isfinite(values).sum(axis=0) + 1) / 2
 
-    ranks = rankdata(values, axis=0, nan_policy="omit")
-    return ranks - (np.isfinite(values).sum(axis=0) + 1) / 2
+
+def signed_rank_p(gains: Floats) -> float:
+    """Wilcoxon's one-sided p that gains are positive, exact or not by SciPy's default rule."""
+    nonzero = gains[gains != 0]
+    doubled = (2 * centred_ranks(np.abs(nonzero)) + len(nonzero) + 1).astype(np.intp)
+    positive, total = doubled[nonzero > 0].sum(), doubled.sum()
+    if len(gains) > (50 if len(np.unique(doubled)) == len(gains) else 13):
+        return erfc((2 * positive - total) / np.sqrt(2.0 * doubled @ doubled)) / 2
+    ways = np.zeros(total + 1)  # to give the ranks signs, by the sum of the positive ones
+    ways[0] = 1
+    for rank in doubled:
+        ways += np.roll(ways, rank)
+    return float(ways[positive:].sum() / ways.sum())
 
 
 def without_means(values: Floats, strata: Ints) -> Floats:

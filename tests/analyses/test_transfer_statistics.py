@@ -186,3 +186,17 @@ def test_principal_components_match_scikit_learn():
 def test_agreement_of_a_few_targets_has_an_exact_p(second, p):
     found = pooling.agreement(np.arange(len(second), dtype=float), np.array(second, dtype=float))
     assert found[2] == pytest.approx(p)
+
+
+@pytest.mark.parametrize("count", [5, 9, 14, 50, 51, 200])
+@pytest.mark.parametrize("places", [1, 9])  # one place gives ties and zeros
+def test_rank_tests_equal_scipys(count, places):
+    gains, other = np.random.default_rng(count).normal(0.2, 1, (2, count)).round(places)
+    expected = reference.wilcoxon(gains, alternative="greater").pvalue
+    assert ranks.signed_rank_p(gains) == pytest.approx(expected, rel=1e-9)
+    gappy = np.column_stack([gains, np.where(other > 1, np.nan, other)])
+    expected = reference.rankdata(gappy, axis=0, nan_policy="omit")
+    np.testing.assert_array_equal(ranks.centred_ranks(gappy), expected - np.nanmean(expected, 0))
+    if count > 10:
+        expected = count, *reference.spearmanr(gains, other)
+        assert pooling.agreement(gains, other) == pytest.approx(expected, rel=1e-9)

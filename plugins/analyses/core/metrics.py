@@ -1,6 +1,7 @@
 """The `metrics` table: every model, metric, target and fold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from auditkit.sdk import (
     Finding,
     Guardrail,
     Interval,
+    Ints,
     Layer,
     Method,
     StudyView,
@@ -45,9 +47,7 @@ class Metrics(Analysis):
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         names = [name for name in stats.metrics_of(layer) if _applies(layer, name)]
         parts = [(None, layer), *((f.name, stats.fold_layer(layer, f)) for f in layer.every_fold)]
-        table = pl.concat(
-            rows for fold, part in parts for rows in metric_rows(part, fold, names)
-        ).fill_nan(None)
+        table = pl.concat(metric_rows(part, fold, names) for fold, part in parts)
         yield Table("metrics", table, say("metrics-title"), caption(layer), place="data")
         yield from _summary(layer, table)
         yield from added_metrics(layer, study, names)
@@ -73,30 +73,33 @@ def _applies(layer: Layer, name: str) -> bool:
     return metric.scale_free or not layer.rank_only
 
 
-def metric_rows(layer: Layer, fold: str | None, metrics: list[str]) -> Iterator[pl.DataFrame]:
+def metric_rows(layer: Layer, fold: str | None, metrics: list[str]) -> pl.DataFrame:
     """For each model and metric, the row of all targets and then each target's.
 
     A fold has no intervals, and no row for what is undefined in it.
     """
-    targets = pl.Series([None, *layer.targets], dtype=pl.String)
     huge = layer.pooled and np.isfinite(stats.outcomes(layer)).sum() > MOST_RANKED_CELLS
-    for model in stats.models(layer):
-        for metric in metrics:
-            slow = huge and stats.metric_of(layer, metric).scale_free and metric != layer.metric
-            result = stats.estimate(layer, model, metric, intervals=fold is None and not slow)
-            overall = Interval.of(result).columns()
-            rows = pl.DataFrame(
-                {
-                    "fold": pl.repeat(fold, len(targets), dtype=pl.String, eager=True),
-                    "model": model,
-                    "target": targets,
-                    "metric": metric,
-                    "estimate": np.append(overall["estimate"], result.targets),
-                    "low": np.append(overall["low"], result.target_low),
-                    "high": np.append(overall["high"], result.target_high),
-                }
-            )
-            yield rows if fold is None else rows.drop_nans("estimate")
+    models = stats.models(layer)
+    values = np.empty((3, len(models), len(metrics), 1 + len(layer.targets)))
+    for (row, model), (column, metric) in product(enumerate(models), enumerate(metrics)):
+        slow = huge and stats.metric_of(layer, metric).scale_free and metric != layer.metric
+        result = stats.estimate(layer, model, metric, intervals=fold is None and not slow)
+        values[:, row, column, 0] = list(Interval.of(result).columns().values())
+        values[:, row, column, 1:] = result.targets, result.target_low, result.target_high
+    kept = ~np.isnan(values[0]) | (fold is None)
+    by_model, by_metric, by_target = np.nonzero(kept)
+
+    def named(names: Sequence[str | None], at: Ints) -> pl.Series:
+        return pl.Series(names, dtype=pl.String).gather(at)
+
+    labels = {
+        "fold": named([fold], np.zeros_like(by_model)),
+        "model": named(models, by_model),
+        "target": named([None, *layer.targets], by_target),
+        "metric": named(metrics, by_metric),
+    }
+    numbers = dict(zip(("estimate", "low", "high"), values[:, kept], strict=True))
+    return pl.DataFrame(labels | numbers, nan_to_null=True)
 
 
 def _summary(layer: Layer, table: pl.DataFrame) -> Iterator[Table]:

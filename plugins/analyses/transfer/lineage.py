@@ -27,7 +27,7 @@ from auditkit.sdk import (
     stats,
 )
 
-from ..ranks import codes, paired, partial_spearman
+from ..ranks import codes, paired, partial_spearman, signed_rank_p
 from .scenarios import one_row_per_donor
 from .scope import HeldOutAnalysis, Sensitivity, lineage_models
 
@@ -221,15 +221,13 @@ class LineageGain(HeldOutAnalysis):
             gains = gains[np.isfinite(gains)]
             gains = np.sign(gains) * rounding.tied(np.abs(gains), 1)  # the test ranks their sizes
             if len(gains) >= self.min_targets and gains.any():
-                from scipy.stats import wilcoxon
-
                 rows.append(
                     {
                         "reference": reference,
                         "targets": len(gains),
                         "better": int((gains > 0).sum()),
                         "median_gain": float(np.median(gains)),
-                        "p": float(wilcoxon(gains, alternative="greater").pvalue),
+                        "p": signed_rank_p(gains),
                     }
                 )
         if not rows:

@@ -8,6 +8,8 @@ import numpy as np
 
 from auditkit.sdk import Floats, Interval, Ints, Layer, derive_seed, kernel, rounding
 
+from ..ranks import centred_ranks
+
 Z_95 = 1.959963984540054
 _BATCH_CELLS = 2_000_000
 _MOST_FOR_EXACT_P = 8
@@ -71,18 +73,18 @@ def sign_test(positive: int, targets: int, chance: float) -> float:
 
 def agreement(first: Floats, second: Floats) -> tuple[int, float, float]:
     """The number of pairs, Spearman's correlation between two vectors and its two-sided p."""
-    from scipy.stats import rankdata, spearmanr
+    from scipy.special import betainc
 
     both = np.isfinite(first + second)
     first, second = rounding.tied(first[both]), rounding.tied(second[both])
     if len(first) < 3 or np.ptp(first) == 0 or np.ptp(second) == 0:
         return len(first), np.nan, np.nan
-    result = spearmanr(first, second)
-    p = result.pvalue
+    own, other = centred_ranks(first), centred_ranks(second)
+    correlation = np.clip(own @ other / np.sqrt((own @ own) * (other @ other)), -1, 1)
+    p = betainc((len(first) - 2) / 2, 0.5, 1 - correlation**2)  # the tails of Student's t
     if len(first) <= _MOST_FOR_EXACT_P:  # Student's t would give three pairs in order a p of 0
-        own, other = (rankdata(one) - (len(one) + 1) / 2 for one in (first, second))
         p = np.mean(np.abs(np.array(list(permutations(other))) @ own) >= abs(other @ own))
-    return len(first), float(result.statistic), float(p)
+    return len(first), float(correlation), float(p)
 
 
 def target_resamples(layers: Sequence[Layer], resamples: int) -> int | None:
