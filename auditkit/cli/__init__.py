@@ -27,8 +27,9 @@ def main() -> None:
 
 
 def _run_app() -> None:
-    # Our own workers use the cores, and a BLAS thread pool takes time just to start.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from auditkit.cli.process import tune
+
+    tune()
     from auditkit.cli.app import app
     from auditkit.cli.display import warn
     from auditkit.errors import AuditkitError

@@ -5,7 +5,8 @@ from __future__ import annotations
 import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from auditkit.ledger.verifier import printable
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from auditkit.study import Study
 
 _LOCKED = ("holdout", "validation", "exploratory")
+_SECONDS_BETWEEN_LINES = 15
 
 
 def say(*lines: object) -> None:
@@ -86,11 +88,20 @@ def warn(*messages: str) -> None:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """Show progress: bars on a terminal, or in a log a line for each job and each tenth of it."""
+    """Show progress: bars on a terminal, and in a pipe or a log only a line after a long wait."""
+    try:
+        with _bars() if sys.stderr.isatty() else nullcontext(_Lines()) as progress:
+            yield progress
+    except KeyboardInterrupt:
+        warn("Interrupted. Nothing sealed was lost: run the same command again to go on.")
+        raise
+
+
+@contextmanager
+def _bars() -> Iterator[Progress]:
     from rich import progress as bars
     from rich.console import Console
 
-    console = Console(stderr=True)
     columns = (
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
@@ -99,28 +110,35 @@ def progress_bars() -> Iterator[Progress]:
     )
     tasks: dict[str, bars.TaskID] = {}
     display = bars.Progress(
-        *columns, console=console, disable=not console.is_terminal, speed_estimate_period=600
+        *columns, console=Console(stderr=True), speed_estimate_period=600, refresh_per_second=4
     )
 
     def update(title: str, done: int, total: int) -> None:
-        started = title not in tasks
-        if started:
+        if title not in tasks:
             tasks[title] = display.add_task(printable(title), total=total, completed=done)
         display.update(tasks[title], completed=done, total=total)
-        if console.is_terminal:
-            return
-        if started:
-            warn(f"{title}...")
-        elif total >= 100 and done % (total // 10) == 0:
-            left = next(task for task in display.tasks if task.id == tasks[title]).time_remaining
-            warn(f"  {done:,} of {total:,}; about {duration(left or 0)} to go")
 
-    try:
-        with display:
-            yield update
-    except KeyboardInterrupt:
-        warn("Interrupted. Nothing sealed was lost: run the same command again to go on.")
-        raise
+    with display:
+        yield update
+
+
+class _Lines:
+    """Progress for a log, which shows that a long job is alive."""
+
+    def __init__(self) -> None:
+        self._last_line = monotonic()
+        self._starts: dict[str, tuple[float, int]] = {}
+
+    def __call__(self, title: str, done: int, total: int) -> None:
+        now = monotonic()
+        started, done_then = self._starts.setdefault(title, (now, done))
+        if now - self._last_line < _SECONDS_BETWEEN_LINES or done >= total:
+            return
+        self._last_line, left = now, ""
+        if done > done_then:
+            pace = (now - started) / (done - done_then)
+            left = f"; about {duration(pace * (total - done))} to go"
+        warn(f"{title}: {done:,} of {total:,}{left}")
 
 
 def duration(seconds: float) -> str:

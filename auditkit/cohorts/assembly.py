@@ -41,6 +41,7 @@ class Assembly(LoadedCohorts):
         self, protocol: Protocol, progress: Progress = silent, past: Past | None = None
     ) -> None:
         super().__init__(protocol, progress, past)
+        self._searched: dict[object, tuple[Block, pl.DataFrame]] = {}
         self.shared: Mapping[str, list[str]] = {}
         """By block, the features that every cohort measures, where a model asks for them."""
         with self._problems.noting(("cohorts",)):
@@ -262,7 +263,9 @@ class Assembly(LoadedCohorts):
         # Two patients may well share every covariate, and a derived block adds nothing.
         apart = (COVARIATE_BLOCK, *self.derived)
         blocks = {block: one for block, one in member.blocks.items() if block not in apart}
-        return CohortSamples(name, keys, samples, blocks, member.aliases, member.tables)
+        return CohortSamples(
+            name, keys, samples, blocks, member.aliases, member.tables, self._searched
+        )
 
     def external_samples(self, name: str, blocks: Sequence[str]) -> pl.DataFrame:
         """An external cohort's samples, for a model of these blocks."""

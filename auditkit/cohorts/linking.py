@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from auditkit.cohorts.members import included
 from auditkit.cohorts.overlap import (
     CohortSamples,
     as_pairs,
+    in_each_block,
     pairs_by_id,
     pairs_by_profile,
     rows_of_block,
@@ -75,9 +77,8 @@ def _pairs(cohorts: Sequence[CohortSamples]) -> Iterator[pl.DataFrame]:
     compared: list[CohortSamples] = []
     for cohort in _one_for_each_set_of_files(cohorts):
         new = _with_new_profiles(cohort, compared)
-        for name, block in new.blocks.items():
-            twins = repeated_profiles(rows_of_block(block, new.samples))
-            yield _between(new, new, as_pairs(twins, name))
+        for pairs in in_each_block(partial(_repeats_within, new), new.blocks):
+            yield _between(new, new, pairs)
         for other in compared:
             blocks = {
                 name: thinned(block) if block.features == other.blocks[name].features else block
@@ -86,6 +87,15 @@ def _pairs(cohorts: Sequence[CohortSamples]) -> Iterator[pl.DataFrame]:
             found = pairs_by_profile(replace(new, blocks=blocks), other)
             yield from (_between(new, other, pairs) for pairs in found)
         compared.append(new)
+
+
+def _repeats_within(cohort: CohortSamples, name: str) -> pl.DataFrame:
+    block = cohort.blocks[name]
+    # The block is kept with the answer, so that no other can take its id.
+    key = id(block), frozenset(cohort.samples["sample"]).intersection(block.samples)
+    if key not in cohort.searched:
+        cohort.searched[key] = block, repeated_profiles(rows_of_block(block, cohort.samples))
+    return as_pairs(cohort.searched[key][1], name)
 
 
 def _between(one: CohortSamples, other: CohortSamples, pairs: pl.DataFrame) -> pl.DataFrame:

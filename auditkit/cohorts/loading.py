@@ -51,7 +51,7 @@ class LoadedCohorts:
     def __init__(
         self, protocol: Protocol, progress: Progress = silent, past: Past | None = None
     ) -> None:
-        self.protocol, self.keys = protocol, protocol.keys
+        self.protocol, self.keys, self._progress = protocol, protocol.keys, progress
         self.files = SideFiles(protocol.document.base, protocol.catalog)
         used = [block for model in protocol.models.values() for block in model.blocks]
         self.block_names = blocks_read([*used, *self.keys.derived_from], self.keys.derived_from)
@@ -123,9 +123,10 @@ class LoadedCohorts:
         if self.protocol.document.values["cohorts"][name].get("exact_ids"):
             raise InputError("Remove `exact_ids`. Only a cohort that 0.1.0 sealed can have it.")
         samples = member.cohort.samples["sample"]  # without these, nothing else is worth saying
-        for block in measured_blocks(self.block_names):
-            if block in self.keys.derived_from:
-                continue
+        blocks = [b for b in measured_blocks(self.block_names) if b not in self.keys.derived_from]
+        with suppress(InputError):  # each block's problem is noted below
+            member.cohort.read_ahead(blocks, self._progress)
+        for block in blocks:
             if internal or block in member.cohort.block_names:
                 with self._problems.noting(place):
                     member.blocks[block] = self._labelled_as_before(member, block)

@@ -1,17 +1,19 @@
 """The identity audit: which of a cohort's samples an earlier cohort already holds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from auditkit.contracts.block import Block
 from auditkit.data.identity import near_identical
 from auditkit.data.sample_ids import DIFFERENCES, counted, id_forms
 from auditkit.modelling.features import positions
 from auditkit.protocol.schema import CohortKeys
+from auditkit.threads import side_by_side
 
 SCHEMA = dict.fromkeys(("sample", "other_cohort", "other_sample", "basis"), pl.String)
 
@@ -27,6 +29,8 @@ class CohortSamples:
     aliases: Path | None = None
     tables: frozenset[object] = field(default_factory=frozenset)
     """The files that it was read from. Cohorts that share one have the same ids."""
+    searched: dict[object, tuple[Block, pl.DataFrame]] = field(default_factory=dict)
+    """The twins found so far within a block's rows. Several steps ask for the same rows."""
 
     @cached_property
     def ids(self) -> pl.DataFrame:
@@ -111,10 +115,20 @@ def _shared(ours: pl.DataFrame, theirs: pl.DataFrame, form: str, basis: str) -> 
 
 
 def pairs_by_profile(later: CohortSamples, other: CohortSamples) -> Iterator[pl.DataFrame]:
-    for name in (name for name in later.blocks if name in other.blocks):
+    def search(name: str) -> pl.DataFrame:
         new, known = (rows_of_block(one.blocks[name], one.samples) for one in (later, other))
         spare = not later.keys.exact_ids
-        yield as_pairs(near_identical(new, known, later.aliases, spare_lookalikes=spare), name)
+        return as_pairs(near_identical(new, known, later.aliases, spare_lookalikes=spare), name)
+
+    yield from in_each_block(search, [name for name in later.blocks if name in other.blocks])
+
+
+def in_each_block(
+    search: Callable[[str], pl.DataFrame], names: Iterable[str]
+) -> list[pl.DataFrame]:
+    # Between a search's short products, further BLAS threads would only spin.
+    with threadpool_limits(1, "blas"):
+        return side_by_side(search, names)
 
 
 def as_pairs(twins: pl.DataFrame, block: str) -> pl.DataFrame:

@@ -1,7 +1,8 @@
 """A cohort: a source's description of its files, and the reading of them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -218,19 +219,34 @@ class CohortReader:
                 if name == COVARIATE_BLOCK:
                     hint = 'List columns of its samples, as in `covariates = ["age"]`.'
                 raise InputError(f'Cohort {self.name} has no block "{name}". {hint}')
-            parts = self._features[name]
-            present = [
-                part
-                for part in parts
-                if (part.required and self._rules.strict) or self._folder.present(part)
-            ]
-            present = present or parts[:1]
-            self._refuse_outcomes_as_features(name, present)
+            present = self._matrices_of(name)
             read = self._of_listed_samples(name, present, self._read(name, present, outcomes=False))
             self._refuse_endpoints_as_features(name, read.block.features)
             read.block.values.flags.writeable = False
             self._blocks[name], self.units[name] = read.block, read.note
         return self._blocks[name]
+
+    def read_ahead(self, blocks: Iterable[str], progress: Callable[[str, int, int], None]) -> None:
+        """Parse these blocks' files side by side. From now on, large files tell `progress`."""
+        self._folder.progress, matrices = progress, []
+        for name in blocks:
+            with suppress(InputError):  # raised again by `block`
+                matrices += self._matrices_of(name) if name in self._features else []
+        self._folder.parse_ahead([self._advised(one) for one in matrices if not one.ambiguity])
+
+    def _matrices_of(self, block: str) -> list[Matrix]:
+        parts = self._features[block]
+        present = [
+            part
+            for part in parts
+            if (part.required and self._rules.strict) or self._folder.present(part)
+        ]
+        present = present or parts[:1]
+        self._refuse_outcomes_as_features(block, present)
+        return present
+
+    def _advised(self, matrix: Matrix) -> Matrix:
+        return replace(matrix, advice=self._faults.for_text(matrix))
 
     def outcome_index(self, targets: Sequence[str] | None) -> OutcomeIndex:
         """Which samples have which targets, without the values. None asks for all but endpoints."""
@@ -322,10 +338,9 @@ class CohortReader:
         listed = self._listed
         parts = []
         for matrix in matrices:
-            advised = replace(matrix, advice=self._faults.for_text(matrix))
             if matrix.ambiguity and self._rules.strict:
                 raise InputError(matrix.ambiguity)
-            parsed = self._folder.parse(advised, outcomes=outcomes)
+            parsed = self._folder.parse(self._advised(matrix), outcomes=outcomes)
             parsed = for_each_sample(parsed, matrix, self._samples_as_listed)
             file = self._file_name(matrix)
             merging = self._faults.for_repeats(matrix, outcomes=outcomes)

@@ -1,10 +1,12 @@
 """A source's folder: finds its files, reads them, and keeps the digest of each."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import Event
 from typing import cast
 
 import numpy as np
@@ -18,14 +20,17 @@ from auditkit.data.patient_column import UnclearPatientError, patient_column, us
 from auditkit.data.readers import roles
 from auditkit.data.readers.file_names import ids_in_paths
 from auditkit.data.readers.frames import FrameSheet, as_frame, digest_by_value
-from auditkit.data.readers.inputs import InputFile, blaming, fingerprint, open_hashed
+from auditkit.data.readers.inputs import InputFile, Tally, blaming, fingerprint, open_hashed
 from auditkit.data.readers.numbers import NotANumberError
 from auditkit.data.readers.sheet import SAMPLES_PART, Expected, Sheet, as_text
 from auditkit.data.readers.tables import open_sheet, select_text
 from auditkit.data.readers.value_rules import ValueRules
 from auditkit.errors import InputError, RefusedError, listing, suggest
+from auditkit.threads import MOST_AT_ONCE, cores
 
 _SHEET = re.compile(r"(.+?\.(?:xls[xmb]?|zip|h5ad|gct|txt|gz))#(.+)", re.IGNORECASE)
+_LARGE_MEGABYTES, _MANY_FILES = 10, 100
+"""From here on, reading shows its progress."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,8 @@ class Folder:
         self._headers: dict[object, list[str]] = {}
         self._names: set[str] = set()
         self._in_memory: dict[int, tuple[object, Found]] = {}
+        self.progress: Callable[[str, int, int], None] = lambda title, done, total: None
+        self._parsed_ahead: dict[object, Future[tuple[Parsed, InputFile]]] = {}
 
     def find(self, file: Location) -> str | None:
         found = self.search(file)
@@ -186,6 +193,34 @@ class Folder:
             prune()
         return parsed
 
+    def parse_ahead(self, matrices: Sequence[Matrix]) -> None:
+        """Parse features' files side by side. Each is recorded, or refused, only by `parse`."""
+        interrupted = Event()
+
+        def progress(title: str, done: int, total: int) -> None:
+            if interrupted.is_set():
+                raise CancelledError
+            self.progress(title, done, total)
+
+        def parse(found: Found, matrix: Matrix) -> tuple[Parsed, InputFile]:
+            apart = Folder(self.path, self.measure)
+            apart.rules, apart.progress = self.rules, progress
+            return apart._parse_file(found, matrix, outcomes=False), apart.input_of(found)
+
+        jobs = {
+            _job(found, matrix): (found, matrix)
+            for matrix in matrices
+            if not isinstance(matrix.layout, PerSample)
+            for found in self.present(matrix)
+            if isinstance(found.data, Path)
+        }
+        with ThreadPoolExecutor(min(cores(), MOST_AT_ONCE)) as pool:
+            self._parsed_ahead = {key: pool.submit(parse, *job) for key, job in jobs.items()}
+            try:
+                wait(self._parsed_ahead.values())
+            finally:
+                interrupted.set()
+
     def _parse_files(self, matrix: Matrix, outcomes: bool) -> Parsed:
         files = self.locate(matrix)
         parts = (self._parse_file(found, matrix, outcomes) for found in files)
@@ -198,12 +233,18 @@ class Folder:
         for found, part in zip(files[1:], parts, strict=True):
             with blaming(found.name):
                 values.append(_in_the_order_of(first, part, files[0].name))
+            if len(files) >= _MANY_FILES:
+                self.progress(f"Reading the files in {self.path.name}", len(values), len(files))
         samples = list(cast(Mapping[str, Location], matrix.file))
         are_paths = samples == [str(file) for file in _locations(matrix)]
         records = layouts.records_named(samples, ids_in_paths(samples) if are_paths else ())
         return Parsed(records, first.features, np.vstack(values))
 
     def _parse_file(self, found: Found, matrix: Matrix, outcomes: bool) -> Parsed:
+        if not outcomes and (ahead := self._parsed_ahead.pop(_job(found, matrix), None)):
+            parsed_ahead, file = ahead.result()
+            self.record(found, file)
+            return parsed_ahead
         cache = None
         if isinstance(found.data, Path) and not outcomes:
             cache = Cache(matrix.layout, found.sheet, self.rules.censored, self.rules.strict)
@@ -230,7 +271,9 @@ class Folder:
                 if sealed:
                     self.record(found, found.fingerprint())
                 return
-            with open_hashed(found.data, found.name) as file:
+            # What is not sealed is only a header.
+            tally = self._tally(found.name, found.data) if sealed else None
+            with open_hashed(found.data, found.name, tally) as file:
                 sheet = open_sheet(file, replace(expected, sheet=found.sheet))
                 try:
                     yield sheet
@@ -238,6 +281,11 @@ class Folder:
                     raise error.advised(advice) from None
                 if sealed:
                     self.record(found, file.finish())
+
+    def _tally(self, name: str, path: Path) -> Tally | None:
+        if (megabytes := path.stat().st_size // 10**6) < _LARGE_MEGABYTES:
+            return None
+        return lambda size: self.progress(f"Reading {name} (MB)", size // 10**6, megabytes)
 
     def input_of(self, found: Found) -> InputFile:
         return self.inputs[_key(found)]
@@ -250,6 +298,10 @@ class Folder:
             raise RefusedError(
                 f"{file.name} changed while it was in use. Restore it and run again."
             )
+
+
+def _job(found: Found, matrix: Matrix) -> object:
+    return found.identity, found.name, repr(matrix.layout), matrix.advice
 
 
 def _key(found: Found) -> object:

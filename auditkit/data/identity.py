@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.block import Block
@@ -29,6 +28,7 @@ _DISCRETE_LEVELS = 10
 _HIGHEST_LOGARITHM = 50
 _NARROW = 50
 _AGREEMENT = 0.8
+_CELLS_IN_CACHE = 2**16
 _SCHEMA = pl.Schema({"sample": pl.String, "other": pl.String, "similarity": pl.Float64})
 
 
@@ -88,8 +88,7 @@ def _twins(sides: list[Floats], spare_lookalikes: bool) -> pl.DataFrame | None:
     rows = np.flatnonzero(telling[: len(sides[0])])
     if not len(rows) or not telling[first_other:].any():
         return None
-    # Between these short products, further BLAS threads would only spin.
-    with np.errstate(invalid="ignore", divide="ignore"), threadpool_limits(1, "blas"):
+    with np.errstate(invalid="ignore", divide="ignore"):
         sides = [_logged(side) for side in sides]
         if few:
             pairs = _in_the_same_order(ranks, rows, first_other)
@@ -117,18 +116,26 @@ def _character(values: Floats) -> tuple[Floats, Bools, Bools]:
 
     Importing scipy.stats for the ranks would add most of a second to `check`.
     """
-    order = np.argsort(values, axis=1)
-    ordered, width = np.take_along_axis(values, order, axis=1), values.shape[1]
+    step = max(_CELLS_IN_CACHE // values.shape[1], 1)
+    parts = (_character_of_few(values[at : at + step]) for at in range(0, len(values), step))
+    ranks, telling, discrete = map(np.concatenate, zip(*parts, strict=True))
+    return ranks, telling, discrete
+
+
+def _character_of_few(values: Floats) -> tuple[Floats, Bools, Bools]:
+    order, width = np.argsort(values, axis=1), values.shape[1]
+    order += np.arange(0, values.size, width)[:, None]
+    ordered = values.take(order)
     finite, new = np.isfinite(ordered), np.ones(values.shape, dtype=bool)
     new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
     starts = np.flatnonzero(new)
     ties = np.diff(starts, append=values.size)
-    ranks = np.empty(values.shape)
-    midranks = np.repeat(starts % width + ties / 2, ties).reshape(values.shape)
-    np.put_along_axis(ranks, order, np.where(finite, midranks, np.nan), axis=1)
-    commonest = np.maximum.reduceat(ties, np.flatnonzero(starts % width == 0))
+    ranks, places = np.empty(values.size), starts - starts // width * width
+    midranks = np.repeat(places + ties / 2, ties).reshape(values.shape)
+    ranks[order] = midranks if finite.all() else np.where(finite, midranks, np.nan)
+    commonest = np.maximum.reduceat(ties, np.flatnonzero(places == 0))
     telling = finite.sum(axis=1) - commonest >= LEAST_FEATURES - 1
-    return ranks, telling, (new & finite).sum(axis=1) <= _DISCRETE_LEVELS
+    return ranks.reshape(values.shape), telling, (new & finite).sum(axis=1) <= _DISCRETE_LEVELS
 
 
 def _unusual_values(values: Floats) -> Ints:
@@ -144,11 +151,15 @@ def _views(sides: list[Floats], ranks: Floats) -> Iterator[Floats]:
     """The profiles with each kind of rescaling undone: linear, monotone, or feature by feature."""
     for values in (np.vstack(sides), ranks):
         values = _by_row(values)
-        yield values - _mean(values, 0)
+        values -= _mean(values, 0)
+        yield values
     if min(map(len, sides)) >= _SAMPLES_TO_STANDARDISE:
         # Weighted, or features that hardly vary would have their noise magnified.
-        weight = np.sqrt(_spread(sides[0].T) * _spread(sides[-1].T)).T
-        yield _by_row(np.vstack([_by_column(side) for side in sides]) * weight)
+        centred = [side - _mean(side, 0) for side in sides]
+        spreads = [_root_mean_square(side.T).T for side in centred]
+        for side, spread in zip(centred, spreads, strict=True):
+            side *= np.sqrt(spreads[0] * spreads[-1]) / spread
+        yield _by_row(np.vstack(centred))
 
 
 def _agree_throughout(sides: list[Floats], rows: Ints, others: Ints) -> Bools:
@@ -188,7 +199,12 @@ def _logged(values: Floats) -> Floats:
 
 
 def _spread(values: Floats) -> Floats:
-    return np.sqrt(_mean((values - _mean(values, 1)) ** 2, 1))
+    return _root_mean_square(values - _mean(values, 1))
+
+
+def _root_mean_square(values: Floats) -> Floats:
+    squares = np.einsum("ij,ij->i", values, values)[:, None] / values.shape[1]
+    return np.sqrt(_mean(values**2, 1) if np.isnan(squares).any() else squares)
 
 
 def _mean(values: Floats, axis: int) -> Floats:
@@ -200,7 +216,8 @@ def _mean(values: Floats, axis: int) -> Floats:
 def _by_row(values: Floats) -> Floats:
     """Standardise each row. A constant row becomes gaps."""
     centred = values - _mean(values, 1)
-    return centred / np.sqrt(_mean(centred**2, 1))
+    centred /= _root_mean_square(centred)
+    return centred
 
 
 def _by_column(values: Floats) -> Floats:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.base import Bools, Floats, Ints
 
 LEAST_FEATURES = 20
 SIMILARITY = 0.95
@@ -29,7 +29,7 @@ class Profiles:
 
     def __init__(self, values: Floats) -> None:
         finite = np.isfinite(values)
-        self.present = None if finite.all() else finite.astype(float)
+        self.present = None if finite.all() else finite
         values = values if self.present is None else np.where(finite, values, 0)
         length = np.sqrt(np.einsum("ij,ij->i", values, values))[:, None]
         self.values = values / np.where(length > 0, length, 1)
@@ -40,14 +40,16 @@ class Profiles:
     def against(self, rows: Ints, others: slice) -> Iterator[tuple[Ints, Floats]]:
         """A few of `rows` at a time, with their correlations with all of `others`."""
         v = self.values[others]
-        squares = v if self.present is None else v**2
+        if self.present is not None:
+            squares, (v_has, v_kind) = v**2, _patterns(self.present[others])
         step = max(_CELLS_AT_ONCE // len(v), 16)
         for some in np.split(rows, range(step, len(rows), step)):
             u = self.values[some]
             alike = u @ v.T
             if self.present is not None:
-                u_has, v_has = self.present[some], self.present[others]
-                alike = _rescaled(alike, u**2 @ v_has.T, u_has @ squares.T, u_has @ v_has.T)
+                u_has, u_kind = _patterns(self.present[some])
+                u_squares, v_squares = (u**2 @ v_has.T)[:, v_kind], (u_has @ squares.T)[u_kind]
+                alike = _rescaled(alike, u_squares, v_squares, (u_has @ v_has.T)[u_kind][:, v_kind])
             yield some, alike
 
     def paired(self, rows: Ints, others: Ints) -> Floats:
@@ -58,10 +60,18 @@ class Profiles:
             u, v = self.values[i], self.values[j]
             alike = _dots(u, v)
             if self.present is not None:
-                both = self.present[i] * self.present[j]
+                both = (self.present[i] & self.present[j]).astype(float)
                 alike = _rescaled(alike, _dots(u**2, both), _dots(v**2, both), both.sum(axis=1))
             parts.append(alike)
         return np.concatenate([np.empty(0), *parts])
+
+
+def _patterns(present: Bools) -> tuple[Floats, Ints]:
+    """The distinct patterns of gaps, which are mostly few, and the pattern of each row."""
+    packed = np.ascontiguousarray(np.packbits(present, axis=1))
+    as_one = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first, kind = np.unique(as_one, return_index=True, return_inverse=True)
+    return present[first].astype(float), kind
 
 
 def _dots(u: np.ndarray, v: np.ndarray) -> Floats:

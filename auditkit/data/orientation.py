@@ -17,13 +17,13 @@ def lies_transposed(
         return False
     if matrix.samples_in:
         return matrix.samples_in == "columns"
-    down = listed.count(parsed.records["id"])
-    if not strict and down > len(listed.names) / 2:
+    axes = parsed.records["id"], parsed.features["id"]
+    if not strict and listed.count(axes[0]) > len(listed.names) / 2:
         return False
     # Exact spellings decide if there are any: features X1 and X2 are not the samples 1 and 2.
-    exact = replace(listed, loosely=False)
-    counts = exact.count(parsed.records["id"]), exact.count(parsed.features["id"])
-    down, across = counts if any(counts) else (down, listed.count(parsed.features["id"]))
+    down, across = map(replace(listed, loosely=False).count, axes)
+    if not down and not across:
+        down, across = map(listed.count, axes)
     if not down or not across:
         return across > down
     rivals = 2 * across >= min(down, parsed.features.height)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import lru_cache
 from itertools import accumulate
 
 import polars as pl
@@ -40,8 +41,12 @@ _SPARSEST = 10
 
 def id_forms(ids: Iterable[str | None]) -> pl.DataFrame:
     """A row for each `id`, with the forms in DIFFERENCES and the `patient` that a barcode names."""
-    given = ids if isinstance(ids, pl.Series) else list(ids)
-    table = pl.DataFrame({"id": given}, {"id": pl.String})
+    return _forms(tuple(ids)).clone()
+
+
+@lru_cache(maxsize=8)  # a cohort's files, and each of its checks, ask about the same ids
+def _forms(ids: tuple[str | None, ...]) -> pl.DataFrame:
+    table = pl.DataFrame({"id": ids}, {"id": pl.String})
     unusual = table["id"].filter(table["id"].str.contains(r"[^\x00-\x7f]")).unique()
     typed = pl.col("id").replace({text: as_typed(text).casefold() for text in unusual})
     table = table.with_columns(folded=typed.str.to_lowercase())
@@ -171,6 +176,8 @@ def _one_to_one(ours: pl.DataFrame, theirs: pl.DataFrame) -> dict[str | None, st
     )
     found: dict[str | None, str] = {}
     for form in [*list(DIFFERENCES)[1:], "tumour"]:
+        if not ours[form].is_in(theirs[form].implode()).any():
+            continue
         one, other = (side.filter(pl.col(form).is_unique()) for side in (ours, theirs))
         pairs = one.join(other, on=form)
         if form == "tumour":

@@ -46,7 +46,7 @@ def choose_separator(lines: Sequence[str], expected: Expected) -> str:
 def split_rows(lines: Sequence[str], separator: str) -> list[tuple[Row, int]]:
     """The rows that are not empty, each with the number of lines read by its end."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
-    rows = (([cell.strip() for cell in row], reader.line_num) for row in reader)
+    rows = ((list(map(str.strip, row)), reader.line_num) for row in reader)
     return [(row, end) for row, end in rows if any(row)]
 
 

@@ -6,15 +6,18 @@ import hashlib
 import io
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, TypeAlias, cast
 
 from auditkit.data.readers import limits
 from auditkit.data.readers.packed import BUFFER_BYTES, Content
 from auditkit.errors import InputError
+
+Tally: TypeAlias = Callable[[int], None]
+"""Told how many of a file's bytes have been read."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,8 @@ class InputFile:
 class HashedFile(io.RawIOBase):
     """A file that is hashed as it is read. It can be read once, from its start."""
 
-    def __init__(self, file: io.FileIO, name: str, path: Path) -> None:
-        self._file, self._name, self._path = file, name, path
+    def __init__(self, file: io.FileIO, name: str, path: Path, tally: Tally | None = None) -> None:
+        self._file, self._name, self._path, self._tally = file, name, path, tally
         self._hash = hashlib.sha256()
         self._size = 0
 
@@ -44,6 +47,8 @@ class HashedFile(io.RawIOBase):
         count = self._file.readinto(buffer)
         self._hash.update(memoryview(buffer)[:count])
         self._size += count
+        if self._tally:
+            self._tally(self._size)
         return count
 
     def finish(self) -> InputFile:
@@ -90,10 +95,10 @@ def blaming(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def open_hashed(path: Path, name: str) -> Iterator[HashedFile]:
+def open_hashed(path: Path, name: str, tally: Tally | None = None) -> Iterator[HashedFile]:
     limits.refuse_past(path.stat().st_size, limits.FILE_BYTES, "bytes")
     with io.FileIO(path) as file:
-        yield HashedFile(file, name, path)
+        yield HashedFile(file, name, path, tally)
 
 
 def fingerprint(path: Path, name: str) -> InputFile:
