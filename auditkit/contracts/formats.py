@@ -3,6 +3,7 @@
 After the colon come formats, joined by "|" and applied in turn. docs/hooks.md lists them.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from string import Formatter
@@ -21,6 +22,10 @@ class Vocabulary:
     """Singular and plural in place of a general noun: {"sample": ("organoid", "organoids")}."""
     names: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Display names by kind: {"model": {"expression": "Gene expression"}}."""
+    time_unit: str = ""
+    """Of survival times, such as "year"."""
+    lacks: frozenset[str] = frozenset()
+    """What the study does not have. {?survival:if …} is written unless "survival" is here."""
 
     def noun(self, noun: str, plural: str = "") -> tuple[str, str]:
         return self.nouns.get(noun, (noun, plural or f"{noun}s"))
@@ -41,6 +46,8 @@ _NAMES: dict[str, tuple[tuple[str, ...], Callable[[str], str]]] = {
     "metric": (("metric",), words.metric),
     "measure": (("measure",), words.measure),
     "cohort": (("cohort",), str),
+    "cohort-label": (("cohort-label", "cohort"), str),
+    "outcome": (("outcome", "target"), lambda target: target or "the outcome"),
     "split": (("split",), "development ({})".format),
     "split-aside": (("split-aside",), " ({})".format),
     "target": (("target",), str),
@@ -63,6 +70,7 @@ _OF_ONE: dict[str, Callable[[Any, str], str]] = {
     "percent": lambda value, _: words.percent(value),
     "chance": lambda value, _: words.chance(value),
     "a": lambda value, _: words.with_article(value),
+    "symbol": lambda value, _: re.sub(r"(?<=\S) \(\d+\)$", "", value),
     "quoted": lambda value, _: f"“{value}”",
     "capital": lambda value, _: words.capital(value),
     "lower": lambda value, _: value.lower(),
@@ -85,7 +93,7 @@ def fill(wording: str, values: Mapping[str, Any], vocabulary: Vocabulary = PLAIN
         parts.append(literal)
         if name is None:
             continue
-        value = _noun(name[1:], vocabulary) if name.startswith("@") else _value(name, values)
+        value = _value(name, values, vocabulary)
         steps = _steps(formats or "")
         if steps and steps[0].startswith("if "):
             yes, no = (*steps, "")[:2]
@@ -97,7 +105,14 @@ def fill(wording: str, values: Mapping[str, Any], vocabulary: Vocabulary = PLAIN
     return "".join(parts)
 
 
-def _value(name: str, values: Mapping[str, Any]) -> Any:
+def _value(name: str, values: Mapping[str, Any], vocabulary: Vocabulary) -> Any:
+    if name.startswith("@"):
+        return _noun(name[1:], vocabulary)
+    if name.startswith("?"):
+        return name[1:] not in vocabulary.lacks
+    if "<" in name:
+        lesser, greater = name.split("<")
+        return values[lesser] < values[greater]
     name, _, part = name.partition(".")
     return vars(values[name])[part] if part else values[name]
 
@@ -134,8 +149,13 @@ def _formatted(value: Any, step: str, vocabulary: Vocabulary) -> Any:
         return vocabulary.name(name, value)
     if name == "count":
         return words.count(value, *vocabulary.noun(*argument.split("/")))
+    if name == "duration":
+        unit = vocabulary.time_unit
+        return f"{value:g} {unit}{'' if value == 1 else 's'}" if unit else f"{value:g}"
+    if name == "in-time-unit":
+        return f"{value} ({vocabulary.time_unit}s)" if vocabulary.time_unit else value
     if name in _OF_ONE:
-        return _OF_ONE[name](value, argument)
+        return _OF_ONE[name](value, fill(argument, {}, vocabulary))
     return words.digits(value, step) if words.defined(value) else words.number(None)
 
 

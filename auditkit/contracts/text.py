@@ -78,6 +78,11 @@ def _text(rule: str, values: Mapping[str, Any], vocabulary: Vocabulary) -> Text:
     return text
 
 
+def in_words(text: str, vocabulary: Vocabulary) -> str:
+    """The text in another vocabulary. A plain string has only the words that it has."""
+    return from_sealed(to_sealed(text), vocabulary)
+
+
 def raw_values(values: Mapping[str, Any]) -> dict[str, Any]:
     """The values as they will be read back from a seal, so that both are worded alike."""
     return {name: _raw(value) for name, value in values.items()}

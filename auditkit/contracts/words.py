@@ -9,6 +9,7 @@ from auditkit.contracts.names import MEAN
 
 UNDEFINED = "–"
 _ROUNDING_NOISE = 1e-12
+_COMMON_WORDS = ("A", "An", "The", "Ridge", "Penalised", "Unpenalised")
 
 
 def defined(value: float | None) -> TypeGuard[float]:
@@ -87,10 +88,6 @@ def is_p_value(column: str) -> bool:
     return column == "p_adjusted" or column.rpartition("_")[2] in ("p", "q")
 
 
-def size(samples: int, groups: int) -> str:
-    return f"{count(samples, 'sample')} from {count(groups, 'group')}"
-
-
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
@@ -98,6 +95,9 @@ def count(number: int, noun: str, plural: str = "") -> str:
 def series(items: Iterable[object], most: int = 30) -> str:
     """The items as "a, b and c", ending in "and 3 more" past `most` of them."""
     names = [str(item) for item in items]
+    for noun in (" cohort", " model"):
+        if 1 < len(names) <= most and all(n.startswith("the ") and n.endswith(noun) for n in names):
+            return f"the {series(name[4 : -len(noun)] for name in names)}{noun}s"
     if len(names) > most:
         names[most:] = [f"{len(names) - most:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
@@ -126,10 +126,15 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def opening(text: str) -> str:
+    """Text that opens a sentence or a heading. A name such as "p53" keeps its case."""
+    return capital(text) if text.startswith("the ") else text
+
+
 def phrase(text: str) -> str:
-    """A description as it runs on in a sentence. Only a leading article loses its capital."""
+    """A description as it runs on in a sentence. A proper name keeps its capital."""
     first = text.partition(" ")[0]
-    return (text[0].lower() + text[1:] if first in ("A", "An", "The") else text).rstrip(".")
+    return (text[0].lower() + text[1:] if first in _COMMON_WORDS else text).rstrip(".")
 
 
 def sentence(text: str) -> str:

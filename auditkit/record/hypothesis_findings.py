@@ -23,10 +23,12 @@ _SCHEMA: dict[str, Any] = {
     "state": pl.String,
     "entry": pl.Int64,
 }
+_CHANCE = {"auroc": 0.5, "c_index": 0.5, "uno_c": 0.5, "spearman": 0, "pearson": 0}
 _PRINTED = (
     "name",
     "cohort",
     "target",
+    "score",
     "versus",
     "estimate",
     "low",
@@ -69,8 +71,10 @@ def cohort_phrase(cohort: str) -> Text:
 
 
 def claim(one: Hypothesis) -> Text:
-    """Such as "in CTD2, expression has a better Spearman correlation for SN38 than marker"."""
-    if not isinstance(one.versus, str):
+    """Such as "expression predicts SN38 better than marker in CTD2"."""
+    if one.versus == _CHANCE.get(one.metric or "") and not one.margin:
+        rule = "claim-beats-chance"
+    elif not isinstance(one.versus, str):
         rule = "claim-beats-number"
     elif one.margin < 0:
         rule = "claim-non-inferior"
@@ -81,7 +85,7 @@ def claim(one: Hypothesis) -> Text:
         model=say("hypothesis-model", model=one.model),
         versus=one.versus,
         metric=say("hypothesis-metric", metric=one.metric),
-        target=one.target,
+        target=one.target or "",
         margin=abs(one.margin),
         lenient=one.margin < 0,
         where=cohort_phrase(one.cohort),
@@ -119,6 +123,8 @@ def _result(one: Hypothesis) -> Text:
     against_model = isinstance(one.versus, str)
     return say(
         "hypothesis-result",
+        metric=say("hypothesis-metric", metric=one.metric),
+        target=one.target,
         against_model=against_model,
         score=Interval(one.score.estimate) if against_model else one.score,
         other=one.versus_score,
@@ -138,7 +144,8 @@ def hypothesis_findings(hypotheses: Sequence[Hypothesis]) -> Iterator[SealedFind
     for one in hypotheses:
         label = one.evidence if one.verdict else ""
         yield SealedFinding(verdict(one), HYPOTHESES, evidence=label, seq=one.sealed)
-    frame = hypotheses_table(hypotheses).select(*_PRINTED, "evidence")
+    scores = pl.Series([one.score and one.score.estimate for one in hypotheses], dtype=pl.Float64)
+    frame = hypotheses_table(hypotheses).with_columns(score=scores).select(*_PRINTED, "evidence")
     headings = {
         "name": say("hypothesis-heading"),
         "estimate": say("hypothesis-gain-heading"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import polars as pl
@@ -31,6 +32,9 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
     splits = [layer for layer in layers if layer.role == "development"]
     holdout = next((layer for layer in layers if layer.role == "holdout"), None)
     external = [layer for layer in layers if layer.role not in ("development", "holdout")]
+    named = record.vocabulary("development").name
+    developed_on = [named("cohort-label", name) for name in cohorts_of(record, "development")]
+    label = partial(named, "model-label")
     boxes: list[Box] = []
     arrows: list[tuple[Box, Box]] = []
 
@@ -65,21 +69,21 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
     )
     if splits:
         stage(
-            f"Model development: {words.series(cohorts_of(record, 'development'), 6)}",
+            f"Model development: {words.series(developed_on, 6)}",
             [
                 splits[0].size,
-                f"Candidates: {words.series(protocol.candidates, 6)}",
-                f"References: {words.series(map(words.model, protocol.references), 6)}",
+                f"Candidates: {words.series(map(label, protocol.candidates), 6)}",
+                f"References: {words.series(map(label, protocol.references), 6)}",
             ],
         )
     if splits and (holdout or external):
-        chosen = f"Selected candidate: {record.selected or 'none yet'}"
+        chosen = f"Selected candidate: {label(record.selected) if record.selected else 'none yet'}"
         schemes = [_scheme(record, layer) for layer in splits[:_ABREAST]]
         stage("Cross-validation", [*schemes, chosen, f"Evidence: {splits[0].status}"], "tested")
     if holdout:
         stage(holdout.title, _layer_lines(record, holdout), "tested")
     if holdout and external:
-        total = words.count(splits[0].samples + holdout.samples, "sample")
+        total = words.count(splits[0].samples + holdout.samples, *holdout.vocabulary.noun("sample"))
         stage("Refit and freeze", [f"All {total}; features and settings fixed"])
     arrows += pairwise(boxes)
     fan_out(external if holdout or external else splits)
@@ -92,10 +96,13 @@ def _whole_cohort(layer: LayerFacts) -> LayerFacts:
 
 def _predicted(record: Record) -> str:
     keys = record.protocol
-    kinds = [f"{name} ({endpoint.type})" for name, endpoint in keys.learned.items()]
+    vocabulary = record.vocabulary(None)
+    kinds = [
+        f"{vocabulary.name('target', name)} ({one.type})" for name, one in keys.learned.items()
+    ]
     if len(kinds) == len(record.targets):
         return f"Predicts {words.series(kinds, 3)}"
-    return words.count(len(record.targets), "target")
+    return words.count(len(record.targets), *vocabulary.noun("target"))
 
 
 def _look(role: str) -> Look:
@@ -107,14 +114,15 @@ def _dashes(record: Record) -> str:
 
 
 def _scheme(record: Record, layer: LayerFacts) -> str:
-    description = scheme(record.protocol.splits[str(layer.split)])
-    return f"{words.capital(held_out(layer.by))} held out: {description.partition(' (')[0]}"
+    description = scheme(record.protocol.splits[str(layer.split)], layer.vocabulary)
+    units = held_out(layer.by, layer.vocabulary)
+    return f"{words.capital(units)} held out: {description.partition(' (')[0]}"
 
 
 def _layer_lines(record: Record, layer: LayerFacts) -> list[str]:
     lines = [_scheme(record, layer) if layer.split else layer.size]
     if scored := record.scored_in(layer.cohort):
-        lines = [size(included(record).filter(cohort=layer.cohort))]
+        lines = [size(included(record).filter(cohort=layer.cohort), layer.vocabulary)]
         lines.append(f"Judged against {words.series(scored, 3)}")
     for event, said in (("seal", "Predictions sealed"), ("unlock", "Outcomes unlocked")):
         seqs = [
@@ -138,11 +146,12 @@ def flow_diagram(record: Record) -> Diagram:
     for row, (name, cohort) in enumerate(record.protocol.cohorts.items()):
         listed = samples.filter(cohort=name)
         kept, dropped = listed.filter(excluded=""), listed.filter(pl.col("excluded") != "")
-        lines = [size(kept)]
+        vocabulary = record.vocabulary(name)
+        lines = [size(kept, vocabulary)]
         if "holdout" in kept["part"]:
-            lines = [f"{words.capital(p)}: {size(kept.filter(part=p))}" for p in _PARTS]
+            lines = [f"{words.capital(p)}: {size(kept.filter(part=p), vocabulary)}" for p in _PARTS]
         heading = [f"Role: {cohort.role}", f"{words.count(listed.height, 'sample')} listed"]
-        start = Box(name, heading, row, 0, 0.2)
+        start = Box(vocabulary.name("cohort-label", name), heading, row, 0, 0.2)
         look = _look(cohort.role)
         end = Box(f"Included: {kept.height:,}", lines, row, 0.61, 1, look)
         aside = Box(f"Excluded: {dropped.height:,}", _reasons(dropped), row, 0.22, 0.59, "aside")

@@ -1,13 +1,14 @@
 """Ranks a study's limits, and sorts its results into the topics of the article."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import groupby
 
 from auditkit.contracts import words
-from auditkit.contracts.findings import Guardrail
+from auditkit.contracts.findings import Guardrail, rule_fields
 from auditkit.contracts.formats import Vocabulary, fill
+from auditkit.contracts.names import MEAN
 from auditkit.report.evidence import LayerFacts
 from auditkit.report.statements import Statement, in_turns, sternness
 from auditkit.resources import registry
@@ -63,6 +64,38 @@ def caveats(
     """The limits that are not results, the weightiest first, down to a weight of `least`."""
     limits = [one for one in statements if one.rule.kind == "limit" and weight(one, layers) > least]
     return sorted(limits, key=lambda limit: -weight(limit, layers))
+
+
+def told_once(
+    statements: Sequence[Statement], layers: Sequence[LayerFacts], vocabulary: Vocabulary
+) -> list[Statement]:
+    """The rows, with a limit that holds word for word in several cohorts as one row."""
+    cohorts = {layer.anchor: layer for layer in layers if not layer.split}
+    alike: dict[object, list[Statement]] = {}
+    for at, one in enumerate(statements):
+        values = one.rule.values or {}
+        local = one.rule.kind == "limit" and one.section in cohorts and len(values) == 1
+        key = (one.rule.rule, one.evidence) if local and values.keys() < {"name", "where"} else at
+        alike.setdefault(key, []).append(one)
+    told = []
+    for first, *others in alike.values():
+        if others:
+            places = dict.fromkeys(cohorts[one.section].where for one in (first, *others))
+            where = dict.fromkeys(first.rule.values or (), words.series(places, 6))
+            first = replace(
+                first, rule=Guardrail(**rule_fields(first.rule.rule, where, vocabulary))
+            )
+        told.append(first)
+    return told
+
+
+def _repeats_a_finding(statement: Statement, statements: Sequence[Statement]) -> bool:
+    """True if a row says that a constant was not beaten, beside a finding that says so."""
+    rule = statement.rule
+    if rule.rule != "reference-unclear" or (rule.values or {}).get("other") != MEAN:
+        return False
+    beside = (one.rule.rule for one in statements if one.section == statement.section)
+    return "finding-no-signal" in beside
 
 
 def denial(rule: Guardrail) -> str:
@@ -146,7 +179,7 @@ def topics(
     order = {layer.anchor: (sternness(layer), at) for at, layer in enumerate(layers)}
     rows: dict[str, list[Statement]] = {name: [] for name in known}
     for one in sorted(statements, key=lambda s: (not leads(s), order.get(s.section, (9, 0)))):
-        if name := topic_of(one):
+        if (name := topic_of(one)) and not _repeats_a_finding(one, statements):
             rows[name].append(one)
     found = []
     for name, own in rows.items():

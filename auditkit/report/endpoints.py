@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from auditkit.contracts import words
+from auditkit.contracts.formats import fill
 from auditkit.contracts.outcomes import Binary, Survival
 from auditkit.protocol.schema import EndpointKeys, ProtocolKeys
 from auditkit.record.study import Record
@@ -35,18 +37,44 @@ class EndpointFacts:
         if len(keys.learned) < len(targets):
             return f"{measure} for {words.count(len(targets), *vocabulary.noun('target'))}"
         if len(targets) == 1:
-            return f"the risk of {measure}"
+            (only,) = keys.learned.values()
+            within = self._within(only) if self.record.vocabulary(None).time_unit else ""
+            return (
+                f"the {'probability' if only.type == Binary.name else 'risk'} of {measure}{within}"
+            )
         kinds = [one.type for one in keys.learned.values()]
         counts = (
             words.count(kinds.count(kind), f"{kind} endpoint") for kind in dict.fromkeys(kinds)
         )
         return f"the risk of {measure} ({words.series(counts)})"
 
+    def _say(self, wording: str, **values: Any) -> str:
+        return fill(wording, values, self.record.vocabulary(None))
+
+    def _within(self, endpoint: EndpointKeys) -> str:
+        wording = "{horizon:if  within {horizon:duration}}"
+        return self._say(wording, horizon=endpoint.horizon)
+
+    @property
+    def event_notes(self) -> list[str]:
+        """For a table that counts events."""
+        horizons = {one.horizon for one in self._keys.endpoints.values()} - {None}
+        if len(horizons) == 1:
+            return [
+                self._say(
+                    "Events are counted up to the horizon of {at:duration}.", at=min(horizons)
+                )
+            ]
+        return ["Events are counted up to each endpoint’s horizon."] if horizons else []
+
     @property
     def judged(self) -> str:
         """A sentence on the scored endpoints, for the summary."""
-        names = words.series(self._keys.scored, _MOST_DEFINED)
-        return names and f"The predictions were also judged against {names}."
+        where = [name for name in self._keys.cohorts if self.record.scored_in(name)]
+        wording = (
+            "In {where:cohort|series 3}, predictions were set against {names:target|series 6}."
+        )
+        return self._say(wording, where=where, names=list(self._keys.scored)) if where else ""
 
     @property
     def definitions(self) -> list[str]:
@@ -55,7 +83,7 @@ class EndpointFacts:
         said = [
             sentence
             for name, endpoint in endpoints[:_MOST_DEFINED]
-            for sentence in (_definition(name, endpoint), *self._use(name, endpoint))
+            for sentence in (self._definition(name, endpoint), *self._use(name, endpoint))
         ]
         if rest := len(endpoints[_MOST_DEFINED:]):
             said.append(f"The sealed protocol defines {words.count(rest, 'further endpoint')}.")
@@ -66,14 +94,18 @@ class EndpointFacts:
             return
         where = [cohort for cohort in self._keys.cohorts if name in self.record.scored_in(cohort)]
         cut = "the cohort’s median" if endpoint.cut == "median" else f"{endpoint.cut:g}"
-        yield (
-            f"No model was fitted to it: in {words.series(where)} it judged the prediction of "
-            f"{endpoint.score}, which the protocol expected to be {endpoint.expect} where the "
-            f"event occurred, and divided at {cut}."
+        yield self._say(
+            "No model was fitted to it. In {where:cohort|series}, it was compared with the "
+            "prediction for {score:target}, which was expected to be {expect} in those with the "
+            "event; high and low predictions were divided at {cut}.",
+            where=where,
+            score=endpoint.score,
+            expect=endpoint.expect,
+            cut=cut,
         )
         if endpoint.adjust:
             covariates = words.series(endpoint.adjust)
-            yield f"Its effect was also adjusted for {covariates}, on complete cases."
+            yield f"The association was also adjusted for {covariates}, on complete cases."
         if endpoint.treatment:
             yield f"The prediction’s interaction with {endpoint.treatment} was estimated."
 
@@ -87,10 +119,11 @@ class EndpointFacts:
     def output(self) -> str:
         """What a prediction is, for the checklists."""
         if not self._keys.learned:
-            return "A number for each sample and target (regression), with no threshold."
+            return self._say("A number for each {@sample} and {@target}, with no threshold.")
         kinds = {Binary.name: "a probability", Survival.name: "the risk by the horizon"}
         own = dict.fromkeys(kinds[one.type] for one in self._keys.learned.values())
-        return f"For each sample and endpoint, {' or '.join(own)}. No threshold makes it a class."
+        each = self._say("For each {@sample}{?targets:if  and endpoint}")
+        return f"{each}, {' or '.join(own)}. No threshold makes it a class."
 
     def events(self, values: pl.LazyFrame) -> dict[tuple[str, str], str]:
         """By origin and endpoint, "12 events in 80" from a stored table of outcomes."""
@@ -103,18 +136,18 @@ class EndpointFacts:
             counts[str(origin), str(name)] = f"{words.count(events, 'event')} in {len(rows):,}"
         return counts
 
-
-def _definition(name: str, endpoint: EndpointKeys) -> str:
-    labels = " or ".join(f"“{label}”" for label in endpoint.event)
-    event = f", with {labels} as the event" if labels else ""
-    if endpoint.type == Binary.name:
-        return f"The endpoint {name} was binary (column “{endpoint.column or name}”{event})."
-    follow_up = (
-        f"censored at {endpoint.horizon:g}, in the unit of that time"
-        if endpoint.horizon
-        else "used whole"
-    )
-    return (
-        f"The endpoint {name} was the time to an event (“{endpoint.time}”, with the status "
-        f"“{endpoint.status}”{event}); follow-up was {follow_up}."
-    )
+    def _definition(self, name: str, endpoint: EndpointKeys) -> str:
+        labels = " or ".join(f"“{label}”" for label in endpoint.event)
+        event = f", with {labels} as the event" if labels else ""
+        subject = self._say("The endpoint {name:target|quoted}", name=name)
+        if endpoint.type == Binary.name:
+            return f"{subject} was binary (column “{endpoint.column or name}”{event})."
+        unit = self.record.vocabulary(None).time_unit
+        follow_up = "all follow-up was used"
+        if endpoint.horizon:
+            follow_up = self._say("follow-up was censored at {at:duration}", at=endpoint.horizon)
+            follow_up += "" if unit else ", in the unit of that column"
+        return (
+            f"{subject} was the time to an event{unit and f', in {unit}s'} (columns "
+            f"“{endpoint.time}” and “{endpoint.status}”{event}); {follow_up}."
+        )

@@ -22,7 +22,8 @@ _ROLES = {
     "exploratory": "Exploratory cohort",
     "projection": "Projection",
 }
-_HELD_OUT = {"target": "targets", "cohort": "cohorts", "stratum": "strata", "class": "classes"}
+_MOST_FOLDS = 4
+_HELD_OUT = {"target": "{@targets}", "cohort": "cohorts", "stratum": "strata", "class": "classes"}
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class LayerFacts:
     endpoint: str | None = None
     """Its first target, where that is a scored endpoint or the cohort has several layers."""
     vocabulary: Vocabulary = PLAIN
+    events: int | None = None
+    """How many of its samples had the event, if it has one endpoint."""
 
     @property
     def counted(self) -> str:
@@ -55,7 +58,7 @@ class LayerFacts:
 
     @property
     def size(self) -> str:
-        return f"{self.counted} from {words.count(self.groups, *self.vocabulary.noun('group'))}"
+        return _size(self.samples, self.groups, self.vocabulary)
 
     @property
     def where(self) -> str:
@@ -67,6 +70,11 @@ class LayerFacts:
         return self.vocabulary.name("cohort", self.cohort)
 
     @property
+    def label(self) -> str:
+        """The cohort's name where it stands alone."""
+        return self.vocabulary.name("cohort-label", self.cohort)
+
+    @property
     def status(self) -> str:
         """The evidence label, once the layer has earned one."""
         if self.state == "planned":
@@ -75,13 +83,24 @@ class LayerFacts:
             return self.evidence
         return "sealed, still locked" if self.state == "sealed" else "open, not yet evaluated"
 
+    @property
+    def cohorts_held_out(self) -> list[str]:
+        """The folds of a split by cohort, where they are few enough to show one by one."""
+        folds = sorted(set(self.scores["fold"]) - {""})
+        return folds if self.by == "cohort" and len(folds) <= _MOST_FOLDS else []
+
     def score(self, model: str, fold: str = "") -> dict[str, Any] | None:
         found = self.scores.filter(model=model, fold=fold).drop_nulls("estimate")
         return found.row(0, named=True) if found.height else None
 
 
-def size(samples: pl.DataFrame) -> str:
-    return words.size(samples.height, samples["group"].n_unique())
+def size(samples: pl.DataFrame, vocabulary: Vocabulary) -> str:
+    return _size(samples.height, samples["group"].n_unique(), vocabulary)
+
+
+def _size(samples: int, groups: int, vocabulary: Vocabulary) -> str:
+    wording = "{samples:count sample}{groups<samples:if  from {groups:count group}}"
+    return fill(wording, {"samples": samples, "groups": groups}, vocabulary)
 
 
 def tally(names: pl.Series) -> list[tuple[str, int]]:
@@ -89,17 +108,18 @@ def tally(names: pl.Series) -> list[tuple[str, int]]:
     return names.value_counts().sort("count", names.name, descending=[True, False]).rows()
 
 
-def held_out(by: str | None) -> str:
+def held_out(by: str | None, vocabulary: Vocabulary = PLAIN) -> str:
     """What a split keeps out of training, in the plural."""
-    return _HELD_OUT.get(by or "", "groups")
+    return fill(_HELD_OUT.get(by or "", "{@groups}"), {}, vocabulary)
 
 
-def scheme(split: Mapping[str, Any]) -> str:
+def scheme(split: Mapping[str, Any], vocabulary: Vocabulary = PLAIN) -> str:
     """A split's description, with "groups" replaced by what the split holds out.
 
     Templates call it too, and they hold the split as a plain mapping.
     """
-    described = re.sub(r"\bgroups\b", held_out(split["by"]), words.phrase(split["description"]))
+    units = held_out(split["by"], vocabulary)
+    described = re.sub(r"\bgroups\b", lambda _: units, words.phrase(split["description"]))
     return re.sub(r"\bgroup\b", split["by"], described)
 
 
@@ -157,6 +177,9 @@ def list_layers(record: Record) -> list[LayerFacts]:
     overall = _overall_scores(record)
     splits = record.protocol.splits if record.protocol.candidates else {}
     layers: list[LayerFacts] = []
+    texts = dict.fromkeys(("cohort", "split", "target"), pl.String)
+    events = sealed_table(record, "events", **texts, events=pl.Int64)
+    counted = {(cohort, split, target): n for cohort, split, target, n in events.rows()}
 
     def add(cohort: str, role: str, title: str, rows: pl.DataFrame, split: str | None) -> None:
         divided = record.layer_targets(cohort)
@@ -184,6 +207,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
                     part=first if at else None,
                     endpoint=first if named else None,
                     vocabulary=record.vocabulary(cohort),
+                    events=None if targets[1:] else counted.get((cohort, split, first)),
                 )
             )
 
@@ -194,8 +218,9 @@ def list_layers(record: Record) -> list[LayerFacts]:
         add("holdout", "holdout", "Internal holdout", samples.filter(part="holdout"), None)
     for name in external_cohorts(record):
         role = record.protocol.cohorts[name].role
-        shown = record.vocabulary(name).name("cohort", name)
-        add(name, role, f"{_ROLES[role]}: {shown}", samples.filter(cohort=name), None)
+        shown = record.vocabulary(name).name("cohort-label", name)
+        title = _ROLES[role] if shown == role else f"{_ROLES[role]}: {shown}"
+        add(name, role, title, samples.filter(cohort=name), None)
     return layers
 
 

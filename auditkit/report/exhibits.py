@@ -9,8 +9,9 @@ from itertools import groupby
 
 import polars as pl
 
+from auditkit.contracts import words
 from auditkit.contracts.findings import Figure, Place, Table
-from auditkit.contracts.formats import Vocabulary
+from auditkit.contracts.formats import Vocabulary, fill
 from auditkit.record.findings import SealedFinding
 from auditkit.record.study import Record
 from auditkit.report import emphasis, overview, own_figures
@@ -24,8 +25,9 @@ from auditkit.report.figures.models import model_places
 from auditkit.report.statements import Statement, list_statements, sternness
 
 _GUARDRAIL_CHARACTERS = 3000
+_NOUN_COLUMNS = ("sample", "samples", "target", "targets", "groups")
 _NAMED_COLUMNS = dict.fromkeys(("model", "reference", "versus", "other"), "model-label")
-_NAMED_COLUMNS |= {"cohort": "cohort", "target": "target"}
+_NAMED_COLUMNS |= {"cohort": "cohort-label", "target": "target", "block": "block"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,7 +193,8 @@ def _titled_apart(
     for one in findings:
         found, name = one.finding, names.get(section_of(one, layers))
         if name and isinstance(found, Figure | Table) and titles[type(found), found.title] > 1:
-            title = f"{found.title} ({name[0].lower()}{name[1:]})"
+            flat = name.removesuffix(")").replace(" (", ", ") if name.endswith(")") else name
+            title = f"{found.title} ({flat[0].lower()}{flat[1:]})"
             yield replace(one, finding=replace(found, title=title))
         else:
             yield one
@@ -204,6 +207,16 @@ def _with_display_names(frame: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataF
         for column, kind in _NAMED_COLUMNS.items()
         if frame.schema.get(column) == pl.String and (names := vocabulary.names.get(kind))
     )
+
+
+def _headings(record: Record, table: Table, vocabulary: Vocabulary) -> dict[str, str]:
+    """The table's headings, with the study's nouns over the columns that have none."""
+    usual = {name: fill(f"{{@{name}:capital}}", {}, vocabulary) for name in _NOUN_COLUMNS}
+    targets = table.frame.get_column("target", default=pl.Series(dtype=pl.String))
+    if targets.cast(pl.String).is_in(list(record.protocol.scored)).any():
+        usual["target"] = "Outcome"
+    own = {name: words.opening(heading) for name, heading in table.headings.items()}
+    return {name: one for name, one in usual.items() if name in table.frame.columns} | own
 
 
 def _sternest(alike: Sequence[SealedFinding], layers: Sequence[LayerFacts]) -> list[SealedFinding]:
@@ -233,11 +246,13 @@ def list_exhibits(record: Record) -> Exhibits:
             exhibits.add_figure(figure, section, sealed.evidence, record.synthetic)
         elif isinstance(found, Table):
             stored = found.name in record.table_names
-            frame = _with_display_names(found.frame, record.vocabulary(sealed.cohort))
+            vocabulary = record.vocabulary(sealed.cohort)
+            frame = _with_display_names(found.frame, vocabulary)
             evidence = sealed.evidence
             if sealed.row_labels is not None:  # one label under the table would overstate some rows
                 frame, evidence = frame.with_columns(evidence=sealed.row_labels), ""
-            table = replace(found, place=place, frame=frame)
+            headings = _headings(record, found, vocabulary)
+            table = replace(found, place=place, frame=frame, headings=headings)
             exhibits.add_table(table, section, evidence, sealed=stored)
 
     def add_drawn(section: str, figure: Figure) -> None:
@@ -261,7 +276,8 @@ def list_exhibits(record: Record) -> Exhibits:
                 promoted.append(sealed)
                 add_sealed(sealed, section, "results")
     add_own("methods", overview.cohorts(record), "results")
-    weightiest = emphasis.weightiest(exhibits.statements, layers, _GUARDRAIL_CHARACTERS)
+    told = emphasis.told_once(exhibits.statements, layers, record.vocabulary(None))
+    weightiest = emphasis.weightiest(told, layers, _GUARDRAIL_CHARACTERS)
     add_own("guardrails", overview.guardrails(weightiest), "results")
 
     exhibits.add_diagram(design_diagram(record, layers), "design", record.synthetic)

@@ -11,6 +11,7 @@ import polars as pl
 
 from auditkit.contracts import words
 from auditkit.contracts.findings import Method
+from auditkit.contracts.text import in_words
 from auditkit.ledger import verifier
 from auditkit.record.status import amendments
 from auditkit.record.study import Record
@@ -32,12 +33,21 @@ class MethodFacts:
         return EndpointFacts(self.record)
 
     def size(self, cohort: str) -> str:
-        return size(included(self.record).filter(cohort=cohort))
+        return size(included(self.record).filter(cohort=cohort), self.record.vocabulary(cohort))
 
     def counted(self, cohort: str) -> str:
         """Such as "72 organoids"."""
         samples = included(self.record).filter(cohort=cohort).height
         return words.count(samples, *self.record.vocabulary(cohort).noun("sample"))
+
+    def aside(self, cohorts: list[str]) -> str:
+        """The cohorts' names in brackets, to follow a count, less any that would add nothing."""
+        labels = [self.record.vocabulary(name).name("cohort-label", name) for name in cohorts]
+        said = [self.record.vocabulary(cohorts[0]).noun("sample")[1], "development", "validation"]
+        if len(labels) == 1 and labels[0].casefold() in said:
+            return ""
+        plain = len(labels) == 1 and labels[0].islower() and not labels[0].endswith("cohort")
+        return f" ({words.series(labels, 4)}{' cohort' if plain else ''})"
 
     @property
     def cohorts_by_role(self) -> dict[str, list[str]]:
@@ -134,10 +144,7 @@ class MethodFacts:
         for sealed in self.record.findings:
             if isinstance(sealed.finding, Method):
                 # In the study's noun, a sentence that holds for several cohorts is told once.
-                own, usual = (
-                    self.record.vocabulary(c).noun("sample") for c in (sealed.cohort, None)
-                )
-                text = sealed.finding.text.replace(f" {own[1]}", f" {usual[1]}")
+                text = in_words(sealed.finding.text, self.record.vocabulary(None))
                 said = re.split(r"(?<=\.) (?=[A-Z])", text)
                 sentences.setdefault(sealed.analysis, Counter()).update(said)
         return sentences

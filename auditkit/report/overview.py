@@ -8,18 +8,19 @@ import polars as pl
 
 from auditkit.contracts import words
 from auditkit.contracts.findings import Table
+from auditkit.contracts.formats import fill
 from auditkit.contracts.names import MEAN, adapted_model
-from auditkit.contracts.text import say
+from auditkit.contracts.text import in_words, say
 from auditkit.ledger import verifier
 from auditkit.ledger.verifier import EXPLORATORY
 from auditkit.protocol.sealed import SealedPlugin
 from auditkit.record.study import Record
+from auditkit.report.endpoints import EndpointFacts
 from auditkit.report.evidence import LayerFacts, included, renamed_lineages
 from auditkit.report.score_scope import score_scope
 from auditkit.report.statements import Statement, merged
 
 _MOST_MODELS = 5
-_MOST_FOLDS = 4
 _MOST_FILES = 8
 _BETTER = {1: "higher", -1: "lower"}
 
@@ -34,9 +35,7 @@ def _plural(record: Record, noun: str) -> str:
 
 def scope_note(record: Record) -> list[str]:
     """What the scores are taken over, unless there is only one target."""
-    said = f"Values are {score_scope(record.protocol)}."
-    targets = record.vocabulary(None).noun("target")[1]
-    return [said.replace("targets", targets)] if record.targets[1:] else []
+    return [f"Values are {score_scope(record)}."] if record.targets[1:] else []
 
 
 def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
@@ -63,6 +62,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
             "layer": title,
             "evidence": layer.status,
             "samples": None if fold else layer.samples,
+            "events": None if fold else layer.events,
             "metric": layer.metric.title if len(metrics) > 1 else None,
         }
         for place, model in enumerate(models):
@@ -74,33 +74,37 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     rows = []
     for layer in layers:
         rows.append(row(layer, layer.title))
-        folds = sorted(set(layer.scores["fold"]) - {""})
-        if layer.by == "cohort" and len(folds) <= _MOST_FOLDS:
-            each = [row(layer, f"– {fold}", fold) for fold in folds]
-            rows += [*each, *_average(each)]
+        each = [row(layer, f"– {fold}", fold) for fold in layer.cohorts_held_out]
+        rows += [*each, *_average(each)]
     frame = _frame(rows).with_columns(pl.col("^model_.*$").cast(pl.Float64))
     alike = len(rows) > 1 and frame["evidence"].n_unique() == 1
     note = [
         *(f"{words.capital(m.title)}: {_BETTER[m.better]} is better." for m in metrics),
         *scope_note(record),
-        "Ranges are 95% intervals that resample whole groups (patients or donors).",
+        "Ranges are 95% confidence intervals.",
     ]
+    if frame["events"].count():
+        note += EndpointFacts(record).event_notes
     if any(record.protocol.splits[layer.split].repeated for layer in layers if layer.split):
         note.append("Seeded repeats give the mean of their folds, with no interval.")
     if len(rows) > len(layers):
-        note.append("A dash introduces one fold, named for the cohort held out.")
+        note.append(
+            "A dash introduces one fold, named for the cohort held out. The row above the folds "
+            "pools their predictions, and so differs from their average."
+        )
     if left_out := len(wanted) - len(models):
         note.append(f"The supplement gives {words.count(left_out, 'further model')}.")
+    vocabulary = record.vocabulary(None)
     titles = {model: model_title(record, model) for model in models}
     late = {layer.cohort: record.late_models(layer.cohort) for layer in layers}
     for model in models:
         if where := [cohort for cohort, names in late.items() if model in names]:
             titles[model] = say("late-heading", title=titles[model])
-            note.append(say("late-scores", model=model, cohorts=where))
+            note.append(in_words(say("late-scores", model=model, cohorts=where), vocabulary))
         scored_in = (one for one in layers if one.evidence != EXPLORATORY and one.score(model))
         names = dict.fromkeys(layer.cohort for layer in scored_in)
         if where := [name for name in names if record.label(name, model=model) == EXPLORATORY]:
-            note.append(say("exploratory-scores", model=model, cohorts=where))
+            note.append(in_words(say("exploratory-scores", model=model, cohorts=where), vocabulary))
     if alike and models:
         note.append(f"Evidence: {layers[0].status}.")
         frame = frame.drop("evidence")
@@ -143,9 +147,10 @@ def cohorts(record: Record) -> Table:
             f"{words.spaced(name)} ({block['features']:,})"
             for name, block in facts["blocks"].items()
         ]
+        label = record.vocabulary(name).name("cohort-label", name)
         rows.append(
             {
-                "cohort": f"{record.vocabulary(name).name('cohort', name)} ({cohort.role})",
+                "cohort": label if label == cohort.role else f"{label} ({cohort.role})",
                 "source": "Synthetic" if facts["synthetic"] else source,
                 "samples": own.height,
                 "groups": own["group"].n_unique(),
@@ -154,7 +159,9 @@ def cohorts(record: Record) -> Table:
                 "scale": facts["scale"] if measured else "no outcomes",
             }
         )
-    note = "Counts are of included samples. A group is the samples of one patient or donor."
+    note = fill("Counts are of included {@samples}.", {}, record.vocabulary(None))
+    if "group" not in record.vocabulary(None).nouns:
+        note += " A group holds those of one person, or those that could not be told apart."
     headings = {"blocks": "Features", "scale": "Outcome scale"}
     headings |= {f"{noun}s": _plural(record, noun) for noun in ("sample", "group", "target")}
     if record.protocol.scored:
@@ -198,11 +205,11 @@ def _described(plugin: SealedPlugin) -> str:
 
 
 def models(record: Record) -> Table:
-    declared = record.protocol.models
+    declared, vocabulary = record.protocol.models, record.vocabulary(None)
     rows = [
         {
             "model": model_title(record, name),
-            "blocks": ", ".join(map(words.spaced, model.blocks)) or "none",
+            "blocks": fill("{all:block|join ,}", {"all": list(model.blocks)}, vocabulary) or "none",
             "learner": _described(model.learner),
             "features": _described(model.screen) if model.blocks else None,
         }
@@ -213,7 +220,7 @@ def models(record: Record) -> Table:
         first: dict[str | None, str] = {}
         for name, row in zip(declared, rows, strict=True):
             if row[part] and (earlier := first.setdefault(row[part], name)) != name:
-                row[part] = f"As for {record.vocabulary(None).name('model', earlier)}"
+                row[part] = f"As for {vocabulary.name('model', earlier)}"
     note = "Candidates are in the protocol's order"
     note += ", simplest first. A reference cannot be selected." if record.selected else "."
     return Table("model_specification", _frame(rows), "Candidates and references", note, "results")
@@ -222,7 +229,7 @@ def models(record: Record) -> Table:
 def guardrails(statements: Sequence[Statement]) -> Table:
     rows = [
         {
-            "observed": rule.observed,
+            "observed": words.opening(rule.observed),
             "permitted": rule.permitted,
             "not_supported": rule.not_supported,
         }

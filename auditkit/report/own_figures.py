@@ -9,7 +9,7 @@ from auditkit.contracts import words
 from auditkit.contracts.findings import Figure, Panel
 from auditkit.contracts.formats import fill
 from auditkit.contracts.metrics import MetricFacts
-from auditkit.contracts.text import say
+from auditkit.contracts.text import in_words, say
 from auditkit.record.study import Record
 from auditkit.report.evidence import LayerFacts
 from auditkit.report.figures.models import model_title
@@ -37,13 +37,13 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
     panels = []
     for metric in dict.fromkeys(layer.metric for layer in scored):
         rows = [
-            {"label": f"{_row_name(layer, brief=len(scored) > _MOST_ROWS)} (n={layer.samples:,})"}
-            | {"series": model_title(record, model)}
+            {"label": label, "series": model_title(record, model)}
             | {key: score[key] for key in ("estimate", "low", "high")}
             for layer, listed in zip(scored, models, strict=True)
             if layer.metric == metric
+            for fold, label in _row_names(layer, brief=len(scored) > _MOST_ROWS).items()
             for model in listed[:most]
-            if (score := layer.score(model))
+            if (score := layer.score(model, fold))
         ]
         if rows:
             marks = {} if metric.chance is None else {"Chance": metric.chance}
@@ -51,7 +51,7 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
             panels += [
                 Panel("forest", part, "", _axis(metric), marks=marks) for part in _columns(data)
             ]
-    notes = ["Marks are estimates, and lines are 95% intervals where a cohort has them."]
+    notes = ["Marks are estimates, and any lines are 95% confidence intervals."]
     if not any(layer.part for layer in scored):
         notes += scope_note(record)
     if any(listed[most:] for listed in models):
@@ -59,15 +59,19 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
     late = {cohort: record.late_models(cohort) for cohort in _cohorts(scored)}
     for model in dict.fromkeys(model for listed in models for model in listed[:most]):
         if where := [cohort for cohort, names in late.items() if model in names]:
-            notes.append(say("late-scores", model=model, cohorts=where))
+            late_note = say("late-scores", model=model, cohorts=where)
+            notes.append(in_words(late_note, record.vocabulary(None)))
     caption = " ".join(notes)
     title = "The result in every cohort"
     return Figure("result", panels, title, caption, cohorts=_cohorts(scored)) if panels else None
 
 
-def _row_name(layer: LayerFacts, *, brief: bool) -> str:
-    """Where room is short, a validation cohort goes by its name alone."""
-    return layer.title.partition(": ")[2] if brief and layer.role == "validation" else layer.title
+def _row_names(layer: LayerFacts, *, brief: bool) -> dict[str, str]:
+    """A layer's rows by fold. Where room is short, a validation cohort goes by its name alone."""
+    if layer.cohorts_held_out:
+        return {fold: f"Development: {fold} held out" for fold in layer.cohorts_held_out}
+    name = layer.title.split(": ", 1)[-1] if brief and layer.role == "validation" else layer.title
+    return {"": f"{name} (n={layer.samples:,})"}
 
 
 def _columns(data: pl.DataFrame) -> list[pl.DataFrame]:
@@ -122,8 +126,8 @@ def binned_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
         "lines span one standard deviation (SD) of the measured values either way."
         "{several:if  Values are distances from each {@target}’s mean, in SDs.}"
         "{diagonal:if  Perfect predictions would lie on the dashed line.}"
-        "{other:if  A panel without a dashed line has its outcomes on another scale than the "
-        "predictions.}",
+        "{other:if  Where a panel has no dashed line, the outcomes are not known to be on the "
+        "scale of the predictions.}",
         several=bool((table["targets"] > 1).any()),
         diagonal=any(panel.diagonal for panel in panels),
         other=not all(panel.diagonal for panel in panels),
@@ -187,7 +191,7 @@ def heat_map(record: Record, layers: Sequence[LayerFacts]) -> Figure | None:
         "The {metric} of {model:model}. {@targets:capital} are in order of their score in the "
         "first column, the best at the top.{some:if  Of {total:count target}, {count} are shown, "
         "evenly spaced from the best to the worst; report.html has every one.}"
-        "{gaps:if  A dash marks a {@target} that has no score in that cohort.}",
+        "{gaps:if  A dash marks a {@target} that has no score in that test.}",
         metric=first.metric.title,
         model=main_model(record, first),
         some=count < len(every),
@@ -198,7 +202,7 @@ def heat_map(record: Record, layers: Sequence[LayerFacts]) -> Figure | None:
     return Figure(
         "targets_by_cohorts",
         [Panel("heatmap", data, "", words.capital(first.metric.title), marks=marks)],
-        _worded(record, "Each {@target} in each cohort"),
+        _worded(record, "Each {@target} in each test"),
         caption,
         cohorts=_cohorts([layers[place] for place in parts]),
     )

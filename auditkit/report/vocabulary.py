@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Any
 
 import polars as pl
@@ -14,6 +14,7 @@ from auditkit.contracts.names import MEAN
 from auditkit.errors import suggest
 from auditkit.protocol.schema import Keys
 from auditkit.record.study import Record
+from auditkit.report import nouns
 from auditkit.report.authors import Authors
 from auditkit.resources import registry
 
@@ -41,6 +42,7 @@ class WordKeys(Keys):
     sample: _Noun | None = None
     target: _Noun | None = None
     group: _Noun | None = None
+    time: _Word | None = None
     outcome: _Word | None = None
     meaning: Annotated[str, Field(max_length=300)] | None = None
     cohorts: dict[str, Annotated[_CohortWords, BeforeValidator(_named)]] = Field(
@@ -59,17 +61,20 @@ class WordedRecord(Record):
         super().__init__(record.ledger, len(record.entries) if later else None)
         self._own = own
         self._vocabularies: dict[str | None, Vocabulary] = {}
+        self._sample_noun = cache(self._find_sample_noun)
 
     def vocabulary(self, cohort: str | None) -> Vocabulary:
         if cohort not in self._vocabularies:
-            nouns = {
+            known = {
                 "sample": self._sample_noun(cohort),
                 "target": self._own.target or _with_plural(self._target_noun),
-                "group": self._own.group,
+                "group": self._group_noun,
             }
             self._vocabularies[cohort] = Vocabulary(
-                {general: (noun[0], noun[1]) for general, noun in nouns.items() if noun},
+                {general: (noun[0], noun[1]) for general, noun in known.items() if noun},
                 {**super().vocabulary(cohort).names, **self._names},
+                self._own.time or nouns.time_unit(self),
+                nouns.lacks(self, self._samples),
             )
         return self._vocabularies[cohort]
 
@@ -94,43 +99,60 @@ class WordedRecord(Record):
     def _target_noun(self) -> str:
         return "endpoint" if self.protocol.learned else self._measure.get("target", "target")
 
-    def _sample_noun(self, cohort: str | None) -> list[str] | None:
+    def _find_sample_noun(self, cohort: str | None) -> list[str] | None:
         """A cohort's own noun. Several cohorts have one only if they agree on it."""
         keys = self.protocol
         if cohort not in keys.cohorts:
             names = keys.cohorts_of("development") if cohort else list(keys.cohorts)
-            nouns = [self._sample_noun(name) for name in names]
-            return nouns[0] if nouns and all(noun == nouns[0] for noun in nouns) else None
+            each = [self._sample_noun(name) for name in names]
+            return each[0] if each and all(noun == each[0] for noun in each) else None
         assert cohort
         if own := self._own.cohorts.get(cohort, _CohortWords()).sample or self._own.sample:
             return own
-        in_name = words.spaced(cohort).casefold()
-        named = (noun for noun in registry("nouns")["samples"] if in_name.endswith(f"{noun}s"))
-        provider = self.cohorts[cohort]["provider"]
-        usual = registry("nouns")["providers"].get(provider["name"])
-        noun = provider.get("sample") or usual or next(named, "") or self._noun_by_ids(cohort)
+        noun = nouns.sample_noun(self, cohort, self._samples.filter(cohort=cohort))
         return _with_plural(noun) if noun else None
 
-    def _noun_by_ids(self, cohort: str) -> str:
-        ids = self._samples.filter(cohort=cohort)["sample"]
-        known = registry("nouns")["ids"].items()
-        return next((noun for pattern, noun in known if ids.str.contains(pattern).all()), "")
+    @cached_property
+    def _group_noun(self) -> list[str] | None:
+        """Donors, where every sample is known to have one and is not itself a patient."""
+        kinds = [self._sample_noun(name) for name in self.protocol.cohorts]
+        unknown = any(facts["groups_unknown"] for facts in self.cohorts.values())
+        donated = all(kind and kind[0] != "patient" for kind in kinds)
+        return self._own.group or (_with_plural("donor") if donated and not unknown else None)
 
     @cached_property
     def _samples(self) -> pl.DataFrame:
-        return self.scan("samples").select("cohort", "sample").collect()
+        return self.scan("samples").select("cohort", "sample", "group", "stratum").collect()
+
+    def _cohort_names(self, cohort: str) -> tuple[str, str]:
+        if own := self._own.cohorts.get(cohort, _CohortWords()).name:
+            return own, own
+        noun = None if self._sample_noun(None) else self._sample_noun(cohort)
+        return nouns.cohort_names(self, cohort, noun[0] if noun else "")
+
+    @property
+    def _target_names(self) -> dict[str, str]:
+        """A study's only endpoint is its outcome, whatever key the protocol gives it."""
+        sole = self.protocol.learned and len(self.protocol.endpoints) == len(self.targets) == 1
+        return ({self.targets[0]: self.outcome} if sole else {}) | self._own.targets
 
     @cached_property
     def _names(self) -> dict[str, dict[str, str]]:
         keys, own = self.protocol, self._own
         models = {name: self._model_names(name) for name in self.model_names}
         blocks = {name: words.spaced(name) for name in self.block_names}
+        cohorts = {name: self._cohort_names(name) for name in keys.cohorts}
+        given = {name: one.name for name, one in own.cohorts.items() if one.name}
+        tested = {one.target for one in keys.hypotheses.values()} - {None, *keys.endpoints}
+        outcomes = {str(one): f"{self.outcome} for {own.targets.get(one, one)}" for one in tested}
         return {
+            "outcome": {"": self.outcome} | outcomes,
             "measure": {keys.outcome.measure: self.outcome},
             "model": {name: pair[0] for name, pair in models.items()},
             "model-label": {name: pair[1] for name, pair in models.items()},
-            "cohort": {name: one.name for name, one in own.cohorts.items() if one.name},
-            "target": own.targets,
+            "cohort": given | {name: pair[0] for name, pair in cohorts.items()},
+            "cohort-label": given | {name: pair[1] for name, pair in cohorts.items()},
+            "target": self._target_names,
             "block": blocks | {"stratum": "tissue type"} | own.blocks,
             "split": {
                 name: "cross-validation"

@@ -8,7 +8,7 @@ import polars as pl
 from auditkit.contracts import words
 from auditkit.contracts.outcomes import Survival
 from auditkit.record.study import OUTCOMES
-from auditkit.report.checklists.facts import Facts, Inapplicable, clauses
+from auditkit.report.checklists.facts import Facts, Inapplicable, clauses, short_name
 from auditkit.report.evidence import tally
 
 
@@ -25,20 +25,14 @@ class DataFacts(Facts):
                 parts[name] = f"{provider['name']} {provider['release']}{doi}"
             else:
                 return None
-        return clauses(parts)
+        return clauses(self.named("cohort-label", parts))
 
     def digests(self) -> str:
         files = {file["sha256"] for file in self.record.inputs}
         return f"The ledger holds the SHA-256 of {words.count(len(files), 'input')}."
 
     def counts(self) -> str:
-        return "In " + clauses(
-            {
-                f"{layer.cohort} ({layer.endpoint})" if layer.endpoint else layer.cohort: layer.size
-                for layer in self.layers
-                if layer.samples
-            }
-        )
+        return "In " + clauses({short_name(one): one.size for one in self.layers if one.samples})
 
     def exclusions(self) -> str:
         reasons = self.record.table("samples")["excluded"].replace("", None).drop_nulls()
@@ -55,23 +49,31 @@ class DataFacts(Facts):
     def strata(self) -> str:
         named = self.samples.unique("sample").filter(pl.col("stratum") != "")["stratum"]
         if named.is_empty():
-            return "No stratum is recorded for the samples."
+            return self.say("No lineage or other class is recorded for the {@samples}.")
         listed = _commonest(named, 4)
-        return f"Samples by stratum, over all cohorts: {listed}."
+        return self.say("{@samples:capital} by lineage, over all cohorts: {all}.", all=listed)
 
     def outcome(self) -> str:
         outcome = self.declared.outcome
         scales = {
             name: self.record.cohorts[name]["scale"] or "not declared"
             for name in (*self.development, *self.tested_externally)
+            if self.record.cohorts[name]["targets"]
         }
         pooling = {
             "keep": " Development cohorts are pooled on their own scales.",
             "zscore": " They are standardised within each development cohort.",
             "rank": " They are ranked within each development cohort.",
         }.get(outcome.scales or "", "")
-        scale = "" if self.declared.learned else f"Scale of {clauses(scales)}{pooling}"
-        said = [f"Outcome: {words.measure(outcome.measure)}.", scale]
+        scales = self.named("cohort", scales)
+        scale = "" if self.declared.learned else f"Scale in {clauses(scales)}{pooling}"
+        ranked = [one.where for one in self.layers if one.rank_only and not one.endpoint]
+        other = self.say(
+            "{ranked:if The protocol does not say that the outcomes of {ranked:series} are that "
+            "quantity, so they were compared with its predictions by rank alone.}",
+            ranked=ranked,
+        )
+        said = [f"The model predicts {words.measure(outcome.measure)}.", other, scale]
         return " ".join(filter(None, [*said, *self.methods.endpoints.definitions]))
 
     def scale(self) -> str | None:
@@ -112,8 +114,14 @@ class DataFacts(Facts):
                 )
             )
             for row in by_cohort.sort("origin").collect().iter_rows(named=True):
-                summaries[row["origin"] + held_out] = row
+                summaries[self._place(row["origin"], held_out)] = row
         return summaries
+
+    def _place(self, cohort: str, held_out: str, endpoint: str = "") -> str:
+        wording = (
+            "{held_out:if the holdout of }{cohort:cohort}{?outcomes:if {one:if  ({one:target})}}"
+        )
+        return self.say(wording, cohort=cohort, held_out=held_out, one=endpoint)
 
     def outcome_summary(self) -> str | None:
         parts = {
@@ -122,7 +130,9 @@ class DataFacts(Facts):
             if row["mean"] is not None
         }
         said = [
-            f"Mean (SD) over all targets, in {clauses(parts)}" if parts else "",
+            self.say("Mean (SD){?targets:if  over all {@targets}}, in ") + clauses(parts)
+            if parts
+            else "",
             self.events() if self.declared.endpoints else "",
         ]
         return " ".join(filter(None, said)) or None
@@ -131,7 +141,7 @@ class DataFacts(Facts):
         if not self.declared.endpoints:
             return Inapplicable("The outcome is continuous, so there are no events.")
         events = {
-            f"{origin}{held_out} ({name})": counts
+            self._place(origin, held_out, name): counts
             for held_out, values in self._open_values
             for (origin, name), counts in self.methods.endpoints.events(values).items()
         }
@@ -146,8 +156,9 @@ class DataFacts(Facts):
             own = pl.col("target").cast(pl.String).is_in(timed) & pl.col("value").is_finite()
             for (origin, name), rows in values.filter(own).collect().group_by("origin", "target"):
                 times, _ = Survival.unpack(rows["value"].to_numpy())
-                parts[f"{origin}{held_out} ({name})"] = f"{np.median(times):.3g}"
-        lead = "Median time to the event or to censoring, in the outcome table’s unit, in"
+                median = self.say("{time:duration}", time=float(f"{np.median(times):.3g}"))
+                parts[self._place(str(origin), held_out, str(name))] = median
+        lead = "Median time to the event or to censoring, in"
         return f"{lead} {clauses(dict(sorted(parts.items())))}" if parts else None
 
     def missing_outcomes(self) -> str | None:
@@ -155,12 +166,12 @@ class DataFacts(Facts):
             name: f"{row['cells'] - row['measured']:,} of {row['cells']:,}"
             for name, row in self._outcomes.items()
         }
-        lead = "Outcomes are never imputed. Unmeasured among samples and targets with any value, in"
+        lead = self.say("Outcomes are never imputed. Values missing for included {@samples}, in")
         return f"{lead} {clauses(parts)}" if parts else None
 
     def panel(self) -> str:
         targets = self.record.targets
-        listed = f"{words.count(len(targets), 'target')}: {words.series(targets, 5)}."
+        listed = self.say("{all:length|count target}: {all:target|series 5}.", all=list(targets))
         if rule := self.declared.outcome.choose:
             return f"{listed} Chosen on development rows: {words.phrase(rule.description)}."
         every = self.record.plan["panel"] == "all"
@@ -182,7 +193,7 @@ class DataFacts(Facts):
             for block, facts in self.record.cohorts[name]["blocks"].items():
                 units.setdefault(block, {})[facts["unit"] or "as given in the files"] = None
         parts = {block: " or ".join(names) for block, names in units.items()}
-        return f"Units of {clauses(parts)}" if parts else None
+        return f"Units of {clauses(self.named('block', parts))}" if parts else None
 
     def overlap(self) -> str | None:
         said = []

@@ -1,10 +1,13 @@
 """What the checklists' facts about data, models and results all draw on."""
 
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
 from auditkit.contracts import words
+from auditkit.contracts.formats import fill
 from auditkit.record.study import Record
 from auditkit.report.checklists.places import Places
 from auditkit.report.evidence import LayerFacts, cohorts_of, included, list_layers
@@ -36,6 +39,14 @@ class Facts:
     def samples(self) -> pl.DataFrame:
         return included(self.record)
 
+    def say(self, wording: str, **values: Any) -> str:
+        """A wording, filled with the study's nouns and display names."""
+        return fill(wording, values, self.record.vocabulary(None))
+
+    def named(self, form: str, parts: Mapping[str, str]) -> dict[str, str]:
+        """The parts under their display names, as the format `form` writes them."""
+        return {self.record.vocabulary(None).name(form, name): text for name, text in parts.items()}
+
     def table(self, name: str) -> pl.LazyFrame | None:
         return self.record.scan(name) if name in self.record.table_names else None
 
@@ -46,8 +57,7 @@ class Facts:
 
 
 def short_name(layer: LayerFacts) -> str:
-    within = ", ".join(filter(None, [layer.split, layer.endpoint]))
-    return f"{layer.cohort} ({within})" if within else layer.cohort
+    return layer.where + fill("{one:if  ({one:target})}", {"one": layer.endpoint}, layer.vocabulary)
 
 
 def clauses(parts: dict[str, str], most: int = 8) -> str:

@@ -13,6 +13,7 @@ from auditkit.report.authors import Authors
 from auditkit.report.checklists.choosing import suited
 from auditkit.report.checklists.registry import Registry, RowKeys, load_registry
 from auditkit.report.checklists.study_facts import Inapplicable, StudyFacts
+from auditkit.report.vocabulary import worded
 
 Status: TypeAlias = Literal["record", "author", "not-applicable", "missing"]
 # A row takes the first of these that any of its parts has.
@@ -47,7 +48,7 @@ def fill_checklists(
 ) -> list[Checklist]:
     """The checklists that suit the study or that the authors chose. `extra` has the plugins'."""
     registry = load_registry(extra or {})
-    facts = StudyFacts(record, registry.items)
+    facts = StudyFacts(worded(record, authors), registry.items)
     _check_names(authors, registry)
     chosen = suited(record, registry) if authors.checklists is None else authors.checklists
     names = dict.fromkeys([*chosen, *authors.add_checklists])

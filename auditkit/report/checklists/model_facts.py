@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import polars as pl
 
 from auditkit.contracts import words
-from auditkit.contracts.names import MEAN
 from auditkit.protocol.sealed import SealedModel
 from auditkit.report.checklists.facts import Facts, Inapplicable, clauses
 from auditkit.report.evidence import has_holdout, held_out, scheme
@@ -21,7 +20,7 @@ _SHARED = {
 
 class ModelFacts(Facts):
     def models(self) -> str:
-        listed = words.series(self.candidates, 8)
+        listed = self.say("{names:model|series 8}", names=list(self.candidates))
         learners = self._described("learner")
         return f"Candidates: {listed}; a table gives their inputs. Learner of {learners}"
 
@@ -30,12 +29,16 @@ class ModelFacts(Facts):
             name: words.phrase(getattr(m, part).description) for name, m in self.candidates.items()
         }
         distinct = set(parts.values())
-        return f"each candidate: {distinct.pop()}." if len(distinct) == 1 else clauses(parts)
+        if len(distinct) == 1 < len(parts):
+            return f"each candidate: {distinct.pop()}."
+        return clauses(self.named("model", parts))
 
     def _of_learners(self, models: Mapping[str, SealedModel], fact: str) -> str | None:
         """None if the registry does not know the fact of every one of their learners."""
         known = {
-            words.model(name): registry("losses").get(model.learner.name, {}).get(fact)
+            self.say("{name:model}", name=name): registry("losses")
+            .get(model.learner.name, {})
+            .get(fact)
             for name, model in models.items()
         }
         return clauses(known, len(known)) if all(known.values()) else None
@@ -82,10 +85,10 @@ class ModelFacts(Facts):
 
     def features(self) -> str | None:
         parts = self._fits("model", "features")
-        return f"Features in each fit of {clauses(parts)}" if parts else None
+        return f"Features in each fit of {clauses(self.named('model', parts))}" if parts else None
 
     def fold_sizes(self) -> str | None:
-        parts = self._fits("split", "rows")
+        parts = self.named("split", self._fits("split", "rows"))
         listed = "The table “splits” lists every training and test unit."
         return f"Training rows in each fit of {clauses(parts)} {listed}" if parts else None
 
@@ -102,9 +105,8 @@ class ModelFacts(Facts):
         if len(self.candidates) == 1:
             return "There is one candidate, so none was selected over another."
         if self.record.selected:
-            return (
-                f"The one-standard-error rule on out-of-fold scores chose {self.record.selected}."
-            )
+            wording = "The one-standard-error rule on out-of-fold scores chose {name:model}."
+            return self.say(wording, name=self.record.selected)
         developed = self.record.stage("develop")
         return "No candidate was selected: all are reported." if developed else None
 
@@ -116,10 +118,11 @@ class ModelFacts(Facts):
         return final_model(self.record)
 
     def baselines(self) -> str:
-        others = [name for name in self.declared.references if name != MEAN]
-        first = list(self.candidates)[:1] if len(self.candidates) > 1 else []
-        compared = f" The first candidate is {first[0]}." if first else ""
-        return f"References: {words.series(['the training mean', *others])}.{compared}"
+        return self.say(
+            "References: {names:model|series}.{first:if  The first candidate is {first:model}.}",
+            names=list(self.declared.references),
+            first=next(iter(self.candidates)) if len(self.candidates) > 1 else "",
+        )
 
     def output(self) -> str:
         return self.methods.endpoints.output
@@ -159,23 +162,25 @@ class ModelFacts(Facts):
         return " ".join(said) or Inapplicable("No model was updated on evaluation data.")
 
     def splits(self) -> str:
-        parts = {name: scheme(one) for name, one in self.declared.splits.items()}
-        later = [layer.cohort for layer in self.layers if layer.role != "development"]
+        vocabulary = self.record.vocabulary(None)
+        parts = {name: scheme(one, vocabulary) for name, one in self.declared.splits.items()}
+        later = [layer.where for layer in self.layers if layer.role != "development"]
         later = list(dict.fromkeys(later))
         return (
-            f"Split {clauses(parts)}"
+            f"In {clauses(self.named('split', parts))}"
             + f" Kept apart from development: {words.series(later)}." * bool(later)
         )
 
     def grouping(self) -> str:
         parts = {
-            name: f"whole {held_out(one.by)} are held out"
-            + " (patients or donors)" * (one.by == "group")
+            name: f"whole {held_out(one.by, self.record.vocabulary(None))} are held out"
+            + (", so no person stands on both sides" if one.by == "group" else "")
             + _SHARED.get(one.by, "")
             for name, one in self.declared.splits.items()
         }
-        return f"Split {clauses(parts)}" + " The holdout is made of whole groups." * has_holdout(
-            self.record
+        return (
+            f"In {clauses(self.named('split', parts))}"
+            + " The holdout is made of whole groups." * has_holdout(self.record)
         )
 
     def repeats(self) -> str | None:
@@ -188,7 +193,7 @@ class ModelFacts(Facts):
             else _passes(splits.filter(split=name), counts[name])
             for name, one in self.declared.splits.items()
         }
-        return f"Split {clauses(parts)} The study’s seed is {self.declared.seed}."
+        return f"In {clauses(self.named('split', parts))} The study’s seed is {self.declared.seed}."
 
 
 def _passes(split: pl.LazyFrame, folds: int) -> str:

@@ -53,12 +53,12 @@ class StudyFacts(DataFacts, ModelFacts):
 
     def transfer_target(self) -> str:
         targets = [
-            f"held-out {held_out(layer.by)} ({layer.split})"
+            f"held-out {held_out(layer.by, layer.vocabulary)}"
             for layer in self.layers
             if layer.by not in (None, "group")
         ]
         targets += [
-            f"{name} ({cohort['role']})"
+            self.say("{name:cohort} ({role})", name=name, role=cohort["role"])
             for name, cohort in self.cohorts.items()
             if name not in self.development
         ]
@@ -67,17 +67,17 @@ class StudyFacts(DataFacts, ModelFacts):
         return f"Transfer to {words.series(targets)}."
 
     def evidence(self) -> str:
-        return "Evidence in " + clauses({layer.cohort: layer.status for layer in self.layers})
+        return "Evidence in " + clauses({layer.where: layer.status for layer in self.layers})
 
     def primary_metric(self) -> str:
-        scope = score_scope(self.record.protocol)
+        scope = score_scope(self.record)
         metric = self.record.metrics[self.declared.outcome.primary_metric]
         said = f"{words.capital(metric.title)}, {scope}."
         others = [o for o in self.layers if o.metric != metric and o.role != "projection"]
         for name, title in {o.endpoint: o.metric.title for o in others if o.endpoint}.items():
-            said += f" {words.capital(title)} for {name}."
+            said += self.say(" {title:capital} for {name:target}.", title=title, name=name)
         if ranked := [layer for layer in others if not layer.endpoint]:
-            where = words.series(layer.cohort for layer in ranked)
+            where = words.series(layer.where for layer in ranked)
             said += f" {words.capital(ranked[0].metric.title)} in {where}, whose scale differs."
         return said
 
@@ -98,7 +98,7 @@ class StudyFacts(DataFacts, ModelFacts):
             if cohort["intervals"] == "percentile" or self._evaluated_by_0_1_0(layer.cohort):
                 method = f"{cohort['resamples']:,} bootstrap resamples of"
             parts[short_name(layer)] = (
-                f"95% intervals from {method} groups{within}"
+                f"95% intervals from {method} {self.say('{@groups}')}{within}"
                 if layer.scores["low"].count()
                 else "no interval"
             )
@@ -137,7 +137,7 @@ class StudyFacts(DataFacts, ModelFacts):
                 shown.append(MEAN)
             places = 4 if len(shown) > 2 else 3  # candidates' scores lie close together
             said = [
-                f"{with_interval(score, places)} for {words.model(name)}"
+                f"{with_interval(score, places)} for {layer.vocabulary.name('model', name)}"
                 for name in shown
                 if (score := layer.score(name))
             ]
@@ -193,7 +193,8 @@ class StudyFacts(DataFacts, ModelFacts):
             model = self.record.selected or next(iter(self.candidates))
             for fold in sorted(set(layer.scores["fold"]) - {""}):
                 if score := layer.score(model, fold):
-                    text = f"{layer.metric.title} of {model} {with_interval(score)}"
+                    name = layer.vocabulary.name("model", model)
+                    text = f"{layer.metric.title} of {name} {with_interval(score)}"
                     parts[f"{fold} held out"] = text
         said = [
             clauses(parts) if parts else None,

@@ -123,12 +123,13 @@ class HypothesisPower(Forecast):
             rows += own
             yield self._summary(layer, question, own)
         if rows:
+            attenuated = any(row.get("attenuation") is not None for row in rows)
             yield Method(say("hypothesis-power-method"))
             yield Table(
                 "hypothesis_power",
                 pl.DataFrame(rows, schema=_SCHEMA),
                 say("hypothesis-power-title", where=where),
-                say("hypothesis-power-note", enough=self.enough),
+                say("hypothesis-power-note", enough=self.enough, attenuated=attenuated),
                 headings={"gain": say("label-expected-gain")},
                 cohorts=EVIDENCE,
             )

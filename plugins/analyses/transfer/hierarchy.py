@@ -80,7 +80,7 @@ class Hierarchy(ByCondition):
             say("label-median-prediction-elsewhere"),
         )
         title = say("label-targets")
-        labels = [say("cohort-name", cohort=name) for name in found["compared"]]
+        labels = [say("cohort-label", cohort=name) for name in found["compared"]]
         yield Figure(
             "target_hierarchy",
             [Panel("scatter", points.drop_nulls(), title, *axes, diagonal=True, labels=labels)],

@@ -158,7 +158,7 @@ def _is_aligned(study: StudyView, cohort: str) -> bool:
 
 def _components(values: dict[str, Floats]) -> Panel:
     scores, shares = principal_components(np.vstack(list(values.values())))
-    labels = {name: say("cohort-name", cohort=name) for name in values}
+    labels = {name: say("cohort-label", cohort=name) for name in values}
     series = [str(labels[name]) for name, matrix in values.items() for _ in matrix]
     points = frame({"x": scores[:, 0], "y": scores[:, 1], "series": series})
     y_label, x_label = (say("label-component", number=i + 1, share=shares[i]) for i in (1, 0))

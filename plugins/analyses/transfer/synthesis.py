@@ -135,7 +135,7 @@ class Synthesis(Analysis):
         layers, zero = [*([internal] if internal else []), *evidence.layers], {"": 0.0}
         macro: list[tuple[str, Interval, str]] = [
             (
-                say("cohort-name", cohort=layer.cohort),
+                say("cohort-label", cohort=layer.cohort),
                 Interval.of(stats.estimate(layer, evidence.model, "spearman")),
                 "",
             )
@@ -209,7 +209,7 @@ def _target_tables(evidence: Evidence, results: pl.DataFrame, cohort_q: Floats) 
             "i_squared": say("label-i-squared"),
         }
         | {
-            column: say("cohort-name", cohort=name)
+            column: say("cohort-label", cohort=name)
             for column, name in zip(each, names, strict=False)
         },
         cohorts=names,
