@@ -119,7 +119,7 @@ def scheme(split: Mapping[str, Any], vocabulary: Vocabulary = PLAIN) -> str:
     Templates call it too, and they hold the split as a plain mapping.
     """
     units = held_out(split["by"], vocabulary)
-    described = re.sub(r"\bgroups\b", lambda _: units, words.phrase(split["description"]))
+    described = re.sub(r"\b(groups|targets)\b", lambda _: units, words.phrase(split["description"]))
     return re.sub(r"\bgroup\b", split["by"], described)
 
 

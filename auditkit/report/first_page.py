@@ -50,6 +50,7 @@ _COMPARED = (
     "finding-worse",
     "secondary-one-of-several",
 )
+_INCONSISTENT = ("folds-mostly-better", "folds-even", "folds-mixed", "folds-mostly-worse")
 _MOST_NAMED = 4
 _LONGEST_ASIDE = 420
 _OUTCOMES = dict.fromkeys(("finding-better", "scored-as-expected", "risks-beyond-chance"), "better")
@@ -255,7 +256,12 @@ class Abstract:
                 told.add(layer.anchor)
                 result = self.result(one)
                 key = result and (result.rule, result.other, result.strength, layer.endpoint)
-                alike.setdefault(key or layer.anchor, []).append(one)
+                values = one.rule.values or {}
+                mixed = one.rule.rule in _INCONSISTENT and (
+                    values.get("model"),
+                    values.get("first"),
+                )
+                alike.setdefault(key or mixed or layer.anchor, []).append(one)
         return list(alike.values())
 
 

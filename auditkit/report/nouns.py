@@ -64,7 +64,7 @@ def cohort_names(record: Record, cohort: str, noun: str) -> tuple[str, str]:
     stem = label.removesuffix(" cohort")
     if own := _named_in(cohort, registry("nouns")["samples"]):
         stem = stem.replace(f"{own}s", own)
-    elif noun and noun not in stem:
+    elif noun in registry("nouns")["samples"] and noun not in stem:
         stem = f"{stem} {noun}"
     return f"the {stem} cohort", label
 
@@ -87,7 +87,6 @@ def lacks(record: Record, samples: pl.DataFrame) -> frozenset[str]:
         "outcomes": targets + len(keys.scored) > 1,
         "means": targets > 1 and not keys.pooled,
         "lineages": samples["stratum"].replace("", None).drop_nulls().n_unique() > 1,
-        "folds": keys.candidates,
         "references": keys.candidates,
         "rivals": keys.candidates and len(keys.references) > 1,
         "lineage_references": any("stratum" in one.blocks for one in keys.references.values()),

@@ -95,10 +95,9 @@ def _axis(metric: MetricFacts) -> str:
     return f"{words.capital(metric.title)} ({'higher' if metric.better > 0 else 'lower'} is better)"
 
 
-def _worded(record: Record, wording: str, **values: Any) -> str:
-    return fill(
-        wording, values | {"measure": record.protocol.outcome.measure}, record.vocabulary(None)
-    )
+def _worded(record: Record, wording: str, cohort: str | None = None, **values: Any) -> str:
+    values["measure"] = record.protocol.outcome.measure
+    return fill(wording, values, record.vocabulary(cohort))
 
 
 def binned_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None:
@@ -128,6 +127,7 @@ def binned_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
         "{diagonal:if  Perfect predictions would lie on the dashed line.}"
         "{other:if  Where a panel has no dashed line, the outcomes are not known to be on the "
         "scale of the predictions.}",
+        None if _cohorts(shown)[1:] else shown[0].cohort,
         several=bool((table["targets"] > 1).any()),
         diagonal=any(panel.diagonal for panel in panels),
         other=not all(panel.diagonal for panel in panels),

@@ -35,7 +35,8 @@ class DepMap(Source):
 
     def credit(self, files: Files) -> Provider:
         name = f"DepMap, with drug response from {self.dataset}" if self.dataset else "DepMap"
-        return replace(self.provider, name=name, release=self.release or "")
+        sample = {"only": "organoid", "include": "culture"}.get(self.organoids, "")
+        return replace(self.provider, name=name, release=self.release or "", sample=sample)
 
     def list_samples(self, files: Files) -> pl.DataFrame:
         models = files.table(

@@ -34,6 +34,7 @@ from .where import matching_rows
 _TARGET_COLUMNS = ["target", "gene", "drug", "compound"]
 _SAMPLE_COLUMNS = ["sample", "sample_id", "id"]
 _STRATUM_COLUMNS = ["stratum", "lineage", "tissue"]
+_TYPE_COLUMNS = ["model_type", "sample_type", "type"]
 _MERGE_SAMPLES = 'with `replicates = "mean"` or "median" in the cohort\'s keys'
 _MERGE_LABELS = 'with `repeated_features = "mean"` in the cohort\'s keys ("sum" for counts or TPM)'
 _IF_LONG = "If the table has one row for each sample and target, give outcome_columns"
@@ -165,6 +166,20 @@ class Tables(Source):
         if samples.is_empty():
             raise InputError("No sample matches all the conditions of `where`. Remove one.")
         return samples
+
+    def credit(self, files: Files) -> Provider:
+        """With the word for the samples, if a column such as "model_type" gives it."""
+        if not (column := _among(files.header(self.samples), _TYPE_COLUMNS)):
+            return self.provider
+        rows = self._beside_ids(files, list(dict.fromkeys([column, *self.where])))
+        if self.where:
+            rows = rows.filter(matching_rows(rows, self.where))
+        known = {column_key(noun): noun for noun in registry("nouns")["samples"]}
+        kinds = rows[column].drop_nulls().cast(pl.String).unique()
+        nouns = {known.get(column_key(kind).removesuffix("s"), "") for kind in kinds}
+        if not any(nouns):
+            return self.provider
+        return replace(self.provider, sample=nouns.pop() if len(nouns) == 1 else "sample")
 
     def list_covariates(self, files: Files) -> pl.DataFrame | None:
         return self._beside_ids(files, self.covariates) if self.covariates else None
