@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import polars as pl
 
 from auditkit.contracts import words
 from auditkit.report.figures import Drawing
+from auditkit.report.figures.canvas import Canvas
 from auditkit.report.figures.data import WIDTH
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from auditkit.report.figures.looks import WARNING, Fill, Marker, Stroke
+from auditkit.report.figures.style import fitted
 
 Look: TypeAlias = Literal["plain", "tested", "aside", "untested"]
 
 # Lengths are in points, from the top left.
 _SIZE, _LEADING, _PADDING, _GAP, _HANG = 7.0, 9.6, 5.5, 15.0, 22.0
-_INK = "#22303c"
+_INK, _HEAD = "#22303c", 3.4
 _FILLS = {"plain": "#ffffff", "tested": "#e6eff6", "aside": "#f2f2f0", "untested": "#ffffff"}
 
 
@@ -69,8 +69,6 @@ class _Placed:
 
 
 def _wrap(text: str, width: float, *, bold: bool = False) -> list[str]:
-    from auditkit.report.figures.style import fitted
-
     return fitted(text, width, _SIZE, lines=5, bold=bold).split("\n")
 
 
@@ -89,63 +87,50 @@ def _place(boxes: Sequence[Box]) -> dict[int, _Placed]:
     return placed
 
 
-def _arrow(figure: "Figure", start: tuple[float, float], end: tuple[float, float]) -> None:
-    from matplotlib.patches import FancyArrowPatch
-
-    arrow = FancyArrowPatch(
-        start, end, arrowstyle="-|>", mutation_scale=7, shrinkA=0, shrinkB=0.5, color=_INK, lw=0.7
-    )
-    figure.axes[0].add_artist(arrow)
+def _arrow(canvas: Canvas, *points: tuple[float, float]) -> None:
+    """An arrow through the points, whose last stretch runs down or to the right."""
+    *start, (x, y) = points
+    down, short = y > start[-1][1], _HEAD / 2 + 0.5
+    head = (x, y - short) if down else (x - short, y)
+    xs, ys = zip(*start, head, strict=True)
+    canvas.line(xs, ys, Stroke(_INK, 0.7))
+    canvas.markers(*head, Marker("down" if down else "right", _HEAD, Fill(_INK)))
 
 
 def drawing_of_diagram(diagram: Diagram, *, synthetic: bool = False) -> Drawing:
     """The diagram, in the size and formats of every other figure."""
-    return Drawing(partial(_draw, diagram, synthetic), diagram.title)
+    return Drawing(partial(_draw, diagram, synthetic))
 
 
-def _draw(diagram: Diagram, synthetic: bool) -> "Figure":
-    from matplotlib.figure import Figure
-    from matplotlib.patches import Rectangle
-
-    from auditkit.report.figures.style import WARNING
-
+def _draw(diagram: Diagram, synthetic: bool) -> Canvas:
     placed = _place(diagram.boxes)
     height = max(place.bottom for place in placed.values()) + (13 if synthetic else 1)
-    figure = Figure(figsize=(WIDTH / 72, height / 72))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(height, 0))
-    axes.set_axis_off()
+    canvas = Canvas(WIDTH, height)
     for box in diagram.boxes:
         place = placed[id(box)]
-        outline = Rectangle(
-            (place.left, place.top),
-            place.right - place.left,
-            place.bottom - place.top,
-            facecolor=_FILLS[box.look],
-            edgecolor=_INK,
-            linewidth=0.6,
-            linestyle=(0, (5, 3)) if box.look == "untested" else "-",
-        )
-        axes.add_artist(outline)
+        edge = Stroke(_INK, dashes=(5, 3) if box.look == "untested" else ())
+        canvas.boxes(place.left, place.right, place.top, place.bottom, Fill(_FILLS[box.look], edge))
         for index, line in enumerate(place.title + place.body):
             baseline = place.top + _PADDING + _LEADING * index + _SIZE
-            weight = "bold" if index < len(place.title) else "normal"
-            axes.text(place.left + _PADDING, baseline, line, weight=weight, size=_SIZE)
+            bold = index < len(place.title)
+            canvas.text(place.left + _PADDING, baseline, line, bold=bold, size=_SIZE)
         if box.look == "aside":
             middle = (place.left + place.right) / 2
-            _arrow(figure, (middle, place.top - _HANG / 2), (middle, place.top))
+            _arrow(canvas, (middle, place.top - _HANG / 2), (middle, place.top))
     for source, goal in diagram.arrows:
         start, end = placed[id(source)], placed[id(goal)]
         if source.row == goal.row:
             level = start.top + _HANG / 2
-            _arrow(figure, (start.right, level), (end.left, level))
+            _arrow(canvas, (start.right, level), (end.left, level))
         elif goal.row > source.row + 1:
             side, middle = start.left + _PADDING, (end.left + end.right) / 2
             level = end.top - _GAP * 0.65
-            axes.plot([side, side, middle], [start.bottom, level, level], color=_INK, lw=0.7)
-            _arrow(figure, (middle, level), (middle, end.top))
+            _arrow(canvas, (side, start.bottom), (side, level), (middle, level), (middle, end.top))
         else:
             middle = (max(start.left, end.left) + min(start.right, end.right)) / 2
-            _arrow(figure, (middle, start.bottom), (middle, end.top))
+            _arrow(canvas, (middle, start.bottom), (middle, end.top))
     if synthetic:
-        axes.text(WIDTH - 1, height - 3, "SYNTHETIC DATA", ha="right", weight="bold", color=WARNING)
-    return figure
+        canvas.text(
+            WIDTH - 1, height - 3, "SYNTHETIC DATA", anchor="end", bold=True, colour=WARNING
+        )
+    return canvas

@@ -33,7 +33,6 @@ from auditkit.report.page_data import PageData
 from auditkit.report.pdf import Printer
 from auditkit.report.references import Bibliography
 from auditkit.report.statements import merged
-from auditkit.report.svg import lean_svg
 from auditkit.report.tables import set_table
 from auditkit.report.vocabulary import worded
 from auditkit.report.widths import fit_columns
@@ -62,7 +61,6 @@ class Document:
     ) -> None:
         record = worded(record, authors)
         self.exhibits = exhibits = list_exhibits(record)
-        self._drawn: dict[str, str] = {}
         self.summaries = list(first_pages(exhibits.statements, exhibits.layers))
         self.summary = self.summaries[0]
         """The one that is set."""
@@ -153,10 +151,7 @@ class Document:
     def _picture(self, figure: NumberedFigure, medium: str) -> Markup:
         narrow = figure.for_phone if medium == "phone" else None
         name = f"{figure.anchor}-phone" if narrow else figure.anchor
-        if name not in self._drawn:
-            drawn = (narrow or figure.render)("svg", live_text=True)
-            self._drawn[name] = lean_svg(drawn, name, figure.alt)
-        svg = self._drawn[name]
+        svg = (narrow or figure.drawing).canvas.svg(name, figure.alt)
         if medium != "print":  # inline, so that it has the page's fonts
             return Markup(svg)
         # As an image it skips the HTML parser and the cascade.

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
@@ -19,7 +19,7 @@ from auditkit.report.backwards import backwards_findings
 from auditkit.report.design import design_diagram, flow_diagram
 from auditkit.report.diagram import Diagram, drawing_of_diagram
 from auditkit.report.evidence import ACROSS, LayerFacts, labelled_findings, list_layers, section_of
-from auditkit.report.figures import alt_text, drawing_of
+from auditkit.report.figures import Drawing, alt_text, drawing_of
 from auditkit.report.figures.data import PHONE_WIDTH, letter
 from auditkit.report.figures.models import model_places
 from auditkit.report.statements import Statement, list_statements, sternness
@@ -56,9 +56,8 @@ class NumberedFigure(Exhibit):
     caption: str
     alt: str
     sources: Mapping[str, pl.DataFrame]
-    render: Callable[..., bytes]
-    """Takes "svg", "pdf" or "png", and `live_text` as `Drawing.save` does."""
-    for_phone: Callable[..., bytes] | None
+    drawing: Drawing
+    for_phone: Drawing | None
     """The same, laid out for a narrow screen. Only the article's figures are worth the time."""
 
 
@@ -153,8 +152,8 @@ class Exhibits:
                     f"{letter(index)}. {panel.title}": panel.data
                     for index, panel in enumerate(figure.panels)
                 },
-                render=drawing().save,
-                for_phone=drawing(width=PHONE_WIDTH).save if figure.place == "results" else None,
+                drawing=drawing(),
+                for_phone=drawing(width=PHONE_WIDTH) if figure.place == "results" else None,
             )
         )
 
@@ -166,7 +165,7 @@ class Exhibits:
                 caption=diagram.caption,
                 alt=diagram.alt,
                 sources={diagram.title: diagram.source},
-                render=drawing_of_diagram(diagram, synthetic=synthetic).save,
+                drawing=drawing_of_diagram(diagram, synthetic=synthetic),
                 for_phone=None,
             )
         )

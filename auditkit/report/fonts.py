@@ -1,11 +1,23 @@
-"""The report's fonts, taken from matplotlib so that every machine has the same ones."""
+"""The report's fonts. They come with matplotlib, so that every machine has the same ones."""
 
 import base64
 import io
-from collections.abc import Callable
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-_FACES = {
+from fontTools.ttLib import TTFont, TTLibError
+
+if TYPE_CHECKING:
+    import typst
+
+FACES = {
     "STIXGeneral.ttf": ("Report Serif", "normal", "normal"),
     "STIXGeneralBol.ttf": ("Report Serif", "bold", "normal"),
     "STIXGeneralItalic.ttf": ("Report Serif", "normal", "italic"),
@@ -13,12 +25,74 @@ _FACES = {
     "DejaVuSans-Bold.ttf": ("DejaVu Sans", "bold", "normal"),
     "DejaVuSansMono.ttf": ("Report Mono", "normal", "normal"),
 }
+_PRINTED = (*FACES, "STIXGeneralBolIta.ttf")
+# These fonts have Latin, Greek, Cyrillic, punctuation and mathematical signs.
+_UNCOMMON = re.compile("[^\x00-\u02e9\u0380-\u04ff\u2000-\u209f\u2190-\u22ff]")
 
 
 def font_file(name: str) -> Path:
-    import matplotlib
+    package = find_spec("matplotlib")  # which would be slow to import
+    assert package and package.origin
+    return Path(package.origin).parent / "mpl-data" / "fonts" / "ttf" / name
 
-    return Path(matplotlib.get_data_path(), "fonts", "ttf", name)
+
+def open_font(path: Path, index: int = 0) -> TTFont:
+    """The font, with numbers for its glyphs' names, which are slow to read."""
+    font = TTFont(io.BytesIO(path.read_bytes()), fontNumber=index, recalcTimestamp=False)
+    font.setGlyphOrder(list(map(str, range(font["maxp"].numGlyphs))))
+    return font
+
+
+@contextmanager
+def typst_fonts(text: str) -> Iterator["typst.Fonts"]:
+    """The report's fonts and, for letters of `text` that they lack, installed ones that have them.
+
+    Other installed fonts are left out, so that they cannot change a PDF.
+    """
+    import typst
+
+    files = [font_file(name) for name in _PRINTED]
+    files += filter(None, map(_fallback, sorted(set(_UNCOMMON.findall(text)))))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        # Typst takes folders, and would search one folder's files in no fixed order.
+        folders = []
+        for place, file in enumerate(dict.fromkeys(files)):
+            (own := Path(scratch, str(place))).mkdir()
+            shutil.copyfile(file, own / file.name)
+            folders.append(str(own))
+        yield typst.Fonts(
+            include_system_fonts=False, include_embedded_fonts=False, font_paths=folders
+        )
+
+
+@cache
+def _fallback(letter: str) -> Path | None:
+    """The first installed font that has a letter which the report's fonts lack."""
+    own = (font_file(name) for name in ("DejaVuSans.ttf", "STIXGeneral.ttf"))
+    if not letter.isprintable() or any(ord(letter) in _letters(path, 0) for path in own):
+        return None
+    return next((path for path, at in _installed() if ord(letter) in _letters(path, at)), None)
+
+
+@cache
+def _installed() -> list[tuple[Path, int]]:
+    """Each installed font's file and its place in it, regular ones first."""
+    import typst
+
+    ranked = sorted(
+        (font.style.lower() != "normal", abs(font.weight - 400), font.path, font.index)
+        for font in typst.Fonts(include_embedded_fonts=False).fonts()
+        # Last Resort has every letter, as a box.
+        if font.path and "lastresort" not in font.family.lower().replace(" ", "")
+    )
+    return [(Path(path), index) for *_, path, index in ranked]
+
+
+@cache
+def _letters(path: Path, index: int) -> frozenset[int]:
+    with suppress(OSError, TTLibError, LookupError):  # a file that is no whole font
+        return frozenset(open_font(path, index).getBestCmap() or ())
+    return frozenset()
 
 
 def font_faces(address: Callable[[Path], str]) -> str:
@@ -26,10 +100,11 @@ def font_faces(address: Callable[[Path], str]) -> str:
     return "\n".join(
         f'@font-face {{ font-family: "{family}"; font-weight: {weight}; font-style: {style}; '
         f'src: url("{address(font_file(name))}") }}'
-        for name, (family, weight, style) in _FACES.items()
+        for name, (family, weight, style) in FACES.items()
     )
 
 
+@lru_cache(maxsize=4 * len(FACES))
 def embedded(path: Path, text: str) -> str:
     """A data URL of the font, cut down to the characters of `text`."""
     from fontTools import subset

@@ -75,7 +75,7 @@ class ReaderFiles:
         for figure in self.exhibits.figures:
             stem, name = _slug(figure.label), f"{figure.label}. {words.sentence(figure.title)}"
             for format in ("pdf", "png"):
-                self._write(f"figures/{stem}.{format}", name, figure.render(format))
+                self._write(f"figures/{stem}.{format}", name, figure.drawing.save(format))
             for position, (title, data) in enumerate(figure.sources.items()):
                 panel = letter(position) if len(figure.sources) > 1 else ""
                 name_of_data = f"Source data of {figure.label}: {title}"

@@ -121,7 +121,7 @@ def test_a_share_has_wilsons_limits_with_or_without_times():
 
 def test_a_figure_with_numbers_at_risk_is_drawn():
     figure = figures(found(risk_layer(SURVIVAL), Curves))["curves"]
-    drawn = render_figure(figure, "svg", live_text=True).decode()
+    drawn = render_figure(figure, "svg").decode()
     assert all(f">{count:.0f}<" in drawn for count in figure.panels[3].data["at_risk"].drop_nulls())
 
 

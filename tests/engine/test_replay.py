@@ -80,7 +80,7 @@ def test_a_doctored_source_of_the_manuscript_is_caught(reported, tmp_path, name,
 
 
 def test_a_report_that_differs_only_in_its_drawing_is_named_as_unchecked(reported, monkeypatch):
-    monkeypatch.setattr("auditkit.report.document.lean_svg", lambda *_: "<svg>Other</svg>")
+    monkeypatch.setattr("auditkit.report.figures.canvas.Canvas.svg", lambda *_: "<svg>Other</svg>")
     result = auditkit.Study(reported).replay()
     assert result.ok and result.report.unchecked and "report.html" not in result.report.confirmed
 

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import re
 
 import polars as pl
 import pytest
@@ -68,9 +69,10 @@ def test_a_model_looks_the_same_whatever_its_role_or_company():
     def looks(labels, roles):
         data = pl.DataFrame({"label": labels, "series": roles, "estimate": [1.0, 2.0]})
         figure = Figure("f", [Panel("forest", data, "")], "", "")
-        [axes] = compose(figure, synthetic=False, models={"a": 0, "b": 1, "c": 2}).axes
-        marks = [line for line in axes.lines if line.get_marker() != "None"]
-        return {m.get_xdata()[0]: (m.get_marker(), m.get_markerfacecolor()) for m in marks}
+        drawn = compose(figure, synthetic=False, models={"a": 0, "b": 1, "c": 2}).svg()
+        marks = re.findall(r'<g ([^>]*)><path d="M(\S+) [\d.]+(m[^"]*)', drawn)[-2:]
+        marks.sort(key=lambda mark: float(mark[1]))
+        return {value: (paint, shape) for value, (paint, _, shape) in enumerate(marks, 1)}
 
     first = looks(["a", "c"], ["Selected", "Reference"])
     second = looks(["minus c", "a, holdout"], ["Paired", "Model"])
@@ -102,7 +104,7 @@ def test_one_layout_serves_every_format_with_the_same_bytes():
         layouts.append(1)
         return compose(titled("A"), synthetic=False)
 
-    once = Drawing(draw, "f")
+    once = Drawing(draw)
     for format in ("svg", "pdf", "svg"):
         assert once.save(format) == drawing_of(titled("A")).save(format)
     assert len(layouts) == 1

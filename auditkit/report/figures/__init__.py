@@ -1,28 +1,20 @@
 """Draw a declarative `Figure` for print, or describe it in words."""
 
-import io
-import warnings
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from functools import cached_property, partial
+from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
 from auditkit.contracts import words
 from auditkit.contracts.findings import Figure, Panel
+from auditkit.report.figures.canvas import Canvas
 from auditkit.report.figures.data import WIDTH, letter, plotted
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Canvas
+from auditkit.report.figures.files import pdf_of, png_of
+from auditkit.report.figures.layout import compose
 
 Format: TypeAlias = Literal["svg", "pdf", "png"]
 
-PNG_DPI = 600
-# Without a date, the same figure gives the same bytes.
-_METADATA: dict[str, dict[str, Any]] = {
-    "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
-    "pdf": {"CreationDate": None, "Creator": "auditkit"},
-    "png": {"Software": "auditkit"},
-}
 _KIND_NAMES = {
     "forest": "Forest plot",
     "bars": "Bar chart",
@@ -35,34 +27,21 @@ _KIND_NAMES = {
 
 
 class Drawing:
-    """A picture in the house style, whatever the user's matplotlibrc. It is laid out on first use,
-    and then serves every format. matplotlib's settings are global, so use one thread at a time."""
+    """A picture that is drawn on first use, and then serves every format."""
 
-    def __init__(self, draw: Callable[[], "Canvas"], salt: str) -> None:
-        self._draw, self._salt = draw, salt
-        self._canvas: Canvas | None = None
+    def __init__(self, draw: Callable[[], Canvas]) -> None:
+        self._draw = draw
 
-    def save(self, format: Format, *, live_text: bool = False) -> bytes:
-        """An SVG's letters are outlines, unless `live_text` leaves them as text in DejaVu Sans,
-        which the page must then supply."""
-        import matplotlib.style
+    @cached_property
+    def canvas(self) -> Canvas:
+        return self._draw()
 
-        from auditkit.report.figures.letters import add_fallback_fonts
-        from auditkit.report.figures.style import SETTINGS
-
-        own = {"svg.hashsalt": self._salt, "svg.fonttype": "none" if live_text else "path"}
-        output = io.BytesIO()
-        with matplotlib.style.context(["default", SETTINGS, own]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from font")
-            if self._canvas is None:
-                self._canvas = self._draw()
-                add_fallback_fonts(self._canvas)
-            dpi = 300 if format == "svg" else PNG_DPI  # also for a picture inside a vector file
-            self._canvas.savefig(output, format=format, dpi=dpi, metadata=_METADATA[format])
-        if format == "png":  # the canvas would keep its pixels, some 40 MB for each figure
-            self._canvas.clear()
-            self._canvas = None
-        return output.getvalue()
+    def save(self, format: Format) -> bytes:
+        """An SVG's letters stay text in DejaVu Sans, which its page must supply."""
+        if format == "svg":
+            return self.canvas.svg().encode()
+        printed = pdf_of(self.canvas.svg())
+        return printed if format == "pdf" else png_of(printed)
 
 
 def drawing_of(
@@ -73,20 +52,12 @@ def drawing_of(
     width: float = WIDTH,
 ) -> Drawing:
     """`models` is from `models.model_places`, so that a model looks the same in every figure."""
-
-    def draw() -> "Canvas":
-        from auditkit.report.figures.layout import compose
-
-        return compose(figure, synthetic=synthetic, models=models, width=width)
-
-    return Drawing(draw, figure.name)
+    return Drawing(partial(compose, figure, synthetic=synthetic, models=models, width=width))
 
 
-def render_figure(
-    figure: Figure, format: Format, *, synthetic: bool = False, live_text: bool = False
-) -> bytes:
+def render_figure(figure: Figure, format: Format, *, synthetic: bool = False) -> bytes:
     """A figure that stands alone, 170 mm wide."""
-    return drawing_of(figure, synthetic=synthetic).save(format, live_text=live_text)
+    return drawing_of(figure, synthetic=synthetic).save(format)
 
 
 def alt_text(figure: Figure) -> str:

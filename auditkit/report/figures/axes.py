@@ -1,26 +1,21 @@
-"""What all kinds of plot share: the scale of an axis, and text placed in points."""
+"""What all kinds of plot share: their margins, their axes and their legend's keys."""
 
-from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 import numpy as np
 import polars as pl
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.lines import Line2D
-from matplotlib.ticker import FixedFormatter, FixedLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
-from auditkit.contracts import words
 from auditkit.contracts.findings import Panel
+from auditkit.report.figures.canvas import LEADING, TEXT, Area
 from auditkit.report.figures.data import distinct
+from auditkit.report.figures.looks import MUTED, Stroke
+from auditkit.report.figures.scales import Scale
 from auditkit.report.figures.style import (
-    LEADING,
-    MUTED,
     SMALL,
-    TEXT,
+    TICK_TEXT,
+    Key,
     Palette,
     Style,
     fitted,
@@ -29,72 +24,29 @@ from auditkit.report.figures.style import (
 )
 
 TICK_ROOM = 14.0
-# More marks than this are embedded as a picture: as vectors they would stall a PDF viewer.
-MOST_VECTORS = 3000
 MOST_LABELS = 80
+_TICK, _TICK_GAP = 2.5, 2.0
 
 
-@dataclass(frozen=True)
-class Scale:
-    """An axis' limits, ticks and their labels."""
-
-    low: float
-    high: float
-    ticks: list[float]
-    labels: list[str]
-
-    @classmethod
-    def over(cls, *values: ArrayLike, length: float, from_zero: bool = False) -> "Scale":
-        numbers = np.concatenate([np.asarray(v, float) for v in (*values, [0] * from_zero)])
-        numbers = numbers[np.isfinite(numbers)]
-        least, most = (numbers.min(), numbers.max()) if numbers.size else (0.0, 1.0)
-        flat = np.isclose(least, most, rtol=1e-9, atol=0)
-        pad = (abs(most) or 1) * 0.1 if flat else (most - least) * 0.05
-        low = least - pad * (not from_zero or least < 0)
-        high = most + pad * (not from_zero or most > 0 or flat)
-        whole = bool((numbers == numbers.round()).all()) and most - least > 1
-        for bins in range(min(8, max(2, int(length / 24))), 0, -1):
-            found = MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10], integer=whole).tick_values(
-                low, high
-            )
-            ticks = [float(tick) for tick in found if low <= tick <= high]
-            scale = cls(low, high, ticks, tick_labels(ticks, found[1] - found[0]))
-            if scale.label_width + 6 < length * (found[1] - found[0]) / (high - low):
-                break
-        return scale
-
-    @property
-    def label_width(self) -> float:
-        return max((width_of(label, 6.5) for label in self.labels), default=0.0)
-
-    def share(self, values: Any) -> Any:
-        """How far along the axis the values lie, from 0 to 1."""
-        return (values - self.low) / (self.high - self.low)
-
-    def apply(self, axis: Axis) -> None:
-        axis.axes.set(**{f"{axis.axis_name}lim": (self.low, self.high)})  # type: ignore[attr-defined]
-        axis.set_major_locator(FixedLocator(self.ticks))
-        axis.set_major_formatter(FixedFormatter(self.labels))
+def across(area: Area, scale: Scale, values: ArrayLike) -> Any:
+    """Where values of the horizontal axis lie on the canvas."""
+    return area.left + scale.share(values) * area.width
 
 
-def tick_labels(ticks: list[float], step: float) -> list[str]:
-    decimals = len(np.format_float_positional(float(f"{step:.3g}")).partition(".")[2])
-    labels = [words.digits(tick, f"z,.{decimals}f") for tick in ticks]
-    if any(len(label) > 8 for label in labels):
-        labels = [words.digits(tick, "z.10g") for tick in np.round(ticks, decimals)]
-    return labels
+def upward(area: Area, scale: Scale, values: ArrayLike) -> Any:
+    """Where values of the vertical axis lie on the canvas."""
+    return area.bottom - scale.share(values) * area.height
 
 
-def write(
-    axes: Axes, text: str, at: tuple[float, float], by: tuple[float, float], **how: Any
-) -> None:
-    """Write `text` at a fraction of the axes, moved `by` some points."""
-    if text:
-        canvas = axes.figure
-        shift = np.array(by) / 72 / canvas.get_size_inches()  # type: ignore[union-attr]
-        box = axes.get_position()
-        x, y = box.p0 + box.size * np.array(at) + shift
-        canvas.text(x, y, text, linespacing=LEADING, **how)
+def draw_y_ticks(area: Area, scale: Scale, *, on_right: bool = False) -> None:
+    edge, outward = (area.right, 1) if on_right else (area.left, -1)
+    places = upward(area, scale, scale.ticks)
+    area.canvas.segments(edge, places, edge + outward * _TICK, places, Stroke())
+    x = edge + outward * (_TICK + _TICK_GAP)
+    for y, label in zip(places, scale.labels, strict=True):
+        area.canvas.text(
+            x, y, label, anchor="start" if on_right else "end", level="centre", size=TICK_TEXT
+        )
 
 
 class Plot:
@@ -117,18 +69,17 @@ class Plot:
     def measure(self, width: float) -> None:
         raise NotImplementedError
 
-    def draw(self, axes: Axes, width: float, height: float) -> None:
-        """Draw into a plotting area of this size."""
+    def draw(self, area: Area) -> None:
         raise NotImplementedError
 
-    def key(self, style: Style) -> Artist:
+    def key(self, style: Style) -> Key:
         """A series' sample in the legend."""
-        return Line2D([], [], **style.points())
+        return Key(marker=style.points())
 
-    def legend(self) -> dict[str, Artist]:
+    def legend(self) -> dict[str, Key]:
         styles = self.palette.series.items()
         series = {name: self.key(style) for name, style in styles if name and name in self.series}
-        marks = {name: Line2D([], [], **self.palette.marks[name]) for name in self.marks if name}
+        marks = {name: Key(stroke=self.palette.marks[name]) for name in self.marks if name}
         return series | marks
 
     def parts(self) -> list[tuple[Style, pl.DataFrame]]:
@@ -136,17 +87,26 @@ class Plot:
         groups = self.data.partition_by("series", as_dict=True)
         return [(self.palette.series[name], groups[(name,)]) for name in self.series]
 
-    def draw_marks(self, axes: Axes, *, upright: bool = True) -> None:
+    def draw_marks(self, area: Area, scale: Scale, *, upright: bool = True) -> None:
         for name, at in self.marks.items():
-            (axes.axvline if upright else axes.axhline)(at, zorder=2.1, **self.palette.marks[name])
+            stroke = self.palette.marks[name]
+            if upright:
+                area.canvas.line(across(area, scale, at), [area.top, area.bottom], stroke)
+            else:
+                area.canvas.line([area.left, area.right], upward(area, scale, at), stroke)
 
     def measure_x_title(self, title: str, width: float) -> None:
         self.x_title = fitted(title, width - self.left - self.right, TEXT, lines=4)
         self.bottom = TICK_ROOM + height_of(self.x_title, TEXT) + 1
 
-    def draw_x_axis(self, axes: Axes, scale: Scale) -> None:
-        scale.apply(axes.xaxis)
-        write(axes, self.x_title, (0.5, 0), (0, -TICK_ROOM - 1), ha="center", va="top")
+    def draw_x_axis(self, area: Area, scale: Scale) -> None:
+        canvas, foot, places = area.canvas, area.bottom, across(area, scale, scale.ticks)
+        canvas.line([area.left, area.right], foot, Stroke())
+        canvas.segments(places, foot, places, foot + _TICK, Stroke())
+        for x, label in zip(places, scale.labels, strict=True):
+            canvas.text(x, foot + _TICK + 1, label, anchor="middle", level="top", size=TICK_TEXT)
+        middle = area.left + area.width / 2
+        canvas.text(middle, foot + TICK_ROOM, self.x_title, anchor="middle", level="top")
 
 
 class RowLabels:
@@ -165,12 +125,14 @@ class RowLabels:
         tallest = max(self.size * LEADING, *(height_of(text, self.size) for text in self.texts))
         self.least_height = len(self.texts) * tallest
 
-    def draw(self, axes: Axes) -> None:
-        axes.set_ylim(self.count - 0.5, -0.5)
-        axes.yaxis.set_major_locator(NullLocator())
+    def draw(self, area: Area) -> None:
         for position, text in enumerate(self.texts):
-            at = (0, 1 - (position * self.step + 0.5) / self.count)
-            write(axes, text, at, (-4, 0), ha="right", va="center", size=self.size)
+            y = self.down(area, position * self.step)
+            area.canvas.text(area.left - 4, y, text, anchor="end", level="centre", size=self.size)
+
+    def down(self, area: Area, rows: ArrayLike) -> Any:
+        """Where the middles of rows, counted from 0, lie on the canvas."""
+        return area.top + (np.asarray(rows, float) + 0.5) / self.count * area.height
 
 
 class EmptyPlot(Plot):
@@ -179,9 +141,9 @@ class EmptyPlot(Plot):
     def measure(self, width: float) -> None:
         self.height = self.least_height = 30.0
 
-    def legend(self) -> dict[str, Artist]:
+    def legend(self) -> dict[str, Key]:
         return {}
 
-    def draw(self, axes: Axes, width: float, height: float) -> None:
-        axes.set_axis_off()
-        write(axes, "No value is defined", (0.5, 0.5), (0, 0), ha="center", color=MUTED)
+    def draw(self, area: Area) -> None:
+        x, y = area.left + area.width / 2, area.top + area.height / 2
+        area.canvas.text(x, y, "No value is defined", anchor="middle", colour=MUTED)

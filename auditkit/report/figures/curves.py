@@ -1,16 +1,17 @@
 """Curves without markers: ROC, calibration and decision curves, and Kaplan-Meier's."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
-from auditkit.report.figures.axes import Scale, tick_labels, write
+from auditkit.report.figures.axes import across
+from auditkit.report.figures.canvas import LEADING, Area
+from auditkit.report.figures.looks import Stroke
 from auditkit.report.figures.plane import Plane
-from auditkit.report.figures.style import LEADING, SMALL, Style, fitted, width_of
+from auditkit.report.figures.scales import Scale, tick_labels
+from auditkit.report.figures.style import SMALL, Key, Style, fitted, width_of
 
 _LINE = SMALL * LEADING + 1
 
@@ -47,27 +48,31 @@ class Curves(Plane):
             return scale
         return replace(scale, ticks=ticks, labels=tick_labels(ticks, min(np.diff(ticks))))
 
-    def key(self, style: Style) -> Artist:
+    def key(self, style: Style) -> Key:
         shape = next(rows["shape"][0] for own, rows in self.parts() if own is style)
-        return Line2D([], [], **(style.points(3.2) if shape == "points" else style.stroke()))
+        return Key(marker=style.points(3.2)) if shape == "points" else Key(stroke=style.stroke())
 
-    def draw_data(self, axes: Axes, width: float, height: float) -> None:
+    def draw_data(self, area: Area) -> None:
         for style, rows in self.parts():
-            shape, bounded = rows["shape"][0], rows.drop_nulls(["low", "high"])
-            if bounded.height:
-                axes.vlines(*bounded.select("x", "low", "high"), color=style.colour, linewidth=0.6)
-            look = style.points(3.2) if shape == "points" else style.stroke()
-            steps = "steps-post" if shape == "steps" else "default"
-            axes.plot(rows["x"], rows["value"], drawstyle=steps, zorder=2.2, **look)
+            x, (y, low, high) = self.placed(
+                area, rows["x"], rows.select("value", "low", "high").to_numpy().T
+            )
+            area.canvas.segments(x, low, x, high, Stroke(style.colour))
+            if (shape := rows["shape"][0]) == "points":
+                area.canvas.markers(x, y, style.points(3.2))
+            elif shape == "steps":
+                area.canvas.line(np.repeat(x, 2)[1:], np.repeat(y, 2)[:-1], style.stroke())
+            else:
+                area.canvas.line(x, y, style.stroke())
         if self._counted.height:
-            self._draw_numbers_at_risk(axes)
+            self._draw_numbers_at_risk(area)
 
-    def _draw_numbers_at_risk(self, axes: Axes) -> None:
-        look = {"size": SMALL, "va": "top"}
-        write(axes, "Number at risk", (0, 0), (-self.left, -self.table_top), weight="bold", **look)
+    def _draw_numbers_at_risk(self, area: Area) -> None:
+        write = partial(area.canvas.text, size=SMALL, level="top")
+        left, top = area.left - self.left, area.bottom + self.table_top
+        write(left, top, "Number at risk", bold=True)
         for line, (name, (_, rows)) in enumerate(zip(self.names, self.parts(), strict=True), 1):
-            down = -self.table_top - line * _LINE
-            write(axes, name, (0, 0), (-self.left, down), **look)
-            for x, count in rows.drop_nulls("at_risk").select("x", "at_risk").rows():
-                at = (self.x_scale.share(x), 0)
-                write(axes, f"{count:,.0f}", at, (0, down), ha="center", **look)
+            y = top + line * _LINE
+            write(left, y, name)
+            for x, count in rows.drop_nulls(["x", "at_risk"]).select("x", "at_risk").rows():
+                write(across(area, self.x_scale, x), y, f"{count:,.0f}", anchor="middle")

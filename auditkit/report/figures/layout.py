@@ -3,29 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import ceil, inf
-from typing import Any
-
-from matplotlib.artist import Artist
-from matplotlib.figure import Figure as Canvas
-from matplotlib.legend import Legend
 
 from auditkit.contracts.findings import Figure
 from auditkit.report.figures.axes import EmptyPlot, Plot
+from auditkit.report.figures.canvas import TEXT, Area, Canvas
 from auditkit.report.figures.curves import Curves
 from auditkit.report.figures.data import WIDTH, distinct, letter, plotted
+from auditkit.report.figures.looks import WARNING
 from auditkit.report.figures.models import with_models_as_series
 from auditkit.report.figures.plane import Histogram, Lines, Scatter
 from auditkit.report.figures.rows import Bars, Forest, Heatmap
-from auditkit.report.figures.style import (
-    LEADING,
-    TEXT,
-    TITLE,
-    WARNING,
-    Palette,
-    fitted,
-    height_of,
-    width_of,
-)
+from auditkit.report.figures.style import TITLE, Key, Palette, fitted, height_of, width_of
 
 PAGE_HEIGHT = 198 / 25.4 * 72
 MARGIN, GUTTER, ROW_GAP, LETTER_ROOM = 3.0, 12.0, 12.0, 12.0
@@ -44,33 +32,30 @@ class Keys:
     """A legend in as many columns as fit."""
 
     _SAMPLE, _LINE = 4.0 * TEXT, 1.5 * TEXT
+    """The room for a sample with the gaps on both its sides, and for a line."""
 
-    def __init__(self, keys: Mapping[str, Artist], width: float) -> None:
-        self.handles = list(keys.values())
+    def __init__(self, keys: Mapping[str, Key], width: float) -> None:
+        self.samples = list(keys.values())
         self.names = [fitted(name, width - self._SAMPLE, TEXT) for name in keys]
-        widths = [width_of(name, TEXT) + self._SAMPLE for name in self.names]
+        self.widths = widths = [width_of(name, TEXT) + self._SAMPLE for name in self.names]
         one_line = sum(widths) <= width
         self.columns = len(widths) if one_line else max(1, int(width // max(widths)))
         self.height = ceil(len(widths) / self.columns) * self._LINE + 2 if widths else 0.0
 
-    def draw(self, canvas: Canvas, corner: tuple[float, float]) -> None:
-        if self.names:
-            legend = Legend(
-                canvas,
-                self.handles,
-                self.names,
-                loc="upper left",
-                bbox_to_anchor=corner,
-                ncols=self.columns,
-                frameon=False,
-                borderpad=0,
-                borderaxespad=0,
-                handlelength=2.2,
-                handletextpad=0.5,
-                columnspacing=1.2,
-                labelspacing=0.3,
-            )
-            canvas.add_artist(legend)
+    def draw(self, canvas: Canvas, left: float, top: float) -> None:
+        """Down each column in turn."""
+        lines = ceil(len(self.names) / self.columns) if self.names else 1
+        for at, (name, key) in enumerate(zip(self.names, self.samples, strict=True)):
+            if at and at % lines == 0:
+                left += max(self.widths[at - lines : at])
+            right, y = left + 2.2 * TEXT, top + (at % lines + 0.4) * self._LINE
+            if key.fill:
+                canvas.boxes(left, right, y - 2.5, y + 2.5, key.fill)
+            if key.stroke:
+                canvas.line([left, right], y, key.stroke)
+            if key.marker:
+                canvas.markers((left + right) / 2, y, key.marker)
+            canvas.text(right + 0.5 * TEXT, y, name, level="centre")
 
 
 @dataclass
@@ -110,28 +95,21 @@ def compose(
     fixed = top + shared.height + 4 * bool(shared.names) + sum(heads) + sum(feet)
     heights = _heights(rows, PAGE_HEIGHT - fixed if width == WIDTH else inf)
     total = max(fixed + sum(heights) - ROW_GAP + MARGIN, 20)
-    canvas = Canvas(figsize=(width / 72, total / 72), dpi=72)
-
-    def at(x: float, down: float) -> tuple[float, float]:
-        return x / width, 1 - down / total
-
-    bold: dict[str, Any] = {"weight": "bold", "va": "baseline", "linespacing": LEADING}
+    canvas = Canvas(width, total)
     if synthetic:
-        place = at(width - MARGIN, MARGIN + TEXT)
-        canvas.text(*place, "SYNTHETIC DATA", ha="right", color=WARNING, **bold)
-    shared.draw(canvas, at(MARGIN, top))
+        corner = width - MARGIN, MARGIN + TEXT
+        canvas.text(*corner, "SYNTHETIC DATA", anchor="end", colour=WARNING, bold=True)
+    shared.draw(canvas, MARGIN, top)
     top += shared.height + 4 * bool(shared.names)
     for row, head, height, foot in zip(rows, heads, heights, feet, strict=True):
         for column, cell in enumerate(row):
             x, plot = MARGIN + column * (cell.width + GUTTER), cell.plot
             indent = x + LETTER_ROOM * len(cell.letter)
-            canvas.text(*at(x, top + 8), cell.letter, size=9.5, **bold)
-            for line, text in enumerate(cell.title.split("\n")):
-                canvas.text(*at(indent, top + 8 + line * TITLE * LEADING), text, size=TITLE, **bold)
-            cell.keys.draw(canvas, at(indent, top + cell.head - cell.keys.height - 3))
-            area = cell.width - plot.left - plot.right
-            corner = at(x + plot.left, top + head + height)
-            plot.draw(canvas.add_axes((*corner, area / width, height / total)), area, height)
+            canvas.text(x, top + 8, cell.letter, size=9.5, bold=True)
+            canvas.text(indent, top + 8, cell.title, size=TITLE, bold=True)
+            cell.keys.draw(canvas, indent, top + cell.head - cell.keys.height - 3)
+            room = cell.width - plot.left - plot.right
+            plot.draw(Area(canvas, x + plot.left, top + head, room, height))
         top += head + height + foot
     return canvas
 
@@ -159,7 +137,7 @@ def _plots(figure: Figure, models: Mapping[str, int]) -> list[Plot]:
     return plots
 
 
-def _shared_keys(plots: list[Plot]) -> dict[str, Artist]:
+def _shared_keys(plots: list[Plot]) -> dict[str, Key]:
     """One legend for all panels, where several would repeat it."""
     keyed = [(plot.panel.kind, keys) for plot in plots if (keys := plot.legend())]
     merged = {name: key for _, keys in keyed for name, key in keys.items()}

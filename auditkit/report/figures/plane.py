@@ -1,25 +1,16 @@
 """Plots with two numeric axes: scatters, lines and histograms."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
 
-from auditkit.report.figures.axes import MOST_LABELS, MOST_VECTORS, Plot, Scale, write
-from auditkit.report.figures.rows import boxes
-from auditkit.report.figures.style import (
-    MUTED,
-    SMALL,
-    TEXT,
-    Style,
-    fitted,
-    height_of,
-    width_of,
-)
+from auditkit.report.figures.axes import MOST_LABELS, Plot, across, draw_y_ticks, upward
+from auditkit.report.figures.canvas import MOST_VECTORS, TEXT, Area
+from auditkit.report.figures.looks import MUTED, Fill, Stroke
+from auditkit.report.figures.scales import Scale
+from auditkit.report.figures.style import SMALL, Key, Style, fitted, height_of, width_of
 
 
 class Plane(Plot):
@@ -57,19 +48,25 @@ class Plane(Plot):
             self.left = self.right = (width - self.height * 1.1) / 2
         self.measure_x_title(x_title, width)
 
-    def draw(self, axes: Axes, width: float, height: float) -> None:
-        self.x_scale = self.x_scale_for(width)
-        self.draw_x_axis(axes, self.x_scale)
-        self.y_scale.apply(axes.yaxis)
-        by = (-self.y_scale.label_width - 8, 0)
-        write(axes, self.y_title, (0, 0.5), by, rotation=90, ha="right", va="center", ma="center")
-        self.draw_marks(axes, upright=self.marks_upright)
+    def draw(self, area: Area) -> None:
+        canvas, self.x_scale = area.canvas, self.x_scale_for(area.width)
+        self.draw_data(area)
+        self.draw_x_axis(area, self.x_scale)
+        canvas.line(area.left, [area.top, area.bottom], Stroke())
+        draw_y_ticks(area, self.y_scale)
+        x, y = area.left - self.y_scale.label_width - 7, area.top + area.height / 2
+        canvas.text(x, y, self.y_title, anchor="middle", level="bottom", turned=True)
+        marked = self.x_scale if self.marks_upright else self.y_scale
+        self.draw_marks(area, marked, upright=self.marks_upright)
         if self.panel.diagonal:
-            ends = (self.x_scale.low, self.x_scale.high)
-            axes.plot(ends, ends, color=MUTED, linewidth=0.6, dashes=(4, 3), zorder=2.1)
-        self.draw_data(axes, width, height)
+            ends = self.x_scale.low, self.x_scale.high
+            canvas.line(*self.placed(area, ends, ends), Stroke(MUTED, dashes=(4, 3)))
 
-    def draw_data(self, axes: Axes, width: float, height: float) -> None:
+    def placed(self, area: Area, x: ArrayLike, y: ArrayLike) -> tuple[Any, Any]:
+        """Where points lie on the canvas."""
+        return across(area, self.x_scale, x), upward(area, self.y_scale, y)
+
+    def draw_data(self, area: Area) -> None:
         raise NotImplementedError
 
 
@@ -78,20 +75,21 @@ class Scatter(Plane):
 
     marks_upright = False
 
-    def draw_data(self, axes: Axes, width: float, height: float) -> None:
+    def draw_data(self, area: Area) -> None:
         count = self.data.height
         dense = count > MOST_VECTORS
         size, opacity = (4.0, 1.0) if count <= 100 else (1.6, 0.4) if dense else (3.0, 0.75)
         for style, rows in self.parts():
-            look = style.points(size)
-            axes.plot(rows["x"], rows["value"], alpha=opacity, rasterized=dense, zorder=2, **look)
-        self._name_points(axes, width, height)
+            points = self.placed(area, rows["x"], rows["value"])
+            area.canvas.markers(*points, style.points(size, opacity))
+        self._name_points(area)
 
-    def _name_points(self, axes: Axes, width: float, height: float) -> None:
+    def _name_points(self, area: Area) -> None:
         shown = self.data.drop_nulls("value")
         named = np.flatnonzero((shown["label"] != "").to_numpy())
         if len(named) > MOST_LABELS:
             return
+        width, height = area.width, area.height
         x = self.x_scale.share(shown["x"].to_numpy()) * width
         y = self.y_scale.share(shown["value"].to_numpy()) * height
         taken = np.c_[x - 2, y - 2, x + 2, y + 2]
@@ -107,7 +105,8 @@ class Scatter(Plane):
                     inside
                     and not ((box[:2] < taken[:, 2:]) & (box[2:] > taken[:, :2])).all(1).any()
                 ):
-                    write(axes, text, (0, 0), (box[0], box[1] + h / 2), va="center", size=SMALL)
+                    at = area.left + box[0], area.bottom - box[1]
+                    area.canvas.text(*at, text, level="bottom", size=SMALL)
                     taken = np.vstack([taken, box])
                     break
 
@@ -115,16 +114,16 @@ class Scatter(Plane):
 class Lines(Plane):
     """A line for each series; an undefined value leaves a gap."""
 
-    def _look(self, style: Style) -> dict[str, Any]:
+    def key(self, style: Style) -> Key:
         few = self.data.height <= 30 * len(self.series)
-        return (style.points(3.2) if few else {}) | style.stroke()
+        return Key(stroke=style.stroke(), marker=style.points(3.2) if few else None)
 
-    def key(self, style: Style) -> Artist:
-        return Line2D([], [], **self._look(style))
-
-    def draw_data(self, axes: Axes, width: float, height: float) -> None:
+    def draw_data(self, area: Area) -> None:
         for style, rows in self.parts():
-            axes.plot(rows["x"], rows["value"], **self._look(style))
+            points = self.placed(area, rows["x"], rows["value"])
+            area.canvas.line(*points, style.stroke())
+            if marker := self.key(style).marker:
+                area.canvas.markers(*points, marker)
 
 
 class Histogram(Plane):
@@ -139,24 +138,24 @@ class Histogram(Plane):
     def x_values(self) -> np.ndarray:
         return self.data.select("start", "end").to_numpy().ravel()
 
-    def key(self, style: Style) -> Artist:
-        return Line2D([], [], **style.stroke()) if len(self.series) > 1 else Patch(**style.fill())
+    def key(self, style: Style) -> Key:
+        return Key(stroke=style.stroke()) if len(self.series) > 1 else Key(fill=style.fill())
 
-    def draw_data(self, axes: Axes, width: float, height: float) -> None:
+    def draw_data(self, area: Area) -> None:
         for style, rows in self.parts():
             bins = rows.drop_nulls("value").sort("start").select("start", "end", "value")
             start, end, count = bins.to_numpy().T
-            bars = boxes(start, end, np.zeros(1), count)
+            (left, right), top = self.placed(area, [start, end], count)
+            floor = upward(area, self.y_scale, 0)
             if len(self.series) == 1:
-                look = style.fill()
-                narrow = (np.diff(self.x_scale.share(np.c_[start, end])) * width < 3).any()
-                look["edgecolor"] = "face" if narrow else "white"
-                axes.add_collection(PolyCollection(bars, **look), False)
-            elif bars:
-                look = {"facecolor": style.colour, "alpha": 0.15, "linewidth": 0}
-                axes.add_collection(PolyCollection(bars, **look), False)
+                fill = style.fill()
+                edge = Stroke(fill.colour if (right - left < 3).any() else "white", 0.4)
+                area.canvas.boxes(left, right, top, floor, replace(fill, edge=edge))
+            elif bins.height:
+                area.canvas.boxes(left, right, top, floor, Fill(style.colour, opacity=0.15))
                 # Down to zero only where the next bin does not adjoin.
-                apart = np.r_[True, ~np.isclose(end[:-1], start[1:]), True]
-                keep = np.c_[apart[:-1], np.ones((len(bars), 2), bool), apart[1:]].ravel()
-                outline = np.array(bars)[:, [0, 3, 2, 1]].reshape(-1, 2)[keep]
-                axes.plot(*outline.T, **style.stroke())
+                apart = np.r_[True, ~np.isclose(right[:-1], left[1:]), True]
+                keep = np.c_[apart[:-1], np.ones((bins.height, 2), bool), apart[1:]]
+                floors = np.full_like(top, floor)
+                x, y = np.c_[left, left, right, right], np.c_[floors, top, top, floors]
+                area.canvas.line(x[keep], y[keep], style.stroke())

@@ -1,41 +1,31 @@
 """Plots with a named row for each value: forests, bars and heat maps."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from math import ceil
 
 import numpy as np
 import polars as pl
-from matplotlib import colormaps
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-from matplotlib.colors import Normalize
-from matplotlib.patches import Patch
-from matplotlib.ticker import NullLocator
 
 from auditkit.contracts import words
 from auditkit.contracts.base import Floats
-from auditkit.report.figures.axes import MOST_VECTORS, Plot, RowLabels, Scale, write
+from auditkit.report.figures.axes import Plot, RowLabels, across, draw_y_ticks
+from auditkit.report.figures.canvas import LEADING, TEXT, Area
 from auditkit.report.figures.data import distinct
-from auditkit.report.figures.style import (
+from auditkit.report.figures.looks import (
     BAND,
+    DIVERGING,
     INK,
-    LEADING,
     MUTED,
     RULE,
-    SMALL,
-    TEXT,
-    Style,
-    fitted,
-    height_of,
-    width_of,
+    SEQUENTIAL,
+    Fill,
+    Stroke,
+    shades,
 )
-
-
-def boxes(left: Floats, right: Floats, bottom: Floats, top: Floats) -> list[Floats]:
-    """The corners of one rectangle for each element."""
-    corners = np.broadcast_arrays(left, bottom, right, bottom, right, top, left, top)
-    return list(np.stack(corners, axis=-1).reshape(-1, 4, 2))
+from auditkit.report.figures.scales import Scale
+from auditkit.report.figures.style import SMALL, Key, Style, fitted, height_of, width_of
 
 
 def _positions(column: str, names: list[str]) -> pl.Expr:
@@ -46,12 +36,14 @@ class Forest(Plot):
     """Estimates with their intervals; series share a row, one under another."""
 
     from_zero = False
+    covers_marks = False
+    """True if a series would hide a reference line that lay under it."""
     slot = 5.0
     """The height that one series wishes for within a row."""
     beside: Sequence["Forest"] = ()
     """The forests with which it shares a scale."""
 
-    def legend(self) -> dict[str, Artist]:
+    def legend(self) -> dict[str, Key]:
         """A series that is named beside its one row needs no key."""
         named = self.data.filter(pl.col("label") == pl.col("series"))["series"].to_list()
         keys = super().legend()
@@ -71,80 +63,65 @@ class Forest(Plot):
         wished = rows * max(13 if rows <= 12 else 9.5, self.slots * self.slot + 3)
         self.height = max(self.least_height + rows, min(wished, 560))
 
-    def draw(self, axes: Axes, width: float, height: float) -> None:
+    def draw(self, area: Area) -> None:
         shown = pl.concat(one.data.select("value", "low", "high") for one in (self, *self.beside))
         numbers = shown.to_numpy().ravel()
         marks = list(self.marks.values())
-        scale = Scale.over(numbers, marks, length=width, from_zero=self.from_zero)
-        self.draw_x_axis(axes, scale)
-        self.labels.draw(axes)
-        axes.spines["left"].set_visible(False)
-        axes.vlines(scale.ticks, -0.5, len(self.names) - 0.5, RULE, linewidth=0.4, zorder=0.5)
+        self.scale = Scale.over(numbers, marks, length=area.width, from_zero=self.from_zero)
+        canvas, pitch = area.canvas, area.height / len(self.names)
         if self.labels.step == 1 and len(self.names) > 1:
-            odd = np.arange(0.0, len(self.names), 2)
-            bands = boxes(np.array(scale.low), np.array(scale.high), odd - 0.5, odd + 0.5)
-            axes.add_collection(PolyCollection(bands, color=BAND, linewidth=0, zorder=0), False)
-        pitch = height / len(self.names)
-        thickness = min(0.8 / self.slots, 13 / pitch)
+            tops = area.top + pitch * np.arange(0, len(self.names), 2)
+            canvas.boxes(area.left, area.right, tops, tops + pitch, Fill(BAND))
+        rules = across(area, self.scale, self.scale.ticks)
+        canvas.segments(rules, area.top, rules, area.bottom, Stroke(RULE, 0.4))
+        self.draw_x_axis(area, self.scale)
+        self.labels.draw(area)
+        if not self.covers_marks:
+            self.draw_marks(area, self.scale)
+        thickness = min(0.8 * pitch / self.slots, 13)
         order = _positions("series", list(self.palette.series))
         within = order.rank("ordinal").over("label") - (pl.len().over("label") + 1) / 2
-        self.data = self.data.with_columns(y=_positions("label", self.names) + within * thickness)
+        middles = area.top + (_positions("label", self.names) + 0.5) * pitch
+        self.data = self.data.with_columns(y=middles + within * thickness)
         for style, rows in self.parts():
-            self.draw_series(axes, style, rows.drop_nulls("value"), thickness, thickness * pitch)
-        self.draw_marks(axes)
-        if thickness * pitch >= 5:
-            size = min(SMALL, thickness * pitch)
+            self.draw_series(area, style, rows.drop_nulls("value"), thickness)
+        if self.covers_marks:
+            self.draw_marks(area, self.scale)
+        if thickness >= 5:
+            write = partial(canvas.text, level="centre", size=min(SMALL, thickness), colour=MUTED)
             for y in self.data.filter(pl.col("value").is_null())["y"]:
-                at = (0, 1 - (y + 0.5) / len(self.names))
-                write(axes, "not defined", at, (3, 0), va="center", size=size, color=MUTED)
+                write(area.left + 3, y, "not defined")
 
-    def draw_series(
-        self, axes: Axes, style: Style, rows: pl.DataFrame, thickness: float, points: float
-    ) -> None:
-        self.draw_intervals(axes, rows, style.colour, min(1.1, points / 3))
-        look = style.points(float(np.clip(points * 0.9, 1.5, 4.2)))
-        axes.plot(rows["value"], rows["y"], zorder=3, rasterized=len(rows) > MOST_VECTORS, **look)
+    def draw_series(self, area: Area, style: Style, rows: pl.DataFrame, thickness: float) -> None:
+        self.draw_intervals(area, rows, style.colour, min(1.1, thickness / 3))
+        marker = style.points(float(np.clip(thickness * 0.9, 1.5, 4.2)))
+        area.canvas.markers(across(area, self.scale, rows["value"]), rows["y"], marker)
 
-    def draw_intervals(self, axes: Axes, rows: pl.DataFrame, colour: str, weight: float) -> None:
-        y, low, high = rows.select("y", "low", "high").drop_nulls().to_numpy().T
-        # Gaps make one path of all the intervals, which is much lighter than a path for each.
-        gap = np.full_like(y, np.nan)
-        axes.plot(
-            np.c_[low, high, gap].ravel(),
-            np.c_[y, y, gap].ravel(),
-            color=colour,
-            linewidth=max(weight, 0.2),
-            solid_capstyle="butt",
-            zorder=2.5,
-            rasterized=len(rows) > MOST_VECTORS,
-        )
+    def draw_intervals(self, area: Area, rows: pl.DataFrame, colour: str, weight: float) -> None:
+        low, high = across(area, self.scale, rows.select("low", "high").to_numpy().T)
+        area.canvas.segments(low, rows["y"], high, rows["y"], Stroke(colour, max(weight, 0.2)))
 
 
 class Bars(Forest):
     """Horizontal bars from zero."""
 
-    from_zero = True
+    from_zero = covers_marks = True
     slot = 6.5
 
-    def key(self, style: Style) -> Artist:
-        return Patch(**style.fill())
+    def key(self, style: Style) -> Key:
+        return Key(fill=style.fill())
 
-    def draw_series(
-        self, axes: Axes, style: Style, rows: pl.DataFrame, thickness: float, points: float
-    ) -> None:
-        y, value = rows.select("y", "value").to_numpy().T
-        bars = boxes(np.zeros(1), value, y - thickness / 2, y + thickness / 2)
-        look = style.fill()
-        if points < 2:
-            look["linewidth"] = 0
-        axes.add_collection(PolyCollection(bars, rasterized=len(y) > MOST_VECTORS, **look), False)
-        self.draw_intervals(axes, rows, INK, min(0.9, points / 4))
+    def draw_series(self, area: Area, style: Style, rows: pl.DataFrame, thickness: float) -> None:
+        fill = style.fill() if thickness >= 2 else replace(style.fill(), edge=None)
+        zero, ends = across(area, self.scale, 0), across(area, self.scale, rows["value"])
+        area.canvas.boxes(zero, ends, rows["y"] - thickness / 2, rows["y"] + thickness / 2, fill)
+        self.draw_intervals(area, rows, INK, min(0.9, thickness / 4))
 
 
 class Heatmap(Plot):
     """A grid of shades, with the numbers printed where they fit. A mark is its neutral value."""
 
-    def legend(self) -> dict[str, Artist]:
+    def legend(self) -> dict[str, Key]:
         return {}
 
     def least_width(self) -> float:
@@ -178,7 +155,8 @@ class Heatmap(Plot):
         self.heads = [fitted(name, 85, SMALL, lines=1 + (cell > 18)) for name in names]
         return max(width_of(head, SMALL) for head in self.heads)
 
-    def draw(self, axes: Axes, width: float, height: float) -> None:
+    def draw(self, area: Area) -> None:
+        canvas, width, height = area.canvas, area.width, area.height
         cells = self.data.select(_positions("row", self.rows), _positions("column", self.columns))
         grid = np.full((len(self.rows), len(self.columns)), np.nan)
         grid[tuple(cells.to_numpy().T)] = self.data["value"].to_numpy()
@@ -189,31 +167,32 @@ class Heatmap(Plot):
         diverging = bool(texts) and (straddles or bool(self.marks))
         values = np.r_[self.values, 2 * middle - self.values] if diverging else self.values
         scale = Scale.over(values, length=height)
-        shades = colormaps["RdBu_r" if diverging else "cividis"]
-        norm = Normalize(scale.low, scale.high)
-        edges = [np.arange(count + 1) - 0.5 for count in grid.shape[::-1]]
-        axes.pcolormesh(*edges, grid, cmap=shades, norm=norm, rasterized=grid.size > MOST_VECTORS)
-        axes.set_axis_off()
-        self.labels.draw(axes)
+        colours = DIVERGING if diverging else SEQUENTIAL
+        painted = shades(scale.share(grid), colours)
+        canvas.grid(area.left, area.top, width, height, painted)
+        self.labels.draw(area)
+        middles = area.left + (np.arange(len(self.columns)) + 0.5) * width / len(self.columns)
+        write = partial(canvas.text, anchor="middle", level="centre", size=SMALL)
         for (row, column), text in texts.items():
-            red, green, blue, opacity = shades(norm(grid[row, column]))
-            colour = "white" if opacity and 0.3 * red + 0.59 * green + 0.11 * blue < 0.5 else INK
-            axes.text(column, row, text, ha="center", va="center", size=SMALL, color=colour)
-        for position, head in enumerate(self.heads):
-            at = ((position * self.step + 0.5) / len(self.columns), 0)
-            turn = 90 * self.turned
-            write(axes, head, at, (0, -3), ha="center", va="top", size=SMALL, rotation=turn)
-        write(axes, self.x_title, (0.5, 0), (0, -self.bottom), ha="center", va="bottom")
+            dark = painted[row, column] @ (0.3, 0.59, 0.11) < 127.5
+            write(
+                middles[column], self.labels.down(area, row), text, colour="white" if dark else INK
+            )
+        for x, head in zip(middles[:: self.step], self.heads, strict=True):
+            if self.turned:
+                write(x, area.bottom + 3, head, anchor="end", turned=True)
+            else:
+                write(x, area.bottom + 2, head, level="top")
+        foot = area.bottom + self.bottom + 1
+        canvas.text(area.left + width / 2, foot, self.x_title, anchor="middle", level="bottom")
+        self._draw_colour_bar(Area(canvas, area.right + 6, area.top, 6, height), scale, colours)
 
-        bar = axes.inset_axes((1 + 6 / width, 0, 6 / width, 1))
-        steps = np.linspace(scale.low, scale.high, 49)
-        bar.pcolormesh([0, 1], steps, steps[:-1, None], cmap=shades, norm=norm, edgecolors="face")
-        bar.spines[:].set_visible(False)
-        bar.xaxis.set_major_locator(NullLocator())
-        bar.yaxis.tick_right()
-        scale.apply(bar.yaxis)
-        by = (20 + scale.label_width, 0)
-        write(axes, self.y_title, (1, 0.5), by, rotation=90, va="center", ma="center")
+    def _draw_colour_bar(self, bar: Area, scale: Scale, colours: str) -> None:
+        steps = shades(np.linspace(1, 0, 48)[:, None], colours)
+        bar.canvas.grid(bar.left, bar.top, bar.width, bar.height, steps)
+        draw_y_ticks(bar, scale, on_right=True)
+        x, y = bar.right + 7 + scale.label_width, bar.top + bar.height / 2
+        bar.canvas.text(x, y, self.y_title, anchor="middle", level="top", turned=True)
 
     def _cell_texts(self, grid: Floats, width: float, height: float) -> dict[tuple[int, ...], str]:
         if height < SMALL * LEADING or grid.size > 400:

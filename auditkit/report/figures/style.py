@@ -3,42 +3,18 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
 
-import matplotlib
-
+from auditkit.report.figures.canvas import LEADING
 from auditkit.report.figures.letters import advance
+from auditkit.report.figures.looks import INK, MUTED, Fill, Marker, Stroke, paler
 
-INK, MUTED, RULE, BAND, WARNING = "#1a1a1a", "#5c5c5c", "#e3e3e3", "#f3f4f6", "#a33c00"
-TITLE, TEXT, SMALL = 7.5, 7.0, 6.0
-LEADING = 1.25
-SETTINGS = {
-    "font.family": "DejaVu Sans",
-    "font.size": TEXT,
-    "text.color": INK,
-    "text.parse_math": False,
-    "text.hinting": "no_hinting",
-    "axes.edgecolor": INK,
-    "axes.linewidth": 0.6,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "xtick.labelsize": 6.5,
-    "ytick.labelsize": 6.5,
-    "xtick.major.size": 2.5,
-    "ytick.major.size": 2.5,
-    "xtick.major.pad": 2,
-    "ytick.major.pad": 2,
-    "xtick.major.width": 0.6,
-    "ytick.major.width": 0.6,
-    "hatch.linewidth": 0.5,
-    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
-}
+TITLE, TICK_TEXT, SMALL = 7.5, 6.5, 6.0
 
 # Okabe and Ito's colours, dark and light in turn so that neighbours differ in grey too. The lists'
 # lengths differ, so combinations do not repeat when one list runs out.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#333333", "#56b4e9", "#d55e00", "#999999")
-_MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<")
-_HATCHES = ("", "/////", "\\\\\\\\\\", "xxxxx", "|||||", "-----", "+++++")
+_MARKERS = ("circle", "square", "up", "diamond", "down", "plus", "cross", "star", "left")
+_HATCHES = ("", "/", "\\", "/\\", "|", "-", "|-")
 _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2.2, 2.2), (8, 2), (4, 1, 1, 1, 1, 1))
 
 
@@ -47,7 +23,7 @@ class Style:
     """One series' look, in colour and in grey."""
 
     colour: str = "#3d5166"
-    marker: str = "o"
+    marker: str = "circle"
     hatch: str = ""
     dashes: tuple[float, ...] = ()
     hollow: bool = False
@@ -61,30 +37,35 @@ class Style:
             _DASHES[place % len(_DASHES)],
         )
 
-    def points(self, size: float = 3.8) -> dict[str, Any]:
-        return {
-            "linestyle": "none",
-            "marker": self.marker,
-            "markersize": size,
-            "markerfacecolor": "white" if self.hollow else self.colour,
-            "markeredgecolor": self.colour if self.hollow else INK,
-            "markeredgewidth": size / 4.5 if self.hollow else 0.3 if size > 3 else 0,
-        }
+    def points(self, size: float = 3.8, opacity: float = 1.0) -> Marker:
+        if self.hollow:
+            fill = Fill("white", Stroke(self.colour, size / 4.5), opacity=opacity)
+        else:
+            fill = Fill(self.colour, Stroke(INK, 0.3) if size > 3 else None, opacity=opacity)
+        return Marker(self.marker, size, fill)
 
-    def stroke(self) -> dict[str, Any]:
-        return {"color": self.colour, "linestyle": (0, self.dashes), "linewidth": 1.0}
+    def stroke(self) -> Stroke:
+        return Stroke(self.colour, 1.0, self.dashes)
 
-    def fill(self) -> dict[str, Any]:
+    def fill(self) -> Fill:
         """Pale enough for the hatch and an interval to show on it."""
-        pale = [0.4 + 0.6 * channel for channel in matplotlib.colors.to_rgb(self.colour)]
-        return {"facecolor": tuple(pale), "edgecolor": INK, "linewidth": 0.4, "hatch": self.hatch}
+        return Fill(paler(self.colour), Stroke(INK, 0.4), self.hatch)
+
+
+@dataclass(frozen=True)
+class Key:
+    """A series' sample in a legend."""
+
+    stroke: Stroke | None = None
+    marker: Marker | None = None
+    fill: Fill | None = None
 
 
 # Series that mean the same in every figure, whichever others stand beside them.
 _FIXED = {
-    "q < ": Style("#d55e00", "o", "xxxxx", hollow=True),
-    "q ≥ ": Style("#777777", "s", hollow=True),
-    "Not tested": Style("#333333", "v", "|||||", hollow=True),
+    "q < ": Style("#d55e00", "circle", "/\\", hollow=True),
+    "q ≥ ": Style("#777777", "square", hollow=True),
+    "Not tested": Style("#333333", "down", "|", hollow=True),
 }
 
 
@@ -109,7 +90,7 @@ class Palette:
         }
         for start, style in _FIXED.items():
             self.series |= {name: style for name in names if name.startswith(start)}
-        self.marks = {"": {"color": MUTED, "linewidth": 0.6}} | {
+        self.marks = {"": Stroke(MUTED)} | {
             name: Style(INK, dashes=_DASHES[1 + i % (len(_DASHES) - 1)]).stroke()
             for i, name in enumerate(dict.fromkeys(filter(None, marks)))
         }
