@@ -127,13 +127,15 @@ def _summary(offer: Offer) -> str:
 def _options(offer: Offer) -> Iterator[tuple[str, str, str]]:
     from pydantic_core import to_jsonable_python
 
+    from auditkit.contracts.field_docs import field_docs
+
     for name, field in getattr(offer.value, "model_fields", {}).items():
         default = "required"
         if not field.is_required():
             value = field.get_default(call_default_factory=True, validated_data={})
             plain = to_jsonable_python(value, exclude_none=True, serialize_unknown=True)
             default = "" if value is None else json.dumps(plain)
-        yield name, default, " ".join((field.description or "").split())
+        yield name, default, " ".join((field_docs(offer.value)[name] or "").split())
 
 
 def add_commands(app: typer.Typer) -> None:

@@ -26,6 +26,6 @@ def _keep_freed_memory() -> None:
     with suppress(AttributeError):  # another C library
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_ARENA_MAX, 1)  # what one thread frees, another can use
-        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_MMAP_THRESHOLD, 64 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
         mallopt(_M_TOP_PAD, 64 * 2**20)

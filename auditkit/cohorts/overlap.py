@@ -116,9 +116,13 @@ def _shared(ours: pl.DataFrame, theirs: pl.DataFrame, form: str, basis: str) -> 
 
 def pairs_by_profile(later: CohortSamples, other: CohortSamples) -> Iterator[pl.DataFrame]:
     def search(name: str) -> pl.DataFrame:
-        new, known = (rows_of_block(one.blocks[name], one.samples) for one in (later, other))
-        spare = not later.keys.exact_ids
-        return as_pairs(near_identical(new, known, later.aliases, spare_lookalikes=spare), name)
+        twins = near_identical(
+            rows_of_block(later.blocks[name], later.samples),
+            rows_of_block(other.blocks[name], other.samples),
+            later.aliases,
+            spare_lookalikes=not later.keys.exact_ids,
+        )
+        return as_pairs(twins, name)
 
     yield from in_each_block(search, [name for name in later.blocks if name in other.blocks])
 

@@ -7,9 +7,10 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
 
 from auditkit.contracts.citation import Citation
+from auditkit.contracts.field_docs import Documented
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.intp]
@@ -27,12 +28,10 @@ class Earlier:
     value: Any
 
 
-class Plugin(BaseModel):
+class Plugin(Documented):
     """A plugin's fields are its protocol keys: the host validates them and fills them in."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     def describe(self) -> str:
         """A phrase for a report's Methods, with the options in force."""

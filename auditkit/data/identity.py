@@ -41,13 +41,16 @@ def near_identical(
     """
     in_b = match_features(a.features, b.features, aliases)
     in_a = _spaced(np.flatnonzero(in_b >= 0))
-    sides = [a.values.take(in_a, axis=1), b.values.take(in_b[in_a], axis=1)]
-    return _named(_twins(sides, spare_lookalikes), [*a.samples, *b.samples])
+    samples, first_other = [*a.samples, *b.samples], len(a.samples)
+    everyone = np.vstack([a.values.take(in_a, axis=1), b.values.take(in_b[in_a], axis=1)])
+    del a, b  # they may be copies, several times the size of what is searched
+    return _named(_twins(everyone, first_other, spare_lookalikes), samples)
 
 
 def repeated_profiles(block: Block) -> pl.DataFrame:
     """Pairs of a `sample` and an `other` of one block that have one profile, both ways round."""
-    return _named(_twins([thinned(block).values], spare_lookalikes=True), list(block.samples))
+    block = thinned(block)
+    return _named(_twins(block.values, None, spare_lookalikes=True), list(block.samples))
 
 
 def thinned(block: Block) -> Block:
@@ -74,14 +77,15 @@ def _named(pairs: pl.DataFrame | None, samples: list[str]) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(_SCHEMA, columns, strict=True))).sort("sample", "other")
 
 
-def _twins(sides: list[Floats], spare_lookalikes: bool) -> pl.DataFrame | None:
-    """Pairs of a `row` of the first side and an `other` of the last, numbered as if stacked."""
-    measured = np.all([np.isfinite(side).any(axis=0) for side in sides], axis=0)
+def _twins(everyone: Floats, second: int | None, spare_lookalikes: bool) -> pl.DataFrame | None:
+    """Pairs of a `row` above the row `second` and an `other` from there on; with None, any two."""
+    cuts = [] if second is None else [second]
+    measured = np.all([np.isfinite(side).any(axis=0) for side in np.split(everyone, cuts)], axis=0)
     if measured.sum() < LEAST_FEATURES:
         return None
-    sides = [side if measured.all() else side.compress(measured, axis=1) for side in sides]
-    everyone = np.vstack(sides)
-    first_other, few = len(everyone) - len(sides[-1]), len(everyone) < _LEAST_SAMPLES
+    everyone = everyone if measured.all() else everyone.compress(measured, axis=1)
+    sides = np.split(everyone, cuts)
+    first_other, few = second or 0, len(everyone) < _LEAST_SAMPLES
     ranks, telling, discrete = _character(everyone)
     if spare_lookalikes and not few:
         telling &= _unusual_values(everyone) >= LEAST_FEATURES - 1
@@ -93,9 +97,7 @@ def _twins(sides: list[Floats], spare_lookalikes: bool) -> pl.DataFrame | None:
         if few:
             pairs = _in_the_same_order(ranks, rows, first_other)
         else:
-            found = [
-                close_pairs(Profiles(view), rows, first_other) for view in _views(sides, ranks)
-            ]
+            found = [close_pairs(view, rows, first_other) for view in _views(sides, ranks)]
             pairs = pl.concat(found).group_by("row", "other").max()
         i, j, alike = (column.to_numpy() for column in pairs)
         kept = telling[j] & ((alike >= DISCRETE_SIMILARITY) | ~(discrete[i] & discrete[j]))
@@ -116,14 +118,19 @@ def _character(values: Floats) -> tuple[Floats, Bools, Bools]:
 
     Importing scipy.stats for the ranks would add most of a second to `check`.
     """
+    ranks, (telling, discrete) = np.empty(values.shape), np.empty((2, len(values)), dtype=bool)
     step = max(_CELLS_IN_CACHE // values.shape[1], 1)
-    parts = (_character_of_few(values[at : at + step]) for at in range(0, len(values), step))
-    ranks, telling, discrete = map(np.concatenate, zip(*parts, strict=True))
+    for rows in (slice(at, at + step) for at in range(0, len(values), step)):
+        ranks[rows], telling[rows], discrete[rows] = _character_of_few(values[rows])
     return ranks, telling, discrete
 
 
 def _character_of_few(values: Floats) -> tuple[Floats, Bools, Bools]:
-    order, width = np.argsort(values, axis=1), values.shape[1]
+    with np.errstate(invalid="ignore"):
+        calls = values.astype(np.int8)
+    # Calls such as 0 and 1 are sorted by counting, several times as fast.
+    order = calls.argsort(kind="stable") if (calls == values).all() else values.argsort()
+    width = values.shape[1]
     order += np.arange(0, values.size, width)[:, None]
     ordered = values.take(order)
     finite, new = np.isfinite(ordered), np.ones(values.shape, dtype=bool)
@@ -147,19 +154,28 @@ def _unusual_values(values: Floats) -> Ints:
     return (np.isfinite(values) & (values != usual)).sum(axis=1)
 
 
-def _views(sides: list[Floats], ranks: Floats) -> Iterator[Floats]:
-    """The profiles with each kind of rescaling undone: linear, monotone, or feature by feature."""
-    for values in (np.vstack(sides), ranks):
-        values = _by_row(values)
+def _views(sides: list[Floats], ranks: Floats) -> Iterator[Profiles]:
+    """The profiles with each kind of rescaling undone: linear, monotone, or feature by feature.
+
+    Each view takes the place of the one before, in `ranks`: fresh memory costs more than the sums.
+    """
+
+    def centred_both_ways(values: Floats) -> Profiles:
+        _by_row(values, out=values)
         values -= _mean(values, 0)
-        yield values
+        return Profiles(values, overwrite=True)
+
+    yield centred_both_ways(ranks)
+    yield centred_both_ways(np.concatenate(sides, out=ranks))
     if min(map(len, sides)) >= _SAMPLES_TO_STANDARDISE:
-        # Weighted, or features that hardly vary would have their noise magnified.
-        centred = [side - _mean(side, 0) for side in sides]
+        centred = [ranks[: len(sides[0])], ranks[len(sides[0]) :]][: len(sides)]
+        for side, out in zip(sides, centred, strict=True):
+            np.subtract(side, _mean(side, 0), out=out)
         spreads = [_root_mean_square(side.T).T for side in centred]
+        # Weighted, or features that hardly vary would have their noise magnified.
         for side, spread in zip(centred, spreads, strict=True):
             side *= np.sqrt(spreads[0] * spreads[-1]) / spread
-        yield _by_row(np.vstack(centred))
+        yield Profiles(_by_row(ranks, out=ranks), overwrite=True)
 
 
 def _agree_throughout(sides: list[Floats], rows: Ints, others: Ints) -> Bools:
@@ -210,12 +226,13 @@ def _root_mean_square(values: Floats) -> Floats:
 def _mean(values: Floats, axis: int) -> Floats:
     if not np.isnan(mean := values.mean(axis, keepdims=True)).any():
         return mean
-    return np.nansum(values, axis, keepdims=True) / np.isfinite(values).sum(axis, keepdims=True)
+    finite = np.isfinite(values)
+    return values.sum(axis, keepdims=True, where=finite) / finite.sum(axis, keepdims=True)
 
 
-def _by_row(values: Floats) -> Floats:
+def _by_row(values: Floats, out: Floats | None = None) -> Floats:
     """Standardise each row. A constant row becomes gaps."""
-    centred = values - _mean(values, 1)
+    centred = np.subtract(values, _mean(values, 1), out=out)
     centred /= _root_mean_square(centred)
     return centred
 

@@ -27,12 +27,14 @@ _PLACE = pl.int_range(pl.len()) - pl.col("row").search_sorted(pl.col("row"), "le
 class Profiles:
     """Centred rows, correlated over the features that both have; 0 if those are too few."""
 
-    def __init__(self, values: Floats) -> None:
+    def __init__(self, values: Floats, *, overwrite: bool = False) -> None:
         finite = np.isfinite(values)
         self.present = None if finite.all() else finite
-        values = values if self.present is None else np.where(finite, values, 0)
+        self.values = values = values if overwrite else values.copy()
+        if self.present is not None:
+            values[~finite] = 0
         length = np.sqrt(np.einsum("ij,ij->i", values, values))[:, None]
-        self.values = values / np.where(length > 0, length, 1)
+        values /= np.where(length > 0, length, 1)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Final, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from auditkit.contracts.field_docs import Documented
 
 SHARED: Final = "shared"
 """The features that every cohort measures."""
@@ -15,10 +17,8 @@ SIGNATURE_SCORE = "score"
 SIGNATURE_LEARNER = "fixed"
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
-    )
+class _Table(Documented):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
 
 class FeatureFile(_Table):

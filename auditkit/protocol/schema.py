@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from auditkit.contracts.base import Earlier
+from auditkit.contracts.field_docs import Documented
 from auditkit.contracts.names import IMPORTED
 from auditkit.contracts.outcomes import BINARY, CONTINUOUS, OutcomeType, Survival
 from auditkit.protocol.feature_keys import DerivedKeys, Features, Kept, SignatureKeys
@@ -92,10 +93,10 @@ Targets = Annotated[
 ]
 
 
-class Keys(BaseModel):
+class Keys(Documented, BaseModel):  # the linter knows pydantic only by this name
     """A table of keys. Each field's docstring is its entry in the manual and the JSON Schema."""
 
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False)
 
 
 class PluginKeys(Keys):

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.contracts.base import P
+from auditkit.contracts.field_docs import field_docs
 from auditkit.contracts.outcomes import BINARY, CONTINUOUS, OutcomeType, Survival
 from auditkit.errors import listing
 
@@ -100,7 +101,7 @@ class Trial(ABC, Generic[P]):
     def check_documented(self) -> None:
         kind = type(self.plugin)
         require(kind.__doc__ and self.plugin.describe().strip(), "Give the class a docstring.")
-        bare = [name for name, field in kind.model_fields.items() if not field.description]
+        bare = [name for name, text in field_docs(kind).items() if text == ""]
         require(not bare, f"Write a docstring under each option: {listing(bare)}.")
 
     def check_deterministic(self) -> None:
