@@ -37,7 +37,9 @@ class Jackknife:
     value_range: Range = ANY_VALUE
     chance: float | None = None
     skewed: bool = False
-    """True for one target's own score. A mean over targets, or a difference, is near symmetric."""
+    """True for one target's own score. A mean over targets is near symmetric."""
+    leaning: Floats | None = None
+    """For a difference, the standard errors that its parts' skew adds below it and above it."""
 
     @property
     def sampling_variance(self) -> Floats:
@@ -72,7 +74,7 @@ class Jackknife:
         noise = rounding.NOISE * np.maximum(scale, np.abs(self.score))[..., None]
         deviations = np.where(np.abs(deviations) < noise, 0.0, deviations)
         most = MOST_TRAINING_SHARE * np.square(deviations).sum(axis=-1)
-        return type(self)(
+        plain = type(self)(
             estimate=rounding.gap(self.estimate, other.estimate, scale),
             score=rounding.gap(self.score, other.score, scale),
             bias=np.where(deviations.any(axis=-1), self.bias - other.bias, 0.0),
@@ -80,6 +82,35 @@ class Jackknife:
             freedom=np.minimum(self.freedom, other.freedom),
             training_variance=np.minimum(self.training_variance + other.training_variance, most),
         )
+        is_bounded = self.chance is not None and np.isfinite(self.value_range).all()
+        return plain._leaning_with(self, other) if is_bounded else plain
+
+    def _leaning_with(self, first: Self, second: Self) -> Self:
+        """This difference, with limits recovered from those of its two parts (Zou, 2007).
+
+        A correlation near 1 can fall further than it can rise, and so can its lead over another.
+        """
+        (one, down, up), (two, other_down, other_up) = first._reach(), second._reach()
+        error, own, others = self.standard_error, first.standard_error, second.standard_error
+        with np.errstate(divide="ignore", invalid="ignore"):
+            apart = np.maximum(error**2 - (own - others) ** 2, 0) / (own * others)
+            widths = np.array(
+                [
+                    np.sqrt((a - b) ** 2 + apart * a * b)
+                    for a, b in ((down, other_up), (up, other_down))
+                ]
+            )
+            leaning = widths / error - _t_quantile(self.freedom)
+        known = np.isfinite(leaning).all(axis=0)
+        bias = np.where(known, self.score - (one - two), self.bias)
+        return replace(self, bias=bias, leaning=np.where(known, leaning, 0.0))
+
+    def _reach(self) -> tuple[Floats, Floats, Floats]:
+        """The score without its bias, and how far Student's interval reaches below and above."""
+        centre, error = self._scaled_centre_and_error()
+        half = _t_quantile(self.freedom) * error
+        low, middle, high = self._unscaled(np.array([centre - half, centre, centre + half]))
+        return middle, middle - low, high - middle
 
     def shifted(self, by: ArrayLike) -> Self:
         """The statistic plus a constant, with its scale moved along."""
@@ -111,6 +142,8 @@ class Jackknife:
         A cohort that happens to lack the few badly predicted samples has both a better score and
         a smaller standard error, so a symmetric interval would err on the flattering side.
         """
+        if self.leaning is not None:
+            return self.leaning
         if not self.skewed:
             return np.zeros((2, *np.shape(self.score)))
         # Leaving out a block moves the score against that block's own influence.

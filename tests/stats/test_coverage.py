@@ -39,6 +39,13 @@ def test_coverage_with_repeated_donors_and_gaps(groups, targets, cohorts):
     assert is_plausible(hits["percentile"], coverage.NOMINAL) == (targets == 1)
 
 
+def test_a_difference_between_strong_correlations_is_covered_in_few_groups():
+    x, noise, blur = np.random.default_rng(0).normal(size=(3, 15, 4000))
+    layer = make_layer(0.8 * x + 0.6 * noise, {"m": x, "other": 0.6 * x + 0.8 * blur})
+    found, truth = stats.difference(layer, "m", "other", "pearson"), 0.8 - 0.8 * 0.6
+    assert 0.93 < np.mean((found.target_low <= truth) & (truth <= found.target_high)) < 0.97
+
+
 @pytest.mark.parametrize(
     ("study", "studies", "goals"),
     [

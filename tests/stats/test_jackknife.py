@@ -34,14 +34,24 @@ def test_a_correlation_gets_students_limits_on_fishers_scale():
     assert (found.low, found.high) == pytest.approx(np.tanh(np.arctanh(whole) + reach))
 
 
-def test_a_difference_is_paired():
-    whole, centre, error = by_hand(
-        lambda rows: macro_spearman(LAYER, "model", rows) - macro_spearman(LAYER, "lineage", rows)
-    )
-    found = stats.compare(LAYER, "model", "lineage")
-    expected = (whole, *scipy.t.interval(0.95, 19, centre, error))
-    assert tuple(vars(found.difference).values()) == pytest.approx(expected)
-    assert found.p == pytest.approx(2 * scipy.t.sf(centre / error, 19))
+def test_a_difference_takes_its_limits_from_its_parts_as_zou_does():
+    def limits(model):
+        whole, centre, error = by_hand(lambda rows: macro_spearman(LAYER, model, rows))
+        reach = centre - whole + error * scipy.t.ppf([0.025, 0.5, 0.975], 19)
+        return np.tanh(np.arctanh(whole) + reach / (1 - whole**2))
+
+    left_out = [
+        [macro_spearman(LAYER, model, np.arange(40) // 2 != donor) for donor in range(20)]
+        for model in ("model", "lineage")
+    ]
+    together = np.corrcoef(left_out)[0, 1]
+    (l1, r1, u1), (l2, r2, u2) = limits("model"), limits("lineage")
+    down = np.sqrt((r1 - l1) ** 2 + (u2 - r2) ** 2 - 2 * together * (r1 - l1) * (u2 - r2))
+    up = np.sqrt((u1 - r1) ** 2 + (r2 - l2) ** 2 - 2 * together * (u1 - r1) * (r2 - l2))
+    found = stats.compare(LAYER, "model", "lineage").difference
+    assert (found.low, found.high) == pytest.approx((r1 - r2 - down, r1 - r2 + up))
+    for limit in (found.low, found.high):
+        assert stats.compare(LAYER, "model", "lineage", margin=limit).p == pytest.approx(0.05)
 
 
 def test_any_statistic_can_be_resampled_and_a_mean_gets_the_t_interval():
