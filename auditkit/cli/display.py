@@ -88,7 +88,7 @@ def warn(*messages: str) -> None:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """Show progress: bars on a terminal, and in a pipe or a log only a line after a long wait."""
+    """Show progress: bars on a terminal, and otherwise a few plain lines on standard error."""
     try:
         with _bars() if sys.stderr.isatty() else nullcontext(_Lines()) as progress:
             yield progress
@@ -123,7 +123,7 @@ def _bars() -> Iterator[Progress]:
 
 
 class _Lines:
-    """Progress for a log, which shows that a long job is alive."""
+    """Progress for a log: a line as each job starts, and further ones only after a long wait."""
 
     def __init__(self) -> None:
         self._last_line = monotonic()
@@ -131,7 +131,10 @@ class _Lines:
 
     def __call__(self, title: str, done: int, total: int) -> None:
         now = monotonic()
-        started, done_then = self._starts.setdefault(title, (now, done))
+        if title not in self._starts:
+            self._starts[title], self._last_line = (now, done), now
+            warn(f"{title}...")
+        started, done_then = self._starts[title]
         if now - self._last_line < _SECONDS_BETWEEN_LINES or done >= total:
             return
         self._last_line, left = now, ""
