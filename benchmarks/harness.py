@@ -2,17 +2,19 @@
 
 import os
 import re
+import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TypeVar
 
 T = TypeVar("T")
 
 DATA = Path(os.environ.get("AUDITKIT_BENCHMARK_DATA", Path(__file__).parents[2] / "shared/data"))
-AUDITKIT = [sys.executable, "-c", "from auditkit.cli import main; main()"]
+AUDITKIT = [sys.executable, "-P", "-c", "from auditkit.cli import main; main()"]
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,40 @@ def timed(job: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
     return min(seconds), result
 
 
-def peak_megabytes() -> float:
+def peak_megabytes(process: int | str = "self") -> float:
     """From Linux's own count; getrusage would inherit the parent's peak."""
-    status = Path("/proc/self/status")
+    status = Path(f"/proc/{process}/status")
     peak = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
     return int(peak[1]) / 1000 if peak else float("nan")
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float
+
+
+def command(folder: Path, *arguments: str | Path, variables: Mapping[str, str] = {}) -> Cost:
+    """One whole `auditkit` command, run in `folder` with the home and caches that lie there."""
+    places = {"AUDITKIT_HOME": str(folder / "home"), "XDG_CACHE_HOME": str(folder / "cache")}
+    with TemporaryFile("w+") as said:
+        start, peak = time.perf_counter(), 0.0
+        process = subprocess.Popen(
+            [*AUDITKIT, *arguments],
+            cwd=folder,
+            env=os.environ | places | dict(variables),
+            stdout=subprocess.DEVNULL,
+            stderr=said,
+        )
+        while process.poll() is None:
+            peak = max(peak, peak_megabytes(process.pid))
+            time.sleep(0.02)
+        if process.returncode:
+            said.seek(0)
+            raise SystemExit(said.read())
+    return Cost(time.perf_counter() - start, peak)
+
+
+def with_kernels(folder: Path) -> dict[str, str]:
+    """The variable that keeps compiled kernels in `folder`, when the other caches are emptied."""
+    return {"NUMBA_CACHE_DIR": str(folder / "kernels")}

@@ -1,11 +1,5 @@
-"""Synthetic cohorts of any size, as in-memory protocols. Run it to time one whole study:
+"""Synthetic cohorts of any size, and how a study's cost grows with them."""
 
-python -m benchmarks.simulated OUT [SAMPLES FEATURES TARGETS]
-"""
-
-import resource
-import sys
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -15,10 +9,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import tomlkit
 
 import auditkit
-from auditkit.cli.display import progress_bars
-from auditkit.record.study import Record
 
 from .harness import Result, peak_megabytes, timed
 
@@ -27,7 +20,7 @@ BASE = (300, 2_000, 16)
 
 
 def protocol(samples: int, features: int, targets: int, gaps: float = 0.02) -> dict[str, Any]:
-    """The organoid paper's nested design, on features and outcomes that share 40 factors."""
+    """The default model and a lineage reference, on features and outcomes with 40 factors."""
     rng = np.random.default_rng(0)
     lineages = rng.integers(25, size=samples)
     factors = rng.normal(size=(samples, 40)) + rng.normal(size=(25, 40))[lineages]
@@ -63,6 +56,25 @@ def protocol(samples: int, features: int, targets: int, gaps: float = 0.02) -> d
     }
 
 
+def write_study(folder: Path, shape: tuple[int, int, int]) -> Path:
+    """Write that study as CSV files with six decimals into `folder`; return its protocol."""
+    folder.mkdir(parents=True)
+    keys = protocol(*shape)
+    cohort = keys["cohorts"]["simulated"]
+
+    def saved(name: str, table: pl.DataFrame | auditkit.Block) -> str:
+        if isinstance(table, auditkit.Block):
+            values = pl.DataFrame(table.values, list(table.features), orient="row").fill_nan(None)
+            table = values.insert_column(0, pl.Series("sample", table.samples))
+        table.write_csv(folder / f"synthetic-{name}.csv", float_precision=6)
+        return f"synthetic-{name}.csv"
+
+    cohort["features"] = {name: saved(name, block) for name, block in cohort["features"].items()}
+    cohort |= {name: saved(name, cohort[name]) for name in ("samples", "outcomes")}
+    (folder / "protocol.toml").write_text(tomlkit.dumps(keys), encoding="utf-8")
+    return folder / "protocol.toml"
+
+
 def _names(prefix: str, count: int) -> list[str]:
     return [f"{prefix}{i}" for i in range(count)]
 
@@ -90,18 +102,3 @@ def run(quick: bool) -> Iterator[Result]:
         seconds, peak = _cost(shape)
         memory = f"{seconds / base:.1f} times the time, {peak / base_peak:.1f} times the memory"
         yield Result(job, "the base size", seconds, base, 1 / 12, memory)
-
-
-if __name__ == "__main__":
-    keys = protocol(*map(int, sys.argv[2:] or GENOME))
-    print(f"check expects development to take {auditkit.check(keys).seconds} s", flush=True)
-    started = time.perf_counter()
-    with progress_bars() as progress:
-        study = auditkit.run(keys, Path(sys.argv[1]), unlock=True, progress=progress)
-    usage = resource.getrusage(resource.RUSAGE_SELF)
-    print(study.summary())
-    print({entry["stage"]: entry["seconds"] for entry in Record(study.folder).current[1:]})
-    print(
-        f"{time.perf_counter() - started:.0f} s of wall time, {usage.ru_utime + usage.ru_stime:.0f}"
-        f" s of processor time, {peak_megabytes() / 1000:.2f} GB at the peak"
-    )
