@@ -129,6 +129,7 @@ def _result(one: Hypothesis) -> Text:
         score=Interval(one.score.estimate) if against_model else one.score,
         other=one.versus_score,
         gain=one.gain,
+        lower_is_better=one.gain.estimate * (one.score.estimate - (one.versus_score or 0)) < 0,
         has_interval=one.gain.low is not None,
         one_of_several=one.one_of_several,
         tests=one.tests,

@@ -56,6 +56,17 @@ class FeatureFacts:
         models = self.record.protocol.models.items()
         return [name for name, one in models if one.features and one.features != "all"]
 
+    def drawn_on(self, name: str) -> str:
+        """The features that a model could use: those that its screen keeps, of those offered."""
+        model = self.record.protocol.models[name]
+        screen = words.phrase(model.screen.description)
+        if name not in self.limited:
+            return screen
+        offered = "the shared features" if model.features == "shared" else "the listed features"
+        if screen == "all features":
+            return f"only {self.sole_inputs(name) or offered}"
+        return f"of {offered}, {screen}"
+
     def sole_inputs(self, name: str) -> str:
         """All that a model is given, where a few words can say it."""
         model = self.record.protocol.models[name]

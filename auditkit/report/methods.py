@@ -46,7 +46,9 @@ class MethodFacts:
         said = [self.record.vocabulary(cohorts[0]).noun("sample")[1], "development", "validation"]
         if len(labels) == 1 and labels[0].casefold() in said:
             return ""
-        plain = len(labels) == 1 and labels[0].islower() and not labels[0].endswith("cohort")
+        in_sentence = self.record.vocabulary(None).name("cohort", cohorts[0])
+        plain = len(labels) == 1 and labels[0].islower() and labels[0] != in_sentence
+        plain = plain and not labels[0].endswith("cohort")
         return f" ({words.series(labels, 4)}{' cohort' if plain else ''})"
 
     @property

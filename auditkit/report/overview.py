@@ -17,6 +17,7 @@ from auditkit.protocol.sealed import SealedPlugin
 from auditkit.record.study import Record
 from auditkit.report.endpoints import EndpointFacts
 from auditkit.report.evidence import LayerFacts, included, renamed_lineages
+from auditkit.report.feature_facts import FeatureFacts
 from auditkit.report.score_scope import score_scope
 from auditkit.report.statements import Statement, merged
 
@@ -206,12 +207,13 @@ def _described(plugin: SealedPlugin) -> str:
 
 def models(record: Record) -> Table:
     declared, vocabulary = record.protocol.models, record.vocabulary(None)
+    features = FeatureFacts(record)
     rows = [
         {
             "model": model_title(record, name),
             "blocks": fill("{all:block|join ,}", {"all": list(model.blocks)}, vocabulary) or "none",
             "learner": _described(model.learner),
-            "features": _described(model.screen) if model.blocks else None,
+            "features": words.capital(features.drawn_on(name)) if model.blocks else None,
         }
         for name, model in declared.items()
     ]

@@ -59,7 +59,7 @@ class WordedRecord(Record):
     def __init__(self, record: Record, own: WordKeys) -> None:
         later = len(record.entries) < len(record.ledger.entries)
         super().__init__(record.ledger, len(record.entries) if later else None)
-        self._own = own
+        self.protocol, self._own = record.protocol, own
         self._vocabularies: dict[str | None, Vocabulary] = {}
         self._sample_noun = cache(self._find_sample_noun)
 
@@ -74,7 +74,7 @@ class WordedRecord(Record):
                 {general: (noun[0], noun[1]) for general, noun in known.items() if noun},
                 {**super().vocabulary(cohort).names, **self._names},
                 self._own.time or nouns.time_unit(self),
-                nouns.lacks(self, self._samples),
+                self._lacks,
             )
         return self._vocabularies[cohort]
 
@@ -123,6 +123,10 @@ class WordedRecord(Record):
     @cached_property
     def _samples(self) -> pl.DataFrame:
         return self.scan("samples").select("cohort", "sample", "group", "stratum").collect()
+
+    @cached_property
+    def _lacks(self) -> frozenset[str]:
+        return nouns.lacks(self, self._samples)
 
     def _cohort_names(self, cohort: str) -> tuple[str, str]:
         if own := self._own.cohorts.get(cohort, _CohortWords()).name:

@@ -40,7 +40,7 @@ def fields(wording):
     """Each value's name and formats, those inside a condition included."""
     for _, name, formats, _ in Formatter().parse(wording):
         if name and formats.startswith("if "):
-            yield name, ""
+            yield from ((one, "") for one in name.split("<") if one[0] != "?")
             yield from fields(formats)
         elif name:
             yield name, formats
@@ -150,7 +150,7 @@ def test_the_wording_reads_as_in_the_snapshot():
     }
     lines = []
     for rule, entry in sorted(registry("guardrails").items()):
-        wanted = {name for one in wordings("guardrails", rule) for name, _ in fields(one)}
+        wanted = {f[0].split(".")[0] for one in wordings("guardrails", rule) for f in fields(one)}
         if rule.startswith(("finding-", "reference-", "candidate-", "permutation-", "holdout-")):
             row = Guardrail.from_rule(rule, **{n: values[n] for n in wanted if n[0] != "@"})
             said = (f"  {getattr(row, part)}" for part in GUARDRAIL_SENTENCES)

@@ -75,7 +75,7 @@ def test_the_answer_comes_first_and_owns_up_to_a_null_result(study, page):
     answer = page[1]
     assert answer.startswith("Answer.")
     assert "the RNA model" in answer
-    assert re.search(r"noise\)?, it was not shown to predict", answer)
+    assert re.search(r"noise cell line cohort, it was not shown to predict", answer)
 
 
 def test_a_target_that_runs_backwards_is_named_with_its_tabled_score(study, page):

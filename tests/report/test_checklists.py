@@ -92,7 +92,7 @@ def test_facts_are_true_of_the_study(record):
     assert np.array(gaps, int).sum(axis=0).tolist() == [GAPS, 160]
     held_out = record.table("samples").filter(part="holdout")["sample"]
     values = outcomes()[1][[int(sample[2:]) for sample in held_out]]
-    summary = f"lab holdout: {np.nanmean(values):.3f} ({np.nanstd(values, ddof=1):.3f})"
+    summary = f"the holdout of lab: {np.nanmean(values):.3f} ({np.nanstd(values, ddof=1):.3f})"
     assert summary.replace("-", "−") in facts.get("outcome_summary")
 
 

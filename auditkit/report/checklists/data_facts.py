@@ -166,7 +166,10 @@ class DataFacts(Facts):
             name: f"{row['cells'] - row['measured']:,} of {row['cells']:,}"
             for name, row in self._outcomes.items()
         }
-        lead = self.say("Outcomes are never imputed. Values missing for included {@samples}, in")
+        lead = self.say(
+            "Outcomes are never imputed. Unmeasured, among the {@samples} and outcomes with any "
+            "value, in"
+        )
         return f"{lead} {clauses(parts)}" if parts else None
 
     def panel(self) -> str:

@@ -65,5 +65,5 @@ def clauses(parts: dict[str, str], most: int = 8) -> str:
     names: dict[str, list[str]] = {}
     for name, text in parts.items():
         names.setdefault(text, []).append(name)
-    said = [f"{', '.join(group)}: {text}" for text, group in names.items()]
+    said = [f"{words.series(group)}: {text}" for text, group in names.items()]
     return "; ".join(said[:most] + [f"and {len(said) - most:,} more"] * (len(said) > most)) + "."

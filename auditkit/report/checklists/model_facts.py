@@ -26,7 +26,10 @@ class ModelFacts(Facts):
 
     def _described(self, part: str) -> str:
         parts = {
-            name: words.phrase(getattr(m, part).description) for name, m in self.candidates.items()
+            name: self.methods.features.drawn_on(name)
+            if part == "screen"
+            else words.phrase(model.learner.description)
+            for name, model in self.candidates.items()
         }
         distinct = set(parts.values())
         if len(distinct) == 1 < len(parts):
@@ -174,7 +177,7 @@ class ModelFacts(Facts):
     def grouping(self) -> str:
         parts = {
             name: f"whole {held_out(one.by, self.record.vocabulary(None))} are held out"
-            + (", so no person stands on both sides" if one.by == "group" else "")
+            + (", each with all its known samples" if one.by == "group" else "")
             + _SHARED.get(one.by, "")
             for name, one in self.declared.splits.items()
         }
