@@ -11,7 +11,7 @@ import polars as pl
 from auditkit.cohorts.committed import held_columns
 from auditkit.cohorts.lookalikes import refuse_survival_names
 from auditkit.cohorts.side_files import SideFiles
-from auditkit.contracts.base import Bools
+from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.names import COVARIATE_BLOCK
 from auditkit.data.cohort import CohortReader, OutcomeIndex
@@ -26,6 +26,8 @@ from auditkit.protocol.schema import ProtocolKeys
 from auditkit.record.matrices import cells_at
 
 _LEAST_PROFILE = 10
+_PROBED_FEATURES = 200
+_AT_CENTRE = 0.02  # of a feature's interquartile range, which allows for a rounded fill
 
 
 @dataclass(frozen=True)
@@ -192,8 +194,30 @@ def _nearly_empty(block: Block, samples: pl.Series) -> Bools:
     """Under a quarter of the fullest sample's values. A few covariates are no such profile."""
     counts = np.count_nonzero(~np.isnan(block.values), axis=1)
     fullest = counts.max(initial=0)
-    empty = (counts < fullest / 4) & (fullest >= _LEAST_PROFILE)
+    empty = (counts < fullest / 4) & (fullest >= _LEAST_PROFILE) | _mostly_filled(block.values)
     return np.append(empty, False)[positions(samples, block.samples)]
+
+
+def _mostly_filled(values: Floats) -> Bools:
+    """The samples with over three quarters of their features at the mean, or at the median.
+
+    Those are gaps that were filled in before import. Calls, counts and copy numbers do not count:
+    a real sample may have the usual value in all of them.
+    """
+    some = values[:, :: values.shape[1] // _PROBED_FEATURES + 1]
+    ordered = np.sort(some, axis=0)
+    levels = (np.diff(ordered, axis=0) > 0).sum(axis=0) + 1
+    if (varied := levels >= _LEAST_PROFILE).sum() < _LEAST_PROFILE:
+        return np.zeros(len(values), dtype=bool)
+    some, ordered = some[:, varied], ordered[:, varied]
+    places = np.outer([0.25, 0.5, 0.75], (~np.isnan(some)).sum(axis=0) - 1)
+    below, above = (
+        np.take_along_axis(ordered, f(places).astype(int), 0) for f in (np.floor, np.ceil)
+    )
+    low, median, high = (below + above) / 2
+    centres = np.nanmean(some, axis=0), np.where(median == median.round(), np.nan, median)
+    near = (np.abs(some - centre) < _AT_CENTRE * (high - low) for centre in centres)
+    return np.any([(one | np.isnan(some)).mean(axis=1) > 0.75 for one in near], axis=0)
 
 
 def excluding_blockless(

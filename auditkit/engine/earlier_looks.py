@@ -14,6 +14,9 @@ from auditkit.data.sample_ids import counted, id_keys
 from auditkit.engine.exposure import ExposureLog, Look, Reading
 from auditkit.record.study import OUTCOMES, Entry, Record
 
+SAME_PATIENTS = "many samples look like development patients under other ids"
+"""The reason for which a result forfeits its label, if `resemblance_alerts` finds any."""
+
 
 @dataclass(frozen=True)
 class Exposure:
@@ -36,6 +39,12 @@ def exposure_in_log(log: ExposureLog, reading: Reading, now: Look) -> Exposure:
             continue
         who = "this study" if own else f"study {look.ledger_id[:12]}"
         if look.fingerprint == now.fingerprint:
+            if now.comparisons < look.comparisons and not own:
+                reason = (
+                    f"on {look.day} {who} unlocked them as one of {look.comparisons} comparisons, "
+                    "and the cohorts have since been reordered or left out in their favour"
+                )
+                return Exposure("seen", reason, look.ledger_id)
             reason = f"{who} sealed the same plan and predictions ({look.day})"
             first = Exposure("none") if own else Exposure("replay", reason, look.ledger_id)
             others.pop(look.ledger_id[:12], None)  # a repeat shows that study's other cohorts too

@@ -1,5 +1,6 @@
 """Tests each hypothesis when its cohort is evaluated. `record.hypotheses` gives the verdicts."""
 
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -53,15 +54,19 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
     optimism = stats.selection_optimism(layer, view, question.model) if chosen_here else 0.0
     found = question.compare(layer, optimism)
     score = found.score or _plus(found.difference, float(question.versus))
+    gain, p = found.gain, found.p
+    if hollow := found.verdict == "artefact":
+        # Such a lead supports nothing, so its interval is stretched to hold the margin.
+        gain, p = replace(gain, low=question.margin), 1.0
     return (
         row
-        | found.gain.columns()
+        | gain.columns()
         | score.columns("score")
         | {
             "versus_score": score.estimate - found.difference.estimate,
-            "p": found.p,
-            "side": 1 if found.verdict == "artefact" else found.side,
-            "near_chance": found.verdict == "artefact",
+            "p": p,
+            "side": found.side,
+            "near_chance": hollow,
         }
     )
 

@@ -1,7 +1,7 @@
 """Whether a cross-validation was shaped by earlier ones on the same outcomes.
 
-Keeping the best targets, leaving samples out, or trying one seed, model or metric after another
-all raise the score that is finally reported, and no fold can show it.
+One rule decides: whatever is chosen after a result was seen is exploratory. So a run keeps its
+label only if it repeats an earlier one, or holds all that the earlier ones held and adds to it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,145 +9,140 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from auditkit.cohorts.assembly import Assembly
-from auditkit.cohorts.side_files import file_sha256
 from auditkit.contracts.base import Floats
 from auditkit.contracts.findings import Guardrail
 from auditkit.engine.context import Context
+from auditkit.engine.design import RESULTS, Design
 from auditkit.engine.earlier_looks import cohorts_left_out, superseded_readings
 from auditkit.engine.exposure import ExposureLog, Look, Reading, Shared
 from auditkit.engine.reading import reading_of
 from auditkit.engine.stage_keys import digest
 from auditkit.ledger.writer import Draft
-from auditkit.protocol.choosing import Chosen
-from auditkit.protocol.defaults import without_defaults
-from auditkit.protocol.feature_keys import OWN_GENE, FeatureFile
 from auditkit.record.study import OUTCOMES, Record
 
-_REVISIONS_ALLOWED = 1
-"""One revision is reported. With more, the design counts as the best of several."""
-_NAMED = "named "
-"""Marks the parts of a design that name features, which an earlier fit could have suggested."""
-_SAMPLES = "samples "
-"""Marks the part of a design that counts the samples, and digests their groups."""
-_SHARE_SEEN = 0.2
-"""A study of mostly new targets is another study, and only reports the earlier one."""
+_DILUTION = 5
+"""Another study has at least this many targets for each one that had been cross-validated."""
 
 
 @dataclass(frozen=True)
 class _Attempt:
     """An earlier cross-validation."""
 
-    design: frozenset[str]
+    design: Design
     shared: Shared
+    related: bool = True
+    """False for another measure from other files, such as gene effects beside drug responses."""
+
+    def change_in(self, now: Design) -> str:
+        """What `now` does not keep of it. Added samples or targets give other predictions."""
+        added = self.design.samples < now.samples or not self.shared.same_targets
+        return now.change_from(self.design.without(*RESULTS) if added else self.design)
+
+    def is_repeated_by(self, now: Design) -> bool:
+        """Further references make no other attempt: they can only make a win harder."""
+        added = Design(now.parts - self.design.parts)
+        return (
+            self.shared.same_targets
+            and not self.shared.samples_left_out
+            and not self.change_in(now)
+            and not added.without("reference", "reference-result", "hypotheses").parts
+        )
 
 
 def note_development(
-    context: Context, record: Record, draft: Draft, rows: pl.DataFrame, values: Floats
+    context: Context,
+    record: Record,
+    draft: Draft,
+    rows: pl.DataFrame,
+    values: Floats,
+    design: Design,
+    selected: str | None,
 ) -> list[Guardrail]:
     """Notes a finished cross-validation in the log and in its entry. Returns its alerts."""
     if not (log := context.exposure):
         return _alerts(draft.fields)
-    assembly, design = context.assembly, _design(context.assembly)
+    assembly, parts = context.assembly, sorted(design.parts)
     reading = reading_of(assembly, rows, assembly.targets, values)
     reading = replace(reading, held_back=assembly.rows("holdout")["sample"].to_list())
-    draft.fields.update(_admissions(log, record, reading, assembly.targets, design))
+    measure = assembly.keys.outcome.measure.casefold()
+    look = Look(record.checkpoint.ledger_id, locked=False, design=parts, measure=measure)
+    finished = [one for one in log.looks() if one.design is not None]
+    attempts = [
+        *_attempts_in_log(log, finished, reading, look),
+        *_attempts_in_ledger(record, reading, assembly.targets),
+    ]
+    # A repeat of an earlier attempt is as good as that attempt was, whatever came after it.
+    before = list(takewhile(lambda one: not one.is_repeated_by(design), attempts))
+    candidates = list(assembly.protocol.candidates)
+    leading = candidates.index(selected) if selected else len(candidates) - 1
+    reason = _why_exploratory(before, design, leading, _counted_targets(context, values))
+    same = [one for one in attempts if one.shared.targets]
+    disclosed = {
+        "exposure_fewer_samples": any(
+            one.shared.targets and 0 < one.design.samples < design.samples for one in before
+        ),
+        "exposure_other_outcomes": any(
+            one.related and not one.shared.targets and not one.shared.targets_left_out
+            for one in before
+        ),
+        "exposure_other_samples": _tried_other_samples(log, finished, reading, parts),
+    }
+    draft.fields.update(
+        {field: True for field, holds in disclosed.items() if holds},
+        targets=digest(sorted(assembly.targets), sorted(reading.samples), parts),
+        design=parts,
+        exposure="seen" if reason else "none",
+        exposure_reason=reason,
+        exposure_designs=len(
+            {one.design.without("hypotheses") for one in same if one.change_in(design)}
+        ),
+        exposure_other_targets=any(one.shared.targets_left_out for one in attempts),
+    )
     if not any(stage.startswith("open:") for stage in record.plan["stages"]):
         # No unlock will come to tell of them.
         for row in cohorts_left_out(log, assembly, record):
             draft.fields["exposure_cohorts"] = row.values
-    log.note(reading, Look(record.checkpoint.ledger_id, locked=False, design=design))
+    log.note(reading, look)
     return _alerts(draft.fields)
 
 
-def _design(assembly: Assembly) -> list[str]:
-    """A digest of the folds, the metric and the hypotheses, and one of each split and candidate."""
-    protocol, keys = assembly.protocol, assembly.keys
-    members = [assembly.members[name] for name in protocol.development]
-    splits = [(keys.splits[name].by, one.identity()) for name, one in protocol.schemes.items()]
-    shared = (
-        keys.seed,
-        [member.keys.holdout for member in members],
-        splits[0],
-        keys.outcome.model_dump(include={"task", "scales", "primary_metric", "min_outcomes"}),
-        protocol.panel_rule and protocol.panel_rule.identity(),
-        # Those on a locked cohort cannot shape cross-validation, and its own unlock notes them.
-        *(without_defaults(one) for one in keys.hypotheses.values() if one.cohort == "development"),
-    )
-
-    def features(blocks: Sequence[str]) -> list[Any]:
-        return [sorted(m.blocks[b].features) for m in members for b in blocks if b in m.blocks]
-
-    models = protocol.candidates.values()
-    parts = [
-        shared,
-        *splits[1:],
-        *((m.as_json(Chosen.identity), features(m.blocks)) for m in models),
-    ]
-    named = sorted({_NAMED + digest(one)[:16] for one in _named_features(assembly)})
-    groups = assembly.internal.select("sample", "group").sort("sample", "group")
-    samples = f"{_SAMPLES}{len(groups)} {digest(groups)[:16]}"
-    return [*(digest(part)[:16] for part in parts), *named, samples]
+def _why_exploratory(attempts: Sequence[_Attempt], now: Design, leading: int, targets: int) -> str:
+    """`leading` is the place of the candidate whose result the report leads with."""
+    if not (same := [one for one in attempts if one.shared.targets]):
+        return ""
+    first, left_out = same[0], max(one.shared.targets_left_out for one in attempts)
+    # The best few of many targets barely move a mean over that many new ones.
+    if sum(one.shared.targets for one in same) * max(left_out, _DILUTION) <= targets:
+        return ""
+    if left_out and not first.shared.same_targets:
+        return f"the targets were chosen after earlier results, leaving out {left_out:,} or more"
+    if left_out := max(one.shared.samples_left_out for one in same):
+        return f"{left_out:,} of the samples were left out after earlier results"
+    if change := next(filter(None, (one.change_in(now) for one in same)), ""):
+        return f"{change} after earlier results"
+    if 0 < len(first.design.of_kind("candidate")) <= leading:
+        return "the leading candidate was added after earlier results"
+    return ""
 
 
-def _named_features(assembly: Assembly) -> Iterator[Any]:
-    """Each list of features, gene sets or weights that the author handed to a candidate."""
-    keys = assembly.keys
-
-    def content(file: str) -> str | None:
-        return file_sha256(assembly.files.note(file))
-
-    for model in assembly.protocol.candidates.values():
-        derived = [keys.derived[block] for block in model.blocks if block in keys.derived]
-        for entries in (model.features, model.keep, *(one.features for one in derived)):
-            if entries and not isinstance(entries, str) and list(entries) != [OWN_GENE]:
-                yield sorted(
-                    {str(content(e.file)) if isinstance(e, FeatureFile) else e for e in entries}
-                )
-        yield from (content(one.gene_sets) for one in derived if one.gene_sets)
-        yield from (
-            content(keys.signatures[b].weights) for b in model.blocks if b in keys.signatures
-        )
+def _counted_targets(context: Context, values: Floats) -> int:
+    """How many targets the claims are averaged over. A hypothesis on one target stands on it."""
+    keys = context.protocol.keys
+    if any(one.cohort == "development" and one.target for one in keys.hypotheses.values()):
+        return 1
+    varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
+    return int((varies & (np.isfinite(values).sum(axis=0) >= keys.outcome.min_outcomes)).sum())
 
 
-def _admissions(
-    log: ExposureLog, record: Record, reading: Reading, targets: Sequence[str], design: list[str]
-) -> dict[str, Any]:
-    """The fields of a `develop` entry that say what had been seen before it."""
-    finished = [look for look in log.looks() if look.design is not None]
-    attempts = [_attempt(look, shared) for look, shared in log.looks_at(reading, finished)]
-    attempts += _attempts_in_ledger(record, reading, targets)
-    now = frozenset(design)
-
-    def differs(one: _Attempt) -> bool:
-        return one.design != now or not one.shared.same_targets or one.shared.samples_left_out > 0
-
-    # A repeat of an earlier attempt is as good as that attempt was, whatever came after it.
-    before = list(takewhile(differs, attempts))
-    reason = _why_exploratory(before, now, len(reading.targets))
-    disclosed = {
-        "exposure_fewer_samples": any(
-            one.shared.targets and _had_fewer_samples(one.design, now) for one in before
-        ),
-        "exposure_other_outcomes": any(
-            not one.shared.targets and not one.shared.targets_left_out for one in before
-        ),
-    }
-    same_file = [one for one in finished if not set(one.files).isdisjoint(reading.files)]
-    if now_seen := [one for one in same_file if one.design == design]:
-        same_file = same_file[: same_file.index(now_seen[0])]
-    present = [*reading.samples, *reading.held_back]
-    disclosed["exposure_other_samples"] = any(log.of_other_samples(same_file, present))
-    return {field: True for field, holds in disclosed.items() if holds} | {
-        "targets": digest(sorted(targets), sorted(reading.samples), sorted(design)),
-        "design": design,
-        "exposure": "seen" if reason else "none",
-        "exposure_reason": reason,
-        "exposure_designs": _other_designs(attempts, now),
-        "exposure_other_targets": any(one.shared.targets_left_out for one in attempts),
-    }
+def _tried_other_samples(
+    log: ExposureLog, finished: Sequence[Look], reading: Reading, design: list[str]
+) -> bool:
+    same_file = (one for one in finished if not set(one.files).isdisjoint(reading.files))
+    before = list(takewhile(lambda one: one.design != design, same_file))
+    return any(log.of_other_samples(before, [*reading.samples, *reading.held_back]))
 
 
 def _alerts(fields: dict[str, Any]) -> list[Guardrail]:
@@ -173,46 +168,15 @@ def _alerts(fields: dict[str, Any]) -> list[Guardrail]:
     return rows
 
 
-def _why_exploratory(attempts: Sequence[_Attempt], design: frozenset[str], targets: int) -> str:
-    same = [one.shared for one in attempts if one.shared.targets]
-    if sum(one.targets for one in same) < _SHARE_SEEN * targets:
-        return ""
-    left_out = max(one.shared.targets_left_out for one in attempts)
-    if left_out and not same[0].same_targets:
-        return f"the targets were chosen after earlier results, leaving out {left_out:,} or more"
-    if left_out := max(one.samples_left_out for one in same):
-        return f"{left_out:,} of the samples were left out after earlier results"
-    first = next(one for one in attempts if one.shared.targets)
-    if any(part.startswith(_NAMED) for part in design - first.design):
-        return "a candidate's features or weights were named after earlier results"
-    if (count := _other_designs(attempts, design)) > _REVISIONS_ALLOWED:
-        return f"{count} other choices of seed, split, model or metric had been tried"
-    return ""
-
-
-def _other_designs(attempts: Sequence[_Attempt], design: frozenset[str]) -> int:
-    """Adding a candidate or samples hides nothing, so a design within this one does not count."""
-    designs = {
-        one.design - _sample_part(one.design) | _sample_part(design)
-        if _had_fewer_samples(one.design, design)
-        else one.design
-        for one in attempts
-        if one.shared.targets
-    }
-    return sum(bool(one - design) for one in designs)
-
-
-def _sample_part(design: frozenset[str]) -> set[str]:
-    return {part for part in design if part.startswith(_SAMPLES)}
-
-
-def _had_fewer_samples(earlier: frozenset[str], design: frozenset[str]) -> bool:
-    then, now = ([int(part.split()[1]) for part in _sample_part(one)] for one in (earlier, design))
-    return bool(then) and then < now
-
-
-def _attempt(look: Look, shared: Shared) -> _Attempt:
-    return _Attempt(frozenset(look.design or ()), shared)
+def _attempts_in_log(
+    log: ExposureLog, finished: Sequence[Look], reading: Reading, now: Look
+) -> Iterator[_Attempt]:
+    for look, shared in log.looks_at(reading, finished):
+        design = Design(frozenset(look.design or ()))
+        if look.ledger_id == now.ledger_id:  # which labels each of its hypotheses itself
+            design = design.without("hypotheses")
+        same_file = not set(look.files).isdisjoint(reading.files)
+        yield _Attempt(design, shared, related=same_file or look.measure in ("", now.measure))
 
 
 def _attempts_in_ledger(
@@ -230,4 +194,4 @@ def _attempts_in_ledger(
             found = Shared(shared, len(then.intersection(targets)), len(samples - present))
             left_out = len(then.difference(targets))
             found = replace(found, targets_left_out=left_out, same_targets=then == set(targets))
-            yield _Attempt(frozenset(entry.get("design", ())), found)
+            yield _Attempt(Design(frozenset(entry.get("design", ()))).without("hypotheses"), found)

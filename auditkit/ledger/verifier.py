@@ -769,6 +769,8 @@ class History:
             if now["exposed"]:
                 return EXPLORATORY, "the author declared that the outcomes had been seen"
             develop = self.current("develop")
+            if develop and self.format != 1 and "forfeit" in develop:
+                return EXPLORATORY, f"the label was forfeited: {develop['forfeit']}"
             if develop and self.chosen_late and develop.get("targets") in self.chosen_late:
                 why = self.chosen_late[develop.get("targets")]
                 return EXPLORATORY, f"it was cross-validated before, and {why}"

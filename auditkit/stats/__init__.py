@@ -4,7 +4,15 @@ from auditkit.contracts.metrics import Metric, MetricFacts, NamedMetric
 from auditkit.multiplicity import holm
 from auditkit.stats.association import Associations, associations, outcome_scores
 from auditkit.stats.censoring import FollowUp
-from auditkit.stats.comparison import Comparison, compare, descriptive, tally
+from auditkit.stats.comparison import (
+    Comparison,
+    compare,
+    compare_layers,
+    descriptive,
+    judge,
+    on_common_targets,
+    tally,
+)
 from auditkit.stats.effects import Effect, Ratio, effect, effect_in, effects_by_arm, scored_effect
 from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
 from auditkit.stats.jackknife import MIN_GROUPS, has_interval, resampled
@@ -61,6 +69,7 @@ __all__ = [
     "centred",
     "centres_folds",
     "compare",
+    "compare_layers",
     "defined_mean",
     "descriptive",
     "difference",
@@ -76,12 +85,14 @@ __all__ = [
     "has_interval",
     "has_lineages",
     "holm",
+    "judge",
     "lineage_references",
     "main_model",
     "metric_of",
     "metrics_of",
     "models",
     "offset_intercept",
+    "on_common_targets",
     "one_standard_error",
     "only_cells",
     "outcome_scores",

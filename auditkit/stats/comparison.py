@@ -1,7 +1,7 @@
 """The one rule that decides whether a model did better than another, or than a number."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -11,10 +11,11 @@ from auditkit import rounding
 from auditkit.contracts.interval import Interval
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
+from auditkit.contracts.names import MEAN
 from auditkit.errors import PluginError, suggest
 from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
 from auditkit.stats.lookup import metric_of, metrics_of
-from auditkit.stats.subsets import fold_layer, only_cells, per_layer
+from auditkit.stats.subsets import evaluable, fold_layer, only_cells, per_layer
 
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
 
@@ -86,10 +87,12 @@ class Comparison:
         chance, and must also lead on average within folds."""
         if self.metric.chance is None or self.score is None:
             return not self.tells_samples_apart
+        if self.margin < 0:  # a claim of non-inferiority must not smuggle in a hollow lead
+            return replace(self, margin=0.0).verdict == "artefact"
         if self.by_fold and self._side(self.metric.better * float(np.mean(self.by_fold))) <= 0:
             return True
         over_chance = Comparison(self.metric, _minus(self.score, self.metric.chance))
-        return self.margin >= 0 and over_chance.side <= 0
+        return over_chance.side <= 0
 
 
 def compare(
@@ -107,17 +110,45 @@ def compare(
     The metric is the layer's unless one is named. A `descriptive` layer gives the mean of its
     folds and no interval, so no model is ever "better" or "worse" there. `optimism` is
     taken off the model's score first: see `selection_optimism`.
-
-    The verdict and `p` always rest on the default interval. Percentiles are too narrow with few
-    groups or resamples, so a layer that asks for them gets them only where they agree with it.
     """
-    asked = _compare(layer, model, versus, metric, margin, target, optimism)
-    if layer.resampling.intervals != "percentile":
+    return judge(lambda one: _compare(one, model, versus, metric, margin, target, optimism), layer)
+
+
+def compare_layers(layer: Layer, other: Layer, model: str, metric: str) -> Comparison:
+    """A model's score in `layer` against its score in `other`, which shares no group with it.
+
+    The layers have the same targets, of which only those that both can evaluate count.
+    """
+
+    def compared(*layers: Layer) -> Comparison:
+        first, second = (estimate(one, model, metric) for one in layers)
+        return Comparison(metric_of(layer, metric), Interval.of(first.minus_independent(second)))
+
+    return judge(compared, *on_common_targets(layer, other, model))
+
+
+def on_common_targets(layer: Layer, other: Layer, model: str) -> list[Layer]:
+    """Both layers, without the targets that only one of them can evaluate."""
+    own = [evaluable(one, model) for one in (layer, other)]
+    if layer.pooled or np.array_equal(own[0], own[1]):
+        return [layer, other]
+    return [only_cells(one, own[0] & own[1]) for one in (layer, other)]
+
+
+def judge(compared: Callable[..., Comparison], *layers: Layer) -> Comparison:
+    """`compared(*layers)` for any statistic, with the verdict and `p` of the default interval.
+
+    Percentiles are too narrow with few groups or resamples, so layers that ask for them get them
+    only where they give the same verdict.
+    """
+    asked = compared(*layers)
+    if all(one.resampling.intervals != "percentile" for one in layers):
         return asked
-    default = _compare(
-        _with_default_intervals(layer), model, versus, metric, margin, target, optimism
+    default = compared(*map(_with_default_intervals, layers))
+    has_limits = asked.difference.low is not None
+    return (
+        replace(asked, p=default.p) if has_limits and asked.verdict == default.verdict else default
     )
-    return replace(asked, p=default.p) if asked.verdict == default.verdict else default
 
 
 @per_layer
@@ -171,7 +202,8 @@ def _compare(
         p=p,
         standard_error=found.standard_error,
     )
-    if facts.chance is None and other is not None and margin >= 0 and compared.side > 0:
+    claims_skill = other == MEAN or (other and replace(compared, margin=0.0).side > 0)
+    if facts.chance is None and claims_skill and compared.side > 0:
         return replace(compared, tells_samples_apart=_beyond_chance(layer, model))
     return compared
 

@@ -28,7 +28,7 @@ from auditkit.sdk import (
     stats,
 )
 
-from .core.sensitivity import comparable_development, holdout_gap, on_common_targets
+from .core.sensitivity import comparable_development
 
 
 class PanelOptimism(Analysis):
@@ -64,16 +64,14 @@ def _choice(panel: pl.DataFrame, study: StudyView) -> Guardrail:
 def _optimism(holdout: Layer, study: StudyView) -> Iterator[Finding]:
     model = stats.main_model(holdout, study)
     folds = comparable_development(study, model, holdout)
-    if folds is None or (gap := holdout_gap(holdout, folds, model)).low is None:
+    compared = folds and stats.compare_layers(folds, holdout, model, holdout.metric)
+    if folds is None or compared is None or compared.gain.low is None:
         yield Guardrail.from_rule("optimism-unknown")
         return
-    assert gap.high is not None
-    development_minus_holdout = Interval(-gap.estimate, -gap.high, -gap.low)
-    compared = stats.Comparison(stats.metric_of(holdout), development_minus_holdout)
     optimism = compared.gain
     after, before = (
         stats.estimate(layer, model, holdout.metric)
-        for layer in on_common_targets(holdout, folds, model)
+        for layer in stats.on_common_targets(holdout, folds, model)
     )
     title = metric_name(holdout)
     sizes = say(

@@ -106,11 +106,17 @@ def test_candidates_and_the_holdout_gap(difference, candidate, holdout):
     alone, among = (rules.against_candidate(score(), lineage(*difference), p) for p in (0.04, 0.05))
     assert alone.rule == f"candidate-{candidate}"
     assert among.rule == f"candidate-{'unclear' if candidate == 'unclear' else 'one-of-several'}"
-    assert rules.holdout_gap(SPEARMAN, "", Interval(*difference)).rule == f"holdout-{holdout}"
+    assert (
+        rules.holdout_gap("", stats.Comparison(SPEARMAN, Interval(*difference))).rule
+        == f"holdout-{holdout}"
+    )
 
 
 def test_a_rise_in_error_is_a_worse_holdout():
-    assert rules.holdout_gap(RMSE, "RMSE", Interval(0.1, 0.05, 0.15)).rule == "holdout-worse"
+    assert (
+        rules.holdout_gap("RMSE", stats.Comparison(RMSE, Interval(0.1, 0.05, 0.15))).rule
+        == "holdout-worse"
+    )
 
 
 @pytest.mark.parametrize(

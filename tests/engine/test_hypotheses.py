@@ -166,7 +166,7 @@ def test_a_new_folder_is_no_second_chance(again, monkeypatch):
     }
     study = again.run(again.out.with_name("fresh"), workers=1)
     assert (rows(study)["modest"]["verdict"], blinded_successes(study)) == ("supported", set())
-    assert guardrail_rows(study, "cross-validated-before")
+    assert guardrail_rows(study, "chosen-after-looking")
 
 
 def test_no_reordering_or_dropping_eases_holms_adjustment(finished, tmp_path):

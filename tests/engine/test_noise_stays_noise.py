@@ -263,7 +263,7 @@ def test_other_outcomes_of_the_same_samples_are_disclosed_and_keep_their_label(n
     assert not any(disclosed("one-again", y))
 
 
-def test_patients_who_were_measured_again_raise_an_alert_and_a_shared_lineage_does_not(noise):
+def test_patients_who_were_measured_again_forfeit_the_label_and_a_shared_lineage_does_not(noise):
     lineages = 2 * noise(4, 100).repeat(10, axis=0)
     x, y = lineages + noise(40, 100), noise(40)
     study = run(
@@ -275,6 +275,11 @@ def test_patients_who_were_measured_again_raise_an_alert_and_a_shared_lineage_do
     )
     alerted = study.table("guardrails").filter(rule="samples-resemble-development")["cohort"]
     assert alerted.to_list() == ["again"]
+    assert study.verify().labels == {
+        "development": "cross-validated",
+        "again": "exploratory",
+        "honest": "blinded validation",
+    }
 
 
 def test_adding_samples_twice_is_disclosed_and_keeps_the_label(noise):

@@ -94,7 +94,7 @@ def test_development_rows_make_no_holdout(lab, out):
         shutil.rmtree(lab.folder / "home")
     lab.keys["cohorts"] = {"discovery": lab.keys["cohorts"]["discovery"] | {"holdout": 0.3}}
     found = labels(lab.run(out, reason="A holdout"))
-    assert (found["holdout"], found["development"]) == (EXPLORATORY, CROSS_VALIDATED)
+    assert (found["holdout"], found["development"]) == (EXPLORATORY, EXPLORATORY)
 
 
 def test_cohorts_that_swap_roles_have_been_seen(lab):
@@ -179,17 +179,13 @@ def test_a_study_of_mostly_new_targets_is_cross_validated(lab):
     assert cross_validate(lab, "second") == (CROSS_VALIDATED, ["other-targets-tried"])
 
 
-def test_one_revision_is_told_and_more_are_exploratory(lab):
-    lab.keys["candidates"]["second"] = {"blocks": ["expression"], "screen": "none"}
-    assert cross_validate(lab, "added") == (CROSS_VALIDATED, [])
-    del lab.keys["candidates"]["second"]
-    lab.keys["seed"] = 2
-    assert cross_validate(lab, "seed")[0] == EXPLORATORY
-    shutil.rmtree(lab.folder / "home")
-    assert cross_validate(lab, None) == (CROSS_VALIDATED, ["cross-validated-before"])
-    lab.keys["outcome"]["primary_metric"] = "pearson"
+def test_another_seed_is_exploratory_and_the_first_design_stays_as_it_was(lab):
+    seed, lab.keys["seed"] = lab.keys["seed"], 2
+    assert cross_validate(lab, "seed") == (EXPLORATORY, ["chosen-after-looking"])
     assert cross_validate(lab, None)[0] == EXPLORATORY
     assert auditkit.Study(lab.out).replay().ok
+    lab.keys["seed"] = seed
+    assert cross_validate(lab, None) == (CROSS_VALIDATED, [])
 
 
 def test_a_rare_endpoint_and_another_horizon_have_been_seen(tmp_path):

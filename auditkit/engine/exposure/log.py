@@ -44,7 +44,11 @@ class Look:
     """Of an unlock: a digest of the plan, the predictions and the outcomes."""
     cohort: str = ""
     design: Sequence[str] | None = None
-    """Of a finished cross-validation: a digest of each choice that could move its score."""
+    """Of a finished cross-validation: the parts of its `Design`."""
+    measure: str = ""
+    """Of a finished cross-validation: what its outcomes measure."""
+    comparisons: int = 1
+    """Of an unlock: how many comparisons a win there was adjusted for. The primary one has 1."""
     trained_on: Sequence[str] = ()
     """The digests of the study's files of development outcomes."""
     files: Sequence[str] = ()

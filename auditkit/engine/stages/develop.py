@@ -12,13 +12,14 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer, out_of_fold
 from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
+from auditkit.engine.design import design_of
 from auditkit.engine.drivers import write_fold_features
 from auditkit.engine.gate import Gate
 from auditkit.engine.grid_edges import edge_guardrails
 from auditkit.engine.imported_folds import imported_guardrails, with_imported
 from auditkit.engine.odd_values import censored_counts
 from auditkit.engine.plan import selects
-from auditkit.engine.repeated_patients import resemblance_alerts
+from auditkit.engine.repeated_patients import SAME_PATIENTS, resemblance_alerts
 from auditkit.engine.retries import note_development
 from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.engine.sealed_layers import (
@@ -121,13 +122,18 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     ]
     schema = {"model": str, "target": str, "jaccard": float}
     write_table(draft.folder, "stability", pl.DataFrame(stability, schema=schema, orient="row"))
-    rules = [*note_development(context, record, draft, rows, read), *_guardrails(context, fits)]
+    design = design_of(context.assembly, [result.fold for result in first], data.observed)
+    rules = note_development(context, record, draft, rows, read, design, selected)
+    rules += _guardrails(context, fits)
     rules += edge_guardrails(protocol, settings, training[first_split])
     rules += censored_counts(context.assembly, "development", rows, targets, raw)
     rules += imported_guardrails(context.assembly)
-    rules += resemblance_alerts(context.assembly, "development", rows)
+    if alike := resemblance_alerts(context.assembly, "development", rows):
+        rules += alike
+        if record.ledger.format > 1:
+            draft.fields["forfeit"] = SAME_PATIENTS
     rules += _reused_samples(context, record, rows, targets)
-    late = draft.fields.get("exposure") == "seen"
+    late = draft.fields.get("exposure") == "seen" or "forfeit" in draft.fields
     write_engine_findings(
         draft.folder, rules, "development", EXPLORATORY if late else CROSS_VALIDATED
     )

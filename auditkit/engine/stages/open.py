@@ -26,7 +26,11 @@ from auditkit.engine.gate import Gate
 from auditkit.engine.leaks import copies_among, locked_copies
 from auditkit.engine.odd_values import censored_counts, suspect_alerts
 from auditkit.engine.reading import ordered_columns, reading_of
-from auditkit.engine.repeated_patients import repeats_of_development, resemblance_alerts
+from auditkit.engine.repeated_patients import (
+    SAME_PATIENTS,
+    repeats_of_development,
+    resemblance_alerts,
+)
 from auditkit.engine.sealed_layers import outcome_names, whole_layers
 from auditkit.engine.stage_keys import digest
 from auditkit.engine.tables import write_outcomes
@@ -50,6 +54,7 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         locked=True,
         fingerprint=_fingerprint(record, layer, targets, values),
         cohort=name,
+        comparisons=record.comparisons(name, None, None),
         trained_on=development_files(record),
     )
     in_log = exposure_in_log(log, reading, look)
@@ -69,8 +74,10 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         alerts.append(Guardrail.from_rule("failed-samples-scored", name=name, samples=filled))
         if record.ledger.format > 1:
             draft.fields.update(forfeit="failed samples were filled in", forfeit_models=[])
-    elif layer.role != "exploratory":
-        alerts += resemblance_alerts(assembly, name, rows)
+    elif layer.role != "exploratory" and (alike := resemblance_alerts(assembly, name, rows)):
+        alerts += alike
+        if record.ledger.format > 1:
+            draft.fields.update(forfeit=SAME_PATIENTS, forfeit_models=[])
     if exposure.verdict == "seen":
         reason = exposure.reason.rstrip(".")
         alerts.append(Guardrail.from_rule("seen-before", name=name, reason=reason))
@@ -96,9 +103,12 @@ def _fingerprint(record: Record, layer: Layer, targets: list[str], values: Float
     plan = record.history.plan
     judged = [plan["cohorts"][layer.cohort], plan["analyses"], plan["panel"], record.selected]
     stated = [plan.get("hypotheses"), record.protocol.model_dump(include={"endpoints"})]
+    # Which model leads, and which it must beat.
+    cohort = record.protocol.cohorts.get(layer.cohort)
+    roles = [list(cohort.imported)[:1] if cohort else [], sorted(record.protocol.references)]
     predictions = {model: rounded(matrix) for model, matrix in layer.predicted.items()}
     samples = layer.samples.select("sample", "group", "stratum")
-    return digest(judged, stated, samples, targets, predictions, rounded(values))
+    return digest(judged, stated, roles, samples, targets, predictions, rounded(values))
 
 
 def _first_exposure(record: Record, cohort: str, outcomes: Path) -> Exposure | None:

@@ -104,8 +104,14 @@ class ResidualPerformance(Analysis):
             place="results",
             headings={step: say(f"residual-{step}".replace("_", "-")) for step in steps},
         )
-        left = results[model][defined[-1]]
-        outcome = "signal" if left.side > 0 else "no-signal"
+
+        def against_zero(part: Layer) -> stats.Comparison:
+            found = residual_correlation(part, model, defined[-1])
+            return stats.Comparison(stats.metric_of(layer, "spearman"), found)
+
+        compared = stats.judge(against_zero, layer)
+        left = compared.difference
+        outcome = "signal" if compared.side > 0 else "no-signal"
         inflated = layer.role == "development" and chosen_by_score(study)
         yield Guardrail.from_rule(
             f"residual-{'described' if left.low is None or inflated else outcome}",

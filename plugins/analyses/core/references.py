@@ -31,7 +31,7 @@ from auditkit.sdk import (
 
 from . import rules
 from .events.scored import scored_findings
-from .sensitivity import comparable_development, holdout_gap
+from .sensitivity import comparable_development
 from .shortcuts import shortcuts
 
 
@@ -179,7 +179,7 @@ def _figure(
         (say("references-minus-label", other=c.other), c.difference, paired) for c in contrasts
     ]
     if layer.role == "holdout" and earlier:
-        gap = holdout_gap(layer, earlier[0], model)
+        gap = stats.compare_layers(layer, earlier[0], model, layer.metric).difference
         differences.append((say("references-gap-label"), gap, say("references-between-series")))
     return Figure(
         "performance",

@@ -202,10 +202,9 @@ def discoveries(
     )
 
 
-def holdout_gap(metric: stats.MetricFacts, title: str, gap: Interval) -> Guardrail:
-    side = stats.Comparison(metric, gap).side
-    rule = {1: "holdout-better", 0: "holdout-similar", -1: "holdout-worse"}[side]
-    return Guardrail.from_rule(rule, metric=title, difference=gap)
+def holdout_gap(title: str, compared: stats.Comparison) -> Guardrail:
+    rule = {1: "holdout-better", 0: "holdout-similar", -1: "holdout-worse"}[compared.side]
+    return Guardrail.from_rule(rule, metric=title, difference=compared.difference)
 
 
 def panel(how: str, targets: int, *, by_rule: bool = False) -> list[Guardrail]:

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from auditkit.sdk import (
     EVERY_OUTCOME_TYPE,
     Analysis,
@@ -34,25 +32,6 @@ def comparable_development(study: StudyView, model: str, like: Layer) -> Layer |
     return layer if model in layer.predicted else None
 
 
-def on_common_targets(holdout: Layer, folds: Layer, model: str) -> list[Layer]:
-    """Both layers, without the targets that only one of them can evaluate."""
-    if holdout.pooled:
-        return [holdout, folds]
-    own = [stats.evaluable(layer, model) for layer in (holdout, folds)]
-    if np.array_equal(own[0], own[1]):
-        return [holdout, folds]
-    return [stats.only_cells(layer, own[0] & own[1]) for layer in (holdout, folds)]
-
-
-def holdout_gap(holdout: Layer, folds: Layer, model: str) -> Interval:
-    """Holdout minus development. They share no group, so their resamples are independent."""
-    after, before = (
-        stats.estimate(layer, model, holdout.metric)
-        for layer in on_common_targets(holdout, folds, model)
-    )
-    return Interval.of(after.minus_independent(before))
-
-
 class HoldoutGap(Analysis):
     """The holdout's score minus the out-of-fold score."""
 
@@ -63,7 +42,10 @@ class HoldoutGap(Analysis):
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         model = stats.main_model(layer, study)
         folds = comparable_development(study, model, layer)
-        if folds is None or (gap := holdout_gap(layer, folds, model)).low is None:
+        if folds is None:
+            return
+        compared = stats.compare_layers(layer, folds, model, layer.metric)
+        if (gap := compared.difference).low is None:
             return
         title = metric_name(layer)
         yield Table(
@@ -81,7 +63,7 @@ class HoldoutGap(Analysis):
                 "estimate": say("holdout-gap-heading", metric=title),
             },
         )
-        yield rules.holdout_gap(stats.metric_of(layer), title, gap)
+        yield rules.holdout_gap(title, compared)
         yield Method(say("holdout-gap-method"))
 
 

@@ -51,12 +51,14 @@ class Attenuation(Analysis):
             means = {"internal": before[both].mean(), "external": after[both].mean()}
             rows.append({"compared": name, "targets": int(both.sum())} | means | change.columns())
             if name in evidence.names:
+                layer = evidence.layers[evidence.names.index(name)]
+                compared = stats.compare_layers(layer, internal, evidence.model, "spearman")
                 yield Guardrail.from_rule(
-                    "attenuated" if change.side < 0 else "attenuation-unclear",
+                    "attenuated" if compared.side < 0 else "attenuation-unclear",
                     cohorts=[internal.cohort, name],
                     cohort=name,
                     baseline=baseline,
-                    change=change,
+                    change=compared.difference,
                     **means,
                 )
         involved = [internal.cohort, *evidence.names]

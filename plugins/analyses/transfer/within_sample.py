@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -81,20 +82,32 @@ class WithinSample(HeldOutAnalysis):
         if results.height > planned.height:
             yield Method(say("within-sample-donors-method"))
             yield self._donor_table(results, planned, model, note)
+
+        @cache
+        def summary(intervals: str) -> pl.DataFrame:
+            if intervals == layer.resampling.intervals:
+                return planned
+            other = replace(layer, resampling=replace(layer.resampling, intervals=intervals))
+            return frame(list(self._summaries(other, models)))
+
+        def compared(endpoint: str, comparator: str, part: Layer) -> stats.Comparison:
+            own = summary(part.resampling.intervals).filter(endpoint=endpoint, model=comparator)
+            gain = Interval(*own.select("gain", "gain_low", "gain_high").row(0))
+            return stats.Comparison(stats.metric_of(layer, "spearman"), gain)
+
         for endpoint in ENDPOINTS:
-            gains = planned.filter(endpoint=endpoint).drop_nulls("gain_low")
-            gains = gains.with_columns(not_worse=pl.col("gain_high") >= 0)
-            gains = rounding.sorted_by(gains, "not_worse", "gain_low")
-            for weakest in gains.head(1).iter_rows(named=True):
-                gain = Interval(weakest["gain"], weakest["gain_low"], weakest["gain_high"])
+            each = {
+                name: stats.judge(partial(compared, endpoint, name), layer) for name in models[1:]
+            }
+            if weakest := _hardest_to_beat(each):
                 yield Guardrail.from_rule(
-                    f"within-sample-{endpoint}-{VERDICTS[gain.side]}",
+                    f"within-sample-{endpoint}-{VERDICTS[each[weakest].side]}",
                     where=layer_name(layer),
-                    models=[model, weakest["model"]],
+                    models=[model, weakest],
                     model=model,
                     top=self.top,
-                    comparator=weakest["model"],
-                    gain=gain,
+                    comparator=weakest,
+                    gain=each[weakest].gain,
                 )
 
     @property
@@ -173,6 +186,14 @@ class WithinSample(HeldOutAnalysis):
             "overlap": say("label-top-overlap", top=self.top),
             "overlap_gain": gain,
         }
+
+
+def _hardest_to_beat(compared: dict[str, stats.Comparison]) -> str | None:
+    """Of the comparators with the least favourable verdict, the one with the lowest limit."""
+    lows = {name: one.gain.low for name, one in compared.items() if one.gain.low is not None}
+    side = min((compared[name].side for name in lows), default=0)
+    names = [name for name in lows if compared[name].side == side]
+    return rounding.largest(names, lambda name: -lows[name]) if names else None
 
 
 def _side_by_side(levels: pl.DataFrame, gains: pl.DataFrame, key: str) -> pl.DataFrame:

@@ -1,0 +1,114 @@
+"""Every choice that can move a cross-validated result, as digests that later runs are held to."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from auditkit.cohorts.assembly import Assembly
+from auditkit.contracts.base import Floats
+from auditkit.contracts.layer import Fold
+from auditkit.engine.stage_keys import digest
+from auditkit.protocol.choosing import Chosen
+from auditkit.protocol.defaults import without_defaults
+from auditkit.stats.pooling import correlations
+
+CHOICES = {
+    "candidate": "a candidate was changed, moved or dropped",
+    "imported": "an imported model was moved or dropped",
+    "scoring": "the seed, the holdout or the scoring was changed",
+    "split": "a split was changed, moved or dropped",
+    "hypotheses": "the hypotheses were changed",
+    "reference": "a reference was changed or dropped",
+    "result": "the folds or the features were changed",
+    "reference-result": "a reference's inputs were changed",
+}
+"""The kinds of part in a design, each with the words for not keeping one."""
+RESULTS = ("result", "reference-result")
+"""Parts that stand for predictions. They show the changes that no key of the protocol does."""
+_MARKED_TARGETS = 256
+
+
+@dataclass(frozen=True)
+class Design:
+    """A set of parts, each a kind and its details. It is empty for a run of version 0.1.0."""
+
+    parts: frozenset[str]
+
+    def of_kind(self, *kinds: str) -> frozenset[str]:
+        return frozenset(part for part in self.parts if part.partition(" ")[0] in kinds)
+
+    def without(self, *kinds: str) -> Self:
+        return type(self)(self.parts - self.of_kind(*kinds))
+
+    @property
+    def samples(self) -> int:
+        """How many the development cohorts hold, their holdout included; 0 if unknown."""
+        return sum(int(part.split()[1]) for part in self.of_kind("samples"))
+
+    def change_from(self, earlier: Self) -> str:
+        """In words, the first part of `earlier` that this design does not keep; "" if none."""
+        lost = (said for kind, said in CHOICES.items() if earlier.of_kind(kind) - self.parts)
+        return next(lost, "")
+
+
+def design_of(assembly: Assembly, folds: Sequence[Fold], observed: Floats) -> Design:
+    """`folds` are the first split's, with their predictions of `observed`."""
+    return Design(frozenset([*_scoring(assembly), *_models(assembly, folds, observed)]))
+
+
+def _short(*parts: object) -> str:
+    return digest(*parts)[:16]
+
+
+def _scoring(assembly: Assembly) -> Iterator[str]:
+    protocol, keys = assembly.protocol, assembly.keys
+    cohorts = [keys.cohorts[name] for name in protocol.development]
+    yield f"samples {len(assembly.rows('development', 'holdout'))}"
+    yield "scoring " + _short(
+        keys.seed,
+        [one.holdout for one in cohorts],
+        cohorts[0].bootstrap,
+        keys.outcome.model_dump(include={"task", "scales", "primary_metric", "min_outcomes"}),
+        protocol.panel_rule and protocol.panel_rule.identity(),
+    )
+    for at, (name, scheme) in enumerate(protocol.schemes.items()):
+        split = keys.splits[name]
+        yield f"split {at} {_short(split.by, split.pooling, scheme.identity())}"
+    # A model counts by what it is, since its name could be handed to another.
+    meant = {name: model.as_json(Chosen.identity) for name, model in protocol.models.items()}
+    stated = [
+        (at, without_defaults(one) | {"model": meant.get(one.model or "", one.model)})
+        for at, one in enumerate(keys.hypotheses.values())
+        if one.cohort == "development"  # the unlock of any other cohort notes its own
+    ]
+    yield f"hypotheses {_short(stated)}"
+
+
+def _models(assembly: Assembly, folds: Sequence[Fold], observed: Floats) -> Iterator[str]:
+    """The order of candidates counts, since selection favours the earlier ones."""
+    protocol = assembly.protocol
+    candidates, imported = list(protocol.candidates), list(assembly.imported_folds)
+    for name in [*protocol.models, *imported]:
+        mark = _mark(name, folds, observed)
+        if name in imported:
+            place = f"imported {imported.index(name)}"
+            yield from (place, f"result {_short(place, mark)}")
+            continue
+        declared = _short(protocol.models[name].as_json(Chosen.identity))
+        if name in candidates:
+            place = f"candidate {candidates.index(name)} {declared}"
+            yield from (place, f"result {_short(place, mark)}")
+        else:
+            yield from (f"reference {declared}", f"reference-result {_short(declared, mark)}")
+
+
+def _mark(model: str, folds: Sequence[Fold], observed: Floats) -> float:
+    """A number that moves with the predictions, but not with names, row order or outcome units."""
+    step, pairs = observed.shape[1] // _MARKED_TARGETS + 1, []
+    for fold in folds:
+        tested = observed[np.ix_(fold.test_rows, np.flatnonzero(fold.test_targets)[::step])]
+        pairs.append([tested.ravel(), fold.predicted[model][:, ::step].ravel()])
+    outcomes, predicted = np.hstack(pairs)
+    return round(correlations(outcomes[:, None], predicted[:, None]).item(), 6) + 0.0

@@ -1,0 +1,160 @@
+"""Whatever is chosen after its result was seen is exploratory, and nothing else is."""
+
+import numpy as np
+import polars as pl
+import pytest
+from support_study import ONLY_METRICS
+
+import auditkit
+
+BLINDED, EXPLORATORY, CROSS_VALIDATED = "blinded validation", "exploratory", "cross-validated"
+NOISE = np.random.default_rng(3).normal(size=(8, 30, 30))
+WEAK, STRONG = {"blocks": ["weak"]}, {"blocks": ["strong"]}
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def cohort(role, prefix, y, **blocks):
+    ids = [f"{prefix}{at + 100}q" for at in range(len(y))]
+    blocks = blocks or {
+        "weak": NOISE[0, :, :3],
+        "strong": y[:, None] + NOISE[1, :, :3],
+    }
+    return {
+        "role": role,
+        "source": "table",
+        "samples": pl.DataFrame({"sample": ids}),
+        "features": {
+            name: auditkit.Block(ids, [f"{name}{j}" for j in range(x.shape[1])], x)
+            for name, x in blocks.items()
+        },
+        "outcomes": pl.DataFrame({"sample": ids, "drug": y}),
+    }
+
+
+FIRST = cohort("development", "a", NOISE[2, 0])
+
+
+def run(out, **keys):
+    protocol = {
+        "title": "Noise",
+        "seed": 1,
+        "synthetic": True,
+        "outcome": {"measure": "auc"},
+        "cohorts": {"first": FIRST},
+        "model": {"screen": "none", "learner": {"name": "ridge", "alpha": 10}},
+        "candidates": {"weak": WEAK},
+        "splits": {"nested": {"name": "group-kfold", "folds": 3, "inner_folds": 2}},
+        "analyses": ONLY_METRICS,
+    } | keys
+    reason = "Thought again" if out == "same" else None
+    return auditkit.run(
+        protocol, "one" if reason else out, unlock=True, report=False, reason=reason
+    )
+
+
+def labels(study):
+    verdict = study.verify()
+    assert verdict.ok
+    return verdict.labels
+
+
+def claim(**keys):
+    return {"cohort": "development", "versus": 0} | keys
+
+
+BOTH = {"candidates": {"weak": WEAK, "strong": STRONG}}
+RIVAL = {"references": {"rival": STRONG}}
+OTHER_VALUES = cohort("development", "a", NOISE[2, 0], weak=NOISE[3, :, :3], strong=NOISE[4])
+CHOICES = {
+    "a reference is promoted": (RIVAL, {"candidates": {"strong": STRONG}}),
+    "a reference is also listed last": (RIVAL, RIVAL | BOTH),
+    "a reference is dropped": (RIVAL, {}),
+    "one candidate is kept": (BOTH, {"candidates": {"strong": STRONG}}),
+    "the best candidate comes first": (BOTH, {"candidates": {"strong": STRONG, "weak": WEAK}}),
+    "another metric": ({}, {"outcome": {"measure": "auc", "primary_metric": "pearson"}}),
+    "other values under the same names": ({}, {"cohorts": {"first": OTHER_VALUES}}),
+}
+
+
+@pytest.mark.parametrize("choice", CHOICES)
+def test_a_choice_after_cross_validation_is_exploratory(choice):
+    before, after = CHOICES[choice]
+    assert labels(run("one", **before))["development"] == CROSS_VALIDATED
+    out = "same" if "reference" in choice and "last" in choice else "two"
+    assert labels(run(out, **after))["development"] == EXPLORATORY
+
+
+def test_the_best_hypothesis_cannot_be_made_primary_in_a_new_folder():
+    stated = {"high": claim(versus=0.9), "low": claim()}
+    run("one", hypotheses=stated)
+    study = run("two", hypotheses=dict(reversed(stated.items())))
+    assert set(study.table("hypotheses")["evidence"]) == {EXPLORATORY}
+
+
+def test_renaming_and_adding_rivals_keep_the_label():
+    run("one", candidates={"strnog": STRONG})
+    study = run("two", candidates={"strong": STRONG, "weak": WEAK}, references={"rival": WEAK})
+    assert labels(study)["development"] == CROSS_VALIDATED
+    assert not any("cross-validated" in alert for alert in study.alerts())
+
+
+def test_a_slip_that_is_mended_before_any_result_costs_nothing():
+    with pytest.raises(auditkit.InputError):
+        run("one", candidates={"weak": {"blocks": ["waek"]}})
+    assert labels(run("one"))["development"] == CROSS_VALIDATED
+
+
+@pytest.mark.parametrize(("measure", "told"), [("gene_effect", False), ("auc", True)])
+def test_another_measure_of_the_same_samples_is_another_study(measure, told):
+    run("one")
+    other = cohort("development", "a", NOISE[2, 1])
+    study = run("two", outcome={"measure": measure}, cohorts={"first": other}, seed=2)
+    assert labels(study)["development"] == CROSS_VALIDATED
+    assert ("other-outcomes-cross-validated" in study.table("guardrails")["rule"]) == told
+
+
+def test_a_cohort_that_is_made_primary_after_its_unlock_is_exploratory():
+    north, south = (
+        cohort("validation", name, NOISE[2, at], weak=NOISE[at, :, :3])
+        for at, name in ((5, "b"), (6, "c"))
+    )
+    run("one", cohorts={"first": FIRST, "north": north, "south": south})
+    found = labels(run("two", cohorts={"first": FIRST, "south": south, "north": north}))
+    assert found == {"development": CROSS_VALIDATED, "south": EXPLORATORY, "north": BLINDED}
+
+
+def test_the_best_imported_model_cannot_be_made_the_first():
+    later = cohort("validation", "b", NOISE[2, 2])
+    del later["features"]
+    for at, name in enumerate("pq"):
+        later["outcomes"].with_columns(drug=NOISE[3, at]).write_csv(f"{name}.csv")
+
+    def label(out, order):
+        cohorts = {"later": later | {"predictions": {name: f"{name}.csv" for name in order}}}
+        keys = {"title": "Noise", "seed": 1, "outcome": {"measure": "auc"}, "cohorts": cohorts}
+        keys["analyses"] = ONLY_METRICS
+        return labels(auditkit.run(keys, out, unlock=True, report=False))["later"]
+
+    assert [label("one", "pq"), label("two", "pq")] == [BLINDED, BLINDED]
+    assert label("three", "qp") == EXPLORATORY
+
+
+def test_patients_who_are_in_development_twice_forfeit_its_label():
+    x = np.repeat(np.hstack(NOISE[:3])[:15], 2, axis=0) + 0.5 * np.hstack(NOISE[3:6])
+    y = np.repeat(NOISE[6, 0, :15], 2) + 0.2 * NOISE[6, 1]
+    study = run("one", cohorts={"first": cohort("development", "a", y, weak=x)})
+    assert labels(study)["development"] == EXPLORATORY and study.replay().ok
+
+
+@pytest.mark.parametrize("fill", [np.mean, np.median])
+def test_samples_that_were_filled_with_the_usual_values_are_excluded(fill):
+    x, calls = NOISE[0] + 5, NOISE[1].round()
+    x[:3], calls[3] = fill(x[3:], axis=0).round(2), 0
+    made = cohort("development", "a", NOISE[2, 0], weak=x, calls=calls)
+    study = run("one", cohorts={"first": made}, candidates={"both": {"blocks": ["weak", "calls"]}})
+    excluded = study.table("samples").drop_nulls("excluded")
+    assert excluded["sample"].to_list() == ["a100q", "a101q", "a102q"]
