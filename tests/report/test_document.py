@@ -67,6 +67,12 @@ def no_pdf(monkeypatch):
 
 
 @pytest.fixture
+def pango():
+    if error := css_printer.load_error():
+        pytest.skip(f"Printing with CSS needs Pango: {error}")
+
+
+@pytest.fixture
 def lab_style(tmp_path):
     (tmp_path / "style").mkdir()
     (tmp_path / "style/custom.css").write_text("h2 { color: teal } @page { size: 600pt 900pt }")
@@ -191,7 +197,7 @@ def test_css_without_pango_gives_the_page_and_no_stale_pdf(copy, lab_style, monk
     assert verifier.verify(copy).ok
 
 
-def test_a_labs_css_styles_the_page_and_the_pdf(copy, lab_style):
+def test_a_labs_css_styles_the_page_and_the_pdf(copy, lab_style, pango):
     (lab_style / "report.html").write_text(  # only the summary, since WeasyPrint is slow
         '{% set first_page_only = true %}{% include "auditkit/report.html" %}'
     )
@@ -248,7 +254,7 @@ def test_a_locked_study_gets_an_interim_report(tmp_path, no_pdf):
         write_report(lab.out, submission=True)
 
 
-def test_the_printer_of_css_opens_no_file(tmp_path):
+def test_the_printer_of_css_opens_no_file(tmp_path, pango):
     style = tmp_path / "small.css"
     style.write_text("@page { size: 300pt }")
 

@@ -19,10 +19,8 @@ _DEEPEST = 6
 """Lists and boxes within more than this many others are set as paragraphs. Typst has a limit."""
 _PICTURE = re.compile(r"data:image/(svg|png|jpeg|gif|webp)[^,]*?(;base64)?,(.*)", re.DOTALL)
 _INLINE_SVG = re.compile(r"<svg\b.*?</svg>", re.DOTALL)
-_LETTERS_ON_A_LINE = 80
-"""Of wide letters, across a whole table."""
-_MOST_LINES_KEPT = 25
-"""A table with a longer row may have its rows parted between pages."""
+# How many letters fill the width of a table: in running text, and if all are wide.
+_LETTERS_ACROSS, _WIDE_LETTERS_ACROSS = 110, 80
 
 
 def describe(html: str) -> tuple[dict[str, Any], dict[str, bytes]]:
@@ -162,7 +160,7 @@ class _Walk:
             "numeric": _numeric_columns(rows[0], count),
             "heading_rows": is_heading.index(False) if False in is_heading else 0,
             "rows": [_cells(row, shares) for row in rows],
-            "tall": any(_lines(row, shares) > _MOST_LINES_KEPT for row in rows),
+            "lines": [_lines(row, shares) for row in rows],
         }
         return [*captions, table]
 
@@ -203,11 +201,11 @@ def _shares(rows: list[_Row], count: int) -> list[float]:
     return [width / sum(widths) for width in widths]
 
 
-def _lines(row: _Row, shares: list[float]) -> float:
+def _lines(row: _Row, shares: list[float]) -> int:
     """About how many lines the row's longest cell takes."""
     texts = ("" if cell is None else cell.text_content() for cell, _ in row)
     return max(
-        text.count("\n") + len(text) / (_LETTERS_ON_A_LINE * share)
+        1 + text.count("\n") + int(len(text) / (_LETTERS_ACROSS * share))
         for text, share in zip(texts, shares, strict=False)
     )
 
@@ -226,7 +224,7 @@ def _cells(row: _Row, shares: list[float]) -> list[Run]:
     for cell, span in row:
         runs: list[Run] = []
         if cell is not None:
-            longest = max(int(_LETTERS_ON_A_LINE * sum(shares[across : across + span])), 10)
+            longest = max(int(_WIDE_LETTERS_ACROSS * sum(shares[across : across + span])), 10)
             runs = runs_of(content(cell), lines="lines" in cell.get("class", ""), longest=longest)
         bold = cell is not None and cell.tag == "th"
         if len(runs) == 1 and isinstance(runs[0], str) and span == 1 and not bold:

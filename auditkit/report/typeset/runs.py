@@ -11,6 +11,7 @@ Run: TypeAlias = str | dict[str, Any]
 _STYLED = {"run-in", "label", "evidence", "missing", "aside", "index"}
 _SPACES = re.compile(r"[ \t\r\n]+")
 _SPACES_IN_LINES = re.compile(r"[ \t\r]+")
+_KEPT_TOGETHER = re.compile(r"95% CI|\b[npq] [=<>≤≥] ")
 _ADDRESSES = ("#", "https://", "http://", "mailto:")
 # Lines break at spaces, hyphens and slashes, and anywhere in the scripts that have no spaces.
 _WORD_LETTER = r"[!-,.0-~\u00a1-\u052f]"
@@ -25,6 +26,7 @@ def runs_of(parts: Iterable[Inline], *, lines: bool = False, longest: int = 24) 
     spaces = _SPACES_IN_LINES if lines else _SPACES
     for text, formats, link in _spans(parts, (), ""):
         text = "\n" if text is None else spaces.sub(" ", text)
+        text = _KEPT_TOGETHER.sub(lambda phrase: phrase[0].replace(" ", "\u00a0"), text)
         if text := text.lstrip(" ") if after_space else text:
             after_space = text[-1] in " \n"
             spans.append((text, formats, link))

@@ -71,21 +71,26 @@
   }),
   byline: body => block(below: 0.4em, text(size: 1.05em, body)),
   affiliations: body => small(0.85em, text(style: "italic", fill: grey, body)),
-  verdict: body => panel(fill: rgb("#eef3f8"), text(size: 1.08em, body)),
+  verdict: body => panel(fill: rgb("#eef3f8"), {
+    set par(justify: false)
+    text(size: 1.08em, body)
+  }),
   opened: warning,
   state: panel.with(fill: rgb("#eef3f8"), bar: blue),
   command: panel.with(fill: rgb("#f3f5f7")),
-  lead: body => block(sticky: true, below: 0.55em, body),
+  lead: body => block(sticky: true, above: 0.9em, below: 0.55em, body),
   caption: body => block(sticky: true, below: 0.5em, small(0.9em, body)),
   note: body => block(above: 0.5em, small(0.8em, text(fill: grey, body))),
   dt: body => block(sticky: true, below: 0.4em, strong(body)),
   pre: body => text(font: mono, size: 0.8em, body),
 )
 
-#let set-paragraph(node) = {
+#let set-paragraph(node, within) = {
   let body = set-runs(node.runs)
   body = if node.justified { par(justify: true, body) } else { par(body) }
-  let style = paragraphs.keys().find(name => name in node.classes)
+  // In the running text, a lead that followed its table to the next page would leave a gap.
+  let classes = node.classes.filter(name => name != "lead" or within != "text")
+  let style = paragraphs.keys().find(name => name in classes)
   if style == none { body } else { paragraphs.at(style)(body) }
 }
 
@@ -125,9 +130,9 @@
   let cells(rows) = rows.join(default: ()).map(set-cell)
   let aligned = numeric.map(is-number => if is-number { right } else { left })
   set text(size: size * 1em)
-  set par(leading: 0.2em)
+  set par(leading: 0.2em, justify: false)
   // A row is parted between pages only if it might not fit on one.
-  set table.cell(breakable: node.tall)
+  set table.cell(breakable: calc.max(..node.lines) > 20)
   let head = if heads > 0 {
     let inset = (top: 0.45em, bottom: 0.4em)
     let headings = rows.slice(0, heads).join().map(set-cell).map(cell => {
@@ -143,7 +148,8 @@
     inset: range(numeric.len()).map(at => (
       left: if at > 0 and numeric.at(at - 1) and not numeric.at(at) { 1.1em } else { 0.45em },
       right: 0.45em,
-      y: if prose { 0.42em } else { 0.3em },
+      top: if prose { 0.48em } else { 0.34em },
+      bottom: if prose { 0.38em } else { 0.26em },
     )),
     stroke: if prose { (top: 0.3pt + hairline, rest: none) },
     table.hline(stroke: 0.8pt + ink),
@@ -152,6 +158,8 @@
     table.hline(stroke: 0.8pt + ink),
   )
 }
+
+#let is-long(group) = group.blocks.any(part => part.kind == "table" and part.lines.sum() > 14)
 
 // Figures
 
@@ -165,8 +173,9 @@
 
 #let set-blocks(nodes, within) = for node in nodes {
   let (kind, classes) = node
+  let before = none
   let body = if kind == "paragraph" {
-    set-paragraph(node)
+    set-paragraph(node, within)
   } else if kind == "heading" {
     set-heading(node)
   } else if kind == "table" {
@@ -189,12 +198,13 @@
     figure(
       [#set-blocks(rest, within)],
       caption: if captions != () { small(0.9em, set-blocks(captions, "caption")) },
-      placement: if within == "text" { auto },
+      placement: if within == "text" and captions != () { auto },
     )
   } else if kind == "summary" {
     let tight = "tight" in classes
     set text(size: if tight { 9.2pt } else { 9.9pt })
-    set par(leading: 0.3em, spacing: 0.8em)
+    set par(leading: 0.3em, spacing: 0.8em, justify: true)
+    show figure: set block(spacing: 1.1em)
     show heading: set block(above: 0.8em)
     set-blocks(node.blocks, if tight { "tight summary" } else { "summary" })
     pagebreak(weak: true)
@@ -211,11 +221,15 @@
       pad(x: 2em, parts)
     } else if "together" in classes {
       block(breakable: false, above: 1.6em, parts)
+    } else if is-long(node) {
+      // It starts on this page only if there is room for its title and a few rows.
+      before = block(height: 11em, breakable: false, above: 1.5em, below: 0pt) + v(-11em)
+      block(width: 100%, above: 0pt, below: 1.5em, parts)
     } else {
-      block(width: 100%, breakable: "short" not in classes, spacing: 1.5em, parts)
+      block(width: 100%, breakable: "table" not in classes, spacing: 1.5em, parts)
     }
   }
-  if "new-page" in classes { pagebreak(weak: true) }
+  before
   if "label" in node [#body#label(node.label)] else { body }
 }
 
@@ -252,15 +266,15 @@
   bottom-edge: -0.26em,
 )
 #set par(leading: 0.34em, spacing: 0.9em)
-#set list(indent: 0.2em, body-indent: 0.55em, spacing: 0.6em)
+#set list(indent: 0.2em, body-indent: 0.55em, spacing: 0.6em, marker: text(fill: blue, "•"))
 #set enum(spacing: 0.6em)
 #set place(clearance: 1.6em)
 #set figure(numbering: none, gap: 0.7em)
 #show figure.caption: set align(left)
 #show figure.caption: caption => block(width: 100%, caption.body)
 #show title: set text(size: if is-plan { 16pt } else { 19pt })
-#show title: set par(leading: 0.14em)
-#show title: set block(below: 0.45em)
+#show title: set par(leading: 0.14em, justify: false)
+#show title: set block(above: 0.5em, below: 0.45em)
 #show heading: set text(font: sans)
 #show heading: set block(above: 1.7em, below: 0.75em)
 #show heading.where(level: 1): set text(size: if is-plan { 0.7em } else { 0.79em }, fill: blue)
