@@ -13,7 +13,6 @@ from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.block import Block
 from auditkit.contracts.text import say
 from auditkit.data.ids import match_features
-from auditkit.modelling.coverage import covered_share
 from auditkit.modelling.dataset import Profiles
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.stats import defined_mean
@@ -181,7 +180,7 @@ def _width(lows: Floats, highs: Floats, count: Ints) -> Floats:
 def training_ranges(frozen: FrozenModels, model: str) -> Floats:
     """Each feature's least and greatest training value, worked back from its limits."""
     ranges = np.full((2, len(frozen.measurable)), np.nan)
-    for scaling in (one.scaling for one in frozen.of(model)):
+    for scaling in (one.scaling for one in frozen.groups(model)):
         if scaling.lows is not None and scaling.highs is not None:
             width = (scaling.highs - scaling.lows) / 3
             slack = 1e-9 * width
@@ -195,8 +194,7 @@ def training_ranges(frozen: FrozenModels, model: str) -> Floats:
 def out_of_range(frozen: FrozenModels, model: str, data: Profiles, minimum: float) -> str | None:
     """How the features that most fits rely on lie beyond their limits, as ages in days would."""
     failed: list[int] = []
-    fits = frozen.of(model)
-    for one in fits:
+    for one in frozen.groups(model):
         scaling, measurable = one.scaling, frozen.measurable[one.scaling.features]
         if scaling.lows is None or scaling.highs is None:
             continue
@@ -204,9 +202,9 @@ def out_of_range(frozen: FrozenModels, model: str, data: Profiles, minimum: floa
         outside = (values < scaling.lows[measurable]) | (values > scaling.highs[measurable])
         beyond = np.zeros((1, len(measurable)), dtype=bool)
         beyond[0, measurable] = outside.sum(axis=0) > np.isfinite(values).sum(axis=0) / 2
-        if covered_share(one.fit, beyond, measurable)[0] < minimum:
-            failed.append(scaling.features[beyond[0]][0])
-    if len(failed) <= len(fits) / 2:
+        if count := int((one.covered_shares(beyond, measurable) < minimum).sum()):
+            failed += [scaling.features[beyond[0]][0]] * count
+    if len(failed) <= len(frozen.of(model)) / 2:
         return None
     labels = [label for labels in frozen.space.blocks.values() for label in labels]
     return say("scale-beyond-limits", features=[labels[at] for at in dict.fromkeys(failed)])
@@ -215,7 +213,7 @@ def out_of_range(frozen: FrozenModels, model: str, data: Profiles, minimum: floa
 def like_training(frozen: FrozenModels, model: str) -> dict[str, Block]:
     """Stands in for the training matrix: each feature's centre, and two deviations either side."""
     stand_in = np.full((3, len(frozen.space) + len(frozen.target_features)), np.nan)
-    for one in frozen.of(model):
+    for one in frozen.groups(model):
         stand_in[:, one.scaling.features] = one.scaling.centres + np.outer(
             [-2, 0, 2], one.scaling.scales
         )

@@ -144,6 +144,8 @@ class Screen(Plugin):
 
     outcome_types: ClassVar[frozenset[str]] = CONTINUOUS_ONLY
     """The types of outcome that it suits. A protocol that gives it another is refused."""
+    keeps_all: ClassVar[bool] = False
+    """True if it drops no feature, so that a `JointLearner` may fit all targets together."""
 
     def for_outcomes(self, outcome_type: OutcomeType) -> Self:
         """This screen for that type of outcome; override it if its description depends on it."""

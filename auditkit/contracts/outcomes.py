@@ -88,7 +88,7 @@ class Continuous(OutcomeType):
         "calibration_slope",
     )
     learner = "elastic-net"
-    default_model = ("correlation", "elastic-net")
+    default_model = ("none", "ridge-blend")
     baseline = MEAN
 
     def valid(self, values: Floats) -> Bools:

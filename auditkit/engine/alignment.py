@@ -25,7 +25,7 @@ def write_summary(folder: Path, assembly: Assembly, record: Record, frozen: Froz
     if record.ledger.format == 1:
         return
     used = np.zeros(len(frozen.space) + len(frozen.target_features), dtype=bool)
-    for one in frozen.fitted:
+    for one in (group for name in frozen.names for group in frozen.groups(name)):
         used[one.scaling.features] = True
     blocks = {
         name: list(compress(labels, used[frozen.space.spans[name].start :]))

@@ -11,9 +11,11 @@ from auditkit.engine.context import Context
 from auditkit.engine.sealed_layers import observed_of, rows_of
 from auditkit.errors import RefusedError, listing
 from auditkit.modelling.cross_validation import seeds_for
+from auditkit.modelling.fit_groups import for_freezing
 from auditkit.modelling.frozen import FrozenModels
+from auditkit.modelling.joint import batches, run_any_final
 from auditkit.modelling.target_means import own_mean_fits
-from auditkit.modelling.tuning import FinalTask, run_final
+from auditkit.modelling.tuning import FinalTask
 from auditkit.record.study import Record
 
 
@@ -50,22 +52,24 @@ def fit_final(
     tasks = [
         FinalTask(
             chunk,
-            recipes,
-            {recipe.name: [settings[recipe.name][at] for at in chunk] for recipe in recipes},
-            {key: fixed[key] for r in recipes for at in chunk if (key := (r.name, at)) in fixed},
+            own,
+            {recipe.name: [settings[recipe.name][at] for at in chunk] for recipe in own},
+            {key: fixed[key] for r in own for at in chunk if (key := (r.name, at)) in fixed},
             seeds_for(context.protocol.keys.seed, "final", chunk, targets),
         )
-        for chunk in data.chunks()
+        for own, chunks in batches(data, recipes)
+        for chunk in chunks
     ]
     title = "Refitting on all rows" if earlier else "Fitting the final models"
     fitted = []
-    for done, result in enumerate(context.workers.map(run_final, data, tasks), 1):
+    for done, result in enumerate(context.workers.map(run_any_final, data, tasks), 1):
         fitted += result
         context.progress(title, done, len(tasks))
     order = [recipe.name for recipe in recipes]
     if data.own_means and MEAN in order:
         fitted += own_mean_fits(data)
     fitted.sort(key=lambda one: order.index(one.model))
+    fitted = list(for_freezing(fitted))
     frozen = FrozenModels(data.space, context.assembly.target_features.features, targets, fitted)
     if failed := [one for one in fitted if not one.fit.converged]:
         which = listing(

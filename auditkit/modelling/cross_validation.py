@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +15,13 @@ from auditkit.contracts.layer import Fold
 from auditkit.contracts.metrics import NamedMetric
 from auditkit.modelling.dataset import POOLED, Dataset, ModelRecipe
 from auditkit.modelling.folds import OuterFold
+from auditkit.modelling.joint import batches, run_any_fold
 from auditkit.modelling.target_means import with_own_means
 from auditkit.modelling.training_fits import COLUMNS
-from auditkit.modelling.tuning import FoldTask, best_setting, run_fold
+from auditkit.modelling.tuning import FoldTask, best_setting
 from auditkit.modelling.workers import Progress, Workers
+
+_KINDS = ("predicted", "fits", "features", "training", "choices")
 
 
 @dataclass(frozen=True)
@@ -56,15 +59,15 @@ class CrossValidation:
         explains: bool = False,
     ) -> list[FoldResult]:
         """Run every fold. `settings` replaces tuning with a place in the grid for each fit."""
-        chunks = data.chunks()
+        work = list(batches(data, recipes))
         tasks = [
             FoldTask(
-                f"{derive_seed(title):08x}-{place}-{chunk[0]}",
+                f"{derive_seed(title):08x}-{place}-{chunk[0]}-{batch}",
                 outer.train,
                 outer.test,
                 outer.inner,
                 chunk,
-                recipes,
+                own,
                 self.metric,
                 seeds_for(self.seed, outer.fold.name, chunk, targets),
                 {name: one[chunk].tolist() for name, one in settings[place].items()}
@@ -73,10 +76,11 @@ class CrossValidation:
                 explains,
             )
             for place, outer in enumerate(folds)
+            for batch, (own, chunks) in enumerate(work)
             for chunk in chunks
         ]
         results = self._results(title, data, tasks)
-        joined = [_join(outer.fold, recipes, [next(results) for _ in chunks]) for outer in folds]
+        joined = [_join(outer.fold, recipes, _by_model(work, results)) for outer in folds]
         return [replace(result, fold=with_own_means(data, result.fold)) for result in joined]
 
     def _results(
@@ -84,7 +88,7 @@ class CrossValidation:
     ) -> Iterator[dict[str, np.ndarray]]:
         kept = {path.stem for path in self.store.glob("*.npz")} if self.store else set()
         pending = [task for task in tasks if task.name not in kept]
-        fresh, done = self.workers.map(run_fold, data, pending), len(tasks) - len(pending)
+        fresh, done = self.workers.map(run_any_fold, data, pending), len(tasks) - len(pending)
         self.progress(title, done, len(tasks))
         for task in tasks:
             if self.store and task.name in kept:
@@ -143,18 +147,28 @@ def _keep(path: Path, arrays: dict[str, np.ndarray]) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def _join(
-    fold: Fold, recipes: Sequence[ModelRecipe], chunks: list[dict[str, np.ndarray]]
-) -> FoldResult:
-    def joined(key: str) -> np.ndarray:
-        return np.concatenate([chunk[key] for chunk in chunks], axis=-1)
+def _by_model(
+    work: Sequence[tuple[Sequence[ModelRecipe], Sequence[Sequence[int]]]],
+    results: Iterator[dict[str, np.ndarray]],
+) -> dict[tuple[str, str], np.ndarray]:
+    """The next fold's arrays by model and kind, with the chunks of targets joined."""
+    found = {}
+    for recipes, chunks in work:
+        parts = [next(results) for _ in chunks]
+        for (place, recipe), kind in product(enumerate(recipes), _KINDS):
+            found[recipe.name, kind] = np.concatenate([p[f"{kind}{place}"] for p in parts], axis=-1)
+    return found
 
-    predicted, fits, features = {}, {}, {}
-    for place, recipe in enumerate(recipes):
-        predicted[recipe.name] = joined(f"predicted{place}")[:, fold.test_targets]
-        fits[recipe.name] = joined(f"fits{place}")
-        ends = np.cumsum(fits[recipe.name]["width"])
-        features[recipe.name] = np.split(joined(f"features{place}"), ends[:-1])
-    training = {recipe.name: joined(f"training{place}") for place, recipe in enumerate(recipes)}
-    choices = {recipe.name: joined(f"choices{place}") for place, recipe in enumerate(recipes)}
-    return FoldResult(replace(fold, predicted=predicted), fits, features, training, choices)
+
+def _join(
+    fold: Fold, recipes: Sequence[ModelRecipe], arrays: Mapping[tuple[str, str], np.ndarray]
+) -> FoldResult:
+    predicted, fits, features, training, choices = (
+        {recipe.name: arrays[recipe.name, kind] for recipe in recipes} for kind in _KINDS
+    )
+    predicted = {name: values[:, fold.test_targets] for name, values in predicted.items()}
+    screened = {
+        name: np.split(joined, np.cumsum(fits[name]["width"])[:-1])
+        for name, joined in features.items()
+    }
+    return FoldResult(replace(fold, predicted=predicted), fits, screened, training, choices)

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from auditkit.contracts.base import Floats, Ints
-from auditkit.contracts.learner import LinearFit
 from auditkit.modelling.cross_validation import FoldResult
+from auditkit.modelling.fit_groups import grouped
 from auditkit.modelling.leading import largest
 from auditkit.modelling.tuning import FittedModel
 
@@ -83,10 +83,9 @@ def _leaders(
 ) -> Iterator[tuple[int, Ints, Floats, str]]:
     """For each slot: the leading features in order, their weights, and what those weights are."""
     linear = set()
-    for slot, one in final.items():
-        if type(one.fit) is LinearFit:
-            linear.add(slot)
-            weights = np.asarray(one.fit.coefficients)
+    for group in (one for one in grouped(list(final.values())) if one.is_linear):
+        for one, weights in zip(group.members, group.coefficients(), strict=True):
+            linear.add(slot := max(one.target, 0))
             at = largest(np.abs(weights), _most_listed(one.rows, len(weights)))
             yield slot, one.scaling.features[at], weights[at], "final"
     rest = tallied.drop_nulls("weight").remove(pl.col("slot").is_in(linear)).sort(_KEYS)

@@ -1,7 +1,7 @@
 """Final models as data: written as tables, read back, and applied to any cohort by feature id."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -10,16 +10,23 @@ import polars as pl
 
 from auditkit.contracts.analysis import Fill
 from auditkit.contracts.base import Bools, Floats
-from auditkit.contracts.learner import Learner, LinearFit
+from auditkit.contracts.learner import Fit, Learner, LinearFit
 from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK
 from auditkit.data.ids import match_features
 from auditkit.errors import RefusedError, listing
-from auditkit.modelling.coverage import covered_share
 from auditkit.modelling.dataset import POOLED, Cells, Profiles
 from auditkit.modelling.features import FeatureSpace, positions
-from auditkit.modelling.preprocessing import Scaling, predict
+from auditkit.modelling.fit_groups import FitGroup, grouped
+from auditkit.modelling.joint_fits import JointFit, from_bytes, to_bytes
+from auditkit.modelling.preprocessing import Scaling
 from auditkit.modelling.tuning import FittedModel, finite
-from auditkit.modelling.weights import read_weights, withheld_weights, write_weights
+from auditkit.modelling.weights import (
+    read_joint_weights,
+    read_weights,
+    withheld_weights,
+    write_joint_weights,
+    write_weights,
+)
 from auditkit.record.findings import write_table
 from auditkit.record.matrices import coded, constants
 from auditkit.record.study import Entry, Record
@@ -45,21 +52,26 @@ class FrozenModels:
             raise withheld_weights(model)
         return [one for one in self.fitted if one.model == model]
 
+    def groups(self, model: str) -> list[FitGroup]:
+        """The model's fits, with those together that share their features and scaling."""
+        return grouped(self.of(model))
+
     def target_name(self, one: FittedModel) -> str | None:
         return None if one.target == POOLED else self.targets[one.target]
 
     def predict(self, model: str, data: Profiles, measured: Bools, fill: Fill = "median") -> Floats:
         """Predictions, rows by targets. A pooled model predicts only the `measured` cells."""
         predicted = np.full(measured.shape, np.nan)
-        for one in self.of(model):
-            if one.target == POOLED:
-                cells = Cells(*np.nonzero(measured))
+        for group in self.groups(model):
+            targets, scaling = [one.target for one in group.members], group.scaling
+            fills = {"mean": scaling.centres, "zero": np.zeros_like(scaling.centres)}
+            medians, rows = fills.get(fill, scaling.medians), np.arange(len(measured))
+            if targets == [POOLED]:
+                values = group.predict(data, Cells(*np.nonzero(measured)), medians)
+                predicted[measured] = finite(values[:, 0], model)
             else:
-                cells = Cells(np.arange(len(measured)), np.full(len(measured), one.target))
-            fills = {"mean": one.scaling.centres, "zero": np.zeros_like(one.scaling.centres)}
-            scaling = replace(one.scaling, medians=fills.get(fill, one.scaling.medians))
-            values = predict(data, scaling, [one.fit], cells)[:, 0]
-            predicted[cells.rows, cells.targets] = finite(values, model)
+                values = group.predict(data, Cells(rows, np.full(len(rows), targets[0])), medians)
+                predicted[:, targets] = finite(values, model)
         return predicted
 
     def untrained(self, model: str, least: int) -> list[str]:
@@ -76,8 +88,8 @@ class FrozenModels:
         marks[list(self.space.spans.get(STRATUM_BLOCK, ()))] = False
         return marks
 
-    def gaps(self, one: FittedModel, data: Profiles) -> tuple[Bools, Bools]:
-        """The gaps in a fit's features, for each profile; and which features could have any."""
+    def gaps(self, one: FitGroup, data: Profiles) -> tuple[Bools, Bools]:
+        """The gaps in a group's features, for each profile; and which features could have any."""
         measurable = self.measurable[one.scaling.features]
         gaps = np.zeros((data.values.shape[1], len(measurable)), dtype=bool)
         gaps[:, measurable] = np.isnan(data.values[one.scaling.features[measurable]]).T
@@ -86,33 +98,46 @@ class FrozenModels:
     def coverage(self, model: str, data: Profiles, minimum: float) -> pl.DataFrame:
         """For each fit, how much of what it needs from a cohort's files is there."""
         rows = []
-        for one in self.of(model):
-            gaps, measurable = self.gaps(one, data)
+        for group in self.groups(model):
+            gaps, measurable = self.gaps(group, data)
             there = ~gaps[:, measurable]
-            weighted = float(covered_share(one.fit, gaps, measurable).mean())
             counts = there.shape[1], int(there.any(axis=0).sum())
-            shares = float(there.mean()) if there.size else 1.0, weighted
-            passed = weighted >= minimum - 1e-12
-            rows.append((model, self.target_name(one), *counts, *shares, passed))
+            share = float(there.mean()) if there.size else 1.0
+            covered = group.covered_shares(gaps, measurable).mean(axis=0).tolist()
+            rows += [
+                (
+                    model,
+                    self.target_name(one),
+                    *counts,
+                    share,
+                    weighted,
+                    weighted >= minimum - 1e-12,
+                )
+                for one, weighted in zip(group.members, covered, strict=True)
+            ]
         schema = {"model": str, "target": str, "features": int, "present": int, "finite": float}
         return pl.DataFrame(rows, schema=schema | {"weighted": float, "passed": bool}, orient="row")
 
     def most_missed(self, model: str, data: Profiles) -> list[str]:
         """The model's features that have gaps; first those that weigh most, where it is linear."""
         missed = np.zeros(len(self.measurable))
-        for one in self.of(model):
-            weights = np.square(one.fit.coefficients) if type(one.fit) is LinearFit else np.ones(1)
-            share = weights / (weights.sum() or 1.0)
-            missed[one.scaling.features] += self.gaps(one, data)[0].mean(axis=0) * share
+        for group in self.groups(model):
+            lacking = self.gaps(group, data)[0].mean(axis=0)
+            some = lacking > 0
+            missed[group.scaling.features[some]] += lacking[some] * group.reliance(some)
         labels = [label for labels in self.space.blocks.values() for label in labels]
         return [labels[at] for at in np.argsort(-missed, kind="stable") if missed[at] > 0]
 
     def write(self, folder: Path, cohort: str, learners: Mapping[str, Learner]) -> None:
-        """Write the tables `models` and `fits`, and a file of the fits that are not linear."""
+        """Write the tables `models` and `fits`, and a file of the fits that are not linear.
+
+        A joint model's features stand in `models` once, with no target and no coefficient.
+        """
         blocks = {**self.space.blocks, TARGET_BLOCK: self.target_features}
         block_names = [name for name, labels in blocks.items() for _ in labels]
         labels = [label for labels in blocks.values() for label in labels]
         linear = [one.fit if type(one.fit) is LinearFit else None for one in self.fitted]
+        joint = [one.fit if isinstance(one.fit, JointFit) else None for one in self.fitted]
         widths = [len(one.scaling.features) for one in self.fitted]
         fits = pl.DataFrame(
             {
@@ -122,7 +147,11 @@ class FrozenModels:
                 "features": widths,
                 "converged": [bool(one.fit.converged) for one in self.fitted],
                 "intercept": pl.Series(
-                    [fit and float(fit.intercept) for fit in linear], dtype=pl.Float64
+                    [
+                        (fit := a or b) and float(fit.intercept)
+                        for a, b in zip(linear, joint, strict=True)
+                    ],
+                    dtype=pl.Float64,
                 ),
             }
         )
@@ -130,16 +159,20 @@ class FrozenModels:
         if set(links) - {None, "identity"}:
             fits = fits.with_columns(link=pl.Series(links, dtype=pl.String))
 
+        tabulated = [at for at, fit in enumerate(joint) if not fit or fit.place == 0]
+
         def joined(name: str) -> np.ndarray:
-            parts = (getattr(one.scaling, name) for one in self.fitted)
+            parts = (getattr(self.fitted[at].scaling, name) for at in tabulated)
             return np.concatenate([part for part in parts if part is not None])
 
         coefficients = [
-            fit.coefficients if fit else np.full(width, np.nan)
-            for fit, width in zip(linear, widths, strict=True)
+            own.coefficients if (own := linear[at]) else np.full(widths[at], np.nan)
+            for at in tabulated
         ]
-        owner = np.repeat(np.arange(len(fits)), widths)
-        models = fits.select(pl.col("model", "target").cast(pl.Categorical))[owner].with_columns(
+        owner = np.repeat(tabulated, np.take(widths, tabulated))
+        has_own = pl.Series([fit is None for fit in joint])
+        owners = fits.select("model", target=pl.when(has_own).then("target")).cast(pl.Categorical)
+        models = owners[owner].with_columns(
             block=coded(block_names, joined("features")),
             feature=coded(labels, joined("features")),
             median=joined("medians"),
@@ -151,11 +184,13 @@ class FrozenModels:
             models = models.with_columns(low=joined("lows"), high=joined("highs"))
         fits, models = (one.select(*constants(cohort=cohort), pl.all()) for one in (fits, models))
         dumps = [
-            None if fit else learners[one.model].dump(one.fit)
-            for one, fit in zip(self.fitted, linear, strict=True)
+            None if fit or shared else learners[one.model].dump(one.fit)
+            for one, fit, shared in zip(self.fitted, linear, joint, strict=True)
         ]
         write_table(folder, "fits", fits)  # nothing is written until every fit could be frozen
         write_weights(folder, fits, models, dumps)
+        together = {one.model: fit.fits for one, fit in zip(self.fitted, joint, strict=True) if fit}
+        write_joint_weights(folder, fits, {name: to_bytes(one) for name, one in together.items()})
 
     @classmethod
     def read(
@@ -185,31 +220,44 @@ class FrozenModels:
             .drop("cohort", "model", "target", "block", "feature")
             .collect()
         )
-        ends = np.cumsum(fits["features"].to_numpy())[:-1]
-        numbers = np.split(models["number"].to_numpy().astype(np.intp), ends)
-        medians, centres, scales, coefficients = (
-            np.split(models[name].to_numpy(writable=True), ends)
-            for name in ("median", "centre", "scale", "coefficient")
-        )
-        limits = [
-            np.split(models[name].to_numpy(writable=True), ends)
-            for name in ("low", "high")
-            if name in models.columns
-        ]
-        columns = positions(fits["target"], record.targets)
-        fitted = [
-            FittedModel(
-                row["model"],
-                POOLED if row["target"] is None else int(columns[i]),
-                Scaling(numbers[i], medians[i], centres[i], scales[i], *(one[i] for one in limits)),
-                LinearFit(coefficients[i], row["intercept"], link=row.get("link", "identity"))
-                if row["frozen"] is None
-                else learners[row["model"]].load(row["frozen"]),
-                row["rows"],
-            )
-            for i, row in enumerate(fits.iter_rows(named=True))
-        ]
+        joint = read_joint_weights(record, entry, fits["model"].unique().to_list())
+        fitted = list(_fitted(fits, models, joint, learners, record.targets))
         return cls(space, target_features, record.targets, fitted, withheld)
+
+
+def _fitted(
+    fits: pl.DataFrame,
+    models: pl.DataFrame,
+    joint: Mapping[str, bytes],
+    learners: Mapping[str, Learner],
+    targets: Sequence[str],
+) -> Iterator[FittedModel]:
+    """Each row of `fits`, with its run of rows in `models`."""
+    names = [name for name in ("median", "centre", "scale", "low", "high") if name in models]
+    columns = [models["number"].to_numpy().astype(np.intp)]
+    columns += [models[name].to_numpy(writable=True) for name in names]
+    coefficients, end = models["coefficient"].to_numpy(writable=True), 0
+    fits = fits.with_columns(column=positions(fits["target"], targets))
+    for (model,), own in fits.group_by("model", maintain_order=True):
+        together = None
+        if model in joint:
+            intercepts = own["intercept"].to_numpy(writable=True)
+            together = from_bytes(joint[model], intercepts, own["features"][0])
+        for place, row in enumerate(own.iter_rows(named=True)):
+            if not (together and place):
+                run, end = slice(end, end + row["features"]), end + row["features"]
+                scaling = Scaling(*(column[run] for column in columns))
+            fit: Fit
+            if together:
+                fit = JointFit(together, place)
+            elif row["frozen"] is None:
+                fit = LinearFit(
+                    coefficients[run], row["intercept"], link=row.get("link", "identity")
+                )
+            else:
+                fit = learners[model].load(row["frozen"])
+            target = POOLED if row["target"] is None else row["column"]
+            yield FittedModel(model, target, scaling, fit, row["rows"])
 
 
 def _numbering(

@@ -4,7 +4,7 @@ With more features than training rows, a model's weights and its training featur
 training outcome away. Such a model is stored among the outcomes, which an export withholds.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +15,9 @@ from auditkit.record.study import Entry, Record, WithheldError
 MODELS, ESTIMATORS = "tables/models.parquet", "estimators.parquet"
 _APART = "outcomes"
 WIDE_MODELS, WIDE_ESTIMATORS = f"{_APART}/{MODELS}", f"{_APART}/{ESTIMATORS}"
+JOINT, WIDE_JOINT = "joint_weights.parquet", f"{_APART}/joint_weights.parquet"
+_PIECE = 2**24
+"""Bytes in a cell of a joint model's file, as a Parquet page has a limit."""
 
 
 def _is_wide(fits: pl.DataFrame) -> pl.Expr:
@@ -35,11 +38,39 @@ def write_weights(
         apart.write_parquet(folder / WIDE_ESTIMATORS)
 
 
+def write_joint_weights(folder: Path, fits: pl.DataFrame, dumps: Mapping[str, bytes]) -> None:
+    """Store the models whose targets' weights are held together, if there are any."""
+    if not dumps:
+        return
+    rows = [
+        (model, dump[start : start + _PIECE])
+        for model, dump in dumps.items()
+        for start in range(0, len(dump), _PIECE)
+    ]
+    pieces = pl.DataFrame(rows, schema={"model": pl.String, "piece": pl.Binary}, orient="row")
+    for name, own in ((JOINT, ~_is_wide(fits)), (WIDE_JOINT, _is_wide(fits))):
+        if len(kept := pieces.filter(own)):
+            kept.write_parquet(
+                folder / name, compression="uncompressed", statistics=False, row_group_size=1
+            )
+
+
+def read_joint_weights(record: Record, entry: Entry, models: Sequence[str]) -> dict[str, bytes]:
+    """The dumps of those `models` that `write_joint_weights` stored."""
+    found = {}
+    for name in (JOINT, WIDE_JOINT):
+        if name in record.ledger.files(entry) and record.holds(entry, name):
+            pieces = pl.scan_parquet(record.ledger.checked(entry, name), glob=False)
+            wanted = pieces.filter(pl.col("model").is_in(list(models))).collect()
+            found |= {model: b"".join(own["piece"]) for (model,), own in wanted.group_by("model")}
+    return found
+
+
 def read_weights(record: Record, entry: Entry) -> tuple[pl.DataFrame, pl.LazyFrame, list[str]]:
     """An entry's `fits` with their dumps as `frozen`, its table `models` in the same order, and
     the names of the models that an export withholds, which are in neither."""
     fits, files = record.parts("fits", entry)[0].collect(), record.ledger.files(entry)
-    apart = [name for name in (WIDE_MODELS, WIDE_ESTIMATORS) if name in files]
+    apart = [name for name in (WIDE_MODELS, WIDE_ESTIMATORS, WIDE_JOINT) if name in files]
     dumps = (
         pl.read_parquet(record.ledger.checked(entry, name).read_bytes())["frozen"]
         for name in (ESTIMATORS, WIDE_ESTIMATORS)

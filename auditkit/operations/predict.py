@@ -19,7 +19,6 @@ from auditkit.engine.alignment import sealed_summary
 from auditkit.engine.trust import sealed_protocol
 from auditkit.errors import InputError, RefusedError, listing, suggest
 from auditkit.modelling.alignment import LEAST_SAMPLES
-from auditkit.modelling.coverage import covered_share
 from auditkit.modelling.dataset import POOLED, Profiles
 from auditkit.modelling.derived import Derivation
 from auditkit.modelling.features import FeatureSpace, positions
@@ -143,7 +142,7 @@ def _by_signature(
 
 
 def _labels_used(frozen: FrozenModels, model: str) -> dict[str, list[str]]:
-    used = set(np.concatenate([one.scaling.features for one in frozen.of(model)]).tolist())
+    used = set(np.concatenate([one.scaling.features for one in frozen.groups(model)]).tolist())
     return {
         name: [frozen.space.blocks[name][at - span.start] for at in span if at in used]
         for name, span in frozen.space.spans.items()
@@ -216,18 +215,17 @@ def _covered(
         found = match_features(frozen.space.blocks[name], blocks[name].features)
         absent[frozen.space.spans[name]] = found < 0
     covered = np.zeros((len(data.column), len(frozen.targets)), dtype=bool)
-    for one in frozen.of(model):
-        gaps, measurable = frozen.gaps(one, data)
-        gaps = np.vstack([absent[one.scaling.features], gaps, measurable])
-        shares = covered_share(one.fit, gaps, measurable)
-        counted = 1 - gaps.sum(axis=1) / max(measurable.sum(), 1)
+    for group in frozen.groups(model):
+        gaps, measurable = frozen.gaps(group, data)
+        gaps = np.vstack([absent[group.scaling.features], gaps, measurable])
+        shares = group.covered_shares(gaps, measurable)
+        counted = 1 - gaps.sum(axis=1, keepdims=True) / max(measurable.sum(), 1)
         is_constant = shares[-1] == 1
-        if is_constant or not weighs:
-            shares = counted
-        in_file = shares[0] >= minimum - 1e-12 and counted[0] >= _LEAST_OWN_SHARE
+        shares = np.where(is_constant | (not weighs), counted, shares)
+        in_file = (shares[0] >= minimum - 1e-12) & (counted[0] >= _LEAST_OWN_SHARE)
         own = (shares[1:-1] >= _LEAST_OWN_SHARE) | (require == "any")
-        columns = slice(None) if one.target == POOLED else [one.target]
-        covered[:, columns] = (own & in_file)[:, None]
+        targets = [one.target for one in group.members]
+        covered[:, slice(None) if targets == [POOLED] else targets] = own & in_file
     if not covered.any():
         raise RefusedError(
             f"No model has enough of its features in the matrix: the file needs {minimum:.0%} of "

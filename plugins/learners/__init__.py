@@ -11,6 +11,7 @@ from .late_fusion import LateFusion
 from .means import Mean, StratumMean
 from .mixed_outcomes import LogisticOrCox, OverallRisk
 from .ridge import Ridge
+from .ridge_blend import RidgeBlend
 from .risk_models import Cox, Logistic
 from .scikit import Scikit
 from .trees import GradientBoosting, RandomForest
@@ -18,6 +19,7 @@ from .trees import GradientBoosting, RandomForest
 
 @hookimpl
 def register_learners(register: Register[Learner]) -> None:
+    register("ridge-blend", RidgeBlend)
     register("elastic-net", ElasticNet)
     register("ridge", Ridge)
     register("logistic", Logistic)

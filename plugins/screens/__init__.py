@@ -25,6 +25,7 @@ class KeepAll(Screen):
     """Keeps every feature."""
 
     outcome_types: ClassVar[frozenset[str]] = EVERY_OUTCOME_TYPE
+    keeps_all: ClassVar[bool] = True
 
     def select(self, blocks: Sequence[BlockStatistics]) -> list[Ints]:
         return [np.arange(len(block.variance)) for block in blocks]

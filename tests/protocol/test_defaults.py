@@ -81,18 +81,20 @@ def sealed_when(defaults, written=WRITTEN):
     ],
 )
 def test_an_unwritten_key_keeps_its_sealed_value(place, old):
-    then = sealed_when({place: old})
-    assert value_at(sealing(WRITTEN), place) != old
-    assert comparable(sealing(WRITTEN), CATALOG) != comparable(then.sealed, CATALOG)
-    assert comparable(sealing(WRITTEN, then), CATALOG) == comparable(then.sealed, CATALOG)
+    written = WRITTEN | {"model": {"screen": "correlation"}}
+    then = sealed_when({place: old}, written)
+    assert value_at(sealing(written), place) != old
+    assert comparable(sealing(written), CATALOG) != comparable(then.sealed, CATALOG)
+    assert comparable(sealing(written, then), CATALOG) == comparable(then.sealed, CATALOG)
     # It survives an amendment of something else, and the one after that.
-    amended = edited(WRITTEN, {"seed": 2})
+    amended = edited(written, {"seed": 2})
     again = Precedent(amended, sealing(amended, then))
     assert value_at(sealing(edited(amended, {"seed": 3}), again), place) == old
 
 
 def test_an_amendment_that_writes_a_key_takes_the_written_value():
-    then = sealed_when({"outcome.min_outcomes": 4, "candidates.first.screen.top": 77})
+    written = WRITTEN | {"model": {"screen": "correlation"}}
+    then = sealed_when({"outcome.min_outcomes": 4, "candidates.first.screen.top": 77}, written)
     screen = {"name": "correlation", "top": 5}
     now = sealing(edited(WRITTEN, {"outcome.min_outcomes": 6, "model.screen": screen}), then)
     assert now["outcome"]["min_outcomes"] == 6
@@ -125,11 +127,31 @@ def test_the_default_model_splits_and_analyses_stay_those_of_the_day():
     assert sealing(WRITTEN, then) == then.sealed
     grown = sealing(edited(WRITTEN, {"candidates.second": MODEL}), then)
     assert grown["candidates"]["second"] == then.sealed["candidates"]["first"]
-    named = sealing(edited(WRITTEN, {"model.learner": "elastic-net"}), then)
-    assert (
-        named["candidates"]["first"]["learner"]
-        == sealing(WRITTEN)["candidates"]["first"]["learner"]
-    )
+    named = edited(WRITTEN, {"model.learner": "elastic-net"})
+    assert sealing(named, then)["candidates"] == sealing(named)["candidates"]
+
+
+@pytest.mark.parametrize(
+    ("written", "parts"),
+    [
+        ({}, ("none", "ridge-blend")),
+        ({"model.features": ["A"]}, ("none", "ridge-blend")),
+        ({"model.screen": "variance"}, ("variance", "elastic-net")),
+        ({"candidates.first.screen": "none"}, ("none", "elastic-net")),
+        ({"model.learner": "ridge"}, ("correlation", "ridge")),
+        ({"candidates.first.learner": "ridge"}, ("correlation", "ridge")),
+    ],
+)
+def test_only_a_model_that_names_neither_part_is_the_default_one(written, parts):
+    model = sealing(edited(WRITTEN, written))["candidates"]["first"]
+    assert (model["screen"]["name"], model["learner"]["name"]) == parts
+
+
+def test_the_papers_recipe_stays_the_default_of_a_study_that_sealed_it_so():
+    recipe = {"model": {"screen": "correlation", "learner": "elastic-net"}}
+    then = Precedent(WRITTEN, sealing(WRITTEN | recipe))
+    grown = sealing(edited(WRITTEN, {"candidates.second": MODEL}), then)["candidates"]
+    assert grown["first"] == grown["second"] == then.sealed["candidates"]["first"]
 
 
 def test_the_default_metrics_stay_those_of_the_day(monkeypatch):

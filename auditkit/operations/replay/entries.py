@@ -23,8 +23,10 @@ from auditkit.ledger import verifier
 from auditkit.ledger.writer import Draft
 from auditkit.modelling.weights import (
     ESTIMATORS,
+    JOINT,
     MODELS,
     WIDE_ESTIMATORS,
+    WIDE_JOINT,
     WIDE_MODELS,
     store_together,
 )
@@ -51,7 +53,7 @@ from auditkit.protocol.resolve import Protocol
 from auditkit.record.findings import FINDINGS
 from auditkit.record.study import OUTCOMES, Entry, Record, WithheldError
 
-_DUMPS = (ESTIMATORS, WIDE_ESTIMATORS)
+_DUMPS = (ESTIMATORS, WIDE_ESTIMATORS, JOINT, WIDE_JOINT)
 _NOT_COMPARED = {ENVIRONMENT, ABSENT, verifier.ENTRY_COPY, FINDINGS, GUARDRAILS_FILE, *_DUMPS}
 _READ_BY_POSITION = (MODELS, WIDE_MODELS, "tables/fits.parquet")
 _WHOLE_STAGE = "the whole stage"
@@ -207,9 +209,9 @@ class EntryReplay:
         sealed = self.ledger.files(entry)
         if self.ledger.format == 1 and WIDE_MODELS not in sealed:
             store_together(folder)
-        withheld = WIDE_ESTIMATORS in sealed and self.ledger.withholds(entry, WIDE_ESTIMATORS)
-        if withheld and (folder / WIDE_ESTIMATORS).exists():
-            self.ledger.refill(entry, WIDE_ESTIMATORS, folder / WIDE_ESTIMATORS)
+        for name in (WIDE_ESTIMATORS, WIDE_JOINT):
+            if name in sealed and self.ledger.withholds(entry, name) and (folder / name).exists():
+                self.ledger.refill(entry, name, folder / name)
 
     def _read(self, entry: Entry, name: str) -> pl.DataFrame | None:
         if self.ledger.withholds(entry, name):

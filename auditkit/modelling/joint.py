@@ -1,0 +1,153 @@
+"""The tasks of a learner that fits many targets at once, on features that they all share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from auditkit import rounding
+from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.joint import JointLearner, LinearFits
+from auditkit.errors import AuditkitError, PluginError
+from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe
+from auditkit.modelling.joint_fits import JointFit, coefficient_rows
+from auditkit.modelling.leading import CHOICE, linear_choices
+from auditkit.modelling.preprocessing import Scaling, prepare
+from auditkit.modelling.training_fits import COLUMNS, training_fit
+from auditkit.modelling.tuning import (
+    FIT_RECORD,
+    MIN_TRAINING_ROWS,
+    FinalTask,
+    FittedModel,
+    FoldTask,
+    finite,
+    run_final,
+    run_fold,
+)
+
+_TARGETS_IN_A_TASK = 3000
+
+
+def is_joint(data: Dataset, recipe: ModelRecipe) -> bool:
+    """Whether the model's learner can fit targets together, and they have the same features."""
+    listed = data.listed.get(recipe.name)
+    own_features = listed and listed.offered and listed.offered.by_target
+    able = isinstance(recipe.learner, JointLearner) and recipe.screen.keeps_all
+    return able and not data.pooled and not own_features and not _keeps_own(data, recipe)
+
+
+def _keeps_own(data: Dataset, recipe: ModelRecipe) -> bool:
+    """Whether `keep` adds, for some target, a feature that is not on offer to all."""
+    listed = data.listed.get(recipe.name)
+    if not listed or not listed.offered or not listed.kept.by_target:
+        return False
+    return not np.isin(listed.kept.named, _features(data, recipe)).all()
+
+
+def batches(
+    data: Dataset, recipes: Sequence[ModelRecipe]
+) -> Iterator[tuple[list[ModelRecipe], list[list[int]]]]:
+    """Recipes that share their tasks, with each task's targets. A joint one has its own tasks."""
+    if separate := [recipe for recipe in recipes if not is_joint(data, recipe)]:
+        yield separate, data.chunks()
+    for recipe in recipes:
+        if is_joint(data, recipe):
+            yield [recipe], _chunks(data)
+
+
+def _chunks(data: Dataset) -> list[list[int]]:
+    """Every task decomposes the features anew, so it takes many targets: more with more rows."""
+    rows, count = data.observed.shape
+    tasks = -(-count // max(_TARGETS_IN_A_TASK, 4 * rows))
+    return [chunk.tolist() for chunk in np.array_split(np.arange(count), tasks)]
+
+
+def run_any_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
+    """One fold of one of the `batches`, as `run_fold` returns it."""
+    recipe, rows = task.recipes[0], task.train.rows
+    if not is_joint(data, recipe):
+        return run_fold(data, task)
+    features, targets = _features(data, recipe), np.array(task.targets)
+    counts = np.isfinite(data.observed[np.ix_(rows, targets)]).sum(axis=0)
+    slots = np.flatnonzero(counts >= MIN_TRAINING_ROWS)
+    predicted = np.full((len(task.test.rows), len(targets)), np.nan)
+    training = np.full((len(COLUMNS), len(targets)), np.nan)
+    records, choices = np.zeros(len(targets), FIT_RECORD), [np.empty(0, CHOICE)]
+    records["setting"], records["inner_score"] = -1, np.nan
+    if len(slots):
+        targets = targets[slots]
+        scaling, fits, x = _fit(data, recipe, features, rows, targets, task.seeds[0])
+        test = scaling.apply(data, Cells(task.test.rows, np.zeros_like(task.test.rows)))
+        predicted[:, slots] = rounding.tied(finite(fits.predict(test.x), recipe.name))
+        training[:, slots] = _training_fits(data, rows, targets, fits.predict(x))
+        records[slots] = 0, np.nan, True, 0, len(features)
+        records["rows"][slots] = counts[slots]
+        if task.explains:
+            weights = zip(targets.tolist(), coefficient_rows(fits), strict=True)
+            choices += [linear_choices(target, features, own) for target, own in weights]
+    return {
+        "predicted0": predicted,
+        "fits0": records,
+        "training0": training,
+        "features0": np.empty(0, np.int32),  # nothing was screened, so no set can be unstable
+        "choices0": np.concatenate(choices),
+    }
+
+
+def run_any_final(data: Dataset, task: FinalTask) -> list[FittedModel]:
+    """The final fits of one of the `batches`."""
+    recipe = task.recipes[0]
+    if not is_joint(data, recipe):
+        return run_final(data, task)
+    targets = np.array(task.targets)[np.array(task.settings[recipe.name]) >= 0]
+    if not len(targets):
+        return []
+    features = task.features[recipe.name, targets[0]] if task.features else _features(data, recipe)
+    rows = np.arange(len(data.observed))
+    scaling, fits, _ = _fit(data, recipe, features, rows, targets, task.seeds[0], frozen=True)
+    counts = np.isfinite(data.observed[:, targets]).sum(axis=0).tolist()
+    return [
+        FittedModel(recipe.name, target, scaling, JointFit(fits, place), counts[place])
+        for place, target in enumerate(targets.tolist())
+    ]
+
+
+def _features(data: Dataset, recipe: ModelRecipe) -> Ints:
+    spans = (data.space.spans[name] for name in recipe.blocks if name in data.space.spans)
+    every = np.concatenate([np.arange(0), *(np.arange(one.start, one.stop) for one in spans)])
+    listed = data.listed.get(recipe.name)
+    if not listed or not listed.offered:
+        return every
+    return every[np.isin(every, np.union1d(listed.offered.common, listed.kept.common))]
+
+
+def _fit(
+    data: Dataset,
+    recipe: ModelRecipe,
+    features: Ints,
+    rows: Ints,
+    targets: Ints,
+    seed: int,
+    *,
+    frozen: bool = False,
+) -> tuple[Scaling, LinearFits, Floats]:
+    """The fits, with the scaling that all training rows give, and those rows as scaled."""
+    assert isinstance(recipe.learner, JointLearner)
+    cells = Cells(rows, np.full(len(rows), targets[0]))
+    training, scaling = prepare(data, recipe, features, cells, seed, frozen=frozen)
+    training = replace(training, y=data.observed[np.ix_(rows, targets)], target=None)
+    try:
+        return scaling, recipe.learner.fit_all(training), training.x
+    except (AuditkitError, MemoryError):
+        raise
+    except Exception as error:
+        raise PluginError(
+            f'The learner of "{recipe.name}" failed: {type(error).__name__}: {error}'
+        ) from error
+
+
+def _training_fits(data: Dataset, rows: Ints, targets: Ints, fitted: Floats) -> Floats:
+    """`training_fit` for all the targets at once, as a pooled task has it."""
+    together = replace(data, observed=data.observed[np.ix_(rows, targets)], pooled=True)
+    measured = np.isfinite(together.observed)
+    return training_fit(together, Cells(*np.nonzero(measured)), fitted[measured])

@@ -1,0 +1,125 @@
+"""The default model of continuous outcomes, in whole studies of synthetic data."""
+
+import numpy as np
+import polars as pl
+import polars.testing
+import pytest
+from support_study import Lab, overall
+
+import auditkit
+from auditkit.modelling import fit_groups, joint
+from auditkit.record.study import Record, WithheldError
+
+TARGETS, GENES = 60, 150
+
+
+def default_lab(folder, **shape):
+    lab = Lab(folder, **{"n": 40, "genes": GENES, "targets": TARGETS, "gaps": 0.02} | shape)
+    del lab.keys["model"], lab.keys["references"]
+    lab.keys["splits"]["nested"] = {"name": "group-kfold", "folds": 2}
+    lab.keys["outcome"]["min_outcomes"] = 5
+    return lab
+
+
+def predictions(study):
+    table = study.table("predictions").filter(model="expression")
+    return table.sort("cohort", "fold", "sample", "target")["predicted"].to_numpy()
+
+
+def assert_alike(one, other):
+    pl.testing.assert_frame_equal(one, other, rel_tol=1e-7, abs_tol=1e-9)
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    lab = default_lab(tmp_path_factory.mktemp("default"), signal=2.0)
+    lab.external.x[:, 5] = np.nan
+    lab.external.write()
+    return lab
+
+
+@pytest.fixture(scope="module")
+def tabulated(lab):
+    return lab.run("tabulated", workers=1)
+
+
+@pytest.fixture(scope="module")
+def dual(lab):
+    """Frozen as a study of thousands of targets is."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fit_groups, "MOST_TABULATED", 0)
+        study = lab.run("dual", workers=3)
+        assert not study.replay().differences
+    return study
+
+
+def test_a_model_that_names_nothing_is_the_blend(tabulated):
+    model = Record(tabulated.folder).protocol.candidates["expression"]
+    assert (model.screen.name, model.learner.name) == ("none", "ridge-blend")
+    assert overall(tabulated, "other")["low"] > 0.3
+
+
+def test_the_dual_form_serves_all_that_the_table_does(lab, tabulated, dual):
+    assert len(tabulated.table("models")) == 2 * TARGETS * GENES
+    assert len(dual.table("models")) == 2 * GENES
+    for table in ("predictions", "coverage", "features", "fits"):
+        assert_alike(dual.table(table), tabulated.table(table))
+    matrix = lab.external.folder / "expression.csv"
+    assert_alike(dual.predict(matrix), tabulated.predict(matrix))
+
+
+def test_the_gate_and_the_drivers_find_the_genes_that_carry_a_target(dual):
+    gate = dual.table("coverage").filter(model="expression")
+    assert set(gate.filter(~pl.col("passed"))["target"]) == {"T4", "T5"}
+    first = dual.table("features").filter(pl.col("rank") == 1, model="expression")
+    shifts = [int(gene[1:]) - int(target[1:]) for target, gene in first["target", "feature"].rows()]
+    assert np.isin(shifts, [0, 1]).mean() > 0.8
+
+
+def test_an_export_withholds_the_dual_form(lab, dual, tmp_path):
+    assert list(dual.folder.rglob("outcomes/joint_weights.parquet"))
+    dual.report()
+    export = auditkit.Study(dual.export(tmp_path / "export").folder)
+    assert not list(export.folder.rglob("joint_weights*")) and not export.verify().failures
+    with pytest.raises(WithheldError):
+        export.predict(lab.external.folder / "expression.csv")
+
+
+def test_targets_fit_alike_together_in_chunks_and_one_by_one(tmp_path, monkeypatch):
+    lab = default_lab(tmp_path, targets=5, gaps=0.0)
+    lab.keys["model"] = {"features": [f"G{at}" for at in range(120)], "keep": ["G140"]}
+    lab.external.x[0, 1] = 60.0  # which must be clipped
+    lab.external.write()
+    together = lab.run("together")
+    assert set(together.table("fits").filter(model="expression")["features"]) == {121}
+    monkeypatch.setattr(joint, "_chunks", lambda data: [[0, 1], [2, 3, 4]])
+    np.testing.assert_allclose(predictions(lab.run("chunks")), predictions(together), atol=1e-9)
+    monkeypatch.setattr(joint, "is_joint", lambda data, recipe: False)
+    np.testing.assert_allclose(predictions(lab.run("apart")), predictions(together), atol=1e-9)
+
+
+def test_no_unit_changes_a_prediction(tmp_path):
+    lab = default_lab(tmp_path, targets=4)
+    plain = predictions(lab.run("plain", unlock=False))
+    units = 10.0 ** np.random.default_rng(0).integers(-7, 5, GENES)
+    for cohort in (lab.discovery, lab.external):
+        cohort.x, cohort.y = (cohort.x + 3) * units, 100 * cohort.y + 7
+        cohort.write()
+    changed = predictions(lab.run("changed", unlock=False))
+    np.testing.assert_allclose((changed - 7) / 100, plain, atol=1e-8)
+
+
+def test_a_pooled_task_and_a_targets_own_gene_are_served(tmp_path):
+    lab = default_lab(tmp_path, targets=3, genes=20, signal=2.0)
+    for cohort in (lab.discovery, lab.external):
+        cohort.targets = cohort.genes[:3]
+        cohort.write()
+    lab.keys["outcome"]["targets"] = lab.discovery.targets
+    lab.keys["model"] = {"features": ["{target}"]}
+    own = lab.run("own").table("models").filter(model="expression")
+    assert (own["feature"] == own["target"]).all() and (own["coefficient"] > 0).all()
+    del lab.keys["model"]
+    lab.keys["outcome"]["task"] = "pooled"
+    weights = lab.run("pooled").table("models").filter(model="expression", cohort="external")
+    # The targets' mean follows the first gene less the fourth.
+    assert weights.sort("coefficient")["feature"].gather([0, -1]).to_list() == ["G3", "G0"]
