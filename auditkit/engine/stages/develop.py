@@ -14,12 +14,13 @@ from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.design import design_of
 from auditkit.engine.drivers import write_fold_features
+from auditkit.engine.earlier_looks import SAME_PATIENTS
 from auditkit.engine.gate import Gate
 from auditkit.engine.grid_edges import edge_guardrails
 from auditkit.engine.imported_folds import imported_guardrails, with_imported
 from auditkit.engine.odd_values import censored_counts
 from auditkit.engine.plan import selects
-from auditkit.engine.repeated_patients import SAME_PATIENTS, resemblance_alerts
+from auditkit.engine.repeated_patients import resemblance_alerts
 from auditkit.engine.retries import note_development
 from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.engine.sealed_layers import (

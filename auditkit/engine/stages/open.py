@@ -14,6 +14,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import adapted_model
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.earlier_looks import (
+    SAME_PATIENTS,
     Exposure,
     cohorts_left_out,
     development_files,
@@ -27,7 +28,6 @@ from auditkit.engine.leaks import copies_among, locked_copies
 from auditkit.engine.odd_values import censored_counts, suspect_alerts
 from auditkit.engine.reading import ordered_columns, reading_of
 from auditkit.engine.repeated_patients import (
-    SAME_PATIENTS,
     repeats_of_development,
     resemblance_alerts,
 )
