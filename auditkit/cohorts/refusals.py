@@ -18,6 +18,7 @@ from auditkit.contracts.base import Bools
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.names import COVARIATE_BLOCK, measured_blocks
 from auditkit.errors import RefusedError, listing
+from auditkit.memo import remembered
 from auditkit.modelling.features import FeatureSpace
 from auditkit.protocol.choosing import ChosenModel
 from auditkit.protocol.schema import BY_TARGET
@@ -154,20 +155,25 @@ def _measured_share(assembly: Assembly, name: str, model: ChosenModel) -> float:
 
 def shift_guardrails(assembly: Assembly, name: str, blocks: tuple[str, ...]) -> list[Guardrail]:
     """Refuses a block on another scale, unless the protocol allows it."""
-    member, first = assembly.members[name], assembly.protocol.development[0]
-    if member.keys.align:
+    if assembly.members[name].keys.align:
         return []
-    if absent := assembly.absent.get(first):
-        sketched = {b: absent.sketch[b] for b in member.blocks if serves(absent.sketch, member, b)}
-        known = {**absent.typical, **sketched}
-    else:
-        known = assembly.members[first].blocks
     # A reference that is fed values of another scale would be too easy to beat.
     referenced = (block for one in assembly.protocol.references.values() for block in one.blocks)
     used = [block for block in measured_blocks([*blocks, *referenced]) if block != COVARIATE_BLOCK]
-    training = {block: known[block] for block in used if block in known}
-    shifts = [how for _, how in scale_shifts(member.blocks, training, member.aliases)]
+    shifts = [how for block in dict.fromkeys(used) for how in _shifts(assembly, name, block)]
     return allowed_shifts(assembly, name, shifts)
+
+
+@remembered
+def _shifts(assembly: Assembly, name: str, block: str) -> list[str]:
+    member, first = assembly.members[name], assembly.protocol.development[0]
+    if absent := assembly.absent.get(first):
+        sketched = block in member.blocks and serves(absent.sketch, member, block)
+        known = absent.sketch if sketched else absent.typical
+    else:
+        known = assembly.members[first].blocks
+    training = {block: known[block]} if block in known else {}
+    return [how for _, how in scale_shifts(member.blocks, training, member.aliases)]
 
 
 def allowed_shifts(assembly: Assembly, name: str, shifts: list[str]) -> list[Guardrail]:

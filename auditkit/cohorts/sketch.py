@@ -34,8 +34,9 @@ def write_sketch(folder: Path, record: Record, member: StudyCohort) -> None:
             continue
         varying = np.flatnonzero(np.fmax.reduce(block.values) > np.fmin.reduce(block.values))
         kept = varying[:: len(varying) // (SKETCH_FEATURES + 1) + 1].tolist()
-        values = {f"{name}/{block.features[at]}": block.values[:, at] for at in kept}
-        table = pl.DataFrame({"sample": block.samples} | values).cast({pl.Float64: pl.Float32})
+        labels = [f"{name}/{block.features[at]}" for at in kept]
+        values = pl.DataFrame(block.values[:, kept].astype(np.float32), labels, orient="row")
+        table = pl.DataFrame({"sample": block.samples}).hstack(values if kept else [])
         (folder / _FOLDER).mkdir(parents=True, exist_ok=True)
         table.write_parquet(folder / f"{_stem(member.name)}.{number}.parquet", statistics=False)
 

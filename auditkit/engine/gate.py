@@ -18,6 +18,7 @@ from auditkit.data.readers.tables import read_table
 from auditkit.data.suspect_values import Inspection, Suspect
 from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger.custodian import accept_release
+from auditkit.memo import remembered
 from auditkit.modelling.features import positions
 from auditkit.record.matrices import to_matrix
 from auditkit.record.study import Entry, Record
@@ -31,7 +32,7 @@ class Gate:
 
     def development(self) -> Floats:
         """The development rows' outcomes. The holdout's rows are never asked for."""
-        values = self._read(self.assembly.rows("development"), self.assembly.targets, locked=False)
+        values = _development(self.assembly).copy()
         if self.assembly.keys.learned:
             self._require_events(values)
         return values
@@ -164,6 +165,11 @@ class Gate:
             self.assembly.keys, values, targets, listing(rows["origin"].unique().sort())
         )
         return values
+
+
+@remembered
+def _development(assembly: Assembly) -> Floats:
+    return Gate(assembly)._read(assembly.rows("development"), assembly.targets, locked=False)
 
 
 def is_unlocked(record: Record, cohort: str) -> bool:

@@ -87,6 +87,9 @@ def _copy_matching(
     # In tiles, so that the transposition stays within the processor's cache.
     for start in range(0, len(labels), 256):
         tile = slice(start, start + 256)
-        out[tile] = block.values.take(columns[tile], axis=1).take(rows, axis=0).T
+        if (np.diff(own := columns[tile]) == 1).all() and own[0] >= 0:  # a slice is far quicker
+            out[tile] = block.values[rows, own[0] : own[-1] + 1].T
+        else:
+            out[tile] = block.values[:, own][rows].T
     out[columns < 0] = np.nan
     out[:, rows < 0] = np.nan

@@ -29,18 +29,14 @@ class Scaling:
     """The limits within which a measured value is held, if there are any. NaN is no limit."""
 
     def apply(self, data: Profiles, cells: Cells) -> Features:
-        # numpy asks for huge pages, so a large array of its making is faster to fill than numba's.
-        x, missing = np.empty((len(cells.rows), len(self.features))), None
-        for values, features, columns, at in _sides(data, self.features, cells):
-            learned = self.medians[at], self.centres[at], self.scales[at]
-            if _standardise(values, features, columns, *learned, x, at.start):
-                missing = np.zeros(x.shape[::-1], dtype=bool) if missing is None else missing
-                _mark_gaps(values, features, columns, missing[at])
+        features = _standardised(self, data, cells, counts=np.empty(0))
         if self.lows is not None and self.highs is not None:
             low, high = ((limit - self.centres) / self.scales for limit in (self.lows, self.highs))
-            low[np.isnan(low)], high[np.isnan(high)] = -np.inf, np.inf
-            np.clip(x, low, high, out=x, where=True if missing is None else ~missing.T)
-        return Features(x, None if missing is None else missing.T)
+            # `fmax` and `fmin` pass over a limit that is NaN.
+            measured = True if features.missing is None else ~features.missing
+            np.fmax(features.x, low, out=features.x, where=measured)
+            np.fmin(features.x, high, out=features.x, where=measured)
+        return features
 
     def limited_by(self, training: Features) -> "Scaling":
         """With limits: the training range, widened by its own width on each side.
@@ -54,6 +50,18 @@ class Scaling:
             lows=self.centres + self.scales * (2 * low - high),
             highs=self.centres + self.scales * (2 * high - low),
         )
+
+
+def _standardised(scaling: Scaling, data: Profiles, cells: Cells, counts: Floats) -> Features:
+    """Given the cells' `counts`, the same pass first learns the scaling's centres and scales."""
+    # numpy asks for huge pages, so a large array of its making is faster to fill than numba's.
+    x, missing = np.empty((len(cells.rows), len(scaling.features))), None
+    for values, features, columns, at in _sides(data, scaling.features, cells):
+        learned = scaling.medians[at], scaling.centres[at], scaling.scales[at]
+        if _standardise(values, features, columns, counts, *learned, x, at.start):
+            missing = np.zeros(x.shape[::-1], dtype=bool) if missing is None else missing
+            _mark_gaps(values, features, columns, missing[at])
+    return Features(x, None if missing is None else missing.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,10 +108,7 @@ def prepare(
         needed = np.arange(len(local)) if every else np.flatnonzero(np.isnan(data.means[local]))
         if len(needed):
             scaling.medians[at][needed] = _medians(values, local[needed], columns, counts)
-        scaling.centres[at], scaling.scales[at] = _moments(
-            values, local, columns, counts, scaling.medians[at]
-        )
-    scaled = scaling.apply(data, cells)
+    scaled = _standardised(scaling, data, cells, counts)
     training = Training(
         x=scaled.x,
         missing=scaled.missing,
@@ -234,26 +239,18 @@ def _gather(row: Floats, columns: Ints, fill: float, out: Floats) -> bool:
 
 
 @kernel
-def _moments(
-    values: Floats, features: Ints, columns: Ints, counts: Floats, medians: Floats
-) -> tuple[Floats, Floats]:
-    centres, scales, filled = np.empty(len(features)), np.ones(len(features)), np.empty(len(counts))
-    total = 0.0
-    for count in counts:
-        total += count
-    for j in range(len(features)):
-        _gather(values[features[j]], columns, medians[j], filled)
-        # Measured from the first value, a constant feature has a variance of exactly 0.
-        first, mean, variance = filled[0], 0.0, 0.0
-        for i in range(len(columns)):
-            mean += counts[i] * (filled[i] - first)
-        mean /= total
-        for i in range(len(columns)):
-            variance += counts[i] * (filled[i] - first - mean) * (filled[i] - first - mean)
-        centres[j] = first + mean
-        if variance > total * (1e-14 * centres[j]) ** 2:
-            scales[j] = np.sqrt(variance / total)
-    return centres, scales
+def _moments(filled: Floats, counts: Floats) -> tuple[float, float]:
+    """A feature's mean and standard deviation; 1 for the latter if it is constant."""
+    # Measured from the first value, a constant feature has a variance of exactly 0.
+    first, total, mean, variance = filled[0], 0.0, 0.0, 0.0
+    for i in range(len(counts)):
+        total += counts[i]
+        mean += counts[i] * (filled[i] - first)
+    mean /= total
+    for i in range(len(counts)):
+        variance += counts[i] * (filled[i] - first - mean) * (filled[i] - first - mean)
+    varies = variance > total * (1e-14 * (first + mean)) ** 2
+    return first + mean, np.sqrt(variance / total) if varies else 1.0
 
 
 @kernel
@@ -261,6 +258,7 @@ def _standardise(
     values: Floats,
     features: Ints,
     columns: Ints,
+    counts: Floats,
     medians: Floats,
     centres: Floats,
     scales: Floats,
@@ -275,6 +273,8 @@ def _standardise(
         for k in range(width):
             j, line = start + k, strip[k]
             imputed |= _gather(values[features[j]], columns, medians[j], line)
+            if len(counts):
+                centres[j], scales[j] = _moments(line, counts)
             centre, factor = centres[j], 1 / scales[j]
             for i in range(len(columns)):
                 line[i] = (line[i] - centre) * factor

@@ -15,7 +15,11 @@ def coded(names: Sequence[str], codes: Ints) -> pl.Series:
 
 def cells_at(matrix: np.ndarray, rows: Ints, columns: Ints, absent: float) -> np.ndarray:
     """These rows and columns of `matrix`, with `absent` where a position is -1."""
-    return np.pad(matrix, (0, 1), constant_values=absent)[np.ix_(rows, columns)]
+    if not matrix.size:
+        return np.full((len(rows), len(columns)), absent, matrix.dtype)
+    cells = matrix[np.ix_(rows, columns)]
+    cells[np.less(rows, 0)] = cells[:, np.less(columns, 0)] = absent
+    return cells
 
 
 def constants(**values: str | None) -> list[pl.Expr]:

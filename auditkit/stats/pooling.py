@@ -16,6 +16,7 @@ from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
+from auditkit.memo import remembered
 from auditkit.stats.resampling import over_chunks
 from auditkit.stats.subsets import defined_mean, outcomes, per_layer
 from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
@@ -41,7 +42,7 @@ def _pools_folds(layer: Layer) -> bool:
     return bool(layer.folds) and layer.pooling == "centred"
 
 
-@per_layer
+@remembered
 def _unpacked(
     table: pl.DataFrame, model: str, folds: tuple[str, ...], targets: tuple[str, ...]
 ) -> Floats:

@@ -1,10 +1,8 @@
 """Parts and summaries of a layer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import wraps
 from itertools import compress
-from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,28 +10,15 @@ import polars as pl
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Fold, Layer, out_of_fold
 from auditkit.errors import PluginError
+from auditkit.memo import remembered
 from auditkit.stats.metrics import complete, constant
-
-A = ParamSpec("A")
-T = TypeVar("T")
-L = TypeVar("L", Layer, pl.DataFrame)
 
 MIN_FOLD_OUTCOMES = 3
 """A target that is evaluable in its layer is scored in each fold that has this many outcomes."""
 
 
-def per_layer(function: Callable[Concatenate[L, A], T]) -> Callable[Concatenate[L, A], T]:
-    """Cache a function's results on the layer (or table) it is given, so they are freed with it."""
-
-    @wraps(function)
-    def remembered(layer: L, /, *args: A.args, **options: A.kwargs) -> T:
-        memo = vars(layer).setdefault("_memo", {})
-        key = (function.__qualname__, args, tuple(options.items()))
-        if key not in memo:
-            memo[key] = function(layer, *args, **options)
-        return memo[key]
-
-    return remembered
+per_layer = remembered
+"""Caches a function's results on the layer that it is given."""
 
 
 def outcomes(layer: Layer) -> Floats:
