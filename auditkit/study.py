@@ -195,17 +195,31 @@ class Study:
         return self
 
     def report(
-        self, *, paper: str = "A4", templates: str | Path | None = None, submission: bool = False
+        self,
+        *,
+        paper: str = "A4",
+        templates: str | Path | None = None,
+        submission: bool = False,
+        draft: bool = False,
     ) -> ReportResult:
-        """Write and seal report.pdf, supplement.pdf and report.html."""
-        from auditkit.report.publish import write_report
+        """Write and seal report.pdf, supplement.pdf and report.html.
 
+        With `draft`, only the page draft.html is written, and nothing is sealed.
+        """
+        from auditkit.report.publish import write_draft, write_report
+
+        own = None if templates is None else Path(templates)
+        if draft and submission:
+            raise InputError("A draft is not sealed, so it cannot be submitted. Ask for one only.")
+        if draft:
+            checklists = self._catalog().values("checklist")
+            return write_draft(self.folder, templates=own, checklists=checklists)
         with Ledger(self.folder).locked():  # which first mends what an interrupted run left
             refuse_damage(self.folder, apart_from=verifier.REPORTS)
         result = write_report(
             self.folder,
             paper=paper,
-            templates=None if templates is None else Path(templates),
+            templates=own,
             submission=submission,
             checklists=self._catalog().values("checklist"),
         )

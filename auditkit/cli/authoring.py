@@ -29,9 +29,14 @@ def report(
     submission: Annotated[
         bool, typer.Option("--submission", help="Fail while anything required is missing.")
     ] = False,
+    draft: Annotated[
+        bool, typer.Option("--draft", help="Only write draft.html, quickly, and seal nothing.")
+    ] = False,
 ) -> None:
     """Write and seal report.pdf, supplement.pdf and report.html in STUDY."""
-    result = auditkit.Study(study).report(paper=paper, templates=templates, submission=submission)
+    result = auditkit.Study(study).report(
+        paper=paper, templates=templates, submission=submission, draft=draft
+    )
     warn(*result.messages)
     say(*filter(None, (result.html, result.pdf)))
 

@@ -13,9 +13,19 @@ AS_TEXT = (cs.enum() | cs.categorical()).cast(pl.String)
 
 def scan_file(path: Path) -> pl.LazyFrame:
     """The table in a file, as it is stored."""
-    if path.stat().st_size <= _MOST_BYTES and (table := _decoded(path.read_bytes())) is not None:
+    if (table := _small(path)) is not None:
         return table.lazy()
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def read_file(path: Path) -> pl.DataFrame:
+    """As `scan_file`, read whole."""
+    table = _small(path)
+    return pl.read_parquet(path.read_bytes()) if table is None else table.clone()
+
+
+def _small(path: Path) -> pl.DataFrame | None:
+    return _decoded(path.read_bytes()) if path.stat().st_size <= _MOST_BYTES else None
 
 
 @lru_cache(maxsize=128)

@@ -1,12 +1,12 @@
 """A study as it is sealed. Every artifact is checked against its manifest before it is read."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import polars as pl
 from pydantic import ValidationError
@@ -38,12 +38,13 @@ from auditkit.record.hypothesis_findings import (
     hypothesis_findings,
     reworded,
 )
-from auditkit.record.parquet import AS_TEXT, scan_file
+from auditkit.record.parquet import AS_TEXT, read_file, scan_file
 from auditkit.record.plan_types import CohortFacts, Plan
 from auditkit.record.primary import primary_cohort, primary_findings
 from auditkit.record.status import open_ledger
 
 OUTCOMES = "outcomes/values.parquet"
+T = TypeVar("T")
 
 
 class WithheldError(InputError):
@@ -73,6 +74,13 @@ class Record:
         self.plan = cast(Plan, plan)
         head = self.ledger.head if before is None else self.ledger.entries[before]["prev"]
         self.checkpoint = Checkpoint(self.entries[0]["ledger_id"], len(self.entries) - 1, head)
+        self._derived: dict[object, Any] = {}
+
+    def derived(self, derive: Callable[["Record"], T]) -> T:
+        """What `derive` makes of this record, worked out once for all who ask."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        return cast(T, self._derived[derive])
 
     def stage(self, name: str) -> Entry | None:
         """The entry that holds this stage of the plan, if it is done."""
@@ -410,7 +418,7 @@ class Record:
         def read(name: str) -> pl.DataFrame | None:
             if not self.holds(entry, name):
                 return None
-            return pl.read_parquet(self.ledger.checked(entry, name).read_bytes())
+            return read_file(self.ledger.checked(entry, name))
 
         if FINDINGS not in self.ledger.files(entry):
             return []

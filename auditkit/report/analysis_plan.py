@@ -1,7 +1,6 @@
 """The analysis plan: two pages for a registry or a data custodian, with the ledger's head."""
 
 from dataclasses import dataclass
-from functools import partial
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
@@ -19,8 +18,9 @@ from auditkit.errors import InputError
 from auditkit.record.hypothesis_findings import claim, forecasts
 from auditkit.record.status import amendments
 from auditkit.record.study import Record
+from auditkit.report.cache import ReportCache
 from auditkit.report.evidence import scheme
-from auditkit.report.fonts import embedded, font_faces
+from auditkit.report.fonts import embedded_fonts
 from auditkit.report.typeset import Typesetter
 from auditkit.resources import TEMPLATES
 
@@ -44,7 +44,7 @@ def write_plan(record: Record, paper: str) -> PlanResult:
     page = _render(facts, brief=False)
     if printer.count_pages(page) > _PAGES:
         page = _render(facts, brief=True)
-    fonts = font_faces(partial(embedded, text="".join(set(page))))
+    fonts = embedded_fonts(page, ReportCache())
     files = {
         html: page.replace("<!--fonts-->", f"<style>{fonts}</style>", 1).encode(),
         printed: printer.print(page),

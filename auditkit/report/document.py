@@ -6,39 +6,32 @@ import string
 import traceback
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
 from auditkit import DISTRIBUTION
-from auditkit.contracts import words
 from auditkit.contracts.formats import fill
 from auditkit.errors import InputError
 from auditkit.ledger import verifier
 from auditkit.record.study import Record
-from auditkit.report import emphasis, evidence, markdown
 from auditkit.report.authors import Authors
 from auditkit.report.bibtex import bibtex
+from auditkit.report.cache import ReportCache
 from auditkit.report.checklists.filling import Checklist
 from auditkit.report.exhibits import NumberedFigure, list_exhibits
-from auditkit.report.first_page import Abstract, first_pages, plainly
-from auditkit.report.fonts import embedded, font_faces
+from auditkit.report.first_page import Abstract, first_pages
+from auditkit.report.fonts import embedded_fonts
 from auditkit.report.methods import MethodFacts
 from auditkit.report.outline import ARTICLE, SUPPLEMENT, WHOLE, Outline
 from auditkit.report.page_data import PageData
 from auditkit.report.pdf import Printer
 from auditkit.report.references import Bibliography
-from auditkit.report.statements import merged
-from auditkit.report.tables import set_table
+from auditkit.report.templating import report_environment
 from auditkit.report.vocabulary import worded
-from auditkit.report.widths import fit_columns
-from auditkit.resources import TEMPLATES
 
-BUILT_IN = TEMPLATES / "report"
 HTML, PDF, SUPPLEMENT_PDF = verifier.REPORTS
 ARTICLE_TEXT, BIBTEX = "article.html", "references.bib"
 _SCRIPTS_LETTERS = string.printable
@@ -48,7 +41,10 @@ _LINK = re.compile(r'<a [^>]*?href="#([^"]+)"[^>]*>(.*?)</a>', re.DOTALL)
 
 
 class Document:
-    """The report on one record. Each figure is drawn once, however often it is set."""
+    """The report on one record. Each figure is drawn once, however often it is set.
+
+    Unless `cached`, nothing is taken from the user's cache. The bytes are the same either way.
+    """
 
     def __init__(
         self,
@@ -58,16 +54,16 @@ class Document:
         *,
         paper: str,
         templates: Path | None,
+        cached: bool = True,
     ) -> None:
         record = worded(record, authors)
         self.exhibits = exhibits = list_exhibits(record)
         self.summaries = list(first_pages(exhibits.statements, exhibits.layers))
         self.summary = self.summaries[0]
         """The one that is set."""
-        self._environment = _environment(templates)
+        self._cache = ReportCache(in_use=cached)
         self._bibliography = bibliography = Bibliography(record, authors)
-        self._environment.filters["cited"] = bibliography.with_methods_cited
-        self._environment.filters["markdown"] = markdown.to_html
+        self._environment = report_environment(templates, bibliography, self._cache)
         has_models = bool(record.protocol.candidates)
         self._outline = Outline(exhibits, checklists, authors.sections, has_models=has_models)
         self._environment.globals |= {
@@ -86,6 +82,7 @@ class Document:
             "say": lambda wording, cohort=None, /, **values: fill(
                 wording, values, record.vocabulary(cohort)
             ),
+            "fonts_place": Markup(_FONTS_PLACE),
             "paper": paper,
             "version": version(DISTRIBUTION),
             "picture": self._picture,
@@ -112,19 +109,21 @@ class Document:
                 printing[SUPPLEMENT_PDF] = pool.submit(printer.print, self.for_print(SUPPLEMENT))
                 if fit:
                     self.fit_summary(printer)
-                printing[PDF] = pool.submit(printer.print, self.for_print(ARTICLE))
+            article = self.for_print(ARTICLE)
+            if printer:
+                printing[PDF] = pool.submit(printer.print, article)
             page = self.for_screen()
-            texts = {HTML: page.encode(), **self.for_export(page)}
+            texts = {HTML: page.encode(), **self.for_export(article, page)}
         return texts | {name: printing[name].result() for name in sorted(printing)}
 
     def for_screen(self) -> str:
         page = self.render("screen")
-        fonts = font_faces(partial(embedded, text="".join(set(page) | set(_SCRIPTS_LETTERS))))
+        fonts = embedded_fonts(page + _SCRIPTS_LETTERS, self._cache)
         return page.replace(_FONTS_PLACE, f"<style>{fonts}</style>", 1)
 
-    def for_export(self, page: str) -> dict[str, bytes]:
+    def for_export(self, article: str, page: str) -> dict[str, bytes]:
         """The article's text, which the manuscript is made from, and all that `page` cites."""
-        text = re.sub(r'(?s)<style>.*?</style>| src="data:[^"]*"', "", self.for_print(ARTICLE))
+        text = re.sub(r'(?s)<style>.*?</style>| src="data:[^"]*"', "", article)
         cited = bibtex(self._bibliography.cited_in(page))
         return {ARTICLE_TEXT: text.encode(), BIBTEX: cited.encode()}
 
@@ -157,32 +156,3 @@ class Document:
         # As an image it skips the HTML parser and the cascade.
         data = base64.b64encode(svg.encode()).decode()
         return Markup('<img src="data:image/svg+xml;base64,{}" alt="{}">').format(data, figure.alt)
-
-
-def _environment(templates: Path | None) -> jinja2.Environment:
-    """A lab's folder comes first; "auditkit/NAME" always names the built-in file."""
-    built_in = jinja2.FileSystemLoader(BUILT_IN)
-    own = [jinja2.FileSystemLoader(templates)] if templates else []
-    loader = jinja2.ChoiceLoader([*own, built_in, jinja2.PrefixLoader({"auditkit": built_in})])
-    environment = jinja2.Environment(
-        loader=loader,
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    helpers: dict[str, Any] = {
-        "asset": lambda name: Markup(loader.get_source(environment, name)[0]),
-        "fonts_place": Markup(_FONTS_PLACE),
-        "set_table": set_table,
-        "fit_columns": fit_columns,
-        "words": words,
-        "held_out": evidence.held_out,
-        "scheme": evidence.scheme,
-        "merged": merged,
-        "emphasis": emphasis,
-        "plainly": plainly,
-        "trust_options": verifier.TRUST_OPTIONS,
-    }
-    environment.globals |= helpers
-    return environment

@@ -12,11 +12,12 @@ from auditkit.resources import REGISTRIES, TEMPLATES
 def edition(record: Record) -> str:
     """Two reports on one record with the same edition and templates have the same text."""
     sentences = repr([sealed_form(sealed.finding)[0] for sealed in record.findings])
-    return hashlib.sha256(_code_digest() + sentences.encode()).hexdigest()
+    return hashlib.sha256(code_digest() + sentences.encode()).hexdigest()
 
 
 @cache
-def _code_digest() -> bytes:
+def code_digest() -> bytes:
+    """A digest of the code, wording and templates that reports are set with."""
     package = Path(__file__).parents[1]
     files = [
         *(

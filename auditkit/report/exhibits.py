@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 
 import polars as pl
@@ -23,6 +23,8 @@ from auditkit.report.figures import Drawing, alt_text, drawing_of
 from auditkit.report.figures.data import PHONE_WIDTH, letter
 from auditkit.report.figures.models import model_places
 from auditkit.report.statements import Statement, list_statements, sternness
+from auditkit.report.tables import Grid, set_table
+from auditkit.report.widths import Fit, fit_columns
 
 _GUARDRAIL_CHARACTERS = 3000
 _NOUN_COLUMNS = ("sample", "samples", "target", "targets", "groups")
@@ -73,6 +75,14 @@ class NumberedTable(Exhibit):
     def whole(self) -> bool:
         """The report's own tables are never cut, except to keep the article short."""
         return self.section.startswith(("methods-", "guardrails")) or self.name == "ledger"
+
+    @cached_property
+    def grid(self) -> Grid:
+        return set_table(self.frame, self.headings, whole=self.whole)
+
+    @cached_property
+    def fit(self) -> Fit:
+        return fit_columns(self.grid.columns)
 
 
 @dataclass
@@ -227,6 +237,10 @@ def _sternest(alike: Sequence[SealedFinding], layers: Sequence[LayerFacts]) -> l
 
 def list_exhibits(record: Record) -> Exhibits:
     """The figures and tables of the report on `record`. Nothing is drawn until it is asked for."""
+    return record.derived(_list_exhibits)
+
+
+def _list_exhibits(record: Record) -> Exhibits:
     layers, findings = list_layers(record), labelled_findings(record)
     findings += backwards_findings(record, layers)
     exhibits = Exhibits(layers, list_statements(findings, layers), model_places(record))

@@ -1,10 +1,12 @@
 """The report's fonts. They come with matplotlib, so that every machine has the same ones."""
 
 import base64
+import hashlib
 import io
 import re
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
@@ -12,7 +14,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import fontTools
 from fontTools.ttLib import TTFont, TTLibError
+
+from auditkit.report.cache import ReportCache
 
 if TYPE_CHECKING:
     import typst
@@ -38,7 +43,8 @@ def font_file(name: str) -> Path:
 
 def open_font(path: Path, index: int = 0) -> TTFont:
     """The font, with numbers for its glyphs' names, which are slow to read."""
-    font = TTFont(io.BytesIO(path.read_bytes()), fontNumber=index, recalcTimestamp=False)
+    file = io.BytesIO(path.read_bytes())
+    font = TTFont(file, fontNumber=index, lazy=True, recalcBBoxes=False, recalcTimestamp=False)
     font.setGlyphOrder(list(map(str, range(font["maxp"].numGlyphs))))
     return font
 
@@ -104,17 +110,28 @@ def font_faces(address: Callable[[Path], str]) -> str:
     )
 
 
+def embedded_fonts(text: str, cache: ReportCache) -> str:
+    """The @font-face rules of a page, with each font cut down to the characters of `text`."""
+    letters = "".join(sorted(set(text)))
+
+    def address(path: Path) -> str:
+        digest = hashlib.sha256(path.read_bytes()).digest()
+        key = digest, letters, fontTools.version, zlib.ZLIB_RUNTIME_VERSION
+        if not (cut := cache.load(*key)):
+            cache.store(cut := _cut(path, letters), *key)
+        return "data:font/woff;base64," + base64.b64encode(cut).decode()
+
+    return font_faces(address)
+
+
 @lru_cache(maxsize=4 * len(FACES))
-def embedded(path: Path, text: str) -> str:
-    """A data URL of the font, cut down to the characters of `text`."""
+def _cut(path: Path, letters: str) -> bytes:
     from fontTools import subset
 
     options = subset.Options(layout_features=["kern"], hinting=False, flavor="woff")
     options.drop_tables += ["FFTM", "MATH", "GSUB"]
-    font = subset.load_font(path, options, dontLoadGlyphNames=True)
-    cutter = subset.Subsetter(options)
-    cutter.populate(text=text)
+    font, cutter, packed = open_font(path), subset.Subsetter(options), io.BytesIO()
+    cutter.populate(text=letters)
     cutter.subset(font)
-    packed = io.BytesIO()
     subset.save_font(font, packed, options)
-    return "data:font/woff;base64," + base64.b64encode(packed.getvalue()).decode()
+    return packed.getvalue()

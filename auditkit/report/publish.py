@@ -2,11 +2,13 @@
 
 import gc
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from auditkit.atomic import written_whole
 from auditkit.contracts import words
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger.verifier import REPORTS
@@ -20,7 +22,16 @@ from auditkit.report.checklists.questions import scaffold_authors
 from auditkit.report.css_printer import why_no_printer
 from auditkit.report.document import HTML, PDF, SUPPLEMENT_PDF, Document
 from auditkit.report.edition import edition
-from auditkit.report.paper import paper_named
+from auditkit.report.paper import DEFAULT_PAPER, paper_named
+from auditkit.report.vocabulary import worded
+
+DRAFT = "draft.html"
+_DRAFT_MARK = '<p id="unsealed-draft"'
+_DRAFT_BANNER = (
+    f'{_DRAFT_MARK} style="padding: 0.5em 1em; background: #9a3412; color: white">'
+    "<b>Draft.</b> This page is not sealed. To seal it, run <code>auditkit report</code> "
+    "without <code>--draft</code>.</p>"
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,8 @@ def write_report(
         record = Record(folder)
         scaffold_authors(record, checklists or {})
         authors = load_authors(record)
-        filled = fill_checklists(record, authors, checklists or {})
+        in_words = worded(record, authors)  # once, so that all its readers share their work
+        filled = fill_checklists(in_words, authors, checklists or {})
         if submission:
             _require_finished(record)
             require_complete(filled, authors)
@@ -68,7 +80,7 @@ def write_report(
             if submission and not printer:
                 raise RefusedError(f"{record.folder} is not ready to submit. {why_no_printer()}")
             if printer or not unchanged:
-                document = Document(record, authors, filled, paper=paper, templates=templates)
+                document = Document(in_words, authors, filled, paper=paper, templates=templates)
                 entry = _seal(ledger, document, printer, files, source=source, **fields)
         has_pdf = PDF in ledger.files(entry)
         for name in set(REPORTS).intersection(ledger.files(entry)):
@@ -78,6 +90,37 @@ def write_report(
         record.folder / PDF if has_pdf else None,
         [] if has_pdf else [why_no_printer()],
     )
+
+
+def write_draft(
+    folder: str | Path,
+    *,
+    templates: Path | None = None,
+    checklists: Mapping[str, Path] | None = None,
+) -> ReportResult:
+    """Write the web page as draft.html, marked as a draft. Nothing is sealed."""
+    require_templates(templates)
+    with _without_collection():
+        record = Record(folder)
+        scaffold_authors(record, checklists or {})
+        authors = load_authors(record)
+        in_words = worded(record, authors)
+        filled = fill_checklists(in_words, authors, checklists or {})
+        document = Document(in_words, authors, filled, paper=DEFAULT_PAPER, templates=templates)
+        page = _marked_as_draft(document.for_screen())
+    path = record.folder / DRAFT
+    if path.exists() and _DRAFT_MARK.encode() not in path.read_bytes():
+        raise InputError(f"{path} is not a draft by auditkit, and would be lost. Rename it.")
+    with written_whole(path, sync=False) as file:
+        file.write_bytes(page.encode())
+    return ReportResult(path, None, [])
+
+
+def _marked_as_draft(page: str) -> str:
+    """The mark is added after the templates, so that a lab's own cannot leave it out."""
+    start = re.search(r"<main\b[^>]*>", page) or re.search(r"<body\b[^>]*>", page)
+    at = start.end() if start else len(page)
+    return f"{page[:at]}{_DRAFT_BANNER}{page[at:]}".replace("<title>", "<title>Draft: ", 1)
 
 
 def require_templates(folder: Path | None) -> None:

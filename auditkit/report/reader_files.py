@@ -106,7 +106,8 @@ class ReaderFiles:
         authors = load_authors(self._reported, sealed(AUTHORS))
         checklists = fill_checklists(self._reported, Authors())
         document = Document(self._reported, authors, checklists, paper="A4", templates=None)
-        return document.for_export(document.for_print())
+        article = document.for_print()
+        return document.for_export(article, article)
 
     def _write_manuscript(self) -> None:
         folder, article = self.record.folder, self._article()

@@ -59,7 +59,7 @@ class WordedRecord(Record):
     def __init__(self, record: Record, own: WordKeys) -> None:
         later = len(record.entries) < len(record.ledger.entries)
         super().__init__(record.ledger, len(record.entries) if later else None)
-        self.protocol, self._own = record.protocol, own
+        self.protocol, self.own_words = record.protocol, own
         self._vocabularies: dict[str | None, Vocabulary] = {}
         self._sample_noun = cache(self._find_sample_noun)
 
@@ -67,13 +67,13 @@ class WordedRecord(Record):
         if cohort not in self._vocabularies:
             known = {
                 "sample": self._sample_noun(cohort),
-                "target": self._own.target or _with_plural(self._target_noun),
+                "target": self.own_words.target or _with_plural(self._target_noun),
                 "group": self._group_noun,
             }
             self._vocabularies[cohort] = Vocabulary(
                 {general: (noun[0], noun[1]) for general, noun in known.items() if noun},
                 {**super().vocabulary(cohort).names, **self._names},
-                self._own.time or nouns.time_unit(self),
+                self.own_words.time or nouns.time_unit(self),
                 self._lacks,
             )
         return self._vocabularies[cohort]
@@ -82,12 +82,12 @@ class WordedRecord(Record):
     def outcome(self) -> str:
         """What was predicted, as a biologist names it."""
         measure = words.measure(self.protocol.outcome.measure)
-        return self._own.outcome or self._measure.get("outcome", measure)
+        return self.own_words.outcome or self._measure.get("outcome", measure)
 
     @property
     def meaning(self) -> str:
         """A sentence on what the outcome is and which way it runs, if that is known."""
-        own = self._own.meaning
+        own = self.own_words.meaning
         return words.sentence(self._measure.get("meaning", "") if own is None else own)
 
     @property
@@ -107,7 +107,10 @@ class WordedRecord(Record):
             each = [self._sample_noun(name) for name in names]
             return each[0] if each and all(noun == each[0] for noun in each) else None
         assert cohort
-        if own := self._own.cohorts.get(cohort, _CohortWords()).sample or self._own.sample:
+        if (
+            own := self.own_words.cohorts.get(cohort, _CohortWords()).sample
+            or self.own_words.sample
+        ):
             return own
         noun = nouns.sample_noun(self, cohort, self._samples.filter(cohort=cohort))
         return _with_plural(noun) if noun else None
@@ -118,7 +121,7 @@ class WordedRecord(Record):
         kinds = [self._sample_noun(name) for name in self.protocol.cohorts]
         unknown = any(facts["groups_unknown"] for facts in self.cohorts.values())
         donated = all(kind and kind[0] != "patient" for kind in kinds)
-        return self._own.group or (_with_plural("donor") if donated and not unknown else None)
+        return self.own_words.group or (_with_plural("donor") if donated and not unknown else None)
 
     @cached_property
     def _samples(self) -> pl.DataFrame:
@@ -129,7 +132,7 @@ class WordedRecord(Record):
         return nouns.lacks(self, self._samples)
 
     def _cohort_names(self, cohort: str) -> tuple[str, str]:
-        if own := self._own.cohorts.get(cohort, _CohortWords()).name:
+        if own := self.own_words.cohorts.get(cohort, _CohortWords()).name:
             return own, own
         noun = None if self._sample_noun(None) else self._sample_noun(cohort)
         return nouns.cohort_names(self, cohort, noun[0] if noun else "")
@@ -138,11 +141,11 @@ class WordedRecord(Record):
     def _target_names(self) -> dict[str, str]:
         """A study's only endpoint is its outcome, whatever key the protocol gives it."""
         sole = self.protocol.learned and len(self.protocol.endpoints) == len(self.targets) == 1
-        return ({self.targets[0]: self.outcome} if sole else {}) | self._own.targets
+        return ({self.targets[0]: self.outcome} if sole else {}) | self.own_words.targets
 
     @cached_property
     def _names(self) -> dict[str, dict[str, str]]:
-        keys, own = self.protocol, self._own
+        keys, own = self.protocol, self.own_words
         models = {name: self._model_names(name) for name in self.model_names}
         blocks = {name: words.spaced(name) for name in self.block_names}
         cohorts = {name: self._cohort_names(name) for name in keys.cohorts}
@@ -187,7 +190,7 @@ class WordedRecord(Record):
 
     def _model_names(self, model: str) -> tuple[str, str]:
         """A model's name in a sentence, and as a label."""
-        if own := self._own.models.get(model):
+        if own := self.own_words.models.get(model):
             return own, words.capital(own.removeprefix("the "))
         if model == MEAN and self.protocol.learned:
             return "the average risk", "Average risk"
@@ -210,6 +213,9 @@ def worded(record: Record, authors: Authors) -> WordedRecord:
     """The record in the words of `authors`, whose names must all be the study's."""
     problems, written = authors.problems(), tomllib.loads(authors.text).get("words", {})
     own = problems.validate(WordKeys, written, ("words",)) or WordKeys()
+    if isinstance(record, WordedRecord) and record.own_words == own:
+        problems.raise_any()
+        return record
     result = WordedRecord(record, own)
 
     def check(table: str, known: Iterable[str]) -> None:

@@ -5,6 +5,7 @@ WeasyPrint would measure every cell twice to do this; an estimate from the lette
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 from auditkit.report.tables import Column
@@ -25,12 +26,14 @@ class Fit:
     """Below 1 where even the longest words do not fit side by side."""
 
 
+@lru_cache(maxsize=20_000)
 def _width(text: str) -> float:
     return sum(
         0.28 if c in " .,:;()il" else 0.74 if c.isupper() or c in "mw−" else 0.5 for c in text
     )
 
 
+@lru_cache(maxsize=20_000)
 def _longest_word(text: str) -> float:
     return min(max(map(_width, text.split()), default=0.0), _LONGEST_WORD)
 

@@ -92,7 +92,7 @@ def _document(
     printed = {checklist["name"] for checklist in record.json(entry, "checklists.json")}
     own = {name: path for name, path in checklists.items() if name in printed}
     filled = fill_checklists(record, authors, own)
-    return Document(record, authors, filled, paper=paper, templates=templates)
+    return Document(record, authors, filled, paper=paper, templates=templates, cached=False)
 
 
 def _compare_text(
