@@ -128,9 +128,12 @@ def test_the_page_has_the_papers_size(paper):
 
 
 def test_text_fills_the_page_that_a_figure_does_not_fit_on():
-    body = f"{PROSE * 4}{figure(2000)}<p>What follows.</p>"
-    first, second = texts(printed(body))
+    body = f"{PROSE * 4}{figure(2000)}<p><a href='#plot'>What follows.</a></p>"
+    reader = printed(body)
+    first, second = texts(reader)
     assert "What follows." in first and "Its caption" in second
+    [link] = reader.pages[0]["/Annots"]
+    assert link.get_object()["/Dest"][0] == reader.pages[1].indirect_reference
     assert Typesetter("A4").count_pages(page(body)) == 2
 
 

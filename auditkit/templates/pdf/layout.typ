@@ -159,7 +159,7 @@
   )
 }
 
-#let is-long(group) = group.blocks.any(part => part.kind == "table" and part.lines.sum() > 14)
+#let is-long(group) = group.blocks.any(part => part.kind == "table" and part.lines.sum() > 12)
 
 // Figures
 
@@ -198,7 +198,6 @@
     figure(
       [#set-blocks(rest, within)],
       caption: if captions != () { small(0.9em, set-blocks(captions, "caption")) },
-      placement: if within == "text" and captions != () { auto },
     )
   } else if kind == "summary" {
     let tight = "tight" in classes
@@ -230,7 +229,10 @@
     }
   }
   before
-  if "label" in node [#body#label(node.label)] else { body }
+  if "label" in node { body = [#body#label(node.label)] }
+  // The label floats with its figure, so that a link leads to where the figure is printed.
+  let floats = kind == "figure" and within == "text" and "label" in node
+  if floats { place(auto, float: true, body) } else { body }
 }
 
 // The document
