@@ -84,7 +84,7 @@ def design_diagram(record: Record, layers: Sequence[LayerFacts]) -> Diagram:
         stage(holdout.title, _layer_lines(record, holdout), "tested")
     if holdout and external:
         total = words.count(splits[0].samples + holdout.samples, *holdout.vocabulary.noun("sample"))
-        stage("Refit and freeze", [f"All {total}; features and settings fixed"])
+        stage("Refit and freeze", [f"All {total}; features and recipe fixed"])
     arrows += pairwise(boxes)
     fan_out(external if holdout or external else splits)
     return Diagram("Study design", _DESIGN + _dashes(record), boxes, arrows)

@@ -23,10 +23,15 @@ def final_model(record: Record) -> str | None:
         return None
     terms = record.scan("models").filter(model=record.selected, cohort=last["cohort"][0])
     linear = terms.select(pl.col("coefficient").count()).collect().item()
-    rest = "coefficient" if linear else "place in a stored estimator"
+    if linear:
+        rest = "and coefficient"
+    elif last["intercept"].count() and last["features"].max():
+        rest = "and limits, and a sealed file beside it holds the weights"
+    else:
+        rest = "and place in a stored estimator"
     said = [
         f"The sealed table “models” specifies the final model in full, with each feature’s median, "
-        f"centre, scale and {rest}; “auditkit predict” applies it to new samples."
+        f"centre, scale {rest}; “auditkit predict” applies it to new samples."
     ]
     if fits.select((pl.col("features") > pl.col("rows")).any()).collect().item():
         said.append(

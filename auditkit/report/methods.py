@@ -19,6 +19,7 @@ from auditkit.report.endpoints import EndpointFacts
 from auditkit.report.evidence import cohorts_of, external_cohorts, included, sealed_table, size
 from auditkit.report.feature_facts import FeatureFacts
 from auditkit.report.final_model import final_model
+from auditkit.resources import registry
 
 _PARAGRAPH = 800  # characters
 _PLACE = re.compile(r"^In [^,]+, ")
@@ -121,8 +122,22 @@ class MethodFacts:
     @property
     def tuned(self) -> bool:
         """True if inner folds chose any setting."""
+        if self.self_tuning and not self._has_grid:
+            return False
         inner = sealed_table(self.record, "splits", inner_fold=pl.Int64)["inner_fold"]
         return inner.null_count() < inner.len()
+
+    @property
+    def _has_grid(self) -> bool:
+        settings = sealed_table(self.record, "settings", parameter=pl.String)
+        return not settings.is_empty()
+
+    @property
+    def self_tuning(self) -> str:
+        """How the learners that have no grid tuned themselves; empty if there is none."""
+        learners = (model.learner.name for model in self.record.protocol.models.values())
+        said = (registry("losses").get(name, {}).get("tuning") for name in learners)
+        return " ".join(dict.fromkeys(filter(None, said)))
 
     @property
     def convergence(self) -> tuple[int, int]:

@@ -96,13 +96,14 @@ class ModelFacts(Facts):
         return f"Training rows in each fit of {clauses(parts)} {listed}" if parts else None
 
     def tuning(self) -> str:
+        own = self.methods.self_tuning
         if not self.methods.tuned:
-            return "Nothing was tuned: the protocol fixes every setting."
+            return own or "Nothing was tuned: the protocol fixes every setting."
         metric = self.record.tuning_metric.title
         return (
             f"Inner folds of each training part chose the settings, by convergence and then by "
-            f"{metric}; the table “settings” holds each choice."
-        )
+            f"{metric}; the table “settings” holds each choice. {own}"
+        ).strip()
 
     def selection(self) -> str | None:
         if len(self.candidates) == 1:
@@ -155,7 +156,7 @@ class ModelFacts(Facts):
         if has_holdout(self.record) and len(self.development) < len(self.cohorts):
             said.append(
                 "For external cohorts the model is refitted with the holdout’s rows, once these "
-                "are evaluated; features and settings stay fixed."
+                "are evaluated; its features and its recipe stay fixed."
             )
         elif has_holdout(self.record):
             said.append(
