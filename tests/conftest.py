@@ -36,16 +36,10 @@ def pdf_where_marked(request):
 
 @pytest.fixture
 def blank_figure_files(monkeypatch):
-    """For a test of an export that does not look at its figures, which take seconds to save."""
-    from auditkit.report.figures import Drawing
-
-    save, blank = Drawing.save, io.BytesIO()
+    """For a test of an export that does not look at its figures, whose pixels take a second."""
+    blank = io.BytesIO()
     Image.new("L", (8, 8)).save(blank, "png")
-
-    def quick(drawing, format, **options):
-        return save(drawing, format, **options) if format == "svg" else blank.getvalue()
-
-    monkeypatch.setattr(Drawing, "save", quick)
+    monkeypatch.setattr("auditkit.report.reader_files.png_of", lambda _: blank.getvalue())
 
 
 @pytest.fixture(autouse=True)

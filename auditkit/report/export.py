@@ -176,9 +176,9 @@ def _pack(folder: Path, archive: Path, time: datetime) -> int:
         for name in sorted(names):
             info = zipfile.ZipInfo.from_file(folder / name, name)
             info.date_time, info.external_attr = time.timetuple()[:6], 0o100644 << 16
-            info.compress_type = (
-                zipfile.ZIP_STORED if name.endswith(_COMPRESSED) else zipfile.ZIP_DEFLATED
-            )
-            with (folder / name).open("rb") as source, packed.open(info, "w") as sink:
-                shutil.copyfileobj(source, sink)
+            if name.endswith(_COMPRESSED):
+                with (folder / name).open("rb") as source, packed.open(info, "w") as sink:
+                    shutil.copyfileobj(source, sink, 2**20)
+            else:  # the default level takes three times as long, to save a few percent of the zip
+                packed.writestr(info, (folder / name).read_bytes(), zipfile.ZIP_DEFLATED, 1)
     return len(names)

@@ -1,30 +1,35 @@
 """The files of an export that are made for readers: manuscript, figures, tables and checklists."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from auditkit.contracts import words
-from auditkit.contracts.findings import Figure, Table
+from auditkit.contracts.findings import Table
 from auditkit.errors import RefusedError
 from auditkit.record.study import Entry, Record
 from auditkit.report.authors import AUTHORS, Authors, load_authors, read_authors
 from auditkit.report.checklists.filling import fill_checklists
 from auditkit.report.document import ARTICLE_TEXT, BIBTEX, Document
 from auditkit.report.exhibits import Exhibits, list_exhibits
-from auditkit.report.figures import drawing_of
+from auditkit.report.figures import Drawing, drawing_of
 from auditkit.report.figures.data import letter
-from auditkit.report.manuscript.from_html import Manuscript
+from auditkit.report.figures.files import pdf_of, png_of
 from auditkit.report.sample_figure import sample_figure
 from auditkit.report.spreadsheets import Sheet, with_headings, write_csv, write_workbook
 from auditkit.report.vocabulary import worded
 
 MANUSCRIPT, WORKBOOK = "manuscript.docx", "supplementary-tables.xlsx"
 MOST_CSV_ROWS = 1_000_000
+_MOST_THREADS = 4
+"""Each holds a figure's pixels, up to 60 MB."""
 _CHECKLIST_COLUMNS = ("id", "topic", "status", "answer", "anchor")
 
 
@@ -51,8 +56,18 @@ class ReaderFiles:
             )
 
     def write_all(self) -> None:
-        self._write_figures()
-        self._write_manuscript()
+        """The figures' files are made in other threads, mostly without Python's lock."""
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+        try:
+            pictures = self._write_figures(pool)
+            self._write_tables()
+            self._write_manuscript(pictures)
+            for picture in pictures.values():
+                picture.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _write_tables(self) -> None:
         sheets = [*self._numbered_tables(), *self._checklists()]
         self._write_sealed_tables()
         banner = "SYNTHETIC DATA. " * self.record.synthetic + self.record.protocol.title
@@ -70,12 +85,18 @@ class ReaderFiles:
             write_csv(target, content.with_columns([marked] * self.record.synthetic))
         self.written[path] = name
 
-    def _write_figures(self) -> None:
-        legends = []
+    def _write_figures(self, pool: ThreadPoolExecutor) -> dict[str, Future[Path]]:
+        """Returns each figure's PNG file, by its anchor."""
+        legends, pictures = [], {}
+
+        def start(stem: str, name: str, drawing: Drawing) -> Future[Path]:
+            self.written |= {f"figures/{stem}.{format}": name for format in ("pdf", "png")}
+            path = self.record.folder / "figures" / f"{stem}.pdf"
+            return pool.submit(_write_figure_files, drawing.canvas.svg(), path)
+
         for figure in self.exhibits.figures:
             stem, name = _slug(figure.label), f"{figure.label}. {words.sentence(figure.title)}"
-            for format in ("pdf", "png"):
-                self._write(f"figures/{stem}.{format}", name, figure.drawing.save(format))
+            pictures[figure.anchor] = start(stem, name, figure.drawing)
             for position, (title, data) in enumerate(figure.sources.items()):
                 panel = letter(position) if len(figure.sources) > 1 else ""
                 name_of_data = f"Source data of {figure.label}: {title}"
@@ -85,18 +106,16 @@ class ReaderFiles:
                 f"{name} {figure.caption}{evidence}{' Synthetic data.' * self.record.synthetic}\n"
             )
         if shared := sample_figure(self.record, self.exhibits.layers):
-            self._write_sample_figure(shared)
+            # It has no number, since the sealed report must not depend on what an export shares.
+            synthetic, models = self.record.synthetic, self.exhibits.models
+            drawing = drawing_of(shared, synthetic=synthetic, models=models)
+            pictures[shared.name] = start(shared.name, shared.title, drawing)
+            for position, one in enumerate(shared.panels):
+                path = f"source-data/{shared.name}-{letter(position)}.csv"
+                self._write(path, f"{shared.title}: {one.title}", one.data)
             legends.append(f"{shared.name}: {words.sentence(shared.title)} {shared.caption}\n")
         self._write("figures/legends.txt", "The figures’ legends", "\n".join(legends).encode())
-
-    def _write_sample_figure(self, figure: Figure) -> None:
-        """It has no number, since the sealed report must not depend on what an export shares."""
-        drawing = drawing_of(figure, synthetic=self.record.synthetic, models=self.exhibits.models)
-        self._write(f"figures/{figure.name}.pdf", figure.title, drawing.save("pdf"))
-        self._write(f"figures/{figure.name}.png", figure.title, drawing.save("png"))
-        for position, panel in enumerate(figure.panels):
-            path = f"source-data/{figure.name}-{letter(position)}.csv"
-            self._write(path, f"{figure.title}: {panel.title}", panel.data)
+        return pictures
 
     def _article(self) -> dict[str, bytes]:
         """The article's text and its references, by their names in a report entry."""
@@ -109,8 +128,11 @@ class ReaderFiles:
         article = document.for_print()
         return document.for_export(article, article)
 
-    def _write_manuscript(self) -> None:
+    def _write_manuscript(self, pictures: Mapping[str, Future[Path]]) -> None:
+        from auditkit.report.manuscript.from_html import Manuscript  # loads while figures are made
+
         folder, article = self.record.folder, self._article()
+        text = article[ARTICLE_TEXT].decode()
         manuscript = Manuscript(
             title=self.record.protocol.title,
             authors=self._authors,
@@ -118,11 +140,10 @@ class ReaderFiles:
             paper=self.report["paper"],
             time=datetime.fromisoformat(self.report["time"]),
             pictures={
-                figure.anchor: folder / "figures" / f"{_slug(figure.label)}.png"
-                for figure in self.exhibits.figures
+                name: png.result() for name, png in pictures.items() if f'id="{name}"' in text
             },
         )
-        manuscript.write(article[ARTICLE_TEXT].decode(), folder / MANUSCRIPT)
+        manuscript.write(text, folder / MANUSCRIPT)
         self.written[MANUSCRIPT] = "The article, as a manuscript to edit"
         self._write(BIBTEX, "The references, as BibTeX", article[BIBTEX])
 
@@ -156,6 +177,14 @@ class ReaderFiles:
             else:
                 title = titles.get(name, words.capital(words.spaced(name)))
                 self._write(f"results/{name}.csv", title, self.record.table(name))
+
+
+def _write_figure_files(svg: str, path: Path) -> Path:
+    """Writes the PDF file `path`, and returns the PNG file that it writes beside it."""
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(printed := pdf_of(svg))
+    (picture := path.with_suffix(".png")).write_bytes(png_of(printed))
+    return picture
 
 
 def _slug(text: str) -> str:
