@@ -9,6 +9,7 @@ import numpy as np
 from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Floats
 from auditkit.contracts.layer import Fold
+from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.engine.stage_keys import digest
 from auditkit.protocol.choosing import Chosen
 from auditkit.protocol.defaults import without_defaults
@@ -58,6 +59,17 @@ def design_of(assembly: Assembly, folds: Sequence[Fold], observed: Floats) -> De
     return Design(frozenset([*_scoring(assembly), *_models(assembly, folds, observed)]))
 
 
+def added_references(assembly: Assembly, first: Design) -> list[str]:
+    """The references that `first` lacked, and whose features its results could have suggested."""
+    protocol = assembly.protocol
+    return [
+        name
+        for name, model in protocol.references.items()
+        if set(model.blocks) - {STRATUM_BLOCK}
+        and f"reference {_short(model.as_json(Chosen.identity))}" not in first.parts
+    ]
+
+
 def _short(*parts: object) -> str:
     return digest(*parts)[:16]
 
@@ -79,7 +91,14 @@ def _scoring(assembly: Assembly) -> Iterator[str]:
     # A model counts by what it is, since its name could be handed to another.
     meant = {name: model.as_json(Chosen.identity) for name, model in protocol.models.items()}
     stated = [
-        (at, without_defaults(one) | {"model": meant.get(one.model or "", one.model)})
+        (
+            at,
+            without_defaults(one)
+            | {
+                "model": meant.get(str(one.model)),
+                "versus": meant.get(str(one.versus), one.versus),
+            },
+        )
         for at, one in enumerate(keys.hypotheses.values())
         if one.cohort == "development"  # the unlock of any other cohort notes its own
     ]

@@ -90,7 +90,8 @@ class Labeller:
         adapted = (adapted_model(model, one.name) for model in candidates for one in adapters)
         imported = declared.imported if declared else ()
         out_of_fold = self.record.protocol.imported_out_of_fold
-        return name in (*candidates, IMPORTED, *adapted, *imported, *out_of_fold)
+        late = (self.record.stage("develop") or {}).get("exposure_models", ())
+        return name in (*late, *candidates, IMPORTED, *adapted, *imported, *out_of_fold)
 
 
 def _retrospective(sealed: SealedFinding) -> SealedFinding:

@@ -2,7 +2,8 @@
 
 Replicates, and a second assay of the same tumours, pass the identity audit. They give themselves
 away when sample after sample has exactly the outcomes of the one that it most resembles.
-If the outcomes were measured again too, only the resemblance is left, which proves nothing.
+If the outcomes were measured again too, only the resemblance is left. That is no proof, so the
+study runs, but its result is exploratory.
 """
 
 from collections.abc import Sequence

@@ -15,7 +15,7 @@ import polars as pl
 from auditkit.contracts.base import Floats
 from auditkit.contracts.findings import Guardrail
 from auditkit.engine.context import Context
-from auditkit.engine.design import RESULTS, Design
+from auditkit.engine.design import RESULTS, Design, added_references
 from auditkit.engine.earlier_looks import cohorts_left_out, superseded_readings
 from auditkit.engine.exposure import ExposureLog, Look, Reading, Shared
 from auditkit.engine.reading import reading_of
@@ -29,7 +29,7 @@ _DILUTION = 5
 
 @dataclass(frozen=True)
 class _Attempt:
-    """An earlier cross-validation."""
+    """An earlier cross-validation or unlock."""
 
     design: Design
     shared: Shared
@@ -69,17 +69,21 @@ def note_development(
     reading = replace(reading, held_back=assembly.rows("holdout")["sample"].to_list())
     measure = assembly.keys.outcome.measure.casefold()
     look = Look(record.checkpoint.ledger_id, locked=False, design=parts, measure=measure)
-    finished = [one for one in log.looks() if one.design is not None]
+    looks = [one for one in log.looks() if one.design is not None or one.locked]
     attempts = [
-        *_attempts_in_log(log, finished, reading, look),
+        *_attempts_in_log(log, looks, reading, look),
         *_attempts_in_ledger(record, reading, assembly.targets),
     ]
     # A repeat of an earlier attempt is as good as that attempt was, whatever came after it.
     before = list(takewhile(lambda one: not one.is_repeated_by(design), attempts))
     candidates = list(assembly.protocol.candidates)
     leading = candidates.index(selected) if selected else len(candidates) - 1
-    reason = _why_exploratory(before, design, leading, _counted_targets(context, values))
-    same = [one for one in attempts if one.shared.targets]
+    other_samples = _tried_other_samples(log, looks, reading, parts)
+    targets = _counted_targets(context, values)
+    reason = _why_exploratory(before, design, leading, targets, other_samples=other_samples)
+    same = [one for one in attempts if one.shared.targets and one.design.parts]
+    if same and not reason and (late := added_references(assembly, same[0].design)):
+        draft.fields["exposure_models"] = late
     disclosed = {
         "exposure_fewer_samples": any(
             one.shared.targets and 0 < one.design.samples < design.samples for one in before
@@ -88,7 +92,7 @@ def note_development(
             one.related and not one.shared.targets and not one.shared.targets_left_out
             for one in before
         ),
-        "exposure_other_samples": _tried_other_samples(log, finished, reading, parts),
+        "exposure_other_samples": other_samples,
     }
     draft.fields.update(
         {field: True for field, holds in disclosed.items() if holds},
@@ -109,21 +113,29 @@ def note_development(
     return _alerts(draft.fields)
 
 
-def _why_exploratory(attempts: Sequence[_Attempt], now: Design, leading: int, targets: int) -> str:
-    """`leading` is the place of the candidate whose result the report leads with."""
+def _why_exploratory(
+    attempts: Sequence[_Attempt], now: Design, leading: int, targets: int, *, other_samples: bool
+) -> str:
+    """`leading` is the place of the candidate whose result the report leads with. `other_samples`
+    says that other samples of the same file had been cross-validated."""
     if not (same := [one for one in attempts if one.shared.targets]):
         return ""
-    first, left_out = same[0], max(one.shared.targets_left_out for one in attempts)
+    left_out = max(
+        one.shared.targets_left_out or int(one.related and not one.shared.targets)
+        for one in attempts
+    )
     # The best few of many targets barely move a mean over that many new ones.
     if sum(one.shared.targets for one in same) * max(left_out, _DILUTION) <= targets:
         return ""
-    if left_out and not first.shared.same_targets:
+    if left_out and not same[0].shared.same_targets:
         return f"the targets were chosen after earlier results, leaving out {left_out:,} or more"
     if left_out := max(one.shared.samples_left_out for one in same):
         return f"{left_out:,} of the samples were left out after earlier results"
+    if other_samples and same[0].design.samples < now.samples:
+        return "the samples were chosen after earlier results, leaving out others that were tried"
     if change := next(filter(None, (one.change_in(now) for one in same)), ""):
         return f"{change} after earlier results"
-    if 0 < len(first.design.of_kind("candidate")) <= leading:
+    if any(0 < len(one.design.of_kind("candidate")) <= leading for one in same):
         return "the leading candidate was added after earlier results"
     return ""
 
@@ -138,8 +150,9 @@ def _counted_targets(context: Context, values: Floats) -> int:
 
 
 def _tried_other_samples(
-    log: ExposureLog, finished: Sequence[Look], reading: Reading, design: list[str]
+    log: ExposureLog, looks: Sequence[Look], reading: Reading, design: list[str]
 ) -> bool:
+    finished = (one for one in looks if not one.locked)
     same_file = (one for one in finished if not set(one.files).isdisjoint(reading.files))
     before = list(takewhile(lambda one: one.design != design, same_file))
     return any(log.of_other_samples(before, [*reading.samples, *reading.held_back]))
@@ -169,9 +182,12 @@ def _alerts(fields: dict[str, Any]) -> list[Guardrail]:
 
 
 def _attempts_in_log(
-    log: ExposureLog, finished: Sequence[Look], reading: Reading, now: Look
+    log: ExposureLog, looks: Sequence[Look], reading: Reading, now: Look
 ) -> Iterator[_Attempt]:
-    for look, shared in log.looks_at(reading, finished):
+    """An unlock of these very outcomes counts too, since it shows which targets did best."""
+    for look, shared in log.looks_at(reading, looks):
+        if look.locked and not shared.targets:
+            continue
         design = Design(frozenset(look.design or ()))
         if look.ledger_id == now.ledger_id:  # which labels each of its hypotheses itself
             design = design.without("hypotheses")

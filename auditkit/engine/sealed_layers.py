@@ -8,12 +8,14 @@ import polars as pl
 from auditkit.cohorts.splits import folds_of
 from auditkit.contracts.base import Floats, derive_seed
 from auditkit.contracts.layer import Fold, Layer, Resampling, out_of_fold
+from auditkit.contracts.names import MEAN
 from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.modelling.folds import OuterFold
 from auditkit.modelling.outcome_scales import harmonised
 from auditkit.record.matrices import to_matrix
 from auditkit.record.parquet import scan_file
 from auditkit.record.study import OUTCOMES, Entry, Record
+from auditkit.stats import defined_mean
 
 TRAINING_FITS = "training_fits"
 
@@ -140,6 +142,26 @@ def layers_of(record: Record, cohort: str) -> list[Layer]:
     endpoints = _stored_outcomes(record, cohort, scored) if scored else None
     wholes = whole_layers(record, cohort)
     return [layer for whole in wholes for layer in by_outcome(record, whole, endpoints)]
+
+
+def within_targets(record: Record, layer: Layer) -> Layer:
+    """A layer of a pooled study that 0.1.0 began, as it is scored today.
+
+    That version scored all rows together against one mean, so differences between targets passed
+    for prediction. A locked cohort's reference becomes each target's own training mean.
+    """
+    if not record.protocol.pooled or record.protocol.outcome.within_targets:
+        return layer
+    if layer.folds:
+        return replace(layer, pooled=_tests_new_targets(layer, list(layer.folds)))
+    layer = replace(layer, pooled=False)
+    trained_on = ["development"] if layer.cohort == "holdout" else ["development", "holdout"]
+    known = [one for name in trained_on if (one := observed_of(record, name)) is not None]
+    if MEAN not in layer.predicted or not known:
+        return layer
+    own, overall = defined_mean(np.vstack(known)), layer.predicted[MEAN]
+    means = np.where(np.isnan(own + overall), overall, own)
+    return replace(layer, predicted={**layer.predicted, MEAN: means})
 
 
 def whole_layers(record: Record, cohort: str) -> list[Layer]:

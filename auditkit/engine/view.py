@@ -16,7 +16,13 @@ from auditkit.contracts.block import Block
 from auditkit.contracts.layer import Layer
 from auditkit.engine.alignment import model_inputs
 from auditkit.engine.context import Context
-from auditkit.engine.sealed_layers import layers_of, outer_folds, rows_of, with_folds
+from auditkit.engine.sealed_layers import (
+    layers_of,
+    outer_folds,
+    rows_of,
+    with_folds,
+    within_targets,
+)
 from auditkit.errors import PluginError, suggest
 from auditkit.modelling.cross_validation import training_table
 from auditkit.modelling.features import FeatureSpace, positions
@@ -25,13 +31,14 @@ from auditkit.protocol.resolve import Protocol
 from auditkit.protocol.sealed import SealedModel
 from auditkit.record.study import Record
 
-LayerCache = dict[tuple[str, int, str], list[Layer]]
+LayerCache = dict[tuple[str, int, str, bool], list[Layer]]
 """Layers that a run has built already. Statistics are remembered by the layer's identity."""
 
 
 class View:
     """Implements `StudyView`. Without a `context` there are no raw inputs to read, and the
-    metrics come from the `resolved` protocol."""
+    metrics come from the `resolved` protocol. With `as_planned`, a pooled study of version 0.1.0 is
+    scored over all rows, which replaying its entries needs."""
 
     def __init__(
         self,
@@ -39,7 +46,12 @@ class View:
         context: Context | None,
         cache: LayerCache,
         resolved: Protocol | None = None,
+        *,
+        as_planned: bool = False,
     ) -> None:
+        self._as_planned = (
+            as_planned and not record.protocol.outcome.within_targets and record.protocol.pooled
+        )
         self._record, self._inputs, self._cache = record, context, cache
         self._resolved = context.protocol if context else resolved
         self._hidden: Mapping[str, Collection[str]] = {}
@@ -63,15 +75,23 @@ class View:
         stages = ["develop"] if cohort == "development" else [f"open:{cohort}", f"seal:{cohort}"]
         if (latest := next(filter(None, map(record.stage, stages)), None)) is None:
             return []
-        key = cohort, latest["seq"], record.plan_entry["manifest"] + record.label(cohort)
+        key = (
+            cohort,
+            latest["seq"],
+            record.plan_entry["manifest"] + record.label(cohort),
+            self._as_planned,
+        )
         if key not in self._cache:
+            layers = layers_of(record, cohort)
+            if not self._as_planned:
+                layers = [within_targets(record, layer) for layer in layers]
             self._cache[key] = [
                 replace(
                     self._without_unlearned(layer),
                     metrics=self._resolved.metrics_for(layer.targets[0]) if self._resolved else {},
                     comparisons=record.comparisons(cohort, layer.split, layer.part),
                 )
-                for layer in layers_of(record, cohort)
+                for layer in layers
             ]
         return self._cache[key]
 

@@ -202,6 +202,7 @@ OPTIONAL_2 = {
     "portions": [int],
     "exposure": str,
     "targets": str,
+    "exposure_models": [str],
     "forfeit": str,
     "forfeit_models": [str],
     "model_labels": {str: str},
@@ -773,7 +774,9 @@ class History:
                 return EXPLORATORY, f"the label was forfeited: {develop['forfeit']}"
             if develop and self.chosen_late and develop.get("targets") in self.chosen_late:
                 why = self.chosen_late[develop.get("targets")]
-                return EXPLORATORY, f"it was cross-validated before, and {why}"
+                return EXPLORATORY, f"the outcomes had been scored before, and {why}"
+            if develop and self.format != 1 and model in develop.get("exposure_models", ()):
+                return EXPLORATORY, "the model was added after an earlier cross-validation"
             return CROSS_VALIDATED, "out-of-fold predictions"
         seal = self.current(f"seal:{cohort}")
         if "projection" in (now["role"], seal and seal["role"]):

@@ -20,6 +20,7 @@ from auditkit.report.emphasis import (
     weight,
 )
 from auditkit.report.evidence import LayerFacts
+from auditkit.report.score_scope import rescored
 from auditkit.report.statements import Statement, in_turns, sternness
 
 # How many findings and caveats to print, and whether in smaller type.
@@ -168,8 +169,9 @@ class Abstract:
     def is_averaged(self, layer: LayerFacts) -> bool:
         """True if the layer's score is a mean over several targets."""
         keys = self.record.protocol
+        within = keys.outcome.within_targets or layer.cohort in rescored(self.record)
         over_rows = keys.pooled and not (
-            keys.outcome.within_targets and layer.by in (None, "group", "stratum", "cohort")
+            within and layer.by in (None, "group", "stratum", "cohort")
         )
         divided = self.record.layer_targets(layer.cohort)
         targets = next((names for names in divided if layer.part in names), divided[0])

@@ -294,3 +294,13 @@ def test_odd_cohorts_give_no_error_and_print_no_nan(options):
     assert not any(
         "nan" in row.observed or "None " in row.observed[1:] for row in guardrails(found).values()
     )
+
+
+def test_targets_that_share_their_luck_narrow_no_combined_interval():
+    def repeated(name, seed):
+        observed, predicted = np.random.default_rng(seed).normal(size=(2, 50, 1)).repeat(8, axis=2)
+        return make_layer(observed, {"model": predicted}, role="validation", cohort=name)
+
+    found = tables(on_study(Synthesis(), repeated("a", 0), repeated("b", 1)))
+    one, combined = (found[name].row(0, named=True) for name in ("synthesis_targets", "synthesis"))
+    assert (combined["low"], combined["high"]) == pytest.approx((one["low"], one["high"]), abs=0.02)

@@ -158,3 +158,73 @@ def test_samples_that_were_filled_with_the_usual_values_are_excluded(fill):
     study = run("one", cohorts={"first": made}, candidates={"both": {"blocks": ["weak", "calls"]}})
     excluded = study.table("samples").drop_nulls("excluded")
     assert excluded["sample"].to_list() == ["a100q", "a101q", "a102q"]
+
+
+def with_targets(made, count):
+    more = {f"drug{at}": NOISE[7, at] for at in range(count)}
+    return made | {"outcomes": made["outcomes"].with_columns(**more)}
+
+
+def test_a_panel_that_was_chosen_by_its_scores_is_exploratory_and_one_by_spread_is_not():
+    for rule, label in (("most-variable", CROSS_VALIDATED), ("most-predictable", EXPLORATORY)):
+        made = with_targets(FIRST, 5)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("AUDITKIT_HOME", f"home of {rule}")
+            outcome = {"measure": "auc", "choose": {"name": rule, "top": 1}}
+            study = run(rule, cohorts={"first": made}, outcome=outcome, hypotheses={"h": claim()})
+        assert study.table("hypotheses")["evidence"].item() == labels(study)["development"] == label
+
+
+def test_the_best_subgroups_cannot_be_joined():
+    sites = FIRST | {"samples": FIRST["samples"].with_columns(site=np.arange(30) % 3)}
+    outcome = {"measure": "auc", "min_outcomes": 5}
+    found = [
+        labels(
+            run(
+                f"sites {own}", outcome=outcome, cohorts={"first": sites | {"where": {"site": own}}}
+            )
+        )
+        for own in ([0], [1], [0, 2])
+    ]
+    assert [one["development"] for one in found] == [CROSS_VALIDATED, CROSS_VALIDATED, EXPLORATORY]
+
+
+def test_the_best_target_of_an_unlock_cannot_be_cross_validated_there():
+    later = with_targets(cohort("validation", "b", NOISE[2, 3], weak=NOISE[5, :, :3]), 3)
+    first = FIRST | {
+        "outcomes": FIRST["outcomes"].with_columns(drug0=NOISE[6, 0], drug1=NOISE[6, 1])
+    }
+    run("one", cohorts={"first": first, "later": later})
+    best = {"measure": "auc", "targets": ["drug1"]}
+    study = run("two", outcome=best, cohorts={"later": later | {"role": "development"}})
+    assert labels(study)["development"] == EXPLORATORY
+
+
+def test_a_smaller_error_that_shows_no_skill_supports_no_hypothesis():
+    skewed = np.exp(1.5 * NOISE[:6].ravel())
+    cohorts = {
+        name: cohort(role, name, y, weak=NOISE[at].reshape(-1, 3)) | {"scale": "auc"}
+        for name, role, y, at in (
+            ("a", "development", skewed[:300], 6),
+            ("b", "validation", skewed[300:600], 7),
+        )
+    }
+    median = {"name": "sklearn", "estimator": "sklearn.dummy.DummyRegressor"}
+    median["parameters"] = {"strategy": "median"}
+    better = claim(cohort="b", versus="mean", metric="mae")
+    stated = {"better": better, "as_good": better | {"margin": -0.001}}
+    study = run(
+        "one", cohorts=cohorts, model={"screen": "none", "learner": median}, hypotheses=stated
+    )
+    for row in study.table("hypotheses").to_dicts():
+        assert row["verdict"] == "inconclusive" and row["low"] == row["margin"] < row["estimate"]
+
+
+def test_a_model_that_carries_only_part_of_its_training_mean_gains_nothing_from_it():
+    kernel = {"name": "sklearn", "estimator": "sklearn.kernel_ridge.KernelRidge"}
+    kernel["parameters"] = {"kernel": "rbf", "gamma": 0.15, "alpha": 1e-3}
+    made = cohort("development", "a", NOISE[2, 0], weak=NOISE[0, :, :20])
+    study = run("one", cohorts={"first": made}, model={"screen": "none", "learner": kernel})
+    removed = study.table("training_fits").filter(model="weak")["mean"].abs().max()
+    remembered = study.table("training_fits").filter(model="mean")["mean"].abs().max()
+    assert removed < remembered / 3

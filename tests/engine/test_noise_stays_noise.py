@@ -297,4 +297,5 @@ def test_a_known_marker_that_is_added_as_a_reference_leaves_the_model_its_label(
     run(cohorts)
     known = {"known": {"blocks": ["expression"], "features": ["G1"]}}
     study = run(cohorts, out, reason="A marker" if out == "study" else None, references=known)
-    assert label(study, "development") == "cross-validated"
+    own = dict(study.summary().select("model", "evidence").rows())
+    assert (own["genes"], own["known"]) == ("cross-validated", "exploratory") and study.verify().ok

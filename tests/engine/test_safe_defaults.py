@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from support_study import Lab, guardrail_rows, overall, write_matrix
 
 import auditkit
+from auditkit.protocol.problems import Problems
 
 
 def ridge_lab(folder, **shape):
@@ -132,3 +133,26 @@ def test_a_lineage_reference_is_not_beaten_on_lineages_that_it_never_saw(tmp_pat
     lab.keys["analyses"]["references"] = True
     compared = lab.run().table("references").filter(model="lineage")
     assert compared["split"].to_list() == ["nested"]
+
+
+def test_a_pooled_study_planned_over_all_rows_is_scored_within_targets(tmp_path, monkeypatch):
+    lab = ridge_lab(tmp_path, signal=0, genes=5)
+    for made, name in ((lab.discovery, "discovery"), (lab.external, "other")):
+        made.y += np.array([-6, 0, 6])
+        made.write()
+        lab.keys["cohorts"][name]["scale"] = "one"
+    write_matrix(tmp_path / "drugs.csv", lab.discovery.targets, "abc", np.eye(3))
+    lab.keys["outcome"] |= {"task": "pooled", "target_features": "drugs.csv"}
+    lab.keys["candidates"]["expression"]["blocks"].append("target_features")
+    lab.keys["outcome"]["within_targets"] = False  # as in every study that 0.1.0 began
+    add = Problems.add
+    monkeypatch.setattr(Problems, "add", lambda s, at, *a: "within_targets" in at or add(s, at, *a))
+    study = lab.run()
+    row = overall(study, "other")
+    assert row["low"] < 0 < row["high"] < 0.4 and row["evidence"] == "blinded validation"
+    errors = study.table("metrics").filter(cohort="other", model="mean", metric="rmse")
+    expected = np.sqrt(np.square(lab.external.y - lab.discovery.y.mean(axis=0)).mean(axis=0))
+    assert errors.drop_nulls("target").sort("target")["estimate"].to_numpy() == pytest.approx(
+        expected
+    )
+    assert len(guardrail_rows(study, "pooled-score-corrected")) == 3

@@ -129,10 +129,11 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     rules += edge_guardrails(protocol, settings, training[first_split])
     rules += censored_counts(context.assembly, "development", rows, targets, raw)
     rules += imported_guardrails(context.assembly)
-    if alike := resemblance_alerts(context.assembly, "development", rows):
-        rules += alike
-        if record.ledger.format > 1:
-            draft.fields["forfeit"] = SAME_PATIENTS
+    rules += (alike := resemblance_alerts(context.assembly, "development", rows))
+    rule = protocol.panel_rule
+    by_score = rule is not None and rule.plugin.uses_predictions and len(targets) < len(pool)
+    if (alike or by_score) and record.ledger.format > 1:
+        draft.fields["forfeit"] = SAME_PATIENTS if alike else "its own scores chose the targets"
     rules += _reused_samples(context, record, rows, targets)
     late = draft.fields.get("exposure") == "seen" or "forfeit" in draft.fields
     write_engine_findings(

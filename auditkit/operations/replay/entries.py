@@ -97,7 +97,7 @@ class EntryReplay:
             return
         stage, before = entry["stage"], Record(self.ledger, before=entry["seq"])
         if entry["event"] in ANALYSIS_STAGES:
-            findings = analyse(stage, self.analyses, before, self._view(before), self.progress)
+            findings = analyse(stage, self.analyses, before, self._view(entry), self.progress)
             analysing.write_analysis(folder, findings, before)
             yield from self._file_differences(entry, folder)
             yield from finding_differences(self._findings(entry, folder))
@@ -160,8 +160,11 @@ class EntryReplay:
         last = entry["seq"] == len(self.ledger.entries) - 1
         return Record(self.ledger, before=None if last else entry["seq"] + 1)
 
-    def _view(self, record: Record) -> View:
-        return View(record, self.context, self._layers, self.protocol)
+    def _view(self, entry: Entry) -> View:
+        """What the analyses of `entry` saw."""
+        record = Record(self.ledger, before=entry["seq"])
+        as_planned = other_version(record, entry) == "0.1.0"
+        return View(record, self.context, self._layers, self.protocol, as_planned=as_planned)
 
     def _write_plan_facts(self, entry: Entry, folder: Path) -> None:
         record = self._through(entry)
@@ -174,7 +177,8 @@ class EntryReplay:
             write_plan_findings(folder, synthetic, record.entries)
 
     def _selection_differences(self, record: Record) -> Iterator[Difference]:
-        table = selection_table(self._view(record).layers[0], list(record.protocol.candidates))
+        view = View(record, self.context, self._layers, self.protocol, as_planned=True)
+        table = selection_table(view.layers[0], list(record.protocol.candidates))
         selected = table.filter("selected")["model"][0]
         yield from differences_in(
             "the table selection", table_differences(record.table("selection"), table)
@@ -186,7 +190,7 @@ class EntryReplay:
     def _estimate_differences(self, entry: Entry) -> Iterator[Difference]:
         parts = self._through(entry).parts("metrics", entry)
         table = pl.concat(parts, how="diagonal_relaxed").collect() if parts else None
-        layers = self._view(Record(self.ledger, before=entry["seq"])).layers
+        layers = self._view(entry).layers
         own = [one for one in layers if one.cohort == entry["cohort"] and one.observed is not None]
         scores = [one for layer in own for one in sealed_scores(layer, table)]
         self._scores += scores

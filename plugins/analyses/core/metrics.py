@@ -59,6 +59,8 @@ class Metrics(Analysis):
             yield from event_findings(layer, study)
         if layer.rank_only and not layer.scored:
             yield Guardrail.from_rule("rank-only", where=layer_name(layer))
+        if layer.pooled_task and not (layer.pooled or study.keys.outcome.within_targets):
+            yield Guardrail.from_rule("pooled-score-corrected", where=layer_name(layer))
         yield from _about_intervals(layer, table)
         yield from _methods(layer)
 

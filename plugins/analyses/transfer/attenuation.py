@@ -10,6 +10,7 @@ from auditkit.sdk import (
     Analysis,
     Finding,
     Guardrail,
+    Interval,
     Method,
     StudyView,
     Table,
@@ -49,18 +50,21 @@ class Attenuation(Analysis):
             both = np.isfinite(after - before)
             change = target_mean(after - before, resamples, study.seed)
             means = {"internal": before[both].mean(), "external": after[both].mean()}
-            rows.append({"compared": name, "targets": int(both.sum())} | means | change.columns())
+            default = Interval(change.estimate)
             if name in evidence.names:
                 layer = evidence.layers[evidence.names.index(name)]
                 compared = stats.compare_layers(layer, internal, evidence.model, "spearman")
+                default = compared.difference
                 yield Guardrail.from_rule(
                     "attenuated" if compared.side < 0 else "attenuation-unclear",
                     cohorts=[internal.cohort, name],
                     cohort=name,
                     baseline=baseline,
-                    change=compared.difference,
+                    change=default,
                     **means,
                 )
+            shown = change if resamples else default
+            rows.append({"compared": name, "targets": int(both.sum())} | means | shown.columns())
         involved = [internal.cohort, *evidence.names]
         yield Method(say("attenuation-method", baseline=baseline, resamples=resamples))
         yield Table(

@@ -90,6 +90,23 @@ class Evidence:
         names = [targets[column] for column in kept]
         return cls(layers, model, names, correlations[:, kept], errors[:, kept])
 
+    def sampling_reach(self) -> Floats:
+        """How far below and above the mean pooled correlation its limits for new samples lie.
+
+        Targets share their samples, so their luck does not average out as Student's t assumes.
+        """
+        weights = np.nan_to_num(self.errors**-2)
+        weights = weights[:, (weights > 0).sum(axis=0) > 1]
+        shares = (weights / weights.sum(axis=0)).mean(axis=1)
+        reaches = np.zeros((len(self.layers), 2))
+        for at, layer in enumerate(self.layers):
+            pooled = stats.only_cells(layer, np.isin(list(layer.targets), self.targets))
+            found = stats.estimate(pooled, self.model, "spearman")
+            if found.low is not None and found.high is not None:
+                reaches[at] = shares[at] * (np.array([found.low, found.high]) - found.overall)
+        half = np.linalg.norm(np.diff(reaches)) / 2
+        return reaches.mean(axis=1).sum() + np.array([-half, half])
+
     @property
     def names(self) -> list[str]:
         return [layer.cohort for layer in self.layers]

@@ -70,7 +70,11 @@ class Synthesis(Analysis):
         resamples = target_resamples(evidence.layers, self.resamples)
         combined = target_mean(results["estimate"].to_numpy(), resamples, study.seed)
         if combined.low is not None and combined.high is not None:
-            combined = Interval(combined.estimate, max(combined.low, -1), min(combined.high, 1))
+            low, high = combined.low, combined.high
+            if resamples is None:
+                below, above = (combined.estimate + evidence.sampling_reach()).tolist()
+                low, high = min(low, below), max(high, above)
+            combined = Interval(combined.estimate, max(low, -1), min(high, 1))
         yield Method(say("synthesis-method", resamples=resamples, fdr=self.fdr))
         yield self._figure(evidence, results, combined, internal_layer(study))
         yield self._summary(evidence, results, combined)
