@@ -1,9 +1,10 @@
 """How numerical kernels are compiled."""
 
+import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from functools import update_wrapper
+from contextlib import ExitStack, suppress
+from functools import partial, update_wrapper
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, TypeVar, cast
@@ -12,6 +13,7 @@ import platformdirs
 
 F = TypeVar("F", bound=Callable[..., Any])
 _SETTING_UP = threading.RLock()
+_LONGEST_WAIT_SECONDS = 30
 
 
 def kernel(function: F) -> F:
@@ -63,18 +65,39 @@ def _jit(function: Callable[..., Any], **options: bool) -> Any:
     )(function)
 
 
+def cache_folder() -> Path | None:
+    """Where kernels are kept; None if it cannot be written to, as in some containers."""
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    folder = Path(chosen or platformdirs.user_cache_path("auditkit") / "kernels")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder
+
+
 def _cached(compiled: Any) -> Any:
     import numba
 
+    # Without a folder, numba would write into the installed package, and leave files behind there.
+    if not (folder := cache_folder()):
+        return compiled
     config: Any = numba.config  # its settings are made at run time
-    chosen = config.CACHE_DIR
-    folder = Path(chosen or platformdirs.user_cache_path("auditkit") / "kernels")
-    # With no folder to write to, as in some containers, each process compiles for itself.
+    chosen, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     with suppress(OSError, RuntimeError, AttributeError):  # the last under NUMBA_DISABLE_JIT
-        folder.mkdir(parents=True, exist_ok=True)
-        # numba would fall back on the installed package, whose leftovers outlive an uninstall.
-        TemporaryFile(dir=folder).close()
-        config.CACHE_DIR = str(folder)
         compiled.enable_caching()
+        lock = folder / f"{compiled.__module__}.{compiled.__name__}.lock"
+        compiled.compile = partial(_compile_once, compiled.compile, lock)
     config.CACHE_DIR = chosen
     return compiled
+
+
+def _compile_once(compile_or_load: Callable[[Any], Any], lock: Path, signature: Any) -> Any:
+    """Wait for any process that is compiling this kernel, and then load what it has made."""
+    from filelock import FileLock
+
+    with ExitStack() as stack:
+        with suppress(OSError, NotImplementedError):  # too long a wait, or a disk without locks
+            stack.enter_context(FileLock(lock, timeout=_LONGEST_WAIT_SECONDS))
+        return compile_or_load(signature)

@@ -36,12 +36,9 @@ def demo(
     workers: WorkerCount = None,
 ) -> None:
     """Make synthetic provider files, and run both papers' designs on them."""
-    from auditkit.catalog import Catalog
+    from auditkit.cli.demo import run_demo
 
-    warn("Writing synthetic data...")
-    for protocol in Catalog().find("demo", "papers").value(folder, full_size):
-        run(protocol, folder / protocol.stem, unlock=True, workers=workers)
-        say("")
+    run_demo(folder, full_size, workers)
 
 
 def check(protocol: ProtocolFile, workers: WorkerCount = None) -> None:
@@ -70,7 +67,9 @@ def run(
     scheduler: Scheduler = None,
 ) -> None:
     """Run or resume a study. Stops before the first unlock unless --unlock."""
-    with progress_bars() as progress:
+    from auditkit.cli.background import compiling_ahead
+
+    with compiling_ahead(workers), progress_bars() as progress:
         study = auditkit.run(
             protocol,
             out,

@@ -109,10 +109,12 @@ def permuted_spearman(
     `x` is complete. The gaps of `y` move with it, so `x` is ranked anew in each permutation.
     """
     n, lanes = sources.shape[1], sources.shape[2]
-    rows, once = np.arange(n), np.ones((n, 1), np.uint8)
+    rows, once = np.empty(n, np.intp), np.empty((n, 1), np.uint8)
+    for row in range(n):
+        rows[row], once[row, 0] = row, 1
     y_ranks, sums, y_cubes = np.empty((n, 1), np.int32), np.empty((2, 1), np.int32), np.empty(1)
     moved = np.empty(lanes, np.int32)
-    below, tied, total = np.empty(lanes), np.zeros(lanes), np.zeros(lanes)
+    below, tied, total = np.empty(lanes), np.empty(lanes), np.empty(lanes)
     x_cubes, cross = np.empty(lanes), np.empty(lanes)
     for target in range(len(x)):
         for row in range(n):
@@ -121,7 +123,7 @@ def permuted_spearman(
         ranks, values, order = y_ranks.reshape(n), x[target], x_order[target]
         for block in range(len(sources)):
             for lane in range(lanes):
-                below[lane] = x_cubes[lane] = cross[lane] = 0.0
+                below[lane] = x_cubes[lane] = cross[lane] = tied[lane] = total[lane] = 0.0
             for position in range(n):
                 row = order[position]
                 for lane in range(lanes):
