@@ -59,8 +59,9 @@ WHOLE = f"""
 <p>See <a href="#two">Two</a>,
 <a href="#gone">nothing</a> and <a href="https://example.org/">a site</a>.</p>
 {figure(100)}
+<div class="table" id="scores"><p class="caption"><span class="label">Table 1.</span></p>
 <table><thead><tr><th>Drug</th><th class="number">Score</th></tr></thead>
-<tbody>{ROWS}</tbody></table>
+<tbody>{ROWS}</tbody></table></div>
 <h2 id="two">Two</h2><h3>Within two</h3>{PROSE}
 """
 
@@ -107,6 +108,7 @@ def test_every_page_has_its_running_head_its_number_and_the_tables_headings(whol
         assert "Stamp" in text and text.endswith(f"{number} of {len(whole.pages)}")
         assert ("Short title" in text) == (number > 1)
         assert ("Drug Score" in text) == ("row" in text)
+        assert ("Table 1, continued" in text) == ("row" in text and number > 1)
 
 
 def test_a_figure_is_drawn_with_real_text_in_embedded_fonts(whole):
@@ -158,9 +160,10 @@ def test_what_a_labs_template_may_hold_keeps_its_text():
     assert sum(len(one.images) for one in reader.pages) == 1
 
 
-def test_a_broken_picture_is_an_input_error():
+@pytest.mark.parametrize("data", ["abcd", "abcde"])
+def test_a_broken_picture_is_an_input_error(data):
     with pytest.raises(InputError, match="pictures"):
-        printed(picture(b"not a picture", "png"))
+        printed(f'<img src="data:image/png;base64,{data}">')
 
 
 def test_long_words_and_rows_stay_on_the_page():

@@ -1,13 +1,15 @@
 """Turns a printed page's HTML into plain data, which templates/pdf/layout.typ sets."""
 
 import base64
+import binascii
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 from urllib.parse import unquote_to_bytes
 
 from lxml.html import HtmlElement
 
+from auditkit.errors import InputError
 from auditkit.report.html_parts import column_share, content, paragraphs_and_blocks, parse
 from auditkit.report.typeset.runs import Run, runs_of
 
@@ -137,7 +139,13 @@ class _Walk:
         if not (held := _PICTURE.fullmatch(node.get("src", ""))):
             return [self._new("paragraph", node) | {"runs": [alt], "justified": False}]
         name = f"picture-{len(self.pictures)}.{held[1]}"
-        self.pictures[name] = base64.b64decode(held[3]) if held[2] else unquote_to_bytes(held[3])
+        encoded = unquote_to_bytes(held[3])
+        try:
+            self.pictures[name] = base64.b64decode(encoded) if held[2] else encoded
+        except binascii.Error as error:
+            raise InputError(
+                f'The picture "{alt}" is cut short ({error}). Check the pictures in your templates.'
+            ) from None
         pixels = node.get("width", "")
         width = int(pixels) if pixels.isdecimal() else None
         return [self._new("picture", node) | {"file": name, "alt": alt, "pixels": width}]
@@ -155,6 +163,8 @@ class _Walk:
         size = re.search(r"font-size: ?(\d+\.?\d*)em", node.get("style", ""))
         is_heading = [all(cell is None or cell.tag == "th" for cell, _ in row) for row in rows]
         table = self._new("table", node) | {
+            "name": node.xpath("string(ancestor::div[@id][1]//*[@class='label'])").rstrip("."),
+            "start": self.anchors.get(node.xpath("concat('#', ancestor::div[@id][1]/@id)")),
             "shares": shares,
             "size": float(size[1]) if size else None,
             "numeric": _numeric_columns(rows[0], count),
@@ -235,7 +245,7 @@ def _cells(row: _Row, shares: list[float]) -> list[Run]:
     return cells + [""] * (len(shares) - across)
 
 
-def _ids_in(elements: Any) -> list[str]:
+def _ids_in(elements: Iterable[HtmlElement]) -> list[str]:
     return [name for one in elements for within in one.iter() if (name := within.get("id"))]
 
 

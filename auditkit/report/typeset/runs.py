@@ -32,7 +32,8 @@ def runs_of(parts: Iterable[Inline], *, lines: bool = False, longest: int = 24) 
             spans.append((text, formats, link))
     runs: list[Run] = []
     for place, (text, formats, link) in enumerate(spans, 1):
-        text = text.rstrip(" \n") if place == len(spans) else text
+        if place == len(spans) or "aside" in spans[place][1]:  # an aside starts a line
+            text = text.rstrip(" \n")
         for at, stretch in enumerate(re.split(f"({_WORD_LETTER}{{{longest},}})", text)):
             if stretch and (at % 2 or formats or link):
                 pieces = re.findall(".{1,4}", stretch) if at % 2 else [stretch]

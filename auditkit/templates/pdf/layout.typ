@@ -116,11 +116,24 @@
 
 // Tables
 
-#let set-cell(cell) = {
-  if type(cell) == str { return cell }
+#let is-long(node) = node.kind == "table" and node.lines.sum() > 12
+
+#let cell-body(cell) = if type(cell) == str { cell } else {
   let body = set-runs(cell.runs)
-  if cell.bold { body = text(weight: "bold", body) }
-  if cell.span > 1 { table.cell(colspan: cell.span, body) } else { body }
+  if cell.bold { text(weight: "bold", body) } else { body }
+}
+#let span(cell) = if type(cell) == str { 1 } else { cell.span }
+#let set-cell(cell) = {
+  if span(cell) > 1 { table.cell(colspan: cell.span, cell-body(cell)) } else { cell-body(cell) }
+}
+
+// Stands above the repeated headings, which may follow a figure at the top of a page.
+#let continued(node) = if is-long(node) and node.name != "" and node.start != none {
+  place(top + left, dx: -0.45em, dy: -1.8em, context {
+    if here().page() > locate(label(node.start)).page() {
+      pdf.artifact(box(width: 20em, (formats.label)(node.name + ", continued")))
+    }
+  })
 }
 
 #let set-table(node) = {
@@ -134,11 +147,12 @@
   // A row is parted between pages only if it might not fit on one.
   set table.cell(breakable: calc.max(..node.lines) > 20)
   let head = if heads > 0 {
-    let inset = (top: 0.45em, bottom: 0.4em)
-    let headings = rows.slice(0, heads).join().map(set-cell).map(cell => {
-      let span = if type(cell) == content { cell.at("colspan", default: 1) } else { 1 }
-      table.cell(colspan: span, align: bottom, inset: inset, if span > 1 { cell.body } else { cell })
-    })
+    let headings = rows.slice(0, heads).join().enumerate().map(((at, cell)) => table.cell(
+      colspan: span(cell),
+      align: bottom,
+      inset: (top: 0.45em, bottom: 0.4em),
+      if at == 0 { continued(node) } + cell-body(cell),
+    ))
     (table.header(..headings, table.hline(stroke: 0.45pt + ink)),)
   }
   table(
@@ -158,8 +172,6 @@
     table.hline(stroke: 0.8pt + ink),
   )
 }
-
-#let is-long(group) = group.blocks.any(part => part.kind == "table" and part.lines.sum() > 12)
 
 // Figures
 
@@ -220,7 +232,7 @@
       pad(x: 2em, parts)
     } else if "together" in classes {
       block(breakable: false, above: 1.6em, parts)
-    } else if is-long(node) {
+    } else if node.blocks.any(is-long) {
       // It starts on this page only if there is room for its title and a few rows.
       before = block(height: 11em, breakable: false, above: 1.5em, below: 0pt) + v(-11em)
       block(width: 100%, above: 0pt, below: 1.5em, parts)
@@ -270,7 +282,7 @@
 #set par(leading: 0.34em, spacing: 0.9em)
 #set list(indent: 0.2em, body-indent: 0.55em, spacing: 0.6em, marker: text(fill: blue, "•"))
 #set enum(spacing: 0.6em)
-#set place(clearance: 1.6em)
+#set place(clearance: 2.2em)
 #set figure(numbering: none, gap: 0.7em)
 #show figure.caption: set align(left)
 #show figure.caption: caption => block(width: 100%, caption.body)
