@@ -70,7 +70,8 @@ class JointLearner(Learner):
     """A linear learner that tunes itself, and shares its work between targets.
 
     If no screen or list gives targets features of their own, the host calls `fit_all` with
-    thousands of targets. Otherwise it calls `fit` for each.
+    thousands of targets. Otherwise, and for binary and survival endpoints,
+    it calls `fit` for each.
     """
 
     @abstractmethod

@@ -37,8 +37,6 @@ class OutcomeType(ABC):
     """The metrics that every new study reports. The first is the default primary metric."""
     learner: ClassVar[str]
     """The learner of a model that names a screen and no learner."""
-    default_model: ClassVar[tuple[str, str]]
-    """The screen and the learner of a model that names neither."""
     baseline: ClassVar[str]
     """The learner of the reference that every study has, which sees no feature."""
     link: ClassVar[Link] = "identity"
@@ -88,7 +86,6 @@ class Continuous(OutcomeType):
         "calibration_slope",
     )
     learner = "elastic-net"
-    default_model = ("none", "ridge-blend")
     baseline = MEAN
 
     def valid(self, values: Floats) -> Bools:
@@ -115,7 +112,6 @@ class Binary(OutcomeType):
     )
     scored_metrics = ("auroc", "odds_ratio", "adjusted_odds_ratio")
     learner = "logistic"
-    default_model = ("correlation", "logistic")
     baseline = "prevalence"
     link = "logit"
     has_events = True
@@ -160,7 +156,6 @@ class Survival(OutcomeType):
     )
     scored_metrics = ("c_index", "hazard_ratio", "adjusted_hazard_ratio")
     learner = "cox"
-    default_model = ("correlation", "cox")
     baseline = "kaplan-meier"
     link = "cloglog"
     has_events = True
@@ -223,7 +218,8 @@ class Survival(OutcomeType):
 
 MIXED_LEARNER, MIXED_BASELINE = "logistic-or-cox", "overall-risk"
 """The learner and the baseline of a study that learns both binary and survival endpoints."""
-MIXED_DEFAULT_MODEL = ("correlation", MIXED_LEARNER)
+DEFAULT_MODEL = ("none", "ridge-blend")
+"""The screen and the learner of a model that names neither, for every type of outcome."""
 
 CONTINUOUS = Continuous()
 BINARY = Binary()

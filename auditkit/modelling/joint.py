@@ -33,6 +33,7 @@ def is_joint(data: Dataset, recipe: ModelRecipe) -> bool:
     listed = data.listed.get(recipe.name)
     own_features = listed and listed.offered and listed.offered.by_target
     able = isinstance(recipe.learner, JointLearner) and recipe.screen.keeps_all
+    able = able and not data.outcome_type(0).has_events
     return able and not data.pooled and not own_features and not _keeps_own(data, recipe)
 
 

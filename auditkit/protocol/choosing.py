@@ -10,8 +10,8 @@ from auditkit.contracts.base import Plugin
 from auditkit.contracts.learner import Learner, Screen
 from auditkit.contracts.names import COVARIATE_BLOCK, MEAN, TARGET_BLOCK, measured_blocks
 from auditkit.contracts.outcomes import (
+    DEFAULT_MODEL,
     MIXED_BASELINE,
-    MIXED_DEFAULT_MODEL,
     MIXED_LEARNER,
     OutcomeType,
 )
@@ -216,8 +216,7 @@ class Chooser:
 
     def _default(self, part: str, table: ModelKeys, *, whole: bool) -> str:
         """The default model's part if the model names neither, and otherwise the usual partner."""
-        mixed = len(self._learned_types) > 1
-        screen, learner = MIXED_DEFAULT_MODEL if mixed else self.keys.outcome_type.default_model
+        screen, learner = DEFAULT_MODEL
         if part == "learner":
             return learner if whole else self._default_learner
         # With target features every cell is a row, and all features of all cells fit no memory.

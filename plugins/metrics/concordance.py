@@ -58,6 +58,41 @@ def _concordance(
 
 
 @kernel
+def _permuted_concordance(
+    moved: Ints, places: Ints, ranks: Ints, starts: Ints, as_event: Floats
+) -> float:
+    """`_concordance` for one permutation, in which row i takes the outcome of row `moved[i]`.
+
+    `places` has each outcome's turn, which is past the last for a gap. `starts` bounds the runs of
+    censorings, and of events, that share a time. Ranks are tallied singly, by 32 and by 1,024:
+    summing those short runs is several times as quick as a walk through a tree.
+    """
+    taken = np.zeros(len(as_event) + 1, np.uint32)
+    for row in range(len(moved)):
+        taken[places[moved[row]]] = ranks[row]
+    coarse = np.zeros(len(ranks) // 1024 + 1, np.int32)
+    middle, fine = np.zeros(32 * len(coarse), np.int32), np.zeros(1024 * len(coarse), np.int32)
+    in_order = pairs = 0.0
+    for run in range(len(starts) - 1):
+        start, end = starts[run], starts[run + 1]
+        for place in range(start, end if as_event[start] > 0 else start):
+            rank, lower = np.int32(taken[place]), np.int32(0)
+            singles, groups = fine[rank & -32 :], middle[(rank >> 10) << 5 :]
+            for at in range(32):  # of fixed length, so that it takes no branch
+                lower += singles[at] * (at < rank & 31) + groups[at] * (at < (rank >> 5) & 31)
+            for at in range(len(coarse)):
+                lower += coarse[at] * (at < rank >> 10)
+            in_order += as_event[place] * (lower + fine[rank] / 2)
+            pairs += as_event[place] * start
+        for place in range(start, end):
+            entering = taken[place]
+            fine[entering] += 1
+            middle[entering >> 5] += 1
+            coarse[entering >> 10] += 1
+    return in_order / pairs
+
+
+@kernel
 def _binary_area(values: Floats, events: Bools, rows: Ints, counts: Lanes, out: Floats) -> None:
     """Fill `out` with the AUROC of each resample, in one pass over cells of rising `values`."""
     lanes = counts.shape[2]
@@ -187,23 +222,19 @@ class HarrellC(Concordance):
         for target, (y, x) in enumerate(zip(observed, predicted, strict=True)):
             if not (known := np.isfinite(y)).any():
                 continue
-            follow_up, once = (
-                stats.FollowUp(self._outcome_type, y[known]),
-                np.ones((known.sum(), 1)),
+            follow_up = stats.FollowUp(self._outcome_type, y[known])
+            as_event = self._as_event(follow_up, np.ones((known.sum(), 1)))[:, 0]
+            # Latest first, with each time's censorings before its events.
+            order = np.lexsort((follow_up.events, follow_up.place))
+            events = follow_up.events[order]
+            starts = np.flatnonzero(
+                np.diff(2 * follow_up.place[order] + events, prepend=-1, append=-1)
             )
-            as_event, ranks, taken = (
-                self._as_event(follow_up, once),
-                _ranks(x),
-                np.zeros(len(x), int),
-            )
-            times = follow_up.order, follow_up.starts
+            places = np.full(len(y), len(order), np.uint32)
+            places[np.flatnonzero(known)[order]] = np.arange(len(order))
+            rows = places, _ranks(x).astype(np.uint32), starts, as_event[order] * events
             for at, moved in enumerate(_each(sources)):
-                taken[moved] = (
-                    ranks  # each outcome takes the prediction of the row that it moved to
-                )
-                scores[target, at] = _concordance(
-                    *times, taken[known], follow_up.events, once, as_event
-                )[0]
+                scores[target, at] = _permuted_concordance(moved, *rows)
         return scores
 
 

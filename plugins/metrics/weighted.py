@@ -40,8 +40,10 @@ class EventMetric(Metric):
     def score_resamples(self, resamples: Resamples) -> Floats:
         blocks, _, lanes = resamples.counts.shape
         scores = np.full((len(resamples.observed), blocks, lanes), np.nan)
+        fixed = self.constant_score() is not None
+        skipped = np.broadcast_to(resamples.constant & fixed, len(scores))
         for target, kept in enumerate(resamples.complete):
-            if not kept.any():
+            if skipped[target] or not kept.any():
                 continue
             scorer = self.scorer(
                 resamples.observed[target, kept], resamples.predicted[target, kept]

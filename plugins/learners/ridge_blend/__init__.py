@@ -1,15 +1,28 @@
-"""The default learner of continuous outcomes: ridge on all features, blended with a few of them."""
+"""The default learner: ridge on all features, blended with a few of them."""
 
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
+from pydantic import PrivateAttr
 
-from auditkit.sdk import BlockWeights, Floats, JointLearner, LinearFits, Training
+from auditkit.sdk import (
+    EVERY_OUTCOME_TYPE,
+    BlockWeights,
+    Floats,
+    JointLearner,
+    LinearFit,
+    LinearFits,
+    OutcomeType,
+    Setting,
+    Training,
+)
 
 from .blending import blend_weights
 from .dense import tuned_ridge
 from .patients import Outcomes
+from .risks import EVENTS_FOR_EACH_FEATURE, FEW_FEATURES, fit_risks
 
 INNER_FOLDS = 5
 
@@ -17,22 +30,41 @@ INNER_FOLDS = 5
 class RidgeBlend(JointLearner):
     """Ridge regression on each block, blended with forward selection."""
 
+    outcome_types: ClassVar[frozenset[str]] = EVERY_OUTCOME_TYPE
     collapses: ClassVar[bool] = True
+    _of_events: bool = PrivateAttr(False)
+
+    def for_outcomes(self, outcome_type: OutcomeType) -> Self:
+        learner = self.model_copy()
+        learner._of_events = outcome_type.has_events
+        return learner
 
     def describe(self) -> str:
+        if self._of_events:
+            return (
+                "ridge regression (logistic for a binary endpoint, and Cox with Efron's ties for "
+                "survival), tuned on five folds of whole groups of the training rows. With more "
+                f"than {FEW_FEATURES} features and fewer than {EVENTS_FOR_EACH_FEATURE} events for "
+                "each, a ridge for each block was blended with forward selection of a few "
+                "features, and the blend was calibrated on those folds"
+            )
         return (
             "a blend of ridge regression on each block with forward selection of a few features, "
             "whose penalties, steps and weights were chosen by leaving out whole groups of the "
             "training rows"
         )
 
+    def fit(self, training: Training, settings: Sequence[Setting]) -> list[LinearFit]:
+        if not training.outcome_type.has_events:
+            return super().fit(training, settings)
+        return [fit_risks(training, _block_runs(training), INNER_FOLDS)] * len(settings)
+
     def fit_all(self, training: Training) -> LinearFits:
         from .sparse import forward_selection  # it compiles a kernel
 
         x = training.x
         outcomes = Outcomes.of(training)
-        edges = [*np.flatnonzero(np.diff(training.blocks, prepend=-1)).tolist(), x.shape[1]]
-        runs = [slice(*pair) for pair in pairwise(edges)]
+        runs = _block_runs(training)
         ridges = [tuned_ridge(x[:, run], outcomes) for run in runs]
         selection = forward_selection(x, outcomes, INNER_FOLDS)
         shares = blend_weights(outcomes, [one.left_out for one in (*ridges, selection)])
@@ -47,6 +79,11 @@ class RidgeBlend(JointLearner):
             blocks,
             selection.coefficients.multiply(shares[:, -1:]).tocsr(),
         )
+
+
+def _block_runs(training: Training) -> list[slice]:
+    starts = np.flatnonzero(np.diff(training.blocks, prepend=-1)).tolist()
+    return [slice(*pair) for pair in pairwise([*starts, training.x.shape[1]])]
 
 
 def _in_smaller_form(columns: slice, duals: Floats, x: Floats) -> BlockWeights:

@@ -26,10 +26,10 @@ def blend_weights(outcomes: Outcomes, left_out: Sequence[Floats]) -> Floats:
     gram = weighted @ predicted.mT + pull[:, None, None] * np.eye(count)
     cross = (weighted @ y[:, :, None])[..., 0] + pull[:, None] / count
     least = np.append(np.full(count - 1, LEAST_SHARE / max(count - 1, 1)), 0.0)
-    return least + _non_negative(gram, cross - gram @ least)
+    return least + non_negative(gram, cross - gram @ least)
 
 
-def _non_negative(gram: Floats, cross: Floats) -> Floats:
+def non_negative(gram: Floats, cross: Floats) -> Floats:
     """Minimise `w @ gram @ w / 2 - cross @ w` over each target's `w >= 0`, by pivoting."""
     free, solutions = np.ones(cross.shape, dtype=bool), np.zeros_like(cross)
     pending, identity = np.arange(len(cross)), np.eye(cross.shape[1])
