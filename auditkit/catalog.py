@@ -73,13 +73,18 @@ def _code_digest(path: Path) -> str:
 
 
 class Catalog:
-    """The installed plugins, and any `extra` modules or objects that implement hooks."""
+    """The installed plugins, and any `extra` modules or objects that implement hooks.
 
-    def __init__(self, extra: Iterable[object] = ()) -> None:
+    Without `built_in`, auditkit's own plugins are not loaded.
+    """
+
+    def __init__(self, extra: Iterable[object] = (), *, built_in: bool = True) -> None:
         self.offers: list[Offer] = []
         self.broken: dict[str, str] = {}
         for point in metadata.entry_points(group=hookspecs.ENTRY_POINT_GROUP):
             origin = (point.dist.name, point.dist.version) if point.dist else ("unknown", "")
+            if origin[0] == DISTRIBUTION and not built_in:
+                continue
             try:
                 self.offers += _offers_of(point.load(), *origin)
             except Exception as error:

@@ -211,8 +211,9 @@ class Study:
         own = None if templates is None else Path(templates)
         if draft and submission:
             raise InputError("A draft is not sealed, so it cannot be submitted. Ask for one only.")
+        # A report takes only checklists and wording from plugins, and ours are in the registries.
+        checklists = self._catalog(built_in=False).values("checklist")
         if draft:
-            checklists = self._catalog().values("checklist")
             return write_draft(self.folder, templates=own, checklists=checklists)
         with Ledger(self.folder).locked():  # which first mends what an interrupted run left
             refuse_damage(self.folder, apart_from=verifier.REPORTS)
@@ -221,7 +222,7 @@ class Study:
             paper=paper,
             templates=own,
             submission=submission,
-            checklists=self._catalog().values("checklist"),
+            checklists=checklists,
         )
         self.messages = result.messages
         return result
@@ -305,10 +306,10 @@ class Study:
             Record(self.folder), Record(other.folder if isinstance(other, Study) else other)
         )
 
-    def _catalog(self) -> Catalog:
+    def _catalog(self, *, built_in: bool = True) -> Catalog:
         from auditkit.catalog import Catalog
 
-        return Catalog(self._plugins)
+        return Catalog(self._plugins, built_in=built_in)
 
     def _finish(self, report: bool, progress: Progress | None) -> None:
         record = Record(self.folder)

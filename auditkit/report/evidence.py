@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import polars as pl
@@ -90,8 +90,12 @@ class LayerFacts:
         return folds if self.by == "cohort" and len(folds) <= _MOST_FOLDS else []
 
     def score(self, model: str, fold: str = "") -> dict[str, Any] | None:
-        found = self.scores.filter(model=model, fold=fold).drop_nulls("estimate")
-        return found.row(0, named=True) if found.height else None
+        return self._scored.get((model, fold))
+
+    @cached_property
+    def _scored(self) -> dict[tuple[str, str], dict[str, Any]]:
+        rows = reversed(self.scores.to_dicts())  # so that the first of any two is kept
+        return {(row["model"], row["fold"]): row for row in rows if row["estimate"] is not None}
 
 
 def size(samples: pl.DataFrame, vocabulary: Vocabulary) -> str:

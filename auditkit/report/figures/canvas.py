@@ -159,7 +159,10 @@ class Area:
 
 
 def _rows(*columns: ArrayLike) -> Floats:
-    return np.column_stack(np.broadcast_arrays(*(np.asarray(one, float) for one in columns)))
+    rows = np.empty((np.broadcast(*columns).size, len(columns)))
+    for place, column in enumerate(columns):
+        rows[:, place] = column
+    return rows
 
 
 def _defined(*columns: ArrayLike) -> list[list[float]]:
@@ -173,4 +176,6 @@ def _box(left: float, right: float, top: float, bottom: float) -> str:
 
 def _text(text: str) -> str:
     """XML cannot hold control characters, and a user's file may."""
-    return escape("".join(letter if letter.isprintable() else " " for letter in text))
+    if not text.isprintable():
+        text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return escape(text)

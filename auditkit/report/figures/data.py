@@ -1,5 +1,6 @@
 """A panel's data in the one form that is drawn and described."""
 
+from functools import cache
 from string import ascii_lowercase
 
 import polars as pl
@@ -33,27 +34,34 @@ def plotted(panel: Panel) -> pl.DataFrame:
             f'The {panel.kind} panel "{panel.title}" lacks the columns {listing(absent)}. '
             "Correct the analysis that made it."
         )
-    data = panel.data.with_columns(
-        pl.Series(name, [None] * panel.data.height)
-        for name in optional
-        if name not in panel.data.columns
+    lacking = tuple(name for name in optional if name not in panel.data.columns)
+    return panel.data.select(_selection(panel.kind, lacking))
+
+
+@cache
+def _selection(kind: str, lacking: tuple[str, ...]) -> list[pl.Expr]:
+    value, needed, optional = _COLUMNS[kind]
+    positions = [pl.col(name).cast(pl.Float64) for name in needed if name not in _NAMES]
+    number = _cleaned(value, pl.col(value))
+    if positions:
+        number = pl.when(*(position.is_finite() for position in positions)).then(number)
+    others = (
+        _cleaned(name, pl.lit(None) if name in lacking else pl.col(name)).alias(name)
+        for name in (*needed, *optional)
     )
-    data = data.select(map(_cleaned, (value, *needed, *optional))).rename({value: "value"})
-    positions = [name for name in needed if name not in _NAMES]
-    placed = pl.all_horizontal(pl.col("value", *positions).is_not_null())
-    return data.with_columns(pl.when(placed).then(pl.col("value")))
+    return [number.alias("value"), *others]
 
 
-def _cleaned(name: str) -> pl.Expr:
+def _cleaned(name: str, column: pl.Expr) -> pl.Expr:
     if name in _NAMES:
-        return pl.col(name).cast(pl.String).fill_null("")
-    number = pl.col(name).cast(pl.Float64)
+        return column.cast(pl.String).fill_null("")
+    number = column.cast(pl.Float64)
     return pl.when(number.is_finite()).then(number)
 
 
 def distinct(data: pl.DataFrame, column: str) -> list[str]:
     """The column's names in order of first appearance; none if there is no such column."""
-    return data[column].unique(maintain_order=True).to_list() if column in data.columns else []
+    return list(dict.fromkeys(data[column].to_list())) if column in data.columns else []
 
 
 def letter(position: int) -> str:

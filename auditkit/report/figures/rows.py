@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from math import ceil
 
 import numpy as np
@@ -28,8 +28,15 @@ from auditkit.report.figures.scales import Scale
 from auditkit.report.figures.style import SMALL, Key, Style, fitted, height_of, width_of
 
 
-def _positions(column: str, names: list[str]) -> pl.Expr:
-    return pl.col(column).replace_strict(names, list(range(len(names))), return_dtype=pl.Int64)
+def _positions(column: pl.Series, names: list[str]) -> np.ndarray:
+    places = {name: place for place, name in enumerate(names)}
+    return np.array([places[name] for name in column.to_list()], int)
+
+
+def _slots(row: np.ndarray, series: np.ndarray) -> Floats:
+    """How many slots each value lies under its row's middle, where series come in order."""
+    order, counts = np.lexsort((series, row)), np.bincount(row)
+    return np.argsort(order) - (counts.cumsum() - counts)[row] - (counts[row] - 1) / 2
 
 
 class Forest(Plot):
@@ -43,11 +50,16 @@ class Forest(Plot):
     beside: Sequence["Forest"] = ()
     """The forests with which it shares a scale."""
 
+    @cached_property
+    def numbers(self) -> Floats:
+        """Each row's value, and its interval's ends."""
+        return np.column_stack([self.data[name].to_numpy() for name in ("value", "low", "high")])
+
     def legend(self) -> dict[str, Key]:
         """A series that is named beside its one row needs no key."""
-        named = self.data.filter(pl.col("label") == pl.col("series"))["series"].to_list()
+        named = {name for label, name in self.data[["label", "series"]].rows() if label == name}
         keys = super().legend()
-        return {} if set(keys) <= set(named) else keys
+        return {} if set(keys) <= named else keys
 
     def least_width(self) -> float:
         return 105 + RowLabels(distinct(self.data, "label"), 200).width * 1.1
@@ -64,8 +76,7 @@ class Forest(Plot):
         self.height = max(self.least_height + rows, min(wished, 560))
 
     def draw(self, area: Area) -> None:
-        shown = pl.concat(one.data.select("value", "low", "high") for one in (self, *self.beside))
-        numbers = shown.to_numpy().ravel()
+        numbers = np.concatenate([one.numbers for one in (self, *self.beside)]).ravel()
         marks = list(self.marks.values())
         self.scale = Scale.over(numbers, marks, length=area.width, from_zero=self.from_zero)
         canvas, pitch = area.canvas, area.height / len(self.names)
@@ -79,27 +90,26 @@ class Forest(Plot):
         if not self.covers_marks:
             self.draw_marks(area, self.scale)
         thickness = min(0.8 * pitch / self.slots, 13)
-        order = _positions("series", list(self.palette.series))
-        within = order.rank("ordinal").over("label") - (pl.len().over("label") + 1) / 2
-        middles = area.top + (_positions("label", self.names) + 0.5) * pitch
-        self.data = self.data.with_columns(y=middles + within * thickness)
-        for style, rows in self.parts():
-            self.draw_series(area, style, rows.drop_nulls("value"), thickness)
+        row = _positions(self.data["label"], self.names)
+        series = _positions(self.data["series"], list(self.palette.series))
+        y = self.labels.down(area, row) + _slots(row, series) * thickness
+        x = across(area, self.scale, self.numbers)
+        defined = np.isfinite(x[:, 0])
+        for name in self.series:
+            own = defined & (series == list(self.palette.series).index(name))
+            self.draw_series(area, self.palette.series[name], x[own], y[own], thickness)
         if self.covers_marks:
             self.draw_marks(area, self.scale)
         if thickness >= 5:
             write = partial(canvas.text, level="centre", size=min(SMALL, thickness), colour=MUTED)
-            for y in self.data.filter(pl.col("value").is_null())["y"]:
-                write(area.left + 3, y, "not defined")
+            for level in y[~defined]:
+                write(area.left + 3, level, "not defined")
 
-    def draw_series(self, area: Area, style: Style, rows: pl.DataFrame, thickness: float) -> None:
-        self.draw_intervals(area, rows, style.colour, min(1.1, thickness / 3))
-        marker = style.points(float(np.clip(thickness * 0.9, 1.5, 4.2)))
-        area.canvas.markers(across(area, self.scale, rows["value"]), rows["y"], marker)
-
-    def draw_intervals(self, area: Area, rows: pl.DataFrame, colour: str, weight: float) -> None:
-        low, high = across(area, self.scale, rows.select("low", "high").to_numpy().T)
-        area.canvas.segments(low, rows["y"], high, rows["y"], Stroke(colour, max(weight, 0.2)))
+    def draw_series(self, area: Area, style: Style, x: Floats, y: Floats, thickness: float) -> None:
+        """`x` holds where each value and its interval's ends lie on the canvas."""
+        stroke = Stroke(style.colour, min(1.1, max(thickness / 3, 0.2)))
+        area.canvas.segments(x[:, 1], y, x[:, 2], y, stroke)
+        area.canvas.markers(x[:, 0], y, style.points(min(4.2, max(thickness * 0.9, 1.5))))
 
 
 class Bars(Forest):
@@ -111,11 +121,12 @@ class Bars(Forest):
     def key(self, style: Style) -> Key:
         return Key(fill=style.fill())
 
-    def draw_series(self, area: Area, style: Style, rows: pl.DataFrame, thickness: float) -> None:
+    def draw_series(self, area: Area, style: Style, x: Floats, y: Floats, thickness: float) -> None:
         fill = style.fill() if thickness >= 2 else replace(style.fill(), edge=None)
-        zero, ends = across(area, self.scale, 0), across(area, self.scale, rows["value"])
-        area.canvas.boxes(zero, ends, rows["y"] - thickness / 2, rows["y"] + thickness / 2, fill)
-        self.draw_intervals(area, rows, INK, min(0.9, thickness / 4))
+        zero = across(area, self.scale, 0)
+        area.canvas.boxes(zero, x[:, 0], y - thickness / 2, y + thickness / 2, fill)
+        stroke = Stroke(INK, min(0.9, max(thickness / 4, 0.2)))
+        area.canvas.segments(x[:, 1], y, x[:, 2], y, stroke)
 
 
 class Heatmap(Plot):
@@ -157,9 +168,12 @@ class Heatmap(Plot):
 
     def draw(self, area: Area) -> None:
         canvas, width, height = area.canvas, area.width, area.height
-        cells = self.data.select(_positions("row", self.rows), _positions("column", self.columns))
+        cells = (
+            _positions(self.data["row"], self.rows),
+            _positions(self.data["column"], self.columns),
+        )
         grid = np.full((len(self.rows), len(self.columns)), np.nan)
-        grid[tuple(cells.to_numpy().T)] = self.data["value"].to_numpy()
+        grid[cells] = self.data["value"].to_numpy()
         texts = self._cell_texts(grid, width / grid.shape[1], height / grid.shape[0])
         # In grey a diverging map loses the sign, so it is used only where numbers are printed.
         middle = next(iter(self.marks.values()), 0.0)

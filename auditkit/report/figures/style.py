@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import count
 
 from auditkit.report.figures.canvas import LEADING
@@ -96,6 +97,7 @@ class Palette:
         }
 
 
+@lru_cache(maxsize=4096)
 def width_of(text: str, size: float, bold: bool = False) -> float:
     """The widest line's width. Summing advances is far quicker than a layout pass."""
     return size * max(sum(advance(c, bold) for c in line) for line in text.split("\n"))
