@@ -48,6 +48,8 @@ def weight(limit: Statement, layers: Sequence[LayerFacts]) -> float:
     if limit.rule.beside_finding and entry == _USUAL_WEIGHT:
         entry = _BESIDE_WEIGHT
     layer = next((one for one in layers if one.anchor == limit.section), None)
+    if limit.rule.rule in registry("emphasis")["on_a_signal"] and layer and _no_signal(layer):
+        entry = 1
     if isinstance(entry, dict):
         values = {"cohort_size": layer and layer.samples, **(limit.rule.values or {})}
         part, whole = (values.get(name) for name in entry["share"])
@@ -56,6 +58,12 @@ def weight(limit: Statement, layers: Sequence[LayerFacts]) -> float:
         entry = entry["weight"] * ((part / whole) ** 0.5 if part and whole else 0.25)
     decisive = min(map(sternness, layers), default=0)
     return entry * (0.7 if layer and sternness(layer) > decisive else 1)
+
+
+def _no_signal(layer: LayerFacts) -> bool:
+    """True if the interval of the layer's first model, the main one, reaches down to chance."""
+    lows, chance = layer.scores.filter(fold="")["low"], layer.metric.chance
+    return bool(len(lows)) and None not in (lows[0], chance) and lows[0] <= chance
 
 
 def caveats(

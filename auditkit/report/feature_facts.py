@@ -64,7 +64,9 @@ class FeatureFacts:
             return screen
         offered = "the shared features" if model.features == "shared" else "the listed features"
         if screen == "all features":
-            return f"only {self.sole_inputs(name) or offered}"
+            return (
+                f"only {offered if model.features == 'shared' else self.listed(model.features, 12)}"
+            )
         return f"of {offered}, {screen}"
 
     def sole_inputs(self, name: str) -> str:

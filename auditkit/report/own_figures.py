@@ -55,7 +55,7 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
     if not any(layer.part for layer in scored):
         notes += scope_note(record)
     if any(listed[most:] for listed in models):
-        notes.append("The supplement has further models.")
+        notes.append("The best of the other models are shown, and the supplement has the rest.")
     late = {cohort: record.late_models(cohort) for cohort in _cohorts(scored)}
     for model in dict.fromkeys(model for listed in models for model in listed[:most]):
         if where := [cohort for cohort, names in late.items() if model in names]:

@@ -157,8 +157,12 @@ class WordedRecord(Record):
             "measure": {keys.outcome.measure: self.outcome},
             "model": {name: pair[0] for name, pair in models.items()},
             "model-label": {name: pair[1] for name, pair in models.items()},
-            "cohort": given | {name: pair[0] for name, pair in cohorts.items()},
-            "cohort-label": given | {name: pair[1] for name, pair in cohorts.items()},
+            "cohort": {"holdout": "the holdout"}
+            | given
+            | {name: pair[0] for name, pair in cohorts.items()},
+            "cohort-label": {"holdout": "holdout"}
+            | given
+            | {name: pair[1] for name, pair in cohorts.items()},
             "target": self._target_names,
             "block": blocks | {"stratum": "tissue type"} | own.blocks,
             "split": {

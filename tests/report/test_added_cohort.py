@@ -41,7 +41,7 @@ def test_lineages_replicates_and_the_amendment_are_told(tmp_path):
     for said in ("Colon as Bowel (n = 8) and Hide as Skin (n = 8)", "Replicates were averaged (24"):
         assert said in notes and said in page
     summary = page.partition('<section id="summary"')[2].partition("</section>")[0]
-    assert re.search(r"<li>In hill, [^\n]*lacks the lineage of 8 of 24", summary)
+    assert re.search(r"<li>In the hill cohort, [^\n]*lacks the lineage of 8 of 24", summary)
     box, _, rest = summary.partition("</div>")
     assert "amended" not in box and "amended only to add the cohort hill" in rest
     assert "prespecified" not in summary

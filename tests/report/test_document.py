@@ -162,8 +162,8 @@ def test_no_two_tables_share_a_title(reported):
 def test_the_methods_follow_the_ledger(reported):
     record = Record(reported[0].folder)
     text = text_of(parse(reported[1].html).find(".//main"))
-    assert f"other were sealed in ledger entry {record.stage('seal:other')['seq']}," in text
-    assert "after the outcomes of holdout and other had been unlocked" in text
+    assert f"cohort were sealed in ledger entry {record.stage('seal:other')['seq']}," in text
+    assert "after the outcomes of the holdout and the other cohort had been unlocked" in text
     assert "It was not amended" not in text
 
 

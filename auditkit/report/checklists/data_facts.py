@@ -70,7 +70,7 @@ class DataFacts(Facts):
         ranked = [one.where for one in self.layers if one.rank_only and not one.endpoint]
         other = self.say(
             "{ranked:if The protocol does not say that the outcomes of {ranked:series} are that "
-            "quantity, so they were compared with its predictions by rank alone.}",
+            "quantity on that scale, so they were compared with its predictions by rank alone.}",
             ranked=ranked,
         )
         said = [f"The model predicts {words.measure(outcome.measure)}.", other, scale]
