@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -73,6 +73,9 @@ class JointLearner(Learner):
     thousands of targets. Otherwise, and for binary and survival endpoints,
     it calls `fit` for each.
     """
+
+    fewest_targets: ClassVar[int] = 1
+    """With fewer targets than this, the host calls `fit` for each."""
 
     @abstractmethod
     def fit_all(self, training: Training) -> LinearFits:

@@ -71,6 +71,8 @@ class Dataset(Profiles):
     pooled: bool
     clips: bool = False
     """Whether fits hold new feature values near their training range."""
+    fitted_apart: bool = False
+    """True in a study that version 0.1.0 began. Its means were fitted and scaled by target."""
     own_means: bool = False
     """Whether a pooled task's training mean is each target's own, where it has one."""
     targets: Sequence[str]

@@ -30,11 +30,17 @@ _TARGETS_IN_A_TASK = 3000
 
 def is_joint(data: Dataset, recipe: ModelRecipe) -> bool:
     """Whether the model's learner can fit targets together, and they have the same features."""
-    listed = data.listed.get(recipe.name)
+    learner, listed = recipe.learner, data.listed.get(recipe.name)
+    if not isinstance(learner, JointLearner) or not recipe.screen.keeps_all:
+        return False
+    if data.pooled or any(kind.has_events for kind in data.outcome_types):
+        return False
+    if learner.fewest_targets > 1 and (
+        data.fitted_apart or len(data.targets) < learner.fewest_targets
+    ):
+        return False
     own_features = listed and listed.offered and listed.offered.by_target
-    able = isinstance(recipe.learner, JointLearner) and recipe.screen.keeps_all
-    able = able and not data.outcome_type(0).has_events
-    return able and not data.pooled and not own_features and not _keeps_own(data, recipe)
+    return not own_features and not _keeps_own(data, recipe)
 
 
 def _keeps_own(data: Dataset, recipe: ModelRecipe) -> bool:

@@ -5,7 +5,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from auditkit.sdk import Floats, InputError, Ints, Learner, LinearFit, Setting, Training
+from auditkit.sdk import (
+    Floats,
+    InputError,
+    Ints,
+    JointLearner,
+    LinearFit,
+    LinearFits,
+    Setting,
+    Training,
+    stats,
+)
 
 from .event_rates import overall_risk
 
@@ -36,39 +46,69 @@ def uninformative(training: Training) -> bool:
     return not training.x.shape[1] or not np.ptp(training.y)
 
 
-class Mean(Learner):
+_WORTH_SHARING = 100
+"""A mean is so quick to fit that only this many targets gain by being fitted together."""
+
+
+class Mean(JointLearner):
     """The mean outcome of the training rows."""
 
     collapses: ClassVar[bool] = True
+    fewest_targets: ClassVar[int] = _WORTH_SHARING
 
     def fit(self, training: Training, settings: Sequence[Setting]) -> list[LinearFit]:
         return [mean_fit(training)] * len(settings)
 
+    def fit_all(self, training: Training) -> LinearFits:
+        from scipy.sparse import csr_array
 
-class StratumMean(Learner):
+        least = np.fmin.reduce(training.y)
+        means = least + stats.defined_mean(training.y - least)
+        return LinearFits(means, [], csr_array((len(means), training.x.shape[1])))
+
+
+class StratumMean(JointLearner):
     """The mean outcome of the sample's stratum, each patient counting once."""
 
+    fewest_targets: ClassVar[int] = _WORTH_SHARING
+
     def fit(self, training: Training, settings: Sequence[Setting]) -> list[LinearFit]:
-        values = training.x * training.scales + training.centres
-        member = values > 0.5
-        if not np.allclose(values, member, atol=1e-6) or (member.sum(axis=1) > 1).any():
-            raise InputError(
-                'The learner "stratum-mean" needs one indicator column for each stratum. '
-                'Give its model blocks = ["stratum"], or choose another learner.'
-            )
-        y, patients = training.y - training.y[0], training.groups
-        overall = np.average(y, weights=_shares(patients))
-        rows, strata = np.nonzero(member)
-        width = member.shape[1]
-        shares = _shares(patients[rows] * width + strata)
-        # A stratum without training rows has no effect, so it gets the overall mean.
-        totals = np.bincount(strata, shares * (y[rows] - overall), width)
-        effects = totals / np.maximum(np.bincount(strata, shares, width), 1)
-        intercept = training.y[0] + overall + (effects * training.centres).sum()
-        return [LinearFit(effects * training.scales, float(intercept))] * len(settings)
+        [intercept], [coefficients] = _stratum_means(training, training.y[:, None])
+        return [LinearFit(coefficients, float(intercept))] * len(settings)
+
+    def fit_all(self, training: Training) -> LinearFits:
+        from scipy.sparse import csr_array
+
+        intercepts, coefficients = _stratum_means(training, training.y)
+        return LinearFits(intercepts, [], csr_array(coefficients))
 
 
-def _shares(codes: Ints) -> Floats:
-    """Weights that add up to 1 over the rows of each code."""
-    _, inverse, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    return 1.0 / counts[inverse]
+def _stratum_means(training: Training, y: Floats) -> tuple[Floats, Floats]:
+    """An intercept and a row of coefficients for each column of `y`."""
+    values = training.x * training.scales + training.centres
+    member, width = values > 0.5, values.shape[1]
+    if not (np.abs(values - member) <= 1e-6).all() or (member.sum(axis=1) > 1).any():
+        raise InputError(
+            'The learner "stratum-mean" needs one indicator column for each stratum. '
+            'Give its model blocks = ["stratum"], or choose another learner.'
+        )
+    least, (rows, strata) = np.fmin.reduce(y), np.nonzero(member)
+    y = y - least  # so that the mean of a constant outcome is exact
+    overall = stats.defined_mean(_means_by(training.groups, y)[1])
+    pairs, by_patient = _means_by(training.groups[rows] * width + strata, y[rows])
+    present, means = _means_by(pairs % max(width, 1), by_patient)
+    # A stratum without training rows has no effect, so it gets the overall mean.
+    effects = np.zeros((y.shape[1], width))
+    effects[:, present] = np.nan_to_num(means - overall).T
+    return least + overall + effects @ training.centres, effects * training.scales
+
+
+def _means_by(codes: Ints, values: Floats) -> tuple[Ints, Floats]:
+    """The distinct codes, and the mean of each one's rows without their gaps; NaN if all are."""
+    order = np.argsort(codes, kind="stable")
+    distinct, starts = np.unique(codes[order], return_index=True)
+    ordered = values[order]
+    counts = np.add.reduceat(~np.isnan(ordered), starts, dtype=np.intp)
+    return distinct, np.add.reduceat(np.nan_to_num(ordered), starts) / np.where(
+        counts, counts, np.nan
+    )

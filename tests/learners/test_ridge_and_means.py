@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from sklearn import linear_model
 from support_learners import correlated, features_of, fit_grid, training_of
+from support_study import Lab
 
 from auditkit.sdk import InputError
-from auditkit_plugins.learners import Ridge, StratumMean
+from auditkit_plugins.learners import Mean, Ridge, StratumMean
 
 
 @pytest.mark.parametrize("shape", [(50, 10), (30, 30), (10, 50)])
@@ -48,3 +49,16 @@ def test_stratum_mean_with_a_patient_in_two_strata_and_one_in_none():
 def test_stratum_mean_refuses_other_features():
     with pytest.raises(InputError, match=r'blocks = \["stratum"\]'):
         fit_grid(StratumMean(), training_of(*correlated(10, 3)))
+
+
+def test_means_of_many_targets_fitted_together_equal_those_fitted_apart(tmp_path, monkeypatch):
+    lab = Lab(tmp_path, gaps=0.1)
+    lab.keys["references"]["lineage"]["learner"] = "stratum-mean"
+    apart = lab.run("apart").table("predictions")
+    for learner in (Mean, StratumMean):
+        monkeypatch.setattr(learner, "fewest_targets", 2)
+        monkeypatch.setattr(learner, "fit", None)
+    together = lab.run("together").table("predictions")
+    assert set(together["model"]) == {"expression", "lineage", "mean"}
+    assert together.drop("predicted").equals(apart.drop("predicted"))
+    np.testing.assert_allclose(together["predicted"], apart["predicted"], atol=1e-12)
