@@ -9,9 +9,11 @@ import polars as pl
 from auditkit.cohorts.hypotheses import prediction_refusals
 from auditkit.cohorts.learnable import no_features
 from auditkit.cohorts.members import included
+from auditkit.contracts.joint import JointLearner
 from auditkit.engine.context import Context
 from auditkit.engine.final_fit import fit_final
 from auditkit.engine.gate import is_unlocked
+from auditkit.engine.other_candidates import required_models
 from auditkit.engine.sealed_layers import observed_of, rows_of, whole_layers
 from auditkit.engine.stages.seal import predict_external
 from auditkit.errors import RefusedError
@@ -74,7 +76,16 @@ def _refit_problems(context: Context, record: Record) -> Iterator[str]:
     assembly, seal = context.assembly, record.stage("seal:holdout")
     known = observed_of(record, "development")
     assert seal is not None and known is not None
-    frozen = FrozenModels.read(record, seal, context.protocol.learners, assembly.space)
+    keys, learners = context.protocol.keys, context.protocol.learners
+    # A joint learner's fit to continuous outcomes cannot fail to converge, and may take minutes.
+    models = [
+        name
+        for name in required_models(record)
+        if keys.learned or not isinstance(learners[name], JointLearner)
+    ]
+    if not models:
+        return
+    frozen = FrozenModels.read(record, seal, learners, assembly.space)
     held, trained = rows_of(record, "holdout"), rows_of(record, "development")
     measured = assembly.measured_cells(held, record.targets)
     model = str(record.selected)
@@ -87,6 +98,6 @@ def _refit_problems(context: Context, record: Record) -> Iterator[str]:
         nearest = np.searchsorted(old[rows, target], new[:, target]).clip(max=len(rows) - 1)
         borrowed[:, target] = np.where(measured[:, target], known[rows[nearest], target], np.nan)
     try:
-        fit_final(replace(context, progress=silent), record, frozen, stand_in=borrowed)
+        fit_final(replace(context, progress=silent), record, frozen, models, stand_in=borrowed)
     except RefusedError as error:
         yield f"A trial of the refit on all samples failed. {error}"

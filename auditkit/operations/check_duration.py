@@ -1,6 +1,7 @@
 """How long development will take on this machine."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,11 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.splits import folds_of
 from auditkit.engine.context import Context
 from auditkit.engine.runner import computing
+from auditkit.modelling.dataset import ModelRecipe
+from auditkit.modelling.joint import batches, is_joint
 from auditkit.modelling.workers import Workers, silent
+
+_MOST_TRIED = 300
 
 
 def development_seconds(assembly: Assembly, workers: Workers) -> float:
@@ -20,24 +25,37 @@ def development_seconds(assembly: Assembly, workers: Workers) -> float:
     protocol, rows = assembly.protocol, assembly.rows("development")
     context = Context(assembly, workers, silent, None)
     data = context.dataset(rows, np.empty((len(rows), len(assembly.targets))), assembly.targets)
-    chunks, rng = data.chunks(), np.random.default_rng(0)
-    width = len(assembly.targets) if protocol.pooled else len(chunks[0])
-    signal = np.nan_to_num(data.values[rng.integers(len(data.values), size=width)].T[data.column])
-    noise = rng.normal(size=signal.shape)
-    data = replace(data, observed=0.1 * (signal / (signal.std(axis=0) + 1e-9) + 2 * noise))
-    name, targets = next(iter(protocol.schemes)), assembly.targets[:width]
-    by, threads = protocol.keys.splits[name].by, workers.threads
-    tasks_in_a_fold = len(data.chunks())
-    folds = folds_of(assembly.splits[0], by, rows, targets)[: max(2, threads // tasks_in_a_fold)]
-    recipes, validation = context.recipes(protocol.models), context.cross_validation()
-    with computing(workers):
-        if not protocol.pooled:  # so that compiling is not timed
-            first = folds_of(assembly.splits[0], by, rows, targets[:1])[:1]
-            validation.run(
-                "", replace(data, observed=data.observed[:, :1].copy()), targets, first, recipes
-            )
+    name, threads = next(iter(protocol.schemes)), workers.threads
+    by, rng = protocol.keys.splits[name].by, np.random.default_rng(0)
+    every_fold = sum(table["fold"].n_unique() for table in assembly.splits)
+
+    def seconds(recipes: Sequence[ModelRecipe], width: int, count: int) -> float:
+        """For `count` folds of `width` targets."""
+        picked = data.values[rng.integers(len(data.values), size=width)]
+        signal = np.nan_to_num(picked.T[data.column])
+        spread = signal.std(axis=0)
+        observed = signal / np.where(spread > 0, spread, 1) + 2 * rng.normal(size=signal.shape)
+        targets = assembly.targets[:width]
+        folds = folds_of(assembly.splits[0], by, rows, targets)[:count]
         started = time.perf_counter()
-        validation.run("", data, targets, folds, recipes)
-    busy = (time.perf_counter() - started) * min(threads, len(folds) * tasks_in_a_fold)
-    tasks = sum(table["fold"].n_unique() for table in assembly.splits) * len(chunks)
-    return busy / len(folds) * tasks / min(threads, tasks)
+        made_up = replace(data, observed=0.1 * observed)
+        context.cross_validation().run("", made_up, targets, folds, recipes)
+        return time.perf_counter() - started
+
+    total = 0.0
+    with computing(workers):
+        for recipes, chunks in batches(data, context.recipes(protocol.models)):
+            width, tasks = len(chunks[0]), every_fold * len(chunks)
+            if not protocol.pooled:  # so that compiling is not timed
+                seconds(recipes, 1, 1)
+            if is_joint(data, recipes[0]):  # a task has a fixed cost, and one for each target
+                tried = min(width, _MOST_TRIED)
+                busy = seconds(recipes, tried, 1)
+                if tried < width:
+                    busy += max(busy - seconds(recipes, 1, 1), 0) * (width / tried - 1)
+            else:
+                count = min(max(2, threads // len(chunks)), assembly.splits[0]["fold"].n_unique())
+                busy = seconds(recipes, len(assembly.targets) if protocol.pooled else width, count)
+                busy *= min(threads, count * len(chunks)) / count
+            total += busy * tasks / min(threads, tasks)
+    return total

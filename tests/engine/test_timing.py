@@ -12,14 +12,14 @@ from auditkit.operations import check, check_duration
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_the_estimate_is_the_work_of_a_whole_run(tmp_path, monkeypatch, workers):
-    lab, fitted, run_fold = Lab(tmp_path, targets=4), [], cross_validation.run_fold
+    lab, fitted, run_fold = Lab(tmp_path, targets=4), [], cross_validation.run_any_fold
     lab.keys["model"]["learner"] = {"name": "ridge", "alpha": 1}
 
     def counted(data, task):
         fitted.extend(task.targets)
         return run_fold(data, task)
 
-    monkeypatch.setattr(cross_validation, "run_fold", counted)
+    monkeypatch.setattr(cross_validation, "run_any_fold", counted)
     monkeypatch.setattr(
         check_duration, "time", SimpleNamespace(perf_counter=lambda: len(fitted) / workers)
     )

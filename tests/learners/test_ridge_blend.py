@@ -149,3 +149,12 @@ def test_a_target_that_teaches_nothing_gets_its_mean():
     np.testing.assert_allclose(predicted[:, :2], np.tile([0.1, 3], (20, 1)))
     [alone] = RidgeBlend().fit(replace(training, y=y[:, 2]), [{}])
     np.testing.assert_allclose(alone.predict(training), predicted[:, 2])
+
+
+@pytest.mark.parametrize(("width", "highest"), [(101, 10**6), (3000, 10**6), (3000, 4)])
+def test_a_shortlist_takes_the_earlier_of_tied_features(width, highest):
+    sums = np.random.default_rng(4).integers(-highest, highest, (3, 2, width)).astype(np.float32)
+    listed = np.empty((2, 3, sparse.SHORTLIST), np.intp)
+    sparse._list_highest(sums, listed, np.empty((4, width), np.int32))
+    ranked = np.argsort(-np.abs(sums.sum(axis=0) - sums), kind="stable")[..., : sparse.SHORTLIST]
+    np.testing.assert_array_equal(listed, np.sort(ranked).transpose(1, 0, 2))

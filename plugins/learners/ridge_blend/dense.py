@@ -23,7 +23,7 @@ ALWAYS_TRIED = 3
 BETTER = 1 - 1e-7
 """An error must fall by more than rounding could make it."""
 
-_MOST_CELLS = 500_000
+_MOST_CELLS = 50_000
 _MOST_SQUARED_ROWS = 5000
 _SETUP_FLOPS = 5e7
 

@@ -32,15 +32,17 @@ class Selection:
 def forward_selection(x: Floats, outcomes: Outcomes, most_folds: int) -> Selection:
     count = len(outcomes.values)
     folds = min(most_folds, len(outcomes.patients.sizes))
-    fold, by_feature = outcomes.patients.codes % folds, np.ascontiguousarray(x.T)
+    fold, by_feature = outcomes.patients.codes % folds, np.empty(x.shape[::-1])
+    for start in range(0, x.shape[1], 64):  # in strips, which stay in the processor's cache
+        by_feature[start : start + 64] = x[:, start : start + 64].T
+    trains = fold != np.arange(folds)[:, None]
     chosen = np.zeros((count, folds, MOST_STEPS), np.intp)
     weights, intercepts = np.zeros(chosen.shape), np.zeros((count, folds))
     left_out = np.zeros_like(outcomes.values)
     for at, listed in _shortlists(x, outcomes, fold, folds) if x.size else ():
         y, counts = outcomes.values[at], outcomes.counts[at]
-        training = np.where(fold == np.arange(folds)[:, None], 0.0, counts)
         _step_forward(
-            by_feature, y, counts, training, fold, listed,
+            by_feature, y, counts, trains * counts, fold, listed,
             chosen[at], weights[at], intercepts[at], left_out[at],
         )  # fmt: skip
     taken = np.nonzero(weights)
@@ -62,38 +64,80 @@ def _shortlists(
         yield from ((at, np.tile(np.arange(width), (folds, 1))) for at in learnable.tolist())
         return
     roots, tested = np.sqrt(outcomes.weights), [fold == one for one in range(folds)]
-    factor = 1 / np.sqrt(outcomes.weights.sum())
-    features = [_whole_numbers(x[rows] * (factor * roots[rows, None])) for rows in tested]
+    factors = roots[:, None] / np.sqrt(outcomes.weights.sum())
+    features = [_whole_numbers(x[rows], factors[rows]) for rows in tested]
     sums = np.empty((folds, min(_TARGETS_AT_ONCE, len(learnable)), width), np.float32)
     for start in range(0, len(learnable), _TARGETS_AT_ONCE):
         targets = learnable[start : start + _TARGETS_AT_ONCE]
         y = outcomes.values[targets] * roots
-        y = _whole_numbers(y / np.linalg.norm(y, axis=1, keepdims=True))
+        y = _whole_numbers(y, 1 / np.linalg.norm(y, axis=1, keepdims=True))
         for one, rows in enumerate(tested):
             np.matmul(y[:, rows], features[one], out=sums[one, : len(y)])
-        for place, at in enumerate(targets.tolist()):
-            yield at, _highest(np.abs(sums[:, place].sum(axis=0) - sums[:, place]))
+        listed = np.empty((len(targets), folds, SHORTLIST), np.intp)
+        _list_highest(sums, listed, np.empty((4, width), np.int32))
+        yield from zip(targets.tolist(), listed, strict=True)
 
 
-def _whole_numbers(unit_vectors: Floats) -> Floats:
-    """Scaled and rounded so that single precision multiplies them exactly.
+def _whole_numbers(values: Floats, factors: Floats) -> Floats:
+    """Vectors that `factors` bring to length 1, rounded so that single precision is exact.
 
-    No sum can pass 2**24. So it is twice as quick as double precision, and yet the same on every
-    processor and in every order of adding.
+    No sum of products can pass 2**24. So it is twice as quick as double precision, and yet the
+    same on every processor and in every order of adding.
     """
-    return np.rint(unit_vectors * 3500).astype(np.float32)
+    values *= 3500 * factors
+    return np.rint(values, out=values).astype(np.float32)
 
 
-def _highest(scores: Floats) -> Ints:
-    """In each row, the places of the highest scores in rising order. A tie goes to the earlier."""
-    cuts = np.partition(scores, -SHORTLIST, axis=1)[:, -SHORTLIST]
-    listed = np.empty((len(scores), SHORTLIST), np.intp)
-    for row, (own, cut) in enumerate(zip(scores, cuts, strict=True)):
-        kept = (own >= cut).nonzero()[0]
-        if len(kept) > SHORTLIST:
-            kept = np.delete(kept, np.flatnonzero(own[kept] == cut)[SHORTLIST - len(kept) :])
-        listed[row] = kept
-    return listed
+@kernel
+def _list_highest(sums: Floats, listed: Ints, scratch: Ints) -> None:
+    """For each target and fold, the features with the largest sums over the other folds.
+
+    They are in rising order, and a tie goes to the earlier.
+    """
+    totals, scores, peaks, places = scratch[0], scratch[1], scratch[2], scratch[3]
+    width, lanes = len(totals), min(len(totals), 4 * SHORTLIST)
+    for target in range(len(listed)):
+        for j in range(width):
+            totals[j] = 0
+        for fold in range(len(sums)):
+            own = sums[fold, target]
+            for j in range(width):
+                totals[j] += np.int32(own[j])
+        for fold in range(len(sums)):
+            own = sums[fold, target]
+            for j in range(width):
+                scores[j], peaks[j] = abs(np.int32(totals[j] - np.int32(own[j]))), 0
+            # The peaks of a few hundred lanes give a bound that rules nearly all features out.
+            for start in range(0, width, lanes):
+                run = scores[start : start + lanes]
+                for j in range(len(run)):
+                    peaks[j] = max(peaks[j], run[j])
+            bound, count = _last_listed(peaks[:lanes]), 0
+            for j in range(width):
+                if scores[j] >= bound:
+                    peaks[count], places[count] = scores[j], j
+                    count += 1
+            cut, ties, filled = _last_listed(peaks[:count]), SHORTLIST, 0
+            for j in range(count):
+                ties -= peaks[j] > cut
+            for j in range(count):
+                ties -= peaks[j] == cut
+                if peaks[j] > cut or (peaks[j] == cut and ties >= 0):
+                    listed[target, fold, filled] = places[j]
+                    filled += 1
+
+
+@kernel
+def _last_listed(scores: Ints) -> int:
+    """The lowest score on the shortlist, bit by bit."""
+    cut = 0
+    for bit in range(24, -1, -1):
+        trial, reach = cut + (1 << bit), 0
+        for j in range(len(scores)):
+            reach += scores[j] >= trial
+        if reach >= SHORTLIST:
+            cut = trial
+    return cut
 
 
 @kernel
