@@ -16,6 +16,7 @@ from auditkit.cohorts.refusals import low_coverage, matched, refusals, simplest_
 from auditkit.data.ids import match_features
 from auditkit.engine.leaks import leak_refusals
 from auditkit.engine.plan import cohort_facts, make_plan
+from auditkit.engine.repeated_patients import resemblance_alerts
 from auditkit.errors import listing
 from auditkit.modelling.workers import Workers
 from auditkit.operations.check_duration import development_seconds
@@ -68,6 +69,7 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         for what, ids in member.cohort.unlisted.items():
             if ids:
                 notes.append(_unlisted(member, what, ids))
+    notes += _resemblance_notes(assembly, rosters)
     notes += _outcome_notes(assembly, facts)
     if synthetic := [name for name in assembly.members if facts[name]["synthetic"]]:
         notes.append(f"The data are synthetic ({listing(synthetic)}).")
@@ -113,6 +115,19 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         notes=notes,
         refusals=leak_refusals(assembly) or refusals(assembly) or [*low_coverage(assembly)],
     )
+
+
+def _resemblance_notes(assembly: Assembly, rosters: dict[str, pl.DataFrame]) -> Iterator[str]:
+    """The results that would forfeit their label, as far as the profiles show it already."""
+    internal = ("development", "holdout") if assembly.protocol.development else ()
+    tested = {name: assembly.rows(name) for name in internal}
+    tested |= {name: included(rosters[name]) for name in assembly.keys.cohorts_of("validation")}
+    for name, rows in tested.items():
+        for alert in resemblance_alerts(assembly, name, rows) if len(rows) else ():
+            yield (
+                f"{alert.observed} That result would be exploratory. Name the patients in "
+                "`columns.group`, or leave those samples out."
+            )
 
 
 def _outcome_notes(assembly: Assembly, facts: dict[str, dict[str, Any]]) -> Iterator[str]:

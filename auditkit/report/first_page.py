@@ -20,7 +20,7 @@ from auditkit.report.emphasis import (
     weight,
 )
 from auditkit.report.evidence import LayerFacts
-from auditkit.report.score_scope import rescored
+from auditkit.report.score_scope import RESCORED, rescored
 from auditkit.report.statements import Statement, in_turns, sternness
 
 # How many findings and caveats to print, and whether in smaller type.
@@ -52,6 +52,7 @@ _COMPARED = (
     "secondary-one-of-several",
 )
 _INCONSISTENT = ("folds-mostly-better", "folds-even", "folds-mixed", "folds-mostly-worse")
+_TRAINED_TARGETS = (None, "group", "stratum", "cohort")  # tests of targets that were trained on
 _MOST_NAMED = 4
 _LONGEST_ASIDE = 420
 _OUTCOMES = dict.fromkeys(("finding-better", "scored-as-expected", "risks-beyond-chance"), "better")
@@ -81,6 +82,10 @@ def first_pages(
     alerts = [one for one in others if one.rule.kind == "alert"]
     findings = [one for one in others if is_main_finding(one)]
     findings = [one for one in findings if one.rule.rule != "primary-comparison"]
+    if scored_anew := {one.section for one in statements if one.rule.rule == RESCORED}:
+        # What 0.1.0 scored over all rows is known to flatter, so it is left to the Results.
+        flattered = {one.anchor for one in layers if one.by in _TRAINED_TARGETS} - scored_anew
+        findings = [one for one in findings if one.section not in flattered]
     order = {layer.anchor: sternness(layer) for layer in layers}
     findings.sort(
         key=lambda one: -1 if topic_of(one) == "hypotheses" else order.get(one.section, 9)
@@ -170,9 +175,7 @@ class Abstract:
         """True if the layer's score is a mean over several targets."""
         keys = self.record.protocol
         within = keys.outcome.within_targets or layer.cohort in rescored(self.record)
-        over_rows = keys.pooled and not (
-            within and layer.by in (None, "group", "stratum", "cohort")
-        )
+        over_rows = keys.pooled and not (within and layer.by in _TRAINED_TARGETS)
         divided = self.record.layer_targets(layer.cohort)
         targets = next((names for names in divided if layer.part in names), divided[0])
         return len(targets) > 1 and not over_rows

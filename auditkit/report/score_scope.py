@@ -4,6 +4,8 @@ from auditkit.contracts.formats import fill
 from auditkit.protocol.schema import ProtocolKeys
 from auditkit.record.study import Record
 
+RESCORED = "pooled-score-corrected"
+
 
 def score_scope(record: Record) -> str:
     """A phrase that completes "Values are ..."."""
@@ -12,8 +14,7 @@ def score_scope(record: Record) -> str:
 
 def rescored(record: Record) -> set[str | None]:
     """The cohorts of a pooled study of version 0.1.0 that were scored within targets after all."""
-    rule = "pooled-score-corrected"
-    return {one.cohort for one in record.findings if getattr(one.finding, "rule", "") == rule}
+    return {one.cohort for one in record.findings if getattr(one.finding, "rule", "") == RESCORED}
 
 
 def _wording(keys: ProtocolKeys, corrected: set[str | None]) -> str:

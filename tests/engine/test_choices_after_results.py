@@ -38,8 +38,8 @@ def cohort(role, prefix, y, **blocks):
 FIRST = cohort("development", "a", NOISE[2, 0])
 
 
-def run(out, **keys):
-    protocol = {
+def protocol(**keys):
+    return {
         "title": "Noise",
         "seed": 1,
         "synthetic": True,
@@ -50,9 +50,12 @@ def run(out, **keys):
         "splits": {"nested": {"name": "group-kfold", "folds": 3, "inner_folds": 2}},
         "analyses": ONLY_METRICS,
     } | keys
+
+
+def run(out, **keys):
     reason = "Thought again" if out == "same" else None
     return auditkit.run(
-        protocol, "one" if reason else out, unlock=True, report=False, reason=reason
+        protocol(**keys), "one" if reason else out, unlock=True, report=False, reason=reason
     )
 
 
@@ -146,7 +149,9 @@ def test_the_best_imported_model_cannot_be_made_the_first():
 def test_patients_who_are_in_development_twice_forfeit_its_label():
     x = np.repeat(np.hstack(NOISE[:3])[:15], 2, axis=0) + 0.5 * np.hstack(NOISE[3:6])
     y = np.repeat(NOISE[6, 0, :15], 2) + 0.2 * NOISE[6, 1]
-    study = run("one", cohorts={"first": cohort("development", "a", y, weak=x)})
+    cohorts = {"first": cohort("development", "a", y, weak=x)}
+    assert any("columns.group" in note for note in auditkit.check(protocol(cohorts=cohorts)).notes)
+    study = run("one", cohorts=cohorts)
     assert labels(study)["development"] == EXPLORATORY and study.replay().ok
 
 
