@@ -25,7 +25,7 @@ _PROBES, _FEATURES, _TARGETS = 200, 600, 50
 _RARE = 0.1
 _FEWEST, _TIMES_CHANCE, _LEAST_SHARE = 8, 6, 0.5
 # A patient's few other samples lie under half as far away as the next sample does.
-_MOST_REPLICATES, _NEARER, _SHARE_ALIKE = 4, 0.5, 0.25
+_MOST_REPLICATES, _NEARER, _SHARE_ALIKE = 4, 0.5, 0.1
 
 Pairs = list[tuple[str, str]]
 
