@@ -61,8 +61,8 @@ def exported(reported):
 @pytest.fixture
 def study(reported, tmp_path, monkeypatch):
     """A copy to spoil, whose figures are not drawn."""
-    monkeypatch.setattr(reader_files.ReaderFiles, "_write_figures", lambda _: None)
-    monkeypatch.setattr(reader_files.ReaderFiles, "_write_manuscript", lambda _: None)
+    monkeypatch.setattr(reader_files.ReaderFiles, "_write_figures", lambda *_: {})
+    monkeypatch.setattr(reader_files.ReaderFiles, "_write_manuscript", lambda *_: None)
     return copytree(reported, tmp_path / "study")
 
 
@@ -212,6 +212,18 @@ def test_a_full_disk_leaves_nothing_behind(study, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         export_study(study, tmp_path / "out")
     assert list(tmp_path.iterdir()) == [study]
+
+
+def test_a_figure_that_cannot_be_written_stops_the_export(reported, tmp_path, monkeypatch):
+    def write(svg, path):
+        if path.name == "Figure-S2.pdf":
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(reader_files, "_write_figure_files", write)
+    monkeypatch.setattr(reader_files.ReaderFiles, "_write_manuscript", lambda *_: None)
+    with pytest.raises(InputError, match="No space left"):
+        export_study(reported, tmp_path / "out")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_damaged_study_is_refused_even_where_the_damage_would_be_withheld(study, tmp_path):

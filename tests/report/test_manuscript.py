@@ -13,7 +13,6 @@ from auditkit.record.study import Record
 from auditkit.report.document import Document
 from auditkit.report.export import export_study
 from auditkit.report.publish import write_report
-from auditkit.report.reader_files import ReaderFiles
 
 IMAGE = Markup('<img alt="{}">')
 AUTHORS = r'''
@@ -37,10 +36,11 @@ own = "Our earlier work."
 '''
 
 
-def write_blank_figures(files):
-    (folder := files.record.folder / "figures").mkdir()
-    for figure in files.exhibits.figures:
-        Image.new("RGB", (4, 2)).save(folder / f"{figure.label.replace(' ', '-')}.png")
+def write_blank_figure(svg, path):
+    path.parent.mkdir(exist_ok=True)
+    path.touch()
+    Image.new("RGB", (4, 2)).save(path.with_suffix(".png"))
+    return path.with_suffix(".png")
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def exported(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         # Drawing is slow, and test_markup.py has a manuscript with real figures.
         patch.setattr(Document, "_picture", lambda _, one, __: IMAGE.format(one.alt))
-        patch.setattr(ReaderFiles, "_write_figures", write_blank_figures)
+        patch.setattr("auditkit.report.reader_files._write_figure_files", write_blank_figure)
         write_report(study, paper="Letter")
         return export_study(study, study.parent / "export").folder
 

@@ -16,8 +16,9 @@ from PIL import Image
 from support_study import Lab
 
 from auditkit.ledger import verifier
-from auditkit.report import figures, typeset
+from auditkit.report import typeset
 from auditkit.report.export import export_study
+from auditkit.report.figures import files as figure_files
 from auditkit.report.publish import write_report
 
 pytestmark = pytest.mark.pdf
@@ -83,7 +84,7 @@ def made(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(typeset, "describe", noting)
-        patch.setattr(figures, "PNG_DPI", 20)  # no test can read a PNG's text
+        patch.setattr(figure_files, "PNG_DPI", 20)  # no test can read a PNG's text
         write_report(lab.out)
         return export_study(lab.out, folder / "export").folder, section, given
 
