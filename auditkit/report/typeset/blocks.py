@@ -105,7 +105,7 @@ class _Walk:
         return self.blocks(node, depth)
 
     def _new(self, kind: str, node: HtmlElement) -> Block:
-        block = {"kind": kind, "classes": [node.tag, *node.classes]}
+        block: Block = {"kind": kind, "classes": [node.tag, *node.classes]}
         if names := [f"#{name}" for name in self._waiting if f"#{name}" not in self.anchors]:
             block["label"] = f"place-{len(self.anchors)}"
             self.anchors |= dict.fromkeys(names, block["label"])
@@ -116,7 +116,10 @@ class _Walk:
         """Level 0 is the title."""
         level = _HEADINGS.index(node.tag)
         self._waiting += _ids_in(node)
-        heading = self._new("heading", node) | {"level": level, "runs": runs_of(content(node))}
+        heading: Block = self._new("heading", node) | {
+            "level": level,
+            "runs": runs_of(content(node)),
+        }
         if level and "label" in heading:
             self.headings.append(heading["label"])
         return heading
