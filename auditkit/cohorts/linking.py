@@ -16,7 +16,7 @@ from auditkit.cohorts.overlap import (
     pairs_by_profile,
     rows_of_block,
 )
-from auditkit.data.identity import repeated_profiles, thinned
+from auditkit.data.identity import repeated_profiles, same_block, thinned
 from auditkit.data.patients import with_linked_groups
 from auditkit.data.readers.spelling import one_spelling
 
@@ -122,10 +122,7 @@ def _one_for_each_set_of_files(cohorts: Sequence[CohortSamples]) -> list[CohortS
 
 def _same_blocks(one: CohortSamples, other: CohortSamples) -> bool:
     return one.blocks.keys() == other.blocks.keys() and all(
-        a.samples == b.samples
-        and a.features == b.features
-        and np.array_equal(a.values.view(np.int64), b.values.view(np.int64))  # gaps included
-        for a, b in ((block, other.blocks[name]) for name, block in one.blocks.items())
+        same_block(block, other.blocks[name]) for name, block in one.blocks.items()
     )
 
 

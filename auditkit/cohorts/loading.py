@@ -156,7 +156,8 @@ class LoadedCohorts:
 
     def _labelled_as_before(self, member: StudyCohort, name: str) -> Block:
         """A cohort's block, with the labels that R rewrote spelled as in the first cohort."""
-        block, first = member.cohort.block(name), next(iter(self.members.values()))
+        others = [one.blocks[name] for one in self.members.values() if name in one.blocks]
+        block, first = member.cohort.block(name, others), next(iter(self.members.values()))
         if member.keys.exact_ids or name not in first.blocks:
             return block
         return replace(block, features=as_before_r(block.features, first.blocks[name].features))

@@ -46,7 +46,8 @@ def scale_shifts(
 def _gross_shift(block: str, known: Floats, new: Floats) -> str | None:
     """How the values differ as a whole, as linear values do from their logarithms."""
     both = np.isfinite(known).any(axis=0) & np.isfinite(new).any(axis=0)
-    if not both.any() or _are_calls(known, new).all():
+    # A few features mostly settle that they are not all calls.
+    if not both.any() or all(_are_calls(known[:, :n], new[:, :n]).all() for n in (8, None)):
         return None
     if one_by_one := both.sum() < _ENOUGH_TO_POOL:
         both[both] = _in_another_unit(known[:, both], new[:, both])
@@ -99,6 +100,8 @@ def _are_calls(known: Floats, new: Floats) -> Bools:
 
     both = np.vstack([known, new])
     coded = (np.isin(both, _CODES) | np.isnan(both)).all(axis=0)
+    if coded.all():
+        return coded
     count = levels(both)
     return coded | ((count <= len(_CODES)) & (count == levels(known)))
 

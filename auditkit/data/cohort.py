@@ -20,6 +20,7 @@ from auditkit.data.covariates import covariate_block, for_listed, under_rules
 from auditkit.data.endpoints import Endpoint, endpoint_with
 from auditkit.data.faults import Faults
 from auditkit.data.folder import Folder, Found
+from auditkit.data.identity import same_block
 from auditkit.data.ids import compound_key, target_candidates
 from auditkit.data.outcome_table import OutcomeTable
 from auditkit.data.readers.heading import ADD_A_HEADER
@@ -207,8 +208,11 @@ class CohortReader:
     def has_outcomes(self) -> bool:
         return self._outcomes is not None
 
-    def block(self, name: str) -> Block:
-        """The block of this name, for the listed samples that have it. It is read-only."""
+    def block(self, name: str, others: Iterable[Block] = ()) -> Block:
+        """The block of this name, for the listed samples that have it. It is read-only.
+
+        If one of `others` is the same, it is returned, so that cohorts of one file share memory.
+        """
         if name == COVARIATE_BLOCK and name not in self._blocks and self.covariates is not None:
             with blaming(self.inputs[0].name):
                 self._blocks[name] = covariate_block(self.covariates)
@@ -223,7 +227,8 @@ class CohortReader:
             read = self._of_listed_samples(name, present, self._read(name, present, outcomes=False))
             self._refuse_endpoints_as_features(name, read.block.features)
             read.block.values.flags.writeable = False
-            self._blocks[name], self.units[name] = read.block, read.note
+            same = (other for other in others if same_block(other, read.block))
+            self._blocks[name], self.units[name] = next(same, read.block), read.note
         return self._blocks[name]
 
     def read_ahead(self, blocks: Iterable[str], progress: Callable[[str, int, int], None]) -> None:

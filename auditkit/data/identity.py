@@ -53,6 +53,13 @@ def repeated_profiles(block: Block) -> pl.DataFrame:
     return _named(_twins(block.values, None, spare_lookalikes=True), list(block.samples))
 
 
+def same_block(a: Block, b: Block) -> bool:
+    """Whether two blocks have the same labels, unit and values, gaps included."""
+    if (a.samples, a.features, a.unit) != (b.samples, b.features, b.unit):
+        return False
+    return a.values is b.values or np.array_equal(a.values.view(np.int64), b.values.view(np.int64))
+
+
 def thinned(block: Block) -> Block:
     """The block, with no more features than finding copies on its own platform needs."""
     columns = np.arange(len(block.features))

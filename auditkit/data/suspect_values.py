@@ -20,6 +20,7 @@ _OVERFLOW = 1e18
 _RUNAWAY, _TIMES_TYPICAL = 1e9, 1e6
 """An outcome past the first, and so many times its target's median, is a fit that ran away."""
 _WIDE = 500
+_CELLS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True)
@@ -55,15 +56,14 @@ class Inspection:
         self.found = []
         if not len(rows) or not len(columns):
             return values
-        own = values if len(rows) == len(values) else values[rows]
-        low, high = np.fmin.reduce(own)[columns], np.fmax.reduce(own)[columns]
+        low, high = _extremes(values, rows)[:, columns]
         largest = _RUNAWAY if self.name == "outcomes" else _OVERFLOW
         odd = np.isin(low, _CODES) | np.isin(high, _CODES) | (np.fmax(-low, high) > largest)
         if not odd.any():
             return values
         ordinary = np.fmin.reduce(low[~odd], initial=np.inf), np.fmax.reduce(high[~odd], initial=0)
         wide, columns = len(columns) > _WIDE, columns[odd]
-        cells = own[:, columns]
+        cells = values[np.ix_(rows, columns)]
         unexplained = ~np.isin(cells, self.real)
         huge = self._overflows(cells) & unexplained
         coded = _codes(np.where(huge, np.nan, cells), ordinary if wide else None) & unexplained
@@ -106,6 +106,17 @@ class Inspection:
             "to the cohort's keys; or give logarithms. If such a number stands for "
             f'"missing", list it under `missing_codes = {{ {self.name} = [...] }}`.'
         )
+
+
+def _extremes(values: Floats, rows: np.ndarray) -> Floats:
+    """Each column's least and greatest value in `rows`, without a copy of them all."""
+    low, high = found = np.full((2, values.shape[1]), np.nan)
+    step = _CELLS_AT_ONCE // values.shape[1] + 1
+    for start in range(0, len(rows), step):
+        some = values[rows[start : start + step]]
+        np.fmin(low, np.fmin.reduce(some), out=low)
+        np.fmax(high, np.fmax.reduce(some), out=high)
+    return found
 
 
 def _among(names: Sequence[str | None], wanted: frozenset[str] | None) -> np.ndarray:
