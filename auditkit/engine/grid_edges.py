@@ -24,6 +24,8 @@ def edge_guardrails(
     protocol: Protocol, chosen: Mapping[str, Sequence[int]], training_fits: pl.DataFrame
 ) -> Iterator[Guardrail]:
     """`chosen` has, by model, each target's place in the grid, or -1 if it was not fitted."""
+    # Models that share a line of the protocol share a row.
+    found: dict[tuple[str, str, str, str, float], dict[str, tuple[int, int]]] = {}
     for model, places in chosen.items():
         grid = protocol.learners[model].settings()
         used = [grid[place] for place in places if place >= 0]
@@ -34,18 +36,23 @@ def edge_guardrails(
             # Fits that use no feature tie, and a tie goes to the grid's first setting.
             constant = (training_fits.filter(model=model)["spread"] == 0).to_numpy()
             tied = value == grid[0].get(key) and 2 * constant.sum() > len(constant)
-            yield Guardrail.from_rule(
-                _ALL_TOO_STRONG if tied else _EDGE,
-                models=[model],
-                model=model,
-                key=key,
-                largest=end == "largest",
-                value=value,
-                count=count,
-                total=len(used),
-                several=len(used) > 1,
-                table=".".join(_owner(protocol, model)),
-            )
+            edge = _ALL_TOO_STRONG if tied else _EDGE, ".".join(_owner(protocol, model))
+            found.setdefault((*edge, key, end, value), {})[model] = count, len(used)
+    for (rule, table, key, end, value), counts in found.items():
+        count, total = min(counts.values())
+        yield Guardrail.from_rule(
+            rule,
+            models=list(counts),
+            names=list(counts),
+            table=table,
+            key=key,
+            largest=end == "largest",
+            value=value,
+            count=count,
+            total=total,
+            several=total > 1,
+            or_more=len(set(counts.values())) > 1,
+        )
 
 
 def announce_edges(protocol: Protocol, record: Record) -> None:
@@ -54,7 +61,7 @@ def announce_edges(protocol: Protocol, record: Record) -> None:
         return
     for row in (sealed.finding for sealed in record.findings_of(developed, "guardrail")):
         if isinstance(row, Guardrail) and row.rule in (_EDGE, _ALL_TOO_STRONG) and row.values:
-            place = (*_owner(protocol, row.values["model"]), "learner", row.values["key"])
+            place = (*_owner(protocol, row.values["names"][0]), "learner", row.values["key"])
             advice = (
                 f"{row.observed} Before the first unlock this costs no label: change the line, "
                 "and run again with --reason."

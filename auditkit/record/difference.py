@@ -46,7 +46,8 @@ def difference(first: Record, second: Record) -> Difference:
         suffix="_second",
         maintain_order="left_right",
     )
-    same = pl.col("estimate").is_close(pl.col("estimate_second"), abs_tol=1e-9).fill_null(False)
+    same = pl.col("estimate").is_close(pl.col("estimate_second"), rel_tol=1e-7, abs_tol=1e-14)
+    same = same.fill_null(False)
     same &= pl.col("evidence") == pl.col("evidence_second")
     return Difference(
         sum(a == b for a, b in zip(first.entries, second.entries, strict=False)),

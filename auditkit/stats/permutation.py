@@ -20,6 +20,7 @@ from auditkit.stats.subsets import defined_mean, flat_in_folds, group_means, out
 
 MOST_SOURCES = 2**25
 """Permutations times rows that are held at once. Beyond it, they come in smaller batches."""
+_LONG_ROW = 1000
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ def _batches(layer: Layer, count: int, within_strata: bool) -> Iterator[NDArray[
     for done in range(0, count, size):
         sources = np.empty((min(size, count - done), len(blocks)), np.uint32)
         for rows in exchangeable:
+            if len(rows) > _LONG_ROW:  # the same draws, without leaving the processor's cache
+                for one in sources:
+                    one[rows] = random.permutation(rows)
+                continue
             for start in range(0, len(sources), LANES):  # a few at a time, to bound the memory
                 some = sources[start : start + LANES]
                 some[:, rows] = random.permuted(np.tile(rows, (len(some), 1)), axis=1)
@@ -155,7 +160,8 @@ def _p_value(metric: MetricFacts, two_sided: bool, null: Floats, statistic: Floa
     """By the plus-one rule, along the last axis. An undefined null value counts as extreme."""
 
     def tail(values: Floats, mark: Floats) -> Floats:
-        return (1 + np.sum(~(values < mark - ROUNDING), axis=-1)) / (1 + null.shape[-1])
+        noise = ROUNDING * (1 if metric.scale_free else np.abs(mark))
+        return (1 + np.sum(~(values < mark - noise), axis=-1)) / (1 + null.shape[-1])
 
     if metric.better and not two_sided:
         return tail(metric.better * null, metric.better * statistic)

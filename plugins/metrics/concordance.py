@@ -121,6 +121,29 @@ def _binary_area(values: Floats, events: Bools, rows: Ints, counts: Lanes, out: 
             out[block * lanes + lane] = in_order[lane] / (cases[lane] * below[lane])
 
 
+@kernel
+def _permuted_pairs(
+    sources: Lanes, order: Ints, starts: Ints, as_case: Floats, as_control: Floats, out: Floats
+) -> None:
+    """Fill `out` with each permutation's weight of pairs in order. `starts` bounds the ties."""
+    lanes = sources.shape[2]
+    below, cases, controls = np.empty(lanes), np.zeros(lanes), np.zeros(lanes)
+    for block in range(len(sources)):
+        in_order = out[block * lanes :]
+        for lane in range(lanes):
+            below[lane] = in_order[lane] = 0.0
+        for tie in range(len(starts) - 1):
+            for place in range(starts[tie], starts[tie + 1]):
+                moved = sources[block, order[place]]
+                for lane in range(lanes):
+                    cases[lane] += as_case[moved[lane]]
+                    controls[lane] += as_control[moved[lane]]
+            for lane in range(lanes):
+                in_order[lane] += cases[lane] * (below[lane] + controls[lane] / 2)
+                below[lane] += controls[lane]
+                cases[lane] = controls[lane] = 0.0
+
+
 def _ranks(predicted: Floats) -> Ints:
     return np.unique(predicted, return_inverse=True)[1]
 
@@ -181,7 +204,7 @@ class Auroc(Concordance):
         scores = np.empty((len(observed), sources.shape[0] * sources.shape[2]))
         for target, (y, x) in enumerate(zip(observed, predicted, strict=True)):
             known, order = np.isfinite(y), np.argsort(x, kind="stable")
-            starts = np.unique(x[order], return_index=True)[1]
+            starts = np.append(np.unique(x[order], return_index=True)[1], len(x))
             follow_up = stats.FollowUp(self._outcome_type, y[known])
             as_case, as_control = np.zeros((2, len(y)))
             as_case[known] = (
@@ -189,11 +212,8 @@ class Auroc(Concordance):
             )
             as_control[known] = follow_up.event_free
             pairs = as_case.sum() * as_control.sum() or np.nan
-            for at, moved in enumerate(lane[order] for lane in _each(sources)):
-                cases, controls = as_case[moved], as_control[moved]
-                if len(starts) < len(order):
-                    cases, controls = (np.add.reduceat(side, starts) for side in (cases, controls))
-                scores[target, at] = cases @ (np.cumsum(controls) - controls / 2) / pairs
+            _permuted_pairs(sources, order, starts, as_case, as_control, scores[target])
+            scores[target] /= pairs
         return scores
 
 

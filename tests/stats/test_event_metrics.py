@@ -119,6 +119,19 @@ def test_a_covariate_that_separates_or_repeats_leaves_the_effect(kind):
     assert np.isnan(stats.effect(kind, observed, columns[:, [0, 0]], np.arange(150)).coefficient)
 
 
+@pytest.mark.parametrize("name", ["c_index", "auroc"])
+def test_permutations_of_thousands_of_rows_are_scored_as_their_rows(name):
+    random = np.random.default_rng(5)
+    observed = Survival.pack(random.integers(1, 90, 2500), random.random(2500) < 0.5)
+    observed[::50], risks = np.nan, random.random(2500).round(4)
+    sources = np.array([random.permutation(2500) for _ in range(2)], np.uint32)
+    metric = installed_metric(name, Survival(60)).plugin
+    fast = metric.score_permutations(observed[None], risks[None], in_lanes(sources, 2500))
+    for found, moved in zip(fast[0], observed[sources], strict=True):
+        known = ~np.isnan(moved)
+        assert found == pytest.approx(metric.score(moved[known], risks[known], np.ones(2450)))
+
+
 def test_perfect_separation_has_no_slope_and_no_ratio():
     risks = np.linspace(0.1, 0.9, 40)
     for kind, observed, ratio in (

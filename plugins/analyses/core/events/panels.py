@@ -133,7 +133,7 @@ def survival_panel(bands: Bands, groups: Iterable[tuple[str, Bools]], title: str
     """A Kaplan-Meier curve for each named group of rows, with its numbers at risk."""
     kind = bands.outcome_type
     assert isinstance(kind, Survival)
-    longest = max(float(np.abs(bands.observed).max()), 1e-6)
+    longest = float(kind.unpack(bands.observed)[0].max()) or 1.0
     step = time_ticks(longest)[1] / 4  # rounded up, the end is nobody's own time
     end = min(kind.horizon or math.inf, step * math.ceil(longest / step))
     series = {
