@@ -122,6 +122,8 @@ def test_many_points_are_embedded_as_a_picture_in_their_place():
         x = np.linspace(0, 1, count)
         return render_figure(figure(Panel("scatter", pl.DataFrame({"x": x, "y": x**2}), "")), "pdf")
 
+    halves = figure(points("scatter", MOST_VECTORS + 2, MODELS[:2]))
+    assert len(svg(halves).findall("{*}image")) == 2
     few, many = printed(MOST_VECTORS), printed(MOST_VECTORS + 1)
     assert [len(PdfReader(io.BytesIO(one)).pages[0].images) for one in (few, many)] == [0, 1]
     vectors, picture = (

@@ -85,11 +85,14 @@ class Canvas:
         outlines = [
             f"M{a:.2f} {b:.2f}L{c:.2f} {d:.2f}" for a, b, c, d in _defined(x, y, to_x, to_y)
         ]
-        self._add(outlines, stroke.attributes, apart=False)
+        self._add(outlines, stroke.attributes)
 
-    def markers(self, x: ArrayLike, y: ArrayLike, marker: Marker) -> None:
+    def markers(self, x: ArrayLike, y: ArrayLike, marker: Marker, *, among: int = 0) -> None:
+        """`among` counts the markers of all the series that make one cloud with these."""
         outline = marker.outline
-        self._add([f"M{x:.2f} {y:.2f}{outline}" for x, y in _defined(x, y)], marker.attributes)
+        paths = [f'<path d="M{x:.2f} {y:.2f}{outline}"/>' for x, y in _defined(x, y)]
+        if paths:
+            self._group(paths, marker.attributes, max(len(paths), among))
 
     def boxes(
         self, left: ArrayLike, right: ArrayLike, top: ArrayLike, bottom: ArrayLike, fill: Fill
@@ -98,7 +101,7 @@ class Canvas:
         if fill.hatch:
             paint = f"url(#{self._hatches.setdefault(fill, f'{_OWN}-{len(self._hatches)}')})"
         outlines = [_box(*sides) for sides in _defined(left, right, top, bottom)]
-        self._add(outlines, fill.attributes(paint), apart=False)
+        self._add(outlines, fill.attributes(paint))
 
     def grid(self, left: float, top: float, width: float, height: float, colours: Floats) -> None:
         """Cells of equal size. `colours` holds red, green and blue from 0 to 255, or NaN."""
@@ -113,10 +116,9 @@ class Canvas:
         # Smoothed edges would show as pale seams between the cells.
         self._group(cells, 'shape-rendering="crispEdges"', len(cells))
 
-    def _add(self, outlines: list[str], attributes: str, *, apart: bool = True) -> None:
-        """Outlines that cannot cover each other need not be kept `apart`, which is lighter."""
-        paths = outlines if apart else ["".join(outlines)]
-        self._group([f'<path d="{path}"/>' for path in paths], attributes, len(outlines))
+    def _add(self, outlines: list[str], attributes: str) -> None:
+        """One path of all the outlines, which is much lighter than a path for each."""
+        self._group([f'<path d="{"".join(outlines)}"/>'], attributes, len(outlines))
 
     def _group(self, elements: list[str], attributes: str, marks: int) -> None:
         group = f"<g {attributes}>{''.join(elements)}</g>"

@@ -81,7 +81,7 @@ class Scatter(Plane):
         size, opacity = (4.0, 1.0) if count <= 100 else (1.6, 0.4) if dense else (3.0, 0.75)
         for style, rows in self.parts():
             points = self.placed(area, rows["x"], rows["value"])
-            area.canvas.markers(*points, style.points(size, opacity))
+            area.canvas.markers(*points, style.points(size, opacity), among=count)
         self._name_points(area)
 
     def _name_points(self, area: Area) -> None:
