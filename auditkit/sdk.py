@@ -31,7 +31,7 @@ from auditkit.contracts.citation import Citation
 from auditkit.contracts.endpoints import Scored
 from auditkit.contracts.findings import Figure, Finding, Guardrail, Method, Panel, Table
 from auditkit.contracts.interval import Interval
-from auditkit.contracts.joint import BlockWeights, JointLearner, LinearFits
+from auditkit.contracts.joint import BlockWeights, JointLearner, LinearFits, StrataLearner
 from auditkit.contracts.layer import Fold, Layer, Resampling, Role
 from auditkit.contracts.learner import (
     BlockStatistics,
@@ -146,6 +146,7 @@ __all__ = [
     "Setting",
     "Source",
     "SplitScheme",
+    "StrataLearner",
     "StudyView",
     "Survival",
     "Table",

@@ -87,3 +87,17 @@ class JointLearner(Learner):
     def fit(self, training: Training, settings: Sequence[Setting]) -> list[LinearFit]:
         fits = self.fit_all(replace(training, y=training.y[:, None]))
         return [LinearFit(fits.coefficients()[0], float(fits.intercepts[0])) for _ in settings]
+
+
+class StrataLearner(Learner):
+    """A linear learner that can fit a model of the stratum alone from each stratum's totals.
+
+    The host then cross-validates such a model for many targets at once.
+    """
+
+    @abstractmethod
+    def fit_strata(self, counts: Floats, totals: Floats, setting: Setting) -> Floats:
+        """What `fit` would predict for each stratum, given its number of outcomes and their sum.
+
+        All three are strata by targets. The last stratum is that of the rows that are in none.
+        """

@@ -92,6 +92,11 @@ class Dataset(Profiles):
         blocks = [*self.space.blocks.values(), self.target_features]
         return [label for labels in blocks for label in labels]
 
+    @cached_property
+    def has_events(self) -> bool:
+        """Whether any target is a binary or survival endpoint."""
+        return any(kind.has_events for kind in self.outcome_types)
+
     def target_name(self, target: int) -> str | None:
         return None if target == POOLED else self.targets[target]
 

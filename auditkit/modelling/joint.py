@@ -13,7 +13,8 @@ from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe
 from auditkit.modelling.joint_fits import JointFit, coefficient_rows
 from auditkit.modelling.leading import CHOICE, linear_choices
 from auditkit.modelling.preprocessing import Scaling, prepare
-from auditkit.modelling.training_fits import COLUMNS, training_fit
+from auditkit.modelling.strata import fits_by_strata, run_strata_fold, strata_chunks
+from auditkit.modelling.training_fits import COLUMNS, training_fits
 from auditkit.modelling.tuning import (
     FIT_RECORD,
     MIN_TRAINING_ROWS,
@@ -25,7 +26,7 @@ from auditkit.modelling.tuning import (
     run_fold,
 )
 
-_TARGETS_IN_A_TASK = 3000
+_TARGETS_IN_A_TASK = 4500
 
 
 def is_joint(data: Dataset, recipe: ModelRecipe) -> bool:
@@ -33,7 +34,7 @@ def is_joint(data: Dataset, recipe: ModelRecipe) -> bool:
     learner, listed = recipe.learner, data.listed.get(recipe.name)
     if not isinstance(learner, JointLearner) or not recipe.screen.keeps_all:
         return False
-    if data.pooled or any(kind.has_events for kind in data.outcome_types):
+    if data.pooled or data.has_events:
         return False
     if learner.fewest_targets > 1 and (
         data.fitted_apart or len(data.targets) < learner.fewest_targets
@@ -55,11 +56,11 @@ def batches(
     data: Dataset, recipes: Sequence[ModelRecipe]
 ) -> Iterator[tuple[list[ModelRecipe], list[list[int]]]]:
     """Recipes that share their tasks, with each task's targets. A joint one has its own tasks."""
-    if separate := [recipe for recipe in recipes if not is_joint(data, recipe)]:
+    own_tasks = {one.name: strata_chunks(data) for one in recipes if fits_by_strata(data, one)}
+    own_tasks |= {one.name: _chunks(data) for one in recipes if is_joint(data, one)}
+    if separate := [recipe for recipe in recipes if recipe.name not in own_tasks]:
         yield separate, data.chunks()
-    for recipe in recipes:
-        if is_joint(data, recipe):
-            yield [recipe], _chunks(data)
+    yield from (([one], own_tasks[one.name]) for one in recipes if one.name in own_tasks)
 
 
 def _chunks(data: Dataset) -> list[list[int]]:
@@ -73,7 +74,7 @@ def run_any_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
     """One fold of one of the `batches`, as `run_fold` returns it."""
     recipe, rows = task.recipes[0], task.train.rows
     if not is_joint(data, recipe):
-        return run_fold(data, task)
+        return (run_strata_fold if fits_by_strata(data, recipe) else run_fold)(data, task)
     features, targets = _features(data, recipe), np.array(task.targets)
     counts = np.isfinite(data.observed[np.ix_(rows, targets)]).sum(axis=0)
     slots = np.flatnonzero(counts >= MIN_TRAINING_ROWS)
@@ -86,7 +87,7 @@ def run_any_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         scaling, fits, x = _fit(data, recipe, features, rows, targets, task.seeds[0])
         test = scaling.apply(data, Cells(task.test.rows, np.zeros_like(task.test.rows)))
         predicted[:, slots] = rounding.tied(finite(fits.predict(test.x), recipe.name))
-        training[:, slots] = _training_fits(data, rows, targets, fits.predict(x))
+        training[:, slots] = training_fits(data, rows, targets, fits.predict(x))
         records[slots] = 0, np.nan, True, 0, len(features)
         records["rows"][slots] = counts[slots]
         if task.explains:
@@ -151,10 +152,3 @@ def _fit(
         raise PluginError(
             f'The learner of "{recipe.name}" failed: {type(error).__name__}: {error}'
         ) from error
-
-
-def _training_fits(data: Dataset, rows: Ints, targets: Ints, fitted: Floats) -> Floats:
-    """`training_fit` for all the targets at once, as a pooled task has it."""
-    together = replace(data, observed=data.observed[np.ix_(rows, targets)], pooled=True)
-    measured = np.isfinite(together.observed)
-    return training_fit(together, Cells(*np.nonzero(measured)), fitted[measured])

@@ -1,9 +1,11 @@
 """What a fold's model predicts for its own training rows, which pooling the folds needs."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from auditkit import rounding
-from auditkit.contracts.base import Floats
+from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.learner import Features, Fit, LinearFit
 from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe
 from auditkit.modelling.preprocessing import Scaling
@@ -54,3 +56,10 @@ def training_fit(
         scale = spread * np.sqrt(mean(y * y))
         level = level if unseen is None else mean(unseen)
         return np.array([level, spread, np.where(scale > 0, mean(x * y) / scale, 0.0)])
+
+
+def training_fits(data: Dataset, rows: Ints, targets: Ints, fitted: Floats) -> Floats:
+    """`training_fit` for many targets at once, from predictions as `rows` by `targets`."""
+    together = replace(data, observed=data.observed[np.ix_(rows, targets)], pooled=True)
+    measured = np.isfinite(together.observed)
+    return training_fit(together, Cells(*np.nonzero(measured)), fitted[measured])

@@ -138,6 +138,14 @@ def best_setting(converged: Ints, scores: Floats, better: int) -> int:
     return int(rounding.order(-merit)[0])
 
 
+def best_on_average(converged: Ints, scores: Floats, better: int) -> tuple[int, float]:
+    """The best setting's place and its mean score, from scores as inner folds by settings."""
+    scored = np.isfinite(scores).sum(axis=0)
+    mean = np.nansum(scores, axis=0) / np.where(scored, scored, np.nan)
+    setting = best_setting(converged, mean, better)
+    return setting, float(mean[setting])
+
+
 def finite(predicted: Floats, model: str) -> Floats:
     if not np.isfinite(predicted).all():
         raise PluginError(f'The learner of "{model}" predicted a number that is not finite.')
@@ -177,13 +185,8 @@ def _tune(
             predicted = rounding.tied(predict(data, scaling, fits, test))
             scores[i][fold] = _inner_scores(data, metric, train, test, predicted)
             converged[i] += [fit.converged for fit in fits]
-    tuned = {}
-    for place, score, count in zip(places, scores, converged, strict=True):
-        scored = np.isfinite(score).sum(axis=0)
-        mean = np.nansum(score, axis=0) / np.where(scored, scored, np.nan)
-        setting = best_setting(count, mean, metric.better)
-        tuned[place] = setting, float(mean[setting])
-    return tuned
+    tried = zip(places, converged, scores, strict=True)
+    return {place: best_on_average(count, score, metric.better) for place, count, score in tried}
 
 
 def _inner_scores(

@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from auditkit.sdk import Floats, Learner, LinearFit, Setting, Training
+from auditkit.sdk import Floats, LinearFit, Setting, StrataLearner, Training
 
 from .grid import Penalties, combinations, descending, spell
 from .means import outcome_mean
 
 
-class Ridge(Learner):
+class Ridge(StrataLearner):
     """Ridge regression."""
 
     collapses: ClassVar[bool] = True
@@ -31,6 +31,18 @@ class Ridge(Learner):
         alphas = np.array([setting["alpha"] for setting in settings], dtype=float)
         solutions = solve_ridge(training.x, training.y - mean, training.weights, alphas)
         return [LinearFit(coefficients, mean) for coefficients in solutions]
+
+    def fit_strata(self, counts: Floats, totals: Floats, setting: Setting) -> Floats:
+        # Each stratum's mean is drawn towards the intercept, by a penalty in step with the variance
+        # of its indicator. The last stratum has none, and a constant one has no effect.
+        shares = counts / counts.sum(axis=0)
+        penalties = setting["alpha"] * shares * (1 - shares)
+        penalties[-1] = 0
+        free = penalties > 0
+        sizes = np.where(free, counts + penalties, 1)
+        pulled = np.where(free, penalties / sizes, 1)
+        intercepts = (pulled * totals).sum(axis=0) / (pulled * counts).sum(axis=0)
+        return intercepts + np.where(free, (totals - counts * intercepts) / sizes, 0)
 
 
 def weighted(x: Floats, y: Floats, weights: Floats | None) -> tuple[Floats, Floats]:

@@ -1,5 +1,7 @@
 import numpy as np
+import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from sklearn import linear_model
 from support_learners import correlated, features_of, fit_grid, training_of
 from support_study import Lab
@@ -62,3 +64,23 @@ def test_means_of_many_targets_fitted_together_equal_those_fitted_apart(tmp_path
     assert set(together["model"]) == {"expression", "lineage", "mean"}
     assert together.drop("predicted").equals(apart.drop("predicted"))
     np.testing.assert_allclose(together["predicted"], apart["predicted"], atol=1e-12)
+
+
+def test_a_lineage_ridge_from_totals_equals_one_fitted_for_each_target(tmp_path, monkeypatch):
+    lab = Lab(tmp_path, gaps=0.1, targets=5)
+    made = lab.discovery
+    tissues = ["", "Rare", *made.samples["tissue"][2:]]  # one row in no stratum, and one alone
+    made.samples = made.samples.with_columns(tissue=pl.Series(tissues))
+    made.y += 2 * (made.samples["tissue"] == "Lung").to_numpy()[:, None]
+    made.y[made.samples["tissue"].to_numpy() == "Skin", 3] = np.nan
+    made.y[12:, 4] = np.nan
+    made.write()
+    lab.keys["references"]["lineage"]["learner"]["alpha"] = [0.01, 30, 3000]
+    lab.keys["outcome"]["primary_metric"] = "pearson"
+    together = lab.run("together")
+    monkeypatch.setattr("auditkit.modelling.joint.fits_by_strata", lambda data, recipe: False)
+    monkeypatch.setattr(Ridge, "fit_strata", None)
+    apart = lab.run("apart")
+    assert together.table("settings").filter(model="lineage")["value"].n_unique() > 1
+    for name in ("predictions", "settings", "fits", "training_fits", "features"):
+        assert_frame_equal(together.table(name), apart.table(name), rel_tol=1e-9, abs_tol=1e-11)
