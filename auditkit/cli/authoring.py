@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import auditkit
-from auditkit.cli.display import say, warn
+from auditkit.cli.display import say, warn, working
 from auditkit.cli.running import StudyFolder
 
 
@@ -34,9 +34,10 @@ def report(
     ] = False,
 ) -> None:
     """Write and seal report.pdf, supplement.pdf and report.html in STUDY."""
-    result = auditkit.Study(study).report(
-        paper=paper, templates=templates, submission=submission, draft=draft
-    )
+    with working("Writing the report"):
+        result = auditkit.Study(study).report(
+            paper=paper, templates=templates, submission=submission, draft=draft
+        )
     warn(*result.messages)
     say(*filter(None, (result.html, result.pdf)))
 
@@ -49,7 +50,8 @@ def export(
     ] = False,
 ) -> None:
     """Write a folder and a zip for a journal or an archive."""
-    result = auditkit.Study(study).export(destination, with_outcomes=with_outcomes)
+    with working("Writing the export"):
+        result = auditkit.Study(study).export(destination, with_outcomes=with_outcomes)
     say(f"Wrote {result.folder} and {result.archive}: {result.files:,} files.")
     if result.withheld:
         say(f"Files of outcomes withheld: {len(result.withheld)}. --with-outcomes includes them.")
@@ -72,7 +74,8 @@ def fetch(
     """Download a project's open files, with checksums. Run it again to resume."""
     from auditkit.catalog import Catalog
 
-    files = Catalog().find("fetcher", provider).value(project, folder, url)
+    with working("Downloading"):
+        files = Catalog().find("fetcher", provider).value(project, folder, url)
     say(f"{len(files):,} files are in {folder}.")
 
 

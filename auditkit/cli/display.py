@@ -98,6 +98,18 @@ def progress_bars() -> Iterator[Progress]:
 
 
 @contextmanager
+def working(title: str) -> Iterator[None]:
+    """On a terminal, show that a job without countable steps is alive."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status(title, refresh_per_second=4):
+        yield
+
+
+@contextmanager
 def _bars() -> Iterator[Progress]:
     from rich import progress as bars
     from rich.console import Console

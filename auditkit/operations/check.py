@@ -19,7 +19,6 @@ from auditkit.engine.plan import cohort_facts, make_plan
 from auditkit.engine.repeated_patients import resemblance_alerts
 from auditkit.errors import listing
 from auditkit.modelling.workers import Workers
-from auditkit.operations.check_duration import development_seconds
 from auditkit.operations.direction import direction_note
 from auditkit.report.evidence import renamed_lineages
 
@@ -74,7 +73,11 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
     if synthetic := [name for name in assembly.members if facts[name]["synthetic"]]:
         notes.append(f"The data are synthetic ({listing(synthetic)}).")
     notes += [*feature_notes(assembly), *lines_to_add(assembly)]
-    grids = _grids(assembly)
+    grids, seconds = _grids(assembly), None
+    if workers and grids > _WORTH_TIMING:
+        from auditkit.operations.check_duration import development_seconds  # loads every stage
+
+        seconds = development_seconds(assembly, workers)
     return CheckResult(
         title=protocol.keys.title,
         cohorts=pl.DataFrame(
@@ -109,9 +112,7 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         ),
         stages=list(make_plan(assembly)["stages"]),
         grids=grids,
-        seconds=development_seconds(assembly, workers)
-        if workers and grids > _WORTH_TIMING
-        else None,
+        seconds=seconds,
         notes=notes,
         refusals=leak_refusals(assembly) or refusals(assembly) or [*low_coverage(assembly)],
     )
