@@ -84,10 +84,10 @@ def _leaders(
     """For each slot: the leading features in order, their weights, and what those weights are."""
     linear = set()
     for group in (one for one in grouped(list(final.values())) if one.is_linear):
-        for one, weights in zip(group.members, group.coefficients(), strict=True):
+        for one, (columns, weights) in zip(group.members, group.leading(MOST_LISTED), strict=True):
             linear.add(slot := max(one.target, 0))
-            at = largest(np.abs(weights), _most_listed(one.rows, len(weights)))
-            yield slot, one.scaling.features[at], weights[at], "final"
+            at = largest(np.abs(weights), _most_listed(one.rows, len(one.scaling.features)))
+            yield slot, one.scaling.features[columns[at]], weights[at], "final"
     rest = tallied.drop_nulls("weight").remove(pl.col("slot").is_in(linear)).sort(_KEYS)
     slots, numbers, means, listed, permuted = (
         rest[name].to_numpy() for name in (*_KEYS, "weight", "listed", "permuted")

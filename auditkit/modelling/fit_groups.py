@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, repeat
 
 import numpy as np
 
 from auditkit import rounding
-from auditkit.contracts.base import Bools, Floats
+from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.joint import LinearFits
 from auditkit.contracts.learner import LinearFit
 from auditkit.modelling.coverage import covered_share
 from auditkit.modelling.dataset import POOLED, Cells, Profiles
 from auditkit.modelling.joint_fits import (
     JointFit,
-    coefficient_rows,
     coefficient_slabs,
+    leading_coefficients,
     squared_sizes,
     stacked,
 )
@@ -51,9 +51,11 @@ class FitGroup:
         linear = (one.fit for one in self.members if isinstance(one.fit, LinearFit))
         return np.array([fit.coefficients for fit in linear], dtype=float)
 
-    def coefficients(self) -> Iterator[Floats]:
-        """Those of each member of a linear group."""
-        return coefficient_rows(self.joint) if self.joint else iter(self._tabulated)
+    def leading(self, most: int) -> Iterator[tuple[Ints, Floats]]:
+        """`leading_coefficients` for each member of a linear group."""
+        if self.joint:
+            return leading_coefficients(self.joint, most)
+        return zip(repeat(np.arange(len(self.scaling.features))), self._tabulated)
 
     def predict(self, data: Profiles, cells: Cells, medians: Floats) -> Floats:
         """Cells by members, with these `medians` in the gaps."""
@@ -128,7 +130,9 @@ def for_freezing(fitted: Sequence[FittedModel]) -> Iterator[FittedModel]:
         if not isinstance(own[0].fit, JointFit):
             yield from own
             continue
-        fits, scaling = stacked([g.joint for g in grouped(own) if g.joint]), own[0].scaling
+        # A cluster may send each fit its own copy, so a task's are known by their first place.
+        joint = (one.fit for one in own if isinstance(one.fit, JointFit))
+        fits, scaling = stacked([fit.fits for fit in joint if fit.place == 0]), own[0].scaling
         if len(own) * len(scaling.features) <= MOST_TABULATED:
             each = map(LinearFit, fits.coefficients(), fits.intercepts.tolist())
             yield from (replace(a, scaling=scaling, fit=b) for a, b in zip(own, each, strict=True))

@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from auditkit.contracts.base import Floats
+from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.joint import BlockWeights, LinearFits
 from auditkit.contracts.learner import Features, Fit
 from auditkit.errors import InputError
@@ -41,6 +41,36 @@ def coefficient_slabs(fits: LinearFits) -> Iterator[tuple[slice, Floats]]:
     step = max(1, MOST_CELLS // max(width, 1))
     for start in range(0, count, step):
         yield (run := slice(start, min(start + step, count))), fits.coefficients(run)
+
+
+def leading_coefficients(fits: LinearFits, most: int) -> Iterator[tuple[Ints, Floats]]:
+    """For each target, some columns and their coefficients, among which are the `most` largest."""
+    count, width = fits.sparse.shape
+    if width <= most or all(block.basis is None for block in fits.blocks):
+        columns = np.arange(width)
+        yield from ((columns, row) for _, slab in coefficient_slabs(fits) for row in slab)
+        return
+    # Single precision is twice as quick. It only rules features out, and by a wide margin.
+    rough = LinearFits(
+        fits.intercepts, [_in_single(one) for one in fits.blocks], fits.sparse.astype(np.float32)
+    )
+    by_feature = [None if one.basis is None else one.basis.T.copy() for one in fits.blocks]
+    for run, slab in coefficient_slabs(rough):
+        sizes, sparse = np.abs(slab, out=slab), fits.sparse[run].toarray()
+        kept = sizes > 0.99 * np.partition(sizes, -most)[:, -most, None]
+        for target, own, weights in zip(range(count)[run], kept, sparse, strict=True):
+            columns = own.nonzero()[0]
+            weights = weights[columns]
+            for block, basis in zip(fits.blocks, by_feature, strict=True):
+                at = slice(*columns.searchsorted([block.columns.start, block.columns.stop]))
+                within, loadings = columns[at] - block.columns.start, block.loadings[target]
+                weights[at] += loadings[within] if basis is None else basis[within] @ loadings
+            yield columns, weights
+
+
+def _in_single(block: BlockWeights) -> BlockWeights:
+    basis = None if block.basis is None else block.basis.astype(np.float32)
+    return BlockWeights(block.columns, block.loadings.astype(np.float32), basis)
 
 
 def coefficient_rows(fits: LinearFits) -> Iterator[Floats]:

@@ -4,11 +4,14 @@ import numpy as np
 import polars as pl
 import polars.testing
 import pytest
+from scipy.sparse import csr_array
 from support_study import Lab, overall
 
 import auditkit
 from auditkit.modelling import fit_groups, joint
+from auditkit.modelling.joint_fits import leading_coefficients
 from auditkit.record.study import Record, WithheldError
+from auditkit.sdk import BlockWeights, LinearFits
 
 TARGETS, GENES = 60, 150
 
@@ -123,3 +126,15 @@ def test_a_pooled_task_and_a_targets_own_gene_are_served(tmp_path):
     weights = lab.run("pooled").table("models").filter(model="expression", cohort="external")
     # The targets' mean follows the first gene less the fourth.
     assert weights.sort("coefficient")["feature"].gather([0, -1]).to_list() == ["G3", "G0"]
+
+
+def test_the_leading_coefficients_of_the_dual_form_are_exact():
+    rng = np.random.default_rng(0)
+    dual = BlockWeights(slice(0, 500), rng.normal(size=(9, 6)), rng.normal(size=(6, 500)))
+    primal = BlockWeights(slice(500, 510), 5 * rng.normal(size=(9, 10)))
+    sparse = csr_array(9.0 * (rng.random((9, 510)) < 0.01))
+    fits = LinearFits(np.zeros(9), [dual, primal], sparse)
+    every = np.c_[dual.loadings @ dual.basis, primal.loadings] + sparse.toarray()
+    for row, (columns, weights) in zip(every, leading_coefficients(fits, 20), strict=True):
+        assert set(np.argsort(-abs(row))[:20]) <= set(columns) and len(columns) < 30
+        np.testing.assert_allclose(weights, row[columns], rtol=1e-12)
