@@ -24,7 +24,7 @@ from auditkit.contracts.block import Block
 from auditkit.contracts.layer import Fold
 from auditkit.contracts.names import COVARIATE_BLOCK, IMPORTED, STRATUM_BLOCK, measured_blocks
 from auditkit.errors import InputError
-from auditkit.memo import MEMO
+from auditkit.memo import MEMO, remembered
 from auditkit.modelling.dataset import Profiles
 from auditkit.modelling.derived import Derivation
 from auditkit.modelling.feature_lists import FeatureList, ListedFeatures
@@ -78,8 +78,8 @@ class Assembly(LoadedCohorts):
         other = copy.copy(self)
         other.absent = {**self.absent, **absent}
         other.members = Members({n: one for n, one in self.members.items() if n not in absent})
-        for remembered in ("overlap", "space", MEMO):
-            vars(other).pop(remembered, None)
+        for cached in ("overlap", "space", MEMO):
+            vars(other).pop(cached, None)
         samples = {n: self.external_samples(n, ()) for n in absent if n in self.protocol.external}
         overlap = {n: found for n, found in self.overlap.items() if n in (*absent, "holdout")}
         other.settled = replace(
@@ -187,6 +187,7 @@ class Assembly(LoadedCohorts):
         part = held_out.otherwise(pl.lit("development"))
         return samples.with_columns(part=pl.when(pl.col("excluded").is_null()).then(part))
 
+    @remembered
     def rows(self, *parts: str) -> pl.DataFrame:
         return self.internal.filter(pl.col("part").is_in(parts))
 

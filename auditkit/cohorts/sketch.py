@@ -13,6 +13,7 @@ from auditkit.contracts.block import Block
 from auditkit.data.identity import LEAST_FEATURES
 from auditkit.data.ids import match_features
 from auditkit.record.study import Entry, Record
+from auditkit.threads import side_by_side
 
 SKETCH_FEATURES = 500
 # These are values of single samples, so they lie where an export withholds them.
@@ -28,10 +29,12 @@ def write_sketch(folder: Path, record: Record, member: StudyCohort) -> None:
     """One table for each block, with a row for each sample and a column for each feature kept."""
     if record.ledger.format == 1:
         return
-    for number, (name, whole) in enumerate(member.blocks.items(), 1):
-        block = rows_of_block(whole, included(member.listed))
+
+    def write(numbered: tuple[int, str]) -> None:
+        number, name = numbered
+        block = rows_of_block(member.blocks[name], included(member.listed))
         if not block.samples:
-            continue
+            return
         varying = np.flatnonzero(np.fmax.reduce(block.values) > np.fmin.reduce(block.values))
         kept = varying[:: len(varying) // (SKETCH_FEATURES + 1) + 1].tolist()
         labels = [f"{name}/{block.features[at]}" for at in kept]
@@ -39,6 +42,8 @@ def write_sketch(folder: Path, record: Record, member: StudyCohort) -> None:
         table = pl.DataFrame({"sample": block.samples}).hstack(values if kept else [])
         (folder / _FOLDER).mkdir(parents=True, exist_ok=True)
         table.write_parquet(folder / f"{_stem(member.name)}.{number}.parquet", statistics=False)
+
+    side_by_side(write, enumerate(member.blocks, 1))
 
 
 def read_sketch(record: Record, entry: Entry, cohort: str) -> dict[str, Block]:

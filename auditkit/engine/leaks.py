@@ -25,6 +25,7 @@ from auditkit.errors import listing
 from auditkit.modelling.features import positions
 from auditkit.protocol.document import last_name
 from auditkit.record.matrices import cells_at
+from auditkit.threads import side_by_side
 
 _BITS = 16  # noise passes for a copy less than once in 2**16 scans
 # An honest marker can separate a few classes perfectly, so with fewer values only the same
@@ -216,8 +217,10 @@ def _is_strong_marker(assembly: Assembly, copy: Copy, outcome: Floats, size: int
 def _copies(
     assembly: Assembly, rows: pl.DataFrame, targets: Sequence[str], values: Floats
 ) -> Iterator[Copy]:
-    for origin, own, name, block in _blocks(assembly, rows):
-        for feature, target in copies_among(block.values, values[own]):
+    blocks = list(_blocks(assembly, rows))
+    found = side_by_side(lambda one: copies_among(one[3].values, values[one[1]]), blocks)
+    for (origin, _, name, block), pairs in zip(blocks, found, strict=True):
+        for feature, target in pairs:
             yield Copy(origin, name, block.features[feature], targets[target])
 
 

@@ -10,6 +10,7 @@ from auditkit.contracts.base import Floats, derive_seed
 from auditkit.contracts.layer import Fold, Layer, Resampling, out_of_fold
 from auditkit.contracts.names import MEAN
 from auditkit.engine.sealed_endpoints import by_outcome
+from auditkit.memo import remembered
 from auditkit.modelling.folds import OuterFold
 from auditkit.modelling.outcome_scales import harmonised
 from auditkit.record.matrices import to_matrix
@@ -22,6 +23,11 @@ TRAINING_FITS = "training_fits"
 
 def rows_of(record: Record, cohort: str) -> pl.DataFrame:
     """A layer's samples, in the order of its matrices' rows."""
+    return _rows_of(record, cohort).clone()
+
+
+@remembered
+def _rows_of(record: Record, cohort: str) -> pl.DataFrame:
     internal = cohort in ("development", "holdout")
     [samples] = record.parts("samples", record.stage("split" if internal else f"seal:{cohort}"))
     kept = samples.filter(part=cohort if internal else "external")

@@ -210,16 +210,13 @@ class FrozenModels:
             withheld = [name for name in withheld if name in only]
         if record.selected in withheld:
             raise withheld_weights(str(record.selected))
-        used = stored.select("block", "feature").unique(maintain_order=True).collect()
+        models = stored.drop("cohort", "model", "target").collect()
+        used = models.select("block", "feature").unique(maintain_order=True)
         blocks = {str(name): own["feature"].to_list() for (name,), own in used.group_by("block")}
         target_features = blocks.pop(TARGET_BLOCK, [])
         space = space or FeatureSpace(dict(sorted(blocks.items())))
         numbering = _numbering(blocks, target_features, space)
-        models = (
-            stored.join(numbering.lazy(), on=["block", "feature"], maintain_order="left")
-            .drop("cohort", "model", "target", "block", "feature")
-            .collect()
-        )
+        models = models.join(numbering, on=["block", "feature"], maintain_order="left")
         joint = read_joint_weights(record, entry, fits["model"].unique().to_list())
         fitted = list(_fitted(fits, models, joint, learners, record.targets))
         return cls(space, target_features, record.targets, fitted, withheld)

@@ -1,6 +1,7 @@
 """Moves between a matrix of rows by targets and the long table that stores it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,12 @@ from auditkit.contracts.base import Floats, Ints
 
 def coded(names: Sequence[str], codes: Ints) -> pl.Series:
     """The name at each of `codes`, as an Enum column, which takes a few bytes a row."""
-    return pl.Series(names, dtype=pl.Enum(list(dict.fromkeys(names)))).gather(codes)
+    return _as_enum(tuple(names)).gather(codes)
+
+
+@lru_cache(maxsize=16)
+def _as_enum(names: tuple[str, ...]) -> pl.Series:
+    return pl.Series(list(names), dtype=pl.Enum(list(dict.fromkeys(names))))
 
 
 def cells_at(matrix: np.ndarray, rows: Ints, columns: Ints, absent: float) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import polars as pl
@@ -204,9 +204,9 @@ class Record:
         parts: dict[str, list[tuple[Entry, str]]] = {}
         for entry in self.current:
             for name in sorted(self.ledger.files(entry), key=lambda name: (len(name), name)):
-                path = PurePosixPath(name)
-                if path.parent.name == "tables" and self.holds(entry, name):
-                    parts.setdefault(path.name.partition(".")[0], []).append((entry, name))
+                *folders, file = name.split("/")
+                if folders[-1:] == ["tables"] and self.holds(entry, name):
+                    parts.setdefault(file.partition(".")[0], []).append((entry, name))
         return parts
 
     @property

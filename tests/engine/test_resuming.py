@@ -67,7 +67,7 @@ def test_a_run_stopped_at_every_write_resumes_to_the_same_results(lab, monkeypat
 
 
 def test_finished_chunks_are_not_fitted_again(lab, monkeypatch):
-    whole, fitted, run_fold = lab.run("whole"), [], cross_validation.run_fold
+    whole, fitted, run_fold = lab.run("whole"), [], cross_validation.run_any_fold
 
     def stop_at_four(title, done, total):
         if title.startswith("Cross") and done == 4:
@@ -75,8 +75,11 @@ def test_finished_chunks_are_not_fitted_again(lab, monkeypatch):
 
     with pytest.raises(Killed):
         lab.run(progress=stop_at_four)
-    monkeypatch.setattr(cross_validation, "run_fold", lambda *a: fitted.append(1) or run_fold(*a))
-    assert same(lab.run(), whole) and len(fitted) == 6 - 4
+    monkeypatch.setattr(
+        cross_validation, "run_any_fold", lambda *a: fitted.append(1) or run_fold(*a)
+    )
+    # Each of three folds has two chunks of targets, and a task for the lineage reference.
+    assert same(lab.run(), whole) and len(fitted) == 9 - 4
 
 
 def test_a_torn_last_line_is_mended(lab):
