@@ -1,6 +1,6 @@
 """Shares a printed table's width among its columns.
 
-WeasyPrint would measure every cell twice to do this; an estimate from the letters is enough.
+A printer would measure every cell twice to do this; an estimate from the letters is enough.
 """
 
 from collections.abc import Sequence

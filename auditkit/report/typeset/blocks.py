@@ -107,8 +107,8 @@ class _Walk:
     def _new(self, kind: str, node: HtmlElement) -> Block:
         block: Block = {"kind": kind, "classes": [node.tag, *node.classes]}
         if names := [f"#{name}" for name in self._waiting if f"#{name}" not in self.anchors]:
-            block["label"] = f"place-{len(self.anchors)}"
-            self.anchors |= dict.fromkeys(names, block["label"])
+            block["label"] = label = f"place-{len(self.anchors)}"
+            self.anchors |= dict.fromkeys(names, label)
         self._waiting = []
         return block
 
