@@ -73,7 +73,7 @@ class Canvas:
     def line(self, x: ArrayLike, y: ArrayLike, stroke: Stroke) -> None:
         """A line through the points. An undefined one leaves a gap."""
         points = _rows(x, y)
-        defined = np.isfinite(points).all(axis=1)
+        defined = np.isfinite(points[:, 0]) & np.isfinite(points[:, 1])
         joined = np.r_[False, defined[:-1]]
         steps = zip(points[defined].tolist(), joined[defined].tolist(), strict=True)
         outline = "".join(f"{'L' if on else 'M'}{x:.2f} {y:.2f}" for (x, y), on in steps)
