@@ -63,8 +63,9 @@ def announce_edges(protocol: Protocol, record: Record) -> None:
         if isinstance(row, Guardrail) and row.rule in (_EDGE, _ALL_TOO_STRONG) and row.values:
             place = (*_owner(protocol, row.values["names"][0]), "learner", row.values["key"])
             advice = (
-                f"{row.observed} Before the first unlock this costs no label: change the line, "
-                "and run again with --reason."
+                f"{row.observed} Add such values to {row.values['key']} in the learner under "
+                f"[{row.values['table']}]. Before the first unlock this costs no label: change "
+                "the line, and run again with --reason."
             )
             message = protocol.document.problems().describe(place, advice)
             logging.getLogger("auditkit").warning(printable(f"! {message}"))
