@@ -123,7 +123,12 @@ def as_text(column: pl.Series) -> pl.Series:
     """Trimmed text with null for a blank. A whole number has no `.0`, since it may be an id."""
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return column.cast(pl.String).str.strip_chars().replace("", None)
+    return column.to_frame().select(trimmed(pl.first().cast(pl.String))).to_series()
+
+
+def trimmed(text: pl.Expr) -> pl.Expr:
+    text = text.str.strip_chars()
+    return pl.when(text != "").then(text)
 
 
 def without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:

@@ -12,7 +12,7 @@ import polars as pl
 
 from auditkit.contracts.base import Floats
 from auditkit.data.readers import heading, limits
-from auditkit.data.readers.sheet import Expected, Sheet, as_text, without_empty_rows
+from auditkit.data.readers.sheet import Expected, Sheet, as_text, trimmed, without_empty_rows
 from auditkit.errors import InputError
 
 CHUNK_CHARACTERS = 2**22
@@ -166,7 +166,7 @@ class TextSheet(Sheet):
             if part is None:
                 rows = self._split(chunk, lines_before)
                 part = pl.DataFrame({at: [row[int(at)] for row in rows] for at in names}, schema)
-            parts.append(without_empty_rows(pl.DataFrame([as_text(column) for column in part])))
+            parts.append(without_empty_rows(part.select(trimmed(pl.all()))))
             lines_before += chunk.count("\n")
         frame = pl.concat(parts)
         return [frame[str(at)] for at in positions]
