@@ -58,7 +58,7 @@ class EndpointFacts:
     @property
     def event_notes(self) -> list[str]:
         """For a table that counts events."""
-        horizons = {one.horizon for one in self._keys.endpoints.values()} - {None}
+        horizons = {one.horizon for one in self._keys.endpoints.values() if one.horizon}
         if len(horizons) == 1:
             return [
                 self._say(

@@ -62,11 +62,10 @@ class FeatureFacts:
         screen = words.phrase(model.screen.description)
         if name not in self.limited:
             return screen
-        offered = "the shared features" if model.features == "shared" else "the listed features"
+        own = model.features
+        offered = self.listed(own, 12) if isinstance(own, list) else "the shared features"
         if screen == "all features":
-            return (
-                f"only {offered if model.features == 'shared' else self.listed(model.features, 12)}"
-            )
+            return f"only {offered}"
         return f"of {offered}, {screen}"
 
     def sole_inputs(self, name: str) -> str:

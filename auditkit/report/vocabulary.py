@@ -150,8 +150,8 @@ class WordedRecord(Record):
         blocks = {name: words.spaced(name) for name in self.block_names}
         cohorts = {name: self._cohort_names(name) for name in keys.cohorts}
         given = {name: one.name for name, one in own.cohorts.items() if one.name}
-        tested = {one.target for one in keys.hypotheses.values()} - {None, *keys.endpoints}
-        outcomes = {str(one): f"{self.outcome} for {own.targets.get(one, one)}" for one in tested}
+        tested = {one.target for one in keys.hypotheses.values() if one.target} - {*keys.endpoints}
+        outcomes = {one: f"{self.outcome} for {own.targets.get(one, one)}" for one in tested}
         return {
             "outcome": {"": self.outcome} | outcomes,
             "measure": {keys.outcome.measure: self.outcome},
