@@ -28,6 +28,9 @@ _DISCRETE_LEVELS = 10
 _HIGHEST_LOGARITHM = 50
 _NARROW = 50
 _AGREEMENT = 0.8
+_OUTSIZED = 10
+_ONE_UNIT = 200
+"""A block with fewer features may be a clinical table, in which each has a unit of its own."""
 _CELLS_IN_CACHE = 2**16
 _SCHEMA = pl.Schema({"sample": pl.String, "other": pl.String, "similarity": pl.Float64})
 
@@ -93,6 +96,9 @@ def _twins(everyone: Floats, second: int | None, spare_lookalikes: bool) -> pl.D
     everyone = everyone if measured.all() else everyone.compress(measured, axis=1)
     sides = np.split(everyone, cuts)
     first_other, few = second or 0, len(everyone) < _LEAST_SAMPLES
+    if spare_lookalikes and (outsized := _outsized(sides)).max() > 1:
+        everyone = everyone / outsized
+        sides = np.split(everyone, cuts)
     ranks, telling, discrete = _character(everyone)
     if spare_lookalikes and not few:
         telling &= _unusual_values(everyone) >= LEAST_FEATURES - 1
@@ -100,11 +106,13 @@ def _twins(everyone: Floats, second: int | None, spare_lookalikes: bool) -> pl.D
     if not len(rows) or not telling[first_other:].any():
         return None
     with np.errstate(invalid="ignore", divide="ignore"):
+        own_units = sides if spare_lookalikes and everyone.shape[1] < _ONE_UNIT else None
         sides = [_logged(side) for side in sides]
         if few:
             pairs = _in_the_same_order(ranks, rows, first_other)
         else:
-            found = [close_pairs(view, rows, first_other) for view in _views(sides, ranks)]
+            views = _views(sides, ranks, own_units)
+            found = [close_pairs(view, rows, first_other) for view in views]
             pairs = pl.concat(found).group_by("row", "other").max()
         i, j, alike = (column.to_numpy() for column in pairs)
         kept = telling[j] & ((alike >= DISCRETE_SIMILARITY) | ~(discrete[i] & discrete[j]))
@@ -161,10 +169,13 @@ def _unusual_values(values: Floats) -> Ints:
     return (np.isfinite(values) & (values != usual)).sum(axis=1)
 
 
-def _views(sides: list[Floats], ranks: Floats) -> Iterator[Profiles]:
+def _views(
+    sides: list[Floats], ranks: Floats, own_units: list[Floats] | None
+) -> Iterator[Profiles]:
     """The profiles with each kind of rescaling undone: linear, monotone, or feature by feature.
 
     Each view takes the place of the one before, in `ranks`: fresh memory costs more than the sums.
+    `own_units` has the sides as they were given, if their features need share no unit.
     """
 
     def centred_both_ways(values: Floats) -> Profiles:
@@ -174,7 +185,11 @@ def _views(sides: list[Floats], ranks: Floats) -> Iterator[Profiles]:
 
     yield centred_both_ways(ranks)
     yield centred_both_ways(np.concatenate(sides, out=ranks))
-    if min(map(len, sides)) >= _SAMPLES_TO_STANDARDISE:
+    each_side = min(map(len, sides)) >= _SAMPLES_TO_STANDARDISE
+    if own_units:
+        parts = own_units if each_side else [np.vstack(own_units)]
+        yield Profiles(np.concatenate([*map(_by_column, parts)], out=ranks), overwrite=True)
+    elif each_side:
         centred = [ranks[: len(sides[0])], ranks[len(sides[0]) :]][: len(sides)]
         for side, out in zip(sides, centred, strict=True):
             np.subtract(side, _mean(side, 0), out=out)
@@ -213,6 +228,19 @@ def _correlation(u: Floats, v: Floats) -> Floats:
     """Of each centred row of `u` with the same row of `v`."""
     rows = np.arange(len(u))
     return Profiles(np.vstack([u, v])).paired(rows, rows + len(u))
+
+
+def _outsized(sides: list[Floats]) -> Floats:
+    """What to divide each feature by: 1, unless it dwarfs the others on every side.
+
+    One feature in a unit of its own would otherwise decide every correlation.
+    """
+    ratios = []
+    for side in sides:
+        sizes = np.fmax.reduce(np.abs(side[:: len(side) // 200 + 1]), initial=0.0)
+        ratios.append(sizes / (np.quantile(sizes, 0.9) or np.inf))
+    least = np.min(ratios, axis=0)
+    return np.where(least > _OUTSIZED, least, 1.0)
 
 
 def _logged(values: Floats) -> Floats:

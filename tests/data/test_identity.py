@@ -116,6 +116,23 @@ def test_a_patient_entered_twice_is_found_whatever_the_columns_scales():
     assert pairs(repeated_profiles(block("a", values))) == {("a0", "a599")}
 
 
+@pytest.mark.parametrize("width", [30, 300])
+@pytest.mark.parametrize(("factor", "shift"), [(1e5, 0), (1e-5, 0), (1, -1e5), (None, 0)])
+def test_the_same_copies_are_found_whatever_a_features_unit(width, factor, shift):
+    random = np.random.default_rng(4)
+    values = random.normal(size=(100, width))
+    values[-3:] = values[:3] + random.normal(0, 0.15, (3, width))
+    if factor is None:  # a unit for each column of a table, or one for a whole block of genes
+        values *= 10.0 ** random.integers(-5, 6, width if width < 100 else 1)
+    else:
+        values[:, 1] = values[:, 1] * factor + shift
+    assert pairs(repeated_profiles(block("a", values))) == {
+        (f"a{n}", f"a{97 + n}") for n in range(3)
+    }
+    found = near_identical(block("a", values[:90]), block("b", values[90:]))
+    assert pairs(found) == {(f"a{n}", f"b{7 + n}") for n in range(3)}
+
+
 def test_the_search_of_large_cohorts_agrees_with_comparing_all_pairs(monkeypatch):
     random = np.random.default_rng(3)
     values = random.normal(size=(1000, 4)) @ random.normal(size=(4, 25))
