@@ -64,7 +64,7 @@ def _choice(panel: pl.DataFrame, study: StudyView) -> Guardrail:
 def _optimism(holdout: Layer, study: StudyView) -> Iterator[Finding]:
     model = stats.main_model(holdout, study)
     folds = comparable_development(study, model, holdout)
-    compared = folds and stats.compare_layers(folds, holdout, model, holdout.metric)
+    compared = stats.compare_layers(folds, holdout, model, holdout.metric) if folds else None
     if folds is None or compared is None or compared.gain.low is None:
         yield Guardrail.from_rule("optimism-unknown")
         return

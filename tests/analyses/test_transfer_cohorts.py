@@ -304,3 +304,24 @@ def test_targets_that_share_their_luck_narrow_no_combined_interval():
     found = tables(on_study(Synthesis(), repeated("a", 0), repeated("b", 1)))
     one, combined = (found[name].row(0, named=True) for name in ("synthesis_targets", "synthesis"))
     assert (combined["low"], combined["high"]) == pytest.approx((one["low"], one["high"]), abs=0.02)
+
+
+def test_percentiles_change_no_verdict_between_cohorts_or_within_samples():
+    def verdicts(seed, **keys):
+        holdout, outside = (
+            make_layer(y, {"model": x, "mean": m}, resampling=sdk.Resampling(1, **keys), **place)
+            for (y, x, m), place in zip(
+                np.random.default_rng(seed).normal(size=(2, 3, 12, 6)),
+                ({"role": "holdout", "cohort": "holdout"}, {"role": "validation", "cohort": "a"}),
+                strict=True,
+            )
+        )
+        found = on_study(Attenuation(), holdout, outside) + on_layer(
+            WithinSample(resamples=100), outside
+        )
+        return set(guardrails(found)), sdk.stats.compare_layers(
+            outside, holdout, "model", "spearman"
+        ).side
+
+    for seed in range(12):
+        assert verdicts(seed, intervals="percentile", resamples=3) == verdicts(seed)

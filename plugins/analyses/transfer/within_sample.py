@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -83,15 +83,12 @@ class WithinSample(HeldOutAnalysis):
             yield Method(say("within-sample-donors-method"))
             yield self._donor_table(results, planned, model, note)
 
-        @cache
-        def summary(intervals: str) -> pl.DataFrame:
-            if intervals == layer.resampling.intervals:
-                return planned
-            other = replace(layer, resampling=replace(layer.resampling, intervals=intervals))
-            return frame(list(self._summaries(other, models)))
+        summaries = {layer.resampling.intervals: planned}
 
         def compared(endpoint: str, comparator: str, part: Layer) -> stats.Comparison:
-            own = summary(part.resampling.intervals).filter(endpoint=endpoint, model=comparator)
+            if (kind := part.resampling.intervals) not in summaries:
+                summaries[kind] = frame(list(self._summaries(part, models)))
+            own = summaries[kind].filter(endpoint=endpoint, model=comparator)
             gain = Interval(*own.select("gain", "gain_low", "gain_high").row(0))
             return stats.Comparison(stats.metric_of(layer, "spearman"), gain)
 
