@@ -16,8 +16,13 @@ from auditkit.ledger.writer import Ledger
 from auditkit.record.findings import write_json
 from auditkit.record.study import Entry, Record
 from auditkit.report import pdf
-from auditkit.report.authors import AUTHORS, load_authors
-from auditkit.report.checklists.filling import checklists_json, fill_checklists, require_complete
+from auditkit.report.authors import AUTHORS, Authors, load_authors
+from auditkit.report.checklists.filling import (
+    Checklist,
+    checklists_json,
+    fill_checklists,
+    require_complete,
+)
 from auditkit.report.checklists.questions import scaffold_authors
 from auditkit.report.css_printer import why_no_printer
 from auditkit.report.document import HTML, PDF, SUPPLEMENT_PDF, Document
@@ -63,10 +68,7 @@ def write_report(
     ledger = Record(folder).ledger
     with ledger.locked(), _without_collection():
         record = Record(folder)
-        scaffold_authors(record, checklists or {})
-        authors = load_authors(record)
-        in_words = worded(record, authors)  # once, so that all its readers share their work
-        filled = fill_checklists(in_words, authors, checklists or {})
+        in_words, authors, filled = _with_authors(record, checklists or {})
         if submission:
             _require_finished(record)
             require_complete(filled, authors)
@@ -102,10 +104,7 @@ def write_draft(
     require_templates(templates)
     with _without_collection():
         record = Record(folder)
-        scaffold_authors(record, checklists or {})
-        authors = load_authors(record)
-        in_words = worded(record, authors)
-        filled = fill_checklists(in_words, authors, checklists or {})
+        in_words, authors, filled = _with_authors(record, checklists or {})
         document = Document(in_words, authors, filled, paper=DEFAULT_PAPER, templates=templates)
         page = _marked_as_draft(document.for_screen())
     path = record.folder / DRAFT
@@ -114,6 +113,20 @@ def write_draft(
     with written_whole(path, sync=False) as file:
         file.write_bytes(page.encode())
     return ReportResult(path, None, [])
+
+
+def _with_authors(
+    record: Record, checklists: Mapping[str, Path]
+) -> tuple[Record, Authors, list[Checklist]]:
+    """The record in the authors' words, their file and the filled checklists.
+
+    Every step reads one worded record where it can, so that the exhibits are listed once.
+    """
+    in_words = worded(record, Authors())
+    scaffold_authors(in_words, checklists)
+    authors = load_authors(record)
+    in_words = worded(in_words, authors)
+    return in_words, authors, fill_checklists(in_words, authors, checklists)
 
 
 def _marked_as_draft(page: str) -> str:
