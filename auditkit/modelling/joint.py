@@ -10,8 +10,8 @@ from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.joint import JointLearner, LinearFits
 from auditkit.errors import AuditkitError, PluginError
 from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe
-from auditkit.modelling.joint_fits import JointFit, coefficient_rows
-from auditkit.modelling.leading import CHOICE, linear_choices
+from auditkit.modelling.joint_fits import JointFit, leading_coefficients
+from auditkit.modelling.leading import CHOICE, MOST_CHOSEN, linear_choices
 from auditkit.modelling.preprocessing import Scaling, prepare
 from auditkit.modelling.strata import fits_by_strata, run_strata_fold, strata_chunks
 from auditkit.modelling.training_fits import COLUMNS, training_fits
@@ -91,8 +91,8 @@ def run_any_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         records[slots] = 0, np.nan, True, 0, len(features)
         records["rows"][slots] = counts[slots]
         if task.explains:
-            weights = zip(targets.tolist(), coefficient_rows(fits), strict=True)
-            choices += [linear_choices(target, features, own) for target, own in weights]
+            leading = zip(targets.tolist(), leading_coefficients(fits, MOST_CHOSEN), strict=True)
+            choices += [linear_choices(one, features[at], own) for one, (at, own) in leading]
     return {
         "predicted0": predicted,
         "fits0": records,

@@ -73,12 +73,6 @@ def _in_single(block: BlockWeights) -> BlockWeights:
     return BlockWeights(block.columns, block.loadings.astype(np.float32), basis)
 
 
-def coefficient_rows(fits: LinearFits) -> Iterator[Floats]:
-    """Each target's coefficients."""
-    for _, slab in coefficient_slabs(fits):
-        yield from slab
-
-
 def squared_sizes(fits: LinearFits) -> Floats:
     """Each target's sum of squared coefficients, without working them out."""
     sizes = np.asarray(fits.sparse.power(2).sum(axis=1))

@@ -13,9 +13,11 @@ distributed = pytest.importorskip("distributed")
 
 
 def test_a_cluster_gives_the_same_predictions_and_outlives_a_worker(tmp_path, monkeypatch):
-    lab, sent, on_cluster = Lab(tmp_path, targets=4), [], workers._on_cluster
+    lab, sent, on_cluster = Lab(tmp_path, targets=4, genes=120, gaps=0.02), [], workers._on_cluster
     lab.keys["splits"]["nested"]["folds"] = 6
     lab.keys["outcome"]["primary_metric"] = "medae"  # a metric that no worker has installed
+    lab.keys["candidates"]["expression"] |= lab.keys.pop("model")
+    lab.keys["candidates"]["default"] = {"blocks": ["expression"]}
     run = partial(lab.run, unlock=False, plugins=[support_metrics])
     local = run("local")
 
@@ -37,6 +39,7 @@ def test_a_cluster_gives_the_same_predictions_and_outlives_a_worker(tmp_path, mo
         study = run(scheduler=cluster.scheduler_address, progress=kill_one)
         assert not doomed.is_alive()
     assert study.table("predictions").equals(local.table("predictions"))
+    assert "default" in study.table("predictions")["model"]
     held = lab.discovery.rows(study.table("samples").filter(part="holdout")["sample"])
     locked = np.r_[lab.discovery.y[held].ravel(), lab.external.y.ravel()]
     assert len(sent) == 2 and not any(np.isin(locked, observed).any() for observed in sent)

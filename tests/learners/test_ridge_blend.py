@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.optimize import lsq_linear
+from scipy.special import softmax
 from scipy.stats import spearmanr
 
 from auditkit.sdk import Training
@@ -86,13 +87,20 @@ def plain_blend(x, outcomes, groups, blocks):
         models[-1][np.r_[True, own]] = model
         held.append(predicted - others)
     model, predicted = plain_selection(x, y, groups)
-    models, held, count = [*models, model], [*held, predicted], len(models) + 1
+    models, held = [*models, model], np.array([*held, predicted])
     noise = min(np.square(np.bincount(groups, y - others - one)).sum() for one in held) / len(y)
-    pull = np.sqrt(noise + 1e-6) / 0.3
-    design = np.vstack([np.transpose(held), pull * np.eye(count)])
-    least = [0.05 / (count - 1)] * (count - 1) + [0]
-    wanted = np.r_[y - others, np.full(count, pull / count)]
-    blend = lsq_linear(design, wanted, (least, np.inf), "bvls").x @ models * outcomes[known].std()
+    noise, ridges = noise + 1e-6, len(models) - 1
+
+    def stacked(count):
+        pull, least = np.sqrt(noise) / 0.3, [0.05 / ridges] * ridges + [0]
+        design = np.vstack([held[:count].T, pull * np.eye(count)])
+        wanted = np.r_[y - others, np.full(count, pull / count)]
+        weights = lsq_linear(design, wanted, (least[:count], np.inf), "bvls").x
+        return np.pad(weights, (0, len(models) - count))
+
+    options = np.array([stacked(ridges), stacked(ridges + 1)])
+    chances = softmax(-np.square(y - others - options @ held).sum(axis=1) / (2 * noise) - [0, 1])
+    blend = chances @ options @ models * outcomes[known].std()
     blend[0] += outcomes[known].mean()
     return blend
 
