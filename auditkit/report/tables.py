@@ -114,6 +114,8 @@ def _number(value: float | None, low: float | None, high: float | None, places: 
         return Cell(words.UNDEFINED)
     if words.defined(low) and words.defined(high) and (size := max(-low, high)) < 0.001:
         places = max(places, words.places_for(size))
+    elif value == 0:
+        places = min(places, 4)
     return Cell(words.decimal(value, places), words.interval(low, high, places), value)
 
 
