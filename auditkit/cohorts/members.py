@@ -1,6 +1,6 @@
 """One cohort as a study uses it: its targets, and why each excluded sample is out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,7 @@ from auditkit.data.readers.inputs import InputFile
 from auditkit.data.readers.value_rules import ValueRules
 from auditkit.errors import InputError, listing, suggest
 from auditkit.ledger.custodian import read_commitment
+from auditkit.memo import remembered
 from auditkit.modelling.features import positions
 from auditkit.protocol.resolve import Protocol
 from auditkit.protocol.schema import ProtocolKeys
@@ -185,17 +186,24 @@ def with_blocks(
     if require == "any":
         return samples
     for name in (name for name in names if name in blocks):
-        empty = pl.Series(_nearly_empty(blocks[name], samples["sample"]))
+        empty = pl.Series(_marked(blocks[name], _nearly_empty, samples["sample"]))
         samples = excluding(samples, empty, f"almost no {name} features")
     return samples
 
 
-def _nearly_empty(block: Block, samples: pl.Series) -> Bools:
+def _marked(block: Block | None, rows: Callable[[Block], Bools], samples: pl.Series) -> Bools:
+    """Which of `samples` are among the marked `rows` of a block."""
+    if block is None:
+        return np.zeros(len(samples), dtype=bool)
+    return np.append(rows(block), False)[positions(samples, block.samples)]
+
+
+@remembered
+def _nearly_empty(block: Block) -> Bools:
     """Under a quarter of the fullest sample's values. A few covariates are no such profile."""
     counts = np.count_nonzero(~np.isnan(block.values), axis=1)
     fullest = counts.max(initial=0)
-    empty = (counts < fullest / 4) & (fullest >= _LEAST_PROFILE) | _mostly_filled(block.values)
-    return np.append(empty, False)[positions(samples, block.samples)]
+    return (counts < fullest / 4) & (fullest >= _LEAST_PROFILE) | _mostly_filled(block.values)
 
 
 def _mostly_filled(values: Floats) -> Bools:
@@ -226,7 +234,10 @@ def excluding_blockless(
     """`samples`, with those excluded that lack what a model of the blocks `names` needs."""
     if COVARIATE_BLOCK in blocks:  # a blank covariate is a gap, and no reason to lose the sample
         names = [name for name in names if name != COVARIATE_BLOCK]
-    lacking = {name: pl.Series(~_has(blocks.get(name), samples["sample"])) for name in names}
+    lacking = {
+        name: pl.Series(~_marked(blocks.get(name), _has_values, samples["sample"]))
+        for name in names
+    }
     if require == "any" and lacking:
         none = pl.all_horizontal(map(pl.lit, lacking.values()))
         return excluding(samples, none, "no features")
@@ -235,11 +246,9 @@ def excluding_blockless(
     return samples
 
 
-def _has(block: Block | None, samples: pl.Series) -> Bools:
-    if block is None:
-        return np.zeros(len(samples), dtype=bool)
-    some = ~np.isnan(np.fmax.reduce(block.values, axis=1))
-    return np.append(some, False)[positions(samples, block.samples)]
+@remembered
+def _has_values(block: Block) -> Bools:
+    return ~np.isnan(np.fmax.reduce(block.values, axis=1))
 
 
 def excluding(
