@@ -136,7 +136,8 @@ class MethodFacts:
     def self_tuning(self) -> str:
         """How the learners that have no grid tuned themselves; empty if there is none."""
         learners = (model.learner.name for model in self.record.protocol.models.values())
-        said = (registry("losses").get(name, {}).get("tuning") for name in learners)
+        fact = "tuning_of_risks" if self.record.protocol.learned else "tuning"
+        said = (registry("losses").get(name, {}).get(fact) for name in learners)
         return " ".join(dict.fromkeys(filter(None, said)))
 
     @property

@@ -71,9 +71,16 @@ def test_the_dual_form_serves_all_that_the_table_does(lab, tabulated, dual):
     assert_alike(dual.predict(matrix), tabulated.predict(matrix))
 
 
-def test_the_gate_and_the_drivers_find_the_genes_that_carry_a_target(dual):
+def test_the_gate_weighs_the_features_that_a_cohort_lacks(lab, tabulated, dual):
+    terms = tabulated.table("models").filter(model="expression", cohort="holdout")
+    squares = terms["coefficient"].to_numpy().reshape(TARGETS, GENES) ** 2
+    expected = squares @ np.isfinite(lab.external.x).mean(axis=0) / squares.sum(axis=1)
     gate = dual.table("coverage").filter(model="expression")
-    assert set(gate.filter(~pl.col("passed"))["target"]) == {"T4", "T5"}
+    np.testing.assert_allclose(gate["weighted"], expected)
+    assert gate["passed"].to_list() == list(expected >= 0.8) and not gate["passed"].all()
+
+
+def test_the_drivers_are_the_genes_that_carry_a_target(dual):
     first = dual.table("features").filter(pl.col("rank") == 1, model="expression")
     shifts = [int(gene[1:]) - int(target[1:]) for target, gene in first["target", "feature"].rows()]
     assert np.isin(shifts, [0, 1]).mean() > 0.8
@@ -82,6 +89,7 @@ def test_the_gate_and_the_drivers_find_the_genes_that_carry_a_target(dual):
 def test_an_export_withholds_the_dual_form(lab, dual, tmp_path):
     assert list(dual.folder.rglob("outcomes/joint_weights.parquet"))
     dual.report()
+    assert "Akaike weights" in (dual.folder / "report.html").read_text(encoding="utf-8")
     export = auditkit.Study(dual.export(tmp_path / "export").folder)
     assert not list(export.folder.rglob("joint_weights*")) and not export.verify().failures
     with pytest.raises(WithheldError):
@@ -93,12 +101,18 @@ def test_targets_fit_alike_together_in_chunks_and_one_by_one(tmp_path, monkeypat
     lab.keys["model"] = {"features": [f"G{at}" for at in range(120)], "keep": ["G140"]}
     lab.external.x[0, 1] = 60.0  # which must be clipped
     lab.external.write()
-    together = lab.run("together")
+    lab.keys["cohorts"]["discovery"]["holdout"] = 0
+    together = lab.run("together", unlock=False)
+    assert "other" in together.table("predictions")["cohort"]
     assert set(together.table("fits").filter(model="expression")["features"]) == {121}
     monkeypatch.setattr(joint, "_chunks", lambda data: [[0, 1], [2, 3, 4]])
-    np.testing.assert_allclose(predictions(lab.run("chunks")), predictions(together), atol=1e-9)
+    np.testing.assert_allclose(
+        predictions(lab.run("chunks", unlock=False)), predictions(together), atol=1e-9
+    )
     monkeypatch.setattr(joint, "is_joint", lambda data, recipe: False)
-    np.testing.assert_allclose(predictions(lab.run("apart")), predictions(together), atol=1e-9)
+    np.testing.assert_allclose(
+        predictions(lab.run("apart", unlock=False)), predictions(together), atol=1e-9
+    )
 
 
 def test_no_unit_changes_a_prediction(tmp_path):
@@ -119,7 +133,7 @@ def test_a_pooled_task_and_a_targets_own_gene_are_served(tmp_path):
         cohort.write()
     lab.keys["outcome"]["targets"] = lab.discovery.targets
     lab.keys["model"] = {"features": ["{target}"]}
-    own = lab.run("own").table("models").filter(model="expression")
+    own = lab.run("own", unlock=False).table("models").filter(model="expression")
     assert (own["feature"] == own["target"]).all() and (own["coefficient"] > 0).all()
     del lab.keys["model"]
     lab.keys["outcome"]["task"] = "pooled"
@@ -138,3 +152,14 @@ def test_the_leading_coefficients_of_the_dual_form_are_exact():
     for row, (columns, weights) in zip(every, leading_coefficients(fits, 20), strict=True):
         assert set(np.argsort(-abs(row))[:20]) <= set(columns) and len(columns) < 30
         np.testing.assert_allclose(weights, row[columns], rtol=1e-12)
+
+
+def test_a_pooled_task_learns_from_the_targets_features(tmp_path):
+    lab = default_lab(tmp_path, targets=6, genes=10, signal=0.0)
+    lab.discovery.y += 3 * np.arange(6)
+    lab.discovery.write()
+    pl.DataFrame({"drug": lab.discovery.targets, "potency": range(6)}).write_csv(tmp_path / "d.csv")
+    lab.keys["outcome"] |= {"task": "pooled", "target_features": "d.csv"}
+    lab.keys["candidates"]["expression"]["blocks"].append("target_features")
+    terms = lab.run(unlock=False).table("models").filter(feature="potency")
+    assert (terms["coefficient"] / terms["scale"]).item() == pytest.approx(3, abs=0.15)

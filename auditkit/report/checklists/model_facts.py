@@ -100,8 +100,9 @@ class ModelFacts(Facts):
         if not self.methods.tuned:
             return own or "Nothing was tuned: the protocol fixes every setting."
         metric = self.record.tuning_metric.title
+        which = "the settings of each model with a grid" if own else "the settings"
         return (
-            f"Inner folds of each training part chose the settings, by convergence and then by "
+            f"Inner folds of each training part chose {which}, by convergence and then by "
             f"{metric}; the table “settings” holds each choice. {own}"
         ).strip()
 
