@@ -1,6 +1,7 @@
 """The manual's examples run, its links lead somewhere, and its references are whole."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -17,10 +18,17 @@ COMMANDS = typer.main.get_command(app).commands
 
 def test_running_a_study_as_the_manual_says(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    make_cohort(tmp_path / "discovery", 1, targets=2)
-    make_cohort(tmp_path / "clinic", 2, targets=2, n=40)
-    Path("protocol.toml").write_text(blocks("docs/running.md", "toml")[0], encoding="utf-8")
-    for line in "".join(blocks("docs/running.md", "sh")).splitlines():
+    Path("data").mkdir()
+    make_cohort(tmp_path / "data/discovery", 1, targets=2)
+    make_cohort(tmp_path / "data/clinic", 2, targets=2, n=40)
+    drafting, *running = blocks("docs/running.md", "sh")
+    assert call(drafting, monkeypatch) == 0, capfd.readouterr().err
+    drafted = tomllib.loads(Path("protocol.toml").read_text(encoding="utf-8"))
+    shown = blocks("docs/running.md", "toml")[0]
+    for name, cohort in tomllib.loads(shown)["cohorts"].items():
+        assert drafted["cohorts"][name]["role"] == cohort["role"]
+    Path("protocol.toml").write_text(shown, encoding="utf-8")
+    for line in "".join(running).splitlines():
         assert call(line, monkeypatch) == 0, capfd.readouterr().err
     assert "blinded validation" in capfd.readouterr().out
     names = {}

@@ -24,9 +24,10 @@ def blocks(page, language):
 def test_from_a_folder_to_a_blinded_validation(call, install, monkeypatch):
     monkeypatch.setattr(auditkit.Study, "report", lambda study: None)  # slow, and tested apart
     (write_example("data/discovery") / "copy_number.csv").unlink()
-    drafting, packaging, validating = (block.splitlines() for block in blocks(COHORTS, "sh"))
-    for line in drafting:
-        call(line)
+    validating, packaging = (block.splitlines() for block in blocks(COHORTS, "sh"))
+    call("auditkit new study --from data --measure gene_effect")
+    call("auditkit check protocol.toml")
+    call("auditkit run protocol.toml --out study --unlock")
     study = auditkit.Study("study")
     models, earlier = study.table("models"), len(Record("study").entries)
 
@@ -39,7 +40,7 @@ def test_from_a_folder_to_a_blinded_validation(call, install, monkeypatch):
     assert blocks(COHORTS, "python") == [code]
 
     with Path("protocol.toml").open("a") as protocol:
-        protocol.write(blocks(COHORTS, "toml")[0])
+        protocol.write(blocks(COHORTS, "toml")[-1])
     for line in validating:
         call(line)
     [row] = study.summary().filter(cohort="biobank", model="expression").to_dicts()
