@@ -45,7 +45,7 @@ def scale_shifts(
 
 def _gross_shift(block: str, known: Floats, new: Floats) -> str | None:
     """How the values differ as a whole, as linear values do from their logarithms."""
-    both = np.isfinite(known).any(axis=0) & np.isfinite(new).any(axis=0)
+    both = np.asarray(np.isfinite(known).any(axis=0) & np.isfinite(new).any(axis=0))
     # A few features mostly settle that they are not all calls.
     if not both.any() or all(_are_calls(known[:, :n], new[:, :n]).all() for n in (8, None)):
         return None
@@ -103,7 +103,7 @@ def _are_calls(known: Floats, new: Floats) -> Bools:
     if coded.all():
         return coded
     count = levels(both)
-    return coded | ((count <= len(_CODES)) & (count == levels(known)))
+    return np.asarray(coded | ((count <= len(_CODES)) & (count == levels(known))))
 
 
 def _feature_shift(block: str, known: Floats, new: Floats) -> str | None:

@@ -1,13 +1,17 @@
 """Discrimination: how often the sample with the event has the higher prediction."""
 
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from auditkit.sdk import BINARY, Bools, Floats, Ints, Lanes, Resamples, kernel, stats
 
 from .weighted import EventMetric, Scorer
+
+_Places: TypeAlias = NDArray[np.uint32]
+"""Unsigned, so that a kernel adds no test for a negative index."""
 
 
 @kernel
@@ -59,7 +63,7 @@ def _concordance(
 
 @kernel
 def _permuted_concordance(
-    moved: Ints, places: Ints, ranks: Ints, starts: Ints, as_event: Floats
+    moved: Ints, places: _Places, ranks: _Places, starts: Ints, as_event: Floats
 ) -> float:
     """`_concordance` for one permutation, in which row i takes the outcome of row `moved[i]`.
 
