@@ -231,7 +231,7 @@ def _fitted(
 ) -> Iterator[FittedModel]:
     """Each row of `fits`, with its run of rows in `models`."""
     names = [name for name in ("median", "centre", "scale", "low", "high") if name in models]
-    columns = [models["number"].to_numpy().astype(np.intp)]
+    columns: list[np.ndarray] = [models["number"].to_numpy().astype(np.intp)]
     columns += [models[name].to_numpy(writable=True) for name in names]
     coefficients, end = models["coefficient"].to_numpy(writable=True), 0
     fits = fits.with_columns(column=positions(fits["target"], targets))

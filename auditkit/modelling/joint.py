@@ -8,7 +8,6 @@ import numpy as np
 from auditkit import rounding
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.joint import JointLearner, LinearFits
-from auditkit.errors import AuditkitError, PluginError
 from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe
 from auditkit.modelling.joint_fits import JointFit, leading_coefficients
 from auditkit.modelling.leading import CHOICE, MOST_CHOSEN, linear_choices
@@ -21,6 +20,7 @@ from auditkit.modelling.tuning import (
     FinalTask,
     FittedModel,
     FoldTask,
+    blaming,
     finite,
     run_final,
     run_fold,
@@ -144,11 +144,5 @@ def _fit(
     cells = Cells(rows, np.full(len(rows), targets[0]))
     training, scaling = prepare(data, recipe, features, cells, seed, frozen=frozen)
     training = replace(training, y=data.observed[np.ix_(rows, targets)], target=None)
-    try:
+    with blaming(recipe):
         return scaling, recipe.learner.fit_all(training), training.x
-    except (AuditkitError, MemoryError):
-        raise
-    except Exception as error:
-        raise PluginError(
-            f'The learner of "{recipe.name}" failed: {type(error).__name__}: {error}'
-        ) from error

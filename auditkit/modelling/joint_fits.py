@@ -6,6 +6,7 @@
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -69,7 +70,7 @@ def leading_coefficients(fits: LinearFits, most: int) -> Iterator[tuple[Ints, Fl
 
 
 def _in_single(block: BlockWeights) -> BlockWeights:
-    basis = None if block.basis is None else block.basis.astype(np.float32)
+    basis: Any = None if block.basis is None else block.basis.astype(np.float32)
     return BlockWeights(block.columns, block.loadings.astype(np.float32), basis)
 
 

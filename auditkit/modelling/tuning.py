@@ -1,6 +1,7 @@
 """The pure tasks of development: one outer fold, or the final fit, for a chunk of targets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -209,6 +210,19 @@ def _inner_scores(
     return stats.defined_mean(np.array(scores).T)
 
 
+@contextmanager
+def blaming(recipe: ModelRecipe) -> Iterator[None]:
+    """Report a learner's own error as that plugin's, with the name of its model."""
+    try:
+        yield
+    except (AuditkitError, MemoryError):
+        raise
+    except Exception as error:
+        raise PluginError(
+            f'The learner of "{recipe.name}" failed: {type(error).__name__}: {error}'
+        ) from error
+
+
 def _fit(
     data: Dataset,
     recipe: ModelRecipe,
@@ -220,14 +234,8 @@ def _fit(
     frozen: bool = False,
 ) -> tuple[Scaling, Sequence[Fit]]:
     training, scaling = prepare(data, recipe, features, cells, seed, frozen=frozen)
-    try:
+    with blaming(recipe):
         fits = recipe.learner.fit(training, settings)
-    except (AuditkitError, MemoryError):
-        raise
-    except Exception as error:
-        raise PluginError(
-            f'The learner of "{recipe.name}" failed: {type(error).__name__}: {error}'
-        ) from error
     if len(fits) != len(settings):
         raise PluginError(f'The learner of "{recipe.name}" must return one fit for each setting.')
     return scaling, fits

@@ -57,7 +57,7 @@ def write_joint_weights(folder: Path, fits: pl.DataFrame, dumps: Mapping[str, by
 
 def read_joint_weights(record: Record, entry: Entry, models: Sequence[str]) -> dict[str, bytes]:
     """The dumps of those `models` that `write_joint_weights` stored."""
-    found = {}
+    found: dict[str, bytes] = {}
     for name in (JOINT, WIDE_JOINT):
         if name in record.ledger.files(entry) and record.holds(entry, name):
             pieces = pl.scan_parquet(record.ledger.checked(entry, name), glob=False)

@@ -79,7 +79,8 @@ def test_collapsed_rows_fit_as_repeated_rows(name, columns):
     rng = np.random.default_rng(0)
     counts = rng.integers(1, 4, 20)
     owner = np.repeat(np.arange(20), counts)
-    repeated = training_of(raw[owner], y[owner] + rng.normal(size=len(owner)), blocks=blocks)
+    noisy = y[owner] + rng.normal(size=len(owner))
+    repeated = training_of(raw[owner], noisy, blocks=blocks, groups=owner)
     means, first = np.bincount(owner, repeated.y) / counts, np.cumsum(counts) - 1
     collapsed = replace(
         repeated,

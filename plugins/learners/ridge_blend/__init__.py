@@ -67,13 +67,13 @@ class RidgeBlend(JointLearner):
         runs = _block_runs(training)
         ridges = [tuned_ridge(x[:, run], outcomes) for run in runs]
         selection = forward_selection(x, outcomes, INNER_FOLDS)
-        shares = blend_weights(outcomes, [one.left_out for one in (*ridges, selection)])
+        shares = blend_weights(outcomes, [*(one.left_out for one in ridges), selection.left_out])
         shares *= outcomes.scales[:, None]
         blocks = [
             _in_smaller_form(run, ridge.duals * share[:, None], x[:, run])
             for run, ridge, share in zip(runs, ridges, shares.T, strict=False)
         ]
-        offsets = np.column_stack([one.intercepts for one in (*ridges, selection)])
+        offsets = np.column_stack([*(one.intercepts for one in ridges), selection.intercepts])
         return LinearFits(
             outcomes.means + (offsets * shares).sum(axis=1),
             blocks,

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from auditkit.sdk import Floats, Ints
+from auditkit.sdk import Bools, Floats, Ints
 
 from .patients import Outcomes, Patients
 
@@ -57,7 +57,7 @@ class _Spectrum:
 def tuned_ridge(x: Floats, outcomes: Outcomes) -> TunedRidge:
     roots = np.sqrt(outcomes.weights)
     gram = x @ x.T if x.shape[1] >= len(x) else None
-    width = np.count_nonzero(x.any(axis=0))  # a constant feature must not raise the penalty
+    width = int(x.any(axis=0).sum())  # a constant feature must not raise the penalty
     duals, errors = np.zeros_like(outcomes.values), outcomes.surprises.copy()
     for targets, rows, solver in _solvers(x, gram, outcomes) if width else ():
         found = _tune(solver, len(targets), len(rows), width)
@@ -106,7 +106,7 @@ def _solvers(
             yield (
                 np.array(targets),
                 rows,
-                partial(_without_gaps, spectrum, y[np.ix_(targets, rows)]),
+                partial(_without_gaps, spectrum, y[targets][:, rows]),
             )
     if together:
         spectrum = _spectrum(x, gram, outcomes, rows := np.arange(count))
@@ -160,7 +160,7 @@ def _without_gaps(
 
 
 def _with_gaps(
-    spectrum: _Spectrum, y: Floats, gaps: Floats, penalty: float, targets: Ints
+    spectrum: _Spectrum, y: Floats, gaps: Bools, penalty: float, targets: Ints
 ) -> tuple[Floats, Floats]:
     root, count = spectrum.hat_root(penalty), y.shape[1]
     maker = np.eye(count) - root @ root.T

@@ -65,7 +65,8 @@ class Outcomes:
         measured = ~np.isnan(y)
         counts = measured * weights
         totals = np.maximum(counts.sum(axis=1), 1)
-        means = np.nansum(y * weights, axis=1) / totals
+        least = np.fmin.reduce(y, axis=1)  # so that the mean of a constant outcome is exact
+        means = np.nan_to_num(least) + np.nansum((y - least[:, None]) * weights, axis=1) / totals
         values = np.where(measured, y - means[:, None], 0.0)
         scales = np.sqrt((values * values * weights).sum(axis=1) / totals)
         learnable = scales > rounding.NOISE * np.abs(means)

@@ -89,7 +89,7 @@ def _whole_numbers(values: Floats, factors: Floats) -> Floats:
 
 
 @kernel
-def _list_highest(sums: Floats, listed: Ints, scratch: Ints) -> None:
+def _list_highest(sums: np.ndarray, listed: Ints, scratch: np.ndarray) -> None:
     """For each target and fold, the features with the largest sums over the other folds.
 
     They are in rising order, and a tie goes to the earlier.
