@@ -101,7 +101,7 @@ def _are_calls(known: Floats, new: Floats) -> Bools:
     both = np.vstack([known, new])
     coded = (np.isin(both, _CODES) | np.isnan(both)).all(axis=0)
     if coded.all():
-        return coded
+        return np.asarray(coded)
     count = levels(both)
     return np.asarray(coded | ((count <= len(_CODES)) & (count == levels(known))))
 

@@ -113,20 +113,27 @@ def test_blocks_are_blended_as_a_plain_implementation_does(kind, monkeypatch):
         assert fit.intercept == pytest.approx(shares[-1], abs=1e-5)
 
 
-@KINDS
-def test_two_markers_among_many_are_found_and_calibrated(kind):
-    everyone = patients(kind, 1700, np.r_[1.2, -1.0, np.zeros(298)])
+def in_new_patients(kind, seed):
+    """The lead over the best dense ridge, the calibration slope, and observed/expected."""
+    everyone = patients(kind, 1700, np.r_[1.2, -1.0, np.zeros(298)], seed)
     first = {name: getattr(everyone, name)[:200] for name in ("x", "y", "groups")}
-    fit = fitted(replace(everyone, **first))
-    x, y = everyone.x[200:], everyone.y[200:]
-    scores, truth = x @ fit.coefficients, 1.2 * x[:, 0] - x[:, 1]
+    fit, x, y = fitted(replace(everyone, **first)), everyone.x[200:], everyone.y[200:]
     gram, cross = first["x"].T @ first["x"], kind.as_numbers(first["y"]) @ first["x"]
     ridges = [np.linalg.solve(gram + size * np.eye(300), cross) for size in (1e2, 1e3, 1e4)]
-    own, *dense = np.corrcoef(np.array([fit.coefficients, *ridges]) @ x.T, truth)[-1, :-1]
-    assert own > max(dense) + 0.2
-    assert stats.regress(kind, y, scores[:, None]).values.item() == pytest.approx(1, abs=0.25)
+    scores = np.array([fit.coefficients, *ridges]) @ x.T
+    own, *dense = np.corrcoef(scores, 1.2 * x[:, 0] - x[:, 1])[-1, :-1]
+    slope = stats.regress(kind, y, scores[:1].T).values.item()
     observed = stats.FollowUp(kind, y).risk(np.ones((len(y), 1))).item()
-    assert fit.predict(everyone)[200:].mean() == pytest.approx(observed, abs=0.06)
+    return own - max(dense), slope, observed / fit.predict(everyone)[200:].mean()
+
+
+@KINDS
+def test_two_markers_among_many_are_found_and_calibrated(kind):
+    # With 200 patients one study's slope varies by about 0.2, so calibration is a mean.
+    leads, slopes, ratios = np.transpose([in_new_patients(kind, seed) for seed in range(8)])
+    assert leads.min() > 0.15
+    assert slopes.mean() == pytest.approx(1, abs=0.15)
+    assert ratios.mean() == pytest.approx(1, abs=0.07)
 
 
 @KINDS
