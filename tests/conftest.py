@@ -17,6 +17,14 @@ def session_home(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_wait_for_the_disk():
+    """Only a power cut needs it. A command that a test starts in a new process still waits."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("os.fsync", lambda descriptor: None)
+        yield
+
+
 @pytest.fixture(scope="module", autouse=True)
 def module_home(tmp_path_factory):
     """Keeps one file's studies from counting as earlier looks at another's outcomes."""

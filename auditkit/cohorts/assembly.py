@@ -273,6 +273,10 @@ class Assembly(LoadedCohorts):
         """An external cohort's samples, for a model of these blocks."""
         if name in self.settled.samples:
             return self.settled.samples[name]
+        return self._external_samples(name, tuple(measured_blocks(blocks)))
+
+    @remembered
+    def _external_samples(self, name: str, blocks: Sequence[str]) -> pl.DataFrame:
         member = self.members[name]
         samples = member.listed
         if member.keys.role == "validation":
@@ -282,9 +286,7 @@ class Assembly(LoadedCohorts):
                 dict(pairs), default=None, return_dtype=pl.String
             )
             samples = excluding(samples, reason.is_not_null(), reason)
-        samples = with_blocks(
-            samples, member.blocks, measured_blocks(blocks), self.keys.require_blocks
-        )
+        samples = with_blocks(samples, member.blocks, blocks, self.keys.require_blocks)
         if leading := member.imported.get(self.keys.leading_import or ""):
             lacks = ~pl.col("sample").is_in(list(leading.samples))
             samples = excluding(samples, lacks, "no imported prediction")
