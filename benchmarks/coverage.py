@@ -59,11 +59,15 @@ def rates(
 def run(quick: bool) -> Iterator[Rate]:
     scale = 10 if quick else 1
     verdicts = {"one beats the mean": (0, 3.5), "selected beats the mean": (0, 3.5)}
-    for targets, signal, candidates, studies in (
-        (1, 0.0, 5, 400),
-        (300, 0.0, 2, 30),
-        (3, 0.6, 2, 100),
-        (300, 0.6, 2, 30),
+    for targets, signal, candidates, default_model, studies in (
+        (1, 0.0, 5, False, 400),
+        (3, 0.6, 2, False, 300),
+        (300, 0.0, 2, False, 100),
+        (300, 0.6, 2, False, 100),
+        (3, 0.0, 5, True, 300),
+        (1, 0.6, 2, True, 300),
+        (100, 0.0, 2, True, 100),
+        (100, 0.6, 2, True, 100),
     ):
         goal = WITH_SIGNAL if signal else ON_NOISE
         goals: dict[str, tuple[float, float]] = dict.fromkeys(
@@ -71,11 +75,13 @@ def run(quick: bool) -> Iterator[Rate]:
         )
         if candidates == 5:
             goals |= verdicts | {"some beat the first": (0, 6)}
+        design = {"targets": targets, "signal": signal, "candidates": candidates}
         yield from rates(
-            f"Cross-validation, {targets} targets, {'signal' if signal else 'noise'}",
-            partial(cross_validation, targets=targets, signal=signal, candidates=candidates),
+            f"Cross-validation of {'the default model' if default_model else 'ridge'}, "
+            f"{targets} targets, {'signal' if signal else 'noise'}",
+            partial(cross_validation, **design, default_model=default_model),
             studies // scale,
-            goals | ({"one target": goal} if targets == 300 else {}),
+            goals | ({"one target": goal} if targets >= 100 else {}),
         )
     for groups, targets, messy in (
         (40, 20, False),
@@ -88,7 +94,7 @@ def run(quick: bool) -> Iterator[Rate]:
         yield from rates(
             f"{groups} groups, {targets} targets{', repeats and gaps' if messy else ''}",
             partial(external_cohorts, **shape, cohorts=COHORTS_IN_A_STUDY),
-            10 // scale,
+            40 // scale,
             dict.fromkeys(["spearman", "pearson", "difference", "one target"], NOMINAL)
             | dict.fromkeys(["rmse", "mae", "r2"], AT_LEAST_90),
         )

@@ -119,7 +119,9 @@ def external_cohorts(random: Random, groups: int, targets: int, messy: bool, coh
     }
 
 
-def cross_validation(random: Random, targets: int, signal: float, candidates: int) -> Hits:
+def cross_validation(
+    random: Random, targets: int, signal: float, candidates: int, default_model: bool = False
+) -> Hits:
     """Five folds of 60 samples. Only the first candidate's features can hold any `signal`."""
     rows, names = 60, [f"m{number}" for number in range(candidates)]
     blocks = {f"block_{name}": random.normal(size=(rows, FEATURES)) for name in names}
@@ -127,14 +129,16 @@ def cross_validation(random: Random, targets: int, signal: float, candidates: in
     weights *= signal / np.linalg.norm(weights, axis=0)
     features = blocks["block_m0"]
     outcomes = features @ weights + np.sqrt(1 - signal**2) * random.normal(size=(rows, targets))
-    learners = [{"name": "ridge", "alpha": alpha} for alpha in (10, 1e5, 1, 100, 1000)]
+    recipes = [
+        {} if default_model else {"screen": "none", "learner": {"name": "ridge", "alpha": alpha}}
+        for alpha in (10, 1e5, 1, 100, 1000)
+    ]
     with run_study(
         ["references", "candidates"],
         cohorts={"training": cohort_of("development", range(rows), outcomes, **blocks)},
-        model={"screen": "none"},
         candidates={
-            name: {"blocks": [f"block_{name}"], "learner": learner}
-            for name, learner in zip(names, learners, strict=False)
+            name: {"blocks": [f"block_{name}"]} | recipe
+            for name, recipe in zip(names, recipes, strict=False)
         },
     ) as study:
         scores = study.table("metrics").filter(pl.col("fold").is_null(), metric="spearman")
