@@ -1,5 +1,6 @@
 """Writes the demo's data and runs its studies."""
 
+import os
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -23,6 +24,9 @@ def run_demo(folder: Path, full_size: bool, workers: int | None) -> None:
             command = ("run", "--unlock", "--workers=1", out, "--", str(protocol))
             with suppress(OSError):
                 beside[protocol] = stack.enter_context(in_background("auditkit", *command))
+                if hasattr(os, "setpriority"):  # the first is the longest, so it must not wait
+                    lower = os.getpriority(os.PRIO_PROCESS, 0) + 5
+                    os.setpriority(os.PRIO_PROCESS, beside[protocol].pid, lower)
         for protocol in protocols:
             if protocol in beside and beside[protocol].wait() == 0:
                 study = auditkit.Study(folder / protocol.stem)

@@ -55,6 +55,10 @@ class Profiles:
     target_values: Floats
     """Target features by targets. These features are numbered after those of `space`."""
 
+    def __post_init__(self) -> None:
+        # Another layout would be read slowly, by kernels that are compiled once more for it.
+        object.__setattr__(self, "values", np.ascontiguousarray(self.values))
+
     @cached_property
     def means(self) -> Floats:
         """Each feature's mean, or NaN if it has a gap."""

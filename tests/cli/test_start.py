@@ -3,12 +3,16 @@
 import contextlib
 import subprocess
 import sys
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+from support_data import table_cohort
 from support_study import Lab
 
 import auditkit
-from auditkit.cli import background, display, precompile
+from auditkit.catalog import Catalog
+from auditkit.cli import background, demo, display, precompile
 from auditkit.data import folder
 
 
@@ -73,3 +77,29 @@ def test_a_terminal_gets_bars(monkeypatch, capsys):
         progress("Fitting", 3, 9)
     out, err = capsys.readouterr()
     assert not out and "3/9" in err
+
+
+def test_the_demo_takes_over_a_study_that_failed_beside_it(tmp_path, monkeypatch, capsys):
+    labs = [Lab(tmp_path / name, seed) for seed, name in enumerate(("first", "second"))]
+    protocols = [labs[0].protocol, labs[1].protocol]
+    protocols[1].write_text("title = ")
+    offer = SimpleNamespace(value=lambda *_: protocols)
+    monkeypatch.setattr(Catalog, "find", lambda *_: offer)
+    monkeypatch.setattr(demo, "has_spare_core", lambda _: True)
+    monkeypatch.setattr(demo, "compiling_ahead", contextlib.nullcontext)
+    monkeypatch.setattr(demo, "show_summary", print)
+    run = auditkit.run
+    monkeypatch.setattr(
+        auditkit, "run", lambda p, *a, **k: "first done" if p == protocols[0] else run(p, *a, **k)
+    )
+    with pytest.raises(auditkit.InputError, match=r"protocol\.toml"):
+        demo.run_demo(tmp_path, False, None)
+    assert "first done" in capsys.readouterr().out
+
+
+def test_cohorts_of_one_file_share_a_block_only_if_it_is_the_same(tmp_path):
+    first, same = table_cohort(tmp_path), table_cohort(tmp_path)
+    block = first.block("x")
+    assert same.block("x", [block]) is block
+    other = replace(block, values=block.values + 1)
+    assert table_cohort(tmp_path).block("x", [other]).values.tobytes() == block.values.tobytes()
