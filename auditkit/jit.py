@@ -60,9 +60,10 @@ def _jit(function: Callable[..., Any], **options: bool) -> Any:
     import numba
 
     flags = {"reassoc", "contract", "nsz"}
-    return numba.njit(
-        nogil=True, fastmath=flags, error_model="numpy", no_cfunc_wrapper=True, **options
-    )(function)
+    njit: Any = numba.njit  # its stubs lack some of its options
+    return njit(nogil=True, fastmath=flags, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
 
 
 def cache_folder() -> Path | None:

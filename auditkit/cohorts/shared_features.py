@@ -42,7 +42,8 @@ def measures(member: StudyCohort, name: str, labels: Sequence[str]) -> Bools:
     if name == COVARIATE_BLOCK:
         block = as_in_training(block, labels)
     rows = positions(block.samples, included(member.cohort.samples)["sample"]) >= 0
-    some = ~np.isnan(block.values[np.flatnonzero(rows)[:1]]).all(axis=0)  # mostly, one row tells
+    some: Bools = np.zeros(len(block.features), dtype=bool)
+    some |= ~np.isnan(block.values[np.flatnonzero(rows)[:1]]).all(axis=0)  # mostly, one row tells
     some[~some] = ~np.isnan(block.values[:, ~some])[rows].all(axis=0)
     return np.append(some, False)[match_features(labels, block.features, member.aliases)]
 

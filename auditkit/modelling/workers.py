@@ -1,6 +1,5 @@
 """Runs pure tasks on threads or on a Dask cluster. Results do not depend on which."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 from threadpoolctl import threadpool_limits
 
 from auditkit.errors import InputError
+from auditkit.threads import cores
 
 D = TypeVar("D")
 T = TypeVar("T")
@@ -37,8 +37,7 @@ class Workers:
 
     @property
     def threads(self) -> int:
-        allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-        return self.count or len(allowed) or os.cpu_count() or 1
+        return self.count or cores()
 
     def map(self, function: Callable[[D, T], R], data: D, tasks: Sequence[T]) -> Iterator[R]:
         """`function(data, task)` for each task, in order. A cluster's workers get `data` once."""
