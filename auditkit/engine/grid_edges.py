@@ -64,8 +64,8 @@ def announce_edges(protocol: Protocol, record: Record) -> None:
             place = (*_owner(protocol, row.values["names"][0]), "learner", row.values["key"])
             advice = (
                 f"{row.observed} Add such values to {row.values['key']} in the learner under "
-                f"[{row.values['table']}]. Before the first unlock this costs no label: change "
-                "the line, and run again with --reason."
+                f"[{row.values['table']}], and run again with --reason. Locked cohorts keep their "
+                "labels, but a second cross-validation is exploratory."
             )
             message = protocol.document.problems().describe(place, advice)
             logging.getLogger("auditkit").warning(printable(f"! {message}"))
