@@ -12,7 +12,8 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.data.ids import compound_key
 from auditkit.data.sample_ids import counted, id_keys
 from auditkit.engine.exposure import ExposureLog, Look, Reading
-from auditkit.record.study import OUTCOMES, Entry, Record
+from auditkit.record.files import OUTCOMES
+from auditkit.record.study import Entry, Record
 
 SAME_PATIENTS = "many samples look like development patients under other ids"
 """The reason for which a result forfeits its label, if `resemblance_alerts` finds any."""

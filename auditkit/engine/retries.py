@@ -21,7 +21,8 @@ from auditkit.engine.exposure import ExposureLog, Look, Reading, Shared
 from auditkit.engine.reading import reading_of
 from auditkit.engine.stage_keys import digest
 from auditkit.ledger.writer import Draft
-from auditkit.record.study import OUTCOMES, Record
+from auditkit.record.files import OUTCOMES
+from auditkit.record.study import Record
 
 _DILUTION = 5
 """Another study has at least this many targets for each one that had been cross-validated."""

@@ -13,9 +13,10 @@ from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.memo import remembered
 from auditkit.modelling.folds import OuterFold
 from auditkit.modelling.outcome_scales import harmonised
+from auditkit.record.files import OUTCOMES
 from auditkit.record.matrices import to_matrix
 from auditkit.record.parquet import scan_file
-from auditkit.record.study import OUTCOMES, Entry, Record
+from auditkit.record.study import Entry, Record
 from auditkit.stats import defined_mean
 
 TRAINING_FITS = "training_fits"

@@ -9,9 +9,9 @@ import polars as pl
 from auditkit.cohorts.members import StudyCohort
 from auditkit.contracts.base import Floats
 from auditkit.contracts.learner import Setting
+from auditkit.record.files import OUTCOMES
 from auditkit.record.findings import write_table
 from auditkit.record.matrices import constants, to_long
-from auditkit.record.study import OUTCOMES
 
 
 def write_samples(folder: Path, samples: pl.DataFrame) -> None:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import polars as pl
 
+from auditkit.record.files import WithheldError
 from auditkit.record.findings import write_table
-from auditkit.record.study import Entry, Record, WithheldError
+from auditkit.record.study import Entry, Record
 
 MODELS, ESTIMATORS = "tables/models.parquet", "estimators.parquet"
 _APART = "outcomes"

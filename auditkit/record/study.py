@@ -1,15 +1,11 @@
-"""A study as it is sealed. Every artifact is checked against its manifest before it is read."""
+"""What follows from a sealed study: its labels, its primary comparison and its findings."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
-from typing import Any, TypeVar, cast
 
 import polars as pl
-from pydantic import ValidationError
 
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.formats import Vocabulary
@@ -18,12 +14,9 @@ from auditkit.contracts.outcomes import OutcomeType
 from auditkit.errors import InputError, suggest
 from auditkit.ledger import verifier
 from auditkit.ledger.verifier import Entry
-from auditkit.ledger.writer import Ledger
-from auditkit.protocol.defaults import Precedent
-from auditkit.protocol.document import Document
 from auditkit.protocol.metrics import judging_metric, tuning_metric
-from auditkit.protocol.sealed import SealedProtocol
 from auditkit.record.dropped import DroppedCohort, dropped_findings
+from auditkit.record.files import SealedFiles
 from auditkit.record.findings import (
     FINDINGS,
     GUARDRAILS,
@@ -38,131 +31,12 @@ from auditkit.record.hypothesis_findings import (
     hypothesis_findings,
     reworded,
 )
-from auditkit.record.parquet import AS_TEXT, read_file, scan_file
-from auditkit.record.plan_types import CohortFacts, Plan
+from auditkit.record.parquet import read_file
 from auditkit.record.primary import primary_cohort, primary_findings
-from auditkit.record.status import open_ledger
-
-OUTCOMES = "outcomes/values.parquet"
-T = TypeVar("T")
 
 
-class WithheldError(InputError):
-    """An export leaves out outcomes that are needed."""
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """What an auditor notes down to recognise this history later."""
-
-    ledger_id: str
-    seq: int
-    hash: str
-
-
-class Record:
-    """The entries in force now or, with `before`, just before the entry of that `seq`."""
-
-    def __init__(self, study: str | Path | Ledger, before: int | None = None) -> None:
-        self.ledger = study if isinstance(study, Ledger) else open_ledger(study)
-        self.folder = self.ledger.folder
-        self.entries: list[Entry] = list(self.ledger.entries[:before])
-        self.current: list[Entry] = verifier.current_entries(self.entries)
-        self.plan_entry: Entry = next(entry for entry in self.current if "plan" in entry)
-        # The keys of single models follow from the rest, and only labels depend on them.
-        plan = {key: part for key, part in self.plan_entry["plan"].items() if key != "models"}
-        self.plan = cast(Plan, plan)
-        head = self.ledger.head if before is None else self.ledger.entries[before]["prev"]
-        self.checkpoint = Checkpoint(self.entries[0]["ledger_id"], len(self.entries) - 1, head)
-        self._derived: dict[object, Any] = {}
-
-    def derived(self, derive: Callable[["Record"], T]) -> T:
-        """What `derive` makes of this record, worked out once for all who ask."""
-        if derive not in self._derived:
-            self._derived[derive] = derive(self)
-        return cast(T, self._derived[derive])
-
-    def stage(self, name: str) -> Entry | None:
-        """The entry that holds this stage of the plan, if it is done."""
-        return next((entry for entry in self.current if entry.get("stage") == name), None)
-
-    def following(self, event: str, seal: Entry) -> Entry | None:
-        """The seal's "unlock" or "receipt", if it has one."""
-        found = (e for e in self.entries if e["event"] == event and e["seal"] == seal["seq"])
-        return next(found, None)
-
-    def json(self, entry: Entry, name: str) -> Any:
-        return json.loads(self.ledger.checked(entry, name).read_bytes())
-
-    @cached_property
-    def protocol_json(self) -> dict[str, Any]:
-        """The file protocol.json, as the version that sealed it wrote it."""
-        return self.json(self.plan_entry, "protocol.json")
-
-    @cached_property
-    def protocol(self) -> SealedProtocol:
-        """The protocol in force, with a value for every key that this version knows."""
-        try:
-            return SealedProtocol.parse(self.protocol_json)
-        except ValidationError as failure:
-            error = failure.errors()[0]
-            raise InputError(
-                f"The sealed protocol of {self.folder} cannot be read at "
-                f"{'.'.join(map(str, error['loc']))}: {error['msg']}. If a later version of "
-                "auditkit wrote it, upgrade."
-            ) from None
-
-    @property
-    def precedent(self) -> Precedent:
-        """What `resolve` needs to give a protocol this study's defaults."""
-        written = Document.parse(self.protocol_text, f"The protocol of {self.folder}", self.folder)
-        return Precedent(written.values, self.protocol_json)
-
-    @property
-    def protocol_text(self) -> str:
-        return self.ledger.checked(self.plan_entry, "protocol.toml").read_text(encoding="utf-8")
-
-    @cached_property
-    def inputs(self) -> list[dict[str, Any]]:
-        return self.json(self.plan_entry, "inputs.json")
-
-    @cached_property
-    def environment(self) -> dict[str, Any]:
-        return self.json(self.plan_entry, "environment.json")
-
-    @cached_property
-    def cohorts(self) -> dict[str, CohortFacts]:
-        """Facts about each cohort; a seal settles an external cohort's counts."""
-        cohorts = self.json(self.plan_entry, "cohorts.json")
-        for name, facts in cohorts.items():
-            # Version 0.1.0 sealed this claim for all tables, whoever had made them.
-            if facts["provider"]["name"] == "The authors' own tables":
-                facts["provider"]["name"] = "Supplied as tables"
-            if seal := self.stage(f"seal:{name}"):
-                facts |= self.json(seal, "cohort.json")
-        return cohorts
-
-    @cached_property
-    def choice(self) -> dict[str, Any]:
-        """What development settled: the targets, the candidate and each model's settings."""
-        entry = self.stage("develop") or self.plan_entry
-        return self.json(entry, "choice.json")
-
-    @property
-    def targets(self) -> list[str]:
-        return self.choice["targets"]
-
-    @property
-    def selected(self) -> str | None:
-        return self.choice["selected"]
-
-    @property
-    def synthetic(self) -> bool:
-        return any(facts["synthetic"] for facts in self.cohorts.values())
-
-    @property
-    def finished(self) -> bool:
-        return all(self.stage(name) for name in self.plan["stages"])
+class Record(SealedFiles):
+    """The sealed files, with the labels, metrics and findings that follow from them."""
 
     @cached_property
     def history(self) -> verifier.History:
@@ -187,43 +61,9 @@ class Record:
         """One of "planned", "sealed", "open" and "evaluated"."""
         return self.history.state(cohort)
 
-    def holds(self, entry: Entry, name: str) -> bool:
-        """False for a file of outcomes that an export left out."""
-        return self.ledger.holds(entry, name)
-
-    def outcomes_file(self, entry: Entry, name: str) -> Path:
-        if not self.holds(entry, name):
-            raise WithheldError(
-                f"{self.folder} is an export that withholds its outcomes. Ask the author for one "
-                "made with --with-outcomes, or give `replay` the raw inputs with --inputs FOLDER."
-            )
-        return self.ledger.checked(entry, name)
-
-    @cached_property
-    def _parts(self) -> dict[str, list[tuple[Entry, str]]]:
-        parts: dict[str, list[tuple[Entry, str]]] = {}
-        for entry in self.current:
-            for name in sorted(self.ledger.files(entry), key=lambda name: (len(name), name)):
-                *folders, file = name.split("/")
-                if folders[-1:] == ["tables"] and self.holds(entry, name):
-                    parts.setdefault(file.partition(".")[0], []).append((entry, name))
-        return parts
-
     @property
     def table_names(self) -> list[str]:
         return sorted([*self._parts, HYPOTHESES] if self.hypotheses else self._parts)
-
-    def parts(self, name: str, entry: Entry | None = None) -> list[pl.LazyFrame]:
-        """The files of one table, from every entry in force or from `entry` alone."""
-        return [part.with_columns(AS_TEXT) for part in self.coded_parts(name, entry)]
-
-    def coded_parts(self, name: str, entry: Entry | None = None) -> list[pl.LazyFrame]:
-        """As `parts`, with names left as the Enum codes in which a long table stores them."""
-        return [
-            scan_file(self.ledger.checked(owner, file))
-            for owner, file in self._parts.get(name, [])
-            if entry is None or owner["seq"] == entry["seq"]
-        ]
 
     def scan(self, name: str) -> pl.LazyFrame:
         if name == HYPOTHESES and self.hypotheses:

@@ -7,7 +7,8 @@ import polars as pl
 from auditkit.contracts import words
 from auditkit.contracts.findings import Figure, Panel
 from auditkit.contracts.outcomes import CONTINUOUS
-from auditkit.record.study import OUTCOMES, Record
+from auditkit.record.files import OUTCOMES
+from auditkit.record.study import Record
 from auditkit.report.evidence import LayerFacts
 from auditkit.report.figures.models import model_title
 from auditkit.report.target_scores import main_model

@@ -20,7 +20,7 @@ from auditkit.errors import InputError, RefusedError
 from auditkit.ledger.writer import Ledger
 from auditkit.protocol.document import Document
 from auditkit.protocol.resolve import resolve
-from auditkit.record.study import OUTCOMES
+from auditkit.record.files import OUTCOMES
 
 IDS = [f"S{n:02}" for n in range(40)]
 LISTED = "id\n" + "\n".join(IDS)

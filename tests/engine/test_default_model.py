@@ -10,7 +10,8 @@ from support_study import Lab, overall
 import auditkit
 from auditkit.modelling import fit_groups, joint
 from auditkit.modelling.joint_fits import leading_coefficients
-from auditkit.record.study import Record, WithheldError
+from auditkit.record.files import WithheldError
+from auditkit.record.study import Record
 from auditkit.sdk import BlockWeights, LinearFits
 
 TARGETS, GENES = 60, 150

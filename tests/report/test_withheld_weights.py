@@ -5,7 +5,8 @@ import pytest
 from support_study import Lab
 
 import auditkit
-from auditkit.record.study import Record, WithheldError
+from auditkit.record.files import WithheldError
+from auditkit.record.study import Record
 from auditkit.report.target_scores import public_table
 
 WIDE = {"blocks": ["expression"], "screen": "none", "learner": {"name": "ridge", "alpha": 10}}

@@ -35,7 +35,8 @@ from auditkit.engine.sealed_layers import outcome_names, whole_layers
 from auditkit.engine.stage_keys import digest
 from auditkit.engine.tables import write_outcomes
 from auditkit.ledger.writer import Draft
-from auditkit.record.study import OUTCOMES, Record
+from auditkit.record.files import OUTCOMES
+from auditkit.record.study import Record
 
 
 def open_outcomes(context: Context, record: Record, draft: Draft) -> None:

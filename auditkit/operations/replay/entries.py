@@ -50,8 +50,9 @@ from auditkit.operations.replay.tables import table_differences
 from auditkit.operations.replay.values import value_differences
 from auditkit.operations.replay.versions import ENVIRONMENT, other_version
 from auditkit.protocol.resolve import Protocol
+from auditkit.record.files import OUTCOMES, WithheldError
 from auditkit.record.findings import FINDINGS
-from auditkit.record.study import OUTCOMES, Entry, Record, WithheldError
+from auditkit.record.study import Entry, Record
 
 _DUMPS = (ESTIMATORS, WIDE_ESTIMATORS, JOINT, WIDE_JOINT)
 _NOT_COMPARED = {ENVIRONMENT, ABSENT, verifier.ENTRY_COPY, FINDINGS, GUARDRAILS_FILE, *_DUMPS}

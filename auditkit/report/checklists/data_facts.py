@@ -7,7 +7,7 @@ import polars as pl
 
 from auditkit.contracts import words
 from auditkit.contracts.outcomes import Survival
-from auditkit.record.study import OUTCOMES
+from auditkit.record.files import OUTCOMES
 from auditkit.report.checklists.facts import Facts, Inapplicable, clauses, short_name
 from auditkit.report.evidence import tally
 
