@@ -1,9 +1,12 @@
 """Threads for work that lets go of the GIL, such as parsing files and multiplying matrices."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from functools import lru_cache
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,3 +24,16 @@ def side_by_side(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`function` of each item, in order."""
     with ThreadPoolExecutor(min(cores(), MOST_AT_ONCE)) as pool:
         return list(pool.map(function, items))
+
+
+def one_native_thread() -> AbstractContextManager[object]:
+    """Holds each BLAS and OpenMP library that is loaded to one thread."""
+    return _native_libraries(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(maxsize=1)
+def _native_libraries(modules_loaded: int) -> Any:
+    """The search reads the process's whole memory map, so it is repeated only after an import."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

@@ -6,14 +6,13 @@ from functools import cached_property
 from pathlib import Path
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from auditkit.contracts.block import Block
 from auditkit.data.identity import near_identical
 from auditkit.data.sample_ids import DIFFERENCES, counted, id_forms
 from auditkit.modelling.features import positions
 from auditkit.protocol.schema import CohortKeys
-from auditkit.threads import side_by_side
+from auditkit.threads import one_native_thread, side_by_side
 
 SCHEMA = dict.fromkeys(("sample", "other_cohort", "other_sample", "basis"), pl.String)
 
@@ -131,7 +130,7 @@ def in_each_block(
     search: Callable[[str], pl.DataFrame], names: Iterable[str]
 ) -> list[pl.DataFrame]:
     # Between a search's short products, further BLAS threads would only spin.
-    with threadpool_limits(1, "blas"):
+    with one_native_thread():
         return side_by_side(search, names)
 
 

@@ -6,10 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from auditkit.errors import InputError
-from auditkit.threads import cores
+from auditkit.threads import cores, one_native_thread
 
 D = TypeVar("D")
 T = TypeVar("T")
@@ -56,7 +54,7 @@ def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS to one thread: more would fight the workers for cores, and change last digits."""
     import scipy.linalg.cython_blas  # noqa: F401  (a library must be loaded to be limited)
 
-    with threadpool_limits(1):
+    with one_native_thread():
         yield
 
 

@@ -69,11 +69,12 @@ def test_the_screen_applies_eligibility_and_breaks_ties_by_position():
         shape = np.ones(len(correlation))
         return BlockStatistics("b", missing * shape, variance * shape, np.array(correlation))
 
-    gappy = block(
-        [0.9, 0.8, 0.7], missing=np.array([0.21, 0.2, 0]), variance=np.array([1, 1, 1e-8])
-    )
+    gappy = block([0.9, 0.8, 0.7], missing=np.array([0.21, 0.2, 0]), variance=np.array([1, 1, 0]))
     tied = block([0.5, -0.5 - 1e-15, 0.1, -0.6])
     assert [list(kept) for kept in Correlation(top=3).select([gappy, tied])] == [[1], [0, 3]]
     each = Correlation(top=2, per_block=True).select([gappy, tied])
     assert [list(kept) for kept in each] == [[1], [0, 3]]
     assert list(Correlation(top=50).select([gappy])[0]) == [1]
+    in_small_units = block([0.9, 0.8], variance=np.array([1e-8, 2e-8]))
+    assert list(Correlation(top=50).select([in_small_units])[0]) == [0, 1]
+    assert list(Correlation(top=50, min_variance=1e-8).select([in_small_units])[0]) == [1]
