@@ -4,6 +4,7 @@ Features are ranked, and outcomes are ranked or, for survival, given their log-r
 score test serves every type: Spearman's, the rank-sum test, or the log-rank test for trend.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +13,10 @@ import polars as pl
 from auditkit import rounding
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.outcomes import OutcomeType, Survival
+from auditkit.stats.resampling import over_chunks
 from auditkit.stats.subsets import defined_mean
 
-_CELLS_AT_ONCE = 500_000
+_CELLS_AT_ONCE = 200_000
 _NO_SPREAD = 1e-16
 """A mean square of scores, which are of order 1, under which they are all equal."""
 
@@ -38,7 +40,7 @@ def outcome_scores(outcome_type: OutcomeType, observed: Floats, *, pooled: bool 
     if isinstance(outcome_type, Survival):
         scores = np.column_stack([outcome_type.martingale_residuals(one) for one in observed.T])
     else:
-        scores = _rank_scores(observed)
+        scores = _by_columns(lambda some: _rank_scores(some).T, observed, len(observed)).T
     return defined_mean(scores.T)[:, None] if pooled else scores
 
 
@@ -58,12 +60,29 @@ def associations(
     found = np.full((3, len(pairs[0])), np.nan)
     found[2] = 0
     if len(patients.rows):
-        x, y = patients.means(_rank_scores(features)), patients.means(scores)
-        step = max(1, _CELLS_AT_ONCE // x.shape[1])
-        for start in range(0, len(pairs[0]), step):
-            at = slice(start, start + step)
-            found[:, at] = _score_test(x[pairs[0][at]], y[pairs[1][at]], patients.stratum_starts)
+        count = len(patients.starts)
+        x = _by_columns(lambda some: patients.means(_rank_scores(some)), features, count)
+        y = _by_columns(patients.means, scores, count)
+
+        def test(at: Ints) -> Floats:
+            return _score_test(x[pairs[0][at]], y[pairs[1][at]], patients.stratum_starts)
+
+        for at, results in over_chunks(test, np.arange(len(pairs[0])), _columns_at_once(count)):
+            found[:, at] = results
     return Associations(found[0], found[1], found[2].astype(np.intp))
+
+
+def _columns_at_once(rows: int) -> int:
+    return max(1, _CELLS_AT_ONCE // max(rows, 1))
+
+
+def _by_columns(work: Callable[[Floats], Floats], values: Floats, length: int) -> Floats:
+    """The row of that `length` which `work` makes of each column, from a few columns at a time."""
+    rows, count = values.shape
+    found, size = np.empty((count, length)), _columns_at_once(rows)
+    for at, own in over_chunks(lambda at: work(values[:, at]), np.arange(count), size):
+        found[at] = own
+    return found
 
 
 class _Patients:

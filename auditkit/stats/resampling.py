@@ -26,9 +26,11 @@ SCRATCH = 2**25
 """The most cells times lanes that a kernel holds at once."""
 
 
-def over_chunks(work: Callable[[Ints], T], columns: Ints) -> Iterator[tuple[Ints, T]]:
+def over_chunks(
+    work: Callable[[Ints], T], columns: Ints, size: int = CHUNK
+) -> Iterator[tuple[Ints, T]]:
     """Splits `columns` into chunks, and yields each with the result of `work` on it, in order."""
-    chunks = [columns[start : start + CHUNK] for start in range(0, len(columns), CHUNK)]
+    chunks = [columns[start : start + size] for start in range(0, len(columns), size)]
     if min(threads.get(), len(chunks)) <= 1:
         yield from zip(chunks, map(work, chunks), strict=True)
         return
