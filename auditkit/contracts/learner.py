@@ -80,6 +80,8 @@ class Learner(Plugin):
     """True if identical rows may be merged into one weighted row that holds their mean outcome."""
     clips: ClassVar[bool] = True
     """False if its fits must be given values far outside the training range as they are."""
+    always_fits: ClassVar[bool] = False
+    """True if a fit to continuous outcomes cannot fail, so that no refit needs a trial."""
     if_not_converged: ClassVar[str] = "Allow the learner more iterations or stronger penalties."
     """The remedy that a user is given when a fit has not converged."""
 

@@ -9,7 +9,6 @@ import polars as pl
 from auditkit.cohorts.hypotheses import prediction_refusals
 from auditkit.cohorts.learnable import no_features
 from auditkit.cohorts.members import included
-from auditkit.contracts.joint import JointLearner
 from auditkit.engine.context import Context
 from auditkit.engine.final_fit import fit_final
 from auditkit.engine.gate import is_unlocked
@@ -77,11 +76,8 @@ def _refit_problems(context: Context, record: Record) -> Iterator[str]:
     known = observed_of(record, "development")
     assert seal is not None and known is not None
     keys, learners = context.protocol.keys, context.protocol.learners
-    # A joint learner's fit to continuous outcomes cannot fail to converge, and may take minutes.
     models = [
-        name
-        for name in required_models(record)
-        if keys.learned or not isinstance(learners[name], JointLearner)
+        name for name in required_models(record) if keys.learned or not learners[name].always_fits
     ]
     if not models:
         return

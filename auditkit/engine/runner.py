@@ -1,5 +1,6 @@
 """Takes a study through its stages, skipping those that are sealed already."""
 
+import gc
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -44,6 +45,7 @@ _STAGES: dict[str, Stage] = {
 }
 ANALYSIS_STAGES = {"forecast": forecast, "evaluate": evaluate, "synthesise": synthesise}
 """The stages that run analyses. They need no raw inputs, so a replay can run them without."""
+_MOST_KEPT_CELLS = 5_000_000
 
 
 def analyse(
@@ -111,6 +113,8 @@ class Runner:
         kind, _, cohort = stage.partition(":")
         fields = {"stage": stage, "key": record.plan["stages"][stage]}
         started = time.monotonic()
+        if kind == "refit":
+            self._drop_large_layers()
         with self.ledger.append(kind, **fields, **({"cohort": cohort} if cohort else {})) as draft:
             if kind in ANALYSIS_STAGES:
                 self._analyse(stage, record, draft)
@@ -126,6 +130,13 @@ class Runner:
             draft.fields["seconds"] = round(time.monotonic() - started, 1)
         if kind == "develop" and (store := store_of(self.context, record)):
             shutil.rmtree(store, ignore_errors=True)
+
+    def _drop_large_layers(self) -> None:
+        """The refit needs the most memory, and reads no layer. A later stage rebuilds them."""
+        layers = (one for cached in self.layers.values() for one in cached)
+        if sum(len(one.samples) * len(one.targets) for one in layers) > _MOST_KEPT_CELLS:
+            self.layers.clear()
+            gc.collect()  # what a layer remembers may refer back to it
 
     def _analyse(self, stage: str, record: Record, draft: Draft) -> None:
         analyses = {name: one.plugin for name, one in self.context.protocol.analyses.items()}

@@ -12,7 +12,12 @@ from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe
 from auditkit.modelling.joint_fits import JointFit, leading_coefficients
 from auditkit.modelling.leading import CHOICE, MOST_CHOSEN, linear_choices
 from auditkit.modelling.preprocessing import Scaling, prepare
-from auditkit.modelling.strata import fits_by_strata, run_strata_fold, strata_chunks
+from auditkit.modelling.strata import (
+    fits_by_strata,
+    run_strata_final,
+    run_strata_fold,
+    strata_chunks,
+)
 from auditkit.modelling.training_fits import COLUMNS, training_fits
 from auditkit.modelling.tuning import (
     FIT_RECORD,
@@ -106,7 +111,7 @@ def run_any_final(data: Dataset, task: FinalTask) -> list[FittedModel]:
     """The final fits of one of the `batches`."""
     recipe = task.recipes[0]
     if not is_joint(data, recipe):
-        return run_final(data, task)
+        return (run_strata_final if fits_by_strata(data, recipe) else run_final)(data, task)
     targets = np.array(task.targets)[np.array(task.settings[recipe.name]) >= 0]
     if not len(targets):
         return []

@@ -124,10 +124,15 @@ def prepare(
         feature_names=_ChosenNames(data.feature_names, features),
         outcome_type=outcome_type,
     )
+    return training, limited(data, recipe, scaling, scaled)
+
+
+def limited(data: Dataset, recipe: ModelRecipe, scaling: Scaling, training: Features) -> Scaling:
+    """`scaling` with the limits that the study and the learner ask for."""
     if data.clips and not recipe.learner.clips:
-        unlimited = np.full(len(features), np.nan)
-        return training, replace(scaling, lows=unlimited, highs=unlimited)
-    return training, scaling.limited_by(scaled) if data.clips else scaling
+        unlimited = np.full(len(scaling.features), np.nan)
+        return replace(scaling, lows=unlimited, highs=unlimited)
+    return scaling.limited_by(training) if data.clips else scaling
 
 
 def predict(data: Profiles, scaling: Scaling, fits: Sequence[Fit], cells: Cells) -> Floats:

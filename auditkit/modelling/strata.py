@@ -1,6 +1,7 @@
-"""A fold of a model of the stratum alone, such as a lineage reference, for many targets at once.
+"""Fits of a model of the stratum alone, such as a lineage reference, for many targets at once.
 
-Such a fit follows from each stratum's count and total. The results are those of `run_fold`.
+Such a fit follows from each stratum's count and total. The results are those of `run_fold` and
+`run_final`.
 """
 
 from collections.abc import Sequence
@@ -10,11 +11,21 @@ import numpy as np
 from auditkit import rounding, stats
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.joint import StrataLearner
+from auditkit.contracts.learner import Features, LinearFit
 from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.modelling.dataset import Dataset, ModelRecipe
 from auditkit.modelling.leading import CHOICE, linear_choices
+from auditkit.modelling.preprocessing import Scaling, limited
 from auditkit.modelling.training_fits import COLUMNS, training_fits
-from auditkit.modelling.tuning import FIT_RECORD, MIN_TRAINING_ROWS, FoldTask, best_on_average
+from auditkit.modelling.tuning import (
+    FIT_RECORD,
+    MIN_TRAINING_ROWS,
+    FinalTask,
+    FittedModel,
+    FoldTask,
+    best_on_average,
+    run_final,
+)
 
 _CELLS_IN_A_TASK = 500_000
 
@@ -72,6 +83,36 @@ def run_strata_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         "features0": np.tile(np.array(features, np.int32), len(slots)),
         "choices0": np.concatenate(choices),
     }
+
+
+def run_strata_final(data: Dataset, task: FinalTask) -> list[FittedModel]:
+    """The final fits of the task's one recipe."""
+    [recipe], features = task.recipes, np.array(data.space.spans[STRATUM_BLOCK], np.intp)
+    if not all(np.array_equal(fixed, features) for fixed in (task.features or {}).values()):
+        return run_final(data, task)
+    settings = np.array(task.settings[recipe.name])
+    targets, settings = np.array(task.targets)[settings >= 0], settings[settings >= 0]
+    member, observed = _indicators(data), data.observed[:, targets]
+    levels = _levels(recipe, member, observed)[:, np.arange(len(targets)), settings].T
+    counts = np.isfinite(observed).T @ member.T
+    rows = counts.sum(axis=1)
+    fitted = []
+    for target, own, shares, count in zip(
+        targets.tolist(), levels, counts[:, :-1] / rows[:, None], rows.tolist(), strict=True
+    ):
+        effects = own[:-1] - own[-1]
+        fit = LinearFit(effects * np.sqrt(shares * (1 - shares)), float(own[-1] + effects @ shares))
+        scaling = _scaling(data, recipe, features, shares)
+        fitted.append(FittedModel(recipe.name, target, scaling, fit, int(count)))
+    return fitted
+
+
+def _scaling(data: Dataset, recipe: ModelRecipe, features: Ints, shares: Floats) -> Scaling:
+    """What `prepare` learns from indicators that are 1 in these `shares` of the rows."""
+    varies, medians = (shares > 0) & (shares < 1), (1 + np.sign(shares - 0.5)) / 2
+    scaling = Scaling(features, medians, shares, np.where(varies, np.sqrt(shares - shares**2), 1))
+    extremes = (np.array([np.floor(shares), np.ceil(shares)]) - shares) / scaling.scales
+    return limited(data, recipe, scaling, Features(extremes, None))
 
 
 def _indicators(data: Dataset) -> Floats:

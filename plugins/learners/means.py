@@ -54,6 +54,7 @@ class Mean(JointLearner):
     """The mean outcome of the training rows."""
 
     collapses: ClassVar[bool] = True
+    always_fits: ClassVar[bool] = True
     fewest_targets: ClassVar[int] = _WORTH_SHARING
 
     def fit(self, training: Training, settings: Sequence[Setting]) -> list[LinearFit]:
@@ -70,6 +71,7 @@ class Mean(JointLearner):
 class StratumMean(JointLearner):
     """The mean outcome of the sample's stratum, each patient counting once."""
 
+    always_fits: ClassVar[bool] = True
     fewest_targets: ClassVar[int] = _WORTH_SHARING
 
     def fit(self, training: Training, settings: Sequence[Setting]) -> list[LinearFit]:

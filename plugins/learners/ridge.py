@@ -16,6 +16,7 @@ class Ridge(StrataLearner):
     """Ridge regression."""
 
     collapses: ClassVar[bool] = True
+    always_fits: ClassVar[bool] = True
 
     alpha: Penalties = Field(default=[1.0])
     """The penalty on the sum of squared coefficients, as in scikit-learn; a list is tuned."""

@@ -110,6 +110,8 @@ def test_a_refit_that_would_not_converge_is_refused(lab, monkeypatch):
         return [replace(one, converged=len(training.y) < 80) for one in fits]
 
     monkeypatch.setattr(Ridge, "fit", stalls_on_all_rows)
+    monkeypatch.setattr(Ridge, "always_fits", False)
+    monkeypatch.delattr(Ridge, "fit_strata")  # so that the host calls `fit`
     refused_before_the_unlock(lab, "did not converge")
 
 

@@ -82,5 +82,5 @@ def test_a_lineage_ridge_from_totals_equals_one_fitted_for_each_target(tmp_path,
     monkeypatch.setattr(Ridge, "fit_strata", None)
     apart = lab.run("apart")
     assert together.table("settings").filter(model="lineage")["value"].n_unique() > 1
-    for name in ("predictions", "settings", "fits", "training_fits", "features"):
+    for name in ("predictions", "settings", "fits", "training_fits", "features", "models"):
         assert_frame_equal(together.table(name), apart.table(name), rel_tol=1e-9, abs_tol=1e-11)

@@ -11,8 +11,12 @@ from auditkit.record.study import Record
 
 def refit(context: Context, record: Record, draft: Draft) -> None:
     """Features and settings stay fixed; medians, scales and coefficients are learned again."""
-    seal, space = record.stage("seal:holdout"), context.assembly.space
-    earlier = seal and FrozenModels.read(record, seal, context.protocol.learners, space)
-    frozen = freeze(context, record, draft.folder, earlier or None, to="external")
+    frozen = freeze(context, record, draft.folder, _holdout_models(context, record), to="external")
     write_summary(draft.folder, context.assembly, record, frozen)
     write_final_features(context, record, draft.folder, frozen)
+
+
+def _holdout_models(context: Context, record: Record) -> FrozenModels | None:
+    if (seal := record.stage("seal:holdout")) is None:
+        return None
+    return FrozenModels.read(record, seal, context.protocol.learners, context.assembly.space)
