@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from auditkit.contracts.base import Floats
+from auditkit.contracts.joint import JointLearner, StrataLearner
 from auditkit.contracts.learner import Features, Fit, Learner, LinearFit, Training
 from auditkit.contracts.outcomes import BINARY, CONTINUOUS, OutcomeType, Survival
 from auditkit.errors import AuditkitError, InputError
@@ -62,6 +63,12 @@ def _example(outcome_type: OutcomeType, indicators: bool) -> tuple[Training, Fea
 
 def _part(features: Any, at: Any, **changes: Any) -> Any:
     return replace(features, x=features.x[at], missing=features.missing[at], **changes)
+
+
+def _first_columns(training: Training, count: int) -> Training:
+    by_column = ("blocks", "centres", "scales", "feature_names")
+    kept = {name: getattr(training, name)[:count] for name in by_column}
+    return _part(training, np.s_[:, :count], **kept)
 
 
 def _close(one: Floats, other: Floats, tolerance: float) -> bool:
@@ -123,13 +130,11 @@ class LearnerTrial(TypedTrial[Learner]):
 
     def check_finite_predictions(self) -> None:
         training, new = self.inputs()
-        none = np.s_[:, :0]
-        by_column = ("blocks", "centres", "scales", "feature_names")
-        empty = {name: getattr(training, name)[:0] for name in by_column}
+        no_features = _first_columns(training, 0), _part(new, np.s_[:, :0])
         cases = {
             "": self.inputs(),
             " when the outcome is constant": (replace(training, y=np.ones_like(training.y)), new),
-            " when no feature is kept": (_part(training, none, **empty), _part(new, none)),
+            " when no feature is kept": no_features,
         }
         if risks := self.outcome_type != CONTINUOUS:
             no_event = np.full_like(training.y, 0.0 if self.outcome_type == BINARY else -1.0)
@@ -202,6 +207,43 @@ class LearnerTrial(TypedTrial[Learner]):
             "One weighted row fits differently from the rows that it stands for. "
             "Use `training.weights`, or leave `collapses` False.",
         )
+
+    def check_targets_fit_independently(self) -> None:
+        learner = self.learner
+        if not isinstance(learner, JointLearner) or self.outcome_type != CONTINUOUS:
+            return
+        training, new = self.inputs()
+        gappy = np.where(training.groups % 5, 2 * training.x[:, 1] - training.y, np.nan)
+        y = np.column_stack([training.y, gappy])
+        together, *apart = (
+            learner.fit_all(replace(training, y=y[:, at], target=None)).predict(new.x)
+            for at in ([0, 1], [0], [1])
+        )
+        require(np.isfinite(together).all(), "`fit_all` must pass over outcomes that are NaN.")
+        require(
+            _close(together, np.hstack(apart), self.SOLVER_TOLERANCE),
+            "In `fit_all`, a target's fit depends on the other targets. Use only its own outcomes.",
+        )
+        require(
+            _close(together[:, 0], self.first.output[0], self.SOLVER_TOLERANCE),
+            "`fit_all` and `fit` give different fits for one target.",
+        )
+
+    def check_strata_fit_alike(self) -> None:
+        learner = self.learner
+        if not isinstance(learner, StrataLearner) or self.outcome_type != CONTINUOUS:
+            return
+        if "fit_strata" not in vars(type(learner)):  # the host calls none that is inherited
+            return
+        training = _example(CONTINUOUS, indicators=True)[0]
+        strata, training = training.x.argmax(axis=1), _first_columns(training, _COLUMNS - 1)
+        counts, totals = (np.bincount(strata, one)[:, None] for one in (training.y**0, training.y))
+        for setting, fit in zip(learner.settings(), self._fits(training), strict=True):
+            levels = learner.fit_strata(counts, totals, setting)
+            require(
+                _close(levels[strata, 0], fit.predict(training), self.SOLVER_TOLERANCE),
+                "`fit_strata` must predict for each stratum what `fit` does.",
+            )
 
 
 def _is_pickle(frozen: bytes) -> bool:

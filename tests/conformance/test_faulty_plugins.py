@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 import pytest
+from scipy.sparse import csr_array
 
 from auditkit import sdk
 from auditkit.testing import (
@@ -121,6 +122,24 @@ class Shrunk(Faulty, sdk.Learner):
         return Slope(*json.loads(frozen))
 
 
+class Levels(Faulty, sdk.JointLearner, sdk.StrataLearner):
+    """A learner with both ways to fit many targets."""
+
+    def fit(self, training, settings):
+        level = training.y.mean() + (self.fault == "fits one target otherwise")
+        return [sdk.LinearFit(np.zeros(training.x.shape[1]), level)]
+
+    def fit_all(self, training):
+        means = (np.mean if self.fault == "trips over gaps" else np.nanmean)(training.y, axis=0)
+        if self.fault == "borrows from other targets":
+            means = (means + means.mean()) / 2
+        return sdk.LinearFits(means, [], csr_array((len(means), training.x.shape[1])))
+
+    def fit_strata(self, counts, totals, setting):
+        known = slice(-1 if self.fault == "forgets rows in no stratum" else None)
+        return np.full_like(totals, totals[known].sum(axis=0) / counts[known].sum(axis=0))
+
+
 class Halves(Faulty, sdk.SplitScheme):
     """A split scheme."""
 
@@ -205,6 +224,10 @@ FAULTS = [
     (Shrunk, "hides a pickle", "frozen_without_pickle", "with pickle"),
     (Shrunk, "rounds when frozen", "frozen_without_pickle", "predicts differently"),
     (Shrunk, "ignores weights", "collapsed_rows_fit_alike", "training.weights"),
+    (Levels, "trips over gaps", "targets_fit_independently", "NaN"),
+    (Levels, "borrows from other targets", "targets_fit_independently", "other targets"),
+    (Levels, "fits one target otherwise", "targets_fit_independently", "different fits"),
+    (Levels, "forgets rows in no stratum", "strata_fit_alike", "each stratum"),
     (Halves, "tests everything", "folds_train_and_test", "some true and some false"),
     (Halves, "deals samples", "no_group_across_a_split", "trains and tests on P"),
     (Halves, "one half twice", "each_unit_tested_once", "exactly once"),
@@ -229,7 +252,7 @@ def make(tmp_path):
     return make
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, Levels])
 def test_without_a_fault_it_passes_and_leaves_no_trace(kind, make, home):
     check_plugin(make(kind))
     assert not list(home.iterdir())
