@@ -81,16 +81,16 @@ class Catalog:
     def __init__(self, extra: Iterable[object] = (), *, built_in: bool = True) -> None:
         self.offers: list[Offer] = []
         self.broken: dict[str, str] = {}
+        origin_of = cache(_origin)  # reading a distribution's name parses all its metadata
         for point in metadata.entry_points(group=hookspecs.ENTRY_POINT_GROUP):
-            origin = (point.dist.name, point.dist.version) if point.dist else ("unknown", "")
-            if origin[0] == DISTRIBUTION and not built_in:
+            origin = origin_of(point.dist)
+            if origin[0] == DISTRIBUTION:
+                # A fault here is raised: a study must never lose a default analysis in silence.
+                self.offers += _built_in_offers(point.load(), origin[1]) if built_in else []
                 continue
             try:
                 self.offers += _offers_of(point.load(), *origin)
             except Exception as error:
-                # A study must never go without a default analysis in silence.
-                if origin[0] == DISTRIBUTION:
-                    raise
                 self.broken[f"{point.name} ({origin[0]})"] = f"{type(error).__name__}: {error}"
         for plugin in extra:
             self.offers += _offers_of(plugin, "not installed", "")
@@ -118,6 +118,15 @@ class Catalog:
                 f'No {kind} is named "{name}". {suggest(name, self.names(kind))}{broken}'
             )
         return found[0]
+
+
+def _origin(distribution: metadata.Distribution | None) -> tuple[str, str]:
+    return (distribution.name, distribution.version) if distribution else ("unknown", "")
+
+
+@cache
+def _built_in_offers(plugin: object, version: str) -> list[Offer]:
+    return _offers_of(plugin, DISTRIBUTION, version)
 
 
 def _offers_of(plugin: object, distribution: str, version: str) -> list[Offer]:

@@ -5,6 +5,10 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 
+from auditkit.cli.process import tune
+
+# Any test of a command would apply these settings; with them from the start, all tests are quicker.
+tune()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 

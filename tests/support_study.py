@@ -1,6 +1,7 @@
 """Small synthetic studies from plain tables."""
 
 import copy
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -113,6 +114,15 @@ class Lab:
         path = self.folder / "protocol.toml"
         path.write_text(tomlkit.dumps(self.keys), encoding="utf-8")
         return path
+
+    def copy_to(self, folder):
+        """The same lab in another folder, with all that it has run."""
+        lab = copy.deepcopy(self)
+        lab.folder = shutil.copytree(self.folder, folder)
+        lab.out = lab.folder / "study"
+        for made in (lab.discovery, lab.external):
+            made.folder = lab.folder / made.folder.name
+        return lab
 
     def run(self, out=None, **options):
         options = {"unlock": True, "report": False} | options

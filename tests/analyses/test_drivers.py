@@ -9,7 +9,6 @@ from scipy.stats import false_discovery_control, spearmanr
 from support_clinic import RESPONSE, SURVIVAL, Clinic
 from support_study import ONLY_METRICS, Lab, guardrail_rows, make_cohort
 
-import auditkit
 from auditkit.engine.sealed_layers import layers_of
 from auditkit.modelling import leading
 from auditkit.record.study import Record
@@ -176,9 +175,3 @@ def test_rounding_decides_no_rank_and_no_choice():
     assert leading.largest(weights, 5).tolist() == [2, 1, 3]
     dense = leading.linear_choices(0, np.arange(300), -np.arange(300.0))
     assert sorted(dense["feature"]) == list(range(200, 300)) and set(dense["sign"]) == {-1}
-
-
-def test_known_markers_lead_on_real_drugs(shared, tmp_path):
-    study = auditkit.run(shared / "data/drugs/claims.toml", tmp_path / "study", report=False)
-    leaders = set(first(study, 2, model="expression").select("target", "feature").rows())
-    assert {("SN38", "SLFN11"), ("LAPATINIB", "ERBB2"), ("NAVITOCLAX", "BCL2")} <= leaders

@@ -18,6 +18,23 @@ def lab(tmp_path):
     return Lab(tmp_path)
 
 
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("finished") / "lab")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUDITKIT_HOME", str(lab.folder / "home"))
+        lab.run()
+    return lab
+
+
+@pytest.fixture
+def finished(first_run, tmp_path, monkeypatch):
+    """A lab with a finished study, and the exposure log that has seen its outcomes."""
+    lab = first_run.copy_to(tmp_path / "lab")
+    monkeypatch.setenv("AUDITKIT_HOME", str(lab.folder / "home"))
+    return lab
+
+
 def labels(study):
     return dict(study.summary().filter(model="expression").select("cohort", "evidence").rows())
 
@@ -60,37 +77,35 @@ def test_a_changed_protocol_needs_a_reason_and_is_recorded(lab):
 @pytest.mark.parametrize(
     ("table", "key", "value"), [("model", "learner", "ridge"), ("outcome", "primary_metric", "mae")]
 )
-def test_a_change_after_the_unlock_is_retrospective(lab, table, key, value):
-    lab.run()
-    lab.keys[table][key] = value
-    study = lab.run(reason="A second thought")
+def test_a_change_after_the_unlock_is_retrospective(finished, table, key, value):
+    finished.keys[table][key] = value
+    study = finished.run(reason="A second thought")
     assert labels(study)["other"] == labels(study)["holdout"] == "retrospective"
     assert "amended-after-unlock" in study.table("guardrails")["rule"]
     assert study.verify().ok and study.replay().ok
 
 
-def test_an_analysis_added_later_lowers_only_itself(lab):
-    lab.run()
-    lab.keys["analyses"]["permutation"] = True
-    study = lab.run(reason="A referee asked")
+def test_an_analysis_added_later_lowers_only_itself(finished):
+    finished.keys["analyses"]["permutation"] = True
+    study = finished.run(reason="A referee asked")
     assert labels(study)["other"] == "blinded validation"
     assert set(study.table("permutation").filter(cohort="other")["evidence"]) == {"retrospective"}
     assert events(study).count("unlock other") == 1
 
 
-def test_undoing_an_amendment_restores_results_but_no_admitted_blinding(lab):
-    metrics = lab.run().table("metrics")
-    lab.keys["outcome"]["primary_metric"] = "mae"
-    lab.run(reason="A second thought")
-    del lab.keys["outcome"]["primary_metric"]
-    study = lab.run(reason="As it was")
+def test_undoing_an_amendment_restores_results_but_no_admitted_blinding(finished):
+    metrics = auditkit.Study(finished.out).table("metrics")
+    finished.keys["outcome"]["primary_metric"] = "mae"
+    finished.run(reason="A second thought")
+    del finished.keys["outcome"]["primary_metric"]
+    study = finished.run(reason="As it was")
     assert study.table("metrics").equals(metrics) and events(study)[-1] == "amend"
     assert "amended-after-unlock" in study.table("guardrails")["rule"]
-    lab.keys["cohorts"]["other"]["exposed"] = True
-    lab.run(reason="I had seen them")
-    del lab.keys["cohorts"]["other"]["exposed"]
+    finished.keys["cohorts"]["other"]["exposed"] = True
+    finished.run(reason="I had seen them")
+    del finished.keys["cohorts"]["other"]["exposed"]
     with pytest.raises(auditkit.RefusedError, match="exploratory for good"):
-        lab.run(reason="No, I had not")
+        finished.run(reason="No, I had not")
     assert labels(study)["other"] == "exploratory"
 
 
@@ -107,18 +122,18 @@ def test_a_pooled_benchmark_selects_a_candidate_once_it_gains_a_cohort(lab):
     assert set(inner["unit"]) == {"T1", "T2"}
 
 
-def test_a_cohort_is_added_to_a_finished_study_without_retraining(lab):
-    before = len(events(lab.run()))
-    lab.keys["cohorts"]["third"] = make_cohort(lab.folder / "third", 5).keys("validation")
+def test_a_cohort_is_added_to_a_finished_study_without_retraining(finished):
+    before = len(events(finished.out))
+    finished.keys["cohorts"]["third"] = make_cohort(finished.folder / "third", 5).keys("validation")
     with pytest.raises(auditkit.InputError, match=r"still locked. To add a cohort.*--reason"):
-        auditkit.Study(lab.out).unlock("third")
+        auditkit.Study(finished.out).unlock("third")
     with pytest.raises(auditkit.RefusedError, match=r"adds the cohort third .* keep their labels"):
-        lab.run()
-    study = lab.run(reason="A new cohort")
+        finished.run()
+    study = finished.run(reason="A new cohort")
     [added] = guardrail_rows(study, "cohort-added")
     assert "third" in added.values["added"]
     assert guardrail_rows(study, "amended-after-unlock") == []
-    *earlier, amend = Record(lab.out).entries[: before + 1]
+    *earlier, amend = Record(finished.out).entries[: before + 1]
     for part, key in (("stages", "develop"), ("analyses", "new"), ("cohorts", "other")):
         plan = amend["plan"] | {part: amend["plan"][part] | {key: "changed"}}
         assert amendments([*earlier, amend | {"plan": plan}])[-1]["added"] == []
@@ -127,13 +142,12 @@ def test_a_cohort_is_added_to_a_finished_study_without_retraining(lab):
     assert labels(study)["third"] == labels(study)["other"] == "blinded validation"
 
 
-def test_deleting_the_study_does_not_restore_blinding(lab):
-    lab.run()
-    shutil.rmtree(lab.out)
-    assert labels(lab.run())["other"] == "blinded validation", "the same study again is a replay"
-    shutil.rmtree(lab.out)
-    lab.keys["model"]["screen"]["top"] = 5
-    study = lab.run()
+def test_deleting_the_study_does_not_restore_blinding(finished):
+    shutil.rmtree(finished.out)
+    assert labels(finished.run())["other"] == "blinded validation", "the same again is a replay"
+    shutil.rmtree(finished.out)
+    finished.keys["model"]["screen"]["top"] = 5
+    study = finished.run()
     assert labels(study)["other"] == labels(study)["holdout"] == "exploratory"
     assert "seen-before" in study.table("guardrails")["rule"]
 
@@ -162,11 +176,11 @@ def test_a_study_holds_no_local_path_and_can_move(lab, tmp_path_factory):
     assert study.replay().from_inputs
 
 
-def test_diff_names_what_differs(lab):
-    first = lab.run("first")
+def test_diff_names_what_differs(finished):
+    first = auditkit.Study(finished.out)
     assert first.diff(first).same
-    lab.keys["model"]["screen"]["top"] = 3
-    found = first.diff(lab.run("second"))
+    finished.keys["model"]["screen"]["top"] = 3
+    found = first.diff(finished.run("second"))
     assert "-top = 8\n+top = 3" in found.protocol and found.shared_entries == 0
     row = found.results.filter(cohort="other", model="expression").row(0, named=True)
     assert (row["evidence"], row["evidence_second"]) == ("blinded validation", "exploratory")

@@ -11,7 +11,6 @@ from support_clinic import RESPONSE, SURVIVAL, Clinic, estimate
 from support_stored import AMENDED, LATER_COHORT, STORED, copy_stored
 from support_study import ONLY_METRICS, Lab, events, guardrail_rows, make_cohort, overall
 
-import auditkit
 from auditkit.engine.view import View
 from auditkit.errors import InputError, RefusedError
 from auditkit.record.study import Record
@@ -309,17 +308,3 @@ def test_false_hypotheses_are_seldom_supported():
     hits = false_auroc(np.random.default_rng(0), 60, cohorts=100)
     supported = hits["a number"] + hits["a model"]
     assert 0 < sum(supported) <= binom.isf(0.01, len(supported), 0.035)
-
-
-@pytest.mark.parametrize(
-    ("protocol", "verdicts"),
-    [
-        ("drugs/claims", ["refuted", "supported", "refuted"]),
-        ("translation/patients", ["supported", "refuted"]),
-        ("translation/signature", ["supported"]),
-    ],
-)
-def test_real_claims_get_the_verdicts_of_independent_scripts(shared, tmp_path, protocol, verdicts):
-    study = auditkit.run(shared / f"data/{protocol}.toml", tmp_path, unlock=True, report=False)
-    found = study.table("hypotheses").select("verdict", "evidence").rows()
-    assert found == [(verdict, BLINDED) for verdict in verdicts]

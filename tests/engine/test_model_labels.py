@@ -1,6 +1,5 @@
 """A label belongs to a model on a cohort: a model added after the unlock lowers only itself."""
 
-import copy
 import shutil
 
 import numpy as np
@@ -35,9 +34,7 @@ def unlocked(tmp_path_factory):
 
 @pytest.fixture
 def lab(unlocked, tmp_path, monkeypatch):
-    lab = copy.deepcopy(unlocked)
-    lab.folder = shutil.copytree(unlocked.folder, tmp_path / "lab")
-    lab.out = lab.folder / "study"
+    lab = unlocked.copy_to(tmp_path / "lab")
     monkeypatch.setenv("AUDITKIT_HOME", str(lab.folder / "home"))
     return lab
 
@@ -70,7 +67,7 @@ def test_a_referees_baseline_is_retrospective_and_nothing_else_is(lab):
     page = (lab.out / "report.html").read_text(encoding="utf-8")
     assert "referee (reference), retrospective" in page.lower()
     first = next(one for one in Ledger(lab.out).entries if one.get("stage") == "seal:other")
-    assert f"other were sealed in ledger entry {first['seq']}," in page
+    assert f"other cohort were sealed in ledger entry {first['seq']}," in page
 
     lab.keys["references"]["referee"] = BASELINE | {"screen": "none"}
     assert labels(lab.run(reason="Once more"))["referee"] == LATE, "no amendment raises it"

@@ -17,11 +17,11 @@ from auditkit.stats import layer_scores
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    """A reported study that is full of ties: two targets are equal, and outcomes are whole."""
-    lab = Lab(tmp_path_factory.mktemp("ties"), n=60, genes=8)
+    """A reported study that is full of ties: five targets are equal, and outcomes are whole."""
+    lab = Lab(tmp_path_factory.mktemp("ties"), n=60, genes=8, targets=6)
     for made in (lab.discovery, lab.external):
         made.y = made.y.round()
-        made.y[:, 2] = made.y[:, 1]
+        made.y[:, 2:] = made.y[:, [1]]
         made.write()
     lab.keys["outcome"]["primary_metric"] = "spearman"
     lab.keys["analyses"] |= dict.fromkeys(["references", "targets", "permutation"], True)
@@ -38,7 +38,7 @@ def test_rounding_noise_fails_no_study(lab, monkeypatch):
     )
 
     def noisy(values):
-        return values * (1 + 1e-15 * rng.normal(size=values.shape))
+        return values * (1 + 1e-14 * rng.normal(size=values.shape))
 
     def noisy_scores(*given):
         return {name: noisy(values) for name, values in scores(*given).items()}

@@ -1,6 +1,5 @@
 """Ordinary edits after a look at the results raise no label, and hide no result."""
 
-import copy
 import shutil
 
 import numpy as np
@@ -30,11 +29,7 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def lab(finished, tmp_path, monkeypatch):
-    lab = copy.deepcopy(finished)
-    lab.folder = shutil.copytree(finished.folder, tmp_path / "lab")
-    lab.out = lab.folder / "study"
-    for made in (lab.discovery, lab.external):
-        made.folder = lab.folder / made.folder.name
+    lab = finished.copy_to(tmp_path / "lab")
     monkeypatch.setenv("AUDITKIT_HOME", str(lab.folder / "home"))
     return lab
 

@@ -1,72 +1,28 @@
-import errno
-import itertools
-import os
+import runpy
 import shutil
 import sys
-import traceback
+from pathlib import Path
 
 import pytest
-from support_ledger import Author, failures, lines_of, make_plan, shell, write_lines
+from support_ledger import Author, failures, lines_of, shell, write_lines
 
 from auditkit.errors import InputError, RefusedError
 from auditkit.ledger.verifier import verify
 from auditkit.ledger.writer import Ledger
 
-PLAN = make_plan((), holdout=False) | {"stages": {"split": "1"}}
-WRITES = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir")
+INTERRUPTED_WRITES = Path(__file__).with_name("interrupted_writes.py")
 
 
-def finish(folder):
-    """A run that resumes: a register, a stage and two reports."""
-    with Ledger(folder).locked():
-        pass
-    author = Author(folder, PLAN).run()
-    for number in range(len(author.ledger.entries), 4):
-        author.report(f"report {number}")
-
-
-def interrupted(folder, nth, fault):
-    """Runs `finish` in a child whose `nth` change to the disk is met by `fault`."""
-    if child := os.fork():
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    count = itertools.count()
-
-    def hook(event, arguments):
-        reading = event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        if event in WRITES and not reading and next(count) == nth:
-            fault()
-
-    status = 99
-    try:
-        sys.addaudithook(hook)
-        finish(folder)
-        status = 0 if next(count) <= nth else 1
-    except InputError as error:
-        status = 1 if "No space left on device. Nothing sealed was lost" in str(error) else 98
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(status)
-
-
-def kill():
-    os._exit(1)
-
-
-def fill_disk():
-    raise OSError(errno.ENOSPC, "No space left on device")
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("fault", [kill, fill_disk])
+@pytest.mark.parametrize("fault", ["kill", "fill_disk"])
 def test_a_fault_at_every_write_leaves_a_study_that_verifies_and_resumes(
     tmp_path, fault, monkeypatch
 ):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # only a power cut needs it
-    for nth in itertools.count():
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    *stopped, last = shell(sys.executable, INTERRUPTED_WRITES, tmp_path, fault).split()
+    assert len(stopped) > 40 and last == b"0"
+    finish = runpy.run_path(str(INTERRUPTED_WRITES))["finish"]
+    for nth in range(len(stopped) + 1):
         folder = tmp_path / str(nth)
-        status = interrupted(folder, nth, fault)
-        assert status in (0, 1)
         sealed = lines_of(folder) if (folder / "ledger.jsonl").exists() else []
         assert not sealed or failures(folder) == ""
         finish(folder)
@@ -74,9 +30,6 @@ def test_a_fault_at_every_write_leaves_a_study_that_verifies_and_resumes(
         assert verdict.ok and not verdict.notes
         assert lines_of(folder)[: len(sealed)] == sealed and len(lines_of(folder)) == 4
         assert (folder / "report.html").read_text() == "report 3"
-        if status == 0:
-            break
-    assert nth > 40
 
 
 @pytest.mark.parametrize("lost", [1, 40, 2000, 10**6])

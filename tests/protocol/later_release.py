@@ -77,6 +77,9 @@ def continue_stored(name, folder):
 
 if __name__ == "__main__":
     SourceFileLoader.get_code = get_edited_code
+    from auditkit.cli.process import tune
+
+    tune()
     sys.path.insert(0, str(Path(__file__).parents[1]))
     folder, *names = sys.argv[1:]
     print(json.dumps({name: continue_stored(name, folder) for name in names}))

@@ -26,7 +26,10 @@ def protocol(endpoint, targets=("end",), **more):
 
 @pytest.mark.parametrize(
     ("endpoint", "defaults"),
-    [(BINARY, ("auroc", "logistic", "prevalence")), (SURVIVAL, ("c_index", "cox", "kaplan-meier"))],
+    [
+        (BINARY, ("auroc", "ridge-blend", "prevalence")),
+        (SURVIVAL, ("c_index", "ridge-blend", "kaplan-meier")),
+    ],
 )
 def test_the_type_gives_the_defaults(endpoint, defaults):
     resolved = protocol(endpoint)

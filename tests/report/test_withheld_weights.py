@@ -9,6 +9,8 @@ from auditkit.record.files import WithheldError
 from auditkit.record.study import Record
 from auditkit.report.target_scores import public_table
 
+pytestmark = pytest.mark.usefixtures("blank_figure_files")
+
 WIDE = {"blocks": ["expression"], "screen": "none", "learner": {"name": "ridge", "alpha": 10}}
 NARROW = WIDE | {"screen": {"name": "correlation", "top": 5}}
 FOREST = WIDE | {"learner": {"name": "random-forest", "n_estimators": [2]}}
