@@ -1,6 +1,7 @@
 """Final fits: on the development rows for the holdout, then on all rows for external cohorts."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from auditkit.contracts.names import MEAN
 from auditkit.engine.context import Context
 from auditkit.engine.sealed_layers import observed_of, rows_of
 from auditkit.errors import RefusedError, listing
-from auditkit.modelling.cross_validation import seeds_for
+from auditkit.modelling.cross_validation import progress_steps, seeds_for
 from auditkit.modelling.fit_groups import for_freezing
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.modelling.joint import batches, run_any_final
@@ -61,10 +62,11 @@ def fit_final(
         for chunk in chunks
     ]
     title = "Refitting on all rows" if earlier else "Fitting the final models"
-    fitted = []
+    fitted, steps = [], [0, *accumulate(progress_steps(tasks))]
+    context.progress(title, 0, steps[-1])
     for done, result in enumerate(context.workers.map(run_any_final, data, tasks), 1):
         fitted += result
-        context.progress(title, done, len(tasks))
+        context.progress(title, steps[done], steps[-1])
     order = [recipe.name for recipe in recipes]
     if data.own_means and MEAN in order:
         fitted += own_mean_fits(data)

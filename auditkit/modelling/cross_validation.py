@@ -13,12 +13,13 @@ from auditkit.atomic import written_whole
 from auditkit.contracts.base import Floats, Ints, derive_seed
 from auditkit.contracts.layer import Fold
 from auditkit.contracts.metrics import NamedMetric
+from auditkit.contracts.names import measured_blocks
 from auditkit.modelling.dataset import POOLED, Dataset, ModelRecipe
 from auditkit.modelling.folds import OuterFold
 from auditkit.modelling.joint import batches, run_any_fold
 from auditkit.modelling.target_means import with_own_means
 from auditkit.modelling.training_fits import COLUMNS
-from auditkit.modelling.tuning import FoldTask, best_setting
+from auditkit.modelling.tuning import FinalTask, FoldTask, best_setting
 from auditkit.modelling.workers import Progress, Workers
 
 _KINDS = ("predicted", "fits", "features", "training", "choices")
@@ -88,18 +89,26 @@ class CrossValidation:
     ) -> Iterator[dict[str, np.ndarray]]:
         kept = {path.stem for path in self.store.glob("*.npz")} if self.store else set()
         pending = [task for task in tasks if task.name not in kept]
-        fresh, done = self.workers.map(run_any_fold, data, pending), len(tasks) - len(pending)
-        self.progress(title, done, len(tasks))
-        for task in tasks:
+        fresh, steps = self.workers.map(run_any_fold, data, pending), progress_steps(tasks)
+        done = sum(step for task, step in zip(tasks, steps, strict=True) if task.name in kept)
+        self.progress(title, done, total := sum(steps))
+        for task, step in zip(tasks, steps, strict=True):
             if self.store and task.name in kept:
                 with np.load(self.store / f"{task.name}.npz", allow_pickle=False) as arrays:
                     yield dict(arrays)
                 continue
-            result, done = next(fresh), done + 1
+            result, done = next(fresh), done + step
             if self.store:
                 _keep(self.store / f"{task.name}.npz", result)
-            self.progress(title, done, len(tasks))
+            self.progress(title, done, total)
             yield result
+
+
+def progress_steps(tasks: Sequence[FoldTask | FinalTask]) -> list[int]:
+    """How many steps each task counts as. Those of a mean or a lineage reference are so quick that
+    they would spoil the estimate of the time left, so they count only if there are no others."""
+    slow = [int(any(measured_blocks(one.blocks) for one in task.recipes)) for task in tasks]
+    return slow if any(slow) else [1] * len(tasks)
 
 
 def seeds_for(seed: int, fold: str, chunk: Sequence[int], targets: Sequence[str]) -> list[int]:

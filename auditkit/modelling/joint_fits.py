@@ -15,6 +15,7 @@ from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.joint import BlockWeights, LinearFits
 from auditkit.contracts.learner import Features, Fit
 from auditkit.errors import InputError
+from auditkit.stats.resampling import over_chunks
 
 MOST_CELLS = 5_000_000
 """How many coefficients are worked out at a time."""
@@ -36,10 +37,14 @@ class JointFit(Fit):
         return features.x @ own + self.intercept
 
 
+def _slab_size(width: int) -> int:
+    return max(1, MOST_CELLS // max(width, 1))
+
+
 def coefficient_slabs(fits: LinearFits) -> Iterator[tuple[slice, Floats]]:
     """Runs of targets, each with its coefficients."""
     count, width = fits.sparse.shape
-    step = max(1, MOST_CELLS // max(width, 1))
+    step = _slab_size(width)
     for start in range(0, count, step):
         yield (run := slice(start, min(start + step, count))), fits.coefficients(run)
 
@@ -56,7 +61,9 @@ def leading_coefficients(fits: LinearFits, most: int) -> Iterator[tuple[Ints, Fl
         fits.intercepts, [_in_single(one) for one in fits.blocks], fits.sparse.astype(np.float32)
     )
     by_feature = [None if one.basis is None else one.basis.T.copy() for one in fits.blocks]
-    for run, slab in coefficient_slabs(rough):
+
+    def leading(run: slice) -> Iterator[tuple[Ints, Floats]]:
+        slab = rough.coefficients(run)
         sizes, sparse = np.abs(slab, out=slab), fits.sparse[run].toarray()
         kept = sizes > 0.99 * np.partition(sizes, -most)[:, -most, None]
         for target, own, weights in zip(range(count)[run], kept, sparse, strict=True):
@@ -67,6 +74,11 @@ def leading_coefficients(fits: LinearFits, most: int) -> Iterator[tuple[Ints, Fl
                 within, loadings = columns[at] - block.columns.start, block.loadings[target]
                 weights[at] += loadings[within] if basis is None else basis[within] @ loadings
             yield columns, weights
+
+    for _, found in over_chunks(
+        lambda at: list(leading(slice(at[0], at[-1] + 1))), np.arange(count), _slab_size(width)
+    ):
+        yield from found
 
 
 def _in_single(block: BlockWeights) -> BlockWeights:

@@ -70,7 +70,7 @@ def test_finished_chunks_are_not_fitted_again(lab, monkeypatch):
     whole, fitted, run_fold = lab.run("whole"), [], cross_validation.run_any_fold
 
     def stop_at_four(title, done, total):
-        if title.startswith("Cross") and done == 4:
+        if title.startswith("Cross") and done == 3:  # the lineage's task is no step
             raise Killed
 
     with pytest.raises(Killed):
