@@ -37,15 +37,6 @@ def module_home(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="module", autouse=True)
-def pdf_where_marked(request):
-    """The PDFs are half of a report's time, so only a test file that is marked `pdf` has them."""
-    with pytest.MonkeyPatch.context() as patch:
-        if not request.node.get_closest_marker("pdf"):
-            patch.setattr("auditkit.report.pdf.find_printer", lambda *_: None)
-        yield
-
-
 @pytest.fixture
 def blank_figure_files(monkeypatch):
     """For a test of an export that does not look at its figures, whose pixels take a second."""

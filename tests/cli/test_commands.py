@@ -15,8 +15,6 @@ import auditkit
 from auditkit.cli import main
 from auditkit.sdk import Analysis, Figure, Panel, Table
 
-pytestmark = pytest.mark.pdf
-
 COLUMNS = {
     "samples": "cohort sample group stratum excluded",
     "splits": "split fold inner_fold unit part",

@@ -15,7 +15,7 @@ from auditkit.sdk import Analysis, Method, hookimpl
 
 @pytest.fixture(scope="module")
 def reported(lab, tmp_path_factory):
-    """A copy of the study with a report that has no PDFs."""
+    """A copy of the study with its report."""
     folder = shutil.copytree(lab.out, tmp_path_factory.mktemp("reported") / "study")
     auditkit.Study(folder).report()
     return folder
@@ -94,7 +94,8 @@ def test_an_export_that_withholds_outcomes_replays_from_the_inputs(lab, reported
         study.replay()
     result = study.replay(inputs=lab.folder)
     assert result.ok and not result.unchecked
-    assert result.report.confirmed == ["report.html", "article.html", "references.bib"]
+    texts = {"report.html", "article.html", "references.bib"}
+    assert set(result.report.confirmed) == texts | {"report.pdf", "supplement.pdf"}
 
 
 def test_other_inputs_are_named(lab, tmp_path):

@@ -16,8 +16,6 @@ from auditkit.report import css_printer, exhibits, pdf
 from auditkit.report.publish import write_report
 from auditkit.report.statements import Statement
 
-pytestmark = pytest.mark.pdf
-
 MARKUP = '<img src="logo.png"></style>{{ 7*7 }}$x_$ & <script>'
 AUTHORS = f"""
 names = ['{MARKUP}']

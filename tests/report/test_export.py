@@ -22,8 +22,6 @@ from auditkit.report.publish import write_report
 from auditkit.report.spreadsheets import Sheet, write_csv, write_workbook
 from auditkit.report.typeset import Typesetter
 
-pytestmark = pytest.mark.pdf
-
 AUTHORS = 'names = ["A. Author"]\n[answers]\nfunding = "=SUM(A1)"\n'
 FORMULAS = [
     "=1+1",

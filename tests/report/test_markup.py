@@ -21,8 +21,6 @@ from auditkit.report.export import export_study
 from auditkit.report.figures import files as figure_files
 from auditkit.report.publish import write_report
 
-pytestmark = pytest.mark.pdf
-
 TARGET = "=T<b>{{7*7}}$x_$"
 LINEAGE = '@L<img src="logo.png">{0}'
 SAMPLE = "+S<script>{%raw%}"

@@ -4,8 +4,6 @@ import pytest
 
 from auditkit.report import css_printer, pdf
 
-pytestmark = pytest.mark.pdf
-
 
 @pytest.mark.parametrize(
     ("system", "remedy"),
