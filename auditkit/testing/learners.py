@@ -237,7 +237,8 @@ class LearnerTrial(TypedTrial[Learner]):
             return
         training = _example(CONTINUOUS, indicators=True)[0]
         strata, training = training.x.argmax(axis=1), _first_columns(training, _COLUMNS - 1)
-        counts, totals = (np.bincount(strata, one)[:, None] for one in (training.y**0, training.y))
+        counts = np.bincount(strata).astype(float)[:, None]
+        totals = np.bincount(strata, training.y).astype(float)[:, None]
         for setting, fit in zip(learner.settings(), self._fits(training), strict=True):
             levels = learner.fit_strata(counts, totals, setting)
             require(
