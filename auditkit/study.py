@@ -114,7 +114,9 @@ class Study:
         return Record(self.folder).table_names
 
     def table(self, name: str) -> pl.DataFrame:
-        return Record(self.folder).table(name)
+        from auditkit.operations.tables import scan_table
+
+        return scan_table(Record(self.folder), name).collect()
 
     def summary(self) -> pl.DataFrame:
         """The primary metric of each model in each layer that has been evaluated.

@@ -114,6 +114,7 @@ def table(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A table.")] = None,
 ) -> None:
     """List the tables, or print one as CSV at full precision."""
+    from auditkit.operations.tables import scan_table
     from auditkit.record.study import Record
     from auditkit.report.spreadsheets import without_formulas
 
@@ -121,7 +122,7 @@ def table(
     if name is None:
         say(*record.table_names)
         return
-    frame = record.scan(name)
+    frame = scan_table(record, name)
     sys.stdout.buffer.write(without_formulas(frame.clear().collect()).write_csv().encode())
     for batch in frame.collect_batches(chunk_size=200_000):
         sys.stdout.buffer.write(without_formulas(batch).write_csv(include_header=False).encode())

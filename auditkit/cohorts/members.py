@@ -207,7 +207,7 @@ def _nearly_empty(block: Block) -> Bools:
 
 
 def _mostly_filled(values: Floats) -> Bools:
-    """The samples with over three quarters of their features at the mean, or at the median.
+    """The samples with over three quarters of their values at the mean, or at the median.
 
     Those are gaps that were filled in before import. Calls, counts and copy numbers do not count:
     a real sample may have the usual value in all of them.
@@ -225,7 +225,9 @@ def _mostly_filled(values: Floats) -> Bools:
     low, median, high = (below + above) / 2
     centres = np.nanmean(some, axis=0), np.where(median == median.round(), np.nan, median)
     near = (np.abs(some - centre) < _AT_CENTRE * (high - low) for centre in centres)
-    return np.any([(one | np.isnan(some)).mean(axis=1) > 0.75 for one in near], axis=0)
+    counts = (~np.isnan(some)).sum(axis=1)
+    filled = np.max([one.sum(axis=1) for one in near], axis=0)
+    return (filled > 0.75 * counts) & (counts >= _LEAST_PROFILE)
 
 
 def excluding_blockless(

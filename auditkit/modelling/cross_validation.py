@@ -143,11 +143,17 @@ def modal_settings(results: Sequence[FoldResult], model: str, better: int) -> li
 
 def mean_jaccard(results: Sequence[FoldResult], model: str) -> list[float | None]:
     """By target, the mean similarity of its feature sets over all pairs of outer folds."""
-    means = []
-    for by_fold in zip(*(result.features[model] for result in results), strict=True):
+    means: list[float | None] = []
+    # Joint fits list no features, because all of them have the same.
+    fitted = np.sum([result.fits[model]["width"] > 0 for result in results], axis=0)
+    every = zip(*(result.features[model] for result in results), strict=True)
+    for folds, by_fold in zip(fitted.tolist(), every, strict=True):
         sets = [set(features.tolist()) for features in by_fold if len(features)]
         shares = [(both := len(a & b)) / (len(a) + len(b) - both) for a, b in combinations(sets, 2)]
-        means.append(sum(shares) / len(shares) if shares else None)
+        if shares:
+            means.append(sum(shares) / len(shares))
+        else:
+            means.append(1.0 if folds > 1 else None)
     return means
 
 

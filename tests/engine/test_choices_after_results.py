@@ -165,6 +165,14 @@ def test_samples_that_were_filled_with_the_usual_values_are_excluded(fill):
     assert excluded["sample"].to_list() == ["a100q", "a101q", "a102q"]
 
 
+def test_samples_are_kept_where_all_of_them_have_many_gaps():
+    random = np.random.default_rng(0)
+    x = np.where(random.random((90, 200)) < 0.8, np.nan, random.normal(size=(90, 200)))
+    made = cohort("development", "a", random.normal(size=90), weak=x)
+    study = run("one", cohorts={"first": made})
+    assert study.table("samples")["excluded"].count() == 0
+
+
 def with_targets(made, count):
     more = {f"drug{at}": NOISE[7, at] for at in range(count)}
     return made | {"outcomes": made["outcomes"].with_columns(**more)}

@@ -10,6 +10,7 @@ from support_study import Lab, overall
 import auditkit
 from auditkit.modelling import fit_groups, joint
 from auditkit.modelling.joint_fits import leading_coefficients
+from auditkit.operations import tables
 from auditkit.record.files import WithheldError
 from auditkit.record.study import Record
 from auditkit.sdk import BlockWeights, LinearFits
@@ -63,13 +64,22 @@ def test_a_model_that_names_nothing_is_the_blend(tabulated):
     assert overall(tabulated, "other")["low"] > 0.3
 
 
+def test_every_fold_has_all_features_so_their_sets_agree(tabulated):
+    assert tabulated.table("stability")["jaccard"].to_list() == [1.0] * TARGETS
+
+
 def test_the_dual_form_serves_all_that_the_table_does(lab, tabulated, dual):
     assert len(tabulated.table("models")) == 2 * TARGETS * GENES
-    assert len(dual.table("models")) == 2 * GENES
-    for table in ("predictions", "coverage", "features", "fits"):
+    assert len(Record(dual.folder).table("models")) == 2 * GENES
+    for table in ("predictions", "coverage", "features", "fits", "models"):
         assert_alike(dual.table(table), tabulated.table(table))
     matrix = lab.external.folder / "expression.csv"
     assert_alike(dual.predict(matrix), tabulated.predict(matrix))
+
+
+def test_weights_that_would_fill_the_memory_are_not_written_out(dual, monkeypatch):
+    monkeypatch.setattr(tables, "MOST_WRITTEN_OUT", TARGETS * GENES - 1)
+    assert_alike(dual.table("models"), Record(dual.folder).table("models"))
 
 
 def test_the_gate_weighs_the_features_that_a_cohort_lacks(lab, tabulated, dual):

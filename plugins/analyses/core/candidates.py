@@ -163,11 +163,13 @@ class Stability(Analysis):
         )
         if summary.is_empty():
             return
+        varies = bool((summary["lowest"] < 1).any())  # not if every fold kept every feature
         yield Table(
             "stability_summary",
             summary.drop(["lowest", "highest"] if layer.pooled_task else []),
             say("stability-title"),
             say("stability-note", folds=len(layer.every_fold), by_target=not layer.pooled_task),
+            place="supplement" if varies else "data",
             headings={
                 "model": say("core-candidate"),
                 "jaccard": say("stability-mean-heading"),
@@ -175,6 +177,8 @@ class Stability(Analysis):
                 "highest": say("stability-highest-heading"),
             },
         )
+        if not varies:
+            return
         model = stats.main_model(layer, study)
         for value in summary.filter(model=model)["jaccard"]:
             yield rules.stability(model, value)
