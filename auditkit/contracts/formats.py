@@ -52,6 +52,7 @@ _NAMES: dict[str, tuple[tuple[str, ...], Callable[[str], str]]] = {
     "split-aside": (("split-aside",), " ({})".format),
     "target": (("target",), str),
     "block": (("block",), str),
+    "column": (("column",), str),
 }
 
 
@@ -113,6 +114,9 @@ def _value(name: str, values: Mapping[str, Any], vocabulary: Vocabulary) -> Any:
     if "<" in name:
         lesser, greater = name.split("<")
         return values[lesser] < values[greater]
+    if "~" in name:  # two scores that differ as they are printed
+        pair = [values[one] for one in name.split("~")]
+        return all(pair) and len({words.number(one.estimate) for one in pair}) > 1
     name, _, part = name.partition(".")
     return vars(values[name])[part] if part else values[name]
 

@@ -30,6 +30,7 @@ _PRINTED = (
     "target",
     "score",
     "versus",
+    "versus_score",
     "estimate",
     "low",
     "high",
@@ -146,15 +147,20 @@ def hypothesis_findings(hypotheses: Sequence[Hypothesis]) -> Iterator[SealedFind
         label = one.evidence if one.verdict else ""
         yield SealedFinding(verdict(one), HYPOTHESES, evidence=label, seq=one.sealed)
     scores = pl.Series([one.score and one.score.estimate for one in hypotheses], dtype=pl.Float64)
-    frame = hypotheses_table(hypotheses).with_columns(score=scores).select(*_PRINTED, "evidence")
+    theirs = [one.versus_score if isinstance(one.versus, str) else None for one in hypotheses]
+    frame = hypotheses_table(hypotheses).with_columns(
+        score=scores, versus_score=pl.Series(theirs, dtype=pl.Float64)
+    )
+    frame, several = frame.select(*_PRINTED, "evidence"), len(hypotheses) > 1
     headings = {
         "name": say("hypothesis-heading"),
         "estimate": say("hypothesis-gain-heading"),
-        "p_adjusted": say("hypothesis-p-heading"),
+        "p_adjusted": say("hypothesis-p-heading", several=several),
+        "versus_score": say("hypothesis-versus-score-heading"),
     }
-    title, note = say("hypotheses-title"), say("hypotheses-note")
+    title, note = say("hypotheses-title"), say("hypotheses-note", several=several)
     yield SealedFinding(Table(HYPOTHESES, frame, title, note, "results", headings), HYPOTHESES)
-    yield SealedFinding(Method(say("hypotheses-method", several=len(hypotheses) > 1)), HYPOTHESES)
+    yield SealedFinding(Method(say("hypotheses-method", several=several)), HYPOTHESES)
 
 
 def forecasts(findings: Sequence[SealedFinding]) -> dict[str, str]:

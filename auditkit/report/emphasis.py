@@ -74,6 +74,10 @@ def caveats(
     return sorted(limits, key=lambda limit: -weight(limit, layers))
 
 
+def limiting_alerts(statements: Sequence[Statement]) -> list[Statement]:
+    return [one for one in statements if one.rule.rule in registry("emphasis")["limiting_alerts"]]
+
+
 def told_once(
     statements: Sequence[Statement], layers: Sequence[LayerFacts], vocabulary: Vocabulary
 ) -> list[Statement]:
@@ -138,7 +142,8 @@ def within(statements: Iterable[Statement], characters: int) -> list[Statement]:
 def weightiest(
     statements: Sequence[Statement], layers: Sequence[LayerFacts], characters: int
 ) -> list[Statement]:
-    """The rows of the article's guardrail table: alerts, findings, and the gravest limits."""
+    """The rows of the article's guardrail table. Limits have a section of their own, so the
+    gravest stand here only in a study that has no finding yet."""
     order = {layer.anchor: sternness(layer) for layer in layers}
     alerts = [one for one in statements if one.rule.kind == "alert"]
     findings = list(filter(is_main_finding, statements))
@@ -147,7 +152,7 @@ def weightiest(
     return [
         *within(each_rule_first(alerts), characters // 2),
         *within(findings, characters // 2),
-        *within(each_rule_first(limits), characters // 4),
+        *within([] if findings else each_rule_first(limits), characters // 4),
     ]
 
 
@@ -187,10 +192,15 @@ def topics(
     order = {layer.anchor: (sternness(layer), at) for at, layer in enumerate(layers)}
     rows: dict[str, list[Statement]] = {name: [] for name in known}
     for one in sorted(statements, key=lambda s: (not leads(s), order.get(s.section, (9, 0)))):
+        if one.rule.rule == "primary-comparison" and len(layers) == 1:
+            continue
         if (name := topic_of(one)) and not _repeats_a_finding(one, statements):
             rows[name].append(one)
     found = []
     for name, own in rows.items():
+        if pattern := known[name].get("only_beside"):
+            sections = {one.section for one in own if fnmatchcase(one.rule.rule, pattern)}
+            own[:] = [one for one in own if one.section in sections]
         if known[name].get("by_rule"):
             own.sort(key=lambda one: _place_in(name, one) or 0)
         urgent = sorted(own, key=lambda s: (not leads(s), _KINDS.index(s.rule.kind)))

@@ -71,10 +71,17 @@ class EndpointFacts:
     def judged(self) -> str:
         """A sentence on the scored endpoints, for the summary."""
         where = [name for name in self._keys.cohorts if self.record.scored_in(name)]
-        wording = (
-            "In {where:cohort|series 3}, predictions were set against {names:target|series 6}."
-        )
-        return self._say(wording, where=where, names=list(self._keys.scored)) if where else ""
+        wording = "In {where:cohort|series 3}, predictions were set against {names:series 6}."
+        names = [self._described(name) for name in self._keys.scored]
+        return self._say(wording, where=where, names=names) if where else ""
+
+    def _described(self, name: str) -> str:
+        """Until the authors name a binary endpoint, its column is all that says what it is."""
+        endpoint, shown = self._keys.endpoints[name], self._say("{name:target}", name=name)
+        if endpoint.type != Binary.name:
+            return f"the time to {shown}"
+        unexplained = shown == name and endpoint.column not in (None, name)
+        return f"{shown} (yes or no{f', recorded as “{endpoint.column}”' if unexplained else ''})"
 
     @property
     def definitions(self) -> list[str]:
@@ -104,7 +111,7 @@ class EndpointFacts:
             cut=cut,
         )
         if endpoint.adjust:
-            covariates = words.series(endpoint.adjust)
+            covariates = self._say("{names:column|series}", names=list(endpoint.adjust))
             yield f"The association was also adjusted for {covariates}, on complete cases."
         if endpoint.treatment:
             yield f"The prediction’s interaction with {endpoint.treatment} was estimated."

@@ -30,6 +30,7 @@ _GUARDRAIL_CHARACTERS = 3000
 _NOUN_COLUMNS = ("sample", "samples", "target", "targets", "groups")
 _NAMED_COLUMNS = dict.fromkeys(("model", "reference", "versus", "other"), "model-label")
 _NAMED_COLUMNS |= {"cohort": "cohort-label", "target": "target", "block": "block"}
+_NAMED_COLUMNS |= {"feature": "column"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -61,7 +61,8 @@ class FeatureFacts:
         model = self.record.protocol.models[name]
         screen = words.phrase(model.screen.description)
         if name not in self.limited:
-            return screen
+            sole = self.sole_inputs(name) if screen == "all features" else ""
+            return f"only {sole}" if sole else screen
         own = model.features
         offered = self.listed(own, 12) if isinstance(own, list) else "the shared features"
         if screen == "all features":
@@ -78,20 +79,39 @@ class FeatureFacts:
         keys = self.record.protocol
         named = keys.cohorts[keys.cohorts_of("development")[0]].get("covariates")
         if isinstance(named, list) and model.features != "shared":
-            return words.series(named, 4)
+            return self.listed(named, 4)
         return "covariates"
+
+    def fixed(self, name: str) -> list[str]:
+        """A model's features, if the protocol names every one and no screen chooses among them."""
+        model = self.record.protocol.models[name]
+        listed = model.features if isinstance(model.features, list) else []
+        named = [one for one in listed if isinstance(one, str) and OWN_GENE not in one]
+        return named if len(named) == len(listed) and model.screen.name == "none" else []
+
+    def shared_by(self, name: str) -> str:
+        """Such as "the 656 features that the cohorts shared"."""
+        count = sum(self.shared.get(block, 0) for block in self.record.protocol.models[name].blocks)
+        return (
+            f"the {words.count(count, 'feature') if count else 'features'} that the cohorts shared"
+        )
+
+    def is_same_for_every_target(self, name: str) -> bool:
+        own = self.record.protocol.models[name].features
+        listed = isinstance(own, list) and len(self.record.targets) > 1
+        return listed and all(isinstance(one, str) and OWN_GENE not in one for one in own or ())
 
     @property
     def uses_covariates(self) -> bool:
         return any(COVARIATE_BLOCK in one.blocks for one in self.record.protocol.models.values())
 
-    @staticmethod
-    def listed(entries: Sequence[str | FeatureFile], most: int = 20) -> str:
+    def listed(self, entries: Sequence[str | FeatureFile], most: int = 20) -> str:
         """A value of `features` or `keep`, in words."""
+        shown = self.record.vocabulary(None).name
         named = [
             f"the features listed in {last_name(one.file)}"
             if isinstance(one, FeatureFile)
-            else one.replace(OWN_GENE, "the target’s own gene")
+            else shown("column", one).replace(OWN_GENE, "the target’s own gene")
             for one in entries
         ]
         return words.series(named, most)

@@ -10,6 +10,7 @@ from auditkit.contracts import words
 from auditkit.contracts.interval import Interval
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
+from auditkit.record.hypotheses import Hypothesis
 from auditkit.record.study import Record
 from auditkit.report.emphasis import (
     HEADLINE_WEIGHT,
@@ -20,6 +21,7 @@ from auditkit.report.emphasis import (
     weight,
 )
 from auditkit.report.evidence import LayerFacts
+from auditkit.report.feature_facts import FeatureFacts
 from auditkit.report.score_scope import RESCORED, rescored
 from auditkit.report.statements import Statement, in_turns, sternness
 
@@ -220,7 +222,62 @@ class Abstract:
         rows = [one for one in self.statements if len(one.rule.observed) <= _LONGEST_ASIDE]
         sound = [s for s in rows if s.rule.rule == "risks-calibrated" and s.section in sternest]
         drivers = [s for s in rows if s.rule.rule == "drivers-leading"]
+        # Features that the protocol fixed are no finding, nor are those of a model that failed.
+        # Those of the best of many targets need the Results' account of which ones held up.
+        fixed = any(map(FeatureFacts(self.record).fixed, self.record.protocol.candidates))
+        drivers = [one for one in drivers if not (one.rule.values or {}).get("some")]
+        decisive = [one.rule.rule for alike in self.decisive for one in alike]
+        if fixed or "finding-better" not in decisive or self.beaten_by:
+            drivers = []
         return (sound if len(sound) <= _MOST_NAMED else []) + drivers[:1]
+
+    def _hypothesis(self, statement: Statement) -> Hypothesis | None:
+        name = (statement.rule.values or {}).get("name")
+        stated = (one for one in self.record.hypotheses if one.state == "in force")
+        own = (one for one in stated if one.name == name and topic_of(statement) == "hypotheses")
+        return next(own, None)
+
+    @property
+    def beaten_by(self) -> str:
+        """The model that did clearly better than the one that the primary hypothesis backed."""
+        for one in filter(None, map(self._hypothesis, filter(leads, self.statements))):
+            lost = one.verdict == "refuted" and one.gain and (one.gain.high or 0) < 0
+            if lost and isinstance(one.versus, str):
+                return one.versus
+        return ""
+
+    @property
+    def reversed(self) -> list[Statement]:
+        """Endpoints that ran against expectation, which a primary hypothesis must not hide."""
+        primary = filter(None, map(self._hypothesis, filter(leads, self.statements)))
+        told = {(one.cohort, one.target) for one in primary}
+        return [
+            one
+            for alike in self.decisive
+            for one in alike
+            if one.rule.rule == "scored-against" and (layer := self.layer(one))
+            if told and (layer.cohort, layer.endpoint) not in told
+        ]
+
+    def in_brief(self, finding: Statement, shown: Sequence[Statement]) -> str:
+        """A finding's sentence. A secondary hypothesis goes without its key, and without a score
+        that another of the findings `shown` gives."""
+        text, one = finding.rule.observed, self._hypothesis(finding)
+        if not (one and one.verdict and finding.rule.values):
+            return text
+        text = text.replace(f"The secondary hypothesis “{one.name}”", "A secondary hypothesis")
+        scores = (layer.score(one.model or "") for layer in filter(None, map(self.layer, shown)))
+        told = one.score and any(row and row["estimate"] == one.score.estimate for row in scores)
+        plain = not (isinstance(one.versus, str) or one.one_of_several or one.near_chance)
+        return text.removesuffix(f" {finding.rule.values['result']}") if told and plain else text
+
+    @property
+    def has_no_rival(self) -> bool:
+        """True if a model beat chance, and was set against nothing more."""
+        scored = {model for layer in self.layers for model in layer.scores["model"]}
+        wins = (_OUTCOMES.get(one.rule.rule) for alike in self.decisive for one in alike)
+        adjusted = any(one.adjust for one in self.record.protocol.endpoints.values())
+        return len(scored - {MEAN}) == 1 and "better" in wins and not adjusted
 
     @property
     def tally(self) -> dict[str, int]:

@@ -13,10 +13,18 @@ from auditkit.contracts import words
 from auditkit.contracts.findings import Method
 from auditkit.contracts.text import in_words
 from auditkit.ledger import verifier
+from auditkit.record.hypothesis_findings import HYPOTHESES
 from auditkit.record.status import amendments
 from auditkit.record.study import Record
 from auditkit.report.endpoints import EndpointFacts
-from auditkit.report.evidence import cohorts_of, external_cohorts, included, sealed_table, size
+from auditkit.report.evidence import (
+    cohorts_of,
+    external_cohorts,
+    included,
+    list_layers,
+    sealed_table,
+    size,
+)
 from auditkit.report.feature_facts import FeatureFacts
 from auditkit.report.final_model import final_model
 from auditkit.resources import registry
@@ -51,6 +59,14 @@ class MethodFacts:
         plain = len(labels) == 1 and labels[0].islower() and labels[0] != in_sentence
         plain = plain and not labels[0].endswith("cohort")
         return f" ({words.series(labels, 4)}{' cohort' if plain else ''})"
+
+    @property
+    def refitted_on(self) -> int:
+        """How many samples trained the models of the external tests, if the holdout joined them."""
+        if not (self.record.stage("refit") and external_cohorts(self.record)):
+            return 0
+        rows = included(self.record).filter(pl.col("part").is_in(["development", "holdout"]))
+        return rows["sample"].n_unique() if "holdout" in rows["part"] else 0
 
     @property
     def cohorts_by_role(self) -> dict[str, list[str]]:
@@ -170,7 +186,9 @@ class MethodFacts:
     @property
     def main_analyses(self) -> list[str]:
         """For the article: a paragraph on each analysis behind the scores and the main findings."""
-        main = {"metrics"} | {
+        # With one test there is no primary one to choose, and nothing to adjust.
+        several = len(list_layers(self.record)) > 1
+        main = ({"metrics", HYPOTHESES} if several else {"metrics"}) | {
             sealed.analysis
             for sealed in self.record.findings
             if getattr(sealed.finding, "kind", "") == "finding"

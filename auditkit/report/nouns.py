@@ -61,12 +61,32 @@ def cohort_names(record: Record, cohort: str, noun: str) -> tuple[str, str]:
         return cohort, cohort
     provider = record.cohorts[cohort]["provider"]["name"].split()
     label = next((word for word in provider if word.casefold() == cohort), words.spaced(cohort))
+    if re.fullmatch(r"[b-df-hj-np-tv-xz]{3,}\d*", label):  # without a vowel, it is initials
+        label = label.upper()
     stem = label.removesuffix(" cohort")
     if own := _named_in(cohort, registry("nouns")["samples"]):
         stem = stem.replace(f"{own}s", own)
     elif noun in registry("nouns")["samples"] and noun not in stem:
         stem = f"{stem} {noun}"
     return f"the {stem} cohort", label
+
+
+def column_name(column: str) -> str:
+    """A covariate's name in words, as far as its spelling alone shows them."""
+    initials = registry("nouns")["initials"]
+    parts = re.split(r"(?<=[^\W\d])_|_(?=[^\W\d])", column)
+    return " ".join(part.upper() if part in initials else part for part in parts)
+
+
+def data_set_name(record: Record) -> str:
+    """A name such as "breast patients" that every cohort's folder has, if the title lacks it."""
+    known = registry("nouns")["samples"]
+    folders = {_own_path(record, name).rpartition("/")[0] for name in record.protocol.cohorts}
+    if len(folders) > 1 or not (noun := _named_in(folder := folders.pop(), known)):
+        return ""
+    name = re.sub(r"[-_]", " ", folder)
+    said = f"{record.protocol.title} {noun}s".casefold()
+    return "" if all(word in said for word in name.casefold().split()) else name
 
 
 def time_unit(record: Record) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 from auditkit.contracts import words
 from auditkit.contracts.findings import Table
 from auditkit.contracts.formats import fill
-from auditkit.contracts.names import MEAN, adapted_model
+from auditkit.contracts.names import COVARIATE_BLOCK, MEAN, adapted_model
 from auditkit.contracts.text import in_words, say
 from auditkit.ledger import verifier
 from auditkit.ledger.verifier import EXPLORATORY
@@ -23,6 +23,7 @@ from auditkit.report.statements import Statement, merged
 
 _MOST_MODELS = 5
 _MOST_FILES = 8
+_SHORT_CELL = 30  # characters, which are quicker to repeat than to refer to
 _BETTER = {1: "higher", -1: "lower"}
 
 
@@ -162,7 +163,9 @@ def cohorts(record: Record) -> Table:
         )
     note = fill("Counts are of included {@samples}.", {}, record.vocabulary(None))
     if "group" not in record.vocabulary(None).nouns:
-        note += " A group holds those of one person, or those that could not be told apart."
+        note += " A group is the samples of one person, or samples that could not be told apart."
+    if any(COVARIATE_BLOCK in record.cohorts[name]["blocks"] for name in record.protocol.cohorts):
+        note += " A covariate of text counts once for each value that it has in the cohort."
     headings = {"blocks": "Features", "scale": "Outcome scale"}
     headings |= {f"{noun}s": _plural(record, noun) for noun in ("sample", "group", "target")}
     if record.protocol.scored:
@@ -221,7 +224,8 @@ def models(record: Record) -> Table:
     for part in ("learner", "features"):
         first: dict[str | None, str] = {}
         for name, row in zip(declared, rows, strict=True):
-            if row[part] and (earlier := first.setdefault(row[part], name)) != name:
+            is_long = len(row[part] or "") > _SHORT_CELL
+            if is_long and (earlier := first.setdefault(row[part], name)) != name:
                 row[part] = f"As for {vocabulary.name('model', earlier)}"
     note = "Candidates are in the protocol's order"
     note += ", simplest first. A reference cannot be selected." if record.selected else "."

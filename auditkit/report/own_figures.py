@@ -1,6 +1,7 @@
 """The figures that the report itself draws from the record, rather than from an analysis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -14,6 +15,7 @@ from auditkit.record.study import Record
 from auditkit.report.evidence import LayerFacts
 from auditkit.report.figures.models import model_title
 from auditkit.report.overview import scope_note
+from auditkit.report.score_scope import score_scope
 from auditkit.report.target_scores import main_model, public_table, shown_models, target_scores
 
 _MOST_MODELS = 6
@@ -52,7 +54,15 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
                 Panel("forest", part, "", _axis(metric), marks=marks) for part in _columns(data)
             ]
     notes = ["Marks are estimates, and any lines are 95% confidence intervals."]
-    if not any(layer.part for layer in scored):
+    if len({panel.value_label for panel in panels}) > 1:
+        notes.append("Each panel has its own metric and scale.")
+    if len(panels) == 1 and (primary := _primary_panel(record, scored)):
+        every = _worded(record, "All {count:count target}", count=len(record.targets))
+        panels = [primary, replace(panels[0], title=every)]
+        notes.append(
+            f"(a) The test of the primary hypothesis. (b) Values are {score_scope(record)}."
+        )
+    elif not any(layer.part for layer in scored):
         notes += scope_note(record)
     if any(listed[most:] for listed in models):
         notes.append("The best of the other models are shown, and the supplement has the rest.")
@@ -64,6 +74,27 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
     caption = " ".join(notes)
     title = "The result in every cohort"
     return Figure("result", panels, title, caption, cohorts=_cohorts(scored)) if panels else None
+
+
+def _primary_panel(record: Record, layers: Sequence[LayerFacts]) -> Panel | None:
+    """The scores behind a primary hypothesis about one target, which a mean could belie."""
+    one = next((one for one in record.hypotheses if one.primary and one.state == "in force"), None)
+    if not (one and one.verdict and one.target and record.targets[1:]):
+        return None
+    own = [at for at in layers if (at.cohort, at.metric.name) == (one.cohort, one.metric)]
+    if len(own) != 1:
+        return None
+    scores = target_scores(record, own).filter(target=one.target).drop_nulls("estimate")
+    rows = [
+        {"label": own[0].title, "series": model_title(record, model)}
+        | {key: score[key] for key in ("estimate", "low", "high")}
+        for model in (one.model, one.versus)
+        for score in scores.to_dicts()
+        if score["model"] == model
+    ]
+    metric, title = own[0].metric, _worded(record, "{name:target} alone", name=one.target)
+    marks = {} if metric.chance is None else {"Chance": metric.chance}
+    return Panel("forest", pl.DataFrame(rows), title, _axis(metric), marks=marks) if rows else None
 
 
 def _row_names(layer: LayerFacts, *, brief: bool) -> dict[str, str]:
@@ -188,11 +219,13 @@ def heat_map(record: Record, layers: Sequence[LayerFacts]) -> Figure | None:
     marks = {} if first.metric.chance is None else {"": first.metric.chance}
     caption = _worded(
         record,
-        "The {metric} of {model:model}. {@targets:capital} are in order of their score in the "
+        "The {metric} of {model:model}; {higher:if higher|lower} is better. "
+        "{@targets:capital} are in order of their score in the "
         "first column, the best at the top.{some:if  Of {total:count target}, {count} are shown, "
         "evenly spaced from the best to the worst; report.html has every one.}"
         "{gaps:if  A dash marks a {@target} that has no score in that test.}",
         metric=first.metric.title,
+        higher=first.metric.better > 0,
         model=main_model(record, first),
         some=count < len(every),
         total=len(every),

@@ -5,11 +5,26 @@ from auditkit.protocol.schema import ProtocolKeys
 from auditkit.record.study import Record
 
 RESCORED = "pooled-score-corrected"
+_TOGETHER = "over all {@sample}–{@target} pairs"
 
 
 def score_scope(record: Record) -> str:
     """A phrase that completes "Values are ..."."""
-    return fill(_wording(record.protocol, rescored(record)), {}, record.vocabulary(None))
+    wording = (
+        _TOGETHER if _tests_new_targets(record) else _wording(record.protocol, rescored(record))
+    )
+    return fill(wording, {}, record.vocabulary(None))
+
+
+def _tests_new_targets(record: Record) -> bool:
+    """True for a pooled study in which no test has a target that its model was trained on."""
+    keys = record.protocol
+    developed = keys.cohorts_of("development")
+    if not keys.pooled or len(developed) < len(keys.cohorts) or "holdout" in record.plan["cohorts"]:
+        return False
+    disjoint = sum(record.cohorts[name]["targets"] for name in developed) == len(record.targets)
+    new = ("target", "class", "cohort") if disjoint else ("target", "class")
+    return all(split.by in new for split in keys.splits.values())
 
 
 def rescored(record: Record) -> set[str | None]:
@@ -21,10 +36,11 @@ def _wording(keys: ProtocolKeys, corrected: set[str | None]) -> str:
     if keys.learned and len(keys.target_types) == len(keys.outcome.targets or ()):
         return "for one endpoint"
     within = "{?targets:if means over the evaluable {@targets}|for one {@target}}"
-    together = "over all {@sample}–{@target} pairs"
     if keys.pooled and not keys.outcome.within_targets:
-        earlier = f"{together} where version 0.1.0 scored them, and otherwise {within}"
-        return earlier if corrected else together
+        earlier = f"{_TOGETHER} where version 0.1.0 scored them, and otherwise {within}"
+        return earlier if corrected else _TOGETHER
     if not keys.pooled or all(split.by in ("group", "stratum") for split in keys.splits.values()):
         return within
-    return f"{together} where the tested {{@targets}} were new to the model, and otherwise {within}"
+    return (
+        f"{_TOGETHER} where the tested {{@targets}} were new to the model, and otherwise {within}"
+    )

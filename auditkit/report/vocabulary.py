@@ -24,12 +24,14 @@ def _with_plural(noun: Any) -> Any:
 
 
 _Word = Annotated[str, Field(pattern=r"\S", max_length=80)]
+_Phrase = Annotated[str, Field(pattern=r"\S", max_length=200)]
 _Noun = Annotated[list[_Word], BeforeValidator(_with_plural), Field(min_length=2, max_length=2)]
 
 
 class _CohortWords(Keys):
     name: _Word | None = None
     sample: _Noun | None = None
+    measured: _Phrase | None = None
 
 
 def _named(cohort: Any) -> Any:
@@ -44,6 +46,7 @@ class WordKeys(Keys):
     group: _Noun | None = None
     time: _Word | None = None
     outcome: _Word | None = None
+    population: _Phrase | None = None
     meaning: Annotated[str, Field(max_length=300)] | None = None
     cohorts: dict[str, Annotated[_CohortWords, BeforeValidator(_named)]] = Field(
         default_factory=dict
@@ -51,6 +54,7 @@ class WordKeys(Keys):
     models: dict[str, _Word] = Field(default_factory=dict)
     targets: dict[str, _Word] = Field(default_factory=dict)
     blocks: dict[str, _Word] = Field(default_factory=dict)
+    columns: dict[str, _Word] = Field(default_factory=dict)
 
 
 class WordedRecord(Record):
@@ -74,7 +78,7 @@ class WordedRecord(Record):
                 {general: (noun[0], noun[1]) for general, noun in known.items() if noun},
                 {**super().vocabulary(cohort).names, **self._names},
                 self.own_words.time or nouns.time_unit(self),
-                self._lacks,
+                self._lacks | self._lacks_in(cohort),
             )
         return self._vocabularies[cohort]
 
@@ -89,6 +93,30 @@ class WordedRecord(Record):
         """A sentence on what the outcome is and which way it runs, if that is known."""
         own = self.own_words.meaning
         return words.sentence(self._measure.get("meaning", "") if own is None else own)
+
+    @property
+    def population(self) -> str:
+        """Completes "We predicted the outcome in ...", if the authors or the files' names can."""
+        name = nouns.data_set_name(self)
+        return self.own_words.population or (name and f"the data set “{name}”")
+
+    @property
+    def measured(self) -> dict[str, str]:
+        """By cohort, what the authors say was measured there."""
+        return {name: one.measured for name, one in self.own_words.cohorts.items() if one.measured}
+
+    @property
+    def covariates(self) -> list[str]:
+        """The columns that the protocol names as covariates, or adjusts for."""
+        listed = [cohort.get("covariates") for cohort in self.protocol.cohorts.values()]
+        for endpoint in self.protocol.endpoints.values():
+            listed += [endpoint.adjust, [endpoint.treatment]]
+        names = (name for one in listed if isinstance(one, list) for name in one if name)
+        return list(dict.fromkeys(names))
+
+    @property
+    def _column_names(self) -> dict[str, str]:
+        return {name: nouns.column_name(name) for name in self.covariates} | self.own_words.columns
 
     @property
     def _measure(self) -> dict[str, str]:
@@ -125,7 +153,14 @@ class WordedRecord(Record):
 
     @cached_property
     def _samples(self) -> pl.DataFrame:
-        return self.scan("samples").select("cohort", "sample", "group", "stratum").collect()
+        columns = ("cohort", "sample", "group", "stratum", "part", "excluded")
+        return self.scan("samples").select(columns).collect()
+
+    def _lacks_in(self, cohort: str | None) -> set[str]:
+        """Permutation tests shuffle within strata wherever a cohort has several."""
+        rows = self._samples.filter(pl.col("excluded").fill_null("") == "")
+        own = rows.filter(part=cohort) if cohort == "holdout" else rows.filter(cohort=cohort or "")
+        return {"one_lineage"} if own["stratum"].n_unique() > 1 else set()
 
     @cached_property
     def _lacks(self) -> frozenset[str]:
@@ -164,6 +199,7 @@ class WordedRecord(Record):
             | given
             | {name: pair[1] for name, pair in cohorts.items()},
             "target": self._target_names,
+            "column": self._column_names,
             "block": blocks | {"stratum": "tissue type"} | own.blocks,
             "split": {
                 name: "cross-validation"

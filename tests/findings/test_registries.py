@@ -40,7 +40,7 @@ def fields(wording):
     """Each value's name and formats, those inside a condition included."""
     for _, name, formats, _ in Formatter().parse(wording):
         if name and formats.startswith("if "):
-            yield from ((one, "") for one in name.split("<") if one[0] != "?")
+            yield from ((one, "") for one in re.split("[<~]", name) if one[0] != "?")
             yield from fields(formats)
         elif name:
             yield name, formats

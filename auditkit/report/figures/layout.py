@@ -13,7 +13,7 @@ from auditkit.report.figures.looks import WARNING
 from auditkit.report.figures.models import with_models_as_series
 from auditkit.report.figures.plane import Histogram, Lines, Scatter
 from auditkit.report.figures.rows import Bars, Forest, Heatmap
-from auditkit.report.figures.style import TITLE, Key, Palette, fitted, height_of, width_of
+from auditkit.report.figures.style import TITLE, Key, Palette, Style, fitted, height_of, width_of
 
 PAGE_HEIGHT = 198 / 25.4 * 72
 MARGIN, GUTTER, ROW_GAP, LETTER_ROOM = 3.0, 12.0, 12.0, 12.0
@@ -126,6 +126,8 @@ def _plots(figure: Figure, models: Mapping[str, int]) -> list[Plot]:
         by_kind.setdefault(kind, []).extend(sorted(names) if classes else names)
     marks = (name for panel in figure.panels for name in panel.marks)
     palette = Palette(by_kind.values(), marks, models)
+    if models and any(panel.kind == "curves" for panel in figure.panels):
+        palette.series[""] = Style.at(0)  # a curve with no name is the main model's
     plots = [
         (_PLOTS[panel.kind] if frame["value"].count() else EmptyPlot)(panel, frame, palette)
         for panel, frame in zip(figure.panels, frames, strict=True)

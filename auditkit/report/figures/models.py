@@ -1,11 +1,16 @@
 """Recognises a study's models in its figures, so that each keeps one mark and colour."""
 
 from collections.abc import Mapping
+from itertools import count
 
 import polars as pl
 
 from auditkit.contracts import words
+from auditkit.contracts.names import MEAN
 from auditkit.record.study import Record
+
+_PLACE_OF_MEAN = 4
+"""The training mean is a dark triangle in every study."""
 
 
 def model_title(record: Record, model: str) -> str:
@@ -16,11 +21,14 @@ def model_title(record: Record, model: str) -> str:
 def model_places(record: Record) -> dict[str, int]:
     """For each way in which figures name a model, the place of its style. Its title comes first."""
     keys = record.protocol
-    models = [*filter(None, [record.selected]), *keys.references, *keys.candidates]
+    models = [*filter(None, [record.selected or next(iter(keys.candidates), "")])]
+    models += [*keys.references, *keys.candidates]
     if "metrics" in record.table_names:
         models += record.overall_metrics()["model"].to_list()
     places: dict[str, int] = {}
-    for place, model in enumerate(dict.fromkeys(models)):
+    free = (place for place in count() if place != _PLACE_OF_MEAN)
+    for model in dict.fromkeys(models):
+        place = _PLACE_OF_MEAN if model == MEAN else next(free)
         titles = [model_title(record, model), record.vocabulary(None).name("model", model)]
         # Figures that version 0.1.0 sealed keep the plain names.
         for name in (*titles, words.model_label(model), words.model(model)):

@@ -84,6 +84,8 @@ class Palette:
         places = {name: models[name] for name in names if name in models}
         for name in (name for name in names if name not in models):
             taken = {places.get(other) for group in groups if name in group for other in group}
+            if len(of_models := set(models.values())) <= len(_COLOURS) // 2:
+                taken |= of_models  # while colours last, none is both a model's and another's
             places[name] = next(place for place in count() if place not in taken)
         self.series = {"": Style()} | {
             name: replace(Style.at(places[name]), hollow=bool(models) and name not in models)

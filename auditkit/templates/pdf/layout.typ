@@ -183,7 +183,13 @@
 
 // Blocks that hold blocks. `within` says where they are: figures float only in the running text.
 
-#let set-blocks(nodes, within) = for node in nodes {
+// A figure heads a page. The first must not come above the heading of the Results.
+#let float-side(nodes, at) = {
+  let figures = nodes.enumerate().filter(((_, node)) => node.kind == "figure")
+  if at != figures.first().first() { top } else if figures.len() == 1 { bottom } else { auto }
+}
+
+#let set-blocks(nodes, within) = for (at, node) in nodes.enumerate() {
   let (kind, classes) = node
   let before = none
   let body = if kind == "paragraph" {
@@ -240,11 +246,13 @@
       block(width: 100%, breakable: "table" not in classes, spacing: 1.5em, parts)
     }
   }
+  // A section's figures are all set before the next section begins.
+  if kind == "heading" and node.level == 1 and within == "text" { place.flush() }
   before
   if "label" in node { body = [#body#label(node.label)] }
   // The label floats with its figure, so that a link leads to where the figure is printed.
   let floats = kind == "figure" and within == "text" and "label" in node
-  if floats { place(auto, float: true, body) } else { body }
+  if floats { place(float-side(nodes, at), float: true, body) } else { body }
 }
 
 // The document
@@ -254,7 +262,7 @@
   width: paper-width,
   height: paper-height,
   margin: (x: (paper-width - text-width) / 2, top: top-margin, bottom: bottom-margin),
-  header-ascent: 35%,
+  header-ascent: 45%,
   header: context {
     set text(fill: grey)
     if here().page() > 1 { text(size: 8pt, style: "italic", source.short_title) }

@@ -1,0 +1,147 @@
+"""An article's sentences hold for its own study, and the authors are asked for the rest."""
+
+import re
+import tomllib
+
+import pytest
+import tinyhtml5
+from support_clinic import RESPONSE, Clinic
+from support_study import ONLY_METRICS, Lab
+
+from auditkit.contracts.formats import fill
+from auditkit.contracts.interval import Interval
+from auditkit.record.study import Record
+from auditkit.report.authors import Authors, read_authors
+from auditkit.report.checklists.questions import scaffold_authors
+from auditkit.report.document import Document
+from auditkit.report.figures.models import model_places
+from auditkit.report.figures.style import Palette
+from auditkit.report.nouns import column_name, data_set_name
+from auditkit.report.vocabulary import worded
+
+WORSE = {"cohort": "other", "target": "T0", "metric": "spearman", "versus": "lineage"}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """It has a holdout and lineages, and loses its primary hypothesis while winning on average."""
+    lab = Lab(tmp_path_factory.mktemp("lab"), seed=7, signal=2)
+    lab.external.y[:, 0] *= -1
+    lab.external.write()
+    lab.keys["hypotheses"] = {"first": WORSE}
+    wanted = ("references", "permutation")
+    lab.keys["analyses"] = {name: False for name in ONLY_METRICS if name not in wanted}
+    return lab.run()
+
+
+@pytest.fixture(scope="module")
+def clinic(tmp_path_factory):
+    """Its one model has fixed features and no rival, and its samples have no lineages."""
+    clinic = Clinic(tmp_path_factory.mktemp("clinic"), {"response": RESPONSE})
+    clinic.keys["candidates"]["clinical"]["features"] = ["marker", "age"]
+    return clinic.run()
+
+
+def document(study, authors=None):
+    return Document(Record(study.folder), authors or Authors(), [], paper="A4", templates=None)
+
+
+def text(document, **options):
+    page = tinyhtml5.parse(document.render("print", "article", **options))
+    blocks = (one for one in page.iter() if one.tag.endswith(("}p", "}li", "}td")))
+    return " ".join(" ".join("".join(one.itertext()).split()) for one in blocks)
+
+
+def test_page_one_gives_the_size_of_each_fit(lab):
+    parts = lab.table("samples").filter(cohort="discovery")["part"]
+    page = text(document(lab), first_page_only=True)
+    assert re.search(rf"fitted the expression model to {(parts == 'development').sum()} ", page)
+    assert f"refitted on all {len(parts)} " in page
+
+
+def test_the_first_figure_shows_the_scores_behind_the_primary_hypothesis(lab):
+    made = document(lab)
+    drawn = next(iter(made.exhibits.find("result").sources.values()))["estimate"].to_list()
+    scores = lab.table("metrics").filter(cohort="other", target="T0", metric="spearman")
+    assert drawn == [scores.filter(model=m)["estimate"].item() for m in ("expression", "lineage")]
+    assert made.exhibits.find("hypotheses").frame["versus_score"].item() == pytest.approx(drawn[1])
+    assert "Answer. Tissue type alone did better" in text(made, first_page_only=True)
+
+
+def test_shuffling_is_said_to_keep_lineages_exactly_where_it_does(lab, clinic):
+    def said(study, cohort):
+        return fill(
+            "{?one_lineage:if plain|kept}",
+            {},
+            worded(Record(study.folder), Authors()).vocabulary(cohort),
+        )
+
+    assert [said(lab, "other"), said(lab, "holdout"), said(clinic, "north")] == [
+        "kept",
+        "kept",
+        "plain",
+    ]
+    assert not re.search(r"with shuffled outcomes \(q", text(document(lab)))
+
+
+def test_steps_that_a_study_lacks_are_not_described(lab, clinic):
+    assert not re.search("Screening|refitted", text(document(clinic)))
+    with_one_hypothesis = text(document(lab))
+    assert "Screening" in with_one_hypothesis
+    assert "Holm" not in with_one_hypothesis
+
+
+def test_an_adjustment_that_verdicts_rest_on_is_in_the_methods(clinic):
+    assert "Bonferroni" in text(document(clinic))
+
+
+def test_a_model_with_no_rival_says_so(lab, clinic):
+    caveat = "compared only with chance"
+    assert caveat in text(document(clinic), first_page_only=True)
+    assert caveat not in text(document(lab))
+
+
+def test_a_limit_is_not_repeated_in_the_guardrail_table(lab):
+    exhibits = document(lab).exhibits
+    limits = [one.rule.observed for one in exhibits.statements if one.rule.kind == "limit"]
+    table = " ".join(exhibits.find("guardrails").frame["observed"])
+    assert limits
+    assert not any(limit in table for limit in limits)
+
+
+def test_every_question_on_words_can_be_answered_and_reaches_the_article(clinic):
+    path = scaffold_authors(Record(clinic.folder))
+    asked, rest = path.read_text("utf-8").split("[sections]")
+    answered = re.sub(r'(?m)^# ([\w.]+) = ""$', r'\1 = "my \1"', asked)
+    assert tomllib.loads(answered)["words"].keys() >= {"population", "meaning", "columns"}
+    path.write_text(f"{answered}[sections]{rest}", "utf-8")
+    page = text(document(clinic, read_authors(path)), first_page_only=True).casefold()
+    for key in ("population", "meaning", "columns.marker", "models.clinical", "cohorts.north.name"):
+        assert f"my {key}" in page
+
+
+def test_a_data_sets_name_is_quoted_only_if_it_adds_to_the_title(lab, clinic):
+    record = Record(clinic.folder)
+    for cohort in record.protocol.cohorts.values():
+        cohort.samples = "lung-patients/samples.csv"
+    assert (data_set_name(record), data_set_name(Record(lab.folder))) == ("lung patients", "")
+    record.protocol = record.protocol.model_copy(update={"title": "Lung cancer"})
+    assert data_set_name(record) == ""
+
+
+def test_a_columns_name_gains_only_what_its_spelling_shows():
+    names = ["er_status", "size_20_50", "tier_2", "preafp"]
+    assert list(map(column_name, names)) == ["ER status", "size 20_50", "tier 2", "preafp"]
+
+
+@pytest.mark.parametrize(("corrected", "said"), [(None, ""), (0.2581, ""), (0.25, "both")])
+def test_a_corrected_score_is_printed_only_if_it_differs(corrected, said):
+    values = {"corrected": corrected and Interval(corrected), "score": Interval(0.2579)}
+    assert fill("{corrected~score:if both}", values) == said
+
+
+def test_the_training_mean_and_each_model_keep_their_look(lab, clinic):
+    places, others = (model_places(Record(study.folder)) for study in (lab, clinic))
+    assert places["Training mean"] == others["Training mean"]
+    styles = Palette([["Smooth curve", "Groups"], list(places)], [], places).series
+    assert styles["Groups"].colour not in {styles[name].colour for name in places}
