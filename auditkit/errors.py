@@ -1,6 +1,7 @@
 """Errors meant for users' eyes. Each message names the file, the place and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -22,6 +23,17 @@ class RefusedError(AuditkitError):
     """A check or the gate said no."""
 
     exit_code = 1
+
+
+@contextmanager
+def plugin_at_work(culprit: str) -> Iterator[None]:
+    """Turns an exception in a plugin's code into an error that names it, as in 'The metric "x"'."""
+    try:
+        yield
+    except (AuditkitError, MemoryError):
+        raise
+    except Exception as error:
+        raise PluginError(f"{culprit} failed: {type(error).__name__}: {error}") from error
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -1,7 +1,7 @@
 """The pure tasks of development: one outer fold, or the final fit, for a chunk of targets."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from auditkit import rounding, stats
 from auditkit.contracts.base import Floats, Ints, derive_seed
 from auditkit.contracts.learner import Fit, Setting
 from auditkit.contracts.metrics import NamedMetric
-from auditkit.errors import AuditkitError, PluginError
+from auditkit.errors import PluginError, plugin_at_work
 from auditkit.modelling.dataset import POOLED, Cells, Dataset, ModelRecipe, Part
 from auditkit.modelling.leading import CHOICE, fold_choices
 from auditkit.modelling.preprocessing import Scaling, predict, prepare
@@ -210,17 +210,8 @@ def _inner_scores(
     return stats.defined_mean(np.array(scores).T)
 
 
-@contextmanager
-def blaming(recipe: ModelRecipe) -> Iterator[None]:
-    """Report a learner's own error as that plugin's, with the name of its model."""
-    try:
-        yield
-    except (AuditkitError, MemoryError):
-        raise
-    except Exception as error:
-        raise PluginError(
-            f'The learner of "{recipe.name}" failed: {type(error).__name__}: {error}'
-        ) from error
+def blaming(recipe: ModelRecipe) -> AbstractContextManager[None]:
+    return plugin_at_work(f'The learner of "{recipe.name}"')
 
 
 def _fit(

@@ -1,1 +1,1 @@
-"""The commands that add nothing to a ledger: check, predict, replay and commit."""
+"""The commands that add nothing to a ledger: check, table, predict, replay and commit."""

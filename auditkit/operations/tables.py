@@ -22,7 +22,9 @@ def scan_table(record: Record, name: str) -> pl.LazyFrame:
 def _models_of(record: Record, entry: Entry) -> pl.LazyFrame:
     """An entry's rows of `models`, with a row for each target and feature of a joint model."""
     models = pl.concat(record.parts("models", entry))
-    fits = record.parts("fits", entry)[0].collect()
+    if not (parts := record.parts("fits", entry)):  # an analysis may give a table this name too
+        return models
+    fits = parts[0].collect()
     small = fits.filter(pl.col("features").sum().over("model") <= MOST_WRITTEN_OUT)
     for model, dump in sorted(read_joint_weights(record, entry, small["model"].to_list()).items()):
         own, features = fits.filter(model=model), models.filter(model=model).collect()

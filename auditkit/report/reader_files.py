@@ -1,6 +1,5 @@
 """The files of an export that are made for readers: manuscript, figures, tables and checklists."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,11 +24,10 @@ from auditkit.report.figures.files import pdf_of, png_of
 from auditkit.report.sample_figure import sample_figure
 from auditkit.report.spreadsheets import Sheet, with_headings, write_csv, write_workbook
 from auditkit.report.vocabulary import worded
+from auditkit.threads import MOST_AT_ONCE, cores
 
 MANUSCRIPT, WORKBOOK = "manuscript.docx", "supplementary-tables.xlsx"
 MOST_CSV_ROWS = 1_000_000
-_MOST_THREADS = 4
-"""Each holds a figure's pixels, up to 60 MB."""
 _CHECKLIST_COLUMNS = ("id", "topic", "status", "answer", "anchor")
 
 
@@ -57,7 +55,7 @@ class ReaderFiles:
 
     def write_all(self) -> None:
         """The figures' files are made in other threads, mostly without Python's lock."""
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+        pool = ThreadPoolExecutor(min(cores(), MOST_AT_ONCE))
         try:
             pictures = self._write_figures(pool)
             self._write_tables()

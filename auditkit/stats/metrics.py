@@ -1,13 +1,13 @@
 """Applies metrics to matrices of outcomes and predictions, as they are or resampled."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.metrics import Lanes, NamedMetric, Resamples
-from auditkit.errors import AuditkitError, PluginError
+from auditkit.errors import plugin_at_work
 from auditkit.stats.lookup import installed_metric
 
 ROUNDING = 1e-12
@@ -76,14 +76,5 @@ def checked_scores(scores: Floats, targets: int, resamples: int) -> Floats:
     return np.asarray(scores, np.float64)
 
 
-@contextmanager
-def blamed_on(metric: NamedMetric) -> Iterator[None]:
-    """Turns an exception in a metric's code into an error that names the metric."""
-    try:
-        yield
-    except (AuditkitError, MemoryError):
-        raise
-    except Exception as error:
-        raise PluginError(
-            f'The metric "{metric.name}" failed: {type(error).__name__}: {error}'
-        ) from error
+def blamed_on(metric: NamedMetric) -> AbstractContextManager[None]:
+    return plugin_at_work(f'The metric "{metric.name}"')
