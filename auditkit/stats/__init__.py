@@ -26,7 +26,7 @@ from auditkit.stats.permutation import (
 )
 from auditkit.stats.pooling import centred, centres_folds
 from auditkit.stats.regression import offset_intercept, regress
-from auditkit.stats.resampling import bootstrap_counts, threads
+from auditkit.stats.resampling import bootstrap_counts, over_chunks, threads
 from auditkit.stats.selection import (
     lineage_references,
     main_model,
@@ -97,6 +97,7 @@ __all__ = [
     "only_cells",
     "outcome_scores",
     "outcomes",
+    "over_chunks",
     "percentile_interval",
     "permutation_sources",
     "permutation_test",

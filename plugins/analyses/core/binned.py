@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from auditkit.sdk import Floats, Layer, StudyView, Table, rounding, say, selects, stats
+from auditkit.sdk import Floats, Ints, Layer, StudyView, Table, rounding, say, selects, stats
 
 MOST_BINS = 10
 LEAST_GROUPS = 5
 """Donors in a bin. Fewer could work out each other's outcomes from its mean and spread."""
+_TARGETS_AT_ONCE = 256
 
 
 def binned_outcomes(layer: Layer, study: StudyView) -> Iterator[Table]:
@@ -21,7 +22,11 @@ def binned_outcomes(layer: Layer, study: StudyView) -> Iterator[Table]:
     columns = np.flatnonzero(stats.evaluable(layer, model))
     if layer.observed is None or not len(columns):
         return
-    predicted = rounding.tied(stats.centred(layer, model, columns))
+
+    def centred(some: Ints) -> Floats:
+        return rounding.tied(stats.centred(layer, model, some))
+
+    predicted = np.hstack([own for _, own in stats.over_chunks(centred, columns, _TARGETS_AT_ONCE)])
     groups = layer.samples["group"].rank("dense").to_numpy()
     bins = bin_means(predicted, layer.observed[:, columns], groups, same_scale=not layer.rank_only)
     if bins is not None:
@@ -38,32 +43,38 @@ def bin_means(
     Several targets are pooled as distances from their own mean outcome, in its standard deviations.
     Predictions on another scale than the outcomes are standardised by themselves.
     """
-    unpaired = np.isnan(predicted + measured)
-    x, y = (np.where(unpaired, np.nan, values) for values in (predicted, measured))
-    counts = (~unpaired).sum(axis=0)
-    usable = (np.fmax.reduce(x) > np.fmin.reduce(x)) & (counts >= 2 * LEAST_GROUPS)
-    if not usable.any():
+    paired = ~np.isnan(predicted) & ~np.isnan(measured)
+    highest = np.max(predicted, axis=0, where=paired, initial=-np.inf)
+    varies = highest > np.min(predicted, axis=0, where=paired, initial=np.inf)
+    usable = np.flatnonzero(varies & (paired.sum(axis=0) >= 2 * LEAST_GROUPS))
+    if not len(usable):
         return None
-    x, y, counts, paired = x[:, usable], y[:, usable], counts[usable], ~unpaired[:, usable]
-    # Equal predictions share a bin: the order of the rows must not part them.
-    ranks = pl.DataFrame({"x": x.T[paired.T], "target": np.nonzero(paired.T)[0]})
-    middle = ranks.select(pl.col("x").rank().over("target") - 0.5).to_series().to_numpy()
-    shares = middle / np.repeat(counts, counts)
-    if len(counts) > 1:
-        unit = y if same_scale else x
-        x = (x - np.nanmean(unit, axis=0)) / np.nanstd(unit, axis=0)
-        y = (y - np.nanmean(y, axis=0)) / np.nanstd(y, axis=0)
-    donors = groups[np.nonzero(paired.T)[1]]
-    cells = pl.DataFrame({"x": x.T[paired.T], "y": y.T[paired.T], "group": donors})
+
+    def cells_of(columns: Ints) -> pl.DataFrame:
+        kept = paired[:, columns]
+        x, y = (np.where(kept, side[:, columns], np.nan) for side in (predicted, measured))
+        targets, rows = np.nonzero(kept.T)
+        # Equal predictions share a bin: the order of the rows must not part them.
+        ranks = pl.DataFrame({"x": x[rows, targets], "target": targets})
+        middle = ranks.select(pl.col("x").rank().over("target") - 0.5).to_series().to_numpy()
+        if len(usable) > 1:
+            unit = y if same_scale else x
+            x = (x - np.nanmean(unit, axis=0)) / np.nanstd(unit, axis=0)
+            y = (y - np.nanmean(y, axis=0)) / np.nanstd(y, axis=0)
+        values = {"x": x[rows, targets], "y": y[rows, targets], "group": groups[rows]}
+        return pl.DataFrame({"share": middle / kept.sum(axis=0)[targets], **values})
+
+    cells = pl.concat(own for _, own in stats.over_chunks(cells_of, usable, _TARGETS_AT_ONCE))
+    counts = paired.sum(axis=0)[usable]
     for number in range(min(MOST_BINS, int(np.median(counts)) // LEAST_GROUPS), 1, -1):
-        bins = cells.group_by(pl.Series("bin", (shares * number).astype(int) + 1)).agg(
+        bins = cells.group_by(bin=(pl.col("share") * number).cast(pl.Int64) + 1).agg(
             targets=pl.lit(len(counts)),
             values=pl.len(),
             groups=pl.col("group").n_unique(),
             predicted=pl.col("x").mean(),
             measured=pl.col("y").mean(),
             measured_sd=pl.col("y").std(),
-            alike=pl.col("y").n_unique() == 1,
+            alike=pl.col("y").min() == pl.col("y").max(),
         )
         # A bin of equal outcomes would state every one of them.
         discloses = (bins["groups"] < LEAST_GROUPS) | bins["alike"]
