@@ -86,7 +86,7 @@ def _primary_panel(record: Record, layers: Sequence[LayerFacts]) -> Panel | None
         return None
     scores = target_scores(record, own).filter(target=one.target).drop_nulls("estimate")
     rows = [
-        {"label": own[0].title, "series": model_title(record, model)}
+        {"label": own[0].title, "series": model_title(record, score["model"])}
         | {key: score[key] for key in ("estimate", "low", "high")}
         for model in (one.model, one.versus)
         for score in scores.to_dicts()
@@ -164,6 +164,9 @@ def binned_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
         other=not all(panel.diagonal for panel in panels),
     )
     title = _worded(record, "Measured against predicted {measure:measure}")
+    if len(panels) == 1:  # it stands in the middle, far from where a title and a legend would
+        panels = [replace(panels[0], title="", data=panels[0].data.with_columns(series=pl.lit("")))]
+        title += f" in {shown[0].where}"
     return Figure("measured_by_predicted", panels, title, caption, cohorts=_cohorts(shown))
 
 

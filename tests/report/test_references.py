@@ -75,7 +75,7 @@ def test_a_providers_papers_are_cited_for_real_data_alone(record, synthetic):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ('\n[sections]\nDiscussion = "See [@zou2006]."', 'line 3.*"zou2005"'),
+        ('\n[sections]\nDiscussion = "See [@zuo2005]."', 'line 3.*"zou2005"'),
         ('[sources]\nlabb = "zou2005"', 'line 2.*"lab"'),
         ('[sources]\nlab = "Our paper"', r"line 2.*\[references\]"),
         ('[references]\n"a b" = "Title"', "line 2.*letters"),

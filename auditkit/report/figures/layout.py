@@ -89,6 +89,9 @@ def compose(
         [_cell(plot, next(letters), _cell_width(inner, len(row)), not shared.names) for plot in row]
         for row in _rows(plots, inner)
     ]
+    stacked = [row[0].plot for row in rows if len(row) == 1 and type(row[0].plot) is Forest]
+    for forest in stacked:  # their axes start one under another
+        forest.left = max(one.left for one in stacked)
     top = MARGIN + 12 * synthetic
     heads = [max(cell.head for cell in row) for row in rows]
     feet = [max(cell.plot.bottom for cell in row) + ROW_GAP for row in rows]

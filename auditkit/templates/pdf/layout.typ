@@ -183,11 +183,7 @@
 
 // Blocks that hold blocks. `within` says where they are: figures float only in the running text.
 
-// A figure heads a page. The first must not come above the heading of the Results.
-#let float-side(nodes, at) = {
-  let figures = nodes.enumerate().filter(((_, node)) => node.kind == "figure")
-  if at != figures.first().first() { top } else if figures.len() == 1 { bottom } else { auto }
-}
+#let is-figure(node) = node.kind == "figure"
 
 #let set-blocks(nodes, within) = for (at, node) in nodes.enumerate() {
   let (kind, classes) = node
@@ -252,7 +248,11 @@
   if "label" in node { body = [#body#label(node.label)] }
   // The label floats with its figure, so that a link leads to where the figure is printed.
   let floats = kind == "figure" and within == "text" and "label" in node
-  if floats { place(float-side(nodes, at), float: true, body) } else { body }
+  // It heads a page, but the first must not come above the heading of the Results.
+  if floats {
+    let first = if nodes.filter(is-figure).len() > 1 { auto } else { bottom }
+    place(if at == nodes.position(is-figure) { first } else { top }, float: true, body)
+  } else { body }
 }
 
 // The document
