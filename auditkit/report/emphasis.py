@@ -142,8 +142,7 @@ def within(statements: Iterable[Statement], characters: int) -> list[Statement]:
 def weightiest(
     statements: Sequence[Statement], layers: Sequence[LayerFacts], characters: int
 ) -> list[Statement]:
-    """The rows of the article's guardrail table. Limits have a section of their own, so the
-    gravest stand here only in a study that has no finding yet."""
+    """The rows of the article's guardrail table: alerts, findings, and the gravest limits."""
     order = {layer.anchor: sternness(layer) for layer in layers}
     alerts = [one for one in statements if one.rule.kind == "alert"]
     findings = list(filter(is_main_finding, statements))
@@ -152,7 +151,7 @@ def weightiest(
     return [
         *within(each_rule_first(alerts), characters // 2),
         *within(findings, characters // 2),
-        *within([] if findings else each_rule_first(limits), characters // 4),
+        *within(each_rule_first(limits), characters // 4),
     ]
 
 

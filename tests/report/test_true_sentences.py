@@ -101,12 +101,11 @@ def test_a_model_with_no_rival_says_so(lab, clinic):
     assert caveat not in text(document(lab))
 
 
-def test_a_limit_is_not_repeated_in_the_guardrail_table(lab):
+def test_the_gravest_limits_stand_in_the_articles_guardrail_table(lab):
     exhibits = document(lab).exhibits
     limits = [one.rule.observed for one in exhibits.statements if one.rule.kind == "limit"]
     table = " ".join(exhibits.find("guardrails").frame["observed"])
-    assert limits
-    assert not any(limit in table for limit in limits)
+    assert any(limit in table for limit in limits)
 
 
 def test_every_question_on_words_can_be_answered_and_reaches_the_article(clinic):
