@@ -5,7 +5,14 @@ import importlib
 import pkgutil
 from pathlib import Path
 
-HELPERS = {"__main__", "harness", "clinical_table", "coverage_studies", "event_coverage"}
+HELPERS = {
+    "__main__",
+    "harness",
+    "clinical_table",
+    "coverage_studies",
+    "event_coverage",
+    "fold_pooling",
+}
 modules = pkgutil.iter_modules([str(Path(__file__).parent)])
 names = [module.name for module in modules if module.name not in HELPERS]
 parser = argparse.ArgumentParser(description=__doc__)

@@ -105,7 +105,8 @@ class Layer:
     """Whether each fold's training mean is removed before a correlation pools the folds."""
     training_fits: pl.DataFrame | None = None
     """By `fold`, `model` and `target`: the `mean` and `spread` of the fold model's predictions for
-    its own training rows, and their `correlation` with those rows' outcomes."""
+    its own training rows, and their `correlation` with those rows' outcomes. The mean is
+    missing for a model that is not linear."""
     comparisons: int = 1
     """A win here counts only if its p-value, times this number, is below 0.05. It is 1 for the
     study's primary comparison, and otherwise the number of layers that could claim a win."""

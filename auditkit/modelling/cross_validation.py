@@ -126,7 +126,7 @@ def training_table(results: Sequence[FoldResult], targets: Sequence[str]) -> pl.
         for result in results
         for model, values in result.training.items()
     )
-    return pl.concat(tables).drop_nans("mean")
+    return pl.concat(tables).drop_nans("spread")
 
 
 def modal_settings(results: Sequence[FoldResult], model: str, better: int) -> list[int]:

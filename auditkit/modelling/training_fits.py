@@ -7,38 +7,42 @@ import numpy as np
 from auditkit import rounding
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.learner import Features, Fit, LinearFit
-from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe
+from auditkit.contracts.links import Link, apply_link
+from auditkit.modelling.dataset import Cells, Dataset
 from auditkit.modelling.preprocessing import Scaling
 
 COLUMNS = ("mean", "spread", "correlation")
+_MOST_PAIRS = 200
+_PART_WAY = 0.3
 
 
-def like_new_rows(
-    data: Dataset, recipe: ModelRecipe, scaling: Scaling, fit: Fit, cells: Cells, seed: int
-) -> Floats | None:
-    """Predictions for the training rows with each feature shuffled, so that none is remembered.
+def is_linear(data: Dataset, scaling: Scaling, fit: Fit, cells: Cells) -> bool:
+    """Whether a fit is a weighted sum of its features, on the scale of the outcome or of its link.
 
-    A kernel model repeats its training outcomes, yet falls back towards 0 for new rows. Only the
-    level that it gives to new rows may be removed from them. None for a fit whose mean over the
-    training rows is that level already, as a weighted sum's is.
+    It is if its predictions between pairs of training rows lie on the line between theirs.
     """
-    if type(fit) is LinearFit or recipe.learner.collapses:
-        return None
+    if type(fit) is LinearFit:
+        return True
     known = scaling.apply(data, cells)
-    rows = np.repeat(np.arange(len(known.x))[:, None], known.x.shape[1], axis=1)
-    own = scaling.features < len(data.values)  # a pooled task's target features stay in place
-    rows[:, own] = np.random.default_rng(seed).permuted(rows[:, own], axis=0)
-    missing = None if known.missing is None else np.take_along_axis(known.missing, rows, axis=0)
-    return fit.predict(Features(np.take_along_axis(known.x, rows, axis=0), missing))
+    ends = known.x[:: 1 + len(known.x) // _MOST_PAIRS]
+    others = np.roll(ends, 1, axis=0)
+    tried = np.vstack([ends, others, ends + _PART_WAY * (others - ends)])
+    missing = None if known.missing is None else np.zeros(tried.shape, known.missing.dtype)
+    predicted = fit.predict(Features(tried, missing))
+
+    def on_a_line(link: Link) -> bool:
+        start, end, between = apply_link(link, predicted).reshape(3, -1)
+        allowed = 1e-4 * np.ptp(start) + rounding.NOISE * np.abs(start).max()
+        return bool(np.abs(start + _PART_WAY * (end - start) - between).max() <= allowed)
+
+    return on_a_line("identity") or on_a_line(data.outcome_type(cells.targets[0]).link)
 
 
-def training_fit(
-    data: Dataset, cells: Cells, predicted: Floats, unseen: Floats | None = None
-) -> Floats:
+def training_fit(data: Dataset, cells: Cells, predicted: Floats, *, linear: bool = True) -> Floats:
     """`COLUMNS` by target: for all targets of a pooled task, and otherwise for the cells' one.
 
     The correlation is Pearson's, with the outcome or with whether its event occurred. The mean is
-    that of `unseen`, from `like_new_rows`, if there is any.
+    NaN unless the fit is `linear`, since no other fit adds it to all its predictions alike.
     """
     observed = data.outcome_type(cells.targets[0]).as_numbers(data.outcomes(cells))
     width = data.observed.shape[1] if data.pooled else 1
@@ -54,7 +58,7 @@ def training_fit(
         spread = np.sqrt(mean(x * x))
         spread[spread <= rounding.NOISE * np.abs(level)] = 0.0
         scale = spread * np.sqrt(mean(y * y))
-        level = level if unseen is None else mean(unseen)
+        level = level if linear else np.full_like(level, np.nan)
         return np.array([level, spread, np.where(scale > 0, mean(x * y) / scale, 0.0)])
 
 

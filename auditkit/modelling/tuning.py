@@ -15,7 +15,7 @@ from auditkit.modelling.dataset import POOLED, Cells, Dataset, ModelRecipe, Part
 from auditkit.modelling.leading import CHOICE, fold_choices
 from auditkit.modelling.preprocessing import Scaling, predict, prepare
 from auditkit.modelling.screening import Screening
-from auditkit.modelling.training_fits import COLUMNS, like_new_rows, training_fit
+from auditkit.modelling.training_fits import COLUMNS, is_linear, training_fit
 
 MIN_TRAINING_ROWS = 3
 FIT_RECORD = np.dtype(
@@ -95,8 +95,8 @@ def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
             )
             own = slice(None) if data.pooled else slice(slot, slot + 1)
             fitted = predict(data, scaling, fits, train)[:, 0]
-            unseen = like_new_rows(data, recipe, scaling, fits[0], train, seed)
-            training[place, :, own] = training_fit(data, train, fitted, unseen)
+            linear = is_linear(data, scaling, fits[0], train)
+            training[place, :, own] = training_fit(data, train, fitted, linear=linear)
             records[place, slot] = (
                 setting, score, fits[0].converged, len(train.rows), len(chosen[place])
             )  # fmt: skip

@@ -31,6 +31,7 @@ from auditkit.record.hypothesis_findings import (
     hypothesis_findings,
     reworded,
 )
+from auditkit.record.one_verdict import as_judged_by, claims_a_lead
 from auditkit.record.parquet import read_file
 from auditkit.record.primary import primary_cohort, primary_findings
 
@@ -263,7 +264,26 @@ class Record(SealedFiles):
         if FINDINGS not in self.ledger.files(entry):
             return []
         stored = [item for item in self.json(entry, FINDINGS) if only in (None, item["type"])]
-        return list(read_findings(stored, entry["seq"], read, self.vocabulary))
+        found = read_findings(stored, entry["seq"], read, self.vocabulary)
+        return [self._with_one_verdict(one) if claims_a_lead(one) else one for one in found]
+
+    def _with_one_verdict(self, sealed: SealedFinding) -> SealedFinding:
+        """A layer's lead, as the hypotheses that were stated in advance about it judge it."""
+        if sealed.split is not None and [sealed.split] != self._compared_splits[:1]:
+            return sealed
+        # Last comes the primary hypothesis, and so it decides.
+        for one in reversed(self.hypotheses):
+            if one.cohort != sealed.cohort or one.state != "in force" or not one.in_advance:
+                continue
+            layers = self.layer_targets(one.cohort)
+            targets = next((own for own in layers if own[0] == sealed.part), layers[0])
+            whole = targets == layers[0] if one.target is None else targets == [one.target]
+            metric = self.metric_of(one.cohort, targets[0])
+            if whole and one.metric == metric.name:
+                judged = as_judged_by(sealed, one, metric.chance)
+                if judged.finding is not sealed.finding:
+                    sealed = reworded(judged, self.vocabulary(one.cohort))
+        return sealed
 
     @cached_property
     def findings(self) -> list[SealedFinding]:

@@ -15,6 +15,7 @@ from auditkit.stats.lookup import metric_of, metrics_of
 from auditkit.stats.metrics import complete, unweighted, weighted_scores
 from auditkit.stats.resampling import in_lanes, over_chunks
 from auditkit.stats.subsets import (
+    MIN_FOLD_OUTCOMES,
     defined_mean,
     each_repeat,
     evaluable,
@@ -82,9 +83,31 @@ def _repeat_scorer(layer: Layer, model: str, family: Family, resampled: bool) ->
                 if metric.chance is not None and (share < 1).any():
                     lead = np.nan_to_num(found[metric.name] - metric.chance)
                     found[metric.name] = metric.chance + share * lead
+        if centres and (apart := pooling.scored_within_folds(layer, model)[columns]).any():
+            within = _mean_of_folds(layer, metrics, y[:, apart], plain[:, apart], counts)
+            for name, values in within.items():
+                found[name][apart] = np.where(np.isfinite(values), values, found[name][apart])
         return {name: values[:, :width] for name, values in found.items()}
 
     return scores
+
+
+def _mean_of_folds(
+    layer: Layer, metrics: list[NamedMetric], observed: Floats, predicted: Floats, counts: Lanes
+) -> dict[str, Floats]:
+    """Each metric's mean over the folds that have a score, weighted by their outcomes."""
+    totals: dict[str, Floats | float] = {metric.name: 0.0 for metric in metrics}
+    weights = totals.copy()
+    for fold in layer.folds:
+        rows = np.flatnonzero(fold.test_rows)
+        y, x = (np.ascontiguousarray(side[rows].T) for side in (observed, predicted))
+        size = complete(y, x).sum(axis=1, keepdims=True)
+        for name, values in weighted_scores(metrics, y, x, counts, rows=rows).items():
+            counted = np.isfinite(values) & (size >= MIN_FOLD_OUTCOMES)
+            totals[name] += np.where(counted, size * values, 0.0)
+            weights[name] += counted * size
+    with np.errstate(invalid="ignore"):
+        return {name: np.divide(totals[name], weights[name]) for name in totals}
 
 
 def _counts(layer: Layer, cells: int, *, resampled: bool) -> tuple[Lanes, int]:

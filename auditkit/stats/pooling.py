@@ -1,9 +1,10 @@
-"""Makes the predictions of different folds comparable, so that a correlation can pool them.
+"""Decides how a metric that compares rows may compare the predictions of different folds.
 
 A fold's training mean falls as its own outcomes rise, so pooling plain predictions drags a weak
-model below chance. The mean that is removed is the fold model's own, over its training rows. For a
-linear model that is the outcomes' mean; for one that ignores their level, removing the outcomes'
-mean would make noise look like signal.
+model below chance. A linear model adds that mean to all its predictions alike, and there it is
+removed. Taken from any other model, it would write the test rows' outcomes into the predictions:
+it breaks a tree's ties in their favour. So such a model is scored within each fold or, where folds
+are too small for that, pooled as it is, which errs against it.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from auditkit import rounding
-from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
@@ -22,6 +23,8 @@ from auditkit.stats.subsets import defined_mean, outcomes, per_layer
 from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
 
 _SLOPE_NOISE = 1e-3
+_LEAST_GROUPS_IN_A_FOLD = 8
+_LEAST_EVENTS_IN_A_FOLD = 3
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class _TrainingFits:
     mean: Floats
     spread: Floats
     correlation: Floats
+    uneven: Bools
+    """The targets whose predictions do not all move alike with the mean, which is then NaN."""
 
 
 def centres_folds(layer: Layer, metric: MetricFacts) -> bool:
@@ -65,45 +70,79 @@ def _training_fits(layer: Layer, model: str) -> _TrainingFits:
     if layer.training_fits is not None:
         folds = tuple(fold.name for fold in layer.folds)
         found[:] = _unpacked(layer.training_fits, model, folds, tuple(layer.targets))
-    if np.isnan(found[0]).all() and MEAN in layer.predicted:
-        # Predictions that were made elsewhere, or by version 0.1.0, follow the outcomes' mean.
+    uneven = (np.isnan(found[0]) & np.isfinite(found[1])).any(axis=0)
+    checks = [_saturated] if layer.outcome_type.has_events and not layer.scored else []
+    if np.isnan(found).all() and MEAN in layer.predicted:
+        # Version 0.1.0 stored nothing of its fold models. A linear one has the outcomes' mean.
         for at, fold in enumerate(layer.folds):
             means = defined_mean(layer.predicted[MEAN][fold.test_rows])
             found[0, at] = np.where(fold.test_targets, means, np.nan)
+        checks += [_tied_across_folds, _lacks_means]
 
-    def carried(columns: Ints) -> Floats:
-        return _carried_means(layer, model, found[0][:, columns], columns)
+    def failed(columns: Ints) -> Bools:
+        means = _by_cell(layer, found[0][:, columns], columns)
+        predicted = layer.predicted[model][:, columns]
+        return np.any([check(predicted, means) for check in checks], axis=0)
 
-    for columns, means in over_chunks(carried, np.arange(len(layer.targets))):
-        found[0][:, columns] = means
-    return _TrainingFits(*found)
+    if checks:
+        for columns, fails in over_chunks(failed, np.arange(len(layer.targets))):
+            uneven[columns] |= fails
+    found[0][:, uneven] = np.nan
+    return _TrainingFits(found[0], found[1], found[2], uneven)
 
 
-def _carried_means(layer: Layer, model: str, means: Floats, columns: Ints) -> Floats:
-    """The folds' training means, as far as they show in the predictions for new rows.
+def _saturated(risks: Floats, means: Floats) -> Bools:
+    """Whether a quarter of the risks lie so near 0 or 1 that they hardly follow the mean.
 
-    Most models carry them whole. One that falls back on 0 far from its training rows does not, and
-    to remove a mean that is not there would write the test rows' outcomes into the predictions.
+    A risk p moves with its model's intercept in proportion to p(1 - p).
     """
-    by_cell, predicted = _by_cell(layer, means, columns), layer.predicted[model][:, columns]
-    kept = np.isfinite(by_cell + predicted)
-    x, y = (np.where(kept, side, np.nan) for side in (by_cell, predicted))
-    level = defined_mean(x)
-    x, y = np.nan_to_num(x - level), np.nan_to_num(y - defined_mean(y))
+    stuck = risks * (1 - risks) < means * (1 - means) / 4
+    return 4 * stuck.sum(axis=0) > np.isfinite(risks).sum(axis=0)
+
+
+def _tied_across_folds(predicted: Floats, means: Floats) -> Bools:
+    """Whether folds with different means gave equal predictions, as trees and neighbours do."""
+    order = np.argsort(predicted, axis=0)
+    steps = [np.take_along_axis(side, order, axis=0) for side in (predicted, means)]
+    apart, means_apart = (np.abs(rounding.gap(side[1:], side[:-1])) for side in steps)
+    return ((apart == 0) & (means_apart > 0)).any(axis=0)
+
+
+def _lacks_means(predicted: Floats, means: Floats) -> Bools:
+    """Whether the predictions surely rise by less than the folds' means do."""
+    kept = np.isfinite(means + predicted)
+    x, y = (np.where(kept, side, np.nan) for side in (means, predicted))
+    x, y = np.nan_to_num(x - defined_mean(x)), np.nan_to_num(y - defined_mean(y))
     with np.errstate(divide="ignore", invalid="ignore"):
         scatter = np.square(x).sum(axis=0)
         slope = (x * y).sum(axis=0) / scatter
         error = np.sqrt(np.square(y - slope * x).sum(axis=0) / scatter / (kept.sum(axis=0) - 2))
     # A slope that is surely negative comes from real signal, beside which the means are slight.
     at_most = slope + 3 * error
-    partly = (at_most > -_SLOPE_NOISE) & (at_most < 1 - _SLOPE_NOISE)
-    return np.where(partly, level + np.clip(slope, 0, 1) * (means - level), means)
+    return (at_most > -_SLOPE_NOISE) & (at_most < 1 - _SLOPE_NOISE)
+
+
+@per_layer
+def scored_within_folds(layer: Layer, model: str) -> Bools:
+    """The targets that have no mean to remove, and folds large enough to be scored apart.
+
+    A split that holds out anything but groups asks about the differences between its folds too.
+    """
+    if not _pools_folds(layer) or layer.by != "group":
+        return np.zeros(len(layer.targets), dtype=bool)
+    uneven = _training_fits(layer, model).uneven
+    if not uneven.any():
+        return uneven
+    observed, folds = outcomes(layer), len(layer.folds)
+    groups = np.minimum(np.isfinite(observed).sum(axis=0), layer.samples["group"].n_unique())
+    has_events = layer.outcome_type.information(observed) >= _LEAST_EVENTS_IN_A_FOLD * folds
+    return uneven & has_events & (groups >= _LEAST_GROUPS_IN_A_FOLD * folds)
 
 
 def centred(layer: Layer, model: str, columns: Ints | None = None) -> Floats:
     """A model's predictions with every fold moved to the same training mean, target by target.
 
-    Without folds, or with `pooling = "plain"`, they are the plain predictions.
+    Without folds, with `pooling = "plain"`, or with no mean to remove, they are left as they are.
     """
     columns = np.arange(len(layer.targets)) if columns is None else columns
     predicted = layer.predicted[model][:, columns]
@@ -112,13 +151,17 @@ def centred(layer: Layer, model: str, columns: Ints | None = None) -> Floats:
     fits = _training_fits(layer, model)
     means, constant = fits.mean[:, columns], fits.spread[:, columns] == 0
     offsets = rounding.gap(predicted, np.nan_to_num(_by_cell(layer, means, columns)))
+    constant &= ~fits.uneven[columns]
     offsets[(_by_cell(layer, constant, columns) == 1) & np.isfinite(offsets)] = 0.0
     return offsets + np.nan_to_num(defined_mean(means))
 
 
 def centred_together(layer: Layer, model: str) -> Floats:
     """As `centred`, for the score of a pooled task: each fold has one mean over all targets."""
-    means = np.nan_to_num(defined_mean(_training_fits(layer, model).mean.T))
+    fits = _training_fits(layer, model)
+    if fits.uneven.any():
+        return layer.predicted[model]
+    means = np.nan_to_num(defined_mean(fits.mean.T))
     each = np.repeat(means[:, None], len(layer.targets), axis=1)
     by_cell = _by_cell(layer, each, np.arange(len(layer.targets)))
     return rounding.gap(layer.predicted[model], by_cell) + means.mean()
@@ -139,7 +182,8 @@ def standardised(layer: Layer, model: str, columns: Ints) -> Floats:
         squares = np.array([defined_mean(offsets[fold.test_rows] ** 2) for fold in layer.folds])
         spreads = np.sqrt(squares)
     spreads = np.where(spreads > 0, spreads, np.nan)
-    return offsets / _by_cell(layer, spreads, columns) * defined_mean(spreads) + level
+    scaled = offsets / _by_cell(layer, spreads, columns) * defined_mean(spreads) + level
+    return np.where(fits.uneven[columns], predicted, scaled)
 
 
 def _by_cell(layer: Layer, by_fold: np.ndarray, columns: Ints) -> Floats:

@@ -231,13 +231,3 @@ def test_a_smaller_error_that_shows_no_skill_supports_no_hypothesis():
     )
     for row in study.table("hypotheses").to_dicts():
         assert row["verdict"] == "inconclusive" and row["low"] == row["margin"] < row["estimate"]
-
-
-def test_a_model_that_carries_only_part_of_its_training_mean_gains_nothing_from_it():
-    kernel = {"name": "sklearn", "estimator": "sklearn.kernel_ridge.KernelRidge"}
-    kernel["parameters"] = {"kernel": "rbf", "gamma": 0.15, "alpha": 1e-3}
-    made = cohort("development", "a", NOISE[2, 0], weak=NOISE[0, :, :20])
-    study = run("one", cohorts={"first": made}, model={"screen": "none", "learner": kernel})
-    removed = study.table("training_fits").filter(model="weak")["mean"].abs().max()
-    remembered = study.table("training_fits").filter(model="mean")["mean"].abs().max()
-    assert removed < remembered / 3

@@ -100,9 +100,10 @@ def test_out_of_fold_predictions_are_scored_as_exploratory(exported):
     assert overall(study, "development", "neighbours", "rmse")["estimate"] == pytest.approx(
         errors.mean()
     )
-    centred = table.select(pl.col("T0", "T1") - pl.col("T0", "T1").mean().over("fold")).to_numpy()
-    row = overall(study, "development", "neighbours")
-    expected = np.mean([spearmanr(centred[:, at], y[:, at])[0] for at in range(2)])
+    x, row = table.select("T0", "T1").to_numpy(), overall(study, "development", "neighbours")
+    folds = [(table["fold"] == fold).to_numpy() for fold in table["fold"].unique()]
+    scores = [[spearmanr(x[rows, at], y[rows, at])[0] for at in range(2)] for rows in folds]
+    expected = np.average(np.mean(scores, axis=1), weights=np.sum(folds, axis=1))
     assert row["estimate"] == pytest.approx(expected, abs=1e-3)
     assert row["evidence"] == "exploratory"
     assert overall(study, "development")["evidence"] == "cross-validated"

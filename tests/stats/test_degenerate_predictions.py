@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
+from sklearn.metrics import roc_auc_score
 from support_layers import make_layer, with_folds
 
 from auditkit.sdk import BINARY, MEAN, stats
@@ -17,6 +18,14 @@ def test_a_training_mean_is_removed_only_from_predictions_that_carry_it(carried)
     layer = with_folds(make_layer(observed, predicted), rows=folds)
     expected = spearmanr(observed, own).statistic
     assert stats.estimate(layer, "model", "spearman").overall == pytest.approx(expected, abs=0.15)
+
+
+def test_ties_stay_tied_where_nothing_was_stored_of_the_fold_models():
+    events, calls = (np.random.default_rng(0).random((2, 60, 1)) < 0.25).astype(float)
+    predicted = {"model": calls, MEAN: (events.sum() - events) / 59}
+    layer = make_layer(events, predicted, outcome_type=BINARY, metric="auroc")
+    found = stats.estimate(with_folds(layer, rows=np.arange(60)), "model", "auroc")
+    assert found.overall == pytest.approx(roc_auc_score(events, calls))
 
 
 @pytest.mark.parametrize(("carriers", "has_interval"), [(10, False), (100, True)])

@@ -90,6 +90,8 @@ def among_layers(row: Guardrail, score: Score, p: float, comparisons: int) -> Gu
         return row
     figures: dict[str, Any] = {"comparisons": comparisons, "p_adjusted": adjusted}
     figures["other"] = (row.values or {}).get("other")
+    # The win is kept, since it stands if a hypothesis about it is supported.
+    figures |= {"win": row.rule} | {f"win_{key}": one for key, one in (row.values or {}).items()}
     return Guardrail.from_rule(
         "secondary-one-of-several", models=row.models, **score.values(), **figures
     )
