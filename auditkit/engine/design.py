@@ -9,10 +9,11 @@ import numpy as np
 from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Floats
 from auditkit.contracts.layer import Fold
-from auditkit.contracts.names import STRATUM_BLOCK
+from auditkit.contracts.names import COVARIATE_BLOCK, STRATUM_BLOCK, measured_blocks
 from auditkit.engine.stage_keys import digest
 from auditkit.protocol.choosing import Chosen
 from auditkit.protocol.defaults import without_defaults
+from auditkit.protocol.document import last_name, plain
 from auditkit.stats.pooling import correlations
 
 CHOICES = {
@@ -22,13 +23,28 @@ CHOICES = {
     "split": "a split was changed, moved or dropped",
     "hypotheses": "the hypotheses were changed",
     "reference": "a reference was changed or dropped",
+    "primary": "another endpoint was put first",
+    "endpoint": "an endpoint was changed",
+    "inputs": "the features or their settings were changed",
+    "data": "the samples or the files of features were changed",
+    "imported-result": "an imported model's predictions were changed",
     "result": "the folds or the features were changed",
     "reference-result": "a reference's inputs were changed",
 }
 """The kinds of part in a design, each with the words for not keeping one."""
 RESULTS = ("result", "reference-result")
 """Parts that stand for predictions. They show the changes that no key of the protocol does."""
+INPUTS = ("endpoint", "inputs", "data")
+"""Parts that stand in for those, where other targets or samples must give other predictions."""
 _MARKED_TARGETS = 256
+_NO_INPUTS = {
+    *("title", "synthetic", "analyses", "metrics"),  # which move no prediction
+    *("outcome", "endpoints", "cohorts", "splits", "hypotheses"),  # which have parts of their own
+    *("model", "candidates", "references"),
+}
+_NO_OUTCOME_INPUTS = {"targets", "measure", "panel", "metrics", "continuous", "choose"}
+_FILE_KEYS = ("path", "samples", "features", "outcomes")
+_READING_KEYS = ("columns", "units", "covariates", "flip_outcomes")
 
 
 @dataclass(frozen=True)
@@ -56,7 +72,9 @@ class Design:
 
 def design_of(assembly: Assembly, folds: Sequence[Fold], observed: Floats) -> Design:
     """`folds` are the first split's, with their predictions of `observed`."""
-    return Design(frozenset([*_scoring(assembly), *_models(assembly, folds, observed)]))
+    return Design(
+        frozenset([*_scoring(assembly), *_inputs(assembly), *_models(assembly, folds, observed)])
+    )
 
 
 def added_references(assembly: Assembly, first: Design) -> list[str]:
@@ -85,6 +103,10 @@ def _scoring(assembly: Assembly) -> Iterator[str]:
         keys.outcome.model_dump(include={"task", "scales", "primary_metric", "min_outcomes"}),
         protocol.panel_rule and protocol.panel_rule.identity(),
     )
+    first = keys.endpoints.get(assembly.targets[0])
+    read_from = first.model_dump() if first else {}
+    column = read_from.get("time") or read_from.get("column") or (first and assembly.targets[0])
+    yield f"primary {_short(column)}"
     for at, (name, scheme) in enumerate(protocol.schemes.items()):
         split = keys.splits[name]
         yield f"split {at} {_short(split.by, split.pooling, scheme.identity())}"
@@ -105,6 +127,29 @@ def _scoring(assembly: Assembly) -> Iterator[str]:
     yield f"hypotheses {_short(stated)}"
 
 
+def _inputs(assembly: Assembly) -> Iterator[str]:
+    """What the models are given. No added target changes it, and added samples only its `data`."""
+    keys = assembly.keys
+    settings = plain(keys.model_dump(exclude=_NO_INPUTS), last_name)
+    settings["outcome"] = plain(keys.outcome.model_dump(exclude=_NO_OUTCOME_INPUTS), last_name)
+    for key, value in settings.items():
+        for one in value.items() if isinstance(value, dict) else [value]:
+            yield f"inputs {_short(key, one)}"
+    yield from (f"endpoint {_short(one.model_dump())}" for one in keys.learned.values())
+    yield from (f"inputs {_short(file.name, file.sha256)}" for file in assembly.files.inputs)
+    # Covariates go by their columns, since a new sample may bring a new level.
+    for block in set(measured_blocks(assembly.block_names)) - {COVARIATE_BLOCK}:
+        yield f"inputs {_short(block, sorted(assembly.space.blocks[block]))}"
+    yield from (f"inputs {_short('shared', b, sorted(own))}" for b, own in assembly.shared.items())
+    for name in assembly.protocol.development:
+        member, source = assembly.members[name], assembly.protocol.sources[name].identity(last_name)
+        own = keys.cohorts[name].model_dump() | source
+        yield f"inputs {_short([own.get(key) for key in _READING_KEYS])}"
+        yield f"data {_short({k: v for k, v in source.items() if k not in _FILE_KEYS})}"
+        files = {file.sha256 for file in member.inputs}.difference(member.outcome_digests)
+        yield from (f"data {_short(one)}" for one in files)
+
+
 def _models(assembly: Assembly, folds: Sequence[Fold], observed: Floats) -> Iterator[str]:
     """The order of candidates counts, since selection favours the earlier ones."""
     protocol = assembly.protocol
@@ -113,7 +158,7 @@ def _models(assembly: Assembly, folds: Sequence[Fold], observed: Floats) -> Iter
         mark = _mark(name, folds, observed)
         if name in imported:
             place = f"imported {imported.index(name)}"
-            yield from (place, f"result {_short(place, mark)}")
+            yield from (place, f"imported-result {_short(place, mark)}")
             continue
         declared = _short(protocol.models[name].as_json(Chosen.identity))
         if name in candidates:

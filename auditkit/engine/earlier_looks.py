@@ -26,7 +26,7 @@ class Exposure:
     ledger_id: str = ""
     """The study that had read them first."""
     tried_others: Sequence[str] = ()
-    """The studies that had unlocked other outcomes of the same samples."""
+    """The studies that had read other outcomes of the same samples."""
 
 
 def exposure_in_log(log: ExposureLog, reading: Reading, now: Look) -> Exposure:
@@ -34,8 +34,10 @@ def exposure_in_log(log: ExposureLog, reading: Reading, now: Look) -> Exposure:
     others: dict[str, None] = {}
     for look, shared in log.looks_at(reading, log.looks()):
         own = look.ledger_id == now.ledger_id
-        if not shared.targets:
-            if look.locked and not own:
+        # Outcomes that only correlate with earlier ones can be tested as those were.
+        unchanged = bool(now.design) and look.locked and look.design == now.design
+        if not shared.targets or (unchanged and not shared.copied and not shared.targets_left_out):
+            if not own and (look.locked or look.bears_on(now, reading, shared)):
                 others[look.ledger_id[:12]] = None
             continue
         who = "this study" if own else f"study {look.ledger_id[:12]}"
@@ -51,8 +53,9 @@ def exposure_in_log(log: ExposureLog, reading: Reading, now: Look) -> Exposure:
             others.pop(look.ledger_id[:12], None)  # a repeat shows that study's other cohorts too
             return replace(first, tried_others=list(others))
         how = "unlocked" if look.locked else "developed models on"
+        what = "these outcomes" if shared.copied else "outcomes that correlate with these"
         reason = (
-            f"on {look.day} {who} {how} these outcomes ({shared.samples:,} of "
+            f"on {look.day} {who} {how} {what} ({shared.samples:,} of "
             f"{len(reading.samples):,} samples, {shared.targets:,} of {len(reading.targets):,} "
             "targets)"
         )
@@ -119,8 +122,9 @@ def _also_in(record: Record, rows: pl.DataFrame, earlier: pl.DataFrame) -> pl.Da
 
 
 def development_files(record: Record) -> list[str]:
-    """The digests of the files that hold the development outcomes."""
-    cohorts = record.protocol.cohorts_of("development")
+    """The digests of the files of development outcomes or, without any, of a signature's."""
+    if not (cohorts := record.protocol.cohorts_of("development")):
+        return sorted({f["sha256"] for f in record.inputs if f["cohort"] == "development"})
     return sorted({f["sha256"] for f in record.inputs if f["outcomes"] and f["cohort"] in cohorts})
 
 
@@ -129,29 +133,34 @@ def cohorts_left_out(
 ) -> list[Guardrail]:
     """Tells of cohorts that related studies unlocked, and that this one does not score.
 
-    A study is related if this one `repeats` its reading, or if it was developed on the same files.
+    A study is related if this one `repeats` its reading, or if it was developed on the same files,
+    or unlocked the same files.
     """
     trained_on = set(development_files(record))
     scored = {n for n in record.plan["cohorts"] if f"open:{n}" in record.plan["stages"]}
-    held = {(f["cohort"], f["sha256"]) for f in record.inputs if f["cohort"] in scored}
+    held = {f["sha256"] for f in record.inputs if f["cohort"] in scored}
     others = [
         look
         for look in log.looks()
         if look.locked
         and look.cohort not in ("", "holdout")
         and look.ledger_id != record.checkpoint.ledger_id
-        and (look.ledger_id == repeats or not trained_on.isdisjoint(look.trained_on))
+        and (
+            look.ledger_id == repeats or trained_on & set(look.trained_on) or held & set(look.files)
+        )
     ]
     # `where` can cut another cohort from a file that this study holds, whose ids then all count.
-    recut = [look for look in others if any((look.cohort, one) in held for one in look.files)]
+    recut = [look for look in others if held & set(look.files)]
     others = [look for look in others if look not in recut]
+    recut_files = {one for look in recut for one in look.files}
     used = [
         sample
-        for name in scored.intersection(look.cohort for look in recut)
-        if name in assembly.members
-        for sample in included(assembly.members[name].listed)["sample"]
+        for name, member in assembly.members.items()
+        if name in scored and recut_files.intersection(member.outcome_digests)
+        for sample in included(member.listed)["sample"]
     ]
-    recut = [look for look in recut if look.cohort in assembly.members]
+    if not scored.isdisjoint(assembly.absent):  # whose samples cannot be compared
+        recut = []
     samples = [
         sample
         for name, member in assembly.members.items()

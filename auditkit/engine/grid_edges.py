@@ -1,7 +1,7 @@
 """Finds the grids whose smallest or largest value won for most targets, and says what to change.
 
 The best value may then lie outside the grid, as when a penalty does not suit the outcome's unit.
-Only development rows decide this, so the grid can still be amended without any cost.
+Only development rows decide this, so amending the grid costs no locked cohort its label.
 """
 
 import logging

@@ -26,6 +26,9 @@ def reading_of(
         *ordered_columns(assembly, targets, values),
         files=sorted({digest for member in members for digest in member.outcome_digests}),
         profiles=[_profile_digests(assembly, rows, block) for block in blocks],
+        files_beside=[
+            one for member in assembly.members.values() for one in member.outcome_digests
+        ],
     )
 
 

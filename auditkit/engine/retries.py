@@ -15,7 +15,7 @@ import polars as pl
 from auditkit.contracts.base import Floats
 from auditkit.contracts.findings import Guardrail
 from auditkit.engine.context import Context
-from auditkit.engine.design import RESULTS, Design, added_references
+from auditkit.engine.design import INPUTS, RESULTS, Design, added_references
 from auditkit.engine.earlier_looks import cohorts_left_out, superseded_readings
 from auditkit.engine.exposure import ExposureLog, Look, Reading, Shared
 from auditkit.engine.reading import reading_of
@@ -35,21 +35,32 @@ class _Attempt:
     design: Design
     shared: Shared
     related: bool = True
-    """False for another measure from other files, such as gene effects beside drug responses."""
+    """See `Look.bears_on`."""
+    locked: bool = False
 
     def change_in(self, now: Design) -> str:
-        """What `now` does not keep of it. Added samples or targets give other predictions."""
-        added = self.design.samples < now.samples or not self.shared.same_targets
-        return now.change_from(self.design.without(*RESULTS) if added else self.design)
+        """What `now` does not keep of it. Other samples or targets give other predictions, so
+        then all that the predictions are made from is compared in their place."""
+        if self.locked and not self.design.parts:
+            return "models were chosen for outcomes that had been unlocked"
+        excused: tuple[str, ...] = RESULTS
+        if self.locked or self.design.samples < now.samples:
+            excused += ("data",)
+        elif self.shared.same_targets:
+            excused = INPUTS
+        if not self.shared.copied:
+            excused += ("primary", "endpoint")
+        return now.change_from(self.design.without(*excused))
 
     def is_repeated_by(self, now: Design) -> bool:
         """Further references make no other attempt: they can only make a win harder."""
         added = Design(now.parts - self.design.parts)
         return (
             self.shared.same_targets
+            and not self.locked
             and not self.shared.samples_left_out
             and not self.change_in(now)
-            and not added.without("reference", "reference-result", "hypotheses").parts
+            and not added.without("reference", "reference-result", "hypotheses", *INPUTS).parts
         )
 
 
@@ -87,10 +98,13 @@ def note_development(
         draft.fields["exposure_models"] = late
     disclosed = {
         "exposure_fewer_samples": any(
-            one.shared.targets and 0 < one.design.samples < design.samples for one in before
+            one.shared.targets and one.shared.copied and 0 < one.design.samples < design.samples
+            for one in before
         ),
         "exposure_other_outcomes": any(
-            one.related and not one.shared.targets and not one.shared.targets_left_out
+            one.related
+            and not (one.shared.targets and one.shared.copied and not one.locked)
+            and (one.locked or not one.shared.targets_left_out)
             for one in before
         ),
         "exposure_other_samples": other_samples,
@@ -102,9 +116,15 @@ def note_development(
         exposure="seen" if reason else "none",
         exposure_reason=reason,
         exposure_designs=len(
-            {one.design.without("hypotheses") for one in same if one.change_in(design)}
+            {
+                one.design.without("hypotheses")
+                for one in same
+                if not one.locked and one.change_in(design)
+            }
         ),
-        exposure_other_targets=any(one.shared.targets_left_out for one in attempts),
+        exposure_other_targets=any(
+            one.shared.targets_left_out for one in attempts if not one.locked
+        ),
     )
     if not any(stage.startswith("open:") for stage in record.plan["stages"]):
         # No unlock will come to tell of them.
@@ -121,22 +141,27 @@ def _why_exploratory(
     says that other samples of the same file had been cross-validated."""
     if not (same := [one for one in attempts if one.shared.targets]):
         return ""
+    attempts = [one for one in attempts if one.shared.targets or not one.locked]
     left_out = max(
         one.shared.targets_left_out or int(one.related and not one.shared.targets)
         for one in attempts
     )
-    # The best few of many targets barely move a mean over that many new ones.
-    if sum(one.shared.targets for one in same) * max(left_out, _DILUTION) <= targets:
-        return ""
+    change = next(filter(None, (one.change_in(now) for one in same)), "")
+    # The best few of many targets barely move a mean over that many new ones. A model that was
+    # made to fit them does.
+    if not change and sum(one.shared.targets for one in same) * max(left_out, _DILUTION) <= targets:
+        return _late_leader(same, leading)
     if left_out and not same[0].shared.same_targets:
         return f"the targets were chosen after earlier results, leaving out {left_out:,} or more"
     if left_out := max(one.shared.samples_left_out for one in same):
         return f"{left_out:,} of the samples were left out after earlier results"
     if other_samples and same[0].design.samples < now.samples:
         return "the samples were chosen after earlier results, leaving out others that were tried"
-    if change := next(filter(None, (one.change_in(now) for one in same)), ""):
-        return f"{change} after earlier results"
-    if any(0 < len(one.design.of_kind("candidate")) <= leading for one in same):
+    return f"{change} after earlier results" if change else _late_leader(same, leading)
+
+
+def _late_leader(attempts: Sequence[_Attempt], leading: int) -> str:
+    if any(0 < len(one.design.of_kind("candidate")) <= leading for one in attempts):
         return "the leading candidate was added after earlier results"
     return ""
 
@@ -185,15 +210,12 @@ def _alerts(fields: dict[str, Any]) -> list[Guardrail]:
 def _attempts_in_log(
     log: ExposureLog, looks: Sequence[Look], reading: Reading, now: Look
 ) -> Iterator[_Attempt]:
-    """An unlock of these very outcomes counts too, since it shows which targets did best."""
+    """An unlock counts too, since it shows which targets and features did best."""
     for look, shared in log.looks_at(reading, looks):
-        if look.locked and not shared.targets:
-            continue
         design = Design(frozenset(look.design or ()))
         if look.ledger_id == now.ledger_id:  # which labels each of its hypotheses itself
             design = design.without("hypotheses")
-        same_file = not set(look.files).isdisjoint(reading.files)
-        yield _Attempt(design, shared, related=same_file or look.measure in ("", now.measure))
+        yield _Attempt(design, shared, look.bears_on(now, reading, shared), look.locked)
 
 
 def _attempts_in_ledger(

@@ -202,7 +202,7 @@ def _compare(
         p=p,
         standard_error=found.standard_error,
     )
-    claims_skill = other == MEAN or (other and replace(compared, margin=0.0).side > 0)
+    claims_skill = other in (None, MEAN) or replace(compared, margin=0.0).side > 0
     if facts.chance is None and claims_skill and compared.side > 0:
         return replace(compared, tells_samples_apart=_beyond_chance(layer, model))
     return compared

@@ -33,7 +33,7 @@ def note(values, samples=SAMPLES, targets=TARGETS, study="first", plan="plan A",
 
 
 def check(values, samples=SAMPLES, targets=TARGETS, study="second", plan="plan B", **more):
-    look = Look(study, locked=True, fingerprint=plan)
+    look = Look(study, locked=True, fingerprint=plan, measure="gene effect")
     return exposure_in_log(ExposureLog(), Reading(samples, targets, values, **more), look)
 
 
@@ -97,12 +97,13 @@ def test_other_targets_of_the_same_samples_are_not_seen():
     assert check(effects()[:, 6:], targets=TARGETS[6:]).verdict == "none"
 
 
-def test_unrelated_values_and_independent_replicates_do_not_trip():
+def test_unrelated_values_do_not_trip_and_a_second_measurement_does():
     note(effects())
     for seed in range(1, 30):
         noise = effects(seed) - np.linspace(-1.5, 0, 12)
-        for values in (effects(seed), effects(seed).round(1), effects() + 0.4 * noise):
+        for values in (effects(seed), effects(seed).round(1)):
             assert check(values).verdict == "none"
+        assert check(effects() + noise).verdict == "seen"
 
 
 @pytest.mark.parametrize("rate", [0.5, 0.1, 0.02])
@@ -162,9 +163,14 @@ def test_three_events_among_sixty_are_seen_and_three_others_are_not():
     assert check(*one_event, files=["digest"]).verdict == "seen"
 
 
-def test_a_second_measurement_in_the_same_file_is_not_seen():
-    note(effects(), files=["digest"])
-    assert check(effects() + 0.4 * effects(1), files=["digest"]).verdict == "none"
+@pytest.mark.parametrize("locked", [True, False])
+def test_outcomes_that_correlate_weakly_keep_their_label_and_are_told(locked):
+    first, other = np.random.default_rng(0).normal(size=(2, 400, 1))
+    samples = [f"ACH-{number:06d}" for number in range(400)]
+    ExposureLog().note(Reading(samples, ["A"], first), Look("first", locked, measure="auc"))
+    weak, unrelated = (check(values, samples, ["B"]) for values in (first + 2.5 * other, other))
+    assert (weak.verdict, weak.tried_others) == ("none", ["first"])
+    assert (unrelated.verdict, bool(unrelated.tried_others)) == ("none", locked)
 
 
 def test_renamed_samples_are_known_by_their_profiles():
@@ -174,10 +180,12 @@ def test_renamed_samples_are_known_by_their_profiles():
     assert check(effects(1), renamed, profiles=profiles).verdict == "none"
 
 
-def test_two_hospitals_that_number_their_responders_first_share_nothing():
+def test_responders_who_are_numbered_first_are_seen_except_in_a_hospital_of_the_same_study():
     numbers, responders = list(map(str, range(60))), (np.arange(60.0)[:, None] < 20) * 1.0
-    note(responders, numbers, ["response"])
-    assert check(responders, numbers, ["response"]).verdict == "none"
+    note(responders, numbers, ["response"], files=["north"])
+    south = {"files": ["south"], "files_beside": ["north", "south"]}
+    assert check(responders, numbers, ["response"], **south).verdict == "none"
+    assert check(responders, numbers, ["response"], files=["edited"]).verdict == "seen"
     note(effects()[:60], numbers)
     assert check(effects()[:60], numbers).verdict == "seen"
 

@@ -26,8 +26,14 @@ from auditkit.engine.exposure.private import (
     read_arrays,
     read_json,
 )
-from auditkit.engine.exposure.readings import Reading, Shared, read_before
-from auditkit.engine.same_order import agreement, ranks_of
+from auditkit.engine.exposure.readings import (
+    STAND_IN,
+    Reading,
+    Shared,
+    correlations_beyond_chance,
+    read_before,
+    tell_something,
+)
 
 # However large a note is, it is compared on this many cells, or on this many samples if more.
 _MOST_CELLS, _FEWEST_SAMPLES = 1 << 19, 64
@@ -44,16 +50,22 @@ class Look:
     """Of an unlock: a digest of the plan, the predictions and the outcomes."""
     cohort: str = ""
     design: Sequence[str] | None = None
-    """Of a finished cross-validation: the parts of its `Design`."""
+    """The parts of the study's `Design`, unless its cross-validation had not finished."""
     measure: str = ""
-    """Of a finished cross-validation: what its outcomes measure."""
+    """What the outcomes measure."""
     comparisons: int = 1
     """Of an unlock: how many comparisons a win there was adjusted for. The primary one has 1."""
     trained_on: Sequence[str] = ()
-    """The digests of the study's files of development outcomes."""
+    """The digests of the files that the study's models were made from."""
     files: Sequence[str] = ()
     note: str = ""
     time_ns: int = field(default_factory=time.time_ns)
+
+    def bears_on(self, now: "Look", reading: Reading, shared: Shared) -> bool:
+        """False for another measure from other files that tells nothing of `reading`, such as
+        gene effects beside drug responses."""
+        same_file = not set(self.files).isdisjoint(reading.files)
+        return same_file or shared.correlated or self.measure in ("", now.measure)
 
     @property
     def day(self) -> str:
@@ -103,7 +115,9 @@ class ExposureLog:
                     known[key] = stripes.shared(self._private, old, reading)
                 else:
                     known[key] = self._shared(hashed, look.note, same_file=same_file)
-            if shared := known[key]:
+            shared = known[key]
+            # Two hospitals may each number their responders first. The study has said who is who.
+            if shared and not (shared.by_number and set(look.files) & set(reading.files_beside)):
                 yield look, shared
 
     def of_other_samples(self, looks: Sequence[Look], samples: Sequence[str]) -> Iterator[Look]:
@@ -123,30 +137,34 @@ class ExposureLog:
             count, old_count = len(reading.targets), index["named"][-1] + 1
             compared = slice(max(_FEWEST_SAMPLES, _MOST_CELLS // max(count, old_count)))
             new = reading.ranks[:, rows[compared]]
-            if by_id_alone and not same_file:
-                new = _unless_listed_in_order(new, [reading.samples[at] for at in rows[compared]])
             old = self._ranks(path.with_suffix(".npy"), old_rows[compared])
             found = read_before(new, old, columns, old_columns, same_file=same_file)
+            sizes = np.ones(count) if found.all() else correlations_beyond_chance(new, old)
+            known = int((found | (sizes >= STAND_IN)).sum())
+            by_number = by_id_alone and not same_file and not hashed.has_telling_ids
+            shared = Shared(len(rows), known, correlated=tell_something(sizes), by_number=by_number)
             if found.any():
                 renamed = found.sum() > found[columns].sum()
                 targets_left_out = int(max(0, old_count - (count if renamed else len(columns))))
                 kept = np.union1d(old_rows, np.flatnonzero(hashed.is_held_back(noted[0])))
-                return Shared(
-                    len(rows),
-                    int(found.sum()),
+                return replace(
+                    shared,
                     samples_left_out=noted.shape[1] - len(kept),
                     targets_left_out=targets_left_out,
                     same_targets=bool(count == old_count and not targets_left_out),
                 )
-            if same_file:
+            if known:
+                left_out = int(max(0, old_count - count))
+                others = replace(shared, copied=False, targets_left_out=left_out)
+            elif others and others.targets:
+                continue
+            elif same_file:
                 # Targets of the same names with other values are another measure, and not left out.
-                others = Shared(
-                    len(rows), 0, targets_left_out=0 if len(columns) else int(old_count)
-                )
-            elif 2 * len(rows) >= min(len(reading.samples), noted.shape[1]) and (
-                not by_id_alone or hashed.has_telling_ids
+                others = replace(shared, targets_left_out=0 if len(columns) else int(old_count))
+            elif shared.correlated or (
+                2 * len(rows) >= min(len(reading.samples), noted.shape[1]) and not by_number
             ):
-                others = Shared(len(rows), 0)
+                others = shared
         return others
 
     def _ranks(self, path: Path, rows: Array) -> Array:
@@ -205,14 +223,3 @@ def _pairings(ours: Array, theirs: Array) -> Iterator[tuple[Array, Array, bool]]
         if len(rows) > 1 and not np.isin(pairs, paired).all():
             paired = pairs
             yield rows, old_rows, at == 0
-
-
-def _unless_listed_in_order(ranks: Array, ids: Sequence[str]) -> Array:
-    """Blanks the targets that bare numbers were handed out by.
-
-    Two hospitals may each number their responders first, and share no patient.
-    """
-    if not all(name.isdecimal() for name in ids):
-        return ranks
-    numbers = np.broadcast_to(ranks_of(np.array([[float(name) for name in ids]])), ranks.shape)
-    return np.where((agreement(ranks, numbers).breaks == 0)[:, None], 0, ranks)

@@ -17,6 +17,11 @@ _BITS_OF_ALL, _BITS_IN_SAME_FILE, _BITS_OF_ONE = 10, 3, 12
 # A second measurement agrees less than a corrected or reprocessed copy does.
 _MANY_LEVELS, _BITS_OF_NEAR_COPY = 20, 30
 _NEAR_COPY, _NEAR_COPY_OF_CLASSES = 0.99, 0.93
+# From this rank correlation on, an outcome stands in for another: whatever fits one fits both.
+STAND_IN = 0.5
+# Weaker correlations are told of, if this share of the targets has one.
+_WEAK, _WEAK_SHARE = 0.3, 0.2
+_BEYOND_CHANCE = 15  # a chi-squared that one pair of unrelated outcomes reaches once in 10,000
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Reading:
     """For each block, a digest of each sample's features, which outlasts a change of its id."""
     held_back: Sequence[str] = ()
     """Samples that the study has, but did not read: its holdout."""
+    files_beside: Sequence[str] = ()
+    """The digests of the outcome files of all the study's cohorts."""
 
     @cached_property
     def ranks(self) -> Ranks:
@@ -50,6 +57,12 @@ class Shared:
     samples_left_out: int = 0
     targets_left_out: int = 0
     same_targets: bool = False
+    copied: bool = True
+    """False if the targets only correlate with earlier ones, as a second measurement does."""
+    correlated: bool = False
+    """Whether the earlier values tell something of these, if only weakly."""
+    by_number: bool = False
+    """Whether only ids such as 1, 2, 3 in another file say that the samples are the same."""
 
 
 def read_before(
@@ -69,6 +82,30 @@ def read_before(
         closest = agreement(new[probes], old[nearest(new[probes], old)])
         found[probes] = _each_alike(closest, tests=len(probes) * len(old))
     return found
+
+
+def correlations_beyond_chance(new: Ranks, old: Ranks) -> Floats:
+    """For each target of `new`, the size of its strongest correlation with any target of `old`,
+    or 0 if chance could give that. Among thousands of targets, a few stand for their neighbours."""
+    step = len(new) // _PROBES + 1
+    ours = new[::step]
+    theirs = old[nearest(ours, old)]
+    both = (ours > 0) & (theirs > 0)
+    size = np.abs(agreement(ours, theirs).correlation).astype(float)
+    # A rare event tells as much as a few samples for each case, however many others there are.
+    uncommon = [
+        [one.size - np.bincount(one, minlength=1).max() for one in (a[kept], b[kept])]
+        for a, b, kept in zip(ours, theirs, both, strict=True)
+    ]
+    samples = np.minimum(both.sum(axis=1), 4 * np.min(uncommon, axis=1))
+    evidence = -(samples - 2) * np.log1p(-(size.clip(max=0.95) ** 2))
+    needed = _BEYOND_CHANCE + 2 * np.log(len(ours) * len(old))
+    return np.where(evidence > needed, size, 0).repeat(step)[: len(new)]
+
+
+def tell_something(correlations: Floats) -> bool:
+    """Whether earlier outcomes with these `correlations_beyond_chance` are worth a mention."""
+    return bool(correlations.max() >= STAND_IN or np.mean(correlations >= _WEAK) >= _WEAK_SHARE)
 
 
 def _all_alike(pairs: Agreement, needed: float) -> bool:

@@ -1,7 +1,7 @@
 """Stores a cohort's outcomes once it is unlocked, and says whether they had been a secret."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import adapted_model
 from auditkit.engine.context import Context, write_engine_findings
+from auditkit.engine.design import RESULTS, Design
 from auditkit.engine.earlier_looks import (
     SAME_PATIENTS,
     Exposure,
@@ -55,6 +56,8 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         locked=True,
         fingerprint=_fingerprint(record, layer, targets, values),
         cohort=name,
+        design=_design(record, layer),
+        measure=assembly.keys.outcome.measure.casefold(),
         comparisons=record.comparisons(name, None, None),
         trained_on=development_files(record),
     )
@@ -101,15 +104,54 @@ def _fingerprint(record: Record, layer: Layer, targets: list[str], values: Float
         digits = np.vstack([powers, np.round(matrix / 10**powers, 6)]) + 0.0
         return hashlib.sha256(digits.tobytes()).hexdigest()
 
-    plan = record.history.plan
-    judged = [plan["cohorts"][layer.cohort], plan["analyses"], plan["panel"], record.selected]
-    stated = [plan.get("hypotheses"), record.protocol.model_dump(include={"endpoints"})]
+    plan, keys = record.history.plan, record.protocol
+    # A model counts by its predictions and a target by its place, whatever their names.
+    models = {model: rounded(matrix) for model, matrix in layer.predicted.items()}
+    judged = [plan["cohorts"][layer.cohort], plan["analyses"], plan["panel"]]
+    stated = [_claims(record, layer, models, targets), keys.model_dump(include={"endpoints"})]
     # Which model leads, and which it must beat.
-    cohort = record.protocol.cohorts.get(layer.cohort)
-    roles = [list(cohort.imported)[:1] if cohort else [], sorted(record.protocol.references)]
-    predictions = {model: rounded(matrix) for model, matrix in layer.predicted.items()}
+    cohort = keys.cohorts.get(layer.cohort)
+    leading = [str(record.selected), *(list(cohort.imported)[:1] if cohort else [])]
+    roles = [
+        [models.get(one) for one in leading],
+        sorted(models.get(one, "") for one in keys.references),
+    ]
     samples = layer.samples.select("sample", "group", "stratum")
-    return digest(judged, stated, roles, samples, targets, predictions, rounded(values))
+    return digest(judged, stated, roles, samples, sorted(models.values()), rounded(values))
+
+
+def _claims(
+    record: Record, layer: Layer, models: Mapping[str, str], targets: list[str]
+) -> list[dict[str, Any]]:
+    """The hypotheses in their order, with `models` and the places of `targets` for their names."""
+    return [
+        one.model_dump(mode="json")
+        | {
+            "cohort": one.cohort == layer.cohort,
+            "model": models.get(str(one.model), one.model),
+            "versus": models.get(str(one.versus), one.versus),
+            "target": targets.index(one.target) if one.target in targets else one.target,
+        }
+        for one in record.protocol.hypotheses.values()
+    ]
+
+
+def _design(record: Record, layer: Layer) -> list[str]:
+    """How the study develops and tests its models, whatever the outcomes.
+
+    It is empty if any predictions were made elsewhere, since nothing shows how.
+    """
+    cohort = record.protocol.cohorts.get(layer.cohort)
+    parts = (record.stage("develop") or {}).get("design")
+    if not parts or (cohort and cohort.imported):
+        return []
+    tested = digest(
+        record.history.plan["cohorts"][layer.cohort],
+        _claims(record, layer, {}, outcome_names(record, layer.cohort)),
+        [one.model_dump(mode="json") for one in record.protocol.scored.values()],
+        cohort and cohort.model_dump(mode="json", include={"where", "flip_outcomes", "align"}),
+    )
+    return [*sorted(Design(frozenset(parts)).without(*RESULTS, "samples").parts), f"test {tested}"]
 
 
 def _first_exposure(record: Record, cohort: str, outcomes: Path) -> Exposure | None:
