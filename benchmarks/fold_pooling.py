@@ -19,6 +19,7 @@ from auditkit.sdk import (
     Floats,
     Fold,
     Layer,
+    Learner,
     OutcomeType,
     Resampling,
     Survival,
@@ -52,6 +53,7 @@ def predictions(name: str, kind: OutcomeType, x: Floats, y: Floats, train: np.nd
     if name in NEIGHBOURS:
         nearest = np.argsort(np.abs(x - x[train].T), axis=1)[:, : NEIGHBOURS[name]]
         return kind.as_numbers(y[train])[nearest].mean(axis=1)
+    learner: Learner
     if name == "default":
         learner = RidgeBlend().for_outcomes(kind)
     elif kind == CONTINUOUS:

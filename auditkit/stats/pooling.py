@@ -7,6 +7,7 @@ it breaks a tree's ties in their favour. So such a model is scored within each f
 are too small for that, pooled as it is, which errs against it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,7 +72,9 @@ def _training_fits(layer: Layer, model: str) -> _TrainingFits:
         folds = tuple(fold.name for fold in layer.folds)
         found[:] = _unpacked(layer.training_fits, model, folds, tuple(layer.targets))
     uneven = (np.isnan(found[0]) & np.isfinite(found[1])).any(axis=0)
-    checks = [_saturated] if layer.outcome_type.has_events and not layer.scored else []
+    checks: list[Callable[[Floats, Floats], Bools]] = []
+    if layer.outcome_type.has_events and not layer.scored:
+        checks.append(_saturated)
     if np.isnan(found).all() and MEAN in layer.predicted:
         # Version 0.1.0 stored nothing of its fold models. A linear one has the outcomes' mean.
         for at, fold in enumerate(layer.folds):
