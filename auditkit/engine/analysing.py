@@ -11,7 +11,7 @@ from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.findings import Finding, Guardrail, Table
 from auditkit.contracts.layer import Layer
 from auditkit.engine.labelling import Labeller
-from auditkit.engine.plan import overrides
+from auditkit.engine.planning.plan import overrides
 from auditkit.engine.view import View
 from auditkit.errors import AuditkitError, PluginError
 from auditkit.ledger import verifier

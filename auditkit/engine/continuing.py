@@ -14,7 +14,7 @@ from auditkit.cohorts.sealed import AbsentCohort, Settled
 from auditkit.data.readers.inputs import InputFile
 from auditkit.engine.absent import ABSENT, absent_cohort, sealed_inputs
 from auditkit.engine.locations import refuse_changed_files
-from auditkit.engine.plan import outline_now, plan_from
+from auditkit.engine.planning.plan import outline_now, plan_from
 from auditkit.errors import InputError
 from auditkit.modelling.workers import Progress, silent
 from auditkit.protocol.resolve import Protocol

@@ -10,7 +10,7 @@ from auditkit import stats
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.names import TARGET_BLOCK
 from auditkit.engine.context import Context
-from auditkit.engine.plan import selects
+from auditkit.engine.planning.plan import selects
 from auditkit.engine.sealed_layers import observed_of, rows_of
 from auditkit.modelling.cross_validation import FoldResult
 from auditkit.modelling.dataset import Dataset

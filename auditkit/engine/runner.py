@@ -16,9 +16,9 @@ from auditkit.engine.context import Context
 from auditkit.engine.gate import Gate, is_unlocked
 from auditkit.engine.grid_edges import announce_edges
 from auditkit.engine.hypotheses import claimed_labels, sealed_tests
-from auditkit.engine.model_keys import name_predictions
-from auditkit.engine.plan import environment
-from auditkit.engine.portions import name_portions
+from auditkit.engine.looks.portions import name_portions
+from auditkit.engine.planning.model_keys import name_predictions
+from auditkit.engine.planning.plan import environment
 from auditkit.engine.rehearsal import rehearse, require_features, require_testable
 from auditkit.engine.stages.develop import develop, store_of
 from auditkit.engine.stages.evaluate import evaluate

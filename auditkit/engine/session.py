@@ -11,14 +11,14 @@ from auditkit.engine.context import Context
 from auditkit.engine.continuing import assemble_to_continue
 from auditkit.engine.exposure import ExposureLog
 from auditkit.engine.gate import Gate
-from auditkit.engine.leaks import leak_refusals
+from auditkit.engine.guards.leaks import leak_refusals
 from auditkit.engine.locations import (
     how_to_locate,
     located_document,
     refuse_changed_files,
     write_locations,
 )
-from auditkit.engine.plan import input_records
+from auditkit.engine.planning.plan import input_records
 from auditkit.engine.runner import Runner
 from auditkit.engine.stages.amend import amend
 from auditkit.engine.stages.register import register

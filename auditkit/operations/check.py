@@ -14,9 +14,9 @@ from auditkit.cohorts.members import StudyCohort, included
 from auditkit.cohorts.platforms import feature_notes, lines_to_add
 from auditkit.cohorts.refusals import low_coverage, matched, refusals, simplest_served
 from auditkit.data.ids import match_features
-from auditkit.engine.leaks import leak_refusals
-from auditkit.engine.plan import cohort_facts, make_plan
-from auditkit.engine.repeated_patients import resemblance_alerts
+from auditkit.engine.guards.leaks import leak_refusals
+from auditkit.engine.guards.repeated_patients import resemblance_alerts
+from auditkit.engine.planning.plan import cohort_facts, make_plan
 from auditkit.errors import listing
 from auditkit.modelling.workers import Workers
 from auditkit.operations.direction import direction_note

@@ -11,8 +11,8 @@ from support_study import Lab, events, make_cohort, overall, write_matrix
 
 import auditkit
 from auditkit.catalog import Catalog
-from auditkit.engine.declared import declared
-from auditkit.engine.stage_keys import CarriedKeys, Outline, plan_of
+from auditkit.engine.planning.declared import declared
+from auditkit.engine.planning.stage_keys import CarriedKeys, Outline, plan_of
 from auditkit.record.study import Record
 
 BLINDED = "blinded validation"
@@ -270,13 +270,13 @@ def test_a_key_that_no_list_names_is_covered(finished_lab, monkeypatch, table, f
     keys = CarriedKeys()
     keys.remember(outline(record), record.plan)
     assert plan_of(outline(record), keys.key_of)["stages"] == record.plan["stages"]
-    today = auditkit.engine.declared.essentials
+    today = auditkit.engine.planning.declared.essentials
 
     def with_added_key(protocol, catalog):
         add_key(found := today(protocol, catalog))
         return found
 
-    monkeypatch.setattr("auditkit.engine.declared.essentials", with_added_key)
+    monkeypatch.setattr("auditkit.engine.planning.declared.essentials", with_added_key)
     stages = plan_of(outline(record), keys.key_of)["stages"]
     changed = [stage for stage, key in stages.items() if key != record.plan["stages"][stage]]
     assert changed[0] == first_changed and "evaluate:other" in changed

@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 from support_study import Lab, guardrail_rows, write_matrix
 
 import auditkit
-from auditkit.engine.leaks import copies_among
+from auditkit.engine.guards.leaks import copies_among
 from auditkit.errors import RefusedError
 
 BLINDED = "blinded validation"

@@ -8,7 +8,7 @@ from support_study import ONLY_METRICS
 
 import auditkit
 from auditkit import stats
-from auditkit.engine.leaks import copies_among
+from auditkit.engine.guards.leaks import copies_among
 from auditkit.sdk import Resampling
 
 

@@ -8,7 +8,7 @@ from support_clinic import RESPONSE, SURVIVAL, Clinic, clinical_table, labels
 from support_study import ONLY_METRICS, Lab, overall
 
 from auditkit.cohorts.scale_shift import scale_shifts
-from auditkit.engine.failed_samples import _is_flat
+from auditkit.engine.guards.failed_samples import _is_flat
 from auditkit.record.study import Record
 from auditkit.report.tables import set_table
 from auditkit.sdk import Block, Guardrail

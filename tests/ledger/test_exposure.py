@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.stats import rankdata
 
-from auditkit.engine.earlier_looks import exposure_in_log
 from auditkit.engine.exposure import ExposureLog, Look, Reading
+from auditkit.engine.looks.earlier_looks import exposure_in_log
 from auditkit.errors import InputError
 
 SAMPLES = [f"ACH-{number:06d}" for number in range(120)]

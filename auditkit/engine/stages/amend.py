@@ -5,8 +5,8 @@ from typing import Any
 
 from auditkit.cohorts.assembly import Assembly
 from auditkit.engine.locations import refuse_other_line_endings
-from auditkit.engine.model_keys import with_model_keys
-from auditkit.engine.plan import input_records, make_plan
+from auditkit.engine.planning.model_keys import with_model_keys
+from auditkit.engine.planning.plan import input_records, make_plan
 from auditkit.engine.stages.register import sealed_input_records, write_plan_files
 from auditkit.errors import RefusedError, listing
 from auditkit.ledger import verifier

@@ -12,16 +12,16 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer, out_of_fold
 from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
-from auditkit.engine.design import design_of
 from auditkit.engine.drivers import write_fold_features
-from auditkit.engine.earlier_looks import SAME_PATIENTS
 from auditkit.engine.gate import Gate
 from auditkit.engine.grid_edges import edge_guardrails
+from auditkit.engine.guards.odd_values import censored_counts
+from auditkit.engine.guards.repeated_patients import resemblance_alerts
 from auditkit.engine.imported_folds import imported_guardrails, with_imported
-from auditkit.engine.odd_values import censored_counts
-from auditkit.engine.plan import selects
-from auditkit.engine.repeated_patients import resemblance_alerts
-from auditkit.engine.retries import note_development
+from auditkit.engine.looks.design import design_of
+from auditkit.engine.looks.earlier_looks import SAME_PATIENTS
+from auditkit.engine.looks.retries import note_development
+from auditkit.engine.planning.plan import selects
 from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.engine.sealed_layers import (
     TRAINING_FITS,

@@ -13,8 +13,17 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import adapted_model
 from auditkit.engine.context import Context, write_engine_findings
-from auditkit.engine.design import RESULTS, Design
-from auditkit.engine.earlier_looks import (
+from auditkit.engine.exposure import Look
+from auditkit.engine.gate import Gate
+from auditkit.engine.guards.failed_samples import filled_samples
+from auditkit.engine.guards.leaks import copies_among, locked_copies
+from auditkit.engine.guards.odd_values import censored_counts, suspect_alerts
+from auditkit.engine.guards.repeated_patients import (
+    repeats_of_development,
+    resemblance_alerts,
+)
+from auditkit.engine.looks.design import RESULTS, Design
+from auditkit.engine.looks.earlier_looks import (
     SAME_PATIENTS,
     Exposure,
     cohorts_left_out,
@@ -22,18 +31,9 @@ from auditkit.engine.earlier_looks import (
     exposure_in_ledger,
     exposure_in_log,
 )
-from auditkit.engine.exposure import Look
-from auditkit.engine.failed_samples import filled_samples
-from auditkit.engine.gate import Gate
-from auditkit.engine.leaks import copies_among, locked_copies
-from auditkit.engine.odd_values import censored_counts, suspect_alerts
+from auditkit.engine.planning.stage_keys import digest
 from auditkit.engine.reading import ordered_columns, reading_of
-from auditkit.engine.repeated_patients import (
-    repeats_of_development,
-    resemblance_alerts,
-)
 from auditkit.engine.sealed_layers import outcome_names, whole_layers
-from auditkit.engine.stage_keys import digest
 from auditkit.engine.tables import write_outcomes
 from auditkit.ledger.writer import Draft
 from auditkit.record.files import OUTCOMES

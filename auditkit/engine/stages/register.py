@@ -6,8 +6,8 @@ from typing import Any
 
 from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.findings import Guardrail
-from auditkit.engine.model_keys import with_model_keys
-from auditkit.engine.plan import cohort_facts, environment, input_records, make_plan
+from auditkit.engine.planning.model_keys import with_model_keys
+from auditkit.engine.planning.plan import cohort_facts, environment, input_records, make_plan
 from auditkit.ledger.writer import Ledger
 from auditkit.record.findings import SealedFinding, write_findings, write_json
 from auditkit.record.fixed_features import FIXED_FEATURES

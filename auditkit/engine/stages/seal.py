@@ -35,7 +35,7 @@ from auditkit.engine.other_candidates import (
     served_rows,
     unmet_needs,
 )
-from auditkit.engine.plan import sample_counts
+from auditkit.engine.planning.plan import sample_counts
 from auditkit.engine.sealed_endpoints import write_endpoints
 from auditkit.engine.sealed_layers import rows_of
 from auditkit.engine.tables import settings_table, write_notes, write_predictions, write_samples

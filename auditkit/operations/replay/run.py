@@ -9,7 +9,7 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.engine.context import Context
 from auditkit.engine.continuing import assemble_as_sealed
 from auditkit.engine.locations import LOCATIONS, located_document, refuse_changed_files
-from auditkit.engine.plan import environment, make_plan
+from auditkit.engine.planning.plan import environment, make_plan
 from auditkit.engine.runner import computing
 from auditkit.engine.trust import allowed, sealed_protocol
 from auditkit.errors import InputError, listing

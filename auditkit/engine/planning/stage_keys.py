@@ -13,7 +13,7 @@ from typing import Any
 
 import polars as pl
 
-from auditkit.engine.declared import Declared
+from auditkit.engine.planning.declared import Declared
 from auditkit.ledger import verifier
 
 KeyOf = Callable[[str, str], str]

@@ -19,7 +19,7 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.members import included
 from auditkit.cohorts.side_files import file_sha256
 from auditkit.contracts.names import IMPORTED, adapted_model
-from auditkit.engine.stage_keys import digest
+from auditkit.engine.planning.stage_keys import digest
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Draft, Ledger
 from auditkit.protocol.essentials import comparable

@@ -10,7 +10,7 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Floats
 from auditkit.contracts.layer import Fold
 from auditkit.contracts.names import COVARIATE_BLOCK, STRATUM_BLOCK, measured_blocks
-from auditkit.engine.stage_keys import digest
+from auditkit.engine.planning.stage_keys import digest
 from auditkit.protocol.choosing import Chosen
 from auditkit.protocol.defaults import without_defaults
 from auditkit.protocol.document import last_name, plain

@@ -17,8 +17,8 @@ from auditkit.cohorts.members import StudyCohort, included
 from auditkit.cohorts.sealed import AbsentCohort
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.citation import Citation
-from auditkit.engine.declared import Declared, declared
-from auditkit.engine.stage_keys import CarriedKeys, Outline, never_compared, plan_of
+from auditkit.engine.planning.declared import Declared, declared
+from auditkit.engine.planning.stage_keys import CarriedKeys, Outline, never_compared, plan_of
 from auditkit.errors import PluginError
 from auditkit.protocol.resolve import Protocol
 from auditkit.record.study import Entry, Record

@@ -1,0 +1,1 @@
+"""Whether an earlier look at the same outcomes could have shaped a result."""

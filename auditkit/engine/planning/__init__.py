@@ -1,0 +1,1 @@
+"""What a study declares, and the keys by which its stages and models are known."""
