@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import rankdata
 
-from auditkit.engine.guards.same_order import agreement, ranks_of
+from auditkit.engine.same_order import agreement, ranks_of
 
 
 def test_ranks_are_dense_and_a_gap_is_zero():

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
-from auditkit.engine.guards.same_order import Agreement, Ranks, agreement, nearest, ranks_of
+from auditkit.engine.same_order import Agreement, Ranks, agreement, nearest, ranks_of
 
 _LEVELS = 255  # a rank is kept in one byte
 _PROBES = 256  # targets that are looked for by their values, whatever their names

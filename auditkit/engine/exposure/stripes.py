@@ -13,7 +13,7 @@ import numpy as np
 
 from auditkit.engine.exposure.private import Array, PrivateFolder, named_alike, read_arrays
 from auditkit.engine.exposure.readings import Reading, Shared
-from auditkit.engine.guards.same_order import chunks
+from auditkit.engine.same_order import chunks
 
 RESCALINGS = (1, -1, 100, 0.01)
 STEPS = 64  # phases in one period of the wave, which is two stripes

@@ -16,10 +16,11 @@ from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.data.ids import match_features
+from auditkit.engine.exposure.describing import ordered_columns
 from auditkit.engine.gate import Gate
 from auditkit.engine.guards.failed_samples import filled_samples
 from auditkit.engine.guards.repeated_patients import repeats_within_development
-from auditkit.engine.guards.same_order import (
+from auditkit.engine.same_order import (
     Agreement,
     Ranks,
     agreement,
@@ -27,7 +28,6 @@ from auditkit.engine.guards.same_order import (
     ranks_of,
     without_fill,
 )
-from auditkit.engine.reading import ordered_columns
 from auditkit.errors import listing
 from auditkit.modelling.features import positions
 from auditkit.protocol.document import last_name

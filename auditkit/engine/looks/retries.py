@@ -16,10 +16,10 @@ from auditkit.contracts.base import Floats
 from auditkit.contracts.findings import Guardrail
 from auditkit.engine.context import Context
 from auditkit.engine.exposure import ExposureLog, Look, Reading, Shared
+from auditkit.engine.exposure.describing import reading_of
 from auditkit.engine.looks.design import INPUTS, RESULTS, Design, added_references
 from auditkit.engine.looks.earlier_looks import cohorts_left_out, superseded_readings
 from auditkit.engine.planning.stage_keys import digest
-from auditkit.engine.reading import reading_of
 from auditkit.ledger.writer import Draft
 from auditkit.record.files import OUTCOMES
 from auditkit.record.study import Record

@@ -14,6 +14,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import adapted_model
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.exposure import Look
+from auditkit.engine.exposure.describing import ordered_columns, reading_of
 from auditkit.engine.gate import Gate
 from auditkit.engine.guards.failed_samples import filled_samples
 from auditkit.engine.guards.leaks import copies_among, locked_copies
@@ -32,7 +33,6 @@ from auditkit.engine.looks.earlier_looks import (
     exposure_in_log,
 )
 from auditkit.engine.planning.stage_keys import digest
-from auditkit.engine.reading import ordered_columns, reading_of
 from auditkit.engine.sealed_layers import outcome_names, whole_layers
 from auditkit.engine.tables import write_outcomes
 from auditkit.ledger.writer import Draft
