@@ -34,7 +34,8 @@ def _width(text: str) -> float:
 
 
 @lru_cache(maxsize=20_000)
-def _longest_word(text: str) -> float:
+def longest_word(text: str) -> float:
+    """Its width in em, roughly."""
     return min(max(map(_width, text.split()), default=0.0), _LONGEST_WORD)
 
 
@@ -47,9 +48,9 @@ def _needs(column: Column, lines: int) -> tuple[float, float]:
         parts = [(_width(c.text), _width(f" ({c.aside})") if c.aside else 0) for c in column.cells]
         least = most = max((a + b, max(a, 0.9 * b), max(a, 0.56 * b))[lines] for a, b in parts)
     else:
-        least = max(_longest_word(cell.text) for cell in column.cells)
+        least = max(longest_word(cell.text) for cell in column.cells)
         most = max(_width(cell.text) for cell in column.cells)
-    least = max(least, 1.08 * _longest_word(column.heading))
+    least = max(least, 1.08 * longest_word(column.heading))
     return least + _PADDING, max(least, most, 0.6 * _width(column.heading)) + _PADDING
 
 

@@ -6,7 +6,8 @@ import docx
 import lxml.html
 import pytest
 from markupsafe import Markup
-from PIL import Image
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageFont
 from support_submission import TITLE, copy_of
 
 from auditkit.record.study import Record
@@ -101,6 +102,15 @@ def test_headings_tables_and_figures_are_words_own(manuscript, article):
     assert len(captions) == len(tables) + len(manuscript.inline_shapes)
     assert all(re.match(r"(Table|Figure)\d+\.", caption) for caption in captions)
     assert len(body.xpath(".//w:fldSimple[starts-with(@w:instr, 'SEQ')]")) == len(captions)
+
+
+def test_a_column_is_wide_enough_for_its_longest_word(manuscript):
+    times = ImageFont.truetype(findfont("STIXGeneral"), 100)
+    for table in manuscript.tables:
+        for cell in (cell for row in table.rows for cell in row.cells):
+            size = cell.paragraphs[0].style.font.size.pt
+            longest = max(map(times.getlength, cell.text.split()), default=0) * size / 100
+            assert longest + 8 <= cell.width.pt, cell.text
 
 
 def test_lines_are_numbered_and_every_page_says_synthetic(manuscript):

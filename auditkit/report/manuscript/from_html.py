@@ -9,7 +9,7 @@ from pathlib import Path
 
 import lxml.html
 from docx.enum.text import WD_ALIGN_PARAGRAPH
-from docx.shared import Emu, Mm
+from docx.shared import Emu, Mm, Pt
 from docx.text.paragraph import Paragraph
 from lxml.html import HtmlElement
 
@@ -17,11 +17,13 @@ from auditkit.contracts import words
 from auditkit.report.authors import Authors
 from auditkit.report.html_parts import column_share, content, paragraphs_and_blocks, parse, writable
 from auditkit.report.manuscript.inline import TextSetter
-from auditkit.report.manuscript.layout import blank_manuscript, element, new_list
+from auditkit.report.manuscript.layout import TABLE_TYPE, blank_manuscript, element, new_list
+from auditkit.report.widths import longest_word
 
 _SYNTHETIC = "SYNTHETIC DATA: these results describe no real sample."
 _TALLEST_FIGURE = Mm(185)
 _MOST_ROWS_ON_ONE_PAGE = 14
+_CELL_MARGINS = 9  # points
 _HEADINGS = {"h2": 1, "h3": 2, "h4": 3, "h5": 3, "h6": 3}
 _STYLE_OF_CLASS = {"caption": "Caption", "note": "Table Note"}
 
@@ -165,19 +167,13 @@ class _Writer:
         count = max(map(len, rows))
         table = self.document.add_table(len(rows), count, "Journal")
         table.autofit = False
-        widths = [column_share(cell) or 100 / count for cell in rows[0]]
-        widths += [100 / count] * (count - len(widths))
-        # The page is narrower than the PDF's. Text can wrap, so it gives way to the numbers.
-        for column, cell in enumerate(rows[0]):
-            if "number" in cell.classes:
-                widths[column] *= 1.4
         for interval in node.xpath(".//td/span[@class='aside']"):
             interval.addprevious(lxml.html.Element("br"))
-        lengths = [Emu(int(self.width * width / sum(widths))) for width in widths]
+        type_name, lengths = _fit_table(rows, count, Emu(self.width).pt)
         for column, length in zip(table.columns, lengths, strict=True):
             column.width = length
         short = len(rows) <= _MOST_ROWS_ON_ONE_PAGE and "prose" not in node.classes
-        style = self.document.styles["Table Text"].style_id
+        style = self.document.styles[type_name].style_id
         for row, cells in zip(table.rows, rows, strict=True):
             heading = all(cell.tag == "th" for cell in cells)
             row._tr.get_or_add_trPr().append(element("cantSplit"))
@@ -190,3 +186,24 @@ class _Writer:
                 if "number" in cell.classes:
                     paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
                 self.text.write(paragraph, content(cell), cell.tag if heading else "")
+
+
+def _fit_table(rows: list[list[HtmlElement]], count: int, points: float) -> tuple[str, list[Pt]]:
+    """The largest type in which no word breaks, and the columns' widths.
+
+    The page is narrower than the PDF's, so its shares serve only for the room that is left over.
+    """
+    words_in_em = [
+        max(1.1 * longest_word(" ".join(row[at].itertext())) for row in rows if at < len(row))
+        for at in range(count)
+    ]
+    needs = {
+        name: [size * word + _CELL_MARGINS for word in words_in_em]
+        for name, size in TABLE_TYPE.items()
+    }
+    name = next((name for name, least in needs.items() if sum(least) <= points), [*needs][-1])
+    shares = [column_share(cell) or 100 / count for cell in rows[0]]
+    shares += [100 / count] * (count - len(shares))
+    spare = (points - sum(needs[name])) / sum(shares)
+    pairs = zip(needs[name], shares, strict=True)
+    return name, [Pt(max(least + spare * share, _CELL_MARGINS)) for least, share in pairs]

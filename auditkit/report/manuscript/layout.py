@@ -14,6 +14,7 @@ from auditkit.report.paper import DEFAULT_PAPER, PAPERS
 
 _MARGIN = 25  # mm
 _FONT = "Times New Roman"
+TABLE_TYPE = {"Table Text": 9, "Small Table Text": 7.5}
 # Size in points, line spacing, points before and after, and whether it is bold.
 _STYLES = {
     "Normal": (12, 1, 0, 0, False),
@@ -29,7 +30,7 @@ _STYLES = {
     "Heading 3": (12, 1, 8, 6, True),
     "Figure": (12, 1, 12, 0, False),
     "Caption": (11, 1.15, 10, 8, False),
-    "Table Text": (9, 1, 2, 2, False),
+    **{name: (size, 1, 2, 2, False) for name, size in TABLE_TYPE.items()},
     "Table Note": (9, 1.15, 4, 14, False),
     "Header": (9, 1, 0, 0, False),
     "Footer": (9, 1, 0, 0, False),
