@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import logging
 import pkgutil
 from pathlib import Path
 
@@ -14,12 +15,14 @@ HELPERS = {
     "fold_pooling",
 }
 modules = pkgutil.iter_modules([str(Path(__file__).parent)])
-names = [module.name for module in modules if module.name not in HELPERS]
+FIRST = ["waits", "accuracy", "commands"]
+names = FIRST + [one.name for one in modules if one.name not in {*HELPERS, *FIRST}]
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(names)}")
 parser.add_argument("--quick", action="store_true", help="fewer shapes and repeats")
 arguments = parser.parse_args()
 
+logging.getLogger("auditkit").setLevel(logging.ERROR)  # advice on grids is beside the point here
 header = None
 for name in arguments.names or names:
     for row in importlib.import_module(f"benchmarks.{name}").run(arguments.quick):

@@ -4,7 +4,6 @@ Each study has the three as its candidates, on expression. Dense ridge is scikit
 on all features. The recipe is the Elastic Net on the 300 most correlated ones.
 """
 
-import logging
 import os
 import sys
 import tomllib
@@ -98,7 +97,7 @@ def real(folder: str, protocol: str, outcomes: str, noun: str, quick: bool) -> I
             table = pl.read_csv(outcomes, infer_schema_length=None)[:, 1:].drop(own)
             usable = [one for one in table if one.null_count() < 0.4 * len(one)]
             varying = sorted(usable, key=lambda one: -one.var())[: 6 * OTHER_TARGETS]
-            keys["outcome"]["targets"] = [one.name for one in varying[1::6]]
+            keys["outcome"]["targets"] = [one.name for one in varying[4::6]]
             keys["cohorts"] = dict([next(iter(keys["cohorts"].items()))])
             rows += layers(f"{len(keys['outcome']['targets'])} other {noun}", keys)
     yield from rows
@@ -129,7 +128,6 @@ def sparse(carriers: int) -> Iterator[Accuracy]:
 
 
 def run(quick: bool) -> Iterator[Accuracy]:
-    logging.getLogger("auditkit").setLevel(logging.ERROR)  # the recipe keeps its own grid
     if DATA.exists():
         rows = [
             *real("drugs", "transfer.toml", "GDSC2.csv.gz", "drugs", quick),
