@@ -22,6 +22,7 @@ from auditkit.report.evidence import ACROSS, LayerFacts, labelled_findings, list
 from auditkit.report.figures import Drawing, alt_text, drawing_of
 from auditkit.report.figures.data import PHONE_WIDTH, letter
 from auditkit.report.figures.models import model_places
+from auditkit.report.rivals import rival_findings
 from auditkit.report.statements import Statement, list_statements, sternness
 from auditkit.report.tables import Grid, set_table
 from auditkit.report.widths import Fit, fit_columns
@@ -243,7 +244,7 @@ def list_exhibits(record: Record) -> Exhibits:
 
 def _list_exhibits(record: Record) -> Exhibits:
     layers, findings = list_layers(record), labelled_findings(record)
-    findings += backwards_findings(record, layers)
+    findings += [*backwards_findings(record, layers), *rival_findings(record, layers)]
     exhibits = Exhibits(layers, list_statements(findings, layers), model_places(record))
     sections = [*(layer.anchor for layer in layers), ACROSS]
     printed = list(_titled_apart(_printable(findings), layers))

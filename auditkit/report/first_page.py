@@ -20,7 +20,7 @@ from auditkit.report.emphasis import (
     topic_of,
     weight,
 )
-from auditkit.report.evidence import LayerFacts
+from auditkit.report.evidence import LayerFacts, external_cohorts
 from auditkit.report.feature_facts import FeatureFacts
 from auditkit.report.score_scope import RESCORED, rescored
 from auditkit.report.statements import Statement, in_turns, sternness
@@ -75,6 +75,10 @@ class FirstPage:
     tight: bool
 
 
+def _of_one_endpoint(limit: Statement) -> bool:
+    return "endpoint" in (limit.rule.values or {})
+
+
 def first_pages(
     statements: Sequence[Statement], layers: Sequence[LayerFacts]
 ) -> Iterator[FirstPage]:
@@ -102,11 +106,14 @@ def first_pages(
     limits = [limit for at, limit in enumerate(limits) if rules[at] not in rules[:at]]
     kinds = [alert.rule.rule for alert in alerts]
     urgent = in_turns(alerts, kinds)
+    several = len({layer.endpoint for layer in layers} - {None}) > 1
     for most, most_limits, tight in _ROOM:
         raised = [one for one in alerts if one in urgent[: max(len(set(kinds)), most + 1)]]
         shown = [one for one in findings if one in ranked[:most]]
         left_out = len(alerts) - len(raised), len(findings) - len(shown)
-        yield FirstPage(lead, raised, shown, limits[:most_limits], *left_out, tight)
+        # A caveat about one of several endpoints follows those about them all.
+        gravest = sorted(limits[:most_limits], key=lambda one: several and _of_one_endpoint(one))
+        yield FirstPage(lead, raised, shown, gravest, *left_out, tight)
 
 
 @dataclass(frozen=True)
@@ -270,6 +277,29 @@ class Abstract:
         told = one.score and any(row and row["estimate"] == one.score.estimate for row in scores)
         plain = not (isinstance(one.versus, str) or one.one_of_several or one.near_chance)
         return text.removesuffix(f" {finding.rule.values['result']}") if told and plain else text
+
+    def share_of_error(self, finding: Statement) -> str:
+        """Such as "0.07%": a mean difference over folds, as a share of the error that it is in."""
+        layer, values = self.layer(finding), finding.rule.values or {}
+        if not (layer and layer.metric.name in ("rmse", "mae") and "first" in values):
+            return ""
+        row = layer.score(values["first"])
+        if not (row and row["estimate"] and values.get("mean")):
+            return ""
+        percent = float(f"{100 * abs(values['mean']) / row['estimate']:.1g}")
+        return f"{percent:f}".rstrip("0").rstrip(".") + "%"
+
+    @property
+    def measure_unstated(self) -> list[str]:
+        """The cohorts tested on rankings alone whose measurement nobody has named."""
+        record = self.record
+        ranked = (one.cohort for one in self.layers if one.rank_only and not one.endpoint)
+        return [
+            name
+            for name in dict.fromkeys(ranked)
+            if name in external_cohorts(record) and not record.cohorts[name]["scale"]
+            if name not in getattr(record, "measured", {})
+        ]
 
     @property
     def has_no_rival(self) -> bool:

@@ -102,6 +102,12 @@ class MethodFacts:
         return shared
 
     @property
+    def ignores_the_target(self) -> bool:
+        """True if one model serves all targets, with nothing that tells them apart."""
+        keys = self.record.protocol
+        return keys.pooled and len(self.record.targets) > 1 and "target_features" not in self.blocks
+
+    @property
     def screen_fell_short(self) -> bool:
         """True if some fit had fewer features than its screen's option `top` asks for."""
         fits = sealed_table(self.record, "fits", model=pl.String, features=pl.Int64)
@@ -194,7 +200,9 @@ class MethodFacts:
             if getattr(sealed.finding, "kind", "") == "finding"
         }
         paragraphs = []
-        for counts in (counts for name, counts in self._sentences.items() if name in main):
+        for name, counts in self._sentences.items():
+            if name not in main:
+                continue
             # Of sentences that differ only in "In COHORT,", the general one is enough.
             places = Counter(_PLACE.sub("", one) for one in counts)
             said = dict.fromkeys(
@@ -202,9 +210,11 @@ class MethodFacts:
                 for one in counts
             )
             lengths = zip(said, accumulate(map(len, said)), strict=True)
-            paragraphs.append(" ".join(one for one, end in lengths if end < 2 * _PARAGRAPH))
+            # Every score and interval rests on the metrics' methods, so they get more room.
+            room = (4 if name == "metrics" else 2) * _PARAGRAPH
+            paragraphs.append(" ".join(one for one, end in lengths if end < room))
         ends = zip(paragraphs, accumulate(map(len, paragraphs)), strict=True)
-        return [paragraph for paragraph, end in ends if end < 5 * _PARAGRAPH]
+        return [paragraph for paragraph, end in ends if end < 6 * _PARAGRAPH]
 
     @property
     def analyses(self) -> list[str]:

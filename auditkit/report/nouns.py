@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 import polars as pl
 
 from auditkit.contracts import words
-from auditkit.contracts.outcomes import Survival
+from auditkit.contracts.outcomes import Binary, Survival
 from auditkit.record.study import Record
 from auditkit.resources import registry
 
@@ -96,11 +96,18 @@ def time_unit(record: Record) -> str:
     return units.pop() if len(units) == 1 else ""
 
 
+def _scored_models(record: Record) -> int:
+    return record.overall_metrics()["model"].n_unique() if "metrics" in record.table_names else 0
+
+
 def lacks(record: Record, samples: pl.DataFrame) -> frozenset[str]:
     """What the study does not have, so that no sentence describes it. See docs/hooks.md."""
     keys, targets = record.protocol, len(record.targets)
     has = {
         "survival": any(one.type == Survival.name for one in keys.endpoints.values()),
+        "binary": any(one.type == Binary.name for one in keys.endpoints.values()),
+        "risks": keys.learned,
+        "differences": keys.candidates or _scored_models(record) > 1,
         "continuous": len(keys.learned) < targets,
         "scored": keys.scored,
         "targets": targets > 1,

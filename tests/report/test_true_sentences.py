@@ -2,24 +2,32 @@
 
 import re
 import tomllib
+from dataclasses import replace
 
 import pytest
 import tinyhtml5
 from support_clinic import RESPONSE, Clinic
 from support_study import ONLY_METRICS, Lab
 
-from auditkit.contracts.formats import fill
+from auditkit.contracts.findings import Figure, Guardrail
+from auditkit.contracts.formats import Vocabulary, fill
 from auditkit.contracts.interval import Interval
 from auditkit.record.study import Record
 from auditkit.report.authors import Authors, read_authors
 from auditkit.report.checklists.questions import scaffold_authors
 from auditkit.report.document import Document
+from auditkit.report.evidence import list_layers
+from auditkit.report.figures.layout import _plots
 from auditkit.report.figures.models import model_places
-from auditkit.report.figures.style import Palette
+from auditkit.report.figures.style import Palette, Style
+from auditkit.report.first_page import Abstract
 from auditkit.report.nouns import column_name, data_set_name
+from auditkit.report.statements import Statement
 from auditkit.report.vocabulary import worded
+from auditkit.resources import registry
 
 WORSE = {"cohort": "other", "target": "T0", "metric": "spearman", "versus": "lineage"}
+WEAK_SCREEN = {"name": "variance", "top": 1}
 
 
 @pytest.fixture(scope="module")
@@ -144,3 +152,66 @@ def test_the_training_mean_and_each_model_keep_their_look(lab, clinic):
     assert places["Training mean"] == others["Training mean"]
     styles = Palette([["Smooth curve", "Groups"], list(places)], [], places).series
     assert styles["Groups"].colour not in {styles[name].colour for name in places}
+
+
+def test_methods_name_only_the_kinds_of_outcome_that_the_study_has(lab, clinic):
+    continuous, binary = text(document(lab)), text(document(clinic))
+    assert not re.search("risks near|three events", continuous)
+    assert "risks near" in binary
+    assert "if it was binary" not in binary
+    assert all("multiplied by up to" in article for article in (continuous, binary))
+
+
+def test_a_study_of_one_model_describes_no_difference():
+    wording = registry("texts")["metrics-jackknife-method"]
+    alone = Vocabulary(lacks=frozenset({"differences"}))
+    assert "Zou" in fill(wording, {"blocks": 500})
+    assert "Zou" not in fill(wording, {"blocks": 500}, alone)
+
+
+def test_a_guardrail_that_denies_a_win_says_where():
+    denials = [entry["not_supported"] for entry in registry("guardrails").values()]
+    wins = [one for one in denials if one.startswith("That {model:model} is better than {other")]
+    assert wins
+    assert [one for one in wins if "{where}" not in one] == []
+
+
+def test_the_calibration_plot_has_the_colour_of_the_model(clinic):
+    record = Record(clinic.folder)
+    figures = (one.finding for one in record.findings if isinstance(one.finding, Figure))
+    figure = next(one for one in figures if "Calibration" in [p.title for p in one.panels])
+    plot = next(p for p in _plots(figure, model_places(record)) if p.panel.title == "Calibration")
+    assert {style.colour for style, _ in plot.parts()} == {Style.at(0).colour}
+
+
+def test_a_candidate_that_beat_the_selected_one_is_in_the_article(tmp_path):
+    lab = Lab(tmp_path, seed=7, signal=2)
+    lab.external.y[:] *= -1  # so the weaker model is the less wrong
+    lab.external.write()
+    lab.keys["candidates"]["weak"] = {"blocks": ["expression"], "screen": WEAK_SCREEN}
+    lab.keys["analyses"] = {name: False for name in ONLY_METRICS if name != "pairs"}
+    study = lab.run()
+    made = document(study)
+    pairs = study.table("pairs").filter(cohort="other", model="expression", versus="weak")
+    row = pairs.filter(pairs["target"].is_null()).row(0, named=True)
+    assert row["verdict"] == "worse"
+    said = re.search(r"worse than the weak model: its mean .*? by −([\d.]+) ", text(made))
+    assert float(said[1]) == pytest.approx(-row["estimate"], abs=0.0006)
+
+
+def test_page_one_says_which_measurements_nobody_has_named(lab):
+    record = worded(Record(lab.folder), Authors())
+    layers = list_layers(record)
+    ranked = [replace(one, rank_only=one.cohort == "other") for one in layers]
+    record.cohorts["other"]["scale"] = None
+    assert Abstract(record, [], ranked).measure_unstated == ["other"]
+    record.cohorts["other"]["scale"] = "viability"
+    assert Abstract(record, [], ranked).measure_unstated == []
+
+
+def test_a_difference_in_error_is_given_as_a_share_of_the_error(lab):
+    record = Record(lab.folder)
+    layer = replace(list_layers(record)[0], metric=record.metrics["rmse"])
+    values = {"first": "expression", "mean": -0.0007 * layer.score("expression")["estimate"]}
+    row = Statement(Guardrail("a", "b", "c", values=values), layer.anchor, "")
+    assert Abstract(record, [], [layer]).share_of_error(row) == "0.07%"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import ceil, inf
 
 from auditkit.contracts.findings import Figure
+from auditkit.contracts.text import say
 from auditkit.report.figures.axes import EmptyPlot, Plot
 from auditkit.report.figures.canvas import TEXT, Area, Canvas
 from auditkit.report.figures.curves import Curves
@@ -130,7 +131,10 @@ def _plots(figure: Figure, models: Mapping[str, int]) -> list[Plot]:
     marks = (name for panel in figure.panels for name in panel.marks)
     palette = Palette(by_kind.values(), marks, models)
     if models and any(panel.kind == "curves" for panel in figure.panels):
-        palette.series[""] = Style.at(0)  # a curve with no name is the main model's
+        # A curve with no name is the main model's, and so are a calibration plot's two series.
+        for name in ("", say("calibration-smooth-series"), say("calibration-groups-series")):
+            if name in palette.series:
+                palette.series[name] = Style.at(0)
     plots = [
         (_PLOTS[panel.kind] if frame["value"].count() else EmptyPlot)(panel, frame, palette)
         for panel, frame in zip(figure.panels, frames, strict=True)
