@@ -63,7 +63,7 @@ class Job:
             Ledger(out).locked() as ledger,
             computing(context.workers),
         ):
-            register(ledger, self.assembly, None)
+            register(ledger, self.assembly)
             runner = Runner(context, ledger)
             runner.run_stage("split", Record(ledger))
             return timed(lambda: runner.run_stage("develop", Record(ledger)), 1)[0]

@@ -13,7 +13,9 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from auditkit.cohorts.splits import OuterFold
 from auditkit.protocol.document import Document
+from auditkit.sdk import Floats
 
 from .clinical_table import ENDPOINTS, write_clinical_study
 from .development import Job
@@ -90,13 +92,14 @@ def _all_of_gdsc2(sampled: int) -> Result:
     count = len(job.assembly.targets)
     targets = np.linspace(0, count - 1, sampled).astype(int)
 
+    def scaled(fold: OuterFold) -> tuple[Floats, Floats]:
+        scaler = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+        return scaler.fit_transform(x[fold.train.rows]), scaler.transform(x[fold.test.rows])
+
+    scaling, matrices = timed(lambda: [scaled(fold) for fold in job.folds], 1)
+
     def loop() -> None:
-        for fold in job.folds:
-            scaler = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-            known, new = (
-                scaler.fit_transform(x[fold.train.rows]),
-                scaler.transform(x[fold.test.rows]),
-            )
+        for fold, (known, new) in zip(job.folds, matrices, strict=True):
             for y in job.data.observed[fold.train.rows][:, targets].T:
                 ridge = RidgeCV(alphas=x.shape[1] * np.logspace(-2, 2, 9))
                 ridge.fit(known[~np.isnan(y)], y[~np.isnan(y)]).predict(new)
@@ -105,7 +108,7 @@ def _all_of_gdsc2(sampled: int) -> Result:
         f"Default model, all {count} drugs of GDSC2",
         f"a loop over `RidgeCV` on the same folds, {sampled} drugs scaled up",
         min(job.develop() for _ in range(2)),
-        timed(loop, 1)[0] * count / sampled,
+        scaling + timed(loop, 1)[0] * count / sampled,
         10,
     )
 
@@ -148,7 +151,7 @@ def run(quick: bool) -> Iterator[Result]:
     with TemporaryDirectory() as name:
         scratch = Path(name)
         yield from _beside_baseline(scratch, 1 if quick else 2)
-        yield _all_of_gdsc2(5 if quick else 30)
+        yield _all_of_gdsc2(5 if quick else 20)
         yield from (_long_table(scratch, outcome_type) for outcome_type in ENDPOINTS)
         if not quick:
             yield _genome_wide(scratch)
