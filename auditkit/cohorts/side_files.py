@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -47,10 +47,14 @@ def plain_cohort(
     **keys: Any,
 ) -> CohortReader:
     """Loose tables, read as the `table` source reads a cohort's. They may belong to `cohort`."""
+    folder = Folder(Path(), "")
     try:
-        Folder(Path(), "").patient_column(keys["samples"])
+        folder.patient_column(keys["samples"])
     except InputError:  # nothing is split here, and no protocol could name the column
-        keys["columns"] = {"group": False} | keys.get("columns", {})
+        group: str | bool = False
+        with suppress(InputError):  # the source reports a table that cannot be read
+            group = folder.ignored_patients(keys["samples"], None) or False
+        keys["columns"] = {"group": group} | keys.get("columns", {})
     own, problems = reading_keys(name, keys), Problems(name, "")
     table = {key: value for key, value in keys.items() if key not in _HOST_KEYS}
     source = problems.validate(catalog.find("source", "table").value, table, siblings=_HOST_KEYS)

@@ -190,6 +190,10 @@ class Files(Protocol):
     def patient_column(self, file: Location) -> str | None:
         """The column of a samples' table that names the patient, if any. Refuses if unclear."""
 
+    def ignored_patients(self, file: Location, group: str | None) -> str | None:
+        """A column that plainly names patients with several samples, if grouping by the column
+        `group`, or by none, would make each sample a patient of its own."""
+
     def note(self, name: str, table: pl.DataFrame) -> None:
         """Report a small table, such as how a cohort's size came about."""
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import cast
@@ -16,7 +17,12 @@ from auditkit.contracts.source import File, Location, Matrix, PerSample
 from auditkit.data import layouts
 from auditkit.data.cache import Cache, prune
 from auditkit.data.layouts import Parsed
-from auditkit.data.patient_column import UnclearPatientError, patient_column, usual_column
+from auditkit.data.patient_column import (
+    UnclearPatientError,
+    ignored_patients,
+    patient_column,
+    usual_column,
+)
 from auditkit.data.readers import roles
 from auditkit.data.readers.file_names import ids_in_paths
 from auditkit.data.readers.frames import FrameSheet, as_frame, digest_by_value
@@ -114,17 +120,22 @@ class Folder:
         found, header = self.require(file), self.header(file)
         if self._exact_ids:
             return usual_column(header)
-
-        def read(names: list[str]) -> pl.DataFrame:
-            with self._open(found, Expected(names, secret=True), sealed=False) as sheet:
-                return select_text(sheet, {name: name for name in names}, {})
-
+        read = partial(self._peek, found)
         if found.identity not in self._patient_columns:
             try:
                 self._patient_columns[found.identity] = patient_column(header, read)
             except UnclearPatientError as error:
                 raise InputError(f"{found.name}: {error}") from None
         return self._patient_columns[found.identity]
+
+    def ignored_patients(self, file: Location, group: str | None) -> str | None:
+        if self._exact_ids:
+            return None
+        return ignored_patients(self.header(file), partial(self._peek, self.require(file)), group)
+
+    def _peek(self, found: Found, names: list[str]) -> pl.DataFrame:
+        with self._open(found, Expected(names, secret=True), sealed=False) as sheet:
+            return select_text(sheet, {name: name for name in names}, {})
 
     def outcome_columns(
         self, file: Location, id_columns: Sequence[str], columns: Sequence[str]

@@ -72,6 +72,21 @@ def patient_column(header: Sequence[str], read: Callable[[list[str]], pl.DataFra
     return next(iter([*groups, *sure]), None)
 
 
+def ignored_patients(
+    header: Sequence[str], read: Callable[[list[str]], pl.DataFrame], group: str | None
+) -> str | None:
+    """A column that plainly names patients with several samples, while the column `group`, or the
+    lack of one, makes every sample a patient of its own."""
+    sure = [n for n in header if n and _NAMES_A_PATIENT.fullmatch(_words(n).replace(" ", ""))]
+    if not sure or (group and column_key(group) in map(column_key, sure)):
+        return None
+    columns = read([*sure, group] if group else sure)
+    ids = {column.name: one_spelling(known_patients(column)) for column in columns}
+    if group and _repeats(ids[group]):
+        return None
+    return next((n for n in sure if _repeats(ids[n]) and not _is_no_id(ids[n], _words(n))), None)
+
+
 def _words(name: str) -> str:
     apart = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", as_typed(name))
     return " ".join(re.findall(r"[^\W_]+", apart.lower()))

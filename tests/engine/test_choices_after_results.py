@@ -103,6 +103,8 @@ def test_renaming_and_adding_rivals_keep_the_label():
     study = run("two", candidates={"strong": STRONG, "weak": WEAK}, references={"rival": WEAK})
     assert labels(study)["development"] == CROSS_VALIDATED
     assert not any("cross-validated" in alert for alert in study.alerts())
+    evidence = dict(study.summary().select("model", "evidence").rows())
+    assert (evidence["strong"], evidence["weak"]) == (CROSS_VALIDATED, EXPLORATORY)
 
 
 def test_a_slip_that_is_mended_before_any_result_costs_nothing():
@@ -231,3 +233,51 @@ def test_a_smaller_error_that_shows_no_skill_supports_no_hypothesis():
     )
     for row in study.table("hypotheses").to_dicts():
         assert row["verdict"] == "inconclusive" and row["low"] == row["margin"] < row["estimate"]
+
+
+@pytest.mark.parametrize(("blanked", "label"), [(3, EXPLORATORY), (0, CROSS_VALIDATED)])
+def test_an_added_target_does_not_excuse_blanked_outcomes(blanked, label):
+    run("one")
+    drug = np.where(np.arange(30) < blanked, np.nan, NOISE[2, 0])
+    outcomes = FIRST["samples"].with_columns(old=pl.Series(drug).fill_nan(None), new=NOISE[2, 1])
+    study = run("two", cohorts={"first": FIRST | {"outcomes": outcomes}})
+    assert labels(study)["development"] == label
+
+
+@pytest.mark.parametrize(("row", "label"), [(0, EXPLORATORY), (1, CROSS_VALIDATED)])
+def test_the_same_values_are_known_under_new_ids_and_features(row, label):
+    run("one")
+    again = cohort("development", "b", NOISE[2, row, ::-1], weak=NOISE[5, :, :2])
+    assert labels(run("two", cohorts={"first": again}))["development"] == label
+
+
+@pytest.mark.parametrize("group", [False, "biopsy"])
+def test_a_column_that_plainly_names_patients_cannot_be_switched_off(group):
+    def check(group, **columns):
+        columns["biopsy"] = [f"b{at}x" for at in range(30)]
+        samples = FIRST["samples"].hstack(pl.DataFrame(columns))
+        first = FIRST | {"samples": samples, "columns": {"group": group}}
+        return auditkit.check(protocol(cohorts={"first": first}))
+
+    pairs = [f"p{at // 2}x" for at in range(30)]
+    with pytest.raises(auditkit.InputError, match='group = "Patient ID"'):
+        check(group, **{"Patient ID": pairs, "donor": pairs[1:] + pairs[:1]})
+    check("patient", patient=pairs)
+    check(group, mouse=pairs, case=["yes", "no"] * 15, patient=[f"p{at}x" for at in range(30)])
+
+
+def test_a_search_through_measures_is_told_and_a_second_measure_is_not():
+    def is_told(at, out):
+        cohorts = {"first": cohort("development", "a", NOISE[6, at], weak=NOISE[0, :, :3])}
+        study = run(out, cohorts=cohorts, outcome={"measure": f"assay{at}"})
+        return "other-outcomes-cross-validated" in study.table("guardrails")["rule"]
+
+    assert [is_told(at, f"try{at}") for at in range(3)] == [False, False, True]
+    assert not is_told(0, "repeat")
+
+
+@pytest.mark.parametrize("keys", [BOTH, {}])
+def test_a_selected_score_is_called_optimistic_with_the_analyses_off(keys):
+    study = auditkit.run(protocol(**keys), "one")
+    page = (study.folder / "report.html").read_text(encoding="utf-8")
+    assert ("score is optimistic" in page) == bool(keys)

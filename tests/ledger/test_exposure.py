@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.stats import rankdata
+from scipy.stats import norm, rankdata
 
 from auditkit.engine.exposure import ExposureLog, Look, Reading
 from auditkit.engine.looks.earlier_looks import exposure_in_log
@@ -173,11 +173,51 @@ def test_outcomes_that_correlate_weakly_keep_their_label_and_are_told(locked):
     assert (unrelated.verdict, bool(unrelated.tried_others)) == ("none", locked)
 
 
+def test_the_mean_of_targets_that_were_read_is_seen():
+    read, other = np.random.default_rng(0).normal(size=(2, 120, 12))
+    note(read)
+    for values, verdict in [(read, "seen"), (other, "none")]:
+        assert check(values.mean(axis=1, keepdims=True), targets=["score"]).verdict == verdict
+
+
 def test_renamed_samples_are_known_by_their_profiles():
     profiles, renamed = [[f"profile {n}" for n in range(120)]], [f"S{n}" for n in range(120)]
     note(effects(), profiles=profiles)
     assert check(effects(), renamed, profiles=profiles).verdict == "seen"
     assert check(effects(1), renamed, profiles=profiles).verdict == "none"
+
+
+STRANGERS = [f"PT-{number}x" for number in range(120)]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("kept", [120, 30])
+@pytest.mark.parametrize("decimals", [15, 5])
+def test_values_are_known_without_ids_features_names_or_order(sign, kept, decimals):
+    note(effects().round(decimals))
+    rows = np.random.default_rng(1).permutation(120)[:kept]
+    for seed, verdict in [(0, "seen"), (1, "none")]:
+        values = sign * effects(seed).round(decimals)[rows][:, [3]]
+        assert check(values, STRANGERS[:kept], ["response"]).verdict == verdict
+
+
+LOOK_ALIKE = {
+    "binary": lambda values: 1.0 * (values > 0),
+    "two decimals": lambda values: values.round(2),
+    "months from days": lambda values: np.ceil(100 * np.exp(values)) / 30.4375,
+    "logs of counts": lambda values: np.log(np.ceil(30 * np.exp(values))),
+    "percentiles": lambda values: rankdata(values, axis=0) / 121,
+    "normal scores": lambda values: norm.ppf(rankdata(values, axis=0) / 121),
+}
+
+
+@pytest.mark.parametrize("record", LOOK_ALIKE.values(), ids=LOOK_ALIKE)
+def test_values_that_any_cohort_could_have_leave_no_marks(home, record):
+    first, second = map(record, np.random.default_rng(0).normal(size=(2, 120, 12)))
+    note(first)
+    assert check(second, STRANGERS).verdict == "none"
+    with np.load(next((home / "exposure").rglob("*.npz"))) as stored:
+        assert not stored["marks"].size
 
 
 def test_responders_who_are_numbered_first_are_seen_except_in_a_hospital_of_the_same_study():

@@ -1,15 +1,17 @@
 """Writes the exposure log, and finds the earlier looks at a reading's outcomes.
 
-A note holds each sample's rank within each target, and no value. Beside it lies a small record
-for each study that read it. Files are added whole and never changed, so runs can share the log.
+A note holds each sample's rank within each target, and `value_marks`, but no value. Beside it lies
+a small record for each study that read it. Files are added whole and never changed, so runs can
+share the log.
 """
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.data.sample_ids import counted, id_keys
-from auditkit.engine.exposure import stripes
+from auditkit.engine.exposure import stripes, value_marks
 from auditkit.engine.exposure.private import (
     Array,
     PrivateFolder,
@@ -31,12 +33,14 @@ from auditkit.engine.exposure.readings import (
     Reading,
     Shared,
     correlations_beyond_chance,
+    has_new_gaps,
     read_before,
     tell_something,
 )
 
 # However large a note is, it is compared on this many cells, or on this many samples if more.
 _MOST_CELLS, _FEWEST_SAMPLES = 1 << 19, 64
+_MARKED_TARGETS = 512
 
 
 @dataclass(frozen=True)
@@ -84,8 +88,12 @@ class ExposureLog:
         private, hashed = self._private, _Hashed(reading, self._private)
         names, named = hashed.targets
         index: dict[str, Any] = {"samples": hashed.samples, "names": names, "named": named}
-        content = b"".join(array.tobytes() for array in (*index.values(), reading.ranks))
+        some = range(0, len(reading.targets), len(reading.targets) // _MARKED_TARGETS + 1)
+        marked = [at for at in some if value_marks.are_telling(reading.values[:, at])]
+        marks = np.frombuffer(b"\xff".join(map(hashed.marks, marked)), np.uint8)
+        content = b"".join(array.tobytes() for array in (*index.values(), reading.ranks, marks))
         name = private.hash(content, 16).hex()
+        index |= {"marked": np.array(marked, int), "marks": private.cipher(marks, f"{name} marks")}
         rows = self._cipher(reading.ranks.T, name, range(len(reading.samples)))
         private.create(self._folder / f"{name}.npy", lambda file: np.save(file, rows))
         private.create(self._folder / f"{name}.npz", lambda file: np.savez(file, **index))
@@ -152,6 +160,7 @@ class ExposureLog:
                     samples_left_out=noted.shape[1] - len(kept),
                     targets_left_out=targets_left_out,
                     same_targets=bool(count == old_count and not targets_left_out),
+                    values_left_out=has_new_gaps(new, old, found, columns, old_columns),
                 )
             if known:
                 left_out = int(max(0, old_count - count))
@@ -165,7 +174,35 @@ class ExposureLog:
                 2 * len(rows) >= min(len(reading.samples), noted.shape[1]) and not by_number
             ):
                 others = shared
-        return others
+        if others and others.targets:
+            return others
+        return self._shared_values(hashed, path) or others
+
+    def _shared_values(self, hashed: "_Hashed", path: Path) -> Shared | None:
+        """What a note holds of a reading whose samples it does not know."""
+        index, reading = read_arrays(path), hashed.reading
+        if not len(index.get("marked", ())):
+            return None
+        marks = self._private.cipher(index["marks"], f"{path.stem} marks").tobytes().split(b"\xff")
+        noted = dict(zip(index["marked"].tolist(), marks, strict=True))
+        count, old_count = len(reading.targets), int(index["named"][-1]) + 1
+        named = zip(*named_alike(hashed.targets, (index["names"], index["named"])), strict=True)
+        # The likeliest pairs come first: by name, then by place, then all.
+        pairs = chain(named, enumerate(range(count)), product(range(count), noted))
+        found = value_marks.recognised(
+            ((new, noted[old]) for new, old in pairs if old in noted), hashed.marks
+        )
+        if not found:
+            return None
+        present = len(reading.samples) + len(reading.held_back)
+        return Shared(
+            max(found.values()),
+            len(found),
+            samples_left_out=max(0, index["samples"].shape[1] - present),
+            targets_left_out=max(0, old_count - count),
+            same_targets=count == old_count,
+            correlated=True,
+        )
 
     def _ranks(self, path: Path, rows: Array) -> Array:
         """Targets by samples. Only these rows are read from the disk."""
@@ -207,6 +244,10 @@ class _Hashed:
     def is_held_back(self, ids: Array) -> Array:
         """The lowest bits of an id only number its rows."""
         return np.isin(ids >> 8, self.private.ids("sample", id_keys(self.reading.held_back)) >> 8)
+
+    @cached_property
+    def marks(self) -> Callable[[int], bytes]:
+        return cache(lambda target: value_marks.marks_of(self.reading.values[:, target]))
 
     @cached_property
     def targets(self) -> tuple[Array, Array]:

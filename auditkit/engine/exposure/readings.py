@@ -19,6 +19,7 @@ _MANY_LEVELS, _BITS_OF_NEAR_COPY = 20, 30
 _NEAR_COPY, _NEAR_COPY_OF_CLASSES = 0.99, 0.93
 # From this rank correlation on, an outcome stands in for another: whatever fits one fits both.
 STAND_IN = 0.5
+_STAND_IN_FOR_ALL = 0.7  # with the mean of many targets, which real ones follow more easily
 # Weaker correlations are told of, if this share of the targets has one.
 _WEAK, _WEAK_SHARE = 0.3, 0.2
 _BEYOND_CHANCE = 15  # a chi-squared that one pair of unrelated outcomes reaches once in 10,000
@@ -57,6 +58,8 @@ class Shared:
     samples_left_out: int = 0
     targets_left_out: int = 0
     same_targets: bool = False
+    values_left_out: bool = False
+    """Whether some values that had been read are now blank, in samples and targets that remain."""
     copied: bool = True
     """False if the targets only correlate with earlier ones, as a second measurement does."""
     correlated: bool = False
@@ -84,9 +87,30 @@ def read_before(
     return found
 
 
+def has_new_gaps(new: Ranks, old: Ranks, found: Bools, columns: Ints, old_columns: Ints) -> bool:
+    """Whether a target that `read_before` found has lost values. The columns pair them by name."""
+    if found[columns].any():
+        ours, theirs = new[columns[found[columns]]], old[old_columns[found[columns]]]
+    else:
+        ours = new[found][:: found.sum() // _PROBES + 1]
+        theirs = old[nearest(ours, old)]
+    return bool(((ours == 0) & (theirs > 0)).any())
+
+
 def correlations_beyond_chance(new: Ranks, old: Ranks) -> Floats:
     """For each target of `new`, the size of its strongest correlation with any target of `old`,
-    or 0 if chance could give that. Among thousands of targets, a few stand for their neighbours."""
+    or with their mean, or 0 if chance could give that."""
+    sizes = _strongest_correlations(new, old)
+    if len(old) < 2:
+        return sizes
+    scaled = np.ma.masked_equal(old, 0) / old.max(axis=1, keepdims=True).clip(1)
+    mean = (scaled - scaled.mean(axis=1, keepdims=True)).mean(axis=0).filled(np.nan)
+    with_mean = _strongest_correlations(new, ranks_of(mean[None]))
+    return np.where(with_mean >= _STAND_IN_FOR_ALL, np.maximum(sizes, with_mean), sizes)
+
+
+def _strongest_correlations(new: Ranks, old: Ranks) -> Floats:
+    """Among thousands of targets, a few stand for their neighbours."""
     step = len(new) // _PROBES + 1
     ours = new[::step]
     theirs = old[nearest(ours, old)]

@@ -77,10 +77,10 @@ def design_of(assembly: Assembly, folds: Sequence[Fold], observed: Floats) -> De
     )
 
 
-def added_references(assembly: Assembly, first: Design) -> list[str]:
-    """The references that `first` lacked, and whose features its results could have suggested."""
+def added_models(assembly: Assembly, first: Design) -> list[str]:
+    """The models that `first` lacked, and whose features its results could have suggested."""
     protocol = assembly.protocol
-    return [
+    return list(protocol.candidates)[len(first.of_kind("candidate")) :] + [
         name
         for name, model in protocol.references.items()
         if set(model.blocks) - {STRATUM_BLOCK}

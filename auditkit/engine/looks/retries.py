@@ -17,7 +17,7 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.engine.context import Context
 from auditkit.engine.exposure import ExposureLog, Look, Reading, Shared
 from auditkit.engine.exposure.describing import reading_of
-from auditkit.engine.looks.design import INPUTS, RESULTS, Design, added_references
+from auditkit.engine.looks.design import INPUTS, RESULTS, Design, added_models
 from auditkit.engine.looks.earlier_looks import cohorts_left_out, superseded_readings
 from auditkit.engine.planning.stage_keys import digest
 from auditkit.ledger.writer import Draft
@@ -26,6 +26,8 @@ from auditkit.record.study import Record
 
 _DILUTION = 5
 """Another study has at least this many targets for each one that had been cross-validated."""
+_A_SEARCH = 2
+"""So many earlier sets of outcomes for the same samples are told of, whatever they measure."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class _Attempt:
     related: bool = True
     """See `Look.bears_on`."""
     locked: bool = False
+    source: tuple[str, ...] = ()
+    """The measure, and the digests of the files that held it."""
 
     def change_in(self, now: Design) -> str:
         """What `now` does not keep of it. Other samples or targets give other predictions, so
@@ -94,14 +98,16 @@ def note_development(
     targets = _counted_targets(context, values)
     reason = _why_exploratory(before, design, leading, targets, other_samples=other_samples)
     same = [one for one in attempts if one.shared.targets and one.design.parts]
-    if same and not reason and (late := added_references(assembly, same[0].design)):
+    if same and not reason and (late := added_models(assembly, same[0].design)):
         draft.fields["exposure_models"] = late
+    unrelated = {one.source for one in before if not one.related}
     disclosed = {
         "exposure_fewer_samples": any(
             one.shared.targets and one.shared.copied and 0 < one.design.samples < design.samples
             for one in before
         ),
-        "exposure_other_outcomes": any(
+        "exposure_other_outcomes": len(unrelated) >= _A_SEARCH
+        or any(
             one.related
             and not (one.shared.targets and one.shared.copied and not one.locked)
             and (one.locked or not one.shared.targets_left_out)
@@ -155,6 +161,8 @@ def _why_exploratory(
         return f"the targets were chosen after earlier results, leaving out {left_out:,} or more"
     if left_out := max(one.shared.samples_left_out for one in same):
         return f"{left_out:,} of the samples were left out after earlier results"
+    if any(one.shared.values_left_out for one in same):
+        return "some outcome values were left out after earlier results"
     if other_samples and same[0].design.samples < now.samples:
         return "the samples were chosen after earlier results, leaving out others that were tried"
     return f"{change} after earlier results" if change else _late_leader(same, leading)
@@ -215,7 +223,8 @@ def _attempts_in_log(
         design = Design(frozenset(look.design or ()))
         if look.ledger_id == now.ledger_id:  # which labels each of its hypotheses itself
             design = design.without("hypotheses")
-        yield _Attempt(design, shared, look.bears_on(now, reading, shared), look.locked)
+        related = look.bears_on(now, reading, shared)
+        yield _Attempt(design, shared, related, look.locked, (look.measure, *look.files))
 
 
 def _attempts_in_ledger(

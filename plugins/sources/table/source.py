@@ -160,6 +160,14 @@ class Tables(Source):
 
     def list_samples(self, files: Files) -> pl.DataFrame:
         samples = files.table(self.samples, optional=(), **self._sample_columns(files))
+        group = self.columns.group
+        if group is not None and (patients := files.ignored_patients(self.samples, group or None)):
+            raise InputError(
+                f'The column "{patients}" names patients who have several samples, but '
+                "`columns.group` treats every sample as another patient, so a model could be "
+                "tested on patients that it was trained on. If the column does not name patients, "
+                f'rename it. Otherwise write `columns = {{ group = "{patients}" }}`.'
+            )
         if not self.where:
             return samples
         samples = samples.filter(matching_rows(self._beside_ids(files, [*self.where]), self.where))
