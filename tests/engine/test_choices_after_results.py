@@ -1,5 +1,7 @@
 """Whatever is chosen after its result was seen is exploratory, and nothing else is."""
 
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -281,3 +283,21 @@ def test_a_selected_score_is_called_optimistic_with_the_analyses_off(keys):
     study = auditkit.run(protocol(**keys), "one")
     page = (study.folder / "report.html").read_text(encoding="utf-8")
     assert ("score is optimistic" in page) == bool(keys)
+
+
+@pytest.mark.parametrize(("kept", "label"), [("c", EXPLORATORY), ("bc", BLINDED)])
+def test_an_unlock_in_a_copy_of_the_folder_counts(kept, label):
+    def cohorts(names):
+        sites = {
+            name: cohort("validation", name, NOISE[7, at], weak=NOISE[3 + at, :, :3])
+            for at, name in enumerate("bc")
+        }
+        return {"first": FIRST} | {name: sites[name] for name in names}
+
+    auditkit.run(protocol(cohorts=cohorts("bc")), "one", unlock=False, report=False)
+    shutil.copytree("one", "copy")
+    run("copy", cohorts=cohorts("bc"))
+    study = run("same", cohorts=cohorts(kept))
+    assert labels(study)["c"] == label
+    rules = set(study.table("guardrails")["rule"])
+    assert ("part-of-earlier-study" in rules) == (kept == "c")

@@ -1,6 +1,6 @@
 """Whether a cohort's outcomes had been read before their unlock, by this study or by another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -29,11 +29,24 @@ class Exposure:
     """The studies that had read other outcomes of the same samples."""
 
 
-def exposure_in_log(log: ExposureLog, reading: Reading, now: Look) -> Exposure:
-    """The first look decides: a replay of a study that had looked is no better than that study."""
+def unlocked_cohorts(record: Record) -> set[str]:
+    """Every cohort whose unlock is in the ledger, in force or not."""
+    return {entry["cohort"] for entry in record.entries if entry["event"] == "open"}
+
+
+def _is_own(look: Look, ledger_id: str, unlocked: Collection[str]) -> bool:
+    """A copy of a study's folder has its id, but only the ledger's unlocks are in its report."""
+    return look.ledger_id == ledger_id and (not look.locked or look.cohort in unlocked)
+
+
+def exposure_in_log(
+    log: ExposureLog, reading: Reading, now: Look, unlocked: Collection[str] = ()
+) -> Exposure:
+    """The first look decides: a replay of a study that had looked is no better than that study.
+    `unlocked` are this study's `unlocked_cohorts`."""
     others: dict[str, None] = {}
     for look, shared in log.looks_at(reading, log.looks()):
-        own = look.ledger_id == now.ledger_id
+        own, same_id = _is_own(look, now.ledger_id, unlocked), look.ledger_id == now.ledger_id
         # Outcomes that only correlate with earlier ones can be tested as those were.
         unchanged = bool(now.design) and look.locked and look.design == now.design
         if not shared.targets or (unchanged and not shared.copied and not shared.targets_left_out):
@@ -41,6 +54,8 @@ def exposure_in_log(log: ExposureLog, reading: Reading, now: Look) -> Exposure:
                 others[look.ledger_id[:12]] = None
             continue
         who = "this study" if own else f"study {look.ledger_id[:12]}"
+        if same_id and not own:
+            who = "a copy or an interrupted run of this study"
         if look.fingerprint == now.fingerprint:
             if now.comparisons < look.comparisons and not own:
                 reason = (
@@ -49,7 +64,7 @@ def exposure_in_log(log: ExposureLog, reading: Reading, now: Look) -> Exposure:
                 )
                 return Exposure("seen", reason, look.ledger_id)
             reason = f"{who} sealed the same plan and predictions ({look.day})"
-            first = Exposure("none") if own else Exposure("replay", reason, look.ledger_id)
+            first = Exposure("none") if same_id else Exposure("replay", reason, look.ledger_id)
             others.pop(look.ledger_id[:12], None)  # a repeat shows that study's other cohorts too
             return replace(first, tried_others=list(others))
         how = "unlocked" if look.locked else "developed models on"
@@ -139,12 +154,13 @@ def cohorts_left_out(
     trained_on = set(development_files(record))
     scored = {n for n in record.plan["cohorts"] if f"open:{n}" in record.plan["stages"]}
     held = {f["sha256"] for f in record.inputs if f["cohort"] in scored}
+    unlocked = unlocked_cohorts(record)
     others = [
         look
         for look in log.looks()
         if look.locked
         and look.cohort not in ("", "holdout")
-        and look.ledger_id != record.checkpoint.ledger_id
+        and not _is_own(look, record.checkpoint.ledger_id, unlocked | scored)
         and (
             look.ledger_id == repeats or trained_on & set(look.trained_on) or held & set(look.files)
         )

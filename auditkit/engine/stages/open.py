@@ -31,6 +31,7 @@ from auditkit.engine.looks.earlier_looks import (
     development_files,
     exposure_in_ledger,
     exposure_in_log,
+    unlocked_cohorts,
 )
 from auditkit.engine.planning.stage_keys import digest
 from auditkit.engine.sealed_layers import outcome_names, whole_layers
@@ -61,7 +62,7 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         comparisons=record.comparisons(name, None, None),
         trained_on=development_files(record),
     )
-    in_log = exposure_in_log(log, reading, look)
+    in_log = exposure_in_log(log, reading, look, unlocked_cohorts(record))
     exposure = _first_exposure(record, name, draft.folder / OUTCOMES)
     if exposure is None:
         unseen = in_log.verdict != "seen"
