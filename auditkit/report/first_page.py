@@ -40,7 +40,7 @@ _SHARES = (
     (0.85, "not quite"),
     (0.71, "about three quarters"),
     (0.63, "about two thirds"),
-    (0.55, "a little over half"),
+    (0.57, "about three fifths"),
     (0.44, "about half"),
     (0.38, "a little under half"),
     (0.29, "about a third"),

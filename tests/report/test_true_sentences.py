@@ -73,7 +73,9 @@ def test_the_first_figure_shows_the_scores_behind_the_primary_hypothesis(lab):
     scores = lab.table("metrics").filter(cohort="other", target="T0", metric="spearman")
     assert drawn == [scores.filter(model=m)["estimate"].item() for m in ("expression", "lineage")]
     assert made.exhibits.find("hypotheses").frame["versus_score"].item() == pytest.approx(drawn[1])
-    assert "Answer. Tissue type alone did better" in text(made, first_page_only=True)
+    assert "Answer. In the primary test, tissue type alone did better" in text(
+        made, first_page_only=True
+    )
 
 
 def test_shuffling_is_said_to_keep_lineages_exactly_where_it_does(lab, clinic):
