@@ -301,3 +301,18 @@ def test_an_unlock_in_a_copy_of_the_folder_counts(kept, label):
     assert labels(study)["c"] == label
     rules = set(study.table("guardrails")["rule"])
     assert ("part-of-earlier-study" in rules) == (kept == "c")
+
+
+@pytest.mark.parametrize(("features", "label"), [(0, EXPLORATORY), (1, CROSS_VALIDATED)])
+def test_coarse_outcomes_are_known_by_rescaled_features(features, label):
+    scores = (3 * NOISE[2, 0]).round(1)
+    run("one", cohorts={"first": cohort("development", "a", scores, weak=NOISE[0])})
+    again = cohort("development", "b", scores[::-1], weak=2 * NOISE[features, ::-1, :-1] + 1)
+    assert labels(run("two", cohorts={"first": again}))["development"] == label
+
+
+def test_a_rerun_keeps_its_label_where_samples_share_their_mutations():
+    calls = 1.0 * (NOISE[1, :, :5] > 0)
+    cohorts = {"first": cohort("development", "a", NOISE[2, 0], weak=calls)}
+    for out in ("one", "two"):
+        assert labels(run(out, cohorts=cohorts))["development"] == CROSS_VALIDATED

@@ -154,10 +154,12 @@ class ExposureLog:
             if found.any():
                 renamed = found.sum() > found[columns].sum()
                 targets_left_out = int(max(0, old_count - (count if renamed else len(columns))))
-                kept = np.union1d(old_rows, np.flatnonzero(hashed.is_held_back(noted[0])))
+                # Samples that share a profile of mutations go unpaired, and are not left out.
+                kept = (np.isin(noted, hashed.samples) & (noted > 0)).any(axis=0)
+                kept |= hashed.is_held_back(noted[0])
                 return replace(
                     shared,
-                    samples_left_out=noted.shape[1] - len(kept),
+                    samples_left_out=int((~kept).sum()),
                     targets_left_out=targets_left_out,
                     same_targets=bool(count == old_count and not targets_left_out),
                     values_left_out=has_new_gaps(new, old, found, columns, old_columns),
@@ -224,7 +226,7 @@ class _Hashed:
 
     @cached_property
     def samples(self) -> Array:
-        """One row of ids, then one of profiles for each block. 0 stands for no profile."""
+        """One row of ids, then one for each kind of profile. 0 stands for no profile."""
         namings = [id_keys(self.reading.samples), *self.reading.profiles]
         hashed = pl.DataFrame([self.private.ids("sample", names) for names in namings])
         # Two development cohorts may hold one sample. Its second row pairs with a second row.

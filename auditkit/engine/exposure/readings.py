@@ -34,7 +34,7 @@ class Reading:
     files: Sequence[str] = ()
     """The digests of the files that hold the values."""
     profiles: Sequence[Sequence[str]] = ()
-    """For each block, a digest of each sample's features, which outlasts a change of its id."""
+    """Lists of a digest of each sample's features, which outlasts a change of its id."""
     held_back: Sequence[str] = ()
     """Samples that the study has, but did not read: its holdout."""
     files_beside: Sequence[str] = ()
