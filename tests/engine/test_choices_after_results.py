@@ -316,3 +316,16 @@ def test_a_rerun_keeps_its_label_where_samples_share_their_mutations():
     cohorts = {"first": cohort("development", "a", NOISE[2, 0], weak=calls)}
     for out in ("one", "two"):
         assert labels(run(out, cohorts=cohorts))["development"] == CROSS_VALIDATED
+
+
+@pytest.mark.parametrize("resaved", [True, False])
+def test_saving_the_training_outcomes_again_hides_no_earlier_cohort(resaved):
+    def site(name, at):
+        return {name: cohort("validation", name, NOISE[7, at], weak=NOISE[3 + at, :, :3])}
+
+    run("one", cohorts={"first": FIRST} | site("b", 0))
+    other = cohort("development", "z", NOISE[2, 1], weak=NOISE[5, :, :3])
+    first = FIRST | {"outcomes": FIRST["outcomes"].reverse()} if resaved else other
+    study = run("two", cohorts={"first": first} | site("c", 1))
+    assert labels(study)["c"] == BLINDED
+    assert ("cohorts-tried-before" in study.table("guardrails")["rule"]) == resaved

@@ -148,16 +148,19 @@ def cohorts_left_out(
 ) -> list[Guardrail]:
     """Tells of cohorts that related studies unlocked, and that this one does not score.
 
-    A study is related if this one `repeats` its reading, or if it was developed on the same files,
-    or unlocked the same files.
+    A study is related if this one `repeats` its reading, or if it was developed on the same
+    outcomes, or unlocked the same files.
     """
-    trained_on = set(development_files(record))
+    looks, trained_on = log.looks(), set(development_files(record))
+    for look in looks:
+        if not look.locked and look.ledger_id == record.checkpoint.ledger_id:
+            trained_on.update(look.trained_on)
     scored = {n for n in record.plan["cohorts"] if f"open:{n}" in record.plan["stages"]}
     held = {f["sha256"] for f in record.inputs if f["cohort"] in scored}
     unlocked = unlocked_cohorts(record)
     others = [
         look
-        for look in log.looks()
+        for look in looks
         if look.locked
         and look.cohort not in ("", "holdout")
         and not _is_own(look, record.checkpoint.ledger_id, unlocked | scored)

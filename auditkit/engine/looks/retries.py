@@ -39,8 +39,8 @@ class _Attempt:
     related: bool = True
     """See `Look.bears_on`."""
     locked: bool = False
-    source: tuple[str, ...] = ()
-    """The measure, and the digests of the files that held it."""
+    measure: str = ""
+    files: tuple[str, ...] = ()
 
     def change_in(self, now: Design) -> str:
         """What `now` does not keep of it. Other samples or targets give other predictions, so
@@ -100,7 +100,7 @@ def note_development(
     same = [one for one in attempts if one.shared.targets and one.design.parts]
     if same and not reason and (late := added_models(assembly, same[0].design)):
         draft.fields["exposure_models"] = late
-    unrelated = {one.source for one in before if not one.related}
+    unrelated = {(one.measure, one.files) for one in before if not one.related}
     disclosed = {
         "exposure_fewer_samples": any(
             one.shared.targets and one.shared.copied and 0 < one.design.samples < design.samples
@@ -132,11 +132,13 @@ def note_development(
             one.shared.targets_left_out for one in attempts if not one.locked
         ),
     )
+    # Saving the outcomes again changes their file's digest, but not which studies they trained.
+    copies = (one for one in same if one.shared.copied and not one.locked)
+    log.note(reading, replace(look, trained_on=sorted({f for one in copies for f in one.files})))
     if not any(stage.startswith("open:") for stage in record.plan["stages"]):
         # No unlock will come to tell of them.
         for row in cohorts_left_out(log, assembly, record):
             draft.fields["exposure_cohorts"] = row.values
-    log.note(reading, look)
     return _alerts(draft.fields)
 
 
@@ -224,7 +226,7 @@ def _attempts_in_log(
         if look.ledger_id == now.ledger_id:  # which labels each of its hypotheses itself
             design = design.without("hypotheses")
         related = look.bears_on(now, reading, shared)
-        yield _Attempt(design, shared, related, look.locked, (look.measure, *look.files))
+        yield _Attempt(design, shared, related, look.locked, look.measure, tuple(look.files))
 
 
 def _attempts_in_ledger(
