@@ -61,9 +61,13 @@ def announce_edges(protocol: Protocol, record: Record) -> None:
         return
     for row in (sealed.finding for sealed in record.findings_of(developed, "guardrail")):
         if isinstance(row, Guardrail) and row.rule in (_EDGE, _ALL_TOO_STRONG) and row.values:
-            place = (*_owner(protocol, row.values["names"][0]), "learner", row.values["key"])
+            # A setting for one block, such as alpha.mutation, is drawn from the key before the dot.
+            key, _, block = row.values["key"].partition(".")
+            if block and key == "weight":  # a share of 1, which no protocol can raise
+                continue
+            place = (*_owner(protocol, row.values["names"][0]), "learner", key)
             advice = (
-                f"{row.observed} Add such values to {row.values['key']} in the learner under "
+                f"{row.observed} Add such values to {key} in the learner under "
                 f"[{row.values['table']}], and run again with --reason. Locked cohorts keep their "
                 "labels, but a second cross-validation is exploratory."
             )
