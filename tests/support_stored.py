@@ -3,6 +3,8 @@
 format-1-waiting  waits at its holdout's seal, under the default model of its day.
 format-1-amended  is finished, with all default analyses, an amendment and a signature.
 format-1          is finished, with a custodian and a timestamp. Its inputs are not stored.
+format-2          is finished, with every kind of entry, a hypothesis and the default model.
+format-2-waiting  waits at its holdout's seal, with a binary and a survival endpoint.
 
 The first two have the cohorts `lines` (development) and `organoids`, and the files of a spare
 cohort, `later`. They hold a duplicated development profile, a near-constant gene and a constant
