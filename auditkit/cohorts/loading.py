@@ -239,7 +239,9 @@ class LoadedCohorts:
         """How many inner folds a split has; None if no model has settings to tune."""
         keys, models = self.keys.splits[split], self.protocol.models.values()
         tuned = any(len(model.learner.plugin.settings()) > 1 for model in models)
-        return keys.inner_folds if tuned or "inner_folds" in keys.model_fields_set else None
+        # The document decides, since a key that keeps an earlier default also counts as set.
+        asked = "inner_folds" in self.protocol.document.values.get("splits", {}).get(split, ())
+        return keys.inner_folds if tuned or asked else None
 
     def scale(self, name: str) -> str | None:
         """The name of a cohort's outcome scale, if the protocol or its source gives one."""

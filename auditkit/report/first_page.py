@@ -297,7 +297,8 @@ class Abstract:
         return [
             name
             for name in dict.fromkeys(ranked)
-            if name in external_cohorts(record) and not record.cohorts[name]["scale"]
+            if name in record.protocol.cohorts_of("validation", "exploratory")
+            if not record.cohorts[name]["scale"]
             if name not in getattr(record, "measured", {})
         ]
 

@@ -85,7 +85,8 @@ def test_features_that_were_named_from_the_start_keep_the_label(noise):
     known = {"known": {"blocks": ["expression"], "features": ["G1", "G2"]}}
     run(cohorts, candidates=known)
     study = run(cohorts, "new", candidates=known | {"genes": {"blocks": ["expression"]}})
-    assert label(study, "development") == "cross-validated"
+    labels = dict(study.summary().select("model", "evidence").rows())
+    assert (labels["known"], labels["genes"]) == ("cross-validated", "exploratory")
 
 
 @pytest.mark.parametrize("within", [False, True])

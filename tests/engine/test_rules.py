@@ -33,7 +33,8 @@ def test_the_modal_setting_and_its_ties():
 
 def test_jaccard_is_the_mean_over_pairs_of_folds():
     sets = ([1, 2, 3], [2, 3, 4], [1, 2, 3])
-    results = [FoldResult(None, {}, {"m": [np.array(features)]}, {}) for features in sets]
+    fits = {"m": {"width": np.array([3])}}
+    results = [FoldResult(None, fits, {"m": [np.array(features)]}, {}) for features in sets]
     assert mean_jaccard(results, "m") == [(0.5 + 1 + 0.5) / 3]
 
 

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 import tinyhtml5
@@ -207,6 +208,8 @@ def test_page_one_says_which_measurements_nobody_has_named(lab):
     ranked = [replace(one, rank_only=one.cohort == "other") for one in layers]
     record.cohorts["other"]["scale"] = None
     assert Abstract(record, [], ranked).measure_unstated == ["other"]
+    with mock.patch.object(type(record.protocol), "cohorts_of", return_value=[]):  # a projection
+        assert Abstract(record, [], ranked).measure_unstated == []
     record.cohorts["other"]["scale"] = "viability"
     assert Abstract(record, [], ranked).measure_unstated == []
 
