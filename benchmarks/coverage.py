@@ -63,7 +63,7 @@ def run(quick: bool) -> Iterator[Rate]:
         (1, 0.0, 5, False, 400),
         (3, 0.6, 2, False, 300),
         (300, 0.0, 2, False, 100),
-        (300, 0.6, 2, False, 100),
+        (300, 0.6, 2, False, 300),
         (3, 0.0, 5, True, 300),
         (1, 0.6, 2, True, 300),
         (100, 0.0, 2, True, 100),
@@ -83,18 +83,18 @@ def run(quick: bool) -> Iterator[Rate]:
             studies // scale,
             goals | ({"one target": goal} if targets >= 100 else {}),
         )
-    for groups, targets, messy in (
-        (40, 20, False),
-        (40, 100, False),
-        (40, 300, False),
-        (15, 20, True),
-        (15, 300, True),
+    for groups, targets, messy, studies in (
+        (40, 20, False, 40),
+        (40, 100, False, 40),
+        (40, 300, False, 100),
+        (15, 20, True, 40),
+        (15, 300, True, 40),
     ):
         shape = {"groups": groups, "targets": targets, "messy": messy}
         yield from rates(
             f"{groups} groups, {targets} targets{', repeats and gaps' if messy else ''}",
             partial(external_cohorts, **shape, cohorts=COHORTS_IN_A_STUDY),
-            40 // scale,
+            studies // scale,
             dict.fromkeys(["spearman", "pearson", "difference", "one target"], NOMINAL)
             | dict.fromkeys(["rmse", "mae", "r2"], AT_LEAST_90),
         )
