@@ -20,7 +20,7 @@ from auditkit.report.emphasis import (
     topic_of,
     weight,
 )
-from auditkit.report.evidence import LayerFacts, external_cohorts
+from auditkit.report.evidence import LayerFacts
 from auditkit.report.feature_facts import FeatureFacts
 from auditkit.report.score_scope import RESCORED, rescored
 from auditkit.report.statements import Statement, in_turns, sternness
