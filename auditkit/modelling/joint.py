@@ -8,6 +8,7 @@ import numpy as np
 from auditkit import rounding
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.joint import JointLearner, LinearFits
+from auditkit.modelling.blank_fold import blank_fold
 from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe
 from auditkit.modelling.joint_fits import JointFit, leading_coefficients
 from auditkit.modelling.leading import CHOICE, MOST_CHOSEN, linear_choices
@@ -18,10 +19,8 @@ from auditkit.modelling.strata import (
     run_strata_fold,
     strata_chunks,
 )
-from auditkit.modelling.training_fits import COLUMNS, training_fits
+from auditkit.modelling.training_fits import training_fits
 from auditkit.modelling.tuning import (
-    FIT_RECORD,
-    MIN_TRAINING_ROWS,
     FinalTask,
     FittedModel,
     FoldTask,
@@ -81,20 +80,14 @@ def run_any_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
     if not is_joint(data, recipe):
         return (run_strata_fold if fits_by_strata(data, recipe) else run_fold)(data, task)
     features, targets = _features(data, recipe), np.array(task.targets)
-    counts = np.isfinite(data.observed[np.ix_(rows, targets)]).sum(axis=0)
-    slots = np.flatnonzero(counts >= MIN_TRAINING_ROWS)
-    predicted = np.full((len(task.test.rows), len(targets)), np.nan)
-    training = np.full((len(COLUMNS), len(targets)), np.nan)
-    records, choices = np.zeros(len(targets), FIT_RECORD), [np.empty(0, CHOICE)]
-    records["setting"], records["inner_score"] = -1, np.nan
+    slots, predicted, training, records = blank_fold(data, task, len(features))
+    choices = [np.empty(0, CHOICE)]
     if len(slots):
         targets = targets[slots]
         scaling, fits, x = _fit(data, recipe, features, rows, targets, task.seeds[0])
         test = scaling.apply(data, Cells(task.test.rows, np.zeros_like(task.test.rows)))
         predicted[:, slots] = rounding.tied(finite(fits.predict(test.x), recipe.name))
         training[:, slots] = training_fits(data, rows, targets, fits.predict(x))
-        records[slots] = 0, np.nan, True, 0, len(features)
-        records["rows"][slots] = counts[slots]
         if task.explains:
             leading = zip(targets.tolist(), leading_coefficients(fits, MOST_CHOSEN), strict=True)
             choices += [linear_choices(one, features[at], own) for one, (at, own) in leading]

@@ -13,12 +13,12 @@ from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.joint import StrataLearner
 from auditkit.contracts.learner import Features, LinearFit
 from auditkit.contracts.names import STRATUM_BLOCK
+from auditkit.modelling.blank_fold import blank_fold
 from auditkit.modelling.dataset import Dataset, ModelRecipe
 from auditkit.modelling.leading import CHOICE, linear_choices
 from auditkit.modelling.preprocessing import Scaling, limited
-from auditkit.modelling.training_fits import COLUMNS, training_fits
+from auditkit.modelling.training_fits import training_fits
 from auditkit.modelling.tuning import (
-    FIT_RECORD,
     MIN_TRAINING_ROWS,
     FinalTask,
     FittedModel,
@@ -51,17 +51,12 @@ def strata_chunks(data: Dataset) -> list[list[int]]:
 def run_strata_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
     """One fold of the task's one recipe."""
     [recipe], rows, targets = task.recipes, task.train.rows, np.array(task.targets)
-    counts = np.isfinite(data.observed[np.ix_(rows, targets)]).sum(axis=0)
-    slots, features = np.flatnonzero(counts >= MIN_TRAINING_ROWS), data.space.spans[STRATUM_BLOCK]
-    predicted = np.full((len(task.test.rows), len(targets)), np.nan)
-    training = np.full((len(COLUMNS), len(targets)), np.nan)
-    records, choices = np.zeros(len(targets), FIT_RECORD), [np.empty(0, CHOICE)]
-    records["setting"], records["inner_score"] = -1, np.nan
+    features = data.space.spans[STRATUM_BLOCK]
+    slots, predicted, training, records = blank_fold(data, task, len(features))
+    choices = [np.empty(0, CHOICE)]
     if len(slots):
         targets, member = targets[slots], _indicators(data)
         observed, strata = data.observed[:, targets], member.argmax(axis=0)
-        records[slots] = 0, np.nan, True, 0, len(features)
-        records["rows"][slots] = counts[slots]
         if task.settings:
             records["setting"][slots] = np.array(task.settings[recipe.name])[slots]
         elif len(recipe.learner.settings()) > 1:
@@ -72,7 +67,7 @@ def run_strata_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         predicted[:, slots] = rounding.tied(levels[strata[task.test.rows]])
         training[:, slots] = training_fits(data, rows, targets, levels[strata[rows]])
         if task.explains:
-            shares = member[:-1, rows] @ np.isfinite(observed[rows]) / counts[slots]
+            shares = member[:-1, rows] @ np.isfinite(observed[rows]) / records["rows"][slots]
             weights = (levels[:-1] - levels[-1]) * np.sqrt(shares * (1 - shares))
             numbers, pairs = np.array(features), zip(targets.tolist(), weights.T, strict=True)
             choices += [linear_choices(target, numbers, own) for target, own in pairs]
