@@ -9,6 +9,15 @@ LEVEL = 0.05
 """The level at which p-values and false discovery rates are judged."""
 
 
+def after_tries(p: float, tries: int) -> float:
+    """A p-value that allows for the tries before it, and for any that would have followed.
+
+    The squares' reciprocals add up to 1.64, so the chance of a false win is bounded without
+    knowing when the author would have stopped.
+    """
+    return min(p * tries**2, 1.0)
+
+
 def holm(p: NDArray[np.float64] | Sequence[float]) -> NDArray[np.float64]:
     """P-values adjusted by Holm's method. A NaN stays one, and is not counted among the tests."""
     p = np.asarray(p, dtype=np.float64)

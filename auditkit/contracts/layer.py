@@ -110,6 +110,8 @@ class Layer:
     comparisons: int = 1
     """A win here counts only if its p-value, times this number, is below 0.05. It is 1 for the
     study's primary comparison, and otherwise the number of layers that could claim a win."""
+    tries: int = 1
+    """The author had tried for this result `tries` - 1 times before: see `after_tries`."""
     label: str = ""
     """The evidence label, derived from the ledger."""
 

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import chain, product
 from pathlib import Path
 from typing import Any
@@ -61,6 +61,12 @@ class Look:
     """Of an unlock: how many comparisons a win there was adjusted for. The primary one has 1."""
     trained_on: Sequence[str] = ()
     """The digests of the files that the study's models were made from."""
+    questions: Sequence[str] = ()
+    """Digests, of which looks at other samples share one if they ask the same question."""
+    tries: int = 1
+    """This look's place among those that tried for the same result."""
+    leaders: Sequence[int] = ()
+    """The columns of the targets that were predicted best, in that order."""
     files: Sequence[str] = ()
     note: str = ""
     time_ns: int = field(default_factory=time.time_ns)
@@ -151,6 +157,7 @@ class ExposureLog:
             known = int((found | (sizes >= STAND_IN)).sum())
             by_number = by_id_alone and not same_file and not hashed.has_telling_ids
             shared = Shared(len(rows), known, correlated=tell_something(sizes), by_number=by_number)
+            shared = replace(shared, earlier=partial(self._paired_ranks, path, rows, old_rows))
             if found.any():
                 renamed = found.sum() > found[columns].sum()
                 targets_left_out = int(max(0, old_count - (count if renamed else len(columns))))
@@ -205,6 +212,9 @@ class ExposureLog:
             same_targets=count == old_count,
             correlated=True,
         )
+
+    def _paired_ranks(self, path: Path, rows: Array, old_rows: Array) -> tuple[Array, Array]:
+        return rows, self._ranks(path.with_suffix(".npy"), old_rows)
 
     def _ranks(self, path: Path, rows: Array) -> Array:
         """Targets by samples. Only these rows are read from the disk."""

@@ -1,7 +1,7 @@
 """Outcomes as a study read them, and the rule for when two readings are the same measurement."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -66,6 +66,8 @@ class Shared:
     """Whether the earlier values tell something of these, if only weakly."""
     by_number: bool = False
     """Whether only ids such as 1, 2, 3 in another file say that the samples are the same."""
+    earlier: Callable[[], tuple[Ints, Ranks]] | None = field(default=None, compare=False)
+    """Fetches the rows of the reading that were paired, and their earlier ranks."""
 
 
 def read_before(
