@@ -24,6 +24,7 @@ from auditkit.contracts.text import say
 from auditkit.contracts.transfer import Adapter
 from auditkit.engine.absent import audit_guardrails
 from auditkit.engine.alignment import model_inputs
+from auditkit.engine.blind_references import blind_guardrails, blind_when_frozen, without_blind
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.other_candidates import (
     failed_gates,
@@ -66,7 +67,9 @@ def seal_holdout(context: Context, record: Record, draft: Draft) -> None:
             reasons[model] = say("left-out-no-prediction")
     _leave_out_untrained(context, frozen, predicted)
     guardrails = [left_out("holdout", model, why) for model, why in reasons.items()]
-    _seal(context, record, draft, "holdout", rows, predicted, guardrails)
+    blind = blind_when_frozen(assembly, frozen, data, rows)
+    guardrails += blind_guardrails("holdout", blind)
+    _seal(context, record, draft, "holdout", rows, without_blind(predicted, blind), guardrails)
 
 
 @dataclass
@@ -203,11 +206,13 @@ def _predict(
     unmatched = assembly.of_unknown_lineage(rows)
     sealed = assembly.is_settled(name)  # as in a replay, which a later gate must not refuse
     blind_to_lineage = len(unmatched) > len(rows) / 2
+    blind = blind_when_frozen(assembly, frozen, data, rows)
     for model in frozen.names:
         only_lineage = context.protocol.models[model].blocks == (STRATUM_BLOCK,)
         if only_lineage and blind_to_lineage and model != record.selected:
             continue
-        table = first.coverage(model, data, minimum)
+        served = ~blind[model].all(axis=1) if model in blind else np.ones(len(rows), dtype=bool)
+        table = first.coverage(model, only_rows(data, served), minimum)
         failed = table.filter(~pl.col("passed"))
         coverage.append(table)
         if len(failed) > len(table) / 2 and model == record.selected and not sealed:
@@ -232,6 +237,8 @@ def _predict(
         if len(failed) < len(table):
             predicted[model] = frozen.predict(model, data, measured)
             predicted[model][:, positions(failed["target"], record.targets)] = np.nan
+    predicted |= without_blind(predicted, blind)
+    yield from blind_guardrails(name, {one: blind[one] for one in blind if one in predicted})
     # A shifted reference counts, as it would be too easy to beat.
     beyond = (out_of_range(first, model, data, minimum) for model in first.names)
     yield from allowed_shifts(assembly, name, list(filter(None, beyond))[:1])
@@ -243,12 +250,15 @@ def _predict(
         moved = frozen.predict(record.selected, adapted, measured)
         gated = np.where(np.isnan(predicted[record.selected]), np.nan, moved)
         predicted[adapted_model(record.selected, adapter.offer.name)] = gated
-    if len(unmatched) and STRATUM_BLOCK in frozen.space.blocks:
+    if blind_to_lineage and STRATUM_BLOCK in frozen.space.blocks:
         names = unmatched["stratum"].unique().sort().to_list()
         names = [name or say("lineage-not-given") for name in names]
-        rule = "lineages-mostly-unmatched" if blind_to_lineage else "lineages-unmatched"
         yield Guardrail.from_rule(
-            rule, name=name, count=len(unmatched), total=len(rows), names=names
+            "lineages-mostly-unmatched",
+            name=name,
+            count=len(unmatched),
+            total=len(rows),
+            names=names,
         )
 
 
