@@ -30,6 +30,8 @@ def bootstrap_note(layer: Layer) -> Text:
     """The kind of interval and the resampling unit, for a caption."""
     if layer.repeated:
         return say("intervals-none")
+    if stats.jackknife.rests_on_targets(layer):
+        return say("intervals-new-targets")
     if not stats.has_interval(layer):
         return say("intervals-too-few")
     intervals = say("intervals", resamples=resamples_note(layer))

@@ -56,8 +56,17 @@ def with_bootstrap(layer: Layer) -> Layer:
     return replace(layer, resampling=replace(layer.resampling, intervals="bootstrap"))
 
 
+def rests_on_targets(layer: Layer) -> bool:
+    """Whether the split holds out targets. Its score then turns on which few those are, and no
+    resampling of samples shows that. The papers' percentiles, asked for by name, are still given.
+    """
+    return layer.by in ("target", "class") and layer.resampling.intervals != "percentile"
+
+
 def has_interval(layer: Layer) -> bool:
-    """Whether the layer has enough groups for its kind of interval."""
+    """Whether the layer's split, and its number of groups, allow its kind of interval."""
+    if rests_on_targets(layer):
+        return False
     if layer.resampling.intervals == "percentile":
         return can_resample(layer)
     return sum(len(blocks) - 1 for blocks in _design(layer)[1]) >= MIN_GROUPS - 1

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.errors import RefusedError
 from auditkit.stats.estimates import estimate
+from auditkit.stats.jackknife import rests_on_targets
 from auditkit.stats.lookup import metric_of
 from auditkit.stats.resampling import generator
 from auditkit.stats.subsets import fold_layer, models, per_layer
@@ -43,10 +45,16 @@ def selection_error(layer: Layer, model: str) -> float:
         parts = (fold_layer(layer, fold) for fold in layer.folds)
         scores = [estimate(part, model, layer.metric, intervals=False).overall for part in parts]
         return float(np.std(scores, ddof=1) / np.sqrt(len(scores)))
-    found = estimate(layer, model, layer.metric)
+    found = estimate(_with_fixed_targets(layer), model, layer.metric)
     if found.uncertainty is None or found.low is None:
         return 0.0
     return float(np.sqrt(found.uncertainty.sampling_variance))
+
+
+@per_layer
+def _with_fixed_targets(layer: Layer) -> Layer:
+    """Selection needs the samples' noise even where held-out targets allow no interval."""
+    return replace(layer, by=None) if rests_on_targets(layer) else layer
 
 
 def selection_optimism(layer: Layer, study: StudyView, model: str) -> float:
@@ -62,7 +70,7 @@ def selection_optimism(layer: Layer, study: StudyView, model: str) -> float:
 def _optimism(layer: Layer, candidates: Sequence[str], selected: str) -> float:
     """Noise with the scores' own covariance is added to them for selecting, and subtracted for
     scoring. The two sets are then independent, as if the choice had been made on other samples."""
-    every = {name: estimate(layer, name, layer.metric) for name in candidates}
+    every = {name: estimate(_with_fixed_targets(layer), name, layer.metric) for name in candidates}
     found = {name: one for name, one in every.items() if one.standard_error is not None}
     if len(found) < 2 or selected not in found:
         return 0.0

@@ -156,3 +156,21 @@ def test_a_pooled_study_planned_over_all_rows_is_scored_within_targets(tmp_path,
         expected
     )
     assert len(guardrail_rows(study, "pooled-score-corrected")) == 3
+
+
+def test_a_score_over_held_out_drugs_has_no_interval_and_one_over_samples_has(tmp_path):
+    """On noise that score is the luck of a few drugs' means, which more samples do not shrink."""
+    lab, random = ridge_lab(tmp_path, signal=0, genes=7, targets=6), np.random.default_rng(0)
+    del lab.keys["cohorts"]["other"], lab.keys["cohorts"]["discovery"]["holdout"]
+    lab.discovery.y += random.normal(0, 2, 6)
+    lab.discovery.write()
+    write_matrix(tmp_path / "drugs.csv", lab.discovery.targets, "abc", random.normal(size=(6, 3)))
+    lab.keys["outcome"] |= {"task": "pooled", "target_features": "drugs.csv"}
+    lab.keys["candidates"]["expression"]["blocks"].append("target_features")
+    lab.keys["splits"]["drugs"] = {"name": "leave-one-out", "by": "target"}
+    study = lab.run()
+    rows = study.table("metrics").filter(pl.col("fold").is_null(), model="expression")
+    new_drugs = rows.filter(split="drugs", metric="spearman")
+    assert new_drugs["estimate"].count() == 7 and new_drugs["low"].count() == 0
+    assert rows.filter(split="nested", metric="spearman")["low"].count() == 7
+    assert not guardrail_rows(study, "no-interval")

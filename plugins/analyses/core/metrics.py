@@ -161,14 +161,15 @@ def _about_intervals(layer: Layer, table: pl.DataFrame) -> Iterator[Guardrail]:
     overall = table.filter(
         pl.col("fold").is_null(), pl.col("target").is_null(), metric=layer.metric
     )
-    if overall["estimate"].count() and not overall["low"].count():
+    lacks_one = overall["estimate"].count() and not overall["low"].count()
+    if lacks_one and not stats.jackknife.rests_on_targets(layer):
         groups, events = layer.samples["group"].n_unique(), layer.outcome_type != CONTINUOUS
         yield Guardrail.from_rule(
             "no-interval", where=where, groups=groups, events=events, least=stats.MIN_GROUPS
         )
     elif options.intervals == "percentile":
         yield Guardrail.from_rule("intervals-percentile", where=where)
-    elif options.planned_percentiles:
+    elif options.planned_percentiles and not lacks_one:
         yield Guardrail.from_rule("intervals-corrected", where=where)
     if layer.folds and layer.pooling == "plain":
         yield Guardrail.from_rule("pooling-plain", where=where)
@@ -186,9 +187,12 @@ def _methods(layer: Layer) -> Iterator[Method]:
         yield Method(say("metrics-repeats-method"))
         return
     where, resamples = layer_name(layer), resamples_note(layer)
-    yield Method(say("metrics-intervals-method", where=where, resamples=resamples))
-    yield Method(say("metrics-paired-method"))
-    if jackknife := layer.resampling.intervals == "jackknife":
+    if new_targets := stats.jackknife.rests_on_targets(layer):
+        yield Method(say("metrics-new-targets-method", where=where))
+    else:
+        yield Method(say("metrics-intervals-method", where=where, resamples=resamples))
+        yield Method(say("metrics-paired-method"))
+    if jackknife := layer.resampling.intervals == "jackknife" and not new_targets:
         yield Method(say("metrics-jackknife-method", blocks=stats.jackknife.most_blocks(layer)))
     if layer.further_repeats:
         yield Method(say("repeats-method", repeats=len(layer.further_repeats) + 1))
