@@ -180,13 +180,6 @@ def test_the_mean_of_targets_that_were_read_is_seen():
         assert check(values.mean(axis=1, keepdims=True), targets=["score"]).verdict == verdict
 
 
-def test_renamed_samples_are_known_by_their_profiles():
-    profiles, renamed = [[f"profile {n}" for n in range(120)]], [f"S{n}" for n in range(120)]
-    note(effects(), profiles=profiles)
-    assert check(effects(), renamed, profiles=profiles).verdict == "seen"
-    assert check(effects(1), renamed, profiles=profiles).verdict == "none"
-
-
 STRANGERS = [f"PT-{number}x" for number in range(120)]
 
 

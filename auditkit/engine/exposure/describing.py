@@ -1,40 +1,33 @@
 """Describes outcomes that were just read, in the form in which readings are compared."""
 
-import hashlib
-from collections import Counter
-from collections.abc import Callable, Sequence
-from zlib import crc32
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
-from auditkit.contracts.base import Floats
+from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.block import Block
 from auditkit.contracts.outcomes import Survival
+from auditkit.data.ids import match_features
 from auditkit.engine.exposure import Reading
+from auditkit.engine.exposure.sketches import Features
 from auditkit.engine.same_order import ranks_of
 from auditkit.modelling.features import positions
-
-_PROFILE_FEATURES = 32
-# Strangers could share their ranks in fewer features than these, or in features of few values.
-_RANKED_FEATURES, _FEWEST_LEVELS = 6, 12
+from auditkit.record.matrices import cells_at
 
 
 def reading_of(
     assembly: Assembly, rows: pl.DataFrame, targets: Sequence[str], values: Floats
 ) -> Reading:
     members = [assembly.members[origin] for origin in rows["origin"].unique(maintain_order=True)]
-    blocks = dict.fromkeys(block for member in members for block in member.blocks)
+    names, columns = ordered_columns(assembly, targets, values)
     return Reading(
         rows["sample"].to_list(),
-        *ordered_columns(assembly, targets, values),
+        names,
+        columns,
         files=sorted({digest for member in members for digest in member.outcome_digests}),
-        profiles=[
-            _profile_digests(assembly, rows, block, profiles)
-            for profiles in (_some_ranks, _some_values)
-            for block in blocks
-        ],
+        features=_features(assembly, rows, _as_scores(assembly, targets, columns)),
         files_beside=[
             one for member in assembly.members.values() for one in member.outcome_digests
         ],
@@ -45,8 +38,7 @@ def ordered_columns(
     assembly: Assembly, targets: Sequence[str], values: Floats
 ) -> tuple[list[str], Floats]:
     """The outcomes, with survival as a time and a status, whose order no horizon changes."""
-    timed = [at for at, t in enumerate(targets) if isinstance(assembly.keys.type_of(t), Survival)]
-    if not timed:
+    if not (timed := _timed(assembly, targets)):
         return list(targets), values
     times, events = Survival.unpack(values[:, timed])
     columns = np.hstack([values, np.where(np.isnan(times), np.nan, events)])
@@ -54,35 +46,51 @@ def ordered_columns(
     return [*targets, *(f"the status of {targets[at]}" for at in timed)], columns
 
 
-def _some_values(block: Block) -> Floats:
-    chosen = np.argsort(block.features)[:: len(block.features) // _PROFILE_FEATURES + 1]
-    return block.values[:, chosen]
+def _timed(assembly: Assembly, targets: Sequence[str]) -> list[int]:
+    return [at for at, t in enumerate(targets) if isinstance(assembly.keys.type_of(t), Survival)]
 
 
-def _some_ranks(block: Block) -> Floats:
-    """Ranks outlast a rescaling. Features are drawn by name, so others may come and go."""
-    drawn = np.argsort([crc32(name.encode()) for name in block.features])[:_PROFILE_FEATURES]
-    ranks = ranks_of(block.values[:, drawn].T)
-    ranks = ranks[ranks.max(axis=1, initial=0) >= _FEWEST_LEVELS][:_RANKED_FEATURES]
-    return (
-        ranks.T.astype(float)
-        if len(ranks) == _RANKED_FEATURES
-        else np.zeros((len(block.samples), 1))
-    )
+def _as_scores(assembly: Assembly, targets: Sequence[str], columns: Floats) -> Floats:
+    """Targets by samples. Survival is the events less those expected, as in the log-rank test."""
+    if not (timed := _timed(assembly, targets)):
+        return columns.T
+    scores = columns[:, : len(targets)].T.copy()
+    for at, events in zip(timed, columns[:, len(targets) :].T, strict=True):
+        [times] = ranks_of(scores[[at]])
+        at_risk = np.bincount(times)[::-1].cumsum()[::-1]
+        scores[at] = events - (np.bincount(times, np.nan_to_num(events)) / at_risk).cumsum()[times]
+    return scores
 
 
-def _profile_digests(
-    assembly: Assembly, rows: pl.DataFrame, name: str, profiles: Callable[[Block], Floats]
-) -> list[str]:
-    """A digest of some of each sample's features, or a blank if others share them."""
-    digests = [""] * len(rows)
-    for (origin,), own in rows.with_row_index("_row").group_by("origin"):
-        if (block := assembly.members[str(origin)].blocks.get(name)) is None:
-            continue
-        values = profiles(block).astype(np.float32)
-        hashed = [hashlib.sha256(profile.tobytes()).hexdigest() for profile in values]
-        counts = Counter(hashed)
-        for row, at in zip(own["_row"], positions(own["sample"], block.samples), strict=True):
-            if at >= 0 and counts[hashed[at]] == 1:
-                digests[row] = hashed[at]
-    return digests
+def _features(assembly: Assembly, rows: pl.DataFrame, scores: Floats) -> Features | None:
+    """A holdout's features and the development rows' are ranked together, since another study may
+    split them otherwise. A cohort without features is known by its imported predictions."""
+    cohort = rows.select(pl.col("origin", "sample").cast(pl.String))
+    if len(rows) and rows["origin"][0] in assembly.protocol.development:
+        internal = assembly.rows("development", "holdout").select("origin", "sample")
+        internal = internal.filter(~pl.col("origin").is_in(list(assembly.absent)))
+        rest = internal.join(cohort, on=cohort.columns, how="anti", maintain_order="left")
+        cohort = pl.concat([cohort, rest])
+    # A sample that two cohorts hold would be its own nearest neighbour.
+    first = cohort["sample"].is_first_distinct().to_numpy()
+    names: dict[str, Sequence[str]] = {}
+    parts: list[tuple[Block, Ints, Ints, Ints, int]] = []
+    for origin in cohort["origin"].unique(maintain_order=True):
+        member = assembly.members[origin]
+        own = np.flatnonzero((cohort["origin"] == origin).to_numpy() & first)
+        for name, block in (member.blocks or member.imported).items():
+            features = match_features(names.setdefault(name, block.features), block.features)
+            start = sum(map(len, list(names.values())[: list(names).index(name)]))
+            parts.append(
+                (block, own, positions(cohort["sample"][own], block.samples), features, start)
+            )
+
+    def values(wanted: Ints) -> Floats:
+        found = np.full((len(wanted), len(cohort)), np.nan)
+        for block, own, samples, features, start in parts:
+            if len(at := np.flatnonzero((wanted >= start) & (wanted < start + len(features)))):
+                cells = cells_at(block.values, samples, features[wanted[at] - start], np.nan)
+                found[np.ix_(at, own)] = cells.T
+        return found
+
+    return Features(names, len(cohort), values, scores) if any(map(len, names.values())) else None

@@ -1,8 +1,8 @@
 """Writes the exposure log, and finds the earlier looks at a reading's outcomes.
 
-A note holds each sample's rank within each target, and `value_marks`, but no value. Beside it lies
-a small record for each study that read it. Files are added whole and never changed, so runs can
-share the log.
+A note holds each sample's rank within each target, and `value_marks`, but no value. Beside it lie
+a sketch of the samples' features, and a small record for each study that read it. Files are
+added whole and never changed, so runs can share the log.
 """
 
 import json
@@ -20,6 +20,7 @@ import polars as pl
 
 from auditkit.data.sample_ids import counted, id_keys
 from auditkit.engine.exposure import stripes, value_marks
+from auditkit.engine.exposure.linking import Link, link
 from auditkit.engine.exposure.private import (
     Array,
     PrivateFolder,
@@ -37,10 +38,12 @@ from auditkit.engine.exposure.readings import (
     read_before,
     tell_something,
 )
+from auditkit.engine.exposure.stored_sketches import parts_of, read_sketch, write_sketch
 
 # However large a note is, it is compared on this many cells, or on this many samples if more.
 _MOST_CELLS, _FEWEST_SAMPLES = 1 << 19, 64
 _MARKED_TARGETS = 512
+_IDS_AGREE = 0.9  # if so many linked samples have the same id, the ids pair the rest too
 
 
 @dataclass(frozen=True)
@@ -93,12 +96,15 @@ class ExposureLog:
             return
         private, hashed = self._private, _Hashed(reading, self._private)
         names, named = hashed.targets
-        index: dict[str, Any] = {"samples": hashed.samples, "names": names, "named": named}
+        index: dict[str, Any] = {"samples": hashed.samples[None], "names": names, "named": named}
         some = range(0, len(reading.targets), len(reading.targets) // _MARKED_TARGETS + 1)
         marked = [at for at in some if value_marks.are_telling(reading.values[:, at])]
         marks = np.frombuffer(b"\xff".join(map(hashed.marks, marked)), np.uint8)
-        content = b"".join(array.tobytes() for array in (*index.values(), reading.ranks, marks))
-        name = private.hash(content, 16).hex()
+        sketch = parts_of(reading.features.sketch) if reading.features else []
+        content = (*index.values(), reading.ranks, marks, *sketch)
+        name = private.hash(b"".join(array.tobytes() for array in content), 16).hex()
+        if sketch:
+            write_sketch(private, self._folder / f"{name}.sketch", sketch)
         index |= {"marked": np.array(marked, int), "marks": private.cipher(marks, f"{name} marks")}
         rows = self._cipher(reading.ranks.T, name, range(len(reading.samples)))
         private.create(self._folder / f"{name}.npy", lambda file: np.save(file, rows))
@@ -144,8 +150,9 @@ class ExposureLog:
 
     def _shared(self, hashed: "_Hashed", name: str, *, same_file: bool) -> Shared | None:
         path, reading, others = self._folder / f"{name}.npz", hashed.reading, None
-        noted = read_arrays(path, "samples")["samples"]
-        for rows, old_rows, by_id_alone in _pairings(hashed.samples, noted):
+        noted = read_arrays(path, "samples")["samples"][0]
+        pairings = self._pairings(hashed, path, noted, same_file=same_file)
+        for rows, old_rows, samples_left_out, by_number in pairings:
             index = read_arrays(path, "names", "named")
             columns, old_columns = named_alike(hashed.targets, (index["names"], index["named"]))
             count, old_count = len(reading.targets), index["named"][-1] + 1
@@ -155,18 +162,14 @@ class ExposureLog:
             found = read_before(new, old, columns, old_columns, same_file=same_file)
             sizes = np.ones(count) if found.all() else correlations_beyond_chance(new, old)
             known = int((found | (sizes >= STAND_IN)).sum())
-            by_number = by_id_alone and not same_file and not hashed.has_telling_ids
             shared = Shared(len(rows), known, correlated=tell_something(sizes), by_number=by_number)
             shared = replace(shared, earlier=partial(self._paired_ranks, path, rows, old_rows))
             if found.any():
                 renamed = found.sum() > found[columns].sum()
                 targets_left_out = int(max(0, old_count - (count if renamed else len(columns))))
-                # Samples that share a profile of mutations go unpaired, and are not left out.
-                kept = (np.isin(noted, hashed.samples) & (noted > 0)).any(axis=0)
-                kept |= hashed.is_held_back(noted[0])
                 return replace(
                     shared,
-                    samples_left_out=int((~kept).sum()),
+                    samples_left_out=samples_left_out,
                     targets_left_out=targets_left_out,
                     same_targets=bool(count == old_count and not targets_left_out),
                     values_left_out=has_new_gaps(new, old, found, columns, old_columns),
@@ -180,12 +183,43 @@ class ExposureLog:
                 # Targets of the same names with other values are another measure, and not left out.
                 others = replace(shared, targets_left_out=0 if len(columns) else int(old_count))
             elif shared.correlated or (
-                2 * len(rows) >= min(len(reading.samples), noted.shape[1]) and not by_number
+                2 * len(rows) >= min(len(reading.samples), len(noted)) and not by_number
             ):
                 others = shared
         if others and others.targets:
             return others
         return self._shared_values(hashed, path) or others
+
+    def _pairings(
+        self, hashed: "_Hashed", path: Path, noted: Array, *, same_file: bool
+    ) -> Iterator[tuple[Array, Array, int, bool]]:
+        """The ways to pair samples, by id or by features: the rows of the reading and of the note,
+        how many of the note's samples are gone, and `Shared.by_number`."""
+        reading, trusted = hashed.reading, same_file or hashed.has_telling_ids
+        _, rows, old_rows = np.intersect1d(hashed.samples, noted, True, return_indices=True)
+        gone = ~hashed.is_held_back(noted)
+        gone[old_rows] = False
+        ids_come_first = trusted and len(rows) == min(len(noted), len(reading.samples))
+        if ids_come_first and len(rows) > 1:
+            yield rows, old_rows, int(gone.sum()), False
+        if linked := self._link(reading, path, len(noted)):
+            read = (linked.rows < len(reading.samples)) & (linked.old_rows < len(noted))
+            ours, theirs = linked.rows[read], linked.old_rows[read]
+            if len(ours) > 1 and np.mean(hashed.samples[ours] == noted[theirs]) >= _IDS_AGREE:
+                trusted = True
+            elif len(ours) > 1:
+                missing = linked.missing[linked.missing < len(noted)]
+                fewer = len(noted) - len(reading.samples) - len(reading.held_back)
+                lost = gone[missing].sum() if trusted else len(missing)
+                yield ours, theirs, int(max(fewer, lost)), False
+        if not ids_come_first and len(rows) > 1:
+            yield rows, old_rows, int(gone.sum()), not trusted
+
+    def _link(self, reading: Reading, path: Path, read: int) -> Link | None:
+        if not reading.features or not (stored := path.with_suffix(".sketch")).exists():
+            return None
+        sketch, ranks = read_sketch(self._private, stored), path.with_suffix(".npy")
+        return link(reading.features, sketch, reading.ranks, partial(self._ranks, ranks), read)
 
     def _shared_values(self, hashed: "_Hashed", path: Path) -> Shared | None:
         """What a note holds of a reading whose samples it does not know."""
@@ -236,16 +270,10 @@ class _Hashed:
 
     @cached_property
     def samples(self) -> Array:
-        """One row of ids, then one for each kind of profile. 0 stands for no profile."""
-        namings = [id_keys(self.reading.samples), *self.reading.profiles]
-        hashed = pl.DataFrame([self.private.ids("sample", names) for names in namings])
-        # Two development cohorts may hold one sample. Its second row pairs with a second row.
-        numbered = (
-            pl.col(one) ^ pl.int_range(pl.len(), dtype=pl.UInt64).over(one)
-            for one in hashed.columns
-        )
-        blank = np.array([[not name for name in names] for names in namings])
-        return np.where(blank, 0, hashed.select(numbered).to_numpy().T)
+        """Two development cohorts may hold one sample. Its second row pairs with a second row."""
+        ids = pl.DataFrame({"id": self.private.ids("sample", id_keys(self.reading.samples))})
+        numbered = pl.col("id") ^ pl.int_range(pl.len(), dtype=pl.UInt64).over("id")
+        return ids.select(numbered).to_series().to_numpy()
 
     @cached_property
     def has_telling_ids(self) -> bool:
@@ -255,7 +283,11 @@ class _Hashed:
 
     def is_held_back(self, ids: Array) -> Array:
         """The lowest bits of an id only number its rows."""
-        return np.isin(ids >> 8, self.private.ids("sample", id_keys(self.reading.held_back)) >> 8)
+        return np.isin(ids >> 8, self._held_back >> 8)
+
+    @cached_property
+    def _held_back(self) -> Array:
+        return self.private.ids("sample", id_keys(self.reading.held_back))
 
     @cached_property
     def marks(self) -> Callable[[int], bytes]:
@@ -264,15 +296,3 @@ class _Hashed:
     @cached_property
     def targets(self) -> tuple[Array, Array]:
         return self.private.target_ids(self.reading.targets)
-
-
-def _pairings(ours: Array, theirs: Array) -> Iterator[tuple[Array, Array, bool]]:
-    """The ways to pair samples, by a block's profile or by id, with True if only ids vouch."""
-    paired = np.zeros(0, dtype=int)
-    for at, names in reversed(list(enumerate(ours))):
-        common, rows, old = np.intersect1d(names, theirs, return_indices=True)
-        rows, old_rows = rows[common > 0], old[common > 0] % theirs.shape[1]
-        pairs = rows * theirs.shape[1] + old_rows
-        if len(rows) > 1 and not np.isin(pairs, paired).all():
-            paired = pairs
-            yield rows, old_rows, at == 0

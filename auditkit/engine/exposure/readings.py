@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.engine.exposure.sketches import Features
 from auditkit.engine.same_order import Agreement, Ranks, agreement, nearest, ranks_of
 
 _LEVELS = 255  # a rank is kept in one byte
@@ -33,8 +34,8 @@ class Reading:
     """Samples by targets, with NaN where not measured."""
     files: Sequence[str] = ()
     """The digests of the files that hold the values."""
-    profiles: Sequence[Sequence[str]] = ()
-    """Lists of a digest of each sample's features, which outlasts a change of its id."""
+    features: Features | None = None
+    """By which the samples are known again, if their ids change."""
     held_back: Sequence[str] = ()
     """Samples that the study has, but did not read: its holdout."""
     files_beside: Sequence[str] = ()
