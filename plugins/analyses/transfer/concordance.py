@@ -8,6 +8,7 @@ from pydantic import Field
 
 from auditkit.sdk import (
     Analysis,
+    Bools,
     Finding,
     Floats,
     Guardrail,
@@ -24,10 +25,11 @@ from auditkit.sdk import (
 
 from ..ranks import centred_ranks
 from .evidence import Evidence, aligned
-from .pooling import agreement, block_permutation, sign_test
+from .pooling import agreement, agreement_permutation, block_permutation, follows_paper, sign_test
 from .scope import cohort_sizes
 
 FEWEST_PERMUTATIONS = 1000
+AGREEMENT_PERMUTATIONS = 2000
 
 
 class Concordance(Analysis):
@@ -38,7 +40,8 @@ class Concordance(Analysis):
     alpha: float = Field(0.05, gt=0, lt=1)
     """The level of the tests."""
     chance: float = Field(0.5, gt=0, lt=1)
-    """The binomial benchmark's chance that a target is positive in every cohort."""
+    """The binomial benchmark's chance that a target is positive in every cohort. That benchmark
+    treats targets as independent, so it is given only where every cohort asks for percentiles."""
     permutations: int = Field(50_000, ge=100)
     """The number of block permutations."""
     max_targets: int = Field(200, ge=1)
@@ -50,7 +53,7 @@ class Concordance(Analysis):
             return
         rows: list[dict[str, Any]] = []
         yield from self._signs(evidence, study.seed, rows)
-        yield from self._agreement(evidence, rows)
+        yield from self._agreement(evidence, study.seed, rows)
         if rows:
             yield Table(
                 "concordance",
@@ -59,6 +62,7 @@ class Concordance(Analysis):
                 say(
                     "concordance-note",
                     sizes=cohort_sizes(evidence.layers),
+                    benchmark=follows_paper(evidence.layers),
                     chance=self.chance,
                     random=0.5 ** len(evidence.layers),
                 ),
@@ -72,47 +76,54 @@ class Concordance(Analysis):
         everywhere = np.isfinite(evidence.correlations).all(axis=0)
         if (total := int(everywhere.sum())) < 2:
             return
-        targets = np.array(evidence.targets)[everywhere].tolist()
-
-        def ranks(values: Floats, layer: Layer) -> Floats:
-            return np.nan_to_num(centred_ranks(aligned(values, layer, targets)))
-
-        donors = [
-            (ranks(stats.outcomes(means), means), ranks(means.predicted[evidence.model], means))
-            for means in map(stats.group_means, evidence.layers)
-        ]
-        affordable = max(self.permutations * self.max_targets // total, FEWEST_PERMUTATIONS)
-        permutations = min(self.permutations, affordable)
+        donors = [_donor_ranks(evidence, layer, everywhere) for layer in evidence.layers]
+        permutations = self._affordable(self.permutations, total)
         count, p = block_permutation(donors, permutations, derive_seed(seed, "blocks"))
         positive = int((evidence.correlations > 0).all(axis=0).sum())
-        binomial = sign_test(positive, total, self.chance)
+        benchmark, tests, binomial = follows_paper(evidence.layers), [], None
+        if benchmark:
+            binomial = sign_test(positive, total, self.chance)
+            tests.append(("Positive in every cohort: binomial benchmark", positive, binomial))
+        tests.append(("Positive in every cohort, on donor means: block permutation", count, p))
         rows += [
             {"test": test, "targets": total, "positive": found, "spearman": np.nan, "p": value}
-            for test, found, value in (
-                ("Positive in every cohort: binomial benchmark", positive, binomial),
-                ("The same on donor means: block permutation", count, p),
-            )
+            for test, found, value in tests
         ]
-        yield Method(say("concordance-signs-method", chance=self.chance, permutations=permutations))
+        facts = {"benchmark": benchmark, "chance": self.chance, "permutations": permutations}
+        yield Method(say("concordance-signs-method", **facts))
         yield Guardrail.from_rule(
             "signs-concordant" if p < self.alpha else "signs-not-concordant",
             cohorts=evidence.names,
             positive=positive,
             total=total,
+            benchmark=benchmark,
             binomial=binomial,
             count=count,
             p=permutation_p(p, permutations),
         )
 
-    def _agreement(self, evidence: Evidence, rows: list[dict[str, Any]]) -> Iterator[Finding]:
+    def _affordable(self, permutations: int, targets: int) -> int:
+        affordable = max(permutations * self.max_targets // targets, FEWEST_PERMUTATIONS)
+        return min(permutations, affordable)
+
+    def _agreement(
+        self, evidence: Evidence, seed: int, rows: list[dict[str, Any]]
+    ) -> Iterator[Finding]:
         for pair in evidence.pairs:
             total, rho, p = agreement(*evidence.correlations[list(pair)])
             if np.isnan(rho):
                 continue
+            both = np.isfinite(evidence.correlations[list(pair)]).all(axis=0)
+            donors = [_donor_ranks(evidence, evidence.layers[at], both) for at in pair]
+            shuffles = self._affordable(min(self.permutations, AGREEMENT_PERMUTATIONS), total)
+            shuffled = agreement_permutation(donors, rho, shuffles, derive_seed(seed, "agreement"))
+            # A paper's own p-value stands only where it gives the same verdict.
+            if not follows_paper(evidence.layers) or shuffled >= self.alpha > p:
+                p = max(p, shuffled)
             first, second = (evidence.names[index] for index in pair)
             test = f"Target performance: {first} against {second}"
             rows.append({"test": test, "targets": total, "positive": None, "spearman": rho, "p": p})
-            yield Method(say("concordance-agreement-method"))
+            yield Method(say("concordance-agreement-method", shuffles=shuffles))
             yield Guardrail.from_rule(
                 "cohorts-agree" if rho > 0 and p < self.alpha else "cohorts-do-not-agree",
                 cohorts=[first, second],
@@ -122,3 +133,13 @@ class Concordance(Analysis):
                 rho=rho,
                 p=p,
             )
+
+
+def _donor_ranks(evidence: Evidence, layer: Layer, kept: Bools) -> tuple[Floats, Floats]:
+    """Centred ranks of the donors' mean outcomes and predictions, for the `kept` targets."""
+    means, targets = stats.group_means(layer), np.array(evidence.targets)[kept].tolist()
+    observed, predicted = (
+        np.nan_to_num(centred_ranks(aligned(values, means, targets)))
+        for values in (stats.outcomes(means), means.predicted[evidence.model])
+    )
+    return observed, predicted

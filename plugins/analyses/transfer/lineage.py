@@ -11,6 +11,7 @@ from pydantic import Field
 from auditkit.sdk import (
     Figure,
     Finding,
+    Floats,
     Guardrail,
     Interval,
     Layer,
@@ -28,6 +29,7 @@ from auditkit.sdk import (
 )
 
 from ..ranks import codes, paired, partial_spearman, signed_rank_p
+from .pooling import follows_paper
 from .scenarios import one_row_per_donor
 from .scope import HeldOutAnalysis, Sensitivity, lineage_models
 
@@ -96,7 +98,7 @@ class LineageSensitivity(Sensitivity):
             },
         )
         yield self._figure(layer, study, adjusted, lineages)
-        yield from self._guardrails(layer, primary.overall, adjusted, lineages)
+        yield from self._guardrails(layer, model, adjusted, lineages)
 
     def _lineages(self, layer: Layer, model: str) -> pl.DataFrame:
         names = layer.samples["stratum"].fill_null("").replace("", UNKNOWN)
@@ -169,10 +171,12 @@ class LineageSensitivity(Sensitivity):
         )
 
     def _guardrails(
-        self, layer: Layer, primary: float, adjusted: float, lineages: pl.DataFrame
+        self, layer: Layer, model: str, adjusted: float, lineages: pl.DataFrame
     ) -> Iterator[Guardrail]:
         name = layer_name(layer)
-        if rounding.gap(primary, 0, 1) > 0:
+        # Without a signal, there is nothing that could "remain" within lineages.
+        if (signal := stats.compare(layer, model, 0.0, metric="spearman")).side > 0:
+            primary = signal.difference.estimate
             holds = rounding.gap(adjusted, self.retained * primary) >= 0
             yield Guardrail.from_rule(
                 "signal-within-lineages" if holds else "signal-between-lineages",
@@ -203,7 +207,7 @@ class LineageSensitivity(Sensitivity):
 
 
 class LineageGain(HeldOutAnalysis):
-    """A one-sided Wilcoxon signed-rank test of the targets' gains over each lineage reference."""
+    """Counts the targets that gain over each lineage reference, and tests their mean gain."""
 
     roles = frozenset({"validation", "exploratory"})
     needs = frozenset({"outcomes", "per-target"})
@@ -211,7 +215,7 @@ class LineageGain(HeldOutAnalysis):
     alpha: float = Field(0.05, gt=0, lt=1)
     """The level of the test."""
     min_targets: int = Field(5, ge=2)
-    """With fewer evaluable targets the test is not run: four can never give p < 0.05."""
+    """With fewer evaluable targets they are not counted."""
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         model = stats.main_model(layer, study)
@@ -221,23 +225,24 @@ class LineageGain(HeldOutAnalysis):
             gains = gains[np.isfinite(gains)]
             gains = np.sign(gains) * rounding.tied(np.abs(gains), 1)  # the test ranks their sizes
             if len(gains) >= self.min_targets and gains.any():
+                p = self._p(layer, model, reference, gains)
                 rows.append(
                     {
                         "reference": reference,
                         "targets": len(gains),
                         "better": int((gains > 0).sum()),
                         "median_gain": float(np.median(gains)),
-                        "p": signed_rank_p(gains),
+                        "p": p,
                     }
                 )
         if not rows:
             return
-        yield Method(say("lineage-gain-method"))
+        yield Method(say("lineage-gain-method", wilcoxon=follows_paper([layer])))
         yield Table(
             "lineage_gain",
             frame(rows),
             say("lineage-gain-title", model=model),
-            say("lineage-gain-note", size=size_note(layer)),
+            say("lineage-gain-note", size=size_note(layer), wilcoxon=follows_paper([layer])),
             headings={"better": say("label-targets-gain")},
         )
         weakest = rounding.largest(rows, lambda row: row["p"])
@@ -246,5 +251,15 @@ class LineageGain(HeldOutAnalysis):
             where=layer_name(layer),
             models=[model, weakest["reference"]],
             model=model,
+            wilcoxon=follows_paper([layer]),
             **weakest,
         )
+
+    def _p(self, layer: Layer, model: str, reference: str, gains: Floats) -> float:
+        """One-sided. Targets share their samples, so it is the samples that are resampled."""
+        if follows_paper([layer]):
+            return signed_rank_p(gains)
+        compared = stats.compare(layer, model, reference, metric="spearman")
+        if np.isnan(compared.p) or compared.verdict == "artefact":
+            return 1.0
+        return compared.p / 2 if compared.gain.estimate > 0 else 1 - compared.p / 2

@@ -87,9 +87,14 @@ def agreement(first: Floats, second: Floats) -> tuple[int, float, float]:
     return len(first), float(correlation), float(p)
 
 
+def follows_paper(layers: Sequence[Layer]) -> bool:
+    """Whether every layer asks for percentiles, and so for the organoid paper's other methods."""
+    return all(one.resampling.intervals == "percentile" for one in layers)
+
+
 def target_resamples(layers: Sequence[Layer], resamples: int) -> int | None:
     """`resamples` if every layer asks for percentile intervals, and otherwise None."""
-    return resamples if all(one.resampling.intervals == "percentile" for one in layers) else None
+    return resamples if follows_paper(layers) else None
 
 
 def target_mean(values: Floats, resamples: int | None, seed: int) -> Interval:
@@ -126,10 +131,34 @@ def block_permutation(
     for size in _batches(permutations, max(max(y.shape) for y, _ in pairs)):
         positive = np.ones((size, pairs[0][0].shape[1]), dtype=bool)
         for y, x in pairs:
-            orders = rng.permuted(np.tile(np.arange(len(y)), (size, 1)), axis=1)
-            positive &= _permuted_products(y, x, orders) > 0
+            positive &= _permuted_products(y, x, _orders(rng, len(y), size)) > 0
         as_many += int((positive.sum(axis=1) >= count).sum())
     return count, (1 + as_many) / (1 + permutations)
+
+
+def agreement_permutation(
+    ranks: Sequence[tuple[Floats, Floats]], correlation: float, permutations: int, seed: int
+) -> float:
+    """The two-sided plus-one p-value of two cohorts' agreement, from ranks as in the test above.
+
+    Related targets are lucky or unlucky together, so a few such families can agree by chance.
+    """
+    rng, as_large = np.random.default_rng(seed), 0
+    pairs = [(np.ascontiguousarray(y), np.ascontiguousarray(x)) for y, x in ranks]
+    sizes = [np.sqrt((y * y).sum(axis=0) * (x * x).sum(axis=0)).clip(1) for y, x in pairs]
+    for count in _batches(permutations, max(max(y.shape) for y, _ in pairs)):
+        first, second = (
+            centred_ranks((_permuted_products(y, x, _orders(rng, len(y), count)) / size).T)
+            for (y, x), size in zip(pairs, sizes, strict=True)
+        )
+        spread = np.sqrt((first * first).sum(axis=0) * (second * second).sum(axis=0))
+        lead = np.abs((first * second).sum(axis=0)) - abs(correlation) * spread
+        as_large += int((lead >= -rounding.NOISE * spread).sum())
+    return (1 + as_large) / (1 + permutations)
+
+
+def _orders(rng: np.random.Generator, rows: int, count: int) -> Ints:
+    return rng.permuted(np.tile(np.arange(rows), (count, 1)), axis=1)
 
 
 @kernel
