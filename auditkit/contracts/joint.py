@@ -76,6 +76,9 @@ class JointLearner(Learner):
 
     fewest_targets: ClassVar[int] = 1
     """With fewer targets than this, the host calls `fit` for each."""
+    fits_blocks_apart: ClassVar[bool] = False
+    """True if, in a pooled task, the host may fit the samples' features first and the targets'
+    features to what is left. It then never holds every feature for every outcome."""
 
     @abstractmethod
     def fit_all(self, training: Training) -> LinearFits:

@@ -38,6 +38,10 @@ class Scaling:
             np.fmin(features.x, high, out=features.x, where=measured)
         return features
 
+    def part(self, at: slice) -> "Scaling":
+        """The scaling of a run of its features."""
+        return Scaling(*(one if one is None else one[at] for one in vars(self).values()))
+
     def limited_by(self, training: Features) -> "Scaling":
         """With limits: the training range, widened by its own width on each side.
 
@@ -137,26 +141,37 @@ def limited(data: Dataset, recipe: ModelRecipe, scaling: Scaling, training: Feat
 
 def predict(data: Profiles, scaling: Scaling, fits: Sequence[Fit], cells: Cells) -> Floats:
     """The predictions, with a row for each cell and a column for each fit."""
-    inverse: Ints | slice = slice(None)
-    repeats_rows = len(cells.rows) > len(data.column)
-    if repeats_rows and not _uses_targets(data, scaling.features):
-        first, inverse = _distinct_columns(data, cells)
-        cells = Cells(cells.rows[first], cells.targets[first])
-    features = scaling.apply(data, cells)
     linear = [fit for fit in fits if type(fit) is LinearFit]
     if len(linear) == len(fits):
         coefficients = np.array([fit.coefficients for fit in linear], dtype=float)
         if coefficients.shape != (len(fits), len(scaling.features)):
             raise PluginError("A LinearFit must have one coefficient for each feature.")
-        predicted = _linear(features.x, coefficients) + [fit.intercept for fit in linear]
+        predicted = np.zeros((len(cells.rows), len(fits)))
+        # Side by side, so that a sample's features are not laid out again for each target.
+        for *_, at in _sides(data, scaling.features, cells):
+            features, inverse = _distinct_features(data, scaling.part(at), cells)
+            predicted += _linear(features.x, np.ascontiguousarray(coefficients[:, at]))[inverse]
+        predicted += [fit.intercept for fit in linear]
         for column, fit in enumerate(linear):
             if fit.link != "identity":
                 predicted[:, column] = inverse_link(fit.link, predicted[:, column])
-    else:
-        predicted = np.column_stack([fit.predict(features) for fit in fits])
-    if predicted.shape != (len(cells.rows), len(fits)):
+        return predicted
+    features, inverse = _distinct_features(data, scaling, cells)
+    predicted = np.column_stack([fit.predict(features) for fit in fits])
+    if predicted.shape != (len(features.x), len(fits)):
         raise PluginError("A fit must predict one number for each row.")
     return predicted[inverse]
+
+
+def _distinct_features(
+    data: Profiles, scaling: Scaling, cells: Cells
+) -> tuple[Features, Ints | slice]:
+    """The cells' features, with a sample's only once if they are the same for all its targets;
+    and each cell's row."""
+    if len(cells.rows) <= len(data.column) or _uses_targets(data, scaling.features):
+        return scaling.apply(data, cells), slice(None)
+    first, inverse = _distinct_columns(data, cells)
+    return scaling.apply(data, Cells(cells.rows[first], cells.targets[first])), inverse
 
 
 def _distinct_columns(data: Profiles, cells: Cells) -> tuple[Ints, Ints]:

@@ -11,6 +11,7 @@ from auditkit.contracts.base import Floats, Ints, derive_seed
 from auditkit.contracts.learner import Fit, Setting
 from auditkit.contracts.metrics import NamedMetric
 from auditkit.errors import PluginError, plugin_at_work
+from auditkit.modelling.additive import fit_additive, is_additive
 from auditkit.modelling.dataset import POOLED, Cells, Dataset, ModelRecipe, Part
 from auditkit.modelling.leading import CHOICE, fold_choices
 from auditkit.modelling.preprocessing import Scaling, predict, prepare
@@ -224,6 +225,14 @@ def _fit(
     *,
     frozen: bool = False,
 ) -> tuple[Scaling, Sequence[Fit]]:
+    if len(settings) == 1 and is_additive(data, recipe, features):
+        scaling, fit = fit_additive(
+            data,
+            features,
+            cells,
+            lambda part, own: _fit(part, recipe, own, cells, settings, seed, frozen=frozen),
+        )
+        return scaling, [fit]
     training, scaling = prepare(data, recipe, features, cells, seed, frozen=frozen)
     with blaming(recipe):
         fits = recipe.learner.fit(training, settings)

@@ -8,7 +8,7 @@ from auditkit.catalog import Catalog, Offer
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.base import Plugin
 from auditkit.contracts.learner import Learner, Screen
-from auditkit.contracts.names import COVARIATE_BLOCK, MEAN, TARGET_BLOCK, measured_blocks
+from auditkit.contracts.names import COVARIATE_BLOCK, MEAN, measured_blocks
 from auditkit.contracts.outcomes import (
     DEFAULT_MODEL,
     MIXED_BASELINE,
@@ -211,16 +211,15 @@ class Chooser:
         other = OTHER_PART[part]
         whole = not getattr(table, other) and other not in self.keys.model.model_fields_set
         before = of_default_part(self.then, kind, name, part, whole=whole)
-        default = before.sealed.get("name") or self._default(part, table, whole=whole)
+        default = before.sealed.get("name") or self._default(part, whole=whole)
         return self.named(part, PluginKeys(name=default), ("model", part), before)
 
-    def _default(self, part: str, table: ModelKeys, *, whole: bool) -> str:
+    def _default(self, part: str, *, whole: bool) -> str:
         """The default model's part if the model names neither, and otherwise the usual partner."""
         screen, learner = DEFAULT_MODEL
         if part == "learner":
             return learner if whole else self._default_learner
-        # With target features every cell is a row, and all features of all cells fit no memory.
-        return screen if whole and TARGET_BLOCK not in table.blocks else self.keys.model.screen.name
+        return screen if whole else self.keys.model.screen.name
 
     def _typed(self, chosen: Any) -> Any:
         """A screen or learner, made ready for the study's type of outcome."""

@@ -174,3 +174,20 @@ def test_a_pooled_task_learns_from_the_targets_features(tmp_path):
     lab.keys["candidates"]["expression"]["blocks"].append("target_features")
     terms = lab.run(unlock=False).table("models").filter(feature="potency")
     assert (terms["coefficient"] / terms["scale"]).item() == pytest.approx(3, abs=0.15)
+
+
+def test_target_features_leave_a_pooled_default_model_its_order_of_samples(tmp_path):
+    """A screen on the outcome would make it overfit, and differ for that reason alone."""
+    lab = default_lab(tmp_path, targets=4, genes=400, gaps=0.0)
+    lab.discovery.y += 3 * np.arange(4) + lab.discovery.x[:, [9]]
+    lab.discovery.write()
+    pl.DataFrame({"drug": lab.discovery.targets, "potency": range(4)}).write_csv(tmp_path / "d.csv")
+    lab.keys["outcome"] |= {"task": "pooled", "target_features": "d.csv"}
+    lab.keys["candidates"]["both"] = {"blocks": ["expression", "target_features"]}
+    study = lab.run(unlock=False)
+    assert set(study.table("fits").filter(model="both")["features"]) == {401}
+    predicted = study.table("predictions").filter(cohort="holdout")
+    wide = predicted.pivot("model", index=["sample", "target"], values="predicted")
+    shift = wide.group_by("target").agg(shift=pl.col("both") - pl.col("expression")).sort("target")
+    assert shift["shift"].list.std().max() < 0.05 * wide["expression"].std()
+    assert np.diff(shift["shift"].list.mean()) == pytest.approx([3] * 3, abs=0.5)

@@ -146,6 +146,9 @@ def test_the_wording_reads_as_in_the_snapshot():
         "corrected": None,
         "p_adjusted": 0.08,
         "statistic": 0.099,
+        "name": "holdout",
+        "count": 7,
+        "total": 40,
         "p": permutation_p(0.0004, 9999),
     }
     lines = []

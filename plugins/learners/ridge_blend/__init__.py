@@ -33,6 +33,7 @@ class RidgeBlend(JointLearner):
     outcome_types: ClassVar[frozenset[str]] = EVERY_OUTCOME_TYPE
     collapses: ClassVar[bool] = True
     always_fits: ClassVar[bool] = True
+    fits_blocks_apart: ClassVar[bool] = True
     _of_events: bool = PrivateAttr(False)
 
     def for_outcomes(self, outcome_type: OutcomeType) -> Self:
