@@ -13,6 +13,10 @@ _EITHER_SIGN = [*_NINES, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
 _EITHER_SIGN += [777, 888, 997, 998, 7777, 8888, 9997, 9998, 2**31 - 1]
 _NEGATIVE = [9, 77, 88, 97, 98, 666, 1000, 10_000, 2**15, 2**31]
 _CODES = np.array([*_EITHER_SIGN, *(-code for code in _EITHER_SIGN + _NEGATIVE)], dtype=float)
+_AMID = (999, 9999, 99999, -99, -999, -9999)
+_FEWEST_AMID, _BESIDE, _TIMES_BESIDE = 5, 10, 3
+"""Within the range of the other values, one of these is a code if it occurs so often, and so many
+times as often as all the values within `_BESIDE` of it."""
 _FAR = 2
 """A code lies this many times the range of the other values beyond them."""
 _OVERFLOW = 1e18
@@ -59,6 +63,8 @@ class Inspection:
         low, high = _extremes(values, rows)[:, columns]
         largest = _RUNAWAY if self.name == "outcomes" else _OVERFLOW
         odd = np.isin(low, _CODES) | np.isin(high, _CODES) | (np.fmax(-low, high) > largest)
+        spanned = (low < -99) | (high > 999)
+        odd[spanned] |= _has_heap(values, rows, columns[spanned])
         if not odd.any():
             return values
         ordinary = np.fmin.reduce(low[~odd], initial=np.inf), np.fmax.reduce(high[~odd], initial=0)
@@ -66,7 +72,8 @@ class Inspection:
         cells = values[np.ix_(rows, columns)]
         unexplained = ~np.isin(cells, self.real)
         huge = self._overflows(cells) & unexplained
-        coded = _codes(np.where(huge, np.nan, cells), ordinary if wide else None) & unexplained
+        coded = _codes(np.where(huge, np.nan, cells), ordinary if wide else None) | _heaps(cells)
+        coded &= unexplained
         self.found = [
             Suspect(str(samples[rows[i]]), str(labels[columns[j]]), cells[i, j], coded[i, j])
             for i, j in np.argwhere(coded | huge).tolist()
@@ -95,7 +102,7 @@ class Inspection:
         numbers = ", ".join(f"{value:.12g}" for value in sorted({one.value for one in codes}))
         if codes:
             raise InputError(
-                f'{held}: far from the other values, like a code for "missing". If so, add '
+                f'{held}: apart from the other values, like a code for "missing". If so, add '
                 f"`missing_codes = {{ {self.name} = [{numbers}] }}` to the cohort's keys, or empty "
                 f"the cells. If they are measured, add `real_values = {{ {self.name} = "
                 f"[{numbers}] }}`."
@@ -117,6 +124,26 @@ def _extremes(values: Floats, rows: np.ndarray) -> Floats:
         np.fmin(low, np.fmin.reduce(some), out=low)
         np.fmax(high, np.fmax.reduce(some), out=high)
     return found
+
+
+def _has_heap(values: Floats, rows: np.ndarray, columns: np.ndarray) -> Bools:
+    found, step = np.zeros(len(columns), dtype=bool), _CELLS_AT_ONCE // len(rows) + 1
+    for start in range(0, len(columns), step):
+        some = slice(start, start + step)
+        found[some] = _heaps(values[np.ix_(rows, columns[some])]).any(axis=0)
+    return found
+
+
+def _heaps(cells: Floats) -> Bools:
+    """The cells that hold a code which is heaped up, as 9999 may be amid IC50s in nanomoles."""
+    heaps = np.zeros(cells.shape, dtype=bool)
+    for code in _AMID:
+        counts = (equal := cells == code).sum(axis=0)
+        at = np.flatnonzero(counts >= _FEWEST_AMID)
+        beside = (np.abs(cells[:, at] - code) <= _BESIDE).sum(axis=0) - counts[at]
+        others = (~np.isnan(cells[:, at])).sum(axis=0) - counts[at]
+        heaps[:, at] |= equal[:, at] & (counts[at] >= _TIMES_BESIDE * beside) & (others >= 3)
+    return heaps
 
 
 def _among(names: Sequence[str | None], wanted: frozenset[str] | None) -> np.ndarray:

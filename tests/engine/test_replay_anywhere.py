@@ -11,6 +11,7 @@ from auditkit import rounding
 from auditkit.modelling import preprocessing
 from auditkit.operations.replay import entries
 from auditkit.operations.replay.tables import table_differences
+from auditkit.operations.replay.values import value_differences
 from auditkit.resources import registry
 from auditkit.stats import layer_scores
 
@@ -89,3 +90,14 @@ def test_rewording_fails_no_study_and_excuses_no_number(lab, tmp_path, monkeypat
     )
     doctored = forged(lab.out, tmp_path / "report", "report", "report.html", (true, "0.987"))
     assert "0.987" in doctored.replay().differences[0]
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1.0, 1e6])
+def test_a_halved_error_is_seen_in_any_unit_and_rounding_is_not(unit):
+    def table(rmse, correlation):
+        return pl.DataFrame({"metric": ["rmse", "spearman"], "estimate": [rmse, correlation]})
+
+    fresh = table(0.8 * unit, 0.0)
+    assert list(table_differences(table(0.4 * unit, 0.0), fresh))
+    assert list(value_differences({"own": 0.4 * unit}, {"own": 0.8 * unit}))
+    assert not list(table_differences(table(0.8 * unit * (1 + 1e-9), 1e-15), fresh))

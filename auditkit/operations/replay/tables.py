@@ -7,7 +7,7 @@ import polars.selectors as cs
 
 from auditkit import rounding
 from auditkit.errors import listing
-from auditkit.operations.replay.values import near
+from auditkit.operations.replay.values import bounded_size, near
 
 _ROW, _REPEAT = "_row", "_repeat"
 
@@ -21,7 +21,7 @@ def table_differences(
     if extra := [name for name in fresh.columns if name not in sealed.columns]:
         yield f"the columns {listing(extra)} were computed, but are not sealed"
     shared = [name for name in sealed.columns if name in fresh.columns]
-    if len(sealed) == len(fresh) and all(_same(sealed[n], fresh[n]).all() for n in shared):
+    if len(sealed) == len(fresh) and all(_same(sealed, fresh, name).all() for name in shared):
         return
     old_rows, new_rows = matched_rows(sealed, fresh)
     if ordered and not old_rows.equals(new_rows):
@@ -35,7 +35,7 @@ def table_differences(
             yield f"{len(alone):,} of {len(frame):,} rows are {fate}{_name_of(alone, keys, 0)}"
     old, new = sealed[old_rows], fresh[new_rows]
     for name in shared:
-        if len(rows := (~_same(old[name], new[name])).arg_true()):
+        if len(rows := (~_same(old, new, name)).arg_true()):
             first = rows[0]
             yield (
                 f"{len(rows):,} of {len(old):,} values of {name} differ; the first is sealed as "
@@ -72,9 +72,17 @@ def _keyed(frame: pl.DataFrame, keys: Sequence[str], numbers: Sequence[str]) -> 
     return frame.select(_ROW, *keys, (repeat.over(keys) if keys else repeat).alias(_REPEAT))
 
 
-def _same(old: pl.Series, new: pl.Series) -> pl.Series:
+def _same(sealed: pl.DataFrame, fresh: pl.DataFrame, column: str) -> pl.Series:
+    old, new = sealed[column], fresh[column]
     if old.dtype.is_numeric() and new.dtype.is_numeric():
-        return pl.Series(near(old.cast(pl.Float64).to_numpy(), new.cast(pl.Float64).to_numpy()))
+        before, now = (one.cast(pl.Float64).to_numpy() for one in (old, new))
+        if (strictly := near(before, now, bounded_size(0.0))).all():
+            return pl.Series(strictly)
+        # Each metric and each target may have a unit of its own.
+        largest = pl.col(column).cast(pl.Float64).fill_nan(None).abs().max()
+        kinds = [name for name in ("metric", "target") if name in fresh.columns]
+        sizes = fresh.select(largest.over(kinds) if kinds else largest).to_series().to_numpy()
+        return pl.Series(near(before, now, bounded_size(sizes)))
     if old.dtype.is_nested() or old.dtype == pl.Binary:
         return pl.Series(
             [a == b for a, b in zip(old.to_list(), new.to_list(), strict=True)], dtype=pl.Boolean

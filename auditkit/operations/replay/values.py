@@ -10,16 +10,27 @@ from numpy.typing import ArrayLike
 from auditkit.contracts.base import Bools, Floats
 
 RELATIVE_TOLERANCE = 1e-6
-ABSOLUTE_TOLERANCE = 1e-9
+_SHARE_OF_SIZE = 1e-9
+"""A number near 0 carries the rounding of the larger ones from which it was computed."""
+_ZERO = 1e-12
+"""A report prints anything smaller as 0."""
 _DECIMAL = re.compile(r"(?<![\w.])[-−+]?\d[\d,]*\.\d+(?!\.?\d)")
 
 
-def near(first: ArrayLike, second: ArrayLike, size: Floats | float = 1.0) -> Bools:
+def near(first: ArrayLike, second: ArrayLike, size: Floats | None = None) -> Bools:
     """Which numbers agree to within the tolerance. NaN agrees with NaN.
 
-    Give the `size` of numbers that have a unit, such as a target's largest prediction.
+    Give the `size` of numbers that have a unit, such as a target's largest prediction. By
+    default it is the largest of `second`, up to 1, so that a tiny unit hides no difference.
     """
-    return np.isclose(first, second, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE * size, equal_nan=True)
+    if size is None:
+        size = bounded_size(np.fmax.reduce(np.abs(np.asarray(second, float)), None, initial=0.0))
+    return np.isclose(first, second, RELATIVE_TOLERANCE, _SHARE_OF_SIZE * size, equal_nan=True)
+
+
+def bounded_size(largest: ArrayLike) -> Floats:
+    """The `size` of numbers of an unknown unit, given the largest of their kind."""
+    return np.clip(np.nan_to_num(largest), _ZERO / _SHARE_OF_SIZE, 1.0)
 
 
 def is_number(value: Any) -> bool:
@@ -61,7 +72,7 @@ def as_number(printed: str) -> float:
 def is_rounding_of(printed: str, values: Iterable[float]) -> bool:
     """Whether any of `values` could be printed so."""
     number = as_number(printed)
-    reach = 0.5 * _last_place(printed) + RELATIVE_TOLERANCE * abs(number) + ABSOLUTE_TOLERANCE
+    reach = 0.5 * _last_place(printed) + RELATIVE_TOLERANCE * abs(number) + _ZERO
     return any(abs(number - value) <= reach for value in values)
 
 
