@@ -15,6 +15,7 @@ from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.names import COVARIATE_BLOCK
 from auditkit.data.cohort import CohortReader, OutcomeIndex
+from auditkit.data.covariates import covariate_of
 from auditkit.data.endpoints import Endpoint
 from auditkit.data.readers.inputs import InputFile
 from auditkit.data.readers.value_rules import ValueRules
@@ -234,7 +235,8 @@ def excluding_blockless(
     samples: pl.DataFrame, blocks: Mapping[str, Block], names: Sequence[str], require: str
 ) -> pl.DataFrame:
     """`samples`, with those excluded that lack what a model of the blocks `names` needs."""
-    if COVARIATE_BLOCK in blocks:  # a blank covariate is a gap, and no reason to lose the sample
+    # A blank covariate is a gap, and no reason to lose a sample of which anything else is known.
+    if COVARIATE_BLOCK in blocks and not _only_several_covariates(blocks, names):
         names = [name for name in names if name != COVARIATE_BLOCK]
     lacking = {
         name: pl.Series(~_marked(blocks.get(name), _has_values, samples["sample"]))
@@ -246,6 +248,11 @@ def excluding_blockless(
     for name, lacks in lacking.items():
         samples = excluding(samples, lacks, f"no {name} features")
     return samples
+
+
+def _only_several_covariates(blocks: Mapping[str, Block], names: Sequence[str]) -> bool:
+    columns = set(map(covariate_of, blocks[COVARIATE_BLOCK].features))
+    return set(names) == {COVARIATE_BLOCK} and len(columns) > 1
 
 
 @remembered

@@ -17,6 +17,7 @@ from auditkit.cohorts.sketch import serves
 from auditkit.contracts.base import Bools
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.names import COVARIATE_BLOCK, measured_blocks
+from auditkit.contracts.outcomes import BINARY
 from auditkit.errors import RefusedError, listing
 from auditkit.memo import remembered
 from auditkit.modelling.features import FeatureSpace
@@ -75,7 +76,7 @@ def too_few(assembly: Assembly, name: str, samples: pl.DataFrame) -> str | None:
     if assembly.is_settled(name):
         return None
     rows, projection = included(samples), assembly.keys.cohorts[name].role == "projection"
-    if len(rows) < (1 if projection else assembly.keys.outcome.min_outcomes):
+    if len(rows) < min(len(samples), 1 if projection else assembly.keys.outcome.min_outcomes):
         return (
             f"Only {len(rows)} of the {len(samples):,} samples of {name} can be used, too few to "
             f"evaluate. Excluded: {reasons(samples)}. Check the sample and patient ids."
@@ -92,14 +93,24 @@ def nothing_evaluable(assembly: Assembly, name: str, rows: pl.DataFrame) -> str 
     new_targets = name == "development" and any(one.by in BY_TARGET for one in keys.splits.values())
     together = keys.pooled and (new_targets or not keys.outcome.within_targets)
     most = measured.sum() if together else measured.sum(axis=0).max()
-    if most >= least:
+    two_classes = all(keys.type_of(target) == BINARY for target in _judged(assembly, name))
+    if most >= (2 * least if two_classes else least):
         return None
     remedy = "Raise the development cohort's `holdout`, or set `holdout = 0`."
     return (
         f"Nothing could be evaluated in {name}: no target that can be predicted has more than "
-        f"{most} measured samples there, and `min_outcomes` under [outcome] is {least}. "
+        f"{most} measured samples there, and `min_outcomes` under [outcome] is {least}"
+        f"{' for each of two classes' if two_classes else ''}. "
         f"{remedy if name == 'holdout' else 'Add samples, or lower it.'}"
     )
+
+
+def _judged(assembly: Assembly, name: str) -> list[str]:
+    """The targets and scored endpoints whose outcomes a part or a cohort holds."""
+    member = assembly.members.get(name)
+    if name in ("development", "holdout") or member is None or member.measured is None:
+        return list(assembly.targets)
+    return list(member.measured.targets)
 
 
 def _predictable(assembly: Assembly, name: str, rows: pl.DataFrame) -> Bools | bool:
@@ -181,7 +192,8 @@ def allowed_shifts(assembly: Assembly, name: str, shifts: list[str]) -> list[Gua
     if shifts and not assembly.keys.cohorts[name].allow_shift and not assembly.is_settled(name):
         raise RefusedError(
             f"The cohort {name} seems to be on another scale: {'; '.join(shifts)}. Nothing was "
-            "sealed for it. Declare the file's unit or convert it. For another platform, give the "
+            "sealed for it. Convert the file, or declare its unit in the cohort, as in `units = { "
+            'expression = "tpm" }`. For another platform, give the '
             'cohort `align = "standardise"`; if the difference is real, `allow_shift = true`.'
         )
     return [Guardrail.from_rule("scale-shift", name=name, how=how) for how in shifts]

@@ -16,11 +16,13 @@ from auditkit.cohorts.refusals import low_coverage, matched, refusals, simplest_
 from auditkit.data.ids import match_features
 from auditkit.engine.guards.leaks import leak_refusals
 from auditkit.engine.guards.repeated_patients import resemblance_alerts
+from auditkit.engine.guards.scorable import holdout_notes, outcome_refusals
 from auditkit.engine.planning.plan import cohort_facts, make_plan
 from auditkit.errors import listing
 from auditkit.modelling.workers import Workers
 from auditkit.operations.direction import direction_note
 from auditkit.report.evidence import renamed_lineages
+from auditkit.stats import MIN_GROUPS
 
 _WORTH_TIMING = 5_000
 """Below this many grids a run takes about a minute, so timing a sample would not pay."""
@@ -68,7 +70,7 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         for what, ids in member.cohort.unlisted.items():
             if ids:
                 notes.append(_unlisted(member, what, ids))
-    notes += _resemblance_notes(assembly, rosters)
+    notes += [*_notes_on_tests(assembly, rosters), *holdout_notes(assembly)]
     notes += _outcome_notes(assembly, facts)
     if synthetic := [name for name in assembly.members if facts[name]["synthetic"]]:
         notes.append(f"The data are synthetic ({listing(synthetic)}).")
@@ -114,16 +116,24 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         grids=grids,
         seconds=seconds,
         notes=notes,
-        refusals=leak_refusals(assembly) or refusals(assembly) or [*low_coverage(assembly)],
+        refusals=leak_refusals(assembly)
+        or refusals(assembly)
+        or outcome_refusals(assembly)
+        or [*low_coverage(assembly)],
     )
 
 
-def _resemblance_notes(assembly: Assembly, rosters: dict[str, pl.DataFrame]) -> Iterator[str]:
-    """The results that would forfeit their label, as far as the profiles show it already."""
+def _notes_on_tests(assembly: Assembly, rosters: dict[str, pl.DataFrame]) -> Iterator[str]:
+    """The results that would have no interval, or would forfeit their label for their profiles."""
     internal = ("development", "holdout") if assembly.protocol.development else ()
     tested = {name: assembly.rows(name) for name in internal}
     tested |= {name: included(rosters[name]) for name in assembly.keys.cohorts_of("validation")}
     for name, rows in tested.items():
+        if 0 < (groups := rows["group"].n_unique()) < min(MIN_GROUPS, len(rows)):
+            yield (
+                f"{name}: its {len(rows):,} samples come from {groups} of the {MIN_GROUPS} "
+                "patients that an interval needs, so it can confirm nothing. Check `columns.group`."
+            )
         for alert in resemblance_alerts(assembly, name, rows) if len(rows) else ():
             yield (
                 f"{alert.observed} That result would be exploratory. Name the patients in "

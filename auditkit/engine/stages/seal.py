@@ -26,6 +26,7 @@ from auditkit.engine.absent import audit_guardrails
 from auditkit.engine.alignment import model_inputs
 from auditkit.engine.blind_references import blind_guardrails, blind_when_frozen, without_blind
 from auditkit.engine.context import Context, write_engine_findings
+from auditkit.engine.guards.filled_features import refuse_filled
 from auditkit.engine.other_candidates import (
     failed_gates,
     freeze,
@@ -239,6 +240,7 @@ def _predict(
             predicted[model][:, positions(failed["target"], record.targets)] = np.nan
     predicted |= without_blind(predicted, blind)
     yield from blind_guardrails(name, {one: blind[one] for one in blind if one in predicted})
+    refuse_filled(assembly, name, first, data)
     # A shifted reference counts, as it would be too easy to beat.
     beyond = (out_of_range(first, model, data, minimum) for model in first.names)
     yield from allowed_shifts(assembly, name, list(filter(None, beyond))[:1])
