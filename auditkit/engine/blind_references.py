@@ -19,6 +19,9 @@ from auditkit.modelling.cross_validation import FoldResult
 from auditkit.modelling.dataset import POOLED, Dataset, Profiles
 from auditkit.modelling.frozen import FrozenModels
 
+MOST_GUESSED = 2
+"""So few samples keep the guess: a lead that rests on them alone never clears its interval."""
+
 
 def blind_in_development(assembly: Assembly, data: Dataset, rows: pl.DataFrame) -> dict[str, Bools]:
     """By reference, the cells (rows by targets) for which it has none of its features."""
@@ -79,7 +82,7 @@ def _blind(
     if STRATUM_BLOCK in blocks:
         blind &= ~rows["lineage"].is_in(list(assembly.lineages)).to_numpy()[:, None]
     # A reference that knows nothing of any sample is refused, or left out, as a whole.
-    return blind & ~blind.all()
+    return blind & (blind.sum(axis=0) > MOST_GUESSED) & ~blind.all()
 
 
 def without_blind(predicted: Mapping[str, Floats], blind: Mapping[str, Bools]) -> dict[str, Floats]:

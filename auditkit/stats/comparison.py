@@ -13,7 +13,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
 from auditkit.errors import PluginError, suggest
-from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
+from auditkit.stats.estimates import Estimate, difference, estimate, shared_cells, within_folds
 from auditkit.stats.lookup import metric_of, metrics_of
 from auditkit.stats.subsets import evaluable, fold_layer, only_cells, per_layer
 
@@ -173,6 +173,8 @@ def _compare(
 
     if target is not None:
         layer = replace(only_cells(layer, np.array(layer.targets) == target), pooled=False)
+    if isinstance(versus, str) and not layer.repeated:  # the model's own score, on the same cells
+        layer = shared_cells(layer, model, versus) or layer
     lowered = -facts.better * optimism
 
     def measured(part: Layer, other: str | None, intervals: bool) -> Estimate:

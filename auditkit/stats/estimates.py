@@ -133,7 +133,7 @@ def difference(
         return within_folds(
             layer, lambda part: difference(part, model, other, metric, intervals=False)
         )
-    shared = _shared_cells(layer, model, other) or layer
+    shared = shared_cells(layer, model, other) or layer
     first, second = (estimate(shared, name, metric, intervals=intervals) for name in (model, other))
     # A metric with a chance level lies near it, where its own size says nothing of its noise.
     scale = 0.0 if metric_of(layer, metric).chance is None else 1.0
@@ -171,7 +171,7 @@ def difference(
 
 
 @per_layer
-def _shared_cells(layer: Layer, model: str, other: str) -> Layer | None:
+def shared_cells(layer: Layer, model: str, other: str) -> Layer | None:
     """The layer without the cells that only one model predicts; None if there are none."""
     first, second = (complete(outcomes(layer), layer.predicted[name]) for name in (model, other))
     return None if np.array_equal(first, second) else only_cells(layer, first & second)

@@ -128,3 +128,19 @@ def test_residual_intervals_cover_with_two_samples_in_each_lineage():
 def test_seeded_repeats_are_only_described():
     layer = with_folds(simulate(), rows=np.arange(80) % 2, repeated=True)
     assert set(guardrails(residuals(layer))) == {"residual-described"}
+
+
+def test_a_forecast_for_the_best_of_several_noise_models_expects_next_to_no_gain():
+    plain, corrected = [], []
+    for seed in range(12):
+        rng, names = np.random.default_rng(seed), list("abcdefgh")
+        y = rng.normal(size=(100, 1))
+        models = {name: rng.normal(size=y.shape) for name in names} | {"mean": 0 * y}
+        source = with_folds(make_layer(y, models), rows=np.arange(100) % 5)
+        best = max(names, key=lambda name: stats.estimate(source, name, "spearman").overall)
+        for gains, tried in ((plain, [best]), (corrected, names)):
+            study = FakeStudy([source], dict.fromkeys(tried, ("expression",)), {"mean": []}, best)
+            found = forecast(study, make_layer(y, models, role="holdout"))
+            gains.append(tables(found)["power"]["gain"].item())
+    assert np.mean(plain) > 0.1
+    assert np.mean(corrected) < np.mean(plain) / 2

@@ -63,8 +63,10 @@ def test_a_signature_is_scored_on_the_samples_that_have_all_its_genes(tmp_path):
     (tmp_path / "weights.csv").write_text("feature,weight\nG0,3\nG1,-3\n")
     lab.keys["signatures"] = {"published": {"blocks": ["expression"], "weights": "weights.csv"}}
     lab.keys["candidates"]["expression"]["features"] = ["G1", "G2"]
+    lab.keys["hypotheses"] = {"beats": {"cohort": "other", "versus": "published"}}
     study, made = lab.run(), lab.external
     expected = spearmanr(made.x[:, 0] - made.x[:, 1], made.y[:, 0], nan_policy="omit").statistic
     assert overall(study, "other", "published")["estimate"] == pytest.approx(expected)
+    assert study.table("hypothesis_tests")["versus_score"].item() == pytest.approx(expected)
     predicted = study.table("predictions").filter(model="published", origin="discovery")
     assert not np.isnan(lab.discovery.x[lab.discovery.rows(predicted["sample"]), 0]).any()

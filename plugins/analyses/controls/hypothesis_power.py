@@ -36,6 +36,7 @@ from .power import (
     attenuated,
     donor_correlation,
     effective_size,
+    forecast_optimism,
     pilot_of,
     pilot_source,
     shuffled,
@@ -145,7 +146,7 @@ class HypothesisPower(Forecast):
         level = LEVEL if question.name == names[0] else LEVEL / len(names)
         source, alike = pilot_source(layer, study), 1.0
         if source and question.can_be_asked(source):
-            prospects = self._from_development(layer, question, source, level, study.seed)
+            prospects = self._from_development(layer, question, source, level, study)
             if layer.outcome_type == CONTINUOUS and not source.repeated:
                 alike = donor_correlation(source, question.model)
         else:
@@ -170,7 +171,7 @@ class HypothesisPower(Forecast):
             }
 
     def _from_development(
-        self, layer: Layer, question: Question, source: Layer, level: float, seed: int
+        self, layer: Layer, question: Question, source: Layer, level: float, study: StudyView
     ) -> Iterator[tuple[float | None, Prospect]]:
         held = np.isfinite(aligned(_cells(layer, question), layer, source.targets)).sum(axis=0) > 0
         if not held.any():
@@ -185,6 +186,8 @@ class HypothesisPower(Forecast):
         )
         size = len(pilot.samples) * _share_measured(stats.outcomes(pilot))
         whole = question.compare(pilot)
+        seed = study.seed
+        optimism = forecast_optimism(source, study, question.model, question.metric)
         draws = int(np.clip(CELLS / max(size * held.sum(), 1), 1, 32))
         losses = {
             0.0,
@@ -196,6 +199,7 @@ class HypothesisPower(Forecast):
             copies = (replace(pilot, observed=weakened(pilot, loss, one)) for one in seeds)
             first = next(copies, pilot)
             gain = fmean(_gain(copy, question) for copy in (first, *copies))
+            gain -= (1 - loss) * optimism
             if error := question.compare(first).standard_error:
                 doubt = (1 - loss) * float(whole.standard_error or 0)
                 lead = _lead(layer, question, gain)

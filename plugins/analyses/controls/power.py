@@ -114,6 +114,11 @@ def pilot_source(layer: Layer, study: StudyView) -> Layer | None:
     return None if layer.scored else next((one for one in alike if one.by == "group"), None)
 
 
+def forecast_optimism(source: Layer, study: StudyView, model: str, metric: str) -> float:
+    """What the model's cross-validated score owes to its selection, and no new cohort repeats."""
+    return stats.selection_optimism(source, study, model) if metric == source.metric else 0.0
+
+
 def pilot_of(source: Layer, layer: Layer, models: Sequence[str], *, centred: bool) -> Layer:
     """Out-of-fold predictions, one for each donor, as if they were the locked cohort's.
 
@@ -209,6 +214,7 @@ class Power(Forecast):
             scores = {name: score - chance for name, score in zip(names, leads, strict=True)}
         else:
             scores = {name: signal(source, name).score for name in names}
+        scores[model] -= forecast_optimism(source, study, model, metric)
         size = effective_size(layer, 1.0 if events else donor_correlation(source, model))
         fade, endpoint = (shuffled, {"target": layer.targets[0]}) if events else (attenuated, {})
         pilot = pilot_of(source, layer, names, centred=True)
