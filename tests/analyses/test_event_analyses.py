@@ -62,13 +62,17 @@ def test_a_kaplan_meier_curve_is_exact_at_steps_of_five_events(rows):
     times, events = Survival.unpack(SURVIVAL.censored(observed))
     distinct, exact = kaplan_meier_estimator(events, times)
     curve = pl.DataFrame(survival_steps(SURVIVAL, observed, 2.0)).fill_nan(None)
-    falls = curve.filter(pl.col("y") < pl.col("y").shift(fill_value=1.0))
+    slope = (pl.col("y").diff() / pl.col("x").diff()).round(9)
+    falls = curve.filter(slope != slope.shift(-1).fill_null(0.0))  # the corners
     assert falls["y"].to_list() == pytest.approx(
         exact[distinct.searchsorted(falls["x"], "right") - 1]
     )
     assert falls["y"][-1] == pytest.approx(exact[-1])
     passed = [0, *(np.sum(events & (times <= x)) for x in falls["x"])]
     assert len(falls) == 1 or np.diff(passed).min() >= 5
+    drawn, times_drawn = curve.drop_nulls("y"), np.linspace(0, falls["x"][-1], 200)
+    truth = np.append(1.0, exact)[distinct.searchsorted(times_drawn, "right")]
+    assert abs(np.mean(np.interp(times_drawn, drawn["x"], drawn["y"]) - truth)) < 1 / rows + 0.002
     counted = curve.drop_nulls("at_risk")
     assert counted["at_risk"].to_list() == [np.sum(times >= x) for x in counted["x"]]
     assert not set(-np.diff([*counted["at_risk"], 0])) & {1, 2, 3, 4}

@@ -137,7 +137,7 @@ def survival_panel(bands: Bands, groups: Iterable[tuple[str, Bools]], title: str
     step = time_ticks(longest)[1] / 4  # rounded up, the end is nobody's own time
     end = min(kind.horizon or math.inf, step * math.ceil(longest / step))
     series = {
-        name: survival_steps(kind, bands.observed[rows], end) | {"shape": "steps"}
+        name: survival_steps(kind, bands.observed[rows], end) | {"shape": "line"}
         for name, rows in groups
     }
     return _curves(series, title, say("survival-axis"), say("survival-time-axis"))

@@ -113,10 +113,11 @@ def time_ticks(end: float) -> Floats:
 
 
 def survival_steps(outcome_type: Survival, observed: Floats, end: float) -> dict[str, Floats]:
-    """A Kaplan-Meier curve, exact at each step, with `at_risk` at the `time_ticks`.
+    """A Kaplan-Meier curve, exact at each corner, with `at_risk` at the `time_ticks`.
 
-    It falls at hundredths of `end`, once five events have passed; a group with fewer events falls
-    once. A number at risk is left out if it would single out fewer than five patients.
+    Corners lie at hundredths of `end`, once five events have passed; a group with fewer events has
+    one. Straight lines join them, because a staircase would always lie above the exact curve. A
+    number at risk is left out if it would single out fewer than five patients.
     """
     times, deaths, at_risk = outcome_type.event_table(observed)
     grid, ticks = np.linspace(0, end, 101), time_ticks(end)
@@ -135,7 +136,7 @@ def survival_steps(outcome_type: Survival, observed: Floats, end: float) -> dict
         else:
             shown = count
     x = np.unique(np.concatenate([ticks, grid[falls], grid[[last]]]).round(12))
-    y = np.append(1.0, survival[falls])[np.searchsorted(grid[falls].round(12), x, "right")]
+    y = np.interp(x, np.append(0.0, grid[falls].round(12)), np.append(1.0, survival[falls]))
     numbers = np.full(len(x), np.nan)
     numbers[np.searchsorted(x, ticks)] = counts
     return {"x": x, "y": np.where(x <= grid[last].round(12), y, np.nan), "at_risk": numbers}
