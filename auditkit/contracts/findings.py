@@ -5,7 +5,7 @@ worded afresh when the study is read. A plain string is sealed as it stands.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import polars as pl
@@ -104,6 +104,8 @@ class Guardrail:
     """False to keep a limit off the first page."""
     values: Mapping[str, Any] | None = field(default=None, compare=False)
     """The raw values that `from_rule` was given."""
+    p: float | None = field(default=None, compare=False)
+    """Set by `resting_on`, and not sealed."""
 
     @classmethod
     def from_rule(
@@ -111,6 +113,11 @@ class Guardrail:
     ) -> Self:
         """The row that is registered as `rule`, worded with raw values as `say` does."""
         return cls(**rule_fields(rule, raw_values(values)), cohorts=cohorts, models=models)
+
+    def resting_on(self, p: float) -> Self:
+        """The row with the p-value of its claim. The claim is labelled exploratory if it is
+        significant only when the author's earlier tries are ignored."""
+        return replace(self, p=p)
 
 
 def rule_fields(

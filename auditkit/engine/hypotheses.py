@@ -1,5 +1,6 @@
 """Tests each hypothesis when its cohort is evaluated. `record.hypotheses` gives the verdicts."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from auditkit.contracts.interval import Interval
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.text import say
 from auditkit.engine.view import View
+from auditkit.ledger.verifier import EXPLORATORY, weakest
 from auditkit.record.findings import SealedFinding
 from auditkit.record.hypotheses import TEST_SCHEMA, TESTS, HypothesisHistory
 from auditkit.record.study import Record
@@ -23,21 +25,31 @@ def sealed_tests(record: Record, view: View, cohort: str) -> list[SealedFinding]
     if not any(one["cohort"] == cohort for one in planned.values()):
         return []
     history = HypothesisHistory(record.entries)
+    in_force = {one.name: one for one in record.hypotheses if one.state == "in force"}
     rows, labels = [], []
     for layer in (one for one in view.layers if one.cohort == cohort):
         for question in questions(layer, view):
             stated = planned[question.name]
-            rows.append({"key": stated["key"]} | _test(question, layer, view))
-            labels.append(history.judge_hypothesis(stated)[0])
+            rows.append(row := {"key": stated["key"]} | _test(question, layer, view))
+            label = history.judge_hypothesis(stated)[0]
+            if in_force[question.name].among_tries(row.get("p"), row.get("side", 0)):
+                label = weakest([label, EXPLORATORY])
+            labels.append(label)
     frame = pl.DataFrame(rows, schema=TEST_SCHEMA)
     table = Table(TESTS, frame, say("hypothesis-tests-title"), place="data")
     return [SealedFinding(table, "engine", cohort, row_labels=pl.Series(labels, dtype=pl.String))]
 
 
-def claimed_labels(record: Record, cohort: str) -> dict[str, Any]:
+def claimed_labels(
+    record: Record, cohort: str, findings: Sequence[SealedFinding]
+) -> dict[str, Any]:
     """The field by which an `evaluate` entry states its hypotheses' labels to a verifier."""
     in_force = (one for one in record.history.hypotheses() if one["label"])
     labels = {one["name"]: one["label"] for one in in_force if one["cohort"] == cohort}
+    for one in findings:
+        if labels and isinstance(one.finding, Table) and one.finding.name == TESTS:
+            assert one.row_labels is not None
+            labels.update(zip(one.finding.frame["name"], one.row_labels, strict=True))
     return {"hypothesis_labels": labels} if labels else {}
 
 
@@ -56,8 +68,7 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
     score = found.score or _plus(found.difference, float(question.versus))
     gain, p = found.gain, found.p
     if hollow := found.verdict == "artefact":
-        # Such a lead supports nothing, so its interval is stretched to hold the margin.
-        gain, p = replace(gain, low=question.margin), 1.0
+        gain, p = _beside_chance(question, layer, found, optimism)
     return (
         row
         | gain.columns()
@@ -69,6 +80,22 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
             "near_chance": hollow,
         }
     )
+
+
+def _beside_chance(
+    question: Question, layer: Layer, found: stats.Comparison, optimism: float
+) -> tuple[Interval, float | None]:
+    """The gain and p of a lead that shows no skill.
+
+    It must hold over chance as well as over `versus`, so it takes the lower of the two limits and
+    the larger p. If that does not account for the lead, no interval describes it.
+    """
+    if (chance := found.metric.chance) is not None:
+        over_chance = replace(question, versus=chance).compare(layer, optimism)
+        if (low := over_chance.gain.low) is not None and low <= question.margin:
+            p = over_chance.p if over_chance.gain.estimate > question.margin else 1.0
+            return replace(found.gain, low=low), max(found.p, p)
+    return Interval(found.gain.estimate), None
 
 
 def _plus(limits: Interval, number: float) -> Interval:

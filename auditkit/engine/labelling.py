@@ -9,7 +9,8 @@ from auditkit.contracts.findings import Figure, Finding, Guardrail, Method, Tabl
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import IMPORTED, adapted_model
 from auditkit.contracts.text import say, sentences
-from auditkit.ledger.verifier import LABELS, RETROSPECTIVE, weakest
+from auditkit.ledger.verifier import EXPLORATORY, LABELS, RETROSPECTIVE, weakest
+from auditkit.multiplicity import LEVEL, after_tries
 from auditkit.record.findings import SealedFinding
 from auditkit.record.study import Record
 
@@ -38,6 +39,8 @@ class Labeller:
             for model in getattr(finding, "models", ())
             if self._has_label(cohort, model)
         )
+        if layer and isinstance(finding, Guardrail) and (p := finding.p) is not None:
+            labels += [EXPLORATORY] if p < LEVEL <= after_tries(p, layer.tries) else []
         own, split = (layer.cohort, layer.split) if layer else (None, None)
         sealed = SealedFinding(finding, analysis, own, split, weakest(labels))
         if isinstance(finding, Table):

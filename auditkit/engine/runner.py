@@ -146,4 +146,4 @@ class Runner:
         if own := record.history.model_labels(stage.partition(":")[2]):
             draft.fields["model_labels"] = own
         if stage.startswith("evaluate:"):
-            draft.fields.update(claimed_labels(record, draft.fields["cohort"]))
+            draft.fields.update(claimed_labels(record, draft.fields["cohort"], findings))

@@ -76,7 +76,7 @@ def agreement(first: Ranks, second: Ranks) -> Agreement:
 
 def nearest(columns: Ranks, among: Ranks) -> Ints:
     """For each of `columns`, the one of `among` that correlates most with it, in either sign."""
-    ours, theirs = _unit_length(columns), _unit_length(among).T
+    ours, theirs = unit_length(columns), unit_length(among).T
     found = np.zeros(len(ours), dtype=np.intp)
     for part in chunks(len(ours), len(among) // 4):
         product = ours[part] @ theirs
@@ -87,7 +87,7 @@ def nearest(columns: Ranks, among: Ranks) -> Ints:
 def _agreement(first: Ranks, second: Ranks) -> tuple[Any, ...]:
     both = (first > 0) & (second > 0)
     first, second = (np.where(both, one, 0).astype(np.int64) for one in (first, second))
-    correlation = (_unit_length(first) * _unit_length(second)).sum(axis=1)
+    correlation = (unit_length(first) * unit_length(second)).sum(axis=1)
     top = second.max(initial=0) + 1
     second = np.where(both & (correlation < 0)[:, None], top - second, second)
     pairs = np.sort(first * top + second, axis=1)
@@ -116,7 +116,7 @@ def _starts_a_run(ordered: NDArray[Any]) -> Bools:
     return starts
 
 
-def _unit_length(ranks: Ranks) -> NDArray[np.float32]:
+def unit_length(ranks: Ranks) -> NDArray[np.float32]:
     """Centred and scaled, with 0 in each gap, so that a dot product is a correlation."""
     measured, values = ranks > 0, ranks.astype(np.float32)
     values -= values.sum(axis=1, keepdims=True) / measured.sum(axis=1, keepdims=True).clip(1)

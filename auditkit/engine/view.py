@@ -30,6 +30,7 @@ from auditkit.modelling.frozen import FrozenModels
 from auditkit.protocol.resolve import Protocol
 from auditkit.protocol.sealed import SealedModel
 from auditkit.record.study import Record
+from auditkit.record.tries import tries_at
 
 LayerCache = dict[tuple[str, int, str, bool], list[Layer]]
 """Layers that a run has built already. Statistics are remembered by the layer's identity."""
@@ -90,6 +91,7 @@ class View:
                     self._without_unlearned(layer),
                     metrics=self._resolved.metrics_for(layer.targets[0]) if self._resolved else {},
                     comparisons=record.comparisons(cohort, layer.split, layer.part),
+                    tries=tries_at(record.history, cohort),
                 )
                 for layer in layers
             ]

@@ -203,6 +203,7 @@ OPTIONAL_2 = {
     "exposure": str,
     "targets": str,
     "exposure_models": [str],
+    "exposure_tries": int,
     "forfeit": str,
     "forfeit_models": [str],
     "model_labels": {str: str},
@@ -865,6 +866,9 @@ class History:
             old, new = (plan.get("models", {}).get(cohort, {}) for plan in (then, self.plan))
             if any(old.get(model) != new.get(model) if model else old != new for model in models):
                 found.append((RETROSPECTIVE, "its models changed after cross-validation"))
+        claims = (self.current(f"evaluate:{cohort}") or {}).get("hypothesis_labels", {})
+        if (claim := claims.get(hypothesis["name"])) in LABELS:
+            found.append((claim, "its evaluation claims no more, as after earlier tries"))
         return min(found, key=lambda judged: LABELS.index(judged[0]))
 
     def hypotheses(self) -> list[Entry]:

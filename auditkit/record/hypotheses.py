@@ -17,8 +17,9 @@ from auditkit.contracts.interval import Interval
 from auditkit.ledger import verifier
 from auditkit.ledger.verifier import Entry
 from auditkit.ledger.writer import Ledger
-from auditkit.multiplicity import LEVEL, holm
+from auditkit.multiplicity import LEVEL, after_tries, holm
 from auditkit.protocol.schema import HypothesisKeys
+from auditkit.record.tries import tries_at
 
 TESTS = "hypothesis_tests"
 _FIGURES = ("estimate", "low", "high", "score", "score_low", "score_high", "versus_score", "p")
@@ -99,6 +100,19 @@ class Hypothesis:
     """True if it is inconclusive only because of that adjustment."""
     near_chance: bool = False
     """True if the model led, yet was not itself shown to be better than chance."""
+    tries: int = 1
+    """Its cohort's place among the author's tries at that result."""
+
+    def among_tries(self, p: float | None, side: int) -> float | None:
+        """The adjusted p of a lead that could be chance, given the earlier tries; else None."""
+        if p is None or side <= 0 or self.tries == 1:
+            return None
+        adjusted = after_tries(p * self.tests, self.tries)
+        return adjusted if adjusted >= LEVEL else None
+
+    @property
+    def p_among_tries(self) -> float | None:
+        return self.among_tries(self.p, self.verdict == "supported")
 
 
 def hypotheses_of(
@@ -148,6 +162,7 @@ def _as_stated(
         state=stated["state"],
         in_advance=in_advance,
         evidence=stated["label"] or verifier.RETROSPECTIVE,
+        tries=tries_at(history, keys.cohort),
     )
 
 

@@ -115,7 +115,8 @@ def verdict(one: Hypothesis) -> Guardrail:
         "inconclusive": "hypothesis-inconclusive",
         None: "hypothesis-untested",
     }
-    return Guardrail.from_rule(rules[one.verdict], **values)
+    rule = "hypothesis-among-tries" if one.p_among_tries else rules[one.verdict]
+    return Guardrail.from_rule(rule, **values)
 
 
 def _result(one: Hypothesis) -> Text:
@@ -131,11 +132,13 @@ def _result(one: Hypothesis) -> Text:
         other=one.versus_score,
         gain=one.gain,
         lower_is_better=one.gain.estimate * (one.score.estimate - (one.versus_score or 0)) < 0,
-        has_interval=one.gain.low is not None,
+        has_interval=one.gain.low is not None or one.near_chance,
         one_of_several=one.one_of_several,
         tests=one.tests,
         p_adjusted=one.p_adjusted,
         near_chance=one.near_chance,
+        earlier=one.tries - 1,
+        p_among_tries=one.p_among_tries,
     )
 
 

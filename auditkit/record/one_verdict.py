@@ -15,12 +15,13 @@ from auditkit.record.hypothesis_findings import cohort_phrase
 
 _WINS = ("finding-better", "risks-beyond-chance", "scored-as-expected")
 _SECONDARY = "secondary-one-of-several"
+_LEADS = (*_WINS, _SECONDARY, "lead-among-tries")
 
 
 def claims_a_lead(sealed: SealedFinding) -> bool:
     """Whether it reports a lead whose own interval excludes zero, adjusted away or not."""
     row = sealed.finding
-    return isinstance(row, Guardrail) and bool(row.values) and row.rule in (*_WINS, _SECONDARY)
+    return isinstance(row, Guardrail) and bool(row.values) and row.rule in _LEADS
 
 
 def as_judged_by(sealed: SealedFinding, one: Hypothesis, chance: float | None) -> SealedFinding:
@@ -32,7 +33,7 @@ def as_judged_by(sealed: SealedFinding, one: Hypothesis, chance: float | None) -
     same_rival = one.versus == other or (other == MEAN and over_chance)
     if not same_rival or one.margin < 0 or one.model not in (values.get("model"), *row.models):
         return sealed
-    if one.verdict == "supported" and "win" in values:
+    if one.verdict == "supported" and not one.p_among_tries and "win" in values:
         own = {key.removeprefix("win_"): values[key] for key in values if key.startswith("win_")}
         row = Guardrail.from_rule(values["win"], cohorts=row.cohorts, models=row.models, **own)
     elif one.one_of_several and not one.margin and one.versus in (other, chance):

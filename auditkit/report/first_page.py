@@ -52,6 +52,7 @@ _COMPARED = (
     "finding-no-signal",
     "finding-worse",
     "secondary-one-of-several",
+    "lead-among-tries",
 )
 _INCONSISTENT = ("folds-mostly-better", "folds-even", "folds-mixed", "folds-mostly-worse")
 _TRAINED_TARGETS = (None, "group", "stratum", "cohort")  # tests of targets that were trained on
@@ -276,6 +277,7 @@ class Abstract:
         scores = (layer.score(one.model or "") for layer in filter(None, map(self.layer, shown)))
         told = one.score and any(row and row["estimate"] == one.score.estimate for row in scores)
         plain = not (isinstance(one.versus, str) or one.one_of_several or one.near_chance)
+        plain = plain and not one.p_among_tries
         return text.removesuffix(f" {finding.rule.values['result']}") if told and plain else text
 
     def share_of_error(self, finding: Statement) -> str:

@@ -1,7 +1,7 @@
 """Scores, comparisons, intervals and permutation tests. Plugins reach them as `sdk.stats`."""
 
 from auditkit.contracts.metrics import Metric, MetricFacts, NamedMetric
-from auditkit.multiplicity import holm
+from auditkit.multiplicity import after_tries, holm
 from auditkit.stats.association import Associations, associations, outcome_scores
 from auditkit.stats.censoring import FollowUp
 from auditkit.stats.comparison import (
@@ -63,6 +63,7 @@ __all__ = [
     "NamedMetric",
     "PermutationTest",
     "Ratio",
+    "after_tries",
     "associations",
     "benjamini_hochberg",
     "bootstrap_counts",

@@ -111,7 +111,7 @@ def _scored(layer: Layer, model: str, adapted: Mapping[str, str]) -> Iterator[Fi
             before=scores[model].estimate,
             after=scores[other].estimate,
             difference=differences[other],
-        )
+        ).resting_on(compared[other].p)
 
 
 @hookimpl

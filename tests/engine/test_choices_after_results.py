@@ -234,7 +234,7 @@ def test_a_smaller_error_that_shows_no_skill_supports_no_hypothesis():
         "one", cohorts=cohorts, model={"screen": "none", "learner": median}, hypotheses=stated
     )
     for row in study.table("hypotheses").to_dicts():
-        assert row["verdict"] == "inconclusive" and row["low"] == row["margin"] < row["estimate"]
+        assert row["verdict"] == "inconclusive" and row["low"] is None and row["estimate"] > 0
 
 
 @pytest.mark.parametrize(("blanked", "label"), [(3, EXPLORATORY), (0, CROSS_VALIDATED)])

@@ -3,6 +3,7 @@
 import copy
 import os
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -290,7 +291,8 @@ def test_the_primary_comparison_is_settled_by_the_first_unlock(tmp_path):
 def test_a_secondary_win_needs_bonferronis_adjustment(p, comparisons, won):
     score = rules.Score("a cohort", "expression", "correlation", Interval(0.3, 0.1, 0.5))
     win = Guardrail("", "", "", rule="finding-better")
-    assert (rules.among_layers(win, score, p, comparisons) is win) == won
+    layer = SimpleNamespace(comparisons=comparisons, tries=1)
+    assert (rules.among_layers(win, score, p, layer) is win) == won
 
 
 def test_a_study_of_format_1_gains_a_hypothesis(tmp_path):

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from support_study import ONLY_METRICS, guardrail_rows
+from support_study import ONLY_METRICS, guardrail_rows, overall
 
 import auditkit
 
@@ -61,3 +61,33 @@ def test_the_hypothesis_decides(tmp_path, correlation, hypotheses, verdict, rule
     if verdict == "inconclusive":
         [row] = [one for one in guardrail_rows(study, rule) if "clinic" in one.observed]
         assert 2 * lead["p"] < 0.05 < row.values["p_adjusted"] == lead["p_adjusted"]
+
+
+@pytest.mark.parametrize("metric", ["pearson", "rmse"])
+def test_beating_a_rival_that_is_worse_than_chance_supports_nothing(tmp_path, metric):
+    clinic = cohort("validation", "b", 1, 0.1)
+    outcomes, x = clinic["outcomes"], clinic.pop("features")["genes"].values[:, 0]
+    backwards = 2 * x - 2 * outcomes["drug"].to_numpy()
+    clinic["predictions"] = {}
+    for name, values in {"noise": x, "backwards": backwards}.items():
+        outcomes.with_columns(drug=values).write_csv(tmp_path / f"{name}.csv")
+        clinic["predictions"][name] = str(tmp_path / f"{name}.csv")
+    claim = {"cohort": "clinic", "model": "noise", "metric": metric}
+    protocol = {
+        "title": "A hollow lead",
+        "seed": 1,
+        "synthetic": True,
+        "outcome": {"measure": "auc"},
+        "cohorts": {"clinic": clinic},
+        "hypotheses": {"lead": claim | {"versus": "backwards"}},
+        "analyses": ONLY_METRICS,
+    }
+    study = auditkit.run(protocol, tmp_path / "study", unlock=True, report=False, workers=1)
+    [lead] = study.table("hypotheses").to_dicts()
+    assert lead["verdict"] == "inconclusive" and lead["estimate"] > 0.5
+    if metric == "rmse":
+        assert (lead["low"], lead["high"], lead["p"]) == (None, None, None)
+    else:
+        own = overall(study, "clinic", "noise", "pearson")
+        assert lead["low"] == pytest.approx(own["low"]) and own["low"] < 0
+        assert 0.05 < lead["p"] < 1

@@ -7,7 +7,7 @@ added whole and never changed, so runs can share the log.
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
@@ -70,9 +70,17 @@ class Look:
     """This look's place among those that tried for the same result."""
     leaders: Sequence[int] = ()
     """The columns of the targets that were predicted best, in that order."""
+    head: str = ""
+    """The hash of the ledger's last entry at the time. Version 0.1.0 noted none."""
     files: Sequence[str] = ()
     note: str = ""
     time_ns: int = field(default_factory=time.time_ns)
+
+    def is_of(self, ledger_id: str, heads: Collection[str]) -> bool:
+        """Whether that study's ledger holds it. A copied folder has the id, but other heads."""
+        return self.ledger_id == ledger_id and (
+            self.head in heads if self.head else not self.locked
+        )
 
     def bears_on(self, now: "Look", reading: Reading, shared: Shared) -> bool:
         """False for another measure from other files that tells nothing of `reading`, such as

@@ -11,7 +11,8 @@ from auditkit.cohorts.members import included
 from auditkit.contracts.findings import Guardrail
 from auditkit.data.ids import compound_key
 from auditkit.data.sample_ids import counted, id_keys
-from auditkit.engine.exposure import ExposureLog, Look, Reading
+from auditkit.engine.exposure import ExposureLog, Look, Reading, Shared
+from auditkit.engine.looks.tries import place_among_tries
 from auditkit.record.files import OUTCOMES
 from auditkit.record.study import Entry, Record
 
@@ -27,31 +28,32 @@ class Exposure:
     """The study that had read them first."""
     tried_others: Sequence[str] = ()
     """The studies that had read other outcomes of the same samples."""
+    earlier: Sequence[tuple[Look, Shared]] = ()
+    """The looks at the same samples that cost no label."""
+    tries: int = 1
 
 
-def unlocked_cohorts(record: Record) -> set[str]:
-    """Every cohort whose unlock is in the ledger, in force or not."""
-    return {entry["cohort"] for entry in record.entries if entry["event"] == "open"}
-
-
-def _is_own(look: Look, ledger_id: str, unlocked: Collection[str]) -> bool:
-    """A copy of a study's folder has its id, but only the ledger's unlocks are in its report."""
-    return look.ledger_id == ledger_id and (not look.locked or look.cohort in unlocked)
+def heads_at_readings(record: Record) -> set[str]:
+    """The ledger's head at each of its readings of outcomes, and now."""
+    readings = (entry for entry in record.entries if entry["event"] in ("develop", "open"))
+    return {record.checkpoint.hash, *(entry["prev"] for entry in readings)}
 
 
 def exposure_in_log(
-    log: ExposureLog, reading: Reading, now: Look, unlocked: Collection[str] = ()
+    log: ExposureLog, reading: Reading, now: Look, heads: Collection[str] = ()
 ) -> Exposure:
     """The first look decides: a replay of a study that had looked is no better than that study.
-    `unlocked` are this study's `unlocked_cohorts`."""
+    `heads` are this study's `heads_at_readings`."""
     others: dict[str, None] = {}
-    for look, shared in log.looks_at(reading, log.looks()):
-        own, same_id = _is_own(look, now.ledger_id, unlocked), look.ledger_id == now.ledger_id
+    looks, earlier = log.looks(), []
+    for look, shared in log.looks_at(reading, looks):
+        own, same_id = look.is_of(now.ledger_id, heads), look.ledger_id == now.ledger_id
         # Outcomes that only correlate with earlier ones can be tested as those were.
         unchanged = bool(now.design) and look.locked and look.design == now.design
         if not shared.targets or (unchanged and not shared.copied and not shared.targets_left_out):
             if not own and (look.locked or look.bears_on(now, reading, shared)):
                 others[look.ledger_id[:12]] = None
+            earlier.append((look, shared))
             continue
         who = "this study" if own else f"study {look.ledger_id[:12]}"
         if same_id and not own:
@@ -66,7 +68,7 @@ def exposure_in_log(
             reason = f"{who} sealed the same plan and predictions ({look.day})"
             first = Exposure("none") if same_id else Exposure("replay", reason, look.ledger_id)
             others.pop(look.ledger_id[:12], None)  # a repeat shows that study's other cohorts too
-            return replace(first, tried_others=list(others))
+            return replace(first, tried_others=list(others), earlier=earlier, tries=look.tries)
         how = "unlocked" if look.locked else "developed models on"
         what = "these outcomes" if shared.copied else "outcomes that correlate with these"
         reason = (
@@ -75,7 +77,14 @@ def exposure_in_log(
             "targets)"
         )
         return Exposure("seen", reason, look.ledger_id)
-    return Exposure("none", tried_others=list(others))
+    # This study's own results are in its report, whoever else has run them.
+    mine = [look for look in looks if look.is_of(now.ledger_id, heads)]
+    shown = {(look.fingerprint, look.note) for look in mine}
+    elsewhere = (look for look in looks if (look.fingerprint, look.note) not in shown)
+    tries = place_among_tries(
+        replace(now, files=reading.files), elsewhere, [look for look, _ in earlier]
+    )
+    return Exposure("none", tried_others=list(others), earlier=earlier, tries=tries)
 
 
 def exposure_in_ledger(
@@ -157,13 +166,13 @@ def cohorts_left_out(
             trained_on.update(look.trained_on)
     scored = {n for n in record.plan["cohorts"] if f"open:{n}" in record.plan["stages"]}
     held = {f["sha256"] for f in record.inputs if f["cohort"] in scored}
-    unlocked = unlocked_cohorts(record)
+    heads = heads_at_readings(record)
     others = [
         look
         for look in looks
         if look.locked
         and look.cohort not in ("", "holdout")
-        and not _is_own(look, record.checkpoint.ledger_id, unlocked | scored)
+        and not look.is_of(record.checkpoint.ledger_id, heads)
         and (
             look.ledger_id == repeats or trained_on & set(look.trained_on) or held & set(look.files)
         )

@@ -4,7 +4,7 @@ One rule decides: whatever is chosen after a result was seen is exploratory. So 
 label only if it repeats an earlier one, or holds all that the earlier ones held and adds to it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
@@ -14,15 +14,23 @@ import polars as pl
 
 from auditkit.contracts.base import Floats
 from auditkit.contracts.findings import Guardrail
+from auditkit.contracts.layer import Layer
 from auditkit.engine.context import Context
 from auditkit.engine.exposure import ExposureLog, Look, Reading, Shared
 from auditkit.engine.exposure.describing import reading_of
+from auditkit.engine.looks.carried import carrying_model, leaders_of
 from auditkit.engine.looks.design import INPUTS, RESULTS, Design, added_models
-from auditkit.engine.looks.earlier_looks import cohorts_left_out, superseded_readings
+from auditkit.engine.looks.earlier_looks import (
+    cohorts_left_out,
+    heads_at_readings,
+    superseded_readings,
+)
+from auditkit.engine.looks.tries import place_among_tries, questions_of, tries_limit
 from auditkit.engine.planning.stage_keys import digest
 from auditkit.ledger.writer import Draft
 from auditkit.record.files import OUTCOMES
 from auditkit.record.study import Record
+from auditkit.record.tries import TRIES
 
 _DILUTION = 5
 """Another study has at least this many targets for each one that had been cross-validated."""
@@ -41,6 +49,8 @@ class _Attempt:
     locked: bool = False
     measure: str = ""
     files: tuple[str, ...] = ()
+    tries: int = 1
+    look: Look | None = None
 
     def change_in(self, now: Design) -> str:
         """What `now` does not keep of it. Other samples or targets give other predictions, so
@@ -74,6 +84,7 @@ def note_development(
     draft: Draft,
     rows: pl.DataFrame,
     values: Floats,
+    layers: Sequence[Layer],
     design: Design,
     selected: str | None,
 ) -> list[Guardrail]:
@@ -84,10 +95,19 @@ def note_development(
     reading = reading_of(assembly, rows, assembly.targets, values)
     reading = replace(reading, held_back=assembly.rows("holdout")["sample"].to_list())
     measure = assembly.keys.outcome.measure.casefold()
-    look = Look(record.checkpoint.ledger_id, locked=False, design=parts, measure=measure)
+    look = Look(
+        record.checkpoint.ledger_id,
+        locked=False,
+        design=parts,
+        measure=measure,
+        questions=questions_of(assembly, assembly.targets),
+        leaders=leaders_of(layers, selected, reading),
+        head=record.checkpoint.hash,
+        files=reading.files,
+    )
     looks = [one for one in log.looks() if one.design is not None or one.locked]
     attempts = [
-        *_attempts_in_log(log, looks, reading, look),
+        *_attempts_in_log(log, looks, reading, look, heads_at_readings(record)),
         *_attempts_in_ledger(record, reading, assembly.targets),
     ]
     # A repeat of an earlier attempt is as good as that attempt was, whatever came after it.
@@ -97,6 +117,15 @@ def note_development(
     other_samples = _tried_other_samples(log, looks, reading, parts)
     targets = _counted_targets(context, values)
     reason = _why_exploratory(before, design, leading, targets, other_samples=other_samples)
+    earlier = [(one.look, one.shared) for one in before if one.look]
+    if not reason and (model := carrying_model(assembly.keys, layers, reading, design, earlier)):
+        reason = f"the lead of {model} rests on those earlier outcomes"
+    if len(before) < len(attempts):
+        tries = attempts[len(before)].tries
+    else:
+        tries = place_among_tries(look, looks, [one for one, _ in earlier])
+    if tries > 1:
+        draft.fields[TRIES] = tries
     same = [one for one in attempts if one.shared.targets and one.design.parts]
     if same and not reason and (late := added_models(assembly, same[0].design)):
         draft.fields["exposure_models"] = late
@@ -134,7 +163,8 @@ def note_development(
     )
     # Saving the outcomes again changes their file's digest, but not which studies they trained.
     copies = (one for one in same if one.shared.copied and not one.locked)
-    log.note(reading, replace(look, trained_on=sorted({f for one in copies for f in one.files})))
+    trained_on = sorted({file for one in copies for file in one.files})
+    log.note(reading, replace(look, trained_on=trained_on, tries=tries))
     if not any(stage.startswith("open:") for stage in record.plan["stages"]):
         # No unlock will come to tell of them.
         for row in cohorts_left_out(log, assembly, record):
@@ -214,19 +244,20 @@ def _alerts(fields: dict[str, Any]) -> list[Guardrail]:
         rows.append(Guardrail.from_rule("samples-added"))
     if fields.get("exposure_other_samples"):
         rows.append(Guardrail.from_rule("other-samples-tried"))
-    return rows
+    return rows + tries_limit(fields, "development")
 
 
 def _attempts_in_log(
-    log: ExposureLog, looks: Sequence[Look], reading: Reading, now: Look
+    log: ExposureLog, looks: Sequence[Look], reading: Reading, now: Look, heads: Collection[str]
 ) -> Iterator[_Attempt]:
     """An unlock counts too, since it shows which targets and features did best."""
     for look, shared in log.looks_at(reading, looks):
         design = Design(frozenset(look.design or ()))
-        if look.ledger_id == now.ledger_id:  # which labels each of its hypotheses itself
+        if look.is_of(now.ledger_id, heads):  # which labels each of its hypotheses itself
             design = design.without("hypotheses")
         related = look.bears_on(now, reading, shared)
-        yield _Attempt(design, shared, related, look.locked, look.measure, tuple(look.files))
+        files = tuple(look.files)
+        yield _Attempt(design, shared, related, look.locked, look.measure, files, look.tries, look)
 
 
 def _attempts_in_ledger(
@@ -244,4 +275,5 @@ def _attempts_in_ledger(
             found = Shared(shared, len(then.intersection(targets)), len(samples - present))
             left_out = len(then.difference(targets))
             found = replace(found, targets_left_out=left_out, same_targets=then == set(targets))
-            yield _Attempt(Design(frozenset(entry.get("design", ()))).without("hypotheses"), found)
+            design = Design(frozenset(entry.get("design", ()))).without("hypotheses")
+            yield _Attempt(design, found, tries=entry.get(TRIES, 1))

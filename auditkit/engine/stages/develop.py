@@ -109,12 +109,12 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     write_table(draft.folder, TRAINING_FITS, pl.concat(parts))
     write_fold_features(context, draft.folder, data, rows, first)
     selected = None
+    whole = bare_layer(record, "development", rows, targets, data.observed)
+    whole = with_folds(record, whole, first_split, [result.fold for result in first])
+    layers = by_outcome(record, replace(whole, training_fits=training[first_split]))
     if selects(protocol):
-        layer = bare_layer(record, "development", rows, targets, data.observed)
-        layer = with_folds(record, layer, first_split, [result.fold for result in first])
-        layer = by_outcome(record, replace(layer, training_fits=training[first_split]))[0]
-        metrics = protocol.metrics_for(layer.targets[0])
-        table = selection_table(replace(layer, metrics=metrics), list(protocol.candidates))
+        metrics = protocol.metrics_for(layers[0].targets[0])
+        table = selection_table(replace(layers[0], metrics=metrics), list(protocol.candidates))
         write_table(draft.folder, "selection", table)
         selected = table.filter("selected")["model"][0]
     better = protocol.metrics[tuning_metric(protocol.keys)].better
@@ -131,7 +131,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     schema = {"model": str, "target": str, "jaccard": float}
     write_table(draft.folder, "stability", pl.DataFrame(stability, schema=schema, orient="row"))
     design = design_of(context.assembly, [result.fold for result in first], data.observed)
-    rules = note_development(context, record, draft, rows, read, design, selected)
+    rules = note_development(context, record, draft, rows, read, layers, design, selected)
     rules += _guardrails(context, fits)
     rules += edge_guardrails(protocol, settings, training[first_split])
     rules += censored_counts(context.assembly, "development", rows, targets, raw)

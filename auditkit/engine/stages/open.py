@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from auditkit.engine.guards.repeated_patients import (
     repeats_of_development,
     resemblance_alerts,
 )
+from auditkit.engine.looks.carried import carrying_model, leaders_of
 from auditkit.engine.looks.design import RESULTS, Design
 from auditkit.engine.looks.earlier_looks import (
     SAME_PATIENTS,
@@ -31,14 +33,17 @@ from auditkit.engine.looks.earlier_looks import (
     development_files,
     exposure_in_ledger,
     exposure_in_log,
-    unlocked_cohorts,
+    heads_at_readings,
 )
+from auditkit.engine.looks.tries import questions_of, tries_limit
 from auditkit.engine.planning.stage_keys import digest
+from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.engine.sealed_layers import outcome_names, whole_layers
 from auditkit.engine.tables import write_outcomes
 from auditkit.ledger.writer import Draft
 from auditkit.record.files import OUTCOMES
 from auditkit.record.study import Record
+from auditkit.record.tries import TRIES
 
 
 def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
@@ -52,6 +57,8 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
     if not (log := context.exposure):
         return
     reading = reading_of(assembly, rows, targets, values)
+    learned = len(layer.targets)
+    layers = by_outcome(record, replace(layer, observed=values[:, :learned]), values[:, learned:])
     look = Look(
         record.checkpoint.ledger_id,
         locked=True,
@@ -61,14 +68,23 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         measure=assembly.keys.outcome.measure.casefold(),
         comparisons=record.comparisons(name, None, None),
         trained_on=development_files(record),
+        head=record.checkpoint.hash,
+        questions=questions_of(assembly, targets),
+        leaders=leaders_of(layers, record.selected, reading),
     )
-    in_log = exposure_in_log(log, reading, look, unlocked_cohorts(record))
+    in_log = exposure_in_log(log, reading, look, heads_at_readings(record))
+    design = Design(frozenset(look.design or ()))
+    if model := carrying_model(assembly.keys, layers, reading, design, in_log.earlier):
+        reason = f"the lead of {model} rests on other outcomes of these samples, which were known"
+        in_log = replace(in_log, verdict="seen", reason=reason)
     exposure = _first_exposure(record, name, draft.folder / OUTCOMES)
     if exposure is None:
         unseen = in_log.verdict != "seen"
         exposure = (unseen and exposure_in_ledger(record, name, rows, targets)) or in_log
-    log.note(reading, look)
+    log.note(reading, replace(look, tries=exposure.tries))
     draft.fields.update(exposure=exposure.verdict, exposure_reason=exposure.reason)
+    if exposure.tries > 1:
+        draft.fields[TRIES] = exposure.tries
     alerts = list(_leak_alerts(context, layer, targets, values))
     if alerts:
         draft.fields.update(_forfeit(record, alerts))
@@ -88,6 +104,7 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         alerts.append(Guardrail.from_rule("seen-before", name=name, reason=reason))
     elif studies := in_log.tried_others:
         alerts.append(Guardrail.from_rule("other-outcomes-tried", name=name, studies=studies))
+    alerts += tries_limit(draft.fields, name)
     alerts += suspect_alerts(name, gate.suspects)
     alerts += censored_counts(assembly, name, rows, targets, values)
     if alerts := alerts + cohorts_left_out(log, assembly, record, in_log.ledger_id):
@@ -169,7 +186,7 @@ def _first_exposure(record: Record, cohort: str, outcomes: Path) -> Exposure | N
         then, now = (pl.read_parquet(path, glob=False) for path in files)
         if not now.equals(then):
             return Exposure("seen", f"entry {first['seq']} read other values from the same files")
-    return Exposure(first["exposure"], first.get("exposure_reason", ""))
+    return Exposure(first["exposure"], first.get("exposure_reason", ""), tries=first.get(TRIES, 1))
 
 
 def _leak_alerts(

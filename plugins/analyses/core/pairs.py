@@ -55,7 +55,7 @@ class Pairs(Analysis):
         }
         if not compared:
             return
-        overall = _overall(compared, judged=not descriptive(layer))
+        overall = _overall(compared, layer)
         affordable = max(self.most_intervals // len(layer.targets), int(len(layer.targets) == 1))
         by_target = (_by_target(layer, pair, at < affordable) for at, pair in enumerate(compared))
         rows = pl.concat([overall, *by_target], how="diagonal").select(
@@ -100,8 +100,10 @@ def _models(layer: Layer, study: StudyView) -> list[str]:
     return [name for name in dict.fromkeys(order) if name in present]
 
 
-def _overall(compared: dict[Pair, stats.Comparison], *, judged: bool) -> pl.DataFrame:
-    adjusted = stats.holm([found.p for found in compared.values()]).tolist()
+def _overall(compared: dict[Pair, stats.Comparison], layer: Layer) -> pl.DataFrame:
+    in_layer = stats.holm([found.p for found in compared.values()]).tolist()
+    adjusted = [stats.after_tries(p, layer.tries) for p in in_layer]
+    judged = not descriptive(layer)
     verdicts = {1: "better", -1: "worse", 0: "unclear"}
     rows = [
         {

@@ -93,7 +93,7 @@ class Permutation(Analysis):
                 differs=test.p < LEVEL,
                 better=bool(rounding.gap(test.statistic, null_mean, 1) > 0),
                 p=permutation_p(test.p, len(test.null)),
-            )
+            ).resting_on(test.p)
         else:
             yield rules.permutation(
                 where,
@@ -119,7 +119,7 @@ class Permutation(Analysis):
                 len(positive),
                 len(targets),
                 correlation=facts.correlation,
-            )
+            ).resting_on(max(passed["q"], default=1.0))
         yield Method(
             say("events-permutation-method" if events else "permutation-method", metric=metric)
         )

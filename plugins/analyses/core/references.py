@@ -74,7 +74,7 @@ class References(Analysis):
         p = max((test.p for test in tests), default=1.0)
         for row in conclusions:
             if not (inflated and row.rule == "finding-better"):
-                yield rules.among_layers(row, score, p, layer.comparisons)
+                yield rules.among_layers(row, score, p, layer)
         if math.isnan(score.value.estimate):
             return
         yield from shortcuts(layer, study, score)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from auditkit.sdk import LEVEL, MEAN, Guardrail, Interval, permutation_p, rounding, stats
+from auditkit.sdk import LEVEL, MEAN, Guardrail, Interval, Layer, permutation_p, rounding, stats
 
 _WINS = ("finding-better", "risks-beyond-chance", "scored-as-expected")
 
@@ -83,18 +83,20 @@ def against_chance(score: Score, compared: stats.Comparison) -> Guardrail:
     return Guardrail.from_rule(rule, **score.values(), **figures)
 
 
-def among_layers(row: Guardrail, score: Score, p: float, comparisons: int) -> Guardrail:
-    """A secondary layer's win stands only after Bonferroni's adjustment for all the layers."""
-    adjusted = min(p * comparisons, 1.0)
-    if row.rule not in _WINS or comparisons == 1 or adjusted < LEVEL:
+def among_layers(row: Guardrail, score: Score, p: float, layer: Layer) -> Guardrail:
+    """A win stands only after Bonferroni's adjustment for the layers, and for earlier tries."""
+    among_these = min(p * layer.comparisons, 1.0)
+    adjusted = stats.after_tries(among_these, layer.tries)
+    if row.rule not in _WINS or layer.comparisons == layer.tries == 1 or adjusted < LEVEL:
         return row
-    figures: dict[str, Any] = {"comparisons": comparisons, "p_adjusted": adjusted}
+    rule = "secondary-one-of-several"
+    figures: dict[str, Any] = {"comparisons": layer.comparisons, "p_adjusted": among_these}
+    if layer.tries > 1 and (among_these < LEVEL or layer.comparisons == 1):
+        rule, figures = "lead-among-tries", {"earlier": layer.tries - 1, "p_adjusted": adjusted}
     figures["other"] = (row.values or {}).get("other")
     # The win is kept, since it stands if a hypothesis about it is supported.
     figures |= {"win": row.rule} | {f"win_{key}": one for key, one in (row.values or {}).items()}
-    return Guardrail.from_rule(
-        "secondary-one-of-several", models=row.models, **score.values(), **figures
-    )
+    return Guardrail.from_rule(rule, models=row.models, **score.values(), **figures)
 
 
 def conclusions(score: Score, contrasts: Sequence[Contrast]) -> list[Guardrail]:
@@ -133,7 +135,8 @@ def against_candidate(score: Score, contrast: Contrast, p_adjusted: float) -> Gu
     rule = "candidate-unclear" if verdict == "behind" else f"candidate-{verdict}"
     if contrast.comparison.side and p_adjusted >= LEVEL:
         rule = "candidate-one-of-several"
-    return Guardrail.from_rule(rule, p_adjusted=p_adjusted, **score.values(), **contrast.values())
+    row = Guardrail.from_rule(rule, p_adjusted=p_adjusted, **score.values(), **contrast.values())
+    return row.resting_on(p_adjusted)
 
 
 def selection(selected: Score, best: str, candidates: int) -> list[Guardrail]:
@@ -186,7 +189,7 @@ def permutation(
         statistic=statistic,
         null_mean=null_mean,
         p=permutation_p(p, permutations),
-    )
+    ).resting_on(p)
 
 
 def discoveries(

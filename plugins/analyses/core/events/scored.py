@@ -59,7 +59,7 @@ def scored_findings(layer: Layer, model: str) -> Iterator[Finding]:
     row = Guardrail.from_rule(rule, models=[model], metric=metric, **figures, **facts)
     where = say("events-where", where=layer_name(layer), targets=list(layer.targets))
     result = rules.Score(where, model, say("metric-title", metric=metric), score)
-    yield rules.among_layers(row, result, compared.p, layer.comparisons)
+    yield rules.among_layers(row, result, compared.p, layer)
     if math.isnan(plain.coefficient):
         yield Guardrail.from_rule("effect-not-finite", models=[model], **facts)
     if scored.covariates is not None:
@@ -85,7 +85,7 @@ def _adjusted(effect: stats.Effect, sign: int, facts: dict[str, Any]) -> Guardra
         rule = "adjusted-no-interval"
     return Guardrail.from_rule(
         rule, models=[facts["model"]], adjusted=effect.ratio, rows=effect.rows, **facts
-    )
+    ).resting_on(effect.p)
 
 
 def _interaction(effect: stats.Effect, sign: int, facts: dict[str, Any]) -> Guardrail:
@@ -94,7 +94,8 @@ def _interaction(effect: stats.Effect, sign: int, facts: dict[str, Any]) -> Guar
     if effect.ratio.low is None:
         rule = "interaction-no-interval"
     figures: dict[str, Any] = {"interaction": effect.ratio, "p": effect.p, "backwards": side < 0}
-    return Guardrail.from_rule(rule, models=[facts["model"]], **figures, **facts)
+    row = Guardrail.from_rule(rule, models=[facts["model"]], **figures, **facts)
+    return row.resting_on(effect.p)
 
 
 def _table(

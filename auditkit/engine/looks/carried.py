@@ -1,0 +1,141 @@
+"""Whether a model's lead was carried over from other outcomes of the same samples.
+
+Genes that were picked to fit one outcome also fit any outcome that correlates with it, however
+weakly. So the lead is measured again with the earlier outcomes held fixed.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from auditkit import stats
+from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.layer import Layer
+from auditkit.contracts.names import MEAN
+from auditkit.engine.exposure import Look, Reading, Shared
+from auditkit.engine.looks.blends import Blend, Columns, closest_blend, earlier_columns
+from auditkit.engine.looks.design import Design
+from auditkit.engine.same_order import ranks_of, unit_length
+from auditkit.modelling.features import positions
+from auditkit.protocol.schema import ProtocolKeys
+
+_PROBES, _LEADERS, _FEWEST_SAMPLES = 32, 64, 10
+# These are in standard errors.
+_A_LEAD, _CARRIED, _FOLLOWS, _STANDS_ALONE = 1.5, 0.5, 2.0, 3.0
+_BEYOND_SELECTION = 5.0  # what a blend leaves of its outcome was chosen for its luck too
+
+
+def leaders_of(layers: Sequence[Layer], model: str | None, reading: Reading) -> list[int]:
+    """For `Look.leaders`. Without `model`, it is the first one."""
+    layer = layers[0]
+    if layer.observed is None or not layer.predicted or len(layer.targets) < 2:
+        return []
+    leading = model if model in layer.predicted else next(iter(layer.predicted))
+    scores = stats.estimate(layer, leading, layer.outcome_type.metrics[0], intervals=False).targets
+    best = [layer.targets[at] for at in np.argsort(-scores)[:_LEADERS]]
+    return positions(best, reading.targets).tolist()
+
+
+def carrying_model(
+    keys: ProtocolKeys,
+    layers: Sequence[Layer],
+    reading: Reading,
+    design: Design,
+    earlier: Sequence[tuple[Look, Shared]],
+) -> str | None:
+    """A model whose lead rests on what the `earlier` looks at these samples had shown, if any."""
+    others = [(look, shared) for look, shared in earlier if not shared.targets]
+    if not len(columns := earlier_columns(others, len(reading.samples))):
+        return None
+    informed = any(_could_be_informed(keys, design, look) for look, _ in others)
+    for layer in layers:
+        if layer.observed is None or not (models := [m for m in layer.predicted if m != MEAN]):
+            continue
+        own = columns[:, positions(layer.samples["sample"], reading.samples)]
+        rivals = [None, *(name for name in models if name in keys.references)]
+        for targets in _claimed(keys, layer):
+            tests = list(_tests(layer, targets, own))
+            for model, rival in product(models, rivals):
+                if tests and model != rival and _is_carried(tests, model, rival, informed):
+                    return model
+    return None
+
+
+def _could_be_informed(keys: ProtocolKeys, design: Design, look: Look) -> bool:
+    """Whether features or predictions were brought in that the earlier look did not have."""
+    models = (keys.model, *keys.candidates.values(), *keys.references.values())
+    names_features = any(isinstance(one.features, list) or one.keep for one in models)
+    kinds = ("inputs", "candidate", "reference") if names_features else ("inputs",)
+    return not design.parts or bool(design.of_kind(*kinds).difference(look.design or ()))
+
+
+def _claimed(keys: ProtocolKeys, layer: Layer) -> Iterator[Ints]:
+    """Targets that stand for the layer's mean, and then each one that a hypothesis names."""
+    count = len(layer.targets)
+    yield np.arange(0, count, (count - 1) // _PROBES + 1)
+    named = {str(one.target).casefold() for one in keys.hypotheses.values()}
+    if count > 1:
+        yield from (np.array([at]) for at, t in enumerate(layer.targets) if t.casefold() in named)
+
+
+@dataclass(frozen=True)
+class _Test:
+    """One target, as centred ranks on the samples that measure it."""
+
+    measured: np.ndarray
+    outcome: Floats
+    predicted: dict[str, Floats]
+    blend: Blend
+
+    def terms(self, model: str, other: Floats, given: Sequence[Floats]) -> tuple[float, Floats]:
+        """The partial correlation of a model with `other` in standard errors, and by sample."""
+        pair = np.column_stack([self.predicted[model], other])
+        fixed = np.column_stack([np.ones(len(pair)), *given])
+        pair -= fixed @ np.linalg.lstsq(fixed, pair, rcond=None)[0]
+        pair /= np.linalg.norm(pair, axis=0).clip(1e-3)
+        by_sample = np.zeros(len(self.measured))
+        by_sample[self.measured] = pair[:, 0] * pair[:, 1]
+        size = np.arctanh(by_sample.sum().clip(-0.999, 0.999))
+        freedom = len(pair) - fixed.shape[1] - 2
+        return size * np.sqrt(freedom), by_sample / max(np.linalg.norm(by_sample), 1e-9)
+
+
+def _tests(layer: Layer, targets: Ints, columns: Columns) -> Iterator[_Test]:
+    def ranked(values: Floats) -> Floats:
+        return unit_length(ranks_of(values.T)).astype(float)
+
+    assert layer.observed is not None
+    observed = layer.outcome_type.as_numbers(layer.observed[:, targets])
+    outcomes = ranked(observed)
+    predicted = {model: ranked(stats.centred(layer, model, targets)) for model in layer.predicted}
+    for at, marginal in enumerate(outcomes.astype(np.float32) @ columns.T):
+        measured = np.isfinite(observed[:, at])
+        if measured.sum() >= _FEWEST_SAMPLES and outcomes[at].any():
+            blend = closest_blend(np.where(measured, outcomes[at], np.nan), columns, marginal)
+            own = {model: values[at, measured] for model, values in predicted.items()}
+            yield _Test(measured, outcomes[at, measured], own, blend)
+
+
+def _is_carried(tests: Sequence[_Test], model: str, rival: str | None, informed: bool) -> bool:
+    """It is if the model leads `rival`, or chance, largely by what it shares with the blend."""
+    leads, alone, follows = [], [], []
+    for one in tests:
+        fixed = [one.predicted[rival]] if rival else []
+        leads.append(one.terms(model, one.outcome, fixed))
+        alone.append(one.terms(model, one.outcome, [*fixed, one.blend.terms]))
+        follows.append(one.terms(model, one.blend.values, [*fixed, one.outcome]))
+    lead, left = _together(leads), _together(alone)
+    if lead < _A_LEAD:
+        return False
+    if 2 * sum(one.blend.stands_in for one in tests) > len(tests):
+        return left < _BEYOND_SELECTION
+    explained = left < min(_STANDS_ALONE, lead - _CARRIED)
+    return informed and explained and _together(follows) > _FOLLOWS
+
+
+def _together(found: Sequence[tuple[float, Floats]]) -> float:
+    """The sum over targets in its own standard errors, which grow if the targets are alike."""
+    sizes, by_sample = zip(*found, strict=True)
+    return float(sum(sizes) / max(np.linalg.norm(np.sum(by_sample, axis=0)), 1.0))

@@ -1,0 +1,61 @@
+"""Counts the earlier tries at a result, which its verdict must allow for.
+
+Trying one endpoint, subgroup or cohort after another reads no outcome twice, so each try keeps
+its label. Yet noise would win in the end, if each were judged as the only one.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from auditkit.cohorts.assembly import Assembly
+from auditkit.contracts.findings import Guardrail
+from auditkit.engine.exposure import Look
+from auditkit.engine.looks.design import Design
+from auditkit.engine.planning.stage_keys import digest
+from auditkit.record.study import Entry
+from auditkit.record.tries import TRIES
+
+
+def questions_of(assembly: Assembly, targets: Sequence[str]) -> list[str]:
+    """For `Look.questions`: the title, and what is predicted from which kinds of data."""
+    keys = assembly.keys
+    predicted = sorted(name.casefold() for name in (keys.outcome.measure, *targets))
+    return [digest(keys.title.casefold()), digest(predicted, sorted(assembly.block_names))]
+
+
+def place_among_tries(now: Look, looks: Iterable[Look], same_samples: Collection[Look]) -> int:
+    """1 for a first try. Of `looks`, those count that had the same samples or are `_kin`."""
+    shown, known = _results(now), set(map(id, same_samples))
+    distinct = {
+        _results(look): look
+        for look in looks
+        if look.design is not None or look.locked
+        if id(look) in known or _kin(look, now)
+    }
+    tried = Counter(
+        (look.ledger_id, look.locked) for results, look in distinct.items() if results - shown
+    )
+    # A study's cross-validation and its holdout are one try.
+    studies = {study for study, _ in tried}
+    return 1 + sum(max(tried[study, True], tried[study, False]) for study in studies)
+
+
+def _kin(look: Look, now: Look) -> bool:
+    """Whether it made the same kind of test, with the same files, models or question."""
+    if (look.locked, look.cohort == "holdout") != (now.locked, now.cohort == "holdout"):
+        return False
+    ours, theirs = ({*one.files, *one.trained_on, *one.questions} for one in (now, look))
+    return not ours.isdisjoint(theirs)
+
+
+def _results(look: Look) -> frozenset[str]:
+    """What a look showed. A repeat shows the same."""
+    scores = () if look.locked else Design(frozenset(look.design or ())).of_kind("result")
+    return frozenset(scores or [look.fingerprint or look.note])
+
+
+def tries_limit(fields: Entry, cohort: str) -> list[Guardrail]:
+    """Says what a win had to survive, for a `develop` or `open` entry with these fields."""
+    if (tries := fields.get(TRIES, 1)) == 1 or fields["exposure"] == "seen":
+        return []
+    return [Guardrail.from_rule("earlier-tries", name=cohort, earlier=tries - 1, factor=tries**2)]

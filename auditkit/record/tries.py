@@ -1,0 +1,11 @@
+"""How many tries at a cohort's result the ledger admits to."""
+
+from auditkit.ledger.verifier import History
+
+TRIES = "exposure_tries"
+"""The field of a `develop` or `open` entry that gives its place among them, if not the first."""
+
+
+def tries_at(history: History, cohort: str) -> int:
+    entry = history.current("develop" if cohort == "development" else f"open:{cohort}")
+    return int(entry.get(TRIES, 1)) if entry else 1

@@ -1,0 +1,169 @@
+"""A win allows for the tries before it, and a lead that earlier outcomes explain is exploratory."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import tomlkit
+from scipy.stats import spearmanr
+from support_study import ONLY_METRICS, guardrail_rows, overall, write_matrix
+
+import auditkit
+from auditkit.multiplicity import after_tries
+
+BLINDED, EXPLORATORY, CROSS_VALIDATED = "blinded validation", "exploratory", "cross-validated"
+ROWS = 60
+
+
+@pytest.fixture(autouse=True)
+def own_log(tmp_path, monkeypatch):
+    monkeypatch.setenv("AUDITKIT_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+
+
+def cohort(name, role, outcomes, site="a", **matrices):
+    """Writes synthetic tables. `outcomes` is by target; a matrix's columns are G0, G1 and so on."""
+    ids = [f"{site}-{at}x{at % 7}" for at in range(len(next(iter(outcomes.values()))))]
+    pl.DataFrame({"id": ids}).write_csv(f"{site}.csv")
+    keys = {"role": role, "source": "table", "samples": f"{site}.csv", "outcomes": f"{name}.csv"}
+    write_matrix(keys["outcomes"], ids, outcomes, np.column_stack(list(outcomes.values())))
+    if (x := matrices.get("expression")) is not None:
+        write_matrix(f"{site}-x.csv", ids, [f"G{at}" for at in range(x.shape[1])], x)
+        keys["features"] = {"expression": f"{site}-x.csv"}
+    if (predicted := matrices.get("predicted")) is not None:
+        write_matrix(f"{name}-p.csv", ids, outcomes, predicted[:, None])
+        keys["predictions"] = f"{name}-p.csv"
+    return keys
+
+
+def run(out, cohorts, *, unlock=True, reason=None, **more):
+    keys = {
+        "title": "A synthetic question",
+        "seed": 1,
+        "synthetic": True,
+        "outcome": {"measure": "response"},
+        "cohorts": cohorts,
+        "analyses": {name: False for name in ONLY_METRICS if name != "references"},
+    } | more
+    Path(f"{out}.toml").write_text(tomlkit.dumps(keys), encoding="utf-8")
+    return auditkit.run(f"{out}.toml", out, unlock=unlock, report=False, reason=reason)
+
+
+def correlated(seed, rho):
+    """Predictions and outcomes with nearly this rank correlation."""
+    random = np.random.default_rng(seed)
+    while True:
+        x, noise = random.normal(size=(2, ROWS))
+        if abs(spearmanr(x, y := rho * x + np.sqrt(1 - rho**2) * noise)[0] - rho) < 0.005:
+            return x, y
+
+
+def at_site(site, rho, out=None, **more):
+    predicted, observed = correlated(ord(site), rho)
+    keys = cohort(f"y-{site}", "validation", {"D": observed}, site, predicted=predicted)
+    claim = {"works": {"cohort": "site", "versus": 0.0}}
+    return run(out or site, {"site": keys}, **{"hypotheses": claim} | more)
+
+
+def claim_of(study):
+    [row] = study.table("hypotheses").to_dicts()
+    [verified] = (verdict := study.verify()).hypotheses
+    assert verdict.ok and verified["label"] == row["evidence"]
+    return row["verdict"], row["evidence"]
+
+
+def test_any_number_of_tries_together_keep_false_wins_under_five_percent():
+    one_sided = 0.025 / np.array([after_tries(1e-15, k) / 1e-15 for k in range(1, 10_000)])
+    assert one_sided[0] == 0.025 and one_sided.sum() < 0.05
+
+
+def test_a_narrow_win_counts_at_the_first_site_that_is_tried_but_not_at_the_third():
+    first = at_site("a", 0.32)
+    assert claim_of(first) == ("supported", BLINDED)
+    assert not guardrail_rows(first, "earlier-tries")
+    at_site("b", 0.0)
+    third = at_site("c", 0.32)
+    assert claim_of(third) == ("supported", EXPLORATORY)
+    [row] = guardrail_rows(third, "hypothesis-among-tries")
+    assert row.values["result"].values["p_among_tries"] == pytest.approx(
+        9 * third.table("hypotheses")["p"][0]
+    )
+    assert third.verify().labels["site"] == BLINDED and third.replay().ok
+
+    assert claim_of(at_site("d", 0.6)) == ("supported", BLINDED)
+    # A repeat is as good as the run that it repeats, and no further try.
+    assert claim_of(at_site("a", 0.32, "a-again")) == ("supported", BLINDED)
+    assert claim_of(at_site("c", 0.32, "c-again")) == ("supported", EXPLORATORY)
+    assert guardrail_rows(at_site("e", 0.0), "earlier-tries")[0].values["earlier"] == 4
+    other = {"title": "Another question", "outcome": {"measure": "toxicity"}}
+    assert claim_of(at_site("f", 0.34, **other)) == ("supported", BLINDED)
+
+
+def test_a_try_in_a_copied_folder_counts_under_the_same_cohort_name():
+    at_site("a", 0.0, "study", unlock=False)
+    shutil.copytree("study", "copy")
+    at_site("a", 0.0, "copy")
+    kept = at_site("b", 0.3, "study", reason="Another site")
+    assert claim_of(kept) == ("supported", EXPLORATORY)
+
+
+def develop(out, outcomes, x, features=None, **more):
+    model = {"screen": "none", "learner": {"name": "ridge", "alpha": [30]}}
+    return run(
+        out,
+        {"lines": cohort(f"y-{out}", "development", outcomes, expression=x)},
+        model=model | ({"features": features} if features else {}),
+        candidates={"expression": {"blocks": ["expression"]}},
+        **more,
+    )
+
+
+def test_a_cross_validated_win_allows_for_other_measures_of_the_same_samples():
+    random = np.random.default_rng(0)
+    x, y = correlated(3, 0.42)
+    x = np.column_stack([x, x**3 / 1e3 + random.normal(size=ROWS) * 1e-3])
+    for at in range(3):
+        own = {"title": f"Drug {at}", "outcome": {"measure": f"measure {at}"}}
+        develop(f"try{at}", {f"D{at}": random.normal(size=ROWS)}, x, ["G0"], **own)
+    late = develop("late", {"D": y}, x, ["G0"])
+    shutil.rmtree("home")
+    alone = develop("alone", {"D": y}, x, ["G0"])
+    assert overall(late, "development") == overall(alone, "development")
+    assert guardrail_rows(alone, "finding-better") and not guardrail_rows(late, "finding-better")
+    assert guardrail_rows(late, "lead-among-tries")[0].values["earlier"] == 3
+    assert late.replay(inputs=".").ok
+    assert "3 earlier attempts" in late.report().html.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("share", "signal", "label"),
+    [(0.45, 0, EXPLORATORY), (0, 0, CROSS_VALIDATED), (0.35, 1, CROSS_VALIDATED)],
+)
+def test_genes_picked_on_a_weakly_related_outcome_carry_no_label(share, signal, label):
+    random = np.random.default_rng(4)
+    x, first = random.normal(size=(100, 1500)), random.normal(size=100)
+    develop("first", {"A": first}, x)
+    picked = np.argsort(-np.abs(first @ x))[:40]
+    second = share * first + random.normal(size=100) + signal * x[:, picked[10:14]] @ [1, -1, 1, -1]
+    assert abs(spearmanr(first, second)[0]) < 0.5
+    study = develop(
+        "second", {"B": second}, x, [f"G{at}" for at in picked], outcome={"measure": "b"}
+    )
+    assert study.verify().labels["development"] == label
+
+
+def test_the_mean_of_the_targets_that_did_best_is_no_new_outcome():
+    random = np.random.default_rng(2)
+    x, screen = random.normal(size=(ROWS, 30)), random.normal(size=(ROWS, 150))
+    outcomes = {f"D{at}": one for at, one in enumerate(screen.T)}
+    scores = develop("screen", outcomes, x).table("metrics").drop_nulls("target")
+    scores = scores.filter(pl.col("fold").is_null(), model="expression", metric="spearman")
+    best = np.mean([outcomes[name] for name in scores.top_k(8, by="estimate")["target"]], axis=0)
+    study = develop("blend", {"index": best}, x, outcome={"measure": "index"})
+    assert overall(study, "development")["estimate"] > 0.25
+    assert study.verify().labels["development"] == EXPLORATORY
+    real = x[:, 0] + random.normal(size=ROWS)
+    study = develop("real", {"other": real}, x, outcome={"measure": "other"})
+    assert study.verify().labels["development"] == CROSS_VALIDATED
