@@ -4,6 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+COST_OF_A_CHANGE = (
+    "Locked cohorts keep their labels. A change to the models, their features or the development "
+    "samples makes the cross-validated result exploratory, since the first one has been seen."
+)
+"""Ends any advice to change a study that has been cross-validated."""
+
 
 class AuditkitError(Exception):
     """The command line prints the message, without a traceback, and exits with `exit_code`."""

@@ -13,6 +13,7 @@ HELPERS = {
     "coverage_studies",
     "event_coverage",
     "fold_pooling",
+    "further_coverage",
 }
 modules = pkgutil.iter_modules([str(Path(__file__).parent)])
 FIRST = ["waits", "accuracy", "commands"]

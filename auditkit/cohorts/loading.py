@@ -224,10 +224,24 @@ class LoadedCohorts:
         if absent := [target for target in wanted if target not in held]:
             offered = member.cohort.outcomes_offered() if member.index else known
             names = [label.rpartition(" (")[0] or label for label in offered]
+            if absent[0] in names:
+                self._problems.add(place, self._left_out([one for one in absent if one in names]))
+                return
             message = (
                 f"the development outcomes lack {listing(absent)}. {suggest(absent[0], names)}"
             )
             self._problems.add(place, message)
+
+    def _left_out(self, targets: Sequence[str]) -> str:
+        """Why targets that a cohort's file holds are not the study's."""
+        listed = [name for name in self.protocol.development if self.keys.cohorts[name].targets]
+        if not listed and not self.keys.outcome.targets:
+            return f"no development cohort measured {listing(targets)}. Remove them here."
+        table = f"cohorts.{listed[0]}" if listed else "outcome"
+        return (
+            f"`targets` under [{table}] leaves out {listing(targets)}, so no model is trained for "
+            "them. Add them there if development measured them, or remove them here."
+        )
 
     def is_settled(self, name: str) -> bool:
         """Whether a finished stage has decided who is in this cohort."""

@@ -96,7 +96,8 @@ def feature_notes(assembly: Assembly) -> Iterator[str]:
             if lacking := np.array(labels)[~measures(member, block, labels)].tolist():
                 yield (
                     f"{member.name} lacks {len(lacking):,} of them ({listing(lacking, 3)}), and "
-                    "the models stay as they are. To fit models for it, begin a new study."
+                    "the models stay as they are. To fit models for it, begin a new study, "
+                    "in which the results that you have already seen will be exploratory."
                 )
     for name in assembly.keys.signatures:
         for member in (member for member in external if name in member.blocks):

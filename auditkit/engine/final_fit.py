@@ -10,7 +10,7 @@ from auditkit.contracts.base import Floats
 from auditkit.contracts.names import MEAN
 from auditkit.engine.context import Context
 from auditkit.engine.sealed_layers import observed_of, rows_of
-from auditkit.errors import RefusedError, listing
+from auditkit.errors import COST_OF_A_CHANGE, RefusedError, listing
 from auditkit.modelling.cross_validation import progress_steps, seeds_for
 from auditkit.modelling.fit_groups import for_freezing
 from auditkit.modelling.frozen import FrozenModels
@@ -81,7 +81,7 @@ def fit_final(
         remedies = dict.fromkeys(r.learner.if_not_converged for r in recipes if r.name in stuck)
         raise RefusedError(
             f"The final fit did not converge: {which}. Nothing was sealed from it. "
-            f"{' '.join(remedies)} Then amend the study with --reason."
+            f"{' '.join(remedies)} Then amend the study with --reason. {COST_OF_A_CHANGE}"
         )
     return frozen
 

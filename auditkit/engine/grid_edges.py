@@ -11,13 +11,14 @@ import polars as pl
 
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.learner import Setting
+from auditkit.errors import COST_OF_A_CHANGE
 from auditkit.ledger.verifier import printable
 from auditkit.protocol.resolve import Protocol
 from auditkit.record.study import Record
 
 _EDGE, _ALL_TOO_STRONG = "grid-edge", "grid-edge-no-feature"
-_MIXTURES = {"l1_ratio"}
-"""Keys that mix two methods. A value at either end is a choice of method, and nothing is amiss."""
+_MIXTURES = ("l1_ratio", "weight.")
+"""How keys that mix methods or blocks begin. A value at either end is a choice, and no edge."""
 
 
 def edge_guardrails(
@@ -62,14 +63,11 @@ def announce_edges(protocol: Protocol, record: Record) -> None:
     for row in (sealed.finding for sealed in record.findings_of(developed, "guardrail")):
         if isinstance(row, Guardrail) and row.rule in (_EDGE, _ALL_TOO_STRONG) and row.values:
             # A setting for one block, such as alpha.mutation, is drawn from the key before the dot.
-            key, _, block = row.values["key"].partition(".")
-            if block and key == "weight":  # a share of 1, which no protocol can raise
-                continue
+            key = row.values["key"].partition(".")[0]
             place = (*_owner(protocol, row.values["names"][0]), "learner", key)
             advice = (
                 f"{row.observed} Add such values to {key} in the learner under "
-                f"[{row.values['table']}], and run again with --reason. Locked cohorts keep their "
-                "labels, but a second cross-validation is exploratory."
+                f"[{row.values['table']}], and run again with --reason. {COST_OF_A_CHANGE}"
             )
             message = protocol.document.problems().describe(place, advice)
             logging.getLogger("auditkit").warning(printable(f"! {message}"))
@@ -77,7 +75,7 @@ def announce_edges(protocol: Protocol, record: Record) -> None:
 
 def _open_ends(grid: Sequence[Setting]) -> Iterator[tuple[str, str, float]]:
     """Each numeric key's extremes, other than a least value that cannot be lowered."""
-    for key in (key for key in grid[0] if key not in _MIXTURES):
+    for key in (key for key in grid[0] if not key.startswith(_MIXTURES)):
         values = [setting.get(key) for setting in grid]
         numbers = {v for v in values if isinstance(v, int | float) and not isinstance(v, bool)}
         if len(numbers) < 2:

@@ -15,7 +15,7 @@ from auditkit.engine.gate import is_unlocked
 from auditkit.engine.other_candidates import required_models
 from auditkit.engine.sealed_layers import observed_of, rows_of, whole_layers
 from auditkit.engine.stages.seal import predict_external
-from auditkit.errors import RefusedError
+from auditkit.errors import COST_OF_A_CHANGE, RefusedError
 from auditkit.modelling.features import positions
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.modelling.workers import silent
@@ -36,7 +36,7 @@ def rehearse(context: Context, record: Record, *, with_refit: bool) -> None:
         problems += _refit_problems(context, record)
     if problems:
         advice = "The holdout is still locked. Mend the protocol, and run again with --reason."
-        raise RefusedError("\n".join([*problems, advice]))
+        raise RefusedError("\n".join([*problems, advice, COST_OF_A_CHANGE]))
 
 
 def require_testable(context: Context, record: Record) -> None:
@@ -57,7 +57,7 @@ def require_testable(context: Context, record: Record) -> None:
         problems += prediction_refusals(assembly, cohort, str(record.selected), rows, widened)
     if problems:
         advice = "Nothing more was unlocked. Mend the protocol, and run again with --reason."
-        raise RefusedError("\n".join([*problems, advice]))
+        raise RefusedError("\n".join([*problems, advice, COST_OF_A_CHANGE]))
 
 
 def require_features(context: Context, record: Record) -> None:

@@ -144,7 +144,7 @@ def _with_place(frame: pl.DataFrame, sealed: SealedFinding) -> pl.DataFrame:
     labels = sealed.evidence if sealed.row_labels is None else sealed.row_labels
     evidence = pl.lit(labels, pl.String)
     place = {"cohort": sealed.cohort, "split": sealed.split}
-    if sealed.part and "target" not in frame.columns:
+    if sealed.part and ("target" not in frame.columns or frame["target"].has_nulls()):
         place["part"] = sealed.part
     before = [pl.lit(v, pl.String).alias(k) for k, v in place.items() if k not in frame.columns]
     return frame.select(*before, pl.exclude("evidence"), evidence.alias("evidence"))

@@ -6,6 +6,7 @@ import polars as pl
 
 from auditkit.contracts.findings import Guardrail, rule_fields
 from auditkit.contracts.interval import Interval
+from auditkit.contracts.text import say
 from auditkit.ledger import verifier
 from auditkit.record.findings import SealedFinding
 from auditkit.record.study import Record
@@ -24,14 +25,17 @@ def rival_findings(record: Record, layers: Sequence[LayerFacts]) -> Iterator[Sea
         model=record.selected,
     )
     decided = pairs.collect()
+    part = pl.col("part") if "part" in decided.columns else pl.lit(None, pl.String)
     for layer in layers:
-        # The table does not say which of a cohort's several layers a row is from.
-        if layer.split or len(record.layer_targets(layer.cohort)) > 1:
+        if layer.split:
             continue
-        for row in decided.filter(cohort=layer.cohort).iter_rows(named=True):
+        own = decided.filter(part.eq_missing(layer.part), cohort=layer.cohort)
+        for row in own.iter_rows(named=True):
             evidence = verifier.weakest([row["evidence"], layer.evidence])
             values = {
-                "where": layer.where,
+                "where": say("events-where", where=layer.where, targets=[layer.endpoint])
+                if layer.endpoint and len(record.layer_targets(layer.cohort)) > 1
+                else layer.where,
                 "model": row["model"],
                 "other": row["versus"],
                 "better": row["verdict"] == "better",
@@ -40,4 +44,5 @@ def rival_findings(record: Record, layers: Sequence[LayerFacts]) -> Iterator[Sea
                 "evidence": evidence,
             }
             fields = rule_fields("head-to-head-decided", values, record.vocabulary(layer.cohort))
-            yield SealedFinding(Guardrail(**fields), "pairs", layer.cohort, None, evidence)
+            found = Guardrail(**fields)
+            yield SealedFinding(found, "pairs", layer.cohort, None, evidence, part=layer.part)

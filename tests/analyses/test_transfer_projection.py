@@ -53,9 +53,41 @@ def test_contrasts_are_made_on_case_means(conditions):
     assert guardrails(found)["projection"].kind == "limit"
 
 
-def test_equal_conditions_do_not_differ_and_shared_donors_are_flagged():
+def test_equal_conditions_do_not_differ():
     rules = guardrails(project(projection(paired=True)))
-    assert set(rules) == {"projection", "projections-do-not-differ", "projection-paired"}
+    assert set(rules) == {"projection", "projections-do-not-differ"}
+
+
+def matched(alike, shift=0.0):
+    """The table of 40 donors with a tumour and a normal sample each, for 200 targets."""
+    tumours, own = np.random.default_rng(1).normal(size=(2, 40, 200))
+    normals = alike * tumours + np.sqrt(1 - alike**2) * own
+    layer = make_layer(
+        None,
+        {"model": np.vstack([tumours + shift, normals[::-1]])},
+        groups=[*range(40), *range(39, -1, -1)],
+        columns={"condition": ["Tumor"] * 40 + ["Normal"] * 40},
+        role="projection",
+    )
+    found = Projection(resamples=500).on_layer(layer, FakeStudy([layer]))
+    table = tables(list(found))["projection"]
+    return table[[table["target"].index_of(one) for one in layer.targets]], tumours + shift, normals
+
+
+def test_opposed_pairs_keep_the_level_of_the_interval_and_the_test():
+    table, tumours, normals = matched(-0.9)
+    assert ((table["low"] <= 0) & (table["high"] >= 0)).mean() >= 0.93
+    assert (table["p"] < 0.05).mean() <= 0.08
+    assert (reference.mannwhitneyu(tumours, normals).pvalue < 0.05).mean() > 0.11
+
+
+def test_the_paired_test_matches_swapping_labels_within_donors():
+    table, tumours, normals = matched(0.9, shift=0.1)
+    ranks = np.split(reference.rankdata(np.r_[tumours[:, 0], normals[:, 0]]), 2)
+    swapped = reference.permutation_test(
+        ranks, lambda own, _, axis: own.sum(axis), permutation_type="samples", rng=0
+    )
+    assert table["p"][0] == pytest.approx(swapped.pvalue, abs=0.02)
 
 
 @pytest.mark.parametrize("drop", [[], ["condition"]])

@@ -2,8 +2,11 @@
 
 import logging
 
+import numpy as np
 import pytest
-from support_study import Lab, events, guardrail_rows
+from support_study import Lab, events, guardrail_rows, write_matrix
+
+from auditkit.errors import COST_OF_A_CHANGE, RefusedError
 
 
 def lab_with(tmp_path, alpha, unit=1.0):
@@ -35,6 +38,7 @@ def test_an_edge_is_said_before_the_first_unlock(tmp_path, caplog, unit, rule):
         lines = lab.protocol.read_text().splitlines()
         line = next(at for at, text in enumerate(lines, 1) if text.startswith("alpha"))
         assert f"line {line}: model.learner.alpha" in caplog.messages[0]
+        assert COST_OF_A_CHANGE in caplog.messages[0]
         assert "unlock holdout" in events(study) and "unlock holdout" not in ledger_then[0]
 
 
@@ -46,3 +50,31 @@ def test_a_waiting_study_is_reminded_at_its_unlock(tmp_path, caplog):
     (row,) = guardrail_rows(study, "grid-edge")
     assert (row.values["largest"], row.values["table"]) == (False, "candidates.expression")
     assert len(caplog.messages) == 2
+
+
+def test_a_block_with_all_the_weight_is_no_edge(tmp_path):
+    lab = lab_with(tmp_path, [0.2])
+    lab.discovery.y += lab.discovery.x[:, :3] * 3
+    lab.discovery.write()
+    made, blocks = lab.discovery, ["expression", "noise"]
+    noise = np.random.default_rng(1).normal(5, 1, made.x.shape)
+    write_matrix(made.folder / "noise.csv", made.samples["id"], made.genes, noise)
+    lab.keys["cohorts"]["discovery"]["features"]["noise"] = f"{made.folder.name}/noise.csv"
+    fusion = {"name": "late-fusion", "blocks": blocks, "steps": 2, "alpha": 1e-3}
+    lab.keys["candidates"] = {"fused": {"blocks": blocks, "learner": fusion}}
+    study = lab.run(unlock=False)
+    chosen = study.table("settings").filter(model="fused", parameter="weight.expression")
+    assert (chosen["value"].cast(float) == 1).mean() > 0.5
+    assert not guardrail_rows(study, "grid-edge")
+
+
+def test_the_cost_that_an_amendment_is_told_is_the_one_that_it_pays(tmp_path):
+    lab = lab_with(tmp_path, [0.2])
+    lab.run(unlock=False)
+    lab.keys["model"]["learner"]["alpha"] = [0.1]
+    with pytest.raises(RefusedError) as refusal:
+        lab.run(unlock=False)
+    assert COST_OF_A_CHANGE in str(refusal.value)
+    labels = dict(lab.run(reason="A weaker penalty.").summary()["cohort", "evidence"].rows())
+    assert labels["development"] == "exploratory"
+    assert labels["holdout"].startswith("internal confirmation")

@@ -166,3 +166,13 @@ def test_a_shortlist_takes_the_earlier_of_tied_features(width, highest):
     sparse._list_highest(sums, listed, np.empty((4, width), np.int32))
     ranked = np.argsort(-np.abs(sums.sum(axis=0) - sums), kind="stable")[..., : sparse.SHORTLIST]
     np.testing.assert_array_equal(listed, np.sort(ranked).transpose(1, 0, 2))
+
+
+@pytest.mark.parametrize(("features", "silent"), [(6, 6), (60, 30), (90, 90)])
+def test_a_target_measured_where_features_are_silent_stays_on_its_scale(features, silent):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(5, 1, (80, features)), rng.normal(size=(80, 30))
+    x[:20, :silent], y[20:] = rng.normal(1, 0.02, (20, silent)), np.nan
+    x = standard(x)
+    predicted = RidgeBlend().fit_all(training_of(x, y, np.arange(80))).predict(x)
+    assert np.abs(predicted).max() < 3 * np.nanmax(np.abs(y))

@@ -8,7 +8,7 @@ from auditkit.engine.locations import refuse_other_line_endings
 from auditkit.engine.planning.model_keys import with_model_keys
 from auditkit.engine.planning.plan import input_records, make_plan
 from auditkit.engine.stages.register import sealed_input_records, write_plan_files
-from auditkit.errors import RefusedError, listing
+from auditkit.errors import COST_OF_A_CHANGE, RefusedError, listing
 from auditkit.ledger import verifier
 from auditkit.protocol.essentials import comparable
 from auditkit.record.difference import protocol_diff
@@ -77,7 +77,7 @@ def _why_a_reason_is_needed(
     if changed:
         return (
             f"{listing(file['name'] for file in changed)} has changed since it was sealed. Restore "
-            "it, or record the change as an amendment with --reason TEXT."
+            f"it, or record the change as an amendment with --reason TEXT.{_cost(record)}"
         )
     if added := amendments([*record.entries, {"event": "amend", "plan": plan}])[-1]["added"]:
         cohorts = "cohorts" if len(added) > 1 else "cohort"
@@ -88,10 +88,20 @@ def _why_a_reason_is_needed(
         )
     what = "Its plugins or inputs differ" if same_protocol else "The protocol differs"
     return (
-        f"{what} from what is sealed in {record.folder}. To amend the study, add --reason TEXT; "
-        "a result that it changes is labelled retrospective if its cohort is already unlocked. "
-        "Or choose another --out."
+        f"{what} from what is sealed in {record.folder}. To amend the study, add --reason TEXT, "
+        f"or choose another --out.{_cost(record)}"
     )
+
+
+def _cost(record: Record) -> str:
+    """What changing the study now can do to its labels."""
+    cost = f" {COST_OF_A_CHANGE}" if record.stage("develop") else ""
+    if record.history.first_opens:
+        cost += (
+            " In a cohort that is already unlocked, a result that changes is retrospective, and "
+            "in another folder it is exploratory."
+        )
+    return cost
 
 
 def _refuse_edited_plugins(record: Record, assembly: Assembly) -> None:
@@ -102,7 +112,7 @@ def _refuse_edited_plugins(record: Record, assembly: Assembly) -> None:
             raise RefusedError(
                 f'The code of the {offer.kind} "{offer.name}" has changed since it was sealed. '
                 "Restore it, or record the change with `auditkit run PROTOCOL --out "
-                f"{record.folder} --reason TEXT`."
+                f"{record.folder} --reason TEXT`.{_cost(record)}"
             )
 
 

@@ -41,7 +41,7 @@ from auditkit.engine.planning.plan import sample_counts
 from auditkit.engine.sealed_endpoints import write_endpoints
 from auditkit.engine.sealed_layers import rows_of
 from auditkit.engine.tables import settings_table, write_notes, write_predictions, write_samples
-from auditkit.errors import AuditkitError, PluginError, RefusedError, listing
+from auditkit.errors import COST_OF_A_CHANGE, AuditkitError, PluginError, RefusedError, listing
 from auditkit.ledger.writer import Draft
 from auditkit.modelling.dataset import Profiles
 from auditkit.modelling.features import positions
@@ -85,7 +85,12 @@ class PredictedCohort:
 
 def seal_external(context: Context, record: Record, draft: Draft) -> None:
     assembly, name = context.assembly, draft.fields["cohort"]
-    member, found = assembly.members[name], predict_external(context, record, name)
+    try:
+        member, found = assembly.members[name], predict_external(context, record, name)
+    except RefusedError as error:
+        if not record.stage("develop"):
+            raise
+        raise RefusedError(f"{error}\n{COST_OF_A_CHANGE}") from error
     samples, predicted, guardrails = found.samples, found.predicted, found.guardrails
     rows = included(samples)
     if found.coverage:

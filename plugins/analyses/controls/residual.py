@@ -33,9 +33,10 @@ NOTHING, TARGETS, LINEAGES = "raw", "within_targets", "within_lineages"
 def residual_correlation(layer: Layer, model: str, removed: str) -> Interval:
     """The correlation over all sample-target cells, with means removed within each fold."""
     sums, cells, means = np.zeros((len(layer.samples), 3)), 0, 0
+    ranked = stats.metric_of(layer).scale_free
     for rows, part in tested_parts(layer):
         y, x = paired(part, model)
-        if stats.metric_of(layer).scale_free:
+        if ranked:
             y, x = (_ranks(side, together=removed == NOTHING) for side in (y, x))
         strata = (
             codes(part.samples["stratum"]) if removed == LINEAGES else np.zeros(len(y), np.intp)
@@ -58,7 +59,14 @@ def residual_correlation(layer: Layer, model: str, removed: str) -> Interval:
     # The resamples keep the removed means fixed, and so miss the freedom that those used up.
     variance = cells / (cells - means) * (FOLD_DEPENDENCE if layer.folds else 1)
     limits = np.array(found.limits())
-    low, high = np.clip(estimate + np.sqrt(variance) * (limits - estimate), -1, 1)
+    below, above = np.sqrt(variance) * (limits - estimate)
+    if removed != NOTHING and not layer.pooled:
+        # They keep the ranks fixed too, and so miss a bias that no number of targets averages out.
+        plain = stats.estimate(layer, model, "spearman" if ranked else "pearson")
+        if plain.low is not None and plain.high is not None:
+            below = min(below, plain.low - plain.overall)
+            above = max(above, plain.high - plain.overall)
+    low, high = np.clip(estimate + np.array([below, above]), -1, 1)
     return Interval(estimate, float(low), float(high))
 
 

@@ -1,6 +1,7 @@
 """How much rank signal is lost between the development domain and an external cohort."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from auditkit.sdk import (
     Finding,
     Guardrail,
     Interval,
+    Layer,
     Method,
     StudyView,
     Table,
@@ -39,7 +41,10 @@ class Attenuation(Analysis):
             return
         targets, baseline = evidence.targets, layer_name(internal)
         found = stats.estimate(internal, evidence.model, "spearman", intervals=False)
-        before = aligned(found.targets, internal, targets)
+        # A score that was selected for being high would fall in any new samples.
+        ranked = internal if internal.metric == "spearman" else replace(internal, metric="spearman")
+        optimism = stats.selection_optimism(ranked, study, evidence.model)
+        before = aligned(found.targets, internal, targets) - optimism
         outside = list(zip(evidence.names, evidence.correlations, strict=True))
         outside.append((COMBINED, pool(evidence.correlations, evidence.errors)[0].estimate))
         outside = [(name, after) for name, after in outside if np.isfinite(after - before).any()]
@@ -53,7 +58,7 @@ class Attenuation(Analysis):
             default = Interval(change.estimate)
             if name in evidence.names:
                 layer = evidence.layers[evidence.names.index(name)]
-                compared = stats.compare_layers(layer, internal, evidence.model, "spearman")
+                compared = _change(layer, internal, evidence.model, optimism)
                 default = compared.difference
                 yield Guardrail.from_rule(
                     "attenuated" if compared.side < 0 else "attenuation-unclear",
@@ -67,6 +72,8 @@ class Attenuation(Analysis):
             rows.append({"compared": name, "targets": int(both.sum())} | means | shown.columns())
         involved = [internal.cohort, *evidence.names]
         yield Method(say("attenuation-method", baseline=baseline, resamples=resamples))
+        if optimism:
+            yield Method(say("attenuation-optimism-method", baseline=baseline, optimism=optimism))
         yield Table(
             "attenuation",
             frame(rows),
@@ -79,7 +86,7 @@ class Attenuation(Analysis):
         each = {
             "compared": [name for name, _ in outside for _ in targets],
             "target": targets * len(outside),
-            "internal": np.tile(before, len(outside)),
+            "internal": np.tile(before + optimism, len(outside)),
             "external": np.concatenate([after for _, after in outside]),
         }
         yield Table(
@@ -89,3 +96,14 @@ class Attenuation(Analysis):
             place="data",
             cohorts=involved,
         )
+
+
+def _change(layer: Layer, internal: Layer, model: str, optimism: float) -> stats.Comparison:
+    """`stats.compare_layers`, with the `optimism` taken off the internal score."""
+
+    def compared(*layers: Layer) -> stats.Comparison:
+        after, before = (stats.estimate(one, model, "spearman") for one in layers)
+        change = after.minus_independent(before.shifted(-optimism))
+        return stats.Comparison(stats.metric_of(layer, "spearman"), Interval.of(change))
+
+    return stats.judge(compared, *stats.on_common_targets(layer, internal, model))

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from auditkit.sdk import Analysis, Floats, Layer, stats
+from auditkit.sdk import Analysis, Floats, Ints, Layer, stats
+
+from .contrasts import UNPAIRED
 
 ALL_CASES = "All"
 FEWEST_CASES = 3
@@ -21,8 +23,8 @@ class Cases:
     """The condition that is summarised."""
     control: str | None
     """The condition that the focus is compared with, if both have enough cases."""
-    shared_donors: int
-    """How many donors have a case in both the focus and the control condition."""
+    pairs: Ints
+    """For each donor with a case in both the focus and the control condition, the two rows."""
 
 
 class ByCondition(Analysis):
@@ -44,12 +46,13 @@ class ByCondition(Analysis):
         for name in conditions.unique().sort():
             part = replace(layer, predicted={"": predicted}, observed=None)
             means = stats.group_means(stats.subset(part, (conditions == name).to_numpy()))
-            values[name], donors[name] = means.predicted[""], set(means.samples["group"])
+            values[name], donors[name] = means.predicted[""], means.samples["group"].to_numpy()
         focus = self.case if self.case in values else max(values, key=lambda n: len(values[n]))
         sizes = [len(values.get(name, ())) for name in (self.case, self.control)]
         if min(sizes) < FEWEST_CASES or self.case == self.control:
-            return Cases(values, focus, None, 0)
-        return Cases(values, focus, self.control, len(donors[focus] & donors[self.control]))
+            return Cases(values, focus, None, UNPAIRED)
+        _, *rows = np.intersect1d(donors[focus], donors[self.control], return_indices=True)
+        return Cases(values, focus, self.control, np.column_stack(rows))
 
     def _conditions(self, layer: Layer) -> pl.Series:
         if self.column not in layer.samples.columns:

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from auditkit.sdk import Bools, Floats, Layer, StudyView, stats
+from auditkit.sdk import Bools, Floats, Interval, Layer, StudyView, stats
 
-from .pooling import z_errors
+from .pooling import target_mean, z_errors
 from .scope import external
 
 COMBINED = "Combined"
@@ -76,7 +76,11 @@ class Evidence:
             layers = [layer for layer in layers if stats.evaluable(layer).any()]
         if len(layers) < fewest:
             return None
-        model = stats.main_model(layers[0], study)
+        return cls.of(layers, stats.main_model(layers[0], study), fewest)
+
+    @classmethod
+    def of(cls, layers: Sequence[Layer], model: str, fewest: int) -> Self | None:
+        """As `gather`, from layers that share no donor."""
         targets = list(dict.fromkeys(target for layer in layers for target in layer.targets))
         rows = []
         for layer in layers:
@@ -90,7 +94,18 @@ class Evidence:
         names = [targets[column] for column in kept]
         return cls(layers, model, names, correlations[:, kept], errors[:, kept])
 
-    def sampling_reach(self) -> Floats:
+    def combined(self, pooled: Floats, resamples: int | None, seed: int) -> Interval:
+        """The mean of the targets' `pooled` correlations. `resamples` is as for `target_mean`."""
+        mean = target_mean(pooled, resamples, seed)
+        if mean.low is None or mean.high is None:
+            return mean
+        low, high = mean.low, mean.high
+        if resamples is None:
+            below, above = (mean.estimate + self._sampling_reach()).tolist()
+            low, high = min(low, below), max(high, above)
+        return Interval(mean.estimate, max(low, -1), min(high, 1))
+
+    def _sampling_reach(self) -> Floats:
         """How far below and above the mean pooled correlation its limits for new samples lie.
 
         Targets share their samples, so their luck does not average out as Student's t assumes.

@@ -106,7 +106,7 @@ class Imputation(ByCondition):
         def contrast(values: Floats) -> tuple[Floats, Bools]:
             cases = self.cases(layer, values)
             focus, control = cases.values[self.case], cases.values[self.control]
-            q = stats.benjamini_hochberg(mann_whitney(focus, control)[0])
+            q = stats.benjamini_hochberg(mann_whitney(focus, control, cases.pairs)[0])
             return np.median(focus, axis=0) - np.median(control, axis=0), q < self.fdr
 
         if self.cases(layer, sealed).control is None:

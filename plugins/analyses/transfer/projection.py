@@ -94,10 +94,10 @@ class Projection(ByCondition):
             return {}
         focus, control = cases.values[cases.focus], cases.values[cases.control]
         seed = derive_seed(layer.resampling.seed, "cases")
-        estimate, low, high = median_difference(focus, control, self.resamples, seed)
+        estimate, low, high = median_difference(focus, control, self.resamples, seed, cases.pairs)
         if min(len(focus), len(control)) < _FEWEST_FOR_LIMITS:
             low = high = np.full_like(estimate, np.nan)
-        p, delta = mann_whitney(focus, control)
+        p, delta = mann_whitney(focus, control, cases.pairs)
         return {
             "control_median": np.median(control, axis=0),
             "estimate": estimate,
@@ -132,8 +132,8 @@ class Projection(ByCondition):
             fdr=self.fdr,
             **values,
         )
-        if cases.shared_donors:
-            yield Guardrail.from_rule("projection-paired", donors=cases.shared_donors, **values)
+        if donors := len(cases.pairs):
+            yield Method(say("projection-pairs-method", donors=donors, **values))
 
     def _figure(
         self, layer: Layer, study: StudyView, cases: Cases, results: pl.DataFrame, note: str

@@ -29,7 +29,7 @@ from auditkit.sdk import (
 )
 
 from .evidence import Evidence, aligned, with_repeats
-from .pooling import pool, target_mean, target_resamples, tiers
+from .pooling import pool, target_resamples, tiers
 from .scope import cohort_sizes, internal_layer
 
 MOST_PAIRS_DRAWN = 3
@@ -68,13 +68,7 @@ class Synthesis(Analysis):
         if not results["estimate"].count():
             return
         resamples = target_resamples(evidence.layers, self.resamples)
-        combined = target_mean(results["estimate"].to_numpy(), resamples, study.seed)
-        if combined.low is not None and combined.high is not None:
-            low, high = combined.low, combined.high
-            if resamples is None:
-                below, above = (combined.estimate + evidence.sampling_reach()).tolist()
-                low, high = min(low, below), max(high, above)
-            combined = Interval(combined.estimate, max(low, -1), min(high, 1))
+        combined = evidence.combined(results["estimate"].to_numpy(), resamples, study.seed)
         yield Method(say("synthesis-method", resamples=resamples, fdr=self.fdr))
         yield self._figure(evidence, results, combined, internal_layer(study))
         yield self._summary(evidence, results, combined)

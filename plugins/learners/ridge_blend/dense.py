@@ -22,6 +22,9 @@ PENALTIES = 4.0 ** np.arange(2, -8, -1)
 ALWAYS_TRIED = 3
 BETTER = 1 - 1e-7
 """An error must fall by more than rounding could make it."""
+MOST_REACH = 2
+"""A target's rows may be far more alike than the others. Its slopes are shrunk until no training
+row is predicted further from its mean than so many times its furthest outcome."""
 
 _MOST_CELLS = 50_000
 _MOST_SQUARED_ROWS = 5000
@@ -66,7 +69,15 @@ def tuned_ridge(x: Floats, outcomes: Outcomes) -> TunedRidge:
     # The fitted values of a target's own rows must have its mean, which is 0.
     shares = outcomes.counts / np.maximum(outcomes.counts.sum(axis=1, keepdims=True), 1)
     pairs = (duals @ x, shares @ x) if gram is None else (duals @ gram, shares)
-    return TunedRidge(duals, -np.einsum("ij,ij->i", *pairs), outcomes.surprises - errors)
+    intercepts = -np.einsum("ij,ij->i", *pairs)
+    if len(gapped := np.flatnonzero(~outcomes.measured.all(axis=1))):
+        fitted = pairs[0][gapped] @ x.T if gram is None else pairs[0][gapped]
+        reach = np.abs(fitted + intercepts[gapped, None]).max(axis=1)
+        allowed = MOST_REACH * np.abs(outcomes.values[gapped]).max(axis=1)
+        factors = np.divide(allowed, reach, out=np.ones_like(reach), where=reach > allowed)
+        duals[gapped] *= factors[:, None]
+        intercepts[gapped] *= factors
+    return TunedRidge(duals, intercepts, outcomes.surprises - errors)
 
 
 def _tune(solver: Solver, targets: int, rows: int, width: int) -> tuple[Floats, Floats]:

@@ -18,6 +18,9 @@ SHORTLIST = 100
 MOST_STEPS = 20
 PATIENCE = 2
 """Steps end once so many in a row have not improved the left-out predictions."""
+LEAST_VARIANCE = 0.04
+"""The share of a feature's variance that the rows of a target with gaps must hold. A slope from
+rows in which it hardly varies would give wild predictions in all the others."""
 _TARGETS_AT_ONCE = 256
 
 
@@ -39,10 +42,14 @@ def forward_selection(x: Floats, outcomes: Outcomes, most_folds: int) -> Selecti
     chosen = np.zeros((count, folds, MOST_STEPS), np.intp)
     weights, intercepts = np.zeros(chosen.shape), np.zeros((count, folds))
     left_out = np.zeros_like(outcomes.values)
+    least_variances = no_limit = np.zeros(x.shape[1])
+    if not outcomes.measured.all():
+        least_variances = LEAST_VARIANCE * by_feature.var(axis=1)
     for at, listed in _shortlists(x, outcomes, fold, folds) if x.size else ():
         y, counts = outcomes.values[at], outcomes.counts[at]
+        least = no_limit if outcomes.measured[at].all() else least_variances
         _step_forward(
-            by_feature, y, counts, trains * counts, fold, listed,
+            by_feature, least, y, counts, trains * counts, fold, listed,
             chosen[at], weights[at], intercepts[at], left_out[at],
         )  # fmt: skip
     taken = np.nonzero(weights)
@@ -143,6 +150,7 @@ def _last_listed(scores: Ints) -> int:
 @kernel
 def _step_forward(
     by_feature: Floats,
+    least_variances: Floats,
     y: Floats,
     counts: Floats,
     training: Floats,
@@ -180,6 +188,8 @@ def _step_forward(
                 cross += scaled[i] * x[i]
             centres[f, j], scatter[f, j] = first / total, second - first * first / total
             covariance[f, j], floor[f, j] = cross, 1e-6 * second
+            if scatter[f, j] < least_variances[listed[f, j]] * total:
+                floor[f, j] = np.inf
     best, steps = -np.inf, 0
     for step in range(min(MOST_STEPS, width)):
         if step - steps >= PATIENCE:
