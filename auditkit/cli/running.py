@@ -48,7 +48,11 @@ def check(protocol: ProtocolFile, workers: WorkerCount = None) -> None:
     say(result.title, "")
     for frame in (result.cohorts, result.exclusions, result.blocks, result.models):
         show_frame(frame)
-    say(*(f"Note: {note}" for note in result.notes), f"Plan: {' > '.join(result.stages)}")
+    for note in result.notes:
+        # Further lines are indented, so that a name in a note cannot pose as a line of `check`.
+        first, *further = note.split("\n")
+        say(f"Note: {first}", *(f"    {line}".rstrip() for line in further))
+    say(f"Plan: {' > '.join(result.stages)}")
     timed = f", in about {duration(result.seconds)} here" if result.seconds else ""
     say(f"Development fits {result.grids:,} grids of settings{timed}.")
     if result.refusals:

@@ -6,6 +6,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import polars as pl
 import pytest
@@ -183,3 +184,15 @@ def test_a_plugins_table_prints_whatever_its_columns(tmp_path, call):
     )
     status, _, err = call("table", lab.out, "lists")
     assert status == 1 and "is missing" in err
+
+
+def test_check_prints_the_lines_that_settle_a_refusal_ready_to_paste(tmp_path, call):
+    lab = Lab(tmp_path)
+    lab.external.x, lab.external.genes = lab.external.x[:, :19], lab.external.genes[:19]
+    lab.external.write()
+    status, out, _ = call("check", lab.protocol)
+    assert status == 1 and "Next:" not in out
+    pasted = tomllib.loads("\n".join(line for line in out.splitlines() if line.startswith("    ")))
+    lab.keys["model"] |= pasted["model"]
+    status, out, _ = call("check", lab.protocol)
+    assert status == 0 and "Next: auditkit run" in out

@@ -72,3 +72,23 @@ def test_a_study_sealed_by_0_1_0_gets_the_corrected_intervals_and_says_so(tmp_pa
     }
     later = study.table("metrics").filter(pl.col("cohort") != "development").drop_nulls("low")
     assert len(later) and later.select(pl.col("estimate").is_between("low", "high").all()).item()
+
+
+@pytest.mark.parametrize("signal", [0, 3])
+def test_the_selected_of_five_noises_is_marked_down_and_a_clear_winner_is_not(tmp_path, signal):
+    lab = Lab(tmp_path, seed=2, targets=1, genes=10, signal=signal)
+    del lab.keys["cohorts"]["other"], lab.keys["cohorts"]["discovery"]["holdout"]
+    del lab.keys["references"]
+    lab.keys["model"] = {"screen": "none", "learner": {"name": "ridge", "alpha": 1}}
+    lab.keys["candidates"] = {
+        f"pair{at}": {"blocks": ["expression"], "features": lab.discovery.genes[at : at + 2]}
+        for at in range(8, -1, -2)
+    }
+    lab.keys["analyses"]["candidates"] = True
+    table = lab.run().table("candidates")
+    [best] = table.filter("selected").to_dicts()
+    optimism = best["estimate"] - best["corrected"]
+    if signal:
+        assert best["model"] == "pair0" and optimism == pytest.approx(0, abs=1e-6)
+    else:
+        assert table["estimate"].mean() - 1e-9 <= best["corrected"] < best["estimate"]

@@ -3,8 +3,10 @@
 import shutil
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.stats import rankdata
+from support_clinic import SURVIVAL, Clinic, clinical_table
 from support_study import Lab, guardrail_rows, write_matrix
 
 import auditkit
@@ -112,3 +114,22 @@ def test_rescaled_outcomes_given_as_predictions_forfeit_the_label(lab, error, la
     study = lab.run()
     assert study.verify().ok and study.verify().labels["other"] == label
     assert len(guardrail_rows(study, "outcome-as-prediction")) == (not error)
+
+
+@pytest.mark.parametrize(
+    ("column", "refused"),
+    [
+        (pl.col("OS_MONTHS") * 30.4, True),
+        (pl.col("OS_STATUS").replace({"1:DECEASED": "dead", "0:LIVING": "alive"}), True),
+        (pl.col("auc"), False),
+    ],
+    ids=["days of follow-up", "vital status", "a prognostic score"],
+)
+def test_either_half_of_a_survival_outcome_is_refused_as_a_covariate(tmp_path, column, refused):
+    table = clinical_table().with_columns(at_last_visit=column)
+    clinic = Clinic(tmp_path, {"death": SURVIVAL}, table=table)
+    for cohort in clinic.keys["cohorts"].values():
+        cohort["covariates"].append("at_last_visit")
+    assert ["at_last_visit" in one for one in clinic.check().refusals] == (
+        [True] if refused else []
+    )
