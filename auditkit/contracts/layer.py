@@ -1,8 +1,8 @@
 """A layer of evidence: one set of sealed predictions, with its outcomes once they are open."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,17 @@ class Fold:
     test_targets: Bools
     predicted: Mapping[str, Floats] = field(default_factory=dict)
     """By model: test rows by test targets."""
+    ranks: Mapping[str, Floats] = field(default_factory=dict)
+    """The same, for a model of categories such as lineages: each row's rank, from about 0 to 1,
+    among this fold's predictions for all rows. NaN for a target that needs none."""
+
+    def with_cells(self, change: Callable[[Floats], Floats]) -> Self:
+        """The fold, with `change` made to each matrix of predictions or ranks."""
+        predicted, ranks = (
+            {model: change(values) for model, values in matrices.items()}
+            for matrices in (self.predicted, self.ranks)
+        )
+        return replace(self, predicted=predicted, ranks=ranks)
 
 
 def out_of_fold(folds: Sequence[Fold]) -> dict[str, Floats]:

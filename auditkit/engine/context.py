@@ -45,6 +45,7 @@ class Context:
             groups=group_codes(rows),
             pooled=self.protocol.pooled,
             clips=self.protocol.keys.clip_features,
+            ranks_folds=self.protocol.keys.rank_folds,
             fitted_apart=any(one.exact_ids for one in self.protocol.keys.cohorts.values()),
             own_means=self.protocol.pooled and self.protocol.keys.outcome.within_targets,
             targets=targets,

@@ -86,10 +86,9 @@ def _of_targets(layer: Layer, targets: list[str]) -> Layer:
     def part(fold: Fold) -> Fold:
         tested = (np.cumsum(fold.test_targets) - 1)[at[fold.test_targets[at]]]
         return replace(
-            fold,
+            fold.with_cells(lambda values: values[:, tested]),
             train_targets=fold.train_targets[at],
             test_targets=fold.test_targets[at],
-            predicted={model: values[:, tested] for model, values in fold.predicted.items()},
         )
 
     return replace(

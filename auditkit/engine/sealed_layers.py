@@ -19,7 +19,7 @@ from auditkit.record.parquet import scan_file
 from auditkit.record.study import Entry, Record
 from auditkit.stats import defined_mean
 
-TRAINING_FITS = "training_fits"
+TRAINING_FITS, FOLD_RANKS = "training_fits", "fold_ranks"
 
 
 def rows_of(record: Record, cohort: str) -> pl.DataFrame:
@@ -184,13 +184,20 @@ def whole_layers(record: Record, cohort: str) -> list[Layer]:
         for split in record.protocol.splits
         for outer in outer_folds(record, split, rows, targets)
     }
-    predicted = _predictions(record, record.stage("develop"), rows, folds)
+    predicted, ranks = (
+        _predictions(record, record.stage("develop"), rows, folds, table)
+        for table in ("predictions", FOLD_RANKS)
+    )
     return [
         with_folds(
             record,
             replace(layer, training_fits=_training_fits(record, name)),
             name,
-            [replace(f, predicted=predicted[at]) for at, f in folds.items() if at[0] == name],
+            [
+                replace(f, predicted=predicted[at], ranks=ranks.get(at, {}))
+                for at, f in folds.items()
+                if at[0] == name
+            ],
         )
         for name in record.protocol.splits
     ]
@@ -207,10 +214,11 @@ def _predictions(
     entry: Entry | None,
     rows: pl.DataFrame,
     folds: dict[tuple[str, str], Fold] | None = None,
+    table: str = "predictions",
 ) -> dict[tuple[str | None, str | None], dict[str, Floats]]:
     """By split and fold, then by model. Each file holds one model's predictions for one fold."""
     predicted: dict[tuple[str | None, str | None], dict[str, Floats]] = {}
-    for part in record.coded_parts("predictions", entry):
+    for part in record.coded_parts(table, entry):
         for split, name, model in part.select("split", "fold", "model").head(1).collect().rows():
             tested, targets = rows, record.targets
             if folds:

@@ -28,9 +28,10 @@ def write_predictions(
     cohort: str,
     split: str | None = None,
     fold: str | None = None,
+    table_name: str = "predictions",
 ) -> None:
     """One file for each model, so that memory does not grow with the number of models."""
-    written = len(list(folder.glob("tables/predictions.*")))
+    written = len(list(folder.glob(f"tables/{table_name}.*")))
     for part, (model, matrix) in enumerate(predicted.items(), written + 1):
         table = to_long(matrix, rows, targets, "predicted").select(
             *constants(cohort=cohort),
@@ -40,7 +41,7 @@ def write_predictions(
             "target",
             "predicted",
         )
-        write_table(folder, "predictions", table, part)
+        write_table(folder, table_name, table, part)
 
 
 def write_outcomes(

@@ -15,6 +15,7 @@ from auditkit.contracts.layer import Fold
 from auditkit.contracts.metrics import NamedMetric
 from auditkit.contracts.names import measured_blocks
 from auditkit.modelling.dataset import POOLED, Dataset, ModelRecipe
+from auditkit.modelling.fold_ranks import RankTally, with_ranks
 from auditkit.modelling.folds import OuterFold
 from auditkit.modelling.joint import batches, run_any_fold
 from auditkit.modelling.target_means import with_own_means
@@ -22,7 +23,7 @@ from auditkit.modelling.training_fits import COLUMNS
 from auditkit.modelling.tuning import FinalTask, FoldTask, best_setting
 from auditkit.modelling.workers import Progress, Workers
 
-_KINDS = ("predicted", "fits", "features", "training", "choices")
+_KINDS = ("predicted", "fits", "features", "training", "choices", "ranked", "ranks")
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,12 @@ class CrossValidation:
             for chunk in chunks
         ]
         results = self._results(title, data, tasks)
-        joined = [_join(outer.fold, recipes, _by_model(work, results)) for outer in folds]
-        return [replace(result, fold=with_own_means(data, result.fold)) for result in joined]
+        tallies = {recipe.name: RankTally(data.observed) for recipe in recipes}
+        joined = [_join(outer.fold, tallies, _by_model(work, results)) for outer in folds]
+        return [
+            replace(result, fold=with_ranks(with_own_means(data, result.fold), tallies))
+            for result in joined
+        ]
 
     def _results(
         self, title: str, data: Dataset, tasks: Sequence[FoldTask]
@@ -176,11 +181,14 @@ def _by_model(
 
 
 def _join(
-    fold: Fold, recipes: Sequence[ModelRecipe], arrays: Mapping[tuple[str, str], np.ndarray]
+    fold: Fold, tallies: Mapping[str, RankTally], arrays: Mapping[tuple[str, str], np.ndarray]
 ) -> FoldResult:
-    predicted, fits, features, training, choices = (
-        {recipe.name: arrays[recipe.name, kind] for recipe in recipes} for kind in _KINDS
+    predicted, fits, features, training, choices, ranked, ranks = (
+        {model: arrays[model, kind] for model in tallies} for kind in _KINDS
     )
+    for model, tally in tallies.items():
+        varies = training[model][COLUMNS.index("spread")] > 0
+        tally.add(fold, varies, ranked[model], ranks[model])
     predicted = {name: values[:, fold.test_targets] for name, values in predicted.items()}
     screened = {
         name: np.split(joined, np.cumsum(fits[name]["width"])[:-1])

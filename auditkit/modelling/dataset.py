@@ -75,6 +75,8 @@ class Dataset(Profiles):
     pooled: bool
     clips: bool = False
     """Whether fits hold new feature values near their training range."""
+    ranks_folds: bool = False
+    """Whether a fold's model of categories ranks all rows: see `fold_ranks`."""
     fitted_apart: bool = False
     """True in a study that version 0.1.0 began. Its means were fitted and scaled by target."""
     own_means: bool = False

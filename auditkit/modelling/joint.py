@@ -10,6 +10,7 @@ from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.joint import JointLearner, LinearFits
 from auditkit.modelling.blank_fold import blank_fold
 from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe
+from auditkit.modelling.fold_ranks import is_categorical, mid_ranks, ranked
 from auditkit.modelling.joint_fits import JointFit, leading_coefficients
 from auditkit.modelling.leading import CHOICE, MOST_CHOSEN, linear_choices
 from auditkit.modelling.preprocessing import Scaling, prepare
@@ -81,13 +82,17 @@ def run_any_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         return (run_strata_fold if fits_by_strata(data, recipe) else run_fold)(data, task)
     features, targets = _features(data, recipe), np.array(task.targets)
     slots, predicted, training, records = blank_fold(data, task, len(features))
-    choices = [np.empty(0, CHOICE)]
+    choices, ranks = [np.empty(0, CHOICE)], []
     if len(slots):
         targets = targets[slots]
         scaling, fits, x = _fit(data, recipe, features, rows, targets, task.seeds[0])
         test = scaling.apply(data, Cells(task.test.rows, np.zeros_like(task.test.rows)))
         predicted[:, slots] = rounding.tied(finite(fits.predict(test.x), recipe.name))
         training[:, slots] = training_fits(data, rows, targets, fits.predict(x))
+        if is_categorical(data, features):
+            every = np.arange(len(data.observed))
+            values = fits.predict(scaling.apply(data, Cells(every, np.zeros_like(every))).x)
+            ranks.append((targets, mid_ranks(values, np.isfinite(data.observed[:, targets]))))
         if task.explains:
             leading = zip(targets.tolist(), leading_coefficients(fits, MOST_CHOSEN), strict=True)
             choices += [linear_choices(one, features[at], own) for one, (at, own) in leading]
@@ -97,7 +102,7 @@ def run_any_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         "training0": training,
         "features0": np.empty(0, np.int32),  # nothing was screened, so no set can be unstable
         "choices0": np.concatenate(choices),
-    }
+    } | ranked(data, 0, ranks)
 
 
 def run_any_final(data: Dataset, task: FinalTask) -> list[FittedModel]:

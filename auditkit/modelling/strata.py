@@ -15,6 +15,7 @@ from auditkit.contracts.learner import Features, LinearFit
 from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.modelling.blank_fold import blank_fold
 from auditkit.modelling.dataset import Dataset, ModelRecipe
+from auditkit.modelling.fold_ranks import is_categorical, mid_ranks, ranked
 from auditkit.modelling.leading import CHOICE, linear_choices
 from auditkit.modelling.preprocessing import Scaling, limited
 from auditkit.modelling.training_fits import training_fits
@@ -53,7 +54,7 @@ def run_strata_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
     [recipe], rows, targets = task.recipes, task.train.rows, np.array(task.targets)
     features = data.space.spans[STRATUM_BLOCK]
     slots, predicted, training, records = blank_fold(data, task, len(features))
-    choices = [np.empty(0, CHOICE)]
+    choices, ranks = [np.empty(0, CHOICE)], []
     if len(slots):
         targets, member = targets[slots], _indicators(data)
         observed, strata = data.observed[:, targets], member.argmax(axis=0)
@@ -66,6 +67,8 @@ def run_strata_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         levels = levels[:, np.arange(len(slots)), records["setting"][slots]]
         predicted[:, slots] = rounding.tied(levels[strata[task.test.rows]])
         training[:, slots] = training_fits(data, rows, targets, levels[strata[rows]])
+        if is_categorical(data, np.array(features)):
+            ranks.append((targets, mid_ranks(levels, member @ np.isfinite(observed))[strata]))
         if task.explains:
             shares = member[:-1, rows] @ np.isfinite(observed[rows]) / records["rows"][slots]
             weights = (levels[:-1] - levels[-1]) * np.sqrt(shares * (1 - shares))
@@ -77,7 +80,7 @@ def run_strata_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         "training0": training,
         "features0": np.tile(np.array(features, np.int32), len(slots)),
         "choices0": np.concatenate(choices),
-    }
+    } | ranked(data, 0, ranks)
 
 
 def run_strata_final(data: Dataset, task: FinalTask) -> list[FittedModel]:

@@ -9,19 +9,24 @@ from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.learner import Features, Fit, LinearFit
 from auditkit.contracts.links import Link, apply_link
 from auditkit.modelling.dataset import Cells, Dataset
+from auditkit.modelling.fold_ranks import has_few_profiles
 from auditkit.modelling.preprocessing import Scaling
 
 COLUMNS = ("mean", "spread", "correlation")
 _MOST_PAIRS = 200
 _PART_WAY = 0.3
+_LEAST_IN_A_CATEGORY = 8
 
 
 def is_linear(data: Dataset, scaling: Scaling, fit: Fit, cells: Cells) -> bool:
     """Whether a fit is a weighted sum of its features, on the scale of the outcome or of its link.
 
-    It is if its predictions between pairs of training rows lie on the line between theirs.
+    It is if its predictions between pairs of training rows lie on the line between theirs. Any
+    model of a few large categories counts, since it is a weighted sum of their indicators.
     """
     if type(fit) is LinearFit:
+        return True
+    if data.ranks_folds and has_few_profiles(data, scaling.features, _LEAST_IN_A_CATEGORY):
         return True
     known = scaling.apply(data, cells)
     ends = known.x[:: 1 + len(known.x) // _MOST_PAIRS]

@@ -1,6 +1,6 @@
 """The pure tasks of development: one outer fold, or the final fit, for a chunk of targets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ from auditkit.contracts.metrics import NamedMetric
 from auditkit.errors import PluginError, plugin_at_work
 from auditkit.modelling.additive import fit_additive, is_additive
 from auditkit.modelling.dataset import POOLED, Cells, Dataset, ModelRecipe, Part
+from auditkit.modelling.fold_ranks import is_categorical, mid_ranks, ranked
 from auditkit.modelling.leading import CHOICE, fold_choices
 from auditkit.modelling.preprocessing import Scaling, predict, prepare
 from auditkit.modelling.screening import Screening
@@ -65,7 +66,8 @@ class FittedModel:
 
 
 def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
-    """Run one fold. Recipe N gives `predictedN`, `fitsN`, `featuresN`, `trainingN`, `choicesN`."""
+    """Run one fold. Recipe N gives `predictedN`, `fitsN`, `featuresN`, `trainingN`, `choicesN`,
+    `rankedN` and `ranksN`."""
     parts = task.inner or [task.train]
     screening = Screening(data, parts, task.targets, (b for r in task.recipes for b in r.blocks))
     width = data.observed.shape[1] if data.pooled else len(task.targets)
@@ -75,6 +77,7 @@ def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
     records["setting"], records["inner_score"] = -1, np.nan
     features: list[list[Ints]] = [[np.empty(0, np.intp)] for _ in task.recipes]
     choices = [[np.empty(0, CHOICE)] for _ in task.recipes]
+    ranks: list[list[tuple[Ints, Floats]]] = [[] for _ in task.recipes]
     grids = [recipe.learner.settings() for recipe in task.recipes]
     for slot, (target, seed) in enumerate(zip(task.targets, task.seeds, strict=True)):
         train = data.cells(task.train, target)
@@ -98,6 +101,8 @@ def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
             fitted = predict(data, scaling, fits, train)[:, 0]
             linear = is_linear(data, scaling, fits[0], train)
             training[place, :, own] = training_fit(data, train, fitted, linear=linear)
+            if linear and np.ptp(fitted) and is_categorical(data, chosen[place], fitted):
+                ranks[place] += _ranks(data, task, scaling, fits, target)
             records[place, slot] = (
                 setting, score, fits[0].converged, len(train.rows), len(chosen[place])
             )  # fmt: skip
@@ -111,7 +116,21 @@ def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         result[f"training{place}"] = training[place]
         result[f"features{place}"] = np.concatenate(features[place]).astype(np.int32)
         result[f"choices{place}"] = np.concatenate(choices[place])
+        result |= ranked(data, place, ranks[place])
     return result
+
+
+def _ranks(
+    data: Dataset, task: FoldTask, scaling: Scaling, fits: Sequence[Fit], target: int
+) -> Iterator[tuple[Ints, Floats]]:
+    """A fit's targets and their ranks in all rows, unless each target is tested in one fold."""
+    if task.test.targets.all():
+        targets = np.flatnonzero(task.test.targets) if target == POOLED else np.array([target])
+        measured = np.isfinite(data.observed[:, targets])
+        rows, columns = np.nonzero(measured | (target != POOLED))
+        values = np.full(measured.shape, np.nan)
+        values[rows, columns] = predict(data, scaling, fits, Cells(rows, targets[columns]))[:, 0]
+        yield targets, mid_ranks(values, measured)
 
 
 def run_final(data: Dataset, task: FinalTask) -> list[FittedModel]:

@@ -37,6 +37,10 @@ def check_consistency(keys: ProtocolKeys, written: Mapping[str, Any], problems: 
             "differences between targets would pass for prediction. Remove this line; the table "
             "pooled_and_per_target gives the scores over all rows.",
         )
+    if not keys.rank_folds and "rank_folds" in written:
+        problems.add(
+            ("rank_folds",), "a lineage or a marker would score too low. Remove this line."
+        )
     check_endpoints(keys, problems)
     check_hypotheses(keys, problems)
     _check_derived(keys, problems)

@@ -341,6 +341,9 @@ class ProtocolKeys(Keys):
     """A new feature value is held within the training range, widened by its own width each side."""
     seal_all_candidates: Annotated[bool, Earlier(False)] = True
     """Every candidate is sealed and scored wherever it can be, and not the selected one alone."""
+    rank_folds: Annotated[bool, Earlier(False)] = True
+    """Not for you to write. Cross-validation pools the ranks of a model of categories. It is false
+    only in a study that was sealed without them."""
     synthetic: bool = False
     """The data are made up. Every page and figure then says so."""
     outcome: OutcomeKeys

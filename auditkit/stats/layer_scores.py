@@ -15,7 +15,6 @@ from auditkit.stats.lookup import metric_of, metrics_of
 from auditkit.stats.metrics import complete, unweighted, weighted_scores
 from auditkit.stats.resampling import in_lanes, over_chunks
 from auditkit.stats.subsets import (
-    MIN_FOLD_OUTCOMES,
     defined_mean,
     each_repeat,
     evaluable,
@@ -39,8 +38,9 @@ def family_of(layer: Layer, metric: str) -> Family:
     if own.plugin.family is None or metric not in metrics:
         return (metric,)
 
-    def kind(one: NamedMetric) -> tuple[str | None, bool]:
-        return one.plugin.family, pooling.centres_folds(layer, one)
+    def kind(one: NamedMetric) -> tuple[str | None, bool, bool]:
+        centres = pooling.centres_folds(layer, one)
+        return one.plugin.family, centres, centres and one.scale_free
 
     return tuple(name for name, other in metrics.items() if kind(other) == kind(own))
 
@@ -73,7 +73,7 @@ def _repeat_scorer(layer: Layer, model: str, family: Family, resampled: bool) ->
         y, plain = observed[:, columns], layer.predicted[model][:, columns]
         x = plain
         if centres:
-            x = (pooling.standardised if standardises else pooling.centred)(layer, model, columns)
+            x = pooling.comparable(layer, model, metrics[0], columns, resampled=standardises)
         sides = (np.ascontiguousarray(side.T) for side in (y, x))
         found = weighted_scores(metrics, next(sides), next(sides), counts, flat[columns])
         if standardises:
@@ -86,7 +86,7 @@ def _repeat_scorer(layer: Layer, model: str, family: Family, resampled: bool) ->
         if centres and (apart := pooling.scored_within_folds(layer, model)[columns]).any():
             within = _mean_of_folds(layer, metrics, y[:, apart], plain[:, apart], counts)
             for name, values in within.items():
-                found[name][apart] = np.where(np.isfinite(values), values, found[name][apart])
+                found[name][apart] = values
         return {name: values[:, :width] for name, values in found.items()}
 
     return scores
@@ -103,7 +103,7 @@ def _mean_of_folds(
         y, x = (np.ascontiguousarray(side[rows].T) for side in (observed, predicted))
         size = complete(y, x).sum(axis=1, keepdims=True)
         for name, values in weighted_scores(metrics, y, x, counts, rows=rows).items():
-            counted = np.isfinite(values) & (size >= MIN_FOLD_OUTCOMES)
+            counted = np.isfinite(values) & (size > 1)
             totals[name] += np.where(counted, size * values, 0.0)
             weights[name] += counted * size
     with np.errstate(invalid="ignore"):

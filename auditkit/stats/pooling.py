@@ -2,9 +2,9 @@
 
 A fold's training mean falls as its own outcomes rise, so pooling plain predictions drags a weak
 model below chance. A linear model adds that mean to all its predictions alike, and there it is
-removed. Taken from any other model, it would write the test rows' outcomes into the predictions:
-it breaks a tree's ties in their favour. So such a model is scored within each fold or, where folds
-are too small for that, pooled as it is, which errs against it.
+removed. A model of categories has such a mean for each category, and its ranks are pooled. Taken
+from any other model, the mean would write the test rows' outcomes into the predictions: it breaks
+a tree's ties in their favour. So such a model is scored within each fold.
 """
 
 from collections.abc import Callable
@@ -24,8 +24,7 @@ from auditkit.stats.subsets import defined_mean, outcomes, per_layer
 from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
 
 _SLOPE_NOISE = 1e-3
-_LEAST_GROUPS_IN_A_FOLD = 8
-_LEAST_EVENTS_IN_A_FOLD = 3
+LEAST_GROUPS_IN_A_FOLD = 5
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,8 @@ class _TrainingFits:
     correlation: Floats
     uneven: Bools
     """The targets whose predictions do not all move alike with the mean, which is then NaN."""
+    ranked: Bools
+    """The targets that have `Fold.ranks`."""
 
 
 def centres_folds(layer: Layer, metric: MetricFacts) -> bool:
@@ -90,8 +91,13 @@ def _training_fits(layer: Layer, model: str) -> _TrainingFits:
     if checks:
         for columns, fails in over_chunks(failed, np.arange(len(layer.targets))):
             uneven[columns] |= fails
+    ranked = np.zeros_like(uneven)
+    for fold in layer.folds:
+        if model in fold.ranks:
+            ranked[fold.test_targets] |= np.isfinite(fold.ranks[model]).any(axis=0)
+    uneven &= ~ranked
     found[0][:, uneven] = np.nan
-    return _TrainingFits(found[0], found[1], found[2], uneven)
+    return _TrainingFits(found[0], found[1], found[2], uneven, ranked)
 
 
 def _saturated(risks: Floats, means: Floats) -> Bools:
@@ -125,21 +131,50 @@ def _lacks_means(predicted: Floats, means: Floats) -> Bools:
     return (at_most > -_SLOPE_NOISE) & (at_most < 1 - _SLOPE_NOISE)
 
 
-@per_layer
-def scored_within_folds(layer: Layer, model: str) -> Bools:
-    """The targets that have no mean to remove, and folds large enough to be scored apart.
+def can_score_folds_apart(groups: int, folds: int) -> bool:
+    """Whether this many groups make folds that are large enough to be scored one by one."""
+    return groups >= LEAST_GROUPS_IN_A_FOLD * folds
 
-    A split that holds out anything but groups asks about the differences between its folds too.
+
+def scored_within_folds(layer: Layer, model: str) -> Bools:
+    """The targets that have no mean to remove, if the folds are large enough to be scored apart.
+
+    In smaller folds only saturated risks are left, beside whose spread the folds' means are slight.
+    Where lineages or cohorts are held out it is all targets: pooled, their few means would decide.
     """
-    if not _pools_folds(layer) or layer.by != "group":
-        return np.zeros(len(layer.targets), dtype=bool)
-    uneven = _training_fits(layer, model).uneven
-    if not uneven.any():
-        return uneven
-    observed, folds = outcomes(layer), len(layer.folds)
-    groups = np.minimum(np.isfinite(observed).sum(axis=0), layer.samples["group"].n_unique())
-    has_events = layer.outcome_type.information(observed) >= _LEAST_EVENTS_IN_A_FOLD * folds
-    return uneven & has_events & (groups >= _LEAST_GROUPS_IN_A_FOLD * folds)
+    apart = can_score_folds_apart(layer.samples["group"].n_unique(), len(layer.folds))
+    return (_training_fits(layer, model).uneven | (layer.by in ("stratum", "cohort"))) & apart
+
+
+def comparable(
+    layer: Layer, model: str, metric: MetricFacts, columns: Ints, *, resampled: bool = False
+) -> Floats:
+    """The predictions as `metric` pools them. An interval's are NaN where a fold's are constant."""
+    values = (standardised if resampled else centred)(layer, model, columns)
+    if centres_folds(layer, metric) and (at := _training_fits(layer, model).ranked[columns]).any():
+        own = columns[at]
+        if metric.scale_free:
+            values[:, at] = np.where(np.isnan(values[:, at]), np.nan, _ranks(layer, model, own))
+        elif not resampled:
+            scaled = standardised(layer, model, own)
+            values[:, at] = np.where(np.isnan(scaled), values[:, at], scaled)
+    return values
+
+
+def _ranks(layer: Layer, model: str, columns: Ints) -> Floats:
+    """`Fold.ranks`. A fold that has none gets the ranks that normal predictions would have."""
+    from scipy.special import ndtr
+
+    predicted, fits = layer.predicted[model][:, columns], _training_fits(layer, model)
+    ranks = np.full(predicted.shape, np.nan)
+    for fold in layer.folds:
+        if model in fold.ranks:
+            ranks[fold.test_rows] = fold.ranks[model][:, columns]
+    if (lacking := np.isnan(ranks) & np.isfinite(predicted)).any():
+        mean, spread = (_by_cell(layer, by[:, columns], columns) for by in (fits.mean, fits.spread))
+        normal = ndtr(np.nan_to_num((predicted - mean) / np.where(spread > 0, spread, np.inf)))
+        ranks[lacking] = normal[lacking]
+    return ranks
 
 
 def centred(layer: Layer, model: str, columns: Ints | None = None) -> Floats:

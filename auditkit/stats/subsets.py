@@ -60,10 +60,9 @@ def subset(layer: Layer, rows: Bools | Ints | Sequence[int]) -> Layer:
     def part(fold: Fold) -> Fold:
         tested = (np.cumsum(fold.test_rows) - 1)[kept[fold.test_rows[kept]]]
         return replace(
-            fold,
+            fold.with_cells(lambda values: values[tested]),
             train_rows=fold.train_rows[kept],
             test_rows=fold.test_rows[kept],
-            predicted={model: values[tested] for model, values in fold.predicted.items()},
         )
 
     return replace(
@@ -116,13 +115,9 @@ def group_means(layer: Layer) -> Layer:
     def part(fold: Fold) -> Fold:
         cells = None if measured is None else measured[np.ix_(fold.test_rows, fold.test_targets)]
         return replace(
-            fold,
+            fold.with_cells(lambda values: matched(values, codes[fold.test_rows], cells)),
             train_rows=np.bincount(codes, fold.train_rows) > 0,
             test_rows=np.bincount(codes, fold.test_rows) > 0,
-            predicted={
-                model: matched(values, codes[fold.test_rows], cells)
-                for model, values in fold.predicted.items()
-            },
         )
 
     return replace(

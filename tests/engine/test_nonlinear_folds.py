@@ -26,9 +26,9 @@ def scikit(estimator, **parameters):
 TREE = scikit("tree.DecisionTreeClassifier")
 
 
-def on_noise(folder, learner, y, split, markers=1):
+def on_noise(folder, learner, y, split, markers=1, features=MARKERS):
     """The development layer of a study, with its outcomes and predictions."""
-    block = auditkit.Block(IDS, [f"G{at}" for at in range(markers)], MARKERS[:, :markers])
+    block = auditkit.Block(IDS, [f"G{at}" for at in range(markers)], features[:, :markers])
     cohort = {"role": "development", "source": "table", "samples": pl.DataFrame({"sample": IDS})}
     cohort |= {"features": {"genes": block}, "outcomes": pl.DataFrame({"sample": IDS, "A": y})}
     protocol = {
@@ -72,11 +72,28 @@ def test_a_model_with_no_mean_to_remove_is_scored_within_folds(
     assert found.low < stats.metric_of(layer).chance < found.high
 
 
-def test_leaving_one_out_does_not_break_a_trees_ties(tmp_path):
-    layer, y, x = on_noise(tmp_path, TREE, EVENTS, ONE_OUT)
-    flattered = roc_auc_score(y, x - layer.predicted["mean"][:, 0])
-    found = stats.estimate(layer, "model", "auroc").overall
-    assert found == pytest.approx(roc_auc_score(y, x)) and found < flattered - 0.2
+def test_leaving_one_out_is_refused_for_a_tree_before_any_work(tmp_path):
+    with pytest.raises(auditkit.RefusedError, match=r"`folds = 5` under \[splits.folds\]"):
+        on_noise(tmp_path, TREE, EVENTS, ONE_OUT)
+    assert not (tmp_path / "study" / "entries").exists()
+    layer, y, x = on_noise(tmp_path, TREE, EVENTS, ONE_OUT | {"pooling": "plain"})
+    assert stats.estimate(layer, "model", "auroc").overall == pytest.approx(roc_auc_score(y, x))
+
+
+@pytest.mark.parametrize(
+    ("learner", "split"),
+    [({"name": "ridge", "alpha": 1}, ONE_OUT), (scikit("tree.DecisionTreeRegressor"), FIVE)],
+)
+def test_a_strong_binary_marker_scores_what_the_marker_itself_does(tmp_path, learner, split):
+    marker = (MARKERS[:, :1] > 0.5).astype(float)
+    layer, y, x = on_noise(tmp_path, learner, VALUES + 2 * marker[:, 0], split, features=marker)
+    marker = x > x.mean()
+    assert stats.estimate(layer, "model", "spearman").overall == pytest.approx(
+        rank_correlation(y, marker)
+    )
+    pearson = stats.estimate(layer, "model", "pearson").overall
+    assert pearson == pytest.approx(np.corrcoef(y, marker)[0, 1], abs=0.01)
+    assert rank_correlation(y, x) < rank_correlation(y, marker) - 0.05
 
 
 @pytest.mark.parametrize(

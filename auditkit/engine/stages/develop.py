@@ -29,6 +29,7 @@ from auditkit.engine.looks.retries import note_development
 from auditkit.engine.planning.plan import selects
 from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.engine.sealed_layers import (
+    FOLD_RANKS,
     TRAINING_FITS,
     bare_layer,
     outer_folds,
@@ -227,7 +228,9 @@ def _write_folds(
         fold = result.fold
         place = {"cohort": "development", "split": name, "fold": fold.name}
         tested = [targets[column] for column in np.flatnonzero(fold.test_targets).tolist()]
-        write_predictions(folder, fold.predicted, rows.filter(fold.test_rows), tested, **place)
+        for kind, cells in (("predictions", fold.predicted), (FOLD_RANKS, fold.ranks)):
+            own = rows.filter(fold.test_rows)
+            write_predictions(folder, cells, own, tested, **place, table_name=kind)
         for model, records in result.fits.items():
             grid, chosen = context.protocol.learners[model].settings(), records["setting"].tolist()
             settings.append(settings_table(grid, chosen, names, model=model, **place))

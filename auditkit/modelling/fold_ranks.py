@@ -1,0 +1,113 @@
+"""Ranks each tested row among all rows, by its own fold's model, for a model of categories.
+
+Such a model ties the rows of a category. Another fold's model gives that category a slightly
+different value, which is lower when its own tested outcomes are higher, so pooled predictions
+would break every tie against the model. Folds that agree on the order give exactly equal ranks.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from auditkit import rounding
+from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.contracts.layer import Fold
+from auditkit.modelling.dataset import Dataset
+
+_MOST_LEVELS = 5
+_FIRST_LOOK = 32
+_PUSH = 6
+"""See `RankTally.of`. Set by simulation, as the least that leaves no score too high."""
+
+
+def has_few_profiles(data: Dataset, features: Ints, groups_each: int) -> bool:
+    """Whether the features take so few combinations of values that this many groups share each."""
+    most, own = (data.groups.max() + 1) / groups_each, features[features < len(data.values)]
+    return all(
+        len({column.tobytes() for column in data.values[some].T}) <= most
+        for some in (own[:_FIRST_LOOK], own)
+    )
+
+
+def is_categorical(data: Dataset, features: Ints, fitted: Floats | None = None) -> bool:
+    """Whether a linear fit ties most rows, or has few features, a tenth of them categories.
+
+    `fitted` holds its predictions for its training rows, where it may have dropped features.
+    """
+    own, groups = features[features < len(data.values)], data.groups.max() + 1
+    if not data.ranks_folds or not len(own):
+        return False
+    if fitted is not None and 2 * len(np.unique(fitted)) <= min(len(fitted), groups):
+        return True
+    if 4 * len(own) > groups:
+        return has_few_profiles(data, own, 2)
+    for columns in (slice(_FIRST_LOOK), slice(None)):
+        steps = np.diff(np.sort(data.values[own, columns]), axis=1)
+        levels = 1 + (steps > 0).sum(axis=1)
+        own = own[levels <= _MOST_LEVELS]
+    return 10 * (levels[levels <= _MOST_LEVELS] > 1).sum() >= len(features)
+
+
+def mid_ranks(predicted: Floats, counts: Floats | Bools) -> Floats:
+    """The share of a column's counted rows that lie below each prediction, plus half its ties."""
+    predicted = rounding.tied(predicted)
+    order = np.argsort(predicted, axis=0)
+    rising, sizes = (np.take_along_axis(side, order, axis=0) for side in (predicted, counts))
+    through = np.cumsum(sizes, axis=0, dtype=float)
+    steps = np.pad(rising[1:] != rising[:-1], ((1, 1), (0, 0)), constant_values=True)
+    below = np.maximum.accumulate(np.where(steps[:-1], through - sizes, 0))
+    up_to = np.minimum.accumulate(np.where(steps[1:], through, np.inf)[::-1])[::-1]
+    ranks = np.empty(predicted.shape, np.float32)
+    np.put_along_axis(ranks, order, (below + up_to) / np.maximum(2 * through[-1], 1), axis=0)
+    return np.where(np.isnan(predicted), np.nan, ranks)
+
+
+def ranked(
+    data: Dataset, place: int, found: Sequence[tuple[Ints, Floats]]
+) -> dict[str, np.ndarray]:
+    """A recipe's part of a fold's result, from pairs of targets and their ranks in all rows."""
+    nothing = np.empty(0, np.intp), np.empty((len(data.observed), 0), np.float32)
+    targets, ranks = zip(nothing, *found, strict=True)
+    return {f"ranked{place}": np.concatenate(targets), f"ranks{place}": np.hstack(ranks)}
+
+
+class RankTally:
+    """Gathers one model's ranks, fold by fold."""
+
+    def __init__(self, observed: Floats) -> None:
+        self._observed = observed
+        self._tested: dict[str, tuple[Ints, Floats]] = {}
+        self._total = np.zeros(observed.shape)
+        self._ranked, self._varied = np.zeros((2, observed.shape[1]), np.intp)
+
+    def add(self, fold: Fold, varies: Bools, targets: Ints, ranks: Floats) -> None:
+        """`ranks` is all rows by `targets`. `varies` marks the fits that are not constant."""
+        self._varied += varies
+        if len(targets := targets[kept := varies[targets]]):
+            self._total[:, targets] += ranks[:, kept]
+            self._ranked[targets] += 1
+            self._tested[fold.name] = targets, ranks[np.ix_(fold.test_rows, kept)]
+
+    def of(self, fold: Fold) -> Floats | None:
+        """The fold's tested cells, for the targets that most folds ranked; None if there are none.
+
+        A row with a high outcome pushes others down in the folds that it trains, which would
+        flatter a model by about 2 / rows. So each rank moves slightly away from its mean over
+        all folds. Rows that were tied stay tied.
+        """
+        if fold.name not in self._tested:
+            return None
+        targets, own = self._tested[fold.name]
+        usual = self._total[np.ix_(fold.test_rows, targets)] / self._ranked[targets]
+        rows = np.isfinite(self._observed).sum(axis=0)[targets]
+        ranks = np.full((len(own), len(self._ranked)), np.nan)
+        ranks[:, targets] = own + _PUSH / rows * (own - usual)
+        ranks[:, 2 * self._ranked <= self._varied] = np.nan
+        return None if np.isnan(ranks).all() else ranks[:, fold.test_targets]
+
+
+def with_ranks(fold: Fold, tallies: Mapping[str, RankTally]) -> Fold:
+    """The fold, with the ranks of each model that has any."""
+    found = {model: tally.of(fold) for model, tally in tallies.items()}
+    return replace(fold, ranks={model: own for model, own in found.items() if own is not None})
