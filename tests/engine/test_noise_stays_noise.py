@@ -283,6 +283,36 @@ def test_patients_who_were_measured_again_forfeit_the_label_and_a_shared_lineage
     }
 
 
+def test_patients_who_come_twice_with_five_features_are_named_by_check_and_forfeit(noise):
+    x, y = noise(60, 5), noise(60)
+    cohorts = {
+        "first": cohort("development", "a", x, y),
+        "again": cohort("validation", "b", x + 0.05 * noise(60, 5), y + 0.3 * noise(60)),
+        "honest": cohort("validation", "c", noise(60, 5), noise(60)),
+    }
+    labels = run(cohorts).verify().labels
+    assert (labels["again"], labels["honest"]) == ("exploratory", "blinded validation")
+    protocol = {
+        "title": "Noise",
+        "seed": 1,
+        "outcome": {"measure": "auc"},
+        "cohorts": cohorts,
+        "candidates": {"genes": {"blocks": ["expression"]}},
+    }
+    [note] = [one for one in auditkit.check(protocol).notes if "exploratory" in one]
+    assert "again" in note
+
+
+def test_new_ids_and_two_rescaled_genes_do_not_make_a_holdout_new(noise):
+    x, y = noise(2, 60, 100), noise(2, 60)
+    run({"first": cohort("development", "a", x[0], y[0])})
+    best = np.argsort(-np.abs(x[0].T @ y[0]))[:2]
+    for at, expected in enumerate(["exploratory", "internal confirmation"]):
+        genes, outcomes = np.exp(x[at][::-1, best]), y[at][::-1].round(1)
+        later = cohort("development", "bc"[at], genes, outcomes, holdout=0.4)
+        assert label(run({"later": later}, f"later-{at}"), "holdout").startswith(expected)
+
+
 def test_adding_samples_twice_is_disclosed_and_keeps_the_label(noise):
     x, y = noise(50, 30), noise(50)
     for size in (30, 40, 50):

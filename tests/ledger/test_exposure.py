@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import norm, rankdata
 
 from auditkit.engine.exposure import ExposureLog, Look, Reading
+from auditkit.engine.exposure.value_marks import are_telling, marks_of
 from auditkit.engine.looks.earlier_looks import exposure_in_log
 from auditkit.errors import InputError
 
@@ -173,13 +174,6 @@ def test_outcomes_that_correlate_weakly_keep_their_label_and_are_told(locked):
     assert (unrelated.verdict, bool(unrelated.tried_others)) == ("none", locked)
 
 
-def test_the_mean_of_targets_that_were_read_is_seen():
-    read, other = np.random.default_rng(0).normal(size=(2, 120, 12))
-    note(read)
-    for values, verdict in [(read, "seen"), (other, "none")]:
-        assert check(values.mean(axis=1, keepdims=True), targets=["score"]).verdict == verdict
-
-
 STRANGERS = [f"PT-{number}x" for number in range(120)]
 
 
@@ -211,6 +205,22 @@ def test_values_that_any_cohort_could_have_leave_no_marks(home, record):
     assert check(second, STRANGERS).verdict == "none"
     with np.load(next((home / "exposure").rglob("*.npz"))) as stored:
         assert not stored["marks"].size
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_marks_fit_an_unrelated_cohort_as_well_as_their_own(seed):
+    """At the coarsest rounding that leaves marks, a decoy with the same marks lies beside any
+    other cohort's values, so the marks cannot tell their own from those."""
+    own, other = np.sort(np.random.default_rng(seed).normal(size=(2, 100)))
+    decimals = next(d for d in range(9) if are_telling(own.round(d)))
+    own, decoy = np.unique(own.round(decimals)), [-np.inf]
+    for mark, near in zip(marks_of(own), other, strict=False):
+        above = (max(near, decoy[-1]) + np.arange(1, 2000) / 10**decimals).round(decimals)
+        decoy.append(above[marks_of(above).index(mark)])
+    decoy = np.array(decoy[1:])
+    assert marks_of(decoy) == marks_of(own)
+    assert np.mean(decoy == own) < 0.1
+    assert np.median(np.abs(decoy - other[: len(own)])) < 0.1
 
 
 def test_responders_who_are_numbered_first_are_seen_except_in_a_hospital_of_the_same_study():

@@ -20,7 +20,6 @@ _MANY_LEVELS, _BITS_OF_NEAR_COPY = 20, 30
 _NEAR_COPY, _NEAR_COPY_OF_CLASSES = 0.99, 0.93
 # From this rank correlation on, an outcome stands in for another: whatever fits one fits both.
 STAND_IN = 0.5
-_STAND_IN_FOR_ALL = 0.7  # with the mean of many targets, which real ones follow more easily
 # Weaker correlations are told of, if this share of the targets has one.
 _WEAK, _WEAK_SHARE = 0.3, 0.2
 _BEYOND_CHANCE = 15  # a chi-squared that one pair of unrelated outcomes reaches once in 10,000
@@ -102,18 +101,7 @@ def has_new_gaps(new: Ranks, old: Ranks, found: Bools, columns: Ints, old_column
 
 def correlations_beyond_chance(new: Ranks, old: Ranks) -> Floats:
     """For each target of `new`, the size of its strongest correlation with any target of `old`,
-    or with their mean, or 0 if chance could give that."""
-    sizes = _strongest_correlations(new, old)
-    if len(old) < 2:
-        return sizes
-    scaled = np.ma.masked_equal(old, 0) / old.max(axis=1, keepdims=True).clip(1)
-    mean = (scaled - scaled.mean(axis=1, keepdims=True)).mean(axis=0).filled(np.nan)
-    with_mean = _strongest_correlations(new, ranks_of(mean[None]))
-    return np.where(with_mean >= _STAND_IN_FOR_ALL, np.maximum(sizes, with_mean), sizes)
-
-
-def _strongest_correlations(new: Ranks, old: Ranks) -> Floats:
-    """Among thousands of targets, a few stand for their neighbours."""
+    or 0 if chance could give that. Among thousands of targets, a few stand for their neighbours."""
     step = len(new) // _PROBES + 1
     ours = new[::step]
     theirs = old[nearest(ours, old)]

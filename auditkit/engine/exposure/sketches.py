@@ -23,7 +23,7 @@ _QUANTILES = np.linspace(0, 1, 33)
 # Each block has room for so many features, or for fewer if it has many rows, and for each target's.
 _MOST, _FEWEST, _CELLS, _FOR_A_TARGET = 256, 48, 1 << 21, 8
 _COMMON = 0.25  # a mutation that is this common tells samples apart as well as any feature
-_SPACED = 128
+_FEWEST_SPACED, _MOST_SPACED = 64, 512  # so many of the first features are known by their spacings
 
 
 @dataclass(frozen=True)
@@ -122,9 +122,8 @@ class Features:
 
     @cached_property
     def _spaced(self) -> Floats:
-        return self.values(
-            self.kept[: min(_SPACED, max(_FOR_A_TARGET, _CELLS // 4 // self.samples))]
-        )
+        count = min(_FEWEST_SPACED + 2 * len(self.outcomes), _MOST_SPACED)
+        return self.values(self.kept[: min(count, max(_FOR_A_TARGET, _CELLS // 4 // self.samples))])
 
     @cached_property
     def _headings(self) -> Array:

@@ -3,6 +3,8 @@
 A target's *marks* are a seven-bit checksum of each distinct value, from the lowest to the highest.
 They are tied to no sample. They are kept only if the values are recorded so finely that, between
 two neighbours, there is room for a value with any checksum, so they cannot be turned into values.
+The exception is a value that a formula made from a coarser one, such as years from days: someone
+who has the log's key and guesses the formula has fewer values to try.
 """
 
 from collections.abc import Callable, Iterable

@@ -13,10 +13,18 @@ import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Guardrail
 from auditkit.data.ids import match_features
 from auditkit.data.neighbours import LEAST_FEATURES, Profiles
 from auditkit.engine.gate import Gate
+from auditkit.engine.guards.resemblance import (
+    FEWEST_FEATURES,
+    Comparison,
+    are_calls,
+    look_alikes,
+    standardised,
+)
 from auditkit.modelling.features import positions
 from auditkit.record.matrices import cells_at
 
@@ -24,8 +32,6 @@ _PROBES, _FEATURES, _TARGETS = 200, 600, 50
 # Like samples may well share a class, or an assay's limit. So only rare outcomes count.
 _RARE = 0.1
 _FEWEST, _TIMES_CHANCE, _LEAST_SHARE = 8, 6, 0.5
-# A patient's few other samples lie under half as far away as the next sample does.
-_MOST_REPLICATES, _NEARER, _SHARE_ALIKE = 4, 0.5, 0.1
 
 Pairs = list[tuple[str, str]]
 
@@ -57,23 +63,17 @@ def resemblance_alerts(assembly: Assembly, name: str, rows: pl.DataFrame) -> lis
         return []
     earlier = len(assembly.rows("development"))
     both = rows if name == "development" else _after_development(assembly, rows)
-    probes = np.arange(len(both) - len(rows), len(both), len(rows) // _PROBES + 1)
-    group = both["group"].rank("dense").to_numpy()
-    for block in assembly.members[both["origin"][0]].blocks if earlier > 2 * _FEWEST else ():
-        if (profiles := _profiles(assembly, both, block, continuous=True)) is None:
+    origin, group = (both[column].rank("dense").to_numpy() for column in ("origin", "group"))
+    compared = Comparison(
+        origin, group, np.arange(len(both) - len(rows), len(both)), np.arange(earlier)
+    )
+    for key, block in assembly.members[both["origin"][0]].blocks.items():
+        if len(block.features) < FEWEST_FEATURES or not compared.can_tell:
             continue
-        found: Pairs = []
-        for part, similar in profiles.against(probes, slice(earlier)):
-            similar[group[part, None] == group[:earlier]] = 0
-            away = np.sort(1 - similar.clip(0, 1), axis=1)[:, : _MOST_REPLICATES + 1]
-            alike = (away[:, :-1] < _NEARER * away[:, 1:]).any(axis=1)
-            nearest = similar.argmax(axis=1)[alike]
-            found += zip(both["sample"][part[alike]], both["sample"][nearest], strict=True)
-        if len(found) >= max(_FEWEST, _SHARE_ALIKE * len(probes)):
-            (sample, other), rule = found[0], "samples-resemble-development"
-            return [
-                Guardrail.from_rule(rule, name=name, count=len(found), sample=sample, other=other)
-            ]
+        if found := look_alikes(_values(assembly, both, key, _most_telling(block)), compared):
+            sample, other = (both["sample"][int(side[0])] for side in found)
+            rule, count = "samples-resemble-development", len(found[0])
+            return [Guardrail.from_rule(rule, name=name, count=count, sample=sample, other=other)]
     return []
 
 
@@ -117,30 +117,35 @@ def _repeats(
     return []
 
 
-def _profiles(
-    assembly: Assembly, rows: pl.DataFrame, name: str, *, continuous: bool = False
-) -> Profiles | None:
-    """Some of a block's features, standardised within each cohort; None if it has too few.
-
-    With `continuous`, calls do not count: strangers who share a rare mutation look much alike.
-    """
+def _profiles(assembly: Assembly, rows: pl.DataFrame, name: str) -> Profiles | None:
+    """Some of a block's features, standardised within each cohort; None if it has too few."""
     features = assembly.members[rows["origin"][0]].blocks[name].features
     if len(features) < LEAST_FEATURES:
         return None
-    features = features[:: len(features) // _FEATURES + 1]
-    values = np.zeros((len(rows), len(features)))
+    values = _values(assembly, rows, name, features[:: len(features) // _FEATURES + 1])
     for origin in rows["origin"].unique():
-        if (block := assembly.members[origin].blocks.get(name)) is None:
-            continue
         own = (rows["origin"] == origin).to_numpy()
-        at = positions(rows["sample"].filter(own), block.samples)
-        part = np.ma.masked_invalid(
-            cells_at(block.values, at, match_features(features, block.features), np.nan)
-        )
-        values[own] = ((part - part.mean(axis=0)) / part.std(axis=0)).filled(0)
-        if continuous:
-            levels = (np.diff(np.sort(part.filled(np.nan), axis=0), axis=0) > 0).sum(axis=0) + 1
-            values[np.ix_(own, levels < _FEWEST)] = 0
-    if continuous and values.any(axis=0).sum() < LEAST_FEATURES:
-        return None
+        values[own] = standardised(values[own])
     return Profiles(values)
+
+
+def _most_telling(block: Block) -> Sequence[str]:
+    """Features from all over a block or, since most genes seldom mutate, its commonest calls."""
+    step = len(block.features) // _FEATURES + 1
+    if step == 1 or not are_calls(block.values[:_PROBES, ::step]).all():
+        return block.features[::step]
+    calls = (np.abs(block.values) > 0).sum(axis=0)
+    rarer = np.minimum(calls, len(block.samples) - calls)
+    return [block.features[at] for at in np.argsort(-rarer, kind="stable")[:_FEATURES]]
+
+
+def _values(assembly: Assembly, rows: pl.DataFrame, name: str, features: Sequence[str]) -> Floats:
+    values = np.full((len(rows), len(features)), np.nan)
+    for origin in rows["origin"].unique():
+        if (block := assembly.members[origin].blocks.get(name)) is not None:
+            own = (rows["origin"] == origin).to_numpy()
+            at = positions(rows["sample"].filter(own), block.samples)
+            values[own] = cells_at(
+                block.values, at, match_features(features, block.features), np.nan
+            )
+    return values

@@ -1,0 +1,235 @@
+"""Judges whether far more samples lie next to a development sample than strangers would.
+
+No single pair proves anything with a few features, with calls, or between assays that agree poorly.
+But a whole cohort can. Each kind of profile has its own account of what chance gives.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.data.mates import excess_bits
+from auditkit.data.neighbours import LEAST_FEATURES
+from auditkit.engine.same_order import chunks, ranks_of
+
+FEWEST_FEATURES = 3
+_PROBES, _FEWEST, _SHARE_ALIKE, _BITS = 200, 8, 0.1, 16
+# A patient's few other samples lie under half as far away as the next sample does.
+_MOST_REPLICATES, _NEARER = 4, 0.5
+_FEATURES_TO_HALVE = 8  # the share of strangers who do so, which is up to a sixth with 20 genes
+_MOST_OF_FEW = 50
+_FEWEST_LEVELS, _MOST_TIED, _MOST_GAPS = 8, 0.25, 0.2
+_REDUNDANT_CALLS, _REDUNDANT_VALUES = 0.8, 0.9
+_SURPRISE = 4  # bits, beyond those that the closest of all pairs of strangers would share
+_MORE_NEIGHBOURS, _LOG_OF_MORE = 16, 1.485  # the mean log of the 16th's volume over the 4th's
+_FURTHEST = 3  # standard deviations, lest one wild value make two strangers alike
+_RATIOS_IN_FEW, _RATIOS_ACROSS = (0.01, 0.03, 0.06, 0.12, 0.25, 0.35, 0.5), (0.5, 0.7, 0.85)
+_TIMES_USUAL = 3
+
+Pairs = tuple[Ints, Ints]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Rows that are tested, and the development rows that they are compared with."""
+
+    origin: Ints
+    group: Ints
+    tested: Ints
+    development: Ints
+
+    @cached_property
+    def probes(self) -> Ints:
+        return self.tested[:: len(self.tested) // _PROBES + 1]
+
+    def among(self, usable: Bools) -> "Comparison":
+        """One usable row for each patient, since two of them are not two pieces of evidence."""
+        tested, development = (one[usable[one]] for one in (self.tested, self.development))
+        tested, development = (
+            np.sort(one[np.unique(self.group[one], return_index=True)[1]])
+            for one in (tested, development)
+        )
+        return replace(self, tested=tested, development=development)
+
+    def neighbours(self, points: Floats, count: int) -> tuple[Ints, Floats]:
+        """Each probe's nearest row of another patient, and its `count` least squared distances."""
+        others, found, least = points[self.development], [], []
+        lengths = np.einsum("ij,ij->i", others, others)
+        for part in chunks(len(self.probes), len(others)):
+            own = points[self.probes[part]]
+            away = lengths - 2 * own @ others.T + np.einsum("ij,ij->i", own, own)[:, None]
+            away[self.group[self.probes[part], None] == self.group[self.development]] = np.inf
+            found.append(self.development[away.argmin(axis=1)])
+            least.append(np.sort(np.partition(away, count - 1, axis=1)[:, :count], axis=1))
+        return np.concatenate(found), np.vstack(least).clip(1e-12)
+
+    @property
+    def can_tell(self) -> bool:
+        return len(self.tested) >= _FEWEST and len(self.development) > _MORE_NEIGHBOURS
+
+    def are_many(self, count: float) -> bool:
+        return count >= max(_FEWEST, _SHARE_ALIKE * len(self.probes))
+
+
+def look_alikes(values: Floats, rows: Comparison) -> Pairs | None:
+    """Tested rows, each with the development row that it resembles, if there are too many."""
+    if not rows.can_tell:
+        return None
+    return next(_look_alikes(values, rows), None)
+
+
+def _look_alikes(values: Floats, rows: Comparison) -> Iterator[Pairs]:
+    graded = _each_cohort(values, rows.origin)
+    continuous = graded.any(axis=0)
+    if (count := continuous.sum()) >= LEAST_FEATURES:
+        yield from _in_many(graded, rows, chance=_NEARER ** (count / _FEATURES_TO_HALVE))
+    elif (~continuous).sum() >= LEAST_FEATURES:
+        strangers = np.log2(len(rows.tested) * len(rows.development))
+        calls = _weighted_calls(values[:, ~continuous])
+        yield from _in_many(calls, rows, least_shared=strangers + _SURPRISE)
+    if FEWEST_FEATURES <= count <= _MOST_OF_FEW:
+        yield from _in_few(values[:, continuous], rows)
+
+
+def standardised(values: Floats) -> Floats:
+    part = np.ma.masked_invalid(values)
+    return ((part - part.mean(axis=0)) / part.std(axis=0)).filled(0)
+
+
+def are_calls(values: Floats) -> Bools:
+    return (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0) + 1 < _FEWEST_LEVELS
+
+
+def _each_cohort(values: Floats, origin: Ints) -> Floats:
+    """The features that are no calls, standardised within each cohort."""
+    found = np.zeros(values.shape)
+    for one in np.unique(origin):
+        own = values[origin == one]
+        found[origin == one] = standardised(own).clip(-_FURTHEST, _FURTHEST) * ~are_calls(own)
+    return found
+
+
+def _weighted_calls(values: Floats) -> Floats:
+    """Rows whose dot product is the surprise, in bits, of the calls that two samples share."""
+    measured = np.ma.masked_invalid(values)
+    departure = (measured - np.ma.median(measured, axis=0)).filled(0)
+    calls = np.hstack([departure > 0, departure < 0])
+    calls = _without_repeats(calls[:, calls.any(axis=0)].astype(float), _REDUNDANT_CALLS)
+    return calls * np.sqrt(-np.log2(calls.mean(axis=0)))
+
+
+def _without_repeats(values: Floats, redundant: float) -> Floats:
+    """Less the features that repeat an earlier one, as the genes of one deleted arm do."""
+    scaled = standardised(values[:: len(values) // 4096 + 1])
+    alike = np.abs(scaled.T @ scaled) > redundant * len(scaled)
+    return values[:, ~np.tril(alike, -1).any(axis=1)]
+
+
+def _in_many(
+    values: Floats, rows: Comparison, chance: float = 0, least_shared: float = -np.inf
+) -> Iterator[Pairs]:
+    """With many features, strangers are all about equally far away. `chance` is the share of them
+    that stand out all the same, and `least_shared` the dot product that a pair must reach."""
+    lengths = np.linalg.norm(values, axis=1)
+    usable = lengths > 0
+    points = values / np.where(usable, lengths, 1)[:, None]
+    rows = replace(rows, development=rows.development[usable[rows.development]])
+    if not rows.can_tell:
+        return
+    nearest, away = rows.neighbours(points, _MOST_REPLICATES + 1)
+    away = away.clip(max=2)  # unrelated
+    alike = (away[:, :-1] < _NEARER * away[:, 1:]).any(axis=1)
+    alike &= np.einsum("ij,ij->i", values[rows.probes], values[nearest]) >= least_shared
+    # A sample that is the nearest to many stands for a lineage.
+    alike &= np.bincount(nearest, alike)[nearest] <= _MOST_REPLICATES
+    if rows.are_many(alike.sum() - int(chance * len(alike))):
+        yield rows.probes[alike], nearest[alike]
+    for origin in np.unique(rows.origin[rows.tested]):
+        own, others = rows.tested[rows.origin[rows.tested] == origin], rows.development
+        across = replace(rows, tested=own, development=others[rows.origin[others] != origin])
+        if (across := across.among(usable)).can_tell:
+            yield from _across_cohorts(points, across)
+
+
+def _across_cohorts(points: Floats, rows: Comparison) -> Iterator[Pairs]:
+    """Between assays a patient's other sample may be only a little nearer than the next. Strangers
+    stand out like that no more often between two cohorts than within each."""
+    nearest, away = rows.neighbours(points, 2)
+    ratios = away[:, 0] / away[:, 1]
+    if not rows.are_many(len(np.unique(nearest[ratios < max(_RATIOS_ACROSS)]))):
+        return
+    within = [
+        np.divide(*replace(rows, tested=own, development=own).neighbours(points, 2)[1].T)
+        for own in (rows.tested, rows.development)
+    ]
+    for ratio in _RATIOS_ACROSS:
+        alike = np.flatnonzero(ratios < ratio)
+        alike = alike[np.sort(np.unique(nearest[alike], return_index=True)[1])]
+        usual = [one < ratio for one in within]
+        by_chance = len(ratios) * max(one.mean() for one in usual)
+        pooled = np.concatenate(usual)
+        if (
+            rows.are_many(len(alike) - by_chance)
+            and len(alike) >= _TIMES_USUAL * by_chance
+            and excess_bits(len(alike), len(ratios), int(pooled.sum()), len(pooled)) >= _BITS
+        ):
+            yield rows.probes[alike], nearest[alike]
+
+
+def _in_few(values: Floats, rows: Comparison) -> Iterator[Pairs]:
+    """A few continuous features, as percentiles of each cohort and then of all of them."""
+    ranks = ranks_of(values.T)
+    tied = np.array([np.bincount(one, minlength=2)[1:].max() for one in ranks])
+    gaps = (ranks == 0).mean(axis=1)
+    values = values[:, (tied <= _MOST_TIED * len(values)) & (gaps <= _MOST_GAPS)]
+    usable = (~np.isfinite(values)).sum(axis=1) == 0
+    if values.shape[1] < FEWEST_FEATURES or not (rows := rows.among(usable)).can_tell:
+        return
+    for cohorts in (rows.origin, np.zeros_like(rows.origin))[: len(np.unique(rows.origin))]:
+        points = np.zeros(values.shape)
+        for one in np.unique(cohorts[usable]):
+            own = usable & (cohorts == one)
+            points[own] = _percentiles(values[own])
+        kept = _without_repeats(points[usable], _REDUNDANT_VALUES)
+        if kept.shape[1] >= FEWEST_FEATURES:
+            points = np.zeros((len(values), kept.shape[1]))
+            points[usable] = kept
+            yield from _closer_than_scattered(points, rows)
+
+
+def _percentiles(values: Floats) -> Floats:
+    """Ties are broken by lot, so that patients who merely share rounded values do not coincide."""
+    lots = np.random.RandomState(len(values)).random_sample(values.shape)
+    return (np.lexsort([lots, values], axis=0).argsort(axis=0) + 0.5) / len(values)
+
+
+def _closer_than_scattered(points: Floats, rows: Comparison) -> Iterator[Pairs]:
+    """Among points that are scattered in d dimensions, the nearest lies within a share s of the
+    distance to the next with probability s**d. The further neighbours show what d is."""
+    nearest, away = rows.neighbours(points, _MORE_NEIGHBOURS)
+    growth = np.log(away[:, -1] / away[:, _MOST_REPLICATES - 1]).mean() / 2
+    dimensions = min(_LOG_OF_MORE / max(growth, 1e-9), points.shape[1])
+    among_themselves = np.isin(rows.probes, rows.development).all()
+    for others in range(1, _MOST_REPLICATES + 1):
+        ratios = away[:, others - 1] / away[:, others]
+        # Within development, each of a patient's samples finds the others.
+        patients = len(ratios) / (others + 1 if among_themselves else 1)
+        power = dimensions / 2 * (others if among_themselves else 1)
+        for ratio in _RATIOS_IN_FEW:
+            alike, chance = np.flatnonzero(ratios < ratio), ratio**power
+            share = len(np.unique(nearest[alike])) / len(ratios)
+            excess = len(alike) - chance * len(ratios)
+            if rows.are_many(excess) and patients * _divergence(share, chance) >= _BITS:
+                closest = alike[np.argsort(ratios[alike], kind="stable")[: int(excess)]]
+                yield rows.probes[closest], nearest[closest]
+
+
+def _divergence(share: float, chance: float) -> float:
+    """In n trials, chance gives so large a share at most once in 2**(n * this) times."""
+    if share <= chance:
+        return 0.0
+    pairs = ((share, chance), (1 - share, 1 - chance))
+    return float(sum(seen * np.log2(seen / expected) for seen, expected in pairs if seen))
