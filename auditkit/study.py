@@ -121,6 +121,8 @@ class Study:
     def summary(self) -> pl.DataFrame:
         """The primary metric of each model in each layer that has been evaluated.
 
+        If selection flattered the selected candidate, `corrected` is its score without that
+        optimism, and its interval is the corrected one, stretched to hold `estimate`.
         If cohorts were unlocked and then dropped, they follow, with True in a column `dropped`.
         """
         record = Record(self.folder)

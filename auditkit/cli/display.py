@@ -64,7 +64,9 @@ def show_summary(study: Study) -> None:
     say(status.title, "")
     if verdicts := study.verdicts():
         say(*verdicts, "")
-    show_frame(study.summary())
+    show_frame(summary := study.summary())
+    if "corrected" in summary.columns:
+        say("Quote `corrected` for the selected candidate: it allows for the choice among models.")
     say(*(f"! {alert}" for alert in study.alerts()))
     if sealed := [one.cohort for one in status.cohorts if one.state == "sealed"]:
         say(f"Sealed, with outcomes still locked: {', '.join(sealed)}.")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import polars as pl
 
@@ -31,9 +32,17 @@ from auditkit.record.hypothesis_findings import (
     hypothesis_findings,
     reworded,
 )
+from auditkit.record.leading_scores import SELECTED_SCORE, within_targets, without_optimism
 from auditkit.record.one_verdict import as_judged_by, claims_a_lead
 from auditkit.record.parquet import read_file
 from auditkit.record.primary import primary_cohort, primary_findings
+
+RESCORED = "pooled-score-corrected"
+
+
+def rule_of(sealed: SealedFinding) -> str | None:
+    """The rule's name, if the finding is a guardrail."""
+    return sealed.finding.rule if isinstance(sealed.finding, Guardrail) else None
 
 
 class Record(SealedFiles):
@@ -82,7 +91,7 @@ class Record(SealedFiles):
     def guardrails(self) -> list[SealedFinding]:
         """The guardrails in force, read without the tables and figures beside them."""
         found = (self.findings_of(entry, only="guardrail") for entry in self.current)
-        every = chain(self._claims, *found, dropped_findings(self.dropped))
+        every = chain(self._claims, *found, self._silenced, dropped_findings(self.dropped))
         return [one for one in every if isinstance(one.finding, Guardrail)]
 
     def table(self, name: str) -> pl.DataFrame:
@@ -145,20 +154,61 @@ class Record(SealedFiles):
         rank_only = self.rank_only(cohort, target) and not self._endpoint_of(cohort, target)
         return self.metrics[layer_metric(self.metrics, primary, rank_only=rank_only)]
 
+    @cached_property
+    def flattered(self) -> list[tuple[str, str | None]]:
+        """Each cohort and split that 0.1.0 scored over all pairs of a sample and a trained target,
+        so that differences between targets passed for prediction."""
+        keys = self.protocol
+        if keys.outcome.within_targets or not (keys.pooled and self.targets[1:]):
+            return []
+        if "metrics" not in self.table_names:
+            return []
+        rescored = {one.cohort for one in self.guardrails if rule_of(one) == RESCORED}
+        layers = self.scan("metrics").select("cohort", "split").unique(maintain_order=True)
+        return [
+            (cohort, split)
+            for cohort, split in layers.collect().rows()
+            if cohort not in rescored and not (split and self.tests_new_targets(split))
+        ]
+
+    def tests_new_targets(self, split: str) -> bool:
+        """Whether the split's folds test only targets that they were not trained on."""
+        by, developed = self.protocol.splits[split].by, self.protocol.cohorts_of("development")
+        disjoint = sum(self.cohorts[name]["targets"] for name in developed) == len(self.targets)
+        return by in ("target", "class") or (by == "cohort" and disjoint)
+
+    def scores_over_targets(self) -> pl.DataFrame:
+        """The rows of `metrics` without a target. A `flattered` layer's are means of targets'."""
+        metrics = self.scan("metrics")
+        overall = metrics.filter(pl.col("target").is_null()).collect()
+        if not self.flattered:
+            return overall
+        correlations = [name for name, metric in self.metrics.items() if metric.correlation]
+        layers = overall.partition_by("cohort", "split", as_dict=True)
+        for cohort, split in self.flattered:
+            own = metrics.filter(pl.col("split").eq_missing(split), cohort=cohort).collect()
+            layers[cohort, split] = within_targets(own, correlations)
+        return pl.concat(layers.values())
+
     def overall_metrics(self) -> pl.DataFrame:
         """The rows of `metrics` over all folds and all targets of each cohort's first layer."""
-        overall = pl.col("target").is_null() & pl.col("fold").is_null()
-        return self.scan("metrics").filter(overall).collect()
+        return self.scores_over_targets().filter(pl.col("fold").is_null())
 
     def primary_scores(self) -> pl.DataFrame:
         """The primary metric of each model in each layer that has been evaluated."""
         if "metrics" not in self.table_names:
             return pl.DataFrame()
+        scores = self._plain_scores().drop("fold")
+        if SELECTED_SCORE in self.table_names:
+            scores = without_optimism(scores, self.table(SELECTED_SCORE))
+        return scores if self.protocol.endpoints else scores.drop("target")
+
+    def _plain_scores(self) -> pl.DataFrame:
         judges = {name: self.metric_of(name).name for name in self.cohorts}
         primary = pl.col("metric") == pl.col("cohort").replace(judges)
         scores = self.overall_metrics().filter(primary)
         if not self.protocol.endpoints:
-            return scores.drop("target", "fold")
+            return scores
         # Each endpoint is a question of its own, so it has its own row.
         by_target = self.scan("metrics").filter(pl.col("fold").is_null())
         own = [
@@ -168,7 +218,7 @@ class Record(SealedFiles):
         ]
         continuous = [name for name in self.cohorts if not self._endpoint_of(name, None)]
         kept = scores.lazy().filter(pl.col("cohort").is_in(continuous))
-        return pl.concat([kept, *own]).drop("fold").collect()
+        return pl.concat([kept, *own]).collect()
 
     @cached_property
     def dropped(self) -> list[DroppedCohort]:
@@ -248,6 +298,26 @@ class Record(SealedFiles):
             found += primary_findings(cohort, endpoint, dropped=dropped)
         return [reworded(one, self.vocabulary(None)) for one in found]
 
+    @cached_property
+    def _silenced(self) -> list[SealedFinding]:
+        """The alerts of analyses that an amendment switched off, unless they are still raised."""
+        plans = (entry["plan"] for entry in self.entries if "plan" in entry)
+        off = {name for plan in plans for name in plan["analyses"]} - set(self.plan["analyses"])
+        if not off:
+            return []
+        current = (one for entry in self.current for one in self.findings_of(entry, "guardrail"))
+        told, found = {(rule_of(one), one.cohort) for one in current}, []
+        for entry in (one for one in self.entries[::-1] if off & one.get("labels", {}).keys()):
+            for one in self.findings_of(entry, "guardrail"):
+                row, subject = one.finding, (rule_of(one), one.cohort)
+                assert isinstance(row, Guardrail)
+                if one.analysis in off and row.kind == "alert" and subject not in told:
+                    told.add(subject)
+                    facts: dict[str, Any] = {"analysis": one.analysis, "entry": entry["seq"]}
+                    row = Guardrail.from_rule("alert-switched-off", alert=row.observed, **facts)
+                    found.append(SealedFinding(row, one.analysis))
+        return found
+
     def vocabulary(self, cohort: str | None) -> Vocabulary:
         """The nouns and display names with which a cohort's findings, or the study's, read."""
         titles = {name: metric.title for name, metric in self.metrics.items()}
@@ -290,4 +360,4 @@ class Record(SealedFiles):
         """In the plan's order, whichever order the cohorts were opened in."""
         entries = [self.plan_entry, *filter(None, map(self.stage, self.protocol.stages))]
         sealed = chain(*map(self.findings_of, entries))
-        return [*self._claims, *sealed, *dropped_findings(self.dropped)]
+        return [*self._claims, *sealed, *self._silenced, *dropped_findings(self.dropped)]

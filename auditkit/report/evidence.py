@@ -9,10 +9,12 @@ from typing import Any
 import polars as pl
 
 from auditkit.contracts import words
+from auditkit.contracts.findings import Guardrail, Method, Table, rule_fields
 from auditkit.contracts.formats import PLAIN, Vocabulary, fill
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.ledger import verifier
 from auditkit.record.findings import SealedFinding
+from auditkit.record.leading_scores import SELECTED_SCORE
 from auditkit.record.study import Record
 
 ACROSS = "results-across"
@@ -50,6 +52,8 @@ class LayerFacts:
     vocabulary: Vocabulary = PLAIN
     events: int | None = None
     """How many of its samples had the event, if it has one endpoint."""
+    corrected: dict[str, Any] | None = None
+    """The selected candidate's score with the optimism of its selection removed, if it has any."""
 
     @property
     def counted(self) -> str:
@@ -91,6 +95,12 @@ class LayerFacts:
 
     def score(self, model: str, fold: str = "") -> dict[str, Any] | None:
         return self._scored.get((model, fold))
+
+    def leading_score(self, model: str, fold: str = "") -> dict[str, Any] | None:
+        """As `score`, but the selected candidate's is without the optimism of its selection."""
+        if self.corrected and (model, fold) == (self.corrected["model"], ""):
+            return self.corrected
+        return self.score(model, fold)
 
     @cached_property
     def _scored(self) -> dict[tuple[str, str], dict[str, Any]]:
@@ -138,6 +148,29 @@ def labelled_findings(record: Record) -> list[SealedFinding]:
         if one.cohort and one.evidence
         else one
         for one in record.findings
+        if (one.cohort, one.split) not in record.flattered or _holds_within_targets(one)
+    ]
+
+
+def _holds_within_targets(sealed: SealedFinding) -> bool:
+    """False for what could quote, or rest on, a score over all pairs of a sample and a target."""
+    found = sealed.finding
+    if isinstance(found, Guardrail):
+        return found.kind in ("alert", "limit")
+    if isinstance(found, Table):
+        return found.place == "data" or "target" in found.frame.columns
+    return isinstance(found, Method)
+
+
+def flattered_findings(record: Record, layers: Sequence[LayerFacts]) -> list[SealedFinding]:
+    """Says of each layer whose sealed overall score is left out why it is."""
+    return [
+        SealedFinding(Guardrail(**fields), "metrics", layer.cohort, layer.split, layer.evidence)
+        for layer in layers
+        if (layer.cohort, layer.split) in record.flattered
+        for fields in [
+            rule_fields("pooled-score-replaced", {"where": layer.where}, layer.vocabulary)
+        ]
     ]
 
 
@@ -212,6 +245,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
                     endpoint=first if named else None,
                     vocabulary=record.vocabulary(cohort),
                     events=None if targets[1:] else counted.get((cohort, split, first)),
+                    corrected=_corrected(record, split, first if at else None),
                 )
             )
 
@@ -226,6 +260,15 @@ def list_layers(record: Record) -> list[LayerFacts]:
         title = _ROLES[role] if shown == role else f"{_ROLES[role]}: {shown}"
         add(name, role, title, samples.filter(cohort=name), None)
     return layers
+
+
+def _corrected(record: Record, split: str | None, part: str | None) -> dict[str, Any] | None:
+    rows = record.table(SELECTED_SCORE).to_dicts() if SELECTED_SCORE in record.table_names else []
+    for row in rows:
+        if (row["split"], row.get("part"), row["target"]) == (split, part, None):
+            limits = {"low": row["corrected_low"], "high": row["corrected_high"]}
+            return {"model": row["model"], "estimate": row["corrected"]} | limits
+    return None
 
 
 def _measured(record: Record, cohort: str, rows: pl.DataFrame, targets: list[str]) -> pl.DataFrame:
@@ -244,13 +287,17 @@ def _mean_scores(record: Record, targets: list[str]) -> pl.DataFrame:
     return rows.group_by(keys, maintain_order=True).agg(pl.col("estimate").mean(), limits)
 
 
-def _overall_scores(record: Record, targets: Sequence[str] = ("",)) -> pl.DataFrame:
+def _overall_scores(record: Record, targets: Sequence[str] = ()) -> pl.DataFrame:
     keys = ["cohort", "split", "fold", "model", "metric"]
     numbers = ["estimate", "low", "high"]
     if "metrics" not in record.table_names:
         schema = dict.fromkeys(keys, pl.String) | dict.fromkeys(numbers, pl.Float64)
         return pl.DataFrame(schema=schema)
-    overall = record.scan("metrics").filter(pl.col("target").fill_null("").is_in(list(targets)))
+    overall = (
+        record.scan("metrics").filter(pl.col("target").is_in(list(targets)))
+        if targets
+        else record.scores_over_targets().lazy()
+    )
     return overall.select(pl.col(keys).cast(pl.String).fill_null(""), *numbers).collect()
 
 

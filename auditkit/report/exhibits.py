@@ -18,7 +18,14 @@ from auditkit.report import emphasis, overview, own_figures
 from auditkit.report.backwards import backwards_findings
 from auditkit.report.design import design_diagram, flow_diagram
 from auditkit.report.diagram import Diagram, drawing_of_diagram
-from auditkit.report.evidence import ACROSS, LayerFacts, labelled_findings, list_layers, section_of
+from auditkit.report.evidence import (
+    ACROSS,
+    LayerFacts,
+    flattered_findings,
+    labelled_findings,
+    list_layers,
+    section_of,
+)
 from auditkit.report.figures import Drawing, alt_text, drawing_of
 from auditkit.report.figures.data import PHONE_WIDTH, letter
 from auditkit.report.figures.models import model_places
@@ -245,6 +252,7 @@ def list_exhibits(record: Record) -> Exhibits:
 def _list_exhibits(record: Record) -> Exhibits:
     layers, findings = list_layers(record), labelled_findings(record)
     findings += [*backwards_findings(record, layers), *rival_findings(record, layers)]
+    findings += flattered_findings(record, layers)
     exhibits = Exhibits(layers, list_statements(findings, layers), model_places(record))
     sections = [*(layer.anchor for layer in layers), ACROSS]
     printed = list(_titled_apart(_printable(findings), layers))

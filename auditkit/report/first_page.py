@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import isclose
+from typing import Any
 
 from auditkit.contracts import words
 from auditkit.contracts.interval import Interval
@@ -22,7 +23,7 @@ from auditkit.report.emphasis import (
 )
 from auditkit.report.evidence import LayerFacts
 from auditkit.report.feature_facts import FeatureFacts
-from auditkit.report.score_scope import RESCORED, rescored
+from auditkit.report.score_scope import rescored
 from auditkit.report.statements import Statement, in_turns, sternness
 
 # How many findings and caveats to print, and whether in smaller type.
@@ -76,6 +77,10 @@ class FirstPage:
     tight: bool
 
 
+def _interval(row: Mapping[str, Any]) -> Interval:
+    return Interval(row["estimate"], row["low"], row["high"])
+
+
 def _of_one_endpoint(limit: Statement) -> bool:
     return "endpoint" in (limit.rule.values or {})
 
@@ -89,10 +94,6 @@ def first_pages(
     alerts = [one for one in others if one.rule.kind == "alert"]
     findings = [one for one in others if is_main_finding(one)]
     findings = [one for one in findings if one.rule.rule != "primary-comparison"]
-    if scored_anew := {one.section for one in statements if one.rule.rule == RESCORED}:
-        # What 0.1.0 scored over all rows is known to flatter, so it is left to the Results.
-        flattered = {one.anchor for one in layers if one.by in _TRAINED_TARGETS} - scored_anew
-        findings = [one for one in findings if one.section not in flattered]
     order = {layer.anchor: sternness(layer) for layer in layers}
     findings.sort(
         key=lambda one: -1 if topic_of(one) == "hypotheses" else order.get(one.section, 9)
@@ -204,7 +205,7 @@ class Abstract:
             and fall["cohort"] == layer.cohort
             and not layer.part
         )
-        score = Interval(row["estimate"], row["low"], row["high"])
+        score = _interval(row)
         other = MEAN if len(self.record.protocol.references) == 1 else values.get("other")
         others = [found["estimate"] for one in self.layers if (found := one.score(model))]
         corrected = values.get("corrected")
@@ -218,8 +219,9 @@ class Abstract:
         found = []
         for layer in sorted(self.layers, key=sternness):
             if (model := self.record.selected) and (row := layer.score(model)):
-                score = Interval(row["estimate"], row["low"], row["high"])
-                found.append(Result(layer, "", model, score, None, None, None, ()))
+                score = _interval(row)
+                corrected = _interval(layer.corrected) if layer.corrected else None
+                found.append(Result(layer, "", model, score, corrected, None, None, ()))
         return found
 
     @property

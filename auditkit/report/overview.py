@@ -40,6 +40,17 @@ def scope_note(record: Record) -> list[str]:
     return [f"Values are {score_scope(record)}."] if record.targets[1:] else []
 
 
+def optimism_note(layers: Sequence[LayerFacts]) -> list[str]:
+    """That the selected candidate's score is the corrected one, and what the plain one was."""
+    plain = [
+        words.number(score["estimate"])
+        for layer in layers
+        if layer.corrected and (score := layer.score(layer.corrected["model"]))
+    ]
+    said = "In development, the selected candidate's score has the optimism of its selection"
+    return [f"{said} removed; uncorrected, it was {words.series(plain)}."] if plain else []
+
+
 def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     """The primary metric by layer, for the selected or compared candidates and the references."""
     references = list(record.protocol.references)
@@ -68,7 +79,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
             "metric": layer.metric.title if len(metrics) > 1 else None,
         }
         for place, model in enumerate(models):
-            score = layer.score(model, fold) or {}
+            score = layer.leading_score(model, fold) or {}
             for suffix, key in (("", "estimate"), ("_low", "low"), ("_high", "high")):
                 cells[f"model_{place + 1}{suffix}"] = score.get(key)
         return cells
@@ -84,6 +95,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
         *(f"{words.capital(m.title)}: {_BETTER[m.better]} is better." for m in metrics),
         *scope_note(record),
         "Ranges are 95% confidence intervals.",
+        *optimism_note(layers),
     ]
     if frame["events"].count():
         note += EndpointFacts(record).event_notes

@@ -14,7 +14,7 @@ from auditkit.contracts.text import in_words, say
 from auditkit.record.study import Record
 from auditkit.report.evidence import LayerFacts
 from auditkit.report.figures.models import model_title
-from auditkit.report.overview import scope_note
+from auditkit.report.overview import optimism_note, scope_note
 from auditkit.report.score_scope import score_scope
 from auditkit.report.target_scores import main_model, public_table, shown_models, target_scores
 
@@ -45,7 +45,7 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
             if layer.metric == metric
             for fold, label in _row_names(layer, brief=len(scored) > _MOST_ROWS).items()
             for model in listed[:most]
-            if (score := layer.score(model, fold))
+            if (score := layer.leading_score(model, fold))
         ]
         if rows:
             marks = {} if metric.chance is None else {"Chance": metric.chance}
@@ -64,8 +64,12 @@ def result_figure(record: Record, layers: Sequence[LayerFacts]) -> Figure | None
         )
     elif not any(layer.part for layer in scored):
         notes += scope_note(record)
+    notes += optimism_note(scored)
     if any(listed[most:] for listed in models):
-        notes.append("The best of the other models are shown, and the supplement has the rest.")
+        notes.append(
+            "The best references and the protocol's first other models are shown, and the "
+            "supplement has the rest."
+        )
     late = {cohort: record.late_models(cohort) for cohort in _cohorts(scored)}
     for model in dict.fromkeys(model for listed in models for model in listed[:most]):
         if where := [cohort for cohort, names in late.items() if model in names]:

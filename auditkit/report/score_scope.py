@@ -2,9 +2,8 @@
 
 from auditkit.contracts.formats import fill
 from auditkit.protocol.schema import ProtocolKeys
-from auditkit.record.study import Record
+from auditkit.record.study import RESCORED, Record, rule_of
 
-RESCORED = "pooled-score-corrected"
 _TOGETHER = "over all {@sample}–{@target} pairs"
 
 
@@ -22,23 +21,21 @@ def _tests_new_targets(record: Record) -> bool:
     developed = keys.cohorts_of("development")
     if not keys.pooled or len(developed) < len(keys.cohorts) or "holdout" in record.plan["cohorts"]:
         return False
-    disjoint = sum(record.cohorts[name]["targets"] for name in developed) == len(record.targets)
-    new = ("target", "class", "cohort") if disjoint else ("target", "class")
-    return all(split.by in new for split in keys.splits.values())
+    return all(map(record.tests_new_targets, keys.splits))
 
 
 def rescored(record: Record) -> set[str | None]:
     """The cohorts of a pooled study of version 0.1.0 that were scored within targets after all."""
-    return {one.cohort for one in record.findings if getattr(one.finding, "rule", "") == RESCORED}
+    anew = {one.cohort for one in record.findings if rule_of(one) == RESCORED}
+    return anew | {cohort for cohort, _ in record.flattered}
 
 
 def _wording(keys: ProtocolKeys, corrected: set[str | None]) -> str:
     if keys.learned and len(keys.target_types) == len(keys.outcome.targets or ()):
         return "for one endpoint"
     within = "{?targets:if means over the evaluable {@targets}|for one {@target}}"
-    if keys.pooled and not keys.outcome.within_targets:
-        earlier = f"{_TOGETHER} where version 0.1.0 scored them, and otherwise {within}"
-        return earlier if corrected else _TOGETHER
+    if keys.pooled and not (keys.outcome.within_targets or corrected):
+        return _TOGETHER
     if not keys.pooled or all(split.by in ("group", "stratum") for split in keys.splits.values()):
         return within
     return (

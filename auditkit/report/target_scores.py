@@ -31,7 +31,8 @@ def main_model(record: Record, layer: LayerFacts) -> str | None:
 
 
 def shown_models(record: Record, layer: LayerFacts, *, candidates: bool) -> list[str]:
-    """The main model, the others from the best down, and last the other `candidates`, if wanted.
+    """The main model, the references from the best down, and the rest in the protocol's order,
+    since the best of many would flatter. Other `candidates` are left out unless wanted.
 
     Adapted predictions are exploratory, so they cannot stand under their layer's label.
     """
@@ -46,7 +47,8 @@ def shown_models(record: Record, layer: LayerFacts, *, candidates: bool) -> list
         for model in best_first["model"]
         if model not in adapted and (model == main or candidates or model not in keys.candidates)
     ]
-    return sorted(models, key=lambda model: (model != main, model in keys.candidates))
+    places = {name: at for at, name in enumerate(overall["model"]) if name not in keys.references}
+    return sorted(models, key=lambda model: (model != main, places.get(model, -1)))
 
 
 def target_scores(record: Record, layers: Sequence[LayerFacts]) -> pl.DataFrame:

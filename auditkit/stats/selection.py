@@ -8,10 +8,11 @@ import numpy as np
 
 from auditkit import rounding
 from auditkit.contracts.analysis import StudyView
+from auditkit.contracts.base import Floats
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.errors import RefusedError
-from auditkit.stats.estimates import estimate
+from auditkit.stats.estimates import Estimate, estimate
 from auditkit.stats.jackknife import rests_on_targets
 from auditkit.stats.lookup import metric_of
 from auditkit.stats.resampling import generator
@@ -42,8 +43,7 @@ def selection_error(layer: Layer, model: str) -> float:
     Seeded repeats are not resampled, so the spread of their folds gives it.
     """
     if layer.repeated and len(layer.folds) > 1:
-        parts = (fold_layer(layer, fold) for fold in layer.folds)
-        scores = [estimate(part, model, layer.metric, intervals=False).overall for part in parts]
+        scores = _fold_scores(layer, model)
         return float(np.std(scores, ddof=1) / np.sqrt(len(scores)))
     found = estimate(_with_fixed_targets(layer), model, layer.metric)
     if found.uncertainty is None or found.low is None:
@@ -71,12 +71,12 @@ def _optimism(layer: Layer, candidates: Sequence[str], selected: str) -> float:
     """Noise with the scores' own covariance is added to them for selecting, and subtracted for
     scoring. The two sets are then independent, as if the choice had been made on other samples."""
     every = {name: estimate(_with_fixed_targets(layer), name, layer.metric) for name in candidates}
-    found = {name: one for name, one in every.items() if one.standard_error is not None}
+    spreads = {name: _spread(layer, name, one) for name, one in every.items()}
+    found = {name: spread for name, spread in spreads.items() if spread is not None}
     if len(found) < 2 or selected not in found:
         return 0.0
-    gains = metric_of(layer).better * np.array([one.overall for one in found.values()])
-    errors = np.array([one.standard_error for one in found.values()])
-    deviations = np.array([one.uncertainty.deviations for one in found.values() if one.uncertainty])
+    gains = metric_of(layer).better * np.array([every[name].overall for name in found])
+    errors, deviations = map(np.array, zip(*found.values(), strict=True))
     own = np.sqrt(np.square(deviations).sum(axis=1))
     deviations *= (errors / np.where(own > 0, own, 1))[:, None]
     noise = generator(layer, "selection").normal(size=(SELECTIONS // 2, deviations.shape[1]))
@@ -87,6 +87,28 @@ def _optimism(layer: Layer, candidates: Sequence[str], selected: str) -> float:
     # Choosing by score does no worse than choosing at random.
     honest = max((gains - noise)[np.arange(len(noise)), chosen].mean(), gains.mean())
     return max(float(rounding.gap(gains[list(found).index(selected)], honest, errors.max())), 0.0)
+
+
+def _spread(layer: Layer, model: str, found: Estimate) -> tuple[float, Floats] | None:
+    """A score's standard error, and deviations whose squares sum to `selection_error`'s.
+
+    Seeded repeats share their rows, so their error is that of Nadeau and Bengio (2003).
+    """
+    if found.uncertainty and found.standard_error is not None:
+        return found.standard_error, found.uncertainty.deviations
+    if not layer.repeated or (count := len(layer.folds)) < 2:
+        return None
+    scores = _fold_scores(layer, model)
+    if not np.isfinite(scores).all():
+        return None
+    tested = np.mean([fold.test_rows.sum() / fold.train_rows.sum() for fold in layer.folds])
+    error = float(scores.std(ddof=1) * np.sqrt(1 / count + tested))
+    return error, (scores - scores.mean()) / np.sqrt(count * (count - 1))
+
+
+def _fold_scores(layer: Layer, model: str) -> Floats:
+    parts = (fold_layer(layer, fold) for fold in layer.folds)
+    return np.array([estimate(one, model, layer.metric, intervals=False).overall for one in parts])
 
 
 def lineage_references(study: StudyView) -> list[str]:

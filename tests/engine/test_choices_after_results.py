@@ -279,10 +279,10 @@ def test_a_search_through_measures_is_told_and_a_second_measure_is_not():
 
 
 @pytest.mark.parametrize("keys", [BOTH, {}])
-def test_a_selected_score_is_called_optimistic_with_the_analyses_off(keys):
+def test_a_selected_score_is_corrected_with_the_analyses_off(keys):
     study = auditkit.run(protocol(**keys), "one")
     page = (study.folder / "report.html").read_text(encoding="utf-8")
-    assert ("score is optimistic" in page) == bool(keys)
+    assert ("optimism of its selection removed; uncorrected" in page) == bool(keys)
 
 
 @pytest.mark.parametrize(("kept", "label"), [("c", EXPLORATORY), ("bc", BLINDED)])

@@ -32,6 +32,7 @@ from .added_metrics import added_metrics
 from .binned import binned_outcomes
 from .events.risks import event_findings
 from .extremes import extreme_predictions
+from .guards import guards, loosened_levels
 from .left_out import not_evaluable
 
 MOST_RANKED_CELLS = 1_000_000
@@ -63,6 +64,10 @@ class Metrics(Analysis):
             yield Guardrail.from_rule("pooled-score-corrected", where=layer_name(layer))
         yield from _about_intervals(layer, table)
         yield from _methods(layer)
+        yield from guards(layer, study)
+
+    def on_study(self, study: StudyView) -> Iterator[Finding]:
+        yield from loosened_levels(study)
 
 
 def _applies(layer: Layer, name: str) -> bool:
