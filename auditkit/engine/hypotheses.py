@@ -66,9 +66,8 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
     optimism = stats.selection_optimism(layer, view, question.model) if chosen_here else 0.0
     found = question.compare(layer, optimism)
     score = found.score or _plus(found.difference, float(question.versus))
-    gain, p = found.gain, found.p
-    if hollow := found.verdict == "artefact":
-        gain, p = _beside_chance(question, layer, found, optimism)
+    hollow = found.verdict == "artefact"
+    gain, p = _beside_chance(question, layer, found, optimism) if hollow else (found.gain, found.p)
     return (
         row
         | gain.columns()

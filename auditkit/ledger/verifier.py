@@ -204,6 +204,7 @@ OPTIONAL_2 = {
     "targets": str,
     "exposure_models": [str],
     "exposure_tries": int,
+    "exposure_comparisons": int,
     "forfeit": str,
     "forfeit_models": [str],
     "model_labels": {str: str},
@@ -786,6 +787,8 @@ class History:
         named = named or (model is not None and self._names_in_advance(cohort, model))
         if change := self.change(cohort, model, named=named):
             return RETROSPECTIVE, change
+        if model in self.first_opens.get(cohort, {}).get("exposure_models", ()):
+            return RETROSPECTIVE, "the model was added after another study unlocked these outcomes"
         then = before["cohorts"][cohort]
         if then["evaluation"] != now["evaluation"]:
             return RETROSPECTIVE, "the metric or the resampling changed after the unlock"

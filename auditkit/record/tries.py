@@ -4,6 +4,8 @@ from auditkit.ledger.verifier import History
 
 TRIES = "exposure_tries"
 """The field of a `develop` or `open` entry that gives its place among them, if not the first."""
+COMPARISONS = "exposure_comparisons"
+"""The field of a repeated `open` that gives how many comparisons the first was one of, if more."""
 
 
 def tries_at(history: History, cohort: str) -> int:

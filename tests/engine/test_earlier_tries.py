@@ -139,14 +139,16 @@ def test_a_cross_validated_win_allows_for_other_measures_of_the_same_samples():
 
 @pytest.mark.parametrize(
     ("share", "signal", "label"),
-    [(0.45, 0, EXPLORATORY), (0, 0, CROSS_VALIDATED), (0.35, 1, CROSS_VALIDATED)],
+    [(0.5, 0, EXPLORATORY), (0, 0, CROSS_VALIDATED), (0.35, 1, CROSS_VALIDATED)],
 )
 def test_genes_picked_on_a_weakly_related_outcome_carry_no_label(share, signal, label):
     random = np.random.default_rng(4)
     x, first = random.normal(size=(100, 1500)), random.normal(size=100)
     develop("first", {"A": first}, x)
     picked = np.argsort(-np.abs(first @ x))[:40]
-    second = share * first + random.normal(size=100) + signal * x[:, picked[10:14]] @ [1, -1, 1, -1]
+    other = random.normal(size=100)
+    other -= first * (first @ other) / (first @ first)
+    second = share * first + other + signal * x[:, picked[10:14]] @ [1, -1, 1, -1]
     assert abs(spearmanr(first, second)[0]) < 0.5
     study = develop(
         "second", {"B": second}, x, [f"G{at}" for at in picked], outcome={"measure": "b"}

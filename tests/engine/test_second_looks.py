@@ -8,6 +8,7 @@ import pytest
 from support_study import Lab, guardrail_rows, make_cohort, overall
 
 import auditkit
+from auditkit.record.study import Record
 
 BLINDED, EXPLORATORY, CROSS_VALIDATED = "blinded validation", "exploratory", "cross-validated"
 RETRIES = ["chosen-after-looking", "cross-validated-before", "other-targets-tried"]
@@ -215,3 +216,20 @@ def test_a_rare_endpoint_and_another_horizon_have_been_seen(tmp_path):
         study = lab.run(f"study {at}")
         assert labels(study)["clinic"] == label, endpoints
         assert len(guardrail_rows(study, "other-outcomes-tried")) == (at == 2)
+
+
+def test_a_baseline_that_is_added_in_a_new_folder_is_alone_in_being_retrospective(lab):
+    lab.keys["references"] = {"tissue": {"blocks": ["stratum"], "screen": "none"}}
+    study = lab.run("second")
+    assert labels(study)["other"] == BLINDED
+    assert overall(study, "other")["evidence"] == BLINDED
+    assert overall(study, "other", "tissue")["evidence"] == "retrospective"
+
+
+def test_a_secondary_cohort_keeps_its_adjustment_when_a_rerun_leaves_others_out(lab):
+    lab.keys["cohorts"]["fourth"] = make_cohort(lab.folder / "fourth", 6, n=40).keys("validation")
+    lab.run("second")
+    del lab.keys["cohorts"]["third"]
+    study = lab.run("fewer")
+    assert labels(study)["fourth"] == BLINDED and rules(study, ["part-of-earlier-study"])
+    assert Record(study.folder).comparisons("fourth", None, None) == 4

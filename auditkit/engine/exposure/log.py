@@ -55,6 +55,8 @@ class Look:
     """True for an unlock; False for development rows."""
     fingerprint: str | None = None
     """Of an unlock: a digest of the plan, the predictions and the outcomes."""
+    references: Sequence[str] = ()
+    """Of an unlock: a digest of each reference's predictions, which `fingerprint` leaves out."""
     cohort: str = ""
     design: Sequence[str] | None = None
     """The parts of the study's `Design`, unless its cross-validation had not finished."""

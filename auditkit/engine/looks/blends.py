@@ -67,7 +67,7 @@ def closest_blend(outcome: Floats, columns: Columns, marginal: Floats) -> Blend:
         chosen.append(best)
         step = rest[:, best] / np.linalg.norm(rest[:, best])
         left, rest = left - step * (step @ left), rest - np.outer(step, step @ rest)
-    unexplained = max(left @ left / (outcome[measured] @ outcome[measured]), 1e-9)
+    unexplained = max(float(left @ left / np.square(outcome[measured]).sum()), 1e-9)
     evidence = -count * np.log(unexplained) - len(chosen) * luck
     stands_in = unexplained <= 1 - _STAND_IN**2 and evidence > _BEYOND_CHANCE
     return Blend(shortlist[:, chosen], outcome[measured] - left, bool(stands_in))

@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from auditkit import stats
-from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import MEAN
 from auditkit.engine.exposure import Look, Reading, Shared
@@ -32,7 +32,7 @@ def leaders_of(layers: Sequence[Layer], model: str | None, reading: Reading) -> 
     layer = layers[0]
     if layer.observed is None or not layer.predicted or len(layer.targets) < 2:
         return []
-    leading = model if model in layer.predicted else next(iter(layer.predicted))
+    leading = model if model and model in layer.predicted else next(iter(layer.predicted))
     scores = stats.estimate(layer, leading, layer.outcome_type.metrics[0], intervals=False).targets
     best = [layer.targets[at] for at in np.argsort(-scores)[:_LEADERS]]
     return positions(best, reading.targets).tolist()
@@ -65,8 +65,10 @@ def carrying_model(
 
 def _could_be_informed(keys: ProtocolKeys, design: Design, look: Look) -> bool:
     """Whether features or predictions were brought in that the earlier look did not have."""
-    models = (keys.model, *keys.candidates.values(), *keys.references.values())
-    names_features = any(isinstance(one.features, list) or one.keep for one in models)
+    models = (*keys.candidates.values(), *keys.references.values())
+    named = [keys.model.features, keys.model.keep]
+    named += (one for model in models for one in (model.features, model.keep))
+    names_features = any(one and one not in ("all", "shared") for one in named)
     kinds = ("inputs", "candidate", "reference") if names_features else ("inputs",)
     return not design.parts or bool(design.of_kind(*kinds).difference(look.design or ()))
 
@@ -84,7 +86,7 @@ def _claimed(keys: ProtocolKeys, layer: Layer) -> Iterator[Ints]:
 class _Test:
     """One target, as centred ranks on the samples that measure it."""
 
-    measured: np.ndarray
+    measured: Bools
     outcome: Floats
     predicted: dict[str, Floats]
     blend: Blend
@@ -99,7 +101,7 @@ class _Test:
         by_sample[self.measured] = pair[:, 0] * pair[:, 1]
         size = np.arctanh(by_sample.sum().clip(-0.999, 0.999))
         freedom = len(pair) - fixed.shape[1] - 2
-        return size * np.sqrt(freedom), by_sample / max(np.linalg.norm(by_sample), 1e-9)
+        return size * np.sqrt(freedom), by_sample / np.linalg.norm(by_sample).clip(1e-9)
 
 
 def _tests(layer: Layer, targets: Ints, columns: Columns) -> Iterator[_Test]:
@@ -138,4 +140,4 @@ def _is_carried(tests: Sequence[_Test], model: str, rival: str | None, informed:
 def _together(found: Sequence[tuple[float, Floats]]) -> float:
     """The sum over targets in its own standard errors, which grow if the targets are alike."""
     sizes, by_sample = zip(*found, strict=True)
-    return float(sum(sizes) / max(np.linalg.norm(np.sum(by_sample, axis=0)), 1.0))
+    return float(sum(sizes) / np.linalg.norm(np.sum(by_sample, axis=0)).clip(1))

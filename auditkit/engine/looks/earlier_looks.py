@@ -31,6 +31,10 @@ class Exposure:
     earlier: Sequence[tuple[Look, Shared]] = ()
     """The looks at the same samples that cost no label."""
     tries: int = 1
+    comparisons: int = 1
+    """Of a repeat that has fewer: how many the first unlock was one of."""
+    added_references: Collection[str] = ()
+    """Of a repeat: those of `Look.references` that the first unlock lacked."""
 
 
 def heads_at_readings(record: Record) -> set[str]:
@@ -58,8 +62,9 @@ def exposure_in_log(
         who = "this study" if own else f"study {look.ledger_id[:12]}"
         if same_id and not own:
             who = "a copy or an interrupted run of this study"
-        if look.fingerprint == now.fingerprint:
-            if now.comparisons < look.comparisons and not own:
+        if look.fingerprint == now.fingerprint and set(look.references) <= set(now.references):
+            fewer = now.comparisons < look.comparisons and not own
+            if fewer and now.comparisons == 1:
                 reason = (
                     f"on {look.day} {who} unlocked them as one of {look.comparisons} comparisons, "
                     "and the cohorts have since been reordered or left out in their favour"
@@ -68,7 +73,14 @@ def exposure_in_log(
             reason = f"{who} sealed the same plan and predictions ({look.day})"
             first = Exposure("none") if same_id else Exposure("replay", reason, look.ledger_id)
             others.pop(look.ledger_id[:12], None)  # a repeat shows that study's other cohorts too
-            return replace(first, tried_others=list(others), earlier=earlier, tries=look.tries)
+            return replace(
+                first,
+                tried_others=list(others),
+                earlier=earlier,
+                tries=look.tries,
+                comparisons=look.comparisons if fewer else 1,
+                added_references=set(now.references).difference(look.references),
+            )
         how = "unlocked" if look.locked else "developed models on"
         what = "these outcomes" if shared.copied else "outcomes that correlate with these"
         reason = (
