@@ -36,6 +36,7 @@ from auditkit.record.leading_scores import SELECTED_SCORE, within_targets, witho
 from auditkit.record.one_verdict import as_judged_by, claims_a_lead
 from auditkit.record.parquet import read_file
 from auditkit.record.primary import primary_cohort, primary_findings
+from auditkit.record.tries import COMPARISONS
 
 RESCORED = "pooled-score-corrected"
 
@@ -275,9 +276,9 @@ class Record(SealedFiles):
             return 1
         last = HypothesisHistory(self.entries).last_unseen(cohort)
         amended = last < self.plan_entry["seq"]
-        if amended and cohort in self.history.plans[last]["plan"]["cohorts"]:
-            return max(Record(self.ledger, before=last + 1)._scored_layers, 1)
-        return max(self._scored_layers, 1)
+        was_planned = amended and cohort in self.history.plans[last]["plan"]["cohorts"]
+        then = Record(self.ledger, before=last + 1) if was_planned else self
+        return max(then._scored_layers, (self.stage(f"open:{cohort}") or {}).get(COMPARISONS, 1))
 
     @cached_property
     def _scored_layers(self) -> int:
