@@ -93,8 +93,8 @@ class RankTally:
         """The fold's tested cells, for the targets that most folds ranked; None if there are none.
 
         A row with a high outcome pushes others down in the folds that it trains, which would
-        flatter a model by about 2 / rows. So each rank moves slightly away from its mean over
-        all folds. Rows that were tied stay tied.
+        flatter a model by up to 3 / rows, and by less the larger the folds. So each rank moves
+        slightly away from its mean over all folds. Rows that were tied stay tied.
         """
         if fold.name not in self._tested:
             return None
@@ -102,7 +102,7 @@ class RankTally:
         usual = self._total[np.ix_(fold.test_rows, targets)] / self._ranked[targets]
         rows = np.isfinite(self._observed).sum(axis=0)[targets]
         ranks = np.full((len(own), len(self._ranked)), np.nan)
-        ranks[:, targets] = own + _PUSH / rows * (own - usual)
+        ranks[:, targets] = own + _PUSH * fold.train_rows.mean() ** 2 / rows * (own - usual)
         ranks[:, 2 * self._ranked <= self._varied] = np.nan
         return None if np.isnan(ranks).all() else ranks[:, fold.test_targets]
 

@@ -13,9 +13,10 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
 from auditkit.errors import PluginError, suggest
+from auditkit.memo import remembered
 from auditkit.stats.estimates import Estimate, difference, estimate, shared_cells, within_folds
 from auditkit.stats.lookup import metric_of, metrics_of
-from auditkit.stats.subsets import evaluable, fold_layer, only_cells, per_layer
+from auditkit.stats.subsets import evaluable, fold_layer, only_cells
 
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
 
@@ -151,7 +152,7 @@ def judge(compared: Callable[..., Comparison], *layers: Layer) -> Comparison:
     )
 
 
-@per_layer
+@remembered
 def _with_default_intervals(layer: Layer) -> Layer:
     return replace(layer, resampling=replace(layer.resampling, intervals="jackknife"))
 

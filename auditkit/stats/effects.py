@@ -14,9 +14,10 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import Metric
 from auditkit.contracts.outcomes import BINARY, OutcomeType
 from auditkit.errors import PluginError
+from auditkit.memo import remembered
 from auditkit.stats.jackknife import MIN_GROUPS
 from auditkit.stats.regression import regress
-from auditkit.stats.subsets import group_codes, outcomes, per_layer
+from auditkit.stats.subsets import group_codes, outcomes
 from auditkit.stats.uncertainty import Jackknife
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -89,7 +90,7 @@ def effect_in(layer: Layer, columns: Floats) -> Effect:
     return found if found.information >= least else replace(found, error=math.nan)
 
 
-@per_layer
+@remembered
 def scored_effect(layer: Layer, model: str, *, adjusted: bool = False) -> Effect:
     """The effect on a scored endpoint of one standard deviation more of the raw prediction."""
     marker, covariates = _marker_and_covariates(layer, model)

@@ -10,6 +10,7 @@ from auditkit import rounding
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.errors import PluginError
+from auditkit.memo import remembered
 from auditkit.stats.effects import Ratio, scored_effect
 from auditkit.stats.jackknife import has_interval, with_bootstrap
 from auditkit.stats.layer_scores import family_of, point_scores, target_uncertainty, uncertainties
@@ -22,7 +23,6 @@ from auditkit.stats.subsets import (
     fold_layer,
     only_cells,
     outcomes,
-    per_layer,
 )
 from auditkit.stats.uncertainty import Percentiles, Uncertainty
 
@@ -170,7 +170,7 @@ def difference(
     return Estimate(overall, targets, paired(first.uncertainty, second.uncertainty), target_bounds)
 
 
-@per_layer
+@remembered
 def shared_cells(layer: Layer, model: str, other: str) -> Layer | None:
     """The layer without the cells that only one model predicts; None if there are none."""
     first, second = (complete(outcomes(layer), layer.predicted[name]) for name in (model, other))

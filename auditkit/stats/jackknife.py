@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.outcomes import CONTINUOUS
+from auditkit.memo import remembered
 from auditkit.stats.resampling import can_resample, compact_counts, generator, members, pools
-from auditkit.stats.subsets import defined_mean, evaluable, group_codes, per_layer
+from auditkit.stats.subsets import defined_mean, evaluable, group_codes
 from auditkit.stats.uncertainty import ANY_VALUE, Jackknife, Percentiles, Range, Uncertainty
 
 MIN_GROUPS = 10
@@ -29,7 +30,7 @@ def most_blocks(layer: Layer) -> int:
     return min(MAX_BLOCKS, max(_MIN_BLOCKS, _GROUPS_TIMES_BLOCKS // max(groups, 1)))
 
 
-@per_layer
+@remembered
 def _design(layer: Layer) -> tuple[Ints, list[Ints]]:
     """Each row's block, and the sets of blocks within which the variance is taken."""
     first, codes = group_codes(layer)
@@ -48,7 +49,7 @@ def _design(layer: Layer) -> tuple[Ints, list[Ints]]:
     return codes, members(labels)
 
 
-@per_layer
+@remembered
 def with_bootstrap(layer: Layer) -> Layer:
     """The layer for a metric that is not smooth. The jackknife fails for a median."""
     if layer.resampling.intervals != "jackknife":
@@ -72,7 +73,7 @@ def has_interval(layer: Layer) -> bool:
     return sum(len(blocks) - 1 for blocks in _design(layer)[1]) >= MIN_GROUPS - 1
 
 
-@per_layer
+@remembered
 def row_counts(layer: Layer) -> NDArray[np.uint8]:
     """Resamples by rows. The jackknife's first takes every row, and each other omits a block."""
     if layer.resampling.intervals == "percentile":

@@ -9,6 +9,7 @@ import numpy as np
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import Lanes, NamedMetric
+from auditkit.memo import remembered
 from auditkit.stats import pooling
 from auditkit.stats.jackknife import blocks_with, row_counts, uncertainty
 from auditkit.stats.lookup import metric_of, metrics_of
@@ -20,7 +21,6 @@ from auditkit.stats.subsets import (
     evaluable,
     flat_in_folds,
     outcomes,
-    per_layer,
 )
 from auditkit.stats.uncertainty import Uncertainty
 
@@ -137,7 +137,7 @@ def _pooled_scores(
     return {name: values[0, :width] for name, values in scores.items()}
 
 
-@per_layer
+@remembered
 def point_scores(layer: Layer, model: str, family: Family) -> dict[str, tuple[float, Floats]]:
     """For each metric, the overall score and each target's."""
     targets = {name: np.full(len(layer.targets), np.nan) for name in family}
@@ -174,7 +174,7 @@ def _marks_too_few(layer: Layer, model: str, cells: Bools) -> Bools:
     return rare
 
 
-@per_layer
+@remembered
 def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
     """The units, and the share that training adds to a variance: by target, and then overall."""
     cells = complete(outcomes(layer), layer.predicted[model])
@@ -240,7 +240,7 @@ def target_uncertainty(layer: Layer, model: str, metric: str) -> Callable[[Ints]
     return lambda columns: next(found for name, _, found in each_metric(columns) if name == metric)
 
 
-@per_layer
+@remembered
 def uncertainties(
     layer: Layer, model: str, family: Family
 ) -> dict[str, tuple[Uncertainty, Floats]]:

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import Lanes, MetricFacts, NamedMetric
+from auditkit.memo import remembered
 from auditkit.stats.estimates import estimate
 from auditkit.stats.lookup import metric_of, rank_metric
 from auditkit.stats.metrics import ROUNDING, blamed_on, checked_scores, constant, score
 from auditkit.stats.pooling import centred, centres_folds
 from auditkit.stats.resampling import LANES, generator, in_lanes, members, over_chunks, strata_codes
-from auditkit.stats.subsets import defined_mean, flat_in_folds, group_means, outcomes, per_layer
+from auditkit.stats.subsets import defined_mean, flat_in_folds, group_means, outcomes
 
 MOST_SOURCES = 2**25
 """Permutations times rows that are held at once. Beyond it, they come in smaller batches."""
@@ -90,7 +91,7 @@ def permutation_test(
     return _test(layer, model, metric or rank_metric(layer), count, two_sided, within_strata)
 
 
-@per_layer
+@remembered
 def _test(
     layer: Layer, model: str, metric: str, count: int, two_sided: bool, within_strata: bool
 ) -> PermutationTest:

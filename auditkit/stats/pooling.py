@@ -20,7 +20,7 @@ from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
 from auditkit.memo import remembered
 from auditkit.stats.resampling import over_chunks
-from auditkit.stats.subsets import defined_mean, outcomes, per_layer
+from auditkit.stats.subsets import defined_mean, outcomes
 from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
 
 _SLOPE_NOISE = 1e-3
@@ -36,8 +36,6 @@ class _TrainingFits:
     correlation: Floats
     uneven: Bools
     """The targets whose predictions do not all move alike with the mean, which is then NaN."""
-    ranked: Bools
-    """The targets that have `Fold.ranks`."""
 
 
 def centres_folds(layer: Layer, metric: MetricFacts) -> bool:
@@ -66,7 +64,7 @@ def _unpacked(
     return found
 
 
-@per_layer
+@remembered
 def _training_fits(layer: Layer, model: str) -> _TrainingFits:
     found = np.full((3, len(layer.folds), len(layer.targets)), np.nan)
     if layer.training_fits is not None:
@@ -91,13 +89,19 @@ def _training_fits(layer: Layer, model: str) -> _TrainingFits:
     if checks:
         for columns, fails in over_chunks(failed, np.arange(len(layer.targets))):
             uneven[columns] |= fails
-    ranked = np.zeros_like(uneven)
+    uneven &= ~_ranked(layer, model)
+    found[0][:, uneven] = np.nan
+    return _TrainingFits(found[0], found[1], found[2], uneven)
+
+
+@remembered
+def _ranked(layer: Layer, model: str) -> Bools:
+    """The targets that have `Fold.ranks`."""
+    ranked = np.zeros(len(layer.targets), dtype=bool)
     for fold in layer.folds:
         if model in fold.ranks:
             ranked[fold.test_targets] |= np.isfinite(fold.ranks[model]).any(axis=0)
-    uneven &= ~ranked
-    found[0][:, uneven] = np.nan
-    return _TrainingFits(found[0], found[1], found[2], uneven, ranked)
+    return ranked
 
 
 def _saturated(risks: Floats, means: Floats) -> Bools:
@@ -149,9 +153,12 @@ def scored_within_folds(layer: Layer, model: str) -> Bools:
 def comparable(
     layer: Layer, model: str, metric: MetricFacts, columns: Ints, *, resampled: bool = False
 ) -> Floats:
-    """The predictions as `metric` pools them. An interval's are NaN where a fold's are constant."""
-    values = (standardised if resampled else centred)(layer, model, columns)
-    if centres_folds(layer, metric) and (at := _training_fits(layer, model).ranked[columns]).any():
+    """The predictions for a metric that `centres_folds`; if `resampled`, those for its interval.
+
+    A model of categories gives a rank metric its ranks, and any other its `standardised` values.
+    """
+    values = (standardised if resampled else _without_means)(layer, model, columns)
+    if (at := _ranked(layer, model)[columns]).any():
         own = columns[at]
         if metric.scale_free:
             values[:, at] = np.where(np.isnan(values[:, at]), np.nan, _ranks(layer, model, own))
@@ -181,8 +188,20 @@ def centred(layer: Layer, model: str, columns: Ints | None = None) -> Floats:
     """A model's predictions with every fold moved to the same training mean, target by target.
 
     Without folds, with `pooling = "plain"`, or with no mean to remove, they are left as they are.
+    Those of a model of categories are then dealt out in the order of its ranks, with their ties.
     """
     columns = np.arange(len(layer.targets)) if columns is None else columns
+    values = _without_means(layer, model, columns)
+    if _pools_folds(layer) and len(at := np.flatnonzero(_ranked(layer, model)[columns])):
+        for column, ranks in zip(at, _ranks(layer, model, columns[at]).T, strict=True):
+            rows = np.isfinite(values[:, column])
+            _, level, sizes = np.unique(ranks[rows], return_inverse=True, return_counts=True)
+            middles = np.cumsum(sizes) - 1 - sizes // 2
+            values[rows, column] = np.sort(values[rows, column])[middles][level]
+    return values
+
+
+def _without_means(layer: Layer, model: str, columns: Ints) -> Floats:
     predicted = layer.predicted[model][:, columns]
     if not _pools_folds(layer):
         return predicted
@@ -211,7 +230,7 @@ def standardised(layer: Layer, model: str, columns: Ints) -> Floats:
     Their pooled score estimates the mean score of the fold models. Unequal spreads would bias it:
     a fold's model is boldest when the other folds agree, and so when its own rows do not.
     """
-    predicted, fits = centred(layer, model, columns), _training_fits(layer, model)
+    predicted, fits = _without_means(layer, model, columns), _training_fits(layer, model)
     level = np.nan_to_num(defined_mean(fits.mean[:, columns]))
     offsets, spreads = predicted - level, fits.spread[:, columns]
     if np.isnan(fits.spread).all():

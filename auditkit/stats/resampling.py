@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from auditkit.contracts.base import Ints, derive_seed
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import Lanes
-from auditkit.stats.subsets import group_codes, per_layer
+from auditkit.memo import remembered
+from auditkit.stats.subsets import group_codes
 
 T = TypeVar("T")
 
@@ -75,13 +76,13 @@ def pools(layer: Layer) -> list[Ints]:
     return members(strata_codes(layer)[first] if stratified else np.zeros(len(first)))
 
 
-@per_layer
+@remembered
 def can_resample(layer: Layer) -> bool:
     """Whether there are enough groups for a bootstrap. With fewer, resamples hardly differ."""
     return sum(len(groups) - 1 for groups in pools(layer)) >= MIN_FREE_GROUPS
 
 
-@per_layer
+@remembered
 def compact_counts(layer: Layer, resamples: int) -> NDArray[np.uint8]:
     """`bootstrap_counts` in one byte each: a count is about Poisson with a mean of 1."""
     first, codes = group_codes(layer)

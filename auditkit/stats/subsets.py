@@ -38,7 +38,7 @@ def evaluable(layer: Layer, model: str | None = None) -> Bools:
     return _evaluable(layer, model).copy()
 
 
-@per_layer
+@remembered
 def _evaluable(layer: Layer, model: str | None) -> Bools:
     observed = outcomes(layer)
     if model is not None:
@@ -84,7 +84,7 @@ def only_cells(layer: Layer, cells: Bools) -> Layer:
     return replace(layer, observed=np.where(cells, observed, np.nan))
 
 
-@per_layer
+@remembered
 def group_codes(layer: Layer) -> tuple[Ints, Ints]:
     """The first row of each group, in the order of their ids, and each row's group."""
     groups = layer.samples["group"].rank("dense").to_numpy()
@@ -92,7 +92,7 @@ def group_codes(layer: Layer) -> tuple[Ints, Ints]:
     return first, codes
 
 
-@per_layer
+@remembered
 def group_means(layer: Layer) -> Layer:
     """One row for each group, described by its first sample.
 
@@ -155,7 +155,7 @@ def each_repeat(layer: Layer) -> list[Layer]:
     return _repeats(layer) if layer.folds and layer.further_repeats else [layer]
 
 
-@per_layer
+@remembered
 def _repeats(layer: Layer) -> list[Layer]:
     first = replace(layer, further_repeats=())
     others = (
@@ -169,7 +169,7 @@ def fold_layer(layer: Layer, fold: Fold | str) -> Layer:
     return _fold_layers(layer)[fold if isinstance(fold, str) else fold.name]
 
 
-@per_layer
+@remembered
 def _fold_layers(layer: Layer) -> dict[str, Layer]:
     observed = layer.observed
     if observed is not None and not layer.pooled:
@@ -193,7 +193,7 @@ def _fold_layers(layer: Layer) -> dict[str, Layer]:
     return {fold.name: part(fold) for fold in layer.every_fold}
 
 
-@per_layer
+@remembered
 def flat_in_folds(layer: Layer, model: str, pooled: bool) -> Bools:
     """For each target (or once, if `pooled`): is the prediction constant within each fold?
 

@@ -1,0 +1,67 @@
+"""A model of markers, stages or lineages keeps its ties when folds are pooled."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import rankdata, spearmanr
+
+from auditkit.modelling.fold_ranks import mid_ranks
+from auditkit.sdk import BINARY, CONTINUOUS, Survival, stats
+from benchmarks.fold_pooling import CASES, ROWS, Case, cross_validated
+from plugins.learners.means import StratumMean
+
+
+def scores(layer, metric=None):
+    return stats.estimate(layer, "model", metric or layer.metric, intervals=False).targets
+
+
+def without_ranks(layer):
+    return replace(layer, folds=[replace(fold, ranks={}) for fold in layer.folds])
+
+
+def test_mid_ranks_count_each_value_as_often_as_it_occurs():
+    random = np.random.default_rng(0)
+    values, counts = random.integers(5, size=(9, 3)) / 7, random.integers(1, 4, size=(9, 3))
+    for own, repeats, found in zip(values.T, counts.T, mid_ranks(values, counts).T, strict=True):
+        expected = (rankdata(np.repeat(own, repeats)) - 0.5) / repeats.sum()
+        assert np.repeat(found, repeats) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("lineages", "count"), [(2, ROWS), (4, 10), (20, ROWS)])
+def test_a_lineage_reference_scores_zero_on_noise(lineages, count):
+    case = Case(lineages=lineages, learner=StratumMean())
+    layer, _ = cross_validated(case, CONTINUOUS, count, 0.0, seed=1, targets=800)
+    for metric in ("spearman", "pearson"):
+        assert -0.035 < scores(layer, metric).mean() < 0.02
+    if lineages < 20:
+        assert scores(without_ranks(layer)).mean() < -0.06
+
+
+@pytest.mark.parametrize("kind", [CONTINUOUS, BINARY, Survival(1.0)], ids=lambda kind: kind.name)
+def test_a_marker_with_signal_is_not_beaten_by_itself_with_noise(kind):
+    layer, _ = cross_validated(CASES["binary-marker"], kind, 10, 0.7, 2, targets=10, rival=True)
+    predicted, metric = layer.predicted["model"], stats.metric_of(layer)
+    marker = (predicted > predicted.mean(axis=0)).astype(float)
+    assert scores(layer) == pytest.approx(stats.score(metric, layer.observed, marker))
+    assert stats.score(metric, layer.observed, stats.centred(layer, "model")) == pytest.approx(
+        scores(layer)
+    )
+    assert stats.compare(layer, "rival", "model").side <= 0
+    assert scores(without_ranks(layer)).mean() < scores(layer).mean() - 0.02
+
+
+@pytest.mark.parametrize("name", ["shrunken", "default"])
+def test_a_model_of_continuous_features_only_loses_its_training_means(name):
+    layer, _ = cross_validated(CASES[name], CONTINUOUS, 5, 0.5, seed=3, targets=1)
+    y, x = layer.observed[:, 0], layer.predicted["model"][:, 0].copy()
+    for fold in layer.folds:
+        x[fold.test_rows] -= y[fold.train_rows].mean()
+    assert scores(layer)[0] == pytest.approx(spearmanr(y, x).statistic)
+
+
+def test_held_out_lineages_are_scored_one_by_one():
+    layer, _ = cross_validated(CASES["default"], CONTINUOUS, 5, 0.5, seed=4, targets=1)
+    y, x = layer.observed[:, 0], layer.predicted["model"][:, 0]
+    each = [spearmanr(y[fold.test_rows], x[fold.test_rows]).statistic for fold in layer.folds]
+    assert scores(replace(layer, by="stratum"))[0] == pytest.approx(np.mean(each))
