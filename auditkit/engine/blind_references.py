@@ -77,7 +77,7 @@ def _blind(
     if not blocks or TARGET_BLOCK in blocks:
         return blind
     for targets, features in inputs:
-        lacking = np.isnan(data.values[features]).all(axis=0)[data.column]
+        lacking = np.isfinite(data.values[features]).sum(axis=0)[data.column] == 0
         blind[:, slice(None) if POOLED in targets else targets] = lacking[:, None]
     if STRATUM_BLOCK in blocks:
         blind &= ~rows["lineage"].is_in(list(assembly.lineages)).to_numpy()[:, None]

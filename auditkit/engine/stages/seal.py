@@ -217,7 +217,7 @@ def _predict(
         only_lineage = context.protocol.models[model].blocks == (STRATUM_BLOCK,)
         if only_lineage and blind_to_lineage and model != record.selected:
             continue
-        served = ~blind[model].all(axis=1) if model in blind else np.ones(len(rows), dtype=bool)
+        served = (~blind[model]).sum(axis=1) > 0 if model in blind else np.full(len(rows), True)
         table = first.coverage(model, only_rows(data, served), minimum)
         failed = table.filter(~pl.col("passed"))
         coverage.append(table)

@@ -73,7 +73,7 @@ class Concordance(Analysis):
     def _signs(
         self, evidence: Evidence, seed: int, rows: list[dict[str, Any]]
     ) -> Iterator[Finding]:
-        everywhere = np.isfinite(evidence.correlations).all(axis=0)
+        everywhere = np.isfinite(evidence.correlations.sum(axis=0))
         if (total := int(everywhere.sum())) < 2:
             return
         donors = [_donor_ranks(evidence, layer, everywhere) for layer in evidence.layers]
@@ -113,7 +113,7 @@ class Concordance(Analysis):
             total, rho, p = agreement(*evidence.correlations[list(pair)])
             if np.isnan(rho):
                 continue
-            both = np.isfinite(evidence.correlations[list(pair)]).all(axis=0)
+            both = np.isfinite(evidence.correlations[list(pair)].sum(axis=0))
             donors = [_donor_ranks(evidence, evidence.layers[at], both) for at in pair]
             shuffles = self._affordable(min(self.permutations, AGREEMENT_PERMUTATIONS), total)
             shuffled = agreement_permutation(donors, rho, shuffles, derive_seed(seed, "agreement"))
