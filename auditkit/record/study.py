@@ -38,10 +38,10 @@ from auditkit.record.parquet import read_file
 from auditkit.record.primary import primary_cohort, primary_findings
 from auditkit.record.tries import COMPARISONS
 
-RESCORED = "pooled-score-corrected"
+_RESCORED = "pooled-score-corrected"
 
 
-def rule_of(sealed: SealedFinding) -> str | None:
+def _rule_of(sealed: SealedFinding) -> str | None:
     """The rule's name, if the finding is a guardrail."""
     return sealed.finding.rule if isinstance(sealed.finding, Guardrail) else None
 
@@ -164,13 +164,20 @@ class Record(SealedFiles):
             return []
         if "metrics" not in self.table_names:
             return []
-        rescored = {one.cohort for one in self.guardrails if rule_of(one) == RESCORED}
         layers = self.scan("metrics").select("cohort", "split").unique(maintain_order=True)
         return [
             (cohort, split)
             for cohort, split in layers.collect().rows()
-            if cohort not in rescored and not (split and self.tests_new_targets(split))
+            if cohort not in self.rescored and not (split and self.tests_new_targets(split))
         ]
+
+    @cached_property
+    def rescored(self) -> set[str]:
+        """The cohorts of a pooled study of 0.1.0 that a later version scored within targets."""
+        # Read as stored, since wording a finding needs the scores that this decides.
+        evaluated = (one for one in self.current if one["event"] == "evaluate")
+        stored = (item for entry in evaluated for item in self.json(entry, FINDINGS))
+        return {item["cohort"] for item in stored if item["body"].get("rule") == _RESCORED}
 
     def tests_new_targets(self, split: str) -> bool:
         """Whether the split's folds test only targets that they were not trained on."""
@@ -307,10 +314,10 @@ class Record(SealedFiles):
         if not off:
             return []
         current = (one for entry in self.current for one in self.findings_of(entry, "guardrail"))
-        told, found = {(rule_of(one), one.cohort) for one in current}, []
+        told, found = {(_rule_of(one), one.cohort) for one in current}, []
         for entry in (one for one in self.entries[::-1] if off & one.get("labels", {}).keys()):
             for one in self.findings_of(entry, "guardrail"):
-                row, subject = one.finding, (rule_of(one), one.cohort)
+                row, subject = one.finding, (_rule_of(one), one.cohort)
                 assert isinstance(row, Guardrail)
                 if one.analysis in off and row.kind == "alert" and subject not in told:
                     told.add(subject)

@@ -2,7 +2,7 @@
 
 from auditkit.contracts.formats import fill
 from auditkit.protocol.schema import ProtocolKeys
-from auditkit.record.study import RESCORED, Record, rule_of
+from auditkit.record.study import Record
 
 _TOGETHER = "over all {@sample}–{@target} pairs"
 
@@ -24,13 +24,14 @@ def _tests_new_targets(record: Record) -> bool:
     return all(map(record.tests_new_targets, keys.splits))
 
 
-def rescored(record: Record) -> set[str | None]:
+def rescored(record: Record) -> set[str]:
     """The cohorts of a pooled study of version 0.1.0 that were scored within targets after all."""
-    anew = {one.cohort for one in record.findings if rule_of(one) == RESCORED}
-    return anew | {cohort for cohort, _ in record.flattered}
+    if record.protocol.outcome.within_targets:
+        return set()
+    return record.rescored | {cohort for cohort, _ in record.flattered}
 
 
-def _wording(keys: ProtocolKeys, corrected: set[str | None]) -> str:
+def _wording(keys: ProtocolKeys, corrected: set[str]) -> str:
     if keys.learned and len(keys.target_types) == len(keys.outcome.targets or ()):
         return "for one endpoint"
     within = "{?targets:if means over the evaluable {@targets}|for one {@target}}"

@@ -8,11 +8,10 @@ import numpy as np
 
 from auditkit import rounding
 from auditkit.contracts.analysis import StudyView
-from auditkit.contracts.base import Floats
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.errors import RefusedError
-from auditkit.stats.estimates import Estimate, estimate
+from auditkit.stats.estimates import estimate
 from auditkit.stats.jackknife import rests_on_targets
 from auditkit.stats.lookup import metric_of
 from auditkit.stats.resampling import generator
@@ -43,7 +42,8 @@ def selection_error(layer: Layer, model: str) -> float:
     Seeded repeats are not resampled, so the spread of their folds gives it.
     """
     if layer.repeated and len(layer.folds) > 1:
-        scores = _fold_scores(layer, model)
+        parts = (fold_layer(layer, fold) for fold in layer.folds)
+        scores = [estimate(part, model, layer.metric, intervals=False).overall for part in parts]
         return float(np.std(scores, ddof=1) / np.sqrt(len(scores)))
     found = estimate(_with_fixed_targets(layer), model, layer.metric)
     if found.uncertainty is None or found.low is None:
@@ -58,11 +58,17 @@ def _with_fixed_targets(layer: Layer) -> Layer:
 
 
 def selection_optimism(layer: Layer, study: StudyView, model: str) -> float:
-    """By how much being selected flatters the model's score in development; otherwise 0."""
+    """By how much being selected flatters the model's score in development; otherwise 0.
+
+    A further split scores the same outcomes, so it has at least the luck of the one that selected.
+    """
     if layer.role != "development" or model != study.selected:
         return 0.0
-    return _optimism(
-        layer, tuple(name for name in study.candidates if name in models(layer)), model
+    place = layer.role, layer.part, layer.metric
+    first = next((one for one in study.layers if (one.role, one.part, one.metric) == place), layer)
+    return max(
+        _optimism(one, tuple(name for name in study.candidates if name in models(one)), model)
+        for one in ([layer] if first.split == layer.split else [first, layer])
     )
 
 
@@ -71,12 +77,12 @@ def _optimism(layer: Layer, candidates: Sequence[str], selected: str) -> float:
     """Noise with the scores' own covariance is added to them for selecting, and subtracted for
     scoring. The two sets are then independent, as if the choice had been made on other samples."""
     every = {name: estimate(_with_fixed_targets(layer), name, layer.metric) for name in candidates}
-    spreads = {name: _spread(layer, name, one) for name, one in every.items()}
-    found = {name: spread for name, spread in spreads.items() if spread is not None}
+    found = {name: one for name, one in every.items() if one.standard_error is not None}
     if len(found) < 2 or selected not in found:
         return 0.0
-    gains = metric_of(layer).better * np.array([every[name].overall for name in found])
-    errors, deviations = map(np.array, zip(*found.values(), strict=True))
+    gains = metric_of(layer).better * np.array([one.overall for one in found.values()])
+    errors = np.array([one.standard_error for one in found.values()])
+    deviations = np.array([one.uncertainty.deviations for one in found.values() if one.uncertainty])
     own = np.sqrt(np.square(deviations).sum(axis=1))
     deviations *= (errors / np.where(own > 0, own, 1))[:, None]
     noise = generator(layer, "selection").normal(size=(SELECTIONS // 2, deviations.shape[1]))
@@ -87,28 +93,6 @@ def _optimism(layer: Layer, candidates: Sequence[str], selected: str) -> float:
     # Choosing by score does no worse than choosing at random.
     honest = max((gains - noise)[np.arange(len(noise)), chosen].mean(), gains.mean())
     return max(float(rounding.gap(gains[list(found).index(selected)], honest, errors.max())), 0.0)
-
-
-def _spread(layer: Layer, model: str, found: Estimate) -> tuple[float, Floats] | None:
-    """A score's standard error, and deviations whose squares sum to `selection_error`'s.
-
-    Seeded repeats share their rows, so their error is that of Nadeau and Bengio (2003).
-    """
-    if found.uncertainty and found.standard_error is not None:
-        return found.standard_error, found.uncertainty.deviations
-    if not layer.repeated or (count := len(layer.folds)) < 2:
-        return None
-    scores = _fold_scores(layer, model)
-    if not np.isfinite(scores).all():
-        return None
-    tested = np.mean([fold.test_rows.sum() / fold.train_rows.sum() for fold in layer.folds])
-    error = float(scores.std(ddof=1) * np.sqrt(1 / count + tested))
-    return error, (scores - scores.mean()) / np.sqrt(count * (count - 1))
-
-
-def _fold_scores(layer: Layer, model: str) -> Floats:
-    parts = (fold_layer(layer, fold) for fold in layer.folds)
-    return np.array([estimate(one, model, layer.metric, intervals=False).overall for one in parts])
 
 
 def lineage_references(study: StudyView) -> list[str]:

@@ -12,8 +12,11 @@ from auditkit.errors import InputError
 from auditkit.protocol.problems import Problems
 from auditkit.record.study import Record
 from auditkit.report import overview, own_figures
-from auditkit.report.evidence import labelled_findings, list_layers
+from auditkit.report.authors import Authors
+from auditkit.report.evidence import list_layers
+from auditkit.report.exhibits import list_exhibits
 from auditkit.report.rivals import rival_findings
+from auditkit.report.vocabulary import worded
 from auditkit.sdk import Analysis, Guardrail, hookimpl
 
 RIDGE = {"screen": "none", "learner": {"name": "ridge", "alpha": 10.0}}
@@ -117,8 +120,9 @@ def test_a_score_that_0_1_0_pooled_leads_as_the_mean_within_targets(tmp_path, mo
     figure, table = leading(study)
     for found in (study.summary()["estimate"], figure["estimate"], table["model_1"]):
         assert found.to_list() == pytest.approx([expected])
-    printed = [one.finding for one in labelled_findings(Record(study.folder))]
-    assert "finding-better" not in [getattr(one, "rule", "") for one in printed]
+    printed = list_exhibits(worded(Record(study.folder), Authors())).statements
+    told = {one.rule.rule for one in printed}
+    assert "finding-better" not in told and "pooled-score-replaced" in told
 
 
 def test_a_difference_between_candidates_is_told_of_the_endpoint_that_had_it(tmp_path):
