@@ -11,11 +11,12 @@ from auditkit.contracts.analysis import StudyView
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.errors import RefusedError
+from auditkit.memo import remembered
 from auditkit.stats.estimates import estimate
 from auditkit.stats.jackknife import rests_on_targets
 from auditkit.stats.lookup import metric_of
 from auditkit.stats.resampling import generator
-from auditkit.stats.subsets import fold_layer, models, per_layer
+from auditkit.stats.subsets import fold_layer, models
 
 SELECTIONS = 4000
 """How many simulated selections measure the optimism."""
@@ -51,7 +52,7 @@ def selection_error(layer: Layer, model: str) -> float:
     return float(np.sqrt(found.uncertainty.sampling_variance))
 
 
-@per_layer
+@remembered
 def _with_fixed_targets(layer: Layer) -> Layer:
     """Selection needs the samples' noise even where held-out targets allow no interval."""
     return replace(layer, by=None) if rests_on_targets(layer) else layer
@@ -72,7 +73,7 @@ def selection_optimism(layer: Layer, study: StudyView, model: str) -> float:
     )
 
 
-@per_layer
+@remembered
 def _optimism(layer: Layer, candidates: Sequence[str], selected: str) -> float:
     """Noise with the scores' own covariance is added to them for selecting, and subtracted for
     scoring. The two sets are then independent, as if the choice had been made on other samples."""

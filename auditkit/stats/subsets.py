@@ -17,10 +17,6 @@ MIN_FOLD_OUTCOMES = 3
 """A target that is evaluable in its layer is scored in each fold that has this many outcomes."""
 
 
-per_layer = remembered
-"""Caches a function's results on the layer that it is given."""
-
-
 def outcomes(layer: Layer) -> Floats:
     """The layer's observed values, which must be open."""
     if layer.observed is None:

@@ -203,5 +203,7 @@ def _methods(layer: Layer) -> Iterator[Method]:
         yield Method(say("repeats-method", repeats=len(layer.further_repeats) + 1))
     if layer.folds and layer.pooling == "centred":
         yield Method(say("metrics-pooling-method"))
+        if any(fold.ranks for fold in layer.folds):
+            yield Method(say("metrics-ranks-method"))
     if layer.folds and jackknife:
         yield Method(say("metrics-folds-method"))
