@@ -40,7 +40,9 @@ class Scaling:
 
     def part(self, at: slice) -> "Scaling":
         """The scaling of a run of its features."""
-        return Scaling(*(one if one is None else one[at] for one in vars(self).values()))
+        return replace(
+            self, **{name: one[at] for name, one in vars(self).items() if one is not None}
+        )
 
     def limited_by(self, training: Features) -> "Scaling":
         """With limits: the training range, widened by its own width on each side.
