@@ -871,7 +871,7 @@ class History:
                 found.append((RETROSPECTIVE, "its models changed after cross-validation"))
         claims = (self.current(f"evaluate:{cohort}") or {}).get("hypothesis_labels", {})
         if (claim := claims.get(hypothesis["name"])) in LABELS:
-            found.append((claim, "its evaluation claims no more, as after earlier tries"))
+            found.append((claim, "its evaluation says so, as after earlier attempts"))
         return min(found, key=lambda judged: LABELS.index(judged[0]))
 
     def hypotheses(self) -> list[Entry]:

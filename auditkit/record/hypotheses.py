@@ -29,6 +29,7 @@ TEST_SCHEMA: dict[str, Any] = {
     "side": pl.Int64,
     "near_chance": pl.Boolean,
 }
+CHANCE = {"auroc": 0.5, "c_index": 0.5, "uno_c": 0.5, "spearman": 0, "pearson": 0}
 _VERDICTS = {1: "supported", -1: "refuted"}
 
 Row = dict[str, Any]
@@ -109,6 +110,15 @@ class Hypothesis:
             return None
         adjusted = after_tries(p * self.tests, self.tries)
         return adjusted if adjusted >= LEVEL else None
+
+    @property
+    def met_by_chance(self) -> bool:
+        """Whether it is supported although the model's own score could be chance, as a bar below
+        chance or non-inferiority to a useless model can be."""
+        chance, low = CHANCE.get(self.metric or ""), self.score.low if self.score else None
+        if self.verdict != "supported" or chance is None or low is None:
+            return False
+        return low <= chance
 
     @property
     def p_among_tries(self) -> float | None:

@@ -11,7 +11,7 @@ from auditkit.contracts.formats import Vocabulary
 from auditkit.contracts.interval import Interval
 from auditkit.contracts.text import Text, say
 from auditkit.record.findings import SealedFinding, defined
-from auditkit.record.hypotheses import Hypothesis
+from auditkit.record.hypotheses import CHANCE, Hypothesis
 from auditkit.record.wording import reworded_body, sealed_form
 
 HYPOTHESES = "hypotheses"
@@ -23,7 +23,6 @@ _SCHEMA: dict[str, Any] = {
     "state": pl.String,
     "entry": pl.Int64,
 }
-_CHANCE = {"auroc": 0.5, "c_index": 0.5, "uno_c": 0.5, "spearman": 0, "pearson": 0}
 _PRINTED = (
     "name",
     "cohort",
@@ -73,7 +72,7 @@ def cohort_phrase(cohort: str) -> Text:
 
 def claim(one: Hypothesis) -> Text:
     """Such as "expression predicts SN38 better than marker in CTD2"."""
-    if one.versus == _CHANCE.get(one.metric or "") and not one.margin:
+    if one.versus == CHANCE.get(one.metric or "") and not one.margin:
         rule = "claim-beats-chance"
     elif not isinstance(one.versus, str):
         rule = "claim-beats-number"
@@ -116,6 +115,8 @@ def verdict(one: Hypothesis) -> Guardrail:
         None: "hypothesis-untested",
     }
     rule = "hypothesis-among-tries" if one.p_among_tries else rules[one.verdict]
+    if one.met_by_chance:
+        rule = "hypothesis-met-by-chance"
     return Guardrail.from_rule(rule, **values)
 
 

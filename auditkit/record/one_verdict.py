@@ -14,8 +14,8 @@ from auditkit.record.hypotheses import Hypothesis
 from auditkit.record.hypothesis_findings import cohort_phrase
 
 _WINS = ("finding-better", "risks-beyond-chance", "scored-as-expected")
-_SECONDARY = "secondary-one-of-several"
-_LEADS = (*_WINS, _SECONDARY, "lead-among-tries")
+_SECONDARY, _AMONG_TRIES = "secondary-one-of-several", "lead-among-tries"
+_LEADS = (*_WINS, _SECONDARY, _AMONG_TRIES)
 
 
 def claims_a_lead(sealed: SealedFinding) -> bool:
@@ -36,6 +36,9 @@ def as_judged_by(sealed: SealedFinding, one: Hypothesis, chance: float | None) -
     if one.verdict == "supported" and not one.p_among_tries and "win" in values:
         own = {key.removeprefix("win_"): values[key] for key in values if key.startswith("win_")}
         row = Guardrail.from_rule(values["win"], cohorts=row.cohorts, models=row.models, **own)
+    elif one.p_among_tries and row.rule == _AMONG_TRIES and not one.margin:
+        own = {**values, "p_adjusted": one.p_among_tries}
+        row = Guardrail.from_rule(row.rule, cohorts=row.cohorts, models=row.models, **own)
     elif one.one_of_several and not one.margin and one.versus in (other, chance):
         defaults = {"where": cohort_phrase(one.cohort), "corrected": None, "other": None}
         figures = {key: values.get(key, default) for key, default in defaults.items()}

@@ -278,8 +278,8 @@ class Abstract:
         text = text.replace(f"The secondary hypothesis “{one.name}”", "A secondary hypothesis")
         scores = (layer.score(one.model or "") for layer in filter(None, map(self.layer, shown)))
         told = one.score and any(row and row["estimate"] == one.score.estimate for row in scores)
-        plain = not (isinstance(one.versus, str) or one.one_of_several or one.near_chance)
-        plain = plain and not one.p_among_tries
+        doubts = (one.one_of_several, one.near_chance, one.p_among_tries)
+        plain = not (isinstance(one.versus, str) or any(doubts))
         return text.removesuffix(f" {finding.rule.values['result']}") if told and plain else text
 
     def share_of_error(self, finding: Statement) -> str:

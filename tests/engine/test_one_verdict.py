@@ -91,3 +91,23 @@ def test_beating_a_rival_that_is_worse_than_chance_supports_nothing(tmp_path, me
         own = overall(study, "clinic", "noise", "pearson")
         assert lead["low"] == pytest.approx(own["low"]) and own["low"] < 0
         assert 0.05 < lead["p"] < 1
+
+
+@pytest.mark.parametrize(("correlation", "hollow"), [(0.05, True), (0.5, False)])
+def test_support_for_a_bar_below_chance_says_if_the_model_beat_chance(
+    tmp_path, correlation, hollow
+):
+    protocol = {
+        "title": "A low bar",
+        "seed": 1,
+        "synthetic": True,
+        "outcome": {"measure": "auc"},
+        "cohorts": {"lab": cohort("development", "a", 0, correlation)},
+        "model": {"screen": "none", "learner": {"name": "ridge", "alpha": 1}},
+        "candidates": {"genes": {"blocks": ["genes"]}},
+        "hypotheses": {"low": {"cohort": "development", "versus": "mean", "margin": -0.6}},
+        "analyses": ONLY_METRICS,
+    }
+    study = auditkit.run(protocol, tmp_path / "study", report=False, workers=1)
+    assert study.table("hypotheses")["verdict"].to_list() == ["supported"]
+    assert bool(guardrail_rows(study, "hypothesis-met-by-chance")) == hollow
