@@ -174,3 +174,21 @@ def test_a_score_over_held_out_drugs_has_no_interval_and_one_over_samples_has(tm
     assert new_drugs["estimate"].count() == 7 and new_drugs["low"].count() == 0
     assert rows.filter(split="nested", metric="spearman")["low"].count() == 7
     assert not guardrail_rows(study, "no-interval")
+
+
+@pytest.mark.parametrize("signal", [0, 2])
+def test_the_luck_of_a_few_held_out_lineages_is_no_win(tmp_path, signal):
+    """Three lineages happen to rise together in one gene and in the outcome."""
+    lab = ridge_lab(tmp_path, signal=signal, targets=1, genes=5)
+    del lab.keys["cohorts"]["other"], lab.keys["cohorts"]["discovery"]["holdout"]
+    made = lab.discovery
+    level = 6.0 * made.samples["tissue"].rank("dense").to_numpy()
+    made.x[:, 4] = level + 0.1 * made.x[:, 4]
+    made.y[:, 0] += level
+    made.write()
+    lab.keys["splits"] = {"tissues": {"name": "leave-one-out", "by": "lineage", "inner_folds": 2}}
+    study = lab.run()
+    folds = study.table("metrics").filter(model="expression", metric="spearman", target="T0")
+    row = overall(study, "development")
+    assert row["estimate"] == pytest.approx(folds.drop_nulls("fold")["estimate"].mean(), abs=0.03)
+    assert (row["low"] > 0) == bool(signal)
