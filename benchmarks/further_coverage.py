@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from auditkit.contracts.layer import Fold, out_of_fold
 from auditkit.sdk import BINARY, Floats, Layer, Resampling, Survival, stats
 from auditkit_plugins.analyses.controls.residual import TARGETS, residual_correlation
+from auditkit_plugins.analyses.controls.signal import chance_error, signal
 from auditkit_plugins.analyses.core.events.scored import cut_groups
 from auditkit_plugins.analyses.transfer.contrasts import mann_whitney, median_difference
 from auditkit_plugins.analyses.transfer.evidence import Evidence
@@ -101,6 +103,20 @@ def trial(random: Random, survival: bool, scenario: str, rows: int) -> Results:
         yield "Groups at a cut", held(stats.effect_in(layer, above[:, None] * 1.0).ratio, 1)
 
 
+def control(random: Random, rows: int, targets: int) -> Results:
+    """A ridge regression of noise, in five folds. The alarm is one-sided, here at p = 0.05."""
+    layer, x = cohort(random, rows, targets, 0.0, 0.5), random.normal(size=(rows, 10))
+    y, every, folds = stats.outcomes(layer), np.ones(targets, bool), []
+    for at, tested in enumerate(np.arange(rows) % 5 == np.arange(5)[:, None]):
+        own, mean = x - x[~tested].mean(axis=0), y[~tested].mean(axis=0)
+        gram = own[~tested].T @ own[~tested] + rows * np.eye(10)
+        predicted = mean + own[tested] @ np.linalg.solve(gram, own[~tested].T @ y[~tested])
+        folds.append(Fold(str(at), ~tested, tested, every, every, {"model": predicted}))
+    layer = replace(layer, role="development", folds=folds, predicted=out_of_fold(folds))
+    excess = signal(layer, "model").excess
+    yield "Negative control", [excess.sum() <= 1.645 * chance_error(layer, excess)]
+
+
 SETTINGS: dict[Callable[..., Results], list[tuple[Any, ...]]] = {
     synthesis: [
         ((15, 15), 20, 0.0, 0.5),
@@ -118,6 +134,7 @@ SETTINGS: dict[Callable[..., Results], list[tuple[Any, ...]]] = {
         (4, 10, 10, 0.6),
     ],
     replication: [(15, 1), (40, 1), (20, 4), (60, 12)],
+    control: [(30, 1), (60, 1), (60, 50)],
     trial: [
         (survival, scenario, rows)
         for survival in (False, True)

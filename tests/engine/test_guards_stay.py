@@ -55,6 +55,19 @@ def test_the_best_of_many_leads_without_its_optimism_in_every_split(tmp_path):
     assert rows["corrected"][0] in table.row(0) and rows["estimate"][0] not in table.row(0)
 
 
+def test_a_fall_from_development_is_measured_from_the_corrected_score(tmp_path):
+    lab = Lab(tmp_path, signal=0, targets=1, genes=8)
+    del lab.keys["references"], lab.keys["cohorts"]["discovery"]["holdout"]
+    genes = lab.discovery.genes
+    lab.keys["candidates"] = {g.lower(): {"blocks": ["expression"], "features": [g]} for g in genes}
+    lab.keys |= {"model": RIDGE, "analyses": ONLY_METRICS | {"attenuation": True}}
+    study = lab.run()
+    inside, outside = study.summary().filter(model=Record(study.folder).selected).to_dicts()
+    assert inside["corrected"] < inside["estimate"] - 0.05
+    change = study.table("attenuation")["estimate"].item()
+    assert change == pytest.approx(outside["estimate"] - inside["corrected"])
+
+
 def test_a_clear_winner_keeps_its_score(tmp_path):
     lab = small_lab(tmp_path, signal=3, targets=1, genes=8)
     one = {"blocks": ["expression"], "features": [lab.discovery.genes[-1]]}

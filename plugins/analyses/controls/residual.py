@@ -1,6 +1,7 @@
 """Performance once the means of targets, and of their lineages, are removed."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -121,6 +122,9 @@ class ResidualPerformance(Analysis):
         left = compared.difference
         outcome = "signal" if compared.side > 0 else "no-signal"
         inflated = layer.role == "development" and chosen_by_score(study)
+        if compared.side > 0 and left.low is not None:
+            ranked = layer if layer.metric == "spearman" else replace(layer, metric="spearman")
+            inflated |= left.low <= stats.selection_optimism(ranked, study, model)
         yield Guardrail.from_rule(
             f"residual-{'described' if left.low is None or inflated else outcome}",
             where=layer_name(layer),
