@@ -1,6 +1,7 @@
 """Builders of layers and of a stand-in study, for testing statistics and analyses."""
 
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -106,6 +107,10 @@ class FakeStudy:
     tables: dict = field(default_factory=dict)
     blocks: dict = field(default_factory=dict)
     fills: dict = field(default_factory=dict)
+
+    @property
+    def keys(self):
+        return SimpleNamespace(analyses={"references": SimpleNamespace(options={})})
 
     def table(self, name):
         return self.tables.get(name, pl.DataFrame())
