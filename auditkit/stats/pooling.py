@@ -278,7 +278,24 @@ def training_shares(layer: Layer, model: str, columns: Ints) -> tuple[Floats, fl
         surely_kept = (kept - allowance) / np.maximum(fit, 1e-9)
         return MOST_TRAINING_SHARE * (1 - np.clip(surely_kept, 0, 1))
 
-    return shares(luck), float(shares(luck * shared_luck).mean())
+    unsure = _ranked(layer, model)[columns] & (kept < luck)
+    least = np.zeros(len(columns))
+    if unsure.any():
+        least[unsure] = _reversal_shares(layer, model, columns[unsure])
+    by_itself, in_the_mean = (np.maximum(shares(one), least) for one in (luck, luck * shared_luck))
+    return by_itself, float(in_the_mean.mean())
+
+
+def _reversal_shares(layer: Layer, model: str, columns: Ints) -> Floats:
+    """What a weak model of categories adds to a variance, even where no category changed places.
+
+    If two nearly tie, each fold's outcomes reverse their order against that fold, and the score
+    plunges. The variance of that grows with the share of tied pairs, and the root of the folds.
+    """
+    ranks = np.where(np.isnan(outcomes(layer)[:, columns]), np.nan, _ranks(layer, model, columns))
+    sizes = (np.unique(own[np.isfinite(own)], return_counts=True)[1] for own in ranks.T)
+    tied = [(own * (own - 1)).sum() / max(own.sum() ** 2, 1) for own in sizes]
+    return np.sqrt(len(layer.folds)) * np.array(tied)
 
 
 def correlations(observed: Floats, predicted: Floats) -> Floats:

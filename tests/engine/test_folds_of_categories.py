@@ -65,3 +65,10 @@ def test_held_out_lineages_are_scored_one_by_one():
     y, x = layer.observed[:, 0], layer.predicted["model"][:, 0]
     each = [spearmanr(y[fold.test_rows], x[fold.test_rows]).statistic for fold in layer.folds]
     assert scores(replace(layer, by="stratum"))[0] == pytest.approx(np.mean(each))
+
+
+def test_leaving_one_out_widens_a_weak_markers_interval_as_far_as_its_score_varies():
+    case = Case([0.3], learner=StratumMean())
+    layer, _ = cross_validated(case, CONTINUOUS, ROWS, 0.0, seed=5, targets=300)
+    found = stats.estimate(layer, "model", "spearman")
+    assert found.standard_error == pytest.approx(found.targets.std() / np.sqrt(300), rel=0.25)
