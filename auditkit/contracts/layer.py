@@ -118,6 +118,9 @@ class Layer:
     """By `fold`, `model` and `target`: the `mean` and `spread` of the fold model's predictions for
     its own training rows, and their `correlation` with those rows' outcomes. The mean is
     missing for a model that is not linear."""
+    guesses: pl.DataFrame | None = None
+    """The `model`, `origin`, `sample` and `target` (null for all) of each prediction for which a
+    reference had neither a lineage that it knows nor any of its features."""
     comparisons: int = 1
     """A win here counts only if its p-value, times this number, is below 0.05. It is 1 for the
     study's primary comparison, and otherwise the number of layers that could claim a win."""

@@ -15,7 +15,7 @@ from auditkit.contracts.text import say
 from auditkit.engine.view import View
 from auditkit.ledger.verifier import EXPLORATORY, weakest
 from auditkit.record.findings import SealedFinding
-from auditkit.record.hypotheses import TEST_SCHEMA, TESTS, HypothesisHistory
+from auditkit.record.hypotheses import ON_GUESSES, TEST_SCHEMA, TESTS, HypothesisHistory
 from auditkit.record.study import Record
 
 
@@ -36,6 +36,8 @@ def sealed_tests(record: Record, view: View, cohort: str) -> list[SealedFinding]
                 label = weakest([label, EXPLORATORY])
             labels.append(label)
     frame = pl.DataFrame(rows, schema=TEST_SCHEMA)
+    if any(guessed := [row.get(ON_GUESSES, False) for row in rows]):
+        frame = frame.with_columns(pl.Series(ON_GUESSES, guessed))
     table = Table(TESTS, frame, say("hypothesis-tests-title"), place="data")
     return [SealedFinding(table, "engine", cohort, row_labels=pl.Series(labels, dtype=pl.String))]
 
@@ -66,8 +68,10 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
     optimism = stats.selection_optimism(layer, view, question.model) if chosen_here else 0.0
     found = question.compare(layer, optimism)
     score = found.score or _plus(found.difference, float(question.versus))
-    hollow = found.verdict == "artefact"
+    hollow = found.verdict == "artefact" and not found.rests_on_guesses
     gain, p = _beside_chance(question, layer, found, optimism) if hollow else (found.gain, found.p)
+    if found.where_known and found.rests_on_guesses:
+        gain, p = _weaker(found, found.where_known)
     return (
         row
         | gain.columns()
@@ -77,6 +81,7 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
             "p": p,
             "side": found.side,
             "near_chance": hollow,
+            ON_GUESSES: found.rests_on_guesses,
         }
     )
 
@@ -84,17 +89,21 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
 def _beside_chance(
     question: Question, layer: Layer, found: stats.Comparison, optimism: float
 ) -> tuple[Interval, float | None]:
-    """The gain and p of a lead that shows no skill.
+    """The gain and p of a lead that shows no skill, and so must hold over chance too."""
+    if (chance := found.metric.chance) is None:
+        return Interval(found.gain.estimate), None
+    return _weaker(found, replace(question, versus=chance).compare(layer, optimism))
 
-    It must hold over chance as well as over `versus`, so it takes the lower of the two limits and
-    the larger p. If that does not account for the lead, no interval describes it.
+
+def _weaker(found: stats.Comparison, other: stats.Comparison) -> tuple[Interval, float | None]:
+    """The lower limit and the larger p of two comparisons that a lead must both win.
+
+    If that does not account for the lead, no interval describes it.
     """
-    if (chance := found.metric.chance) is not None:
-        over_chance = replace(question, versus=chance).compare(layer, optimism)
-        if (low := over_chance.gain.low) is not None and low <= question.margin:
-            p = over_chance.p if over_chance.gain.estimate > question.margin else 1.0
-            return replace(found.gain, low=low), max(found.p, p)
-    return Interval(found.gain.estimate), None
+    if (low := other.gain.low) is None or low > found.margin:
+        return Interval(found.gain.estimate), None
+    p = other.p if other.gain.estimate > found.margin else 1.0
+    return replace(found.gain, low=low), max(found.p, p)
 
 
 def _plus(limits: Interval, number: float) -> Interval:

@@ -9,6 +9,7 @@ from auditkit.cohorts.splits import folds_of
 from auditkit.contracts.base import Floats, derive_seed
 from auditkit.contracts.layer import Fold, Layer, Resampling, out_of_fold
 from auditkit.contracts.names import MEAN
+from auditkit.engine.guesses import GUESSES
 from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.memo import remembered
 from auditkit.modelling.folds import OuterFold
@@ -176,8 +177,11 @@ def whole_layers(record: Record, cohort: str) -> list[Layer]:
     sealed cohort. The targets' types may differ, so these layers are not for scoring."""
     rows, targets = rows_of(record, cohort), record.targets
     layer = bare_layer(record, cohort, rows, targets, observed_of(record, cohort))
+    entry = record.stage("develop" if cohort == "development" else f"seal:{cohort}")
+    if entry and (guesses := record.parts(GUESSES, entry)):
+        layer = replace(layer, guesses=guesses[0].collect())
     if cohort != "development":
-        predicted = _predictions(record, record.stage(f"seal:{cohort}"), rows)
+        predicted = _predictions(record, entry, rows)
         return [replace(layer, predicted=predicted.get((None, None), {}))]
     folds = {
         (split, outer.fold.name): outer.fold
@@ -185,8 +189,7 @@ def whole_layers(record: Record, cohort: str) -> list[Layer]:
         for outer in outer_folds(record, split, rows, targets)
     }
     predicted, ranks = (
-        _predictions(record, record.stage("develop"), rows, folds, table)
-        for table in ("predictions", FOLD_RANKS)
+        _predictions(record, entry, rows, folds, table) for table in ("predictions", FOLD_RANKS)
     )
     return [
         with_folds(

@@ -244,7 +244,7 @@ def _unknown_lineages(assembly: Assembly, name: str, rows: pl.DataFrame) -> list
     names = unknown["stratum"].unique().sort()
     note = (
         f"{name}: {len(unknown):,} of {len(rows):,} samples have lineages unknown in development "
-        f"({listing(names.replace('', 'none given'))}), so comparisons with lineage leave them out."
+        f"({listing(names.replace('', 'none given'))}), which weakens any lineage reference."
     )
     if example := names[-1]:
         note += (

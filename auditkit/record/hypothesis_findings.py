@@ -133,11 +133,12 @@ def _result(one: Hypothesis) -> Text:
         other=one.versus_score,
         gain=one.gain,
         lower_is_better=one.gain.estimate * (one.score.estimate - (one.versus_score or 0)) < 0,
-        has_interval=one.gain.low is not None or one.near_chance,
+        has_interval=one.gain.low is not None or one.near_chance or one.on_guesses,
         one_of_several=one.one_of_several,
         tests=one.tests,
         p_adjusted=one.p_adjusted,
         near_chance=one.near_chance,
+        on_guesses=one.on_guesses,
         earlier=one.tries - 1,
         p_among_tries=one.p_among_tries,
     )

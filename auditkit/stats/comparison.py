@@ -16,7 +16,7 @@ from auditkit.errors import PluginError, suggest
 from auditkit.memo import remembered
 from auditkit.stats.estimates import Estimate, difference, estimate, shared_cells, within_folds
 from auditkit.stats.lookup import metric_of, metrics_of
-from auditkit.stats.subsets import evaluable, fold_layer, only_cells
+from auditkit.stats.subsets import evaluable, fold_layer, only_cells, without_guesses
 
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
 
@@ -41,6 +41,13 @@ class Comparison:
     """Of the difference."""
     tells_samples_apart: bool = True
     """False if a lead in an error is owed to the level of the predictions alone."""
+    where_known: "Comparison | None" = None
+    """For a lead over a reference that had to guess: the comparison without those guesses."""
+
+    @property
+    def rests_on_guesses(self) -> bool:
+        """Whether the lead is lost among the samples of which the reference knows something."""
+        return self.where_known is not None and self.where_known.side <= 0
 
     @property
     def gain(self) -> Interval:
@@ -56,11 +63,12 @@ class Comparison:
         """It is "better" if the gain's interval lies above the margin, and "worse" if below.
 
         Otherwise it is "behind" if the estimate is below the margin, and "unclear" if not.
-        "artefact" is an interval above the margin that is no evidence of skill: see `_hollow`.
+        "artefact" is an interval above the margin that is no evidence of skill: see `_hollow`
+        and `rests_on_guesses`.
         """
         value, low, high = astuple(self.gain)
         if low is not None and self._side(low) > 0:
-            return "artefact" if self._hollow else "better"
+            return "artefact" if self.rests_on_guesses or self._hollow else "better"
         if high is not None and self._side(high) < 0:
             return "worse"
         return "behind" if self._side(value) < 0 else "unclear"
@@ -112,7 +120,11 @@ def compare(
     folds and no interval, so no model is ever "better" or "worse" there. `optimism` is
     taken off the model's score first: see `selection_optimism`.
     """
-    return judge(lambda one: _compare(one, model, versus, metric, margin, target, optimism), layer)
+    return judge(
+        lambda one: _compare(one, model, versus, metric, margin, target, optimism),
+        layer,
+        versus=versus if isinstance(versus, str) else None,
+    )
 
 
 def compare_layers(layer: Layer, other: Layer, model: str, metric: str) -> Comparison:
@@ -136,12 +148,22 @@ def on_common_targets(layer: Layer, other: Layer, model: str) -> list[Layer]:
     return [only_cells(one, own[0] & own[1]) for one in (layer, other)]
 
 
-def judge(compared: Callable[..., Comparison], *layers: Layer) -> Comparison:
+def judge(
+    compared: Callable[..., Comparison], *layers: Layer, versus: str | None = None
+) -> Comparison:
     """`compared(*layers)` for any statistic, with the verdict and `p` of the default interval.
 
     Percentiles are too narrow with few groups or resamples, so layers that ask for them get them
-    only where they give the same verdict.
+    only where they give the same verdict. A win over the model `versus` must also hold without the
+    samples at which it could only guess, and takes the larger of the two p-values.
     """
+    if versus is not None:
+        found = judge(compared, *layers)
+        if found.side <= 0 or not (known := without_guesses(layers[0], versus)):
+            return found
+        fair = judge(compared, known, *layers[1:])
+        p = max(found.p, fair.p) if fair.side > 0 else found.p
+        return replace(found, where_known=fair, p=p)
     asked = compared(*layers)
     if all(one.resampling.intervals != "percentile" for one in layers):
         return asked

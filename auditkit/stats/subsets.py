@@ -81,6 +81,22 @@ def only_cells(layer: Layer, cells: Bools) -> Layer:
 
 
 @remembered
+def without_guesses(layer: Layer, model: str) -> Layer | None:
+    """The layer without the outcomes that `model` could only guess; None if there are none."""
+    if layer.guesses is None:
+        return None
+    rows = layer.samples.select("origin", "sample").with_row_index("row")
+    guessed = layer.guesses.filter(model=model).join(rows, on=["origin", "sample"])
+    targets = [layer.scored.score] if layer.scored else layer.targets
+    columns = pl.DataFrame({"target": targets}).with_row_index("column")
+    single = guessed.join(columns, on="target")
+    known = np.ones((len(rows), len(targets)), dtype=bool)
+    known[guessed.filter(pl.col("target").is_null())["row"].to_numpy()] = False
+    known[single["row"].to_numpy(), single["column"].to_numpy()] = False
+    return None if (kept := only_cells(layer, known)) is layer else kept
+
+
+@remembered
 def group_codes(layer: Layer) -> tuple[Ints, Ints]:
     """The first row of each group, in the order of their ids, and each row's group."""
     groups = layer.samples["group"].rank("dense").to_numpy()

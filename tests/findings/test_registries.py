@@ -143,6 +143,7 @@ def test_the_wording_reads_as_in_the_snapshot():
         "metric": say("metric-macro", metric="spearman"),
         "score": SCORE,
         "difference": Interval(0.0462, -0.0065, 0.0986),
+        "known": Interval(0.0012, -0.0465, 0.0486),
         "corrected": None,
         "p_adjusted": 0.08,
         "statistic": 0.099,

@@ -88,7 +88,7 @@ def test_a_split_names_what_it_holds_out():
 )
 def test_a_forecast_shows_the_weaker_of_its_sealed_and_its_present_label(sealed, now, shown):
     forecast = SealedFinding(Guardrail("", "", ""), "power", "other", evidence=sealed)
-    record = SimpleNamespace(findings=[forecast], label=lambda *_: now)
+    record = SimpleNamespace(findings=[forecast], flattered=[], label=lambda *_: now)
     assert labelled_findings(record)[0].evidence == shown
 
 
@@ -108,12 +108,12 @@ def test_caveats_are_ranked_by_how_much_they_change_the_conclusion():
 
     def shown(unknown):
         rules = ["declared-targets", "intervals-corrected", "attenuated", "rank-only"]
-        limits = [*map(limit, rules), limit("reference-on-fewer-samples", count=unknown, total=450)]
+        limits = [*map(limit, rules), limit("lineages-unmatched", count=unknown, total=450)]
         return [one.rule.rule for one in next(first_pages(limits, [])).not_shown]
 
     # A fall is a result, and one sample of unknown lineage is no headline.
     assert shown(1) == ["rank-only", "declared-targets"]
-    assert shown(200) == ["reference-on-fewer-samples", "rank-only", "declared-targets"]
+    assert shown(200) == ["lineages-unmatched", "rank-only", "declared-targets"]
 
 
 @pytest.mark.parametrize(

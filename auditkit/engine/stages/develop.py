@@ -11,17 +11,13 @@ from auditkit import stats
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer, out_of_fold
 from auditkit.contracts.text import say
-from auditkit.engine.blind_references import (
-    blind_guardrails,
-    blind_in_development,
-    folds_without_blind,
-)
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.drivers import write_fold_features
 from auditkit.engine.gate import Gate
 from auditkit.engine.grid_edges import edge_guardrails
 from auditkit.engine.guards.odd_values import censored_counts
 from auditkit.engine.guards.repeated_patients import resemblance_alerts
+from auditkit.engine.guesses import find_guesses, offered_inputs, write_guesses
 from auditkit.engine.imported_folds import imported_guardrails, with_imported
 from auditkit.engine.looks.design import design_of
 from auditkit.engine.looks.earlier_looks import SAME_PATIENTS
@@ -100,8 +96,9 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
         )
         for name in protocol.schemes
     }
-    blind = blind_in_development(context.assembly, data, rows)
-    results = {name: folds_without_blind(folds, blind) for name, folds in results.items()}
+    inputs = offered_inputs(context.assembly, data)
+    guesses = find_guesses(context.assembly, inputs, data, rows, targets)
+    write_guesses(draft.folder, "development", guesses)
     first_split = next(iter(results))
     results[first_split] = first = with_imported(context.assembly, results[first_split], targets)
     fits = _write_folds(context, draft.folder, results, rows, targets)
@@ -137,7 +134,6 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     rules += edge_guardrails(protocol, settings, training[first_split])
     rules += censored_counts(context.assembly, "development", rows, targets, raw)
     rules += imported_guardrails(context.assembly)
-    rules += blind_guardrails("development", blind)
     rules += (alike := resemblance_alerts(context.assembly, "development", rows))
     rule = protocol.panel_rule
     by_score = rule is not None and rule.plugin.uses_predictions and len(targets) < len(pool)

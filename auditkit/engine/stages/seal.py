@@ -24,9 +24,9 @@ from auditkit.contracts.text import say
 from auditkit.contracts.transfer import Adapter
 from auditkit.engine.absent import audit_guardrails
 from auditkit.engine.alignment import model_inputs
-from auditkit.engine.blind_references import blind_guardrails, blind_when_frozen, without_blind
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.guards.filled_features import refuse_filled
+from auditkit.engine.guesses import find_guesses, frozen_inputs, write_guesses
 from auditkit.engine.other_candidates import (
     failed_gates,
     freeze,
@@ -68,9 +68,9 @@ def seal_holdout(context: Context, record: Record, draft: Draft) -> None:
             reasons[model] = say("left-out-no-prediction")
     _leave_out_untrained(context, frozen, predicted)
     guardrails = [left_out("holdout", model, why) for model, why in reasons.items()]
-    blind = blind_when_frozen(assembly, frozen, data, rows)
-    guardrails += blind_guardrails("holdout", blind)
-    _seal(context, record, draft, "holdout", rows, without_blind(predicted, blind), guardrails)
+    guesses = find_guesses(assembly, frozen_inputs(assembly, frozen), data, rows, record.targets)
+    write_guesses(draft.folder, "holdout", guesses)
+    _seal(context, record, draft, "holdout", rows, predicted, guardrails)
 
 
 @dataclass
@@ -80,6 +80,7 @@ class PredictedCohort:
     samples: pl.DataFrame
     predicted: dict[str, Floats] = field(default_factory=dict)
     coverage: list[pl.DataFrame] = field(default_factory=list)
+    guesses: list[pl.DataFrame] = field(default_factory=list)
     guardrails: list[Guardrail] = field(default_factory=list)
 
 
@@ -96,6 +97,7 @@ def seal_external(context: Context, record: Record, draft: Draft) -> None:
     if found.coverage:
         table = pl.concat(found.coverage).select(*constants(cohort=name), pl.all())
         write_table(draft.folder, "coverage", table)
+    write_guesses(draft.folder, name, found.guesses)
     write_samples(draft.folder, samples)
     write_notes(draft.folder, [member])
     write_sketch(draft.folder, record, member)
@@ -212,13 +214,11 @@ def _predict(
     unmatched = assembly.of_unknown_lineage(rows)
     sealed = assembly.is_settled(name)  # as in a replay, which a later gate must not refuse
     blind_to_lineage = len(unmatched) > len(rows) / 2
-    blind = blind_when_frozen(assembly, frozen, data, rows)
     for model in frozen.names:
         only_lineage = context.protocol.models[model].blocks == (STRATUM_BLOCK,)
         if only_lineage and blind_to_lineage and model != record.selected:
             continue
-        served = (~blind[model]).sum(axis=1) > 0 if model in blind else np.full(len(rows), True)
-        table = first.coverage(model, only_rows(data, served), minimum)
+        table = first.coverage(model, data, minimum)
         failed = table.filter(~pl.col("passed"))
         coverage.append(table)
         if len(failed) > len(table) / 2 and model == record.selected and not sealed:
@@ -243,8 +243,8 @@ def _predict(
         if len(failed) < len(table):
             predicted[model] = frozen.predict(model, data, measured)
             predicted[model][:, positions(failed["target"], record.targets)] = np.nan
-    predicted |= without_blind(predicted, blind)
-    yield from blind_guardrails(name, {one: blind[one] for one in blind if one in predicted})
+    inputs = (one for one in frozen_inputs(assembly, frozen) if one[0] in predicted)
+    found.guesses += find_guesses(assembly, inputs, data, rows, record.targets)
     refuse_filled(assembly, name, first, data)
     # A shifted reference counts, as it would be too easy to beat.
     beyond = (out_of_range(first, model, data, minimum) for model in first.names)
@@ -257,15 +257,12 @@ def _predict(
         moved = frozen.predict(record.selected, adapted, measured)
         gated = np.where(np.isnan(predicted[record.selected]), np.nan, moved)
         predicted[adapted_model(record.selected, adapter.offer.name)] = gated
-    if blind_to_lineage and STRATUM_BLOCK in frozen.space.blocks:
+    if len(unmatched) and STRATUM_BLOCK in frozen.space.blocks:
         names = unmatched["stratum"].unique().sort().to_list()
         names = [name or say("lineage-not-given") for name in names]
+        rule = "lineages-mostly-unmatched" if blind_to_lineage else "lineages-unmatched"
         yield Guardrail.from_rule(
-            "lineages-mostly-unmatched",
-            name=name,
-            count=len(unmatched),
-            total=len(rows),
-            names=names,
+            rule, name=name, count=len(unmatched), total=len(rows), names=names
         )
 
 

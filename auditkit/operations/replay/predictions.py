@@ -12,11 +12,10 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.imported import imported_predictions
-from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Fold, Layer
 from auditkit.contracts.names import adapted_model
 from auditkit.engine.alignment import model_inputs
-from auditkit.engine.blind_references import blind_in_development, blind_when_frozen
 from auditkit.engine.context import Context
 from auditkit.engine.final_fit import fit_final
 from auditkit.engine.gate import Gate
@@ -67,11 +66,9 @@ def fold_differences(context: Context, record: Record, entry: Entry) -> Iterator
             }
             for fold in layer.every_fold
         ]
-        data = context.dataset(layer.samples, layer.observed, layer.targets)
-        blind = blind_in_development(context.assembly, data, layer.samples)
         results = context.cross_validation().run(
             f"Refitting the sealed folds ({layer.split})",
-            data,
+            context.dataset(layer.samples, layer.observed, layer.targets),
             layer.targets,
             outer_folds(record, layer.split, layer.samples, list(layer.targets)),
             context.recipes(models),
@@ -81,9 +78,7 @@ def fold_differences(context: Context, record: Record, entry: Entry) -> Iterator
             results = with_imported(context.assembly, results, layer.targets)
         for fold, result in zip(layer.every_fold, results, strict=True):
             where = f"fold {fold.name} of {layer.split}"
-            tested = np.ix_(fold.test_rows, fold.test_targets)
-            own = {model: cells[tested] for model, cells in blind.items()}
-            yield from _differences(where, fold.predicted, result.fold.predicted, own)
+            yield from _differences(where, fold.predicted, result.fold.predicted)
 
 
 def leaking_folds(record: Record) -> Iterator[Difference]:
@@ -143,10 +138,10 @@ class FinalModels:
             earlier = FrozenModels.read(record, seal, learners, space) if seal else None
             frozen: FrozenModels | None = fit_final(context, record, earlier, sealed.names)
             rows = rows_of(record, "development")
-            old, new = (
+            both = (
                 _predicted(context, one, rows, record, sealed.names) for one in (sealed, frozen)
             )
-            yield from _differences("the frozen models, on the development samples", old, new, {})
+            yield from _differences("the frozen models, on the development samples", *both)
             if cohort is None:
                 self.refitted = frozen
                 return
@@ -157,11 +152,7 @@ class FinalModels:
             )
         [layer] = whole_layers(record, cohort)
         fresh = _predicted(context, frozen, layer.samples, record, list(layer.predicted), cohort)
-        blind = {}
-        if frozen:
-            data = model_inputs(context.assembly, record, frozen.space, layer.samples)
-            blind = blind_when_frozen(context.assembly, frozen, data, layer.samples)
-        yield from _differences(cohort, layer.predicted, fresh, blind, gated=cohort != "holdout")
+        yield from _differences(cohort, layer.predicted, fresh, gated=cohort != "holdout")
 
 
 def _predicted(
@@ -193,24 +184,15 @@ def _predicted(
 
 
 def _differences(
-    where: str,
-    sealed: Mapping[str, Floats],
-    fresh: Mapping[str, Floats],
-    blind: Mapping[str, Bools],
-    *,
-    gated: bool = False,
+    where: str, sealed: Mapping[str, Floats], fresh: Mapping[str, Floats], *, gated: bool = False
 ) -> Iterator[Difference]:
-    """In a `gated` cohort a target may have no predictions, but none may lack just some.
-
-    A reference may lack its `blind` cells, which version 0.1.0 predicted.
-    """
+    """In a `gated` cohort a target may have no predictions, but none may lack just some."""
     for model, old in sealed.items():
         subject = f"the predictions of {model} ({where})"
         if (new := fresh.get(model)) is None:
             yield Difference(subject, "they are sealed, but the protocol gives none")
             continue
         judged = np.isfinite(old).any(axis=0) | (not gated)
-        judged = judged & ~(np.isnan(old) & blind.get(model, False))
         if (wrong := ~near(old, new, np.fmax.reduce(np.abs(old), initial=0.0)) & judged).any():
             yield Difference(
                 subject,

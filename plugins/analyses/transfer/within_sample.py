@@ -83,18 +83,22 @@ class WithinSample(HeldOutAnalysis):
             yield Method(say("within-sample-donors-method"))
             yield self._donor_table(results, planned, model, note)
 
-        summaries = {layer.resampling.intervals: planned}
+        summaries = {(layer.resampling.intervals, ""): planned}
 
         def compared(endpoint: str, comparator: str, part: Layer) -> stats.Comparison:
-            if (kind := part.resampling.intervals) not in summaries:
+            guessing = "" if part.observed is layer.observed else comparator
+            if (kind := (part.resampling.intervals, guessing)) not in summaries:
                 summaries[kind] = frame(list(self._summaries(part, models)))
-            own = summaries[kind].filter(endpoint=endpoint, model=comparator)
-            gain = Interval(*own.select("gain", "gain_low", "gain_high").row(0))
+            gain = Interval(np.nan)
+            if len(summaries[kind]):
+                own = summaries[kind].filter(endpoint=endpoint, model=comparator)
+                gain = Interval(*own.select("gain", "gain_low", "gain_high").row(0))
             return stats.Comparison(stats.metric_of(layer, "spearman"), gain)
 
         for endpoint in ENDPOINTS:
             each = {
-                name: stats.judge(partial(compared, endpoint, name), layer) for name in models[1:]
+                name: stats.judge(partial(compared, endpoint, name), layer, versus=name)
+                for name in models[1:]
             }
             if weakest := _hardest_to_beat(each):
                 yield Guardrail.from_rule(
