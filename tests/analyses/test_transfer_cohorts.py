@@ -79,10 +79,6 @@ def test_the_share_that_adjustment_must_keep_is_the_threshold():
         assert rule in guardrails(on_layer(LineageSensitivity(retained=kept + shift), layer))
 
 
-def as_in_the_paper(layer):
-    return replace(layer, resampling=replace(layer.resampling, intervals="percentile"))
-
-
 def two_families(name, seed):
     """Noise, in which each half of 20 targets is nearly one target."""
     rng = np.random.default_rng(seed)
@@ -100,9 +96,11 @@ def test_related_targets_on_noise_neither_gain_over_lineage_nor_agree_between_co
         layers = two_families("a", seed), two_families("b", seed + 100)
         gains.append("targets-gain" in guardrails(on_layer(LineageGain(), layers[0])))
         table = tables(on_study(Concordance(permutations=200), *layers))["concordance"]
-        assert len(table) == 2  # and no binomial benchmark
-        agreements.append(table["p"][1] < 0.05)
-        naive.append(reference.spearmanr(*map(correlations, layers)).pvalue < 0.05)
+        agreements.append(table["verdict_p"][2] < 0.05)
+        naive.append(table["p"][2] < 0.05)
+        assert table["p"][2] == pytest.approx(
+            reference.spearmanr(*map(correlations, layers)).pvalue
+        )
     assert sum(naive) >= 15
     assert max(sum(gains), sum(agreements)) <= 4
     assert "targets-gain" in guardrails(on_layer(LineageGain(), cohort()))
@@ -113,11 +111,13 @@ def test_noise_has_no_signal_to_keep_within_lineages():
     assert not guardrails(on_layer(LineageSensitivity(), layer))
 
 
-def test_wilcoxon_matches_scipy_and_its_level_decides():
-    layer = as_in_the_paper(cohort(signal=0.3))
+def test_wilcoxon_matches_scipy_and_the_mean_gain_decides():
+    layer = cohort(signal=0.3)
     gains = correlations(layer) - correlations(layer, model="lineage")
     p = reference.wilcoxon(gains, alternative="greater").pvalue
-    assert tables(on_layer(LineageGain(), layer))["lineage_gain"]["p"].item() == pytest.approx(p)
+    table = tables(on_layer(LineageGain(), layer))["lineage_gain"]
+    assert table["p"].item() == pytest.approx(p) != table["verdict_p"].item()
+    p = table["verdict_p"].item()
     assert "targets-gain" in guardrails(on_layer(LineageGain(alpha=p * 1.001), layer))
     assert "targets-gain-unclear" in guardrails(on_layer(LineageGain(alpha=p * 0.999), layer))
 
@@ -252,7 +252,7 @@ def noise(name, seed):
 def test_noise_reaches_no_tier_a_and_the_permutation_decides_concordance():
     layers = noise("a", 1), noise("b", 2)
     assert "no-tier-a" in guardrails(on_study(Synthesis(), *layers))
-    p = tables(on_study(Concordance(permutations=500), *layers))["concordance"]["p"][0]
+    p = tables(on_study(Concordance(permutations=500), *layers))["concordance"]["p"][1]
     for alpha, rule in ((p, "signs-not-concordant"), (p * 1.001, "signs-concordant")):
         assert rule in guardrails(on_study(Concordance(permutations=500, alpha=alpha), *layers))
 
@@ -262,7 +262,7 @@ def test_agreement_must_be_positive(step, rule):
     def graded(name, seed, order):
         layer, blur = cohort(name, seed=seed), noise(name, seed).predicted["model"]
         model = layer.observed + blur * np.geomspace(0.2, 3, 8)[::order]
-        return as_in_the_paper(predicting(layer, model=model))
+        return predicting(layer, model=model)
 
     found = on_study(Concordance(permutations=2000), graded("a", 1, 1), graded("b", 2, step))
     assert set(guardrails(found)) == {"signs-concordant", rule}

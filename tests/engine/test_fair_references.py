@@ -64,7 +64,8 @@ def test_a_lead_that_holds_among_known_lineages_is_a_win(lineages):
     found = stats.compare(layer, "good", "lineage")
     known = stats.subset(layer, (layer.samples["stratum"] != "Gut").to_numpy())
     assert found.verdict == "better"
-    assert found.p == pytest.approx(stats.compare(known, "good", "lineage").p, rel=0.5)
+    both = (stats.compare(replace(one, guesses=None), "good", "lineage") for one in (layer, known))
+    assert found.p == pytest.approx(max(one.p for one in both))
 
 
 def test_a_gap_in_a_marker_is_a_guess_for_its_own_target_alone(lineages):

@@ -25,7 +25,7 @@ from auditkit.sdk import (
 
 from ..ranks import centred_ranks
 from .evidence import Evidence, aligned
-from .pooling import agreement, agreement_permutation, block_permutation, follows_paper, sign_test
+from .pooling import agreement, agreement_permutation, block_permutation, sign_test
 from .scope import cohort_sizes
 
 FEWEST_PERMUTATIONS = 1000
@@ -41,7 +41,7 @@ class Concordance(Analysis):
     """The level of the tests."""
     chance: float = Field(0.5, gt=0, lt=1)
     """The binomial benchmark's chance that a target is positive in every cohort. That benchmark
-    treats targets as independent, so it is given only where every cohort asks for percentiles."""
+    treats targets as independent, so no verdict rests on it."""
     permutations: int = Field(50_000, ge=100)
     """The number of block permutations."""
     max_targets: int = Field(200, ge=1)
@@ -57,16 +57,16 @@ class Concordance(Analysis):
         if rows:
             yield Table(
                 "concordance",
-                frame(rows).select("test", "targets", "positive", "spearman", "p"),
+                frame(rows),
                 say("concordance-title"),
                 say(
                     "concordance-note",
                     sizes=cohort_sizes(evidence.layers),
-                    benchmark=follows_paper(evidence.layers),
                     chance=self.chance,
                     random=0.5 ** len(evidence.layers),
                 ),
                 place="results",
+                headings={"verdict_p": say("label-verdict-p")},
                 cohorts=evidence.names,
             )
 
@@ -80,23 +80,17 @@ class Concordance(Analysis):
         permutations = self._affordable(self.permutations, total)
         count, p = block_permutation(donors, permutations, derive_seed(seed, "blocks"))
         positive = int((evidence.correlations > 0).all(axis=0).sum())
-        benchmark, tests, binomial = follows_paper(evidence.layers), [], None
-        if benchmark:
-            binomial = sign_test(positive, total, self.chance)
-            tests.append(("Positive in every cohort: binomial benchmark", positive, binomial))
-        tests.append(("Positive in every cohort, on donor means: block permutation", count, p))
+        binomial = sign_test(positive, total, self.chance)
         rows += [
-            {"test": test, "targets": total, "positive": found, "spearman": np.nan, "p": value}
-            for test, found, value in tests
+            _row("Positive in every cohort: binomial benchmark", total, positive, np.nan, binomial),
+            _row("The same on donor means: block permutation", total, count, np.nan, p, p),
         ]
-        facts = {"benchmark": benchmark, "chance": self.chance, "permutations": permutations}
-        yield Method(say("concordance-signs-method", **facts))
+        yield Method(say("concordance-signs-method", chance=self.chance, permutations=permutations))
         yield Guardrail.from_rule(
             "signs-concordant" if p < self.alpha else "signs-not-concordant",
             cohorts=evidence.names,
             positive=positive,
             total=total,
-            benchmark=benchmark,
             binomial=binomial,
             count=count,
             p=permutation_p(p, permutations),
@@ -110,19 +104,17 @@ class Concordance(Analysis):
         self, evidence: Evidence, seed: int, rows: list[dict[str, Any]]
     ) -> Iterator[Finding]:
         for pair in evidence.pairs:
-            total, rho, p = agreement(*evidence.correlations[list(pair)])
+            total, rho, over_targets = agreement(*evidence.correlations[list(pair)])
             if np.isnan(rho):
                 continue
             both = np.isfinite(evidence.correlations[list(pair)].sum(axis=0))
             donors = [_donor_ranks(evidence, evidence.layers[at], both) for at in pair]
             shuffles = self._affordable(min(self.permutations, AGREEMENT_PERMUTATIONS), total)
             shuffled = agreement_permutation(donors, rho, shuffles, derive_seed(seed, "agreement"))
-            # A paper's own p-value stands only where it gives the same verdict.
-            if not follows_paper(evidence.layers) or shuffled >= self.alpha > p:
-                p = max(p, shuffled)
+            p = max(over_targets, shuffled)
             first, second = (evidence.names[index] for index in pair)
             test = f"Target performance: {first} against {second}"
-            rows.append({"test": test, "targets": total, "positive": None, "spearman": rho, "p": p})
+            rows.append(_row(test, total, None, rho, over_targets, p))
             yield Method(say("concordance-agreement-method", shuffles=shuffles))
             yield Guardrail.from_rule(
                 "cohorts-agree" if rho > 0 and p < self.alpha else "cohorts-do-not-agree",
@@ -133,6 +125,13 @@ class Concordance(Analysis):
                 rho=rho,
                 p=p,
             )
+
+
+def _row(
+    test: str, targets: int, positive: int | None, rho: float, p: float, verdict_p: float = np.nan
+) -> dict[str, Any]:
+    counts = {"test": test, "targets": targets, "positive": positive}
+    return counts | {"spearman": rho, "p": p, "verdict_p": verdict_p}
 
 
 def _donor_ranks(evidence: Evidence, layer: Layer, kept: Bools) -> tuple[Floats, Floats]:

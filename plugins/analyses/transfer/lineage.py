@@ -11,7 +11,6 @@ from pydantic import Field
 from auditkit.sdk import (
     Figure,
     Finding,
-    Floats,
     Guardrail,
     Interval,
     Layer,
@@ -29,7 +28,6 @@ from auditkit.sdk import (
 )
 
 from ..ranks import codes, paired, partial_spearman, signed_rank_p
-from .pooling import follows_paper
 from .scenarios import one_row_per_donor
 from .scope import HeldOutAnalysis, Sensitivity, lineage_models
 
@@ -225,41 +223,43 @@ class LineageGain(HeldOutAnalysis):
             gains = gains[np.isfinite(gains)]
             gains = np.sign(gains) * rounding.tied(np.abs(gains), 1)  # the test ranks their sizes
             if len(gains) >= self.min_targets and gains.any():
-                p = self._p(layer, model, reference, gains)
                 rows.append(
                     {
                         "reference": reference,
                         "targets": len(gains),
                         "better": int((gains > 0).sum()),
                         "median_gain": float(np.median(gains)),
-                        "p": p,
+                        "p": signed_rank_p(gains),
+                        "verdict_p": _mean_gain_p(layer, model, reference),
                     }
                 )
         if not rows:
             return
-        yield Method(say("lineage-gain-method", wilcoxon=follows_paper([layer])))
+        yield Method(say("lineage-gain-method"))
         yield Table(
             "lineage_gain",
             frame(rows),
             say("lineage-gain-title", model=model),
-            say("lineage-gain-note", size=size_note(layer), wilcoxon=follows_paper([layer])),
-            headings={"better": say("label-targets-gain")},
+            say("lineage-gain-note", size=size_note(layer)),
+            headings={
+                "better": say("label-targets-gain"),
+                "p": say("label-wilcoxon-p"),
+                "verdict_p": say("label-verdict-p"),
+            },
         )
-        weakest = rounding.largest(rows, lambda row: row["p"])
+        weakest = rounding.largest(rows, lambda row: row["verdict_p"])
         yield Guardrail.from_rule(
-            "targets-gain" if weakest["p"] < self.alpha else "targets-gain-unclear",
+            "targets-gain" if weakest["verdict_p"] < self.alpha else "targets-gain-unclear",
             where=layer_name(layer),
             models=[model, weakest["reference"]],
             model=model,
-            wilcoxon=follows_paper([layer]),
-            **weakest,
+            **weakest | {"p": weakest["verdict_p"]},
         )
 
-    def _p(self, layer: Layer, model: str, reference: str, gains: Floats) -> float:
-        """One-sided. Targets share their samples, so it is the samples that are resampled."""
-        if follows_paper([layer]):
-            return signed_rank_p(gains)
-        compared = stats.compare(layer, model, reference, metric="spearman")
-        if np.isnan(compared.p) or compared.verdict == "artefact":
-            return 1.0
-        return compared.p / 2 if compared.gain.estimate > 0 else 1 - compared.p / 2
+
+def _mean_gain_p(layer: Layer, model: str, reference: str) -> float:
+    """One-sided. Targets share their samples, so it is the samples that are resampled."""
+    compared = stats.compare(layer, model, reference, metric="spearman")
+    if np.isnan(compared.p) or compared.verdict == "artefact":
+        return 1.0
+    return compared.p / 2 if compared.gain.estimate > 0 else 1 - compared.p / 2

@@ -87,14 +87,9 @@ def agreement(first: Floats, second: Floats) -> tuple[int, float, float]:
     return len(first), float(correlation), float(p)
 
 
-def follows_paper(layers: Sequence[Layer]) -> bool:
-    """Whether every layer asks for percentiles, and so for the organoid paper's other methods."""
-    return all(one.resampling.intervals == "percentile" for one in layers)
-
-
 def target_resamples(layers: Sequence[Layer], resamples: int) -> int | None:
     """`resamples` if every layer asks for percentile intervals, and otherwise None."""
-    return resamples if follows_paper(layers) else None
+    return resamples if all(one.resampling.intervals == "percentile" for one in layers) else None
 
 
 def target_mean(values: Floats, resamples: int | None, seed: int) -> Interval:
