@@ -239,26 +239,11 @@ class Study:
         refuse_damage(self.folder, apart_from=verifier.REPORTS)
         return write_plan(Record(self.folder), paper_named(paper))
 
-    def export(
-        self,
-        destination: str | Path,
-        *,
-        with_outcomes: bool = False,
-        accept_disclosure: bool = False,
-    ) -> ExportResult:
-        """Write a folder and a zip for a journal or an archive.
-
-        If sealed predictions give some outcomes away, it takes one of the two options.
-        """
-        from auditkit.operations.disclosure import checked_disclosures
+    def export(self, destination: str | Path, *, with_outcomes: bool = False) -> ExportResult:
+        """Write a folder and a zip for a journal or an archive."""
         from auditkit.report.export import export_study
 
-        def disclosures(record: Record) -> list[str]:
-            return [] if with_outcomes else checked_disclosures(record, accepted=accept_disclosure)
-
-        return export_study(
-            self.folder, Path(destination), with_outcomes=with_outcomes, disclosures=disclosures
-        )
+        return export_study(self.folder, Path(destination), with_outcomes=with_outcomes)
 
     def verify(self, head: str | None = None, **trust: Any) -> verifier.Verdict:
         return verifier.verify(self.folder, head, **trust)

@@ -48,23 +48,13 @@ def export(
     with_outcomes: Annotated[
         bool, typer.Option("--with-outcomes", help="Include sample-level outcomes.")
     ] = False,
-    accept_disclosure: Annotated[
-        bool,
-        typer.Option(
-            "--accept-disclosure", help="Export although predictions give some outcomes away."
-        ),
-    ] = False,
 ) -> None:
     """Write a folder and a zip for a journal or an archive."""
     with working("Writing the export"):
-        result = auditkit.Study(study).export(
-            destination, with_outcomes=with_outcomes, accept_disclosure=accept_disclosure
-        )
+        result = auditkit.Study(study).export(destination, with_outcomes=with_outcomes)
     say(f"Wrote {result.folder} and {result.archive}: {result.files:,} files.")
     if result.withheld:
         say(f"Files of outcomes withheld: {len(result.withheld)}. --with-outcomes includes them.")
-    for sentence in result.disclosed:
-        warn(sentence)
     if result.open_weights:
         warn(
             f"Version 0.1.0 sealed the weights of {', '.join(result.open_weights)} where no export "

@@ -82,6 +82,8 @@ class Learner(Plugin):
     """False if its fits must be given values far outside the training range as they are."""
     always_fits: ClassVar[bool] = False
     """True if a fit to continuous outcomes cannot fail, so that no refit needs a trial."""
+    discloses_outcomes: ClassVar[bool] = False
+    """True if a prediction can be one training patient's outcome. An export withholds it."""
     if_not_converged: ClassVar[str] = "Allow the learner more iterations or stronger penalties."
     """The remedy that a user is given when a fit has not converged."""
 

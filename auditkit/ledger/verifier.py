@@ -42,7 +42,7 @@ ENTRY_COPY = "entry.json"
 WITHHELD = "withheld.txt"
 SUPPLEMENT = "supplement.pdf"
 REPORTS = ("report.html", "report.pdf", SUPPLEMENT)
-PREDICTIONS = "tables/predictions."  # how the names of a seal's files of predictions begin
+PREDICTIONS = ("tables/predictions.", "outcomes/tables/predictions.")  # how such files' names begin
 NO_HASH = "0" * 64
 
 MAX_LINE = 1 << 20

@@ -21,6 +21,7 @@ from auditkit.modelling.joint_fits import JointFit, from_bytes, to_bytes
 from auditkit.modelling.preprocessing import Scaling
 from auditkit.modelling.tuning import FittedModel, finite
 from auditkit.modelling.weights import (
+    kept_apart,
     read_joint_weights,
     read_weights,
     withheld_weights,
@@ -188,9 +189,10 @@ class FrozenModels:
             for one, fit, shared in zip(self.fitted, linear, joint, strict=True)
         ]
         write_table(folder, "fits", fits)  # nothing is written until every fit could be frozen
-        write_weights(folder, fits, models, dumps)
+        apart = kept_apart(fits, learners)
+        write_weights(folder, fits, models, dumps, apart)
         together = {one.model: fit.fits for one, fit in zip(self.fitted, joint, strict=True) if fit}
-        write_joint_weights(folder, fits, {name: to_bytes(one) for name, one in together.items()})
+        write_joint_weights(folder, {name: to_bytes(one) for name, one in together.items()}, apart)
 
     @classmethod
     def read(

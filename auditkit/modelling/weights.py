@@ -1,7 +1,8 @@
 """Where the weights of frozen models are stored.
 
 With more features than training rows, a model's weights and its training features can give every
-training outcome away. Such a model is stored among the outcomes, which an export withholds.
+training outcome away, and a lineage's mean can be one patient's outcome. Such a model is stored
+among the outcomes, which an export withholds.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,37 +10,43 @@ from pathlib import Path
 
 import polars as pl
 
-from auditkit.record.files import WithheldError
+from auditkit.contracts.learner import Learner
+from auditkit.record.files import APART, WithheldError
 from auditkit.record.findings import write_table
 from auditkit.record.study import Entry, Record
 
 MODELS, ESTIMATORS = "tables/models.parquet", "estimators.parquet"
-_APART = "outcomes"
-WIDE_MODELS, WIDE_ESTIMATORS = f"{_APART}/{MODELS}", f"{_APART}/{ESTIMATORS}"
-JOINT, WIDE_JOINT = "joint_weights.parquet", f"{_APART}/joint_weights.parquet"
+WIDE_MODELS, WIDE_ESTIMATORS = f"{APART}/{MODELS}", f"{APART}/{ESTIMATORS}"
+JOINT, WIDE_JOINT = "joint_weights.parquet", f"{APART}/joint_weights.parquet"
 _PIECE = 2**24
 """Bytes in a cell of a joint model's file, as a Parquet page has a limit."""
 
 
-def _is_wide(fits: pl.DataFrame) -> pl.Expr:
-    wide = fits.filter(pl.col("features") > pl.col("rows"))["model"]
-    return pl.col("model").is_in(wide.unique().to_list())
+def kept_apart(fits: pl.DataFrame, learners: Mapping[str, Learner]) -> pl.Expr:
+    """Selects the rows of the models whose weights can give outcomes away."""
+    wide = fits.filter(pl.col("features") > pl.col("rows"))["model"].unique().to_list()
+    telling = [name for name, learner in learners.items() if learner.discloses_outcomes]
+    return pl.col("model").is_in([*wide, *telling])
 
 
 def write_weights(
-    folder: Path, fits: pl.DataFrame, models: pl.DataFrame, dumps: Sequence[bytes | None]
+    folder: Path,
+    fits: pl.DataFrame,
+    models: pl.DataFrame,
+    dumps: Sequence[bytes | None],
+    apart: pl.Expr,
 ) -> None:
     """Store the table `models`, and the `dumps` of the fits that are not linear."""
-    wide, frozen = _is_wide(fits), fits.select("model", frozen=pl.Series(dumps, dtype=pl.Binary))
-    write_table(folder, "models", models.remove(wide))
-    frozen.select(pl.when(~wide).then("frozen")).write_parquet(folder / ESTIMATORS)
-    if len(apart := models.filter(wide)):
-        write_table(folder / _APART, "models", apart)
-    if (apart := frozen.select(pl.when(wide).then("frozen")))["frozen"].count():
-        apart.write_parquet(folder / WIDE_ESTIMATORS)
+    frozen = fits.select("model", frozen=pl.Series(dumps, dtype=pl.Binary))
+    write_table(folder, "models", models.remove(apart))
+    frozen.select(pl.when(~apart).then("frozen")).write_parquet(folder / ESTIMATORS)
+    if len(own := models.filter(apart)):
+        write_table(folder / APART, "models", own)
+    if (own := frozen.select(pl.when(apart).then("frozen")))["frozen"].count():
+        own.write_parquet(folder / WIDE_ESTIMATORS)
 
 
-def write_joint_weights(folder: Path, fits: pl.DataFrame, dumps: Mapping[str, bytes]) -> None:
+def write_joint_weights(folder: Path, dumps: Mapping[str, bytes], apart: pl.Expr) -> None:
     """Store the models whose targets' weights are held together, if there are any."""
     if not dumps:
         return
@@ -49,7 +56,7 @@ def write_joint_weights(folder: Path, fits: pl.DataFrame, dumps: Mapping[str, by
         for start in range(0, len(dump), _PIECE)
     ]
     pieces = pl.DataFrame(rows, schema={"model": pl.String, "piece": pl.Binary}, orient="row")
-    for name, own in ((JOINT, ~_is_wide(fits)), (WIDE_JOINT, _is_wide(fits))):
+    for name, own in ((JOINT, ~apart), (WIDE_JOINT, apart)):
         if len(kept := pieces.filter(own)):
             kept.write_parquet(
                 folder / name, compression="uncompressed", statistics=False, row_group_size=1
@@ -79,7 +86,9 @@ def read_weights(record: Record, entry: Entry) -> tuple[pl.DataFrame, pl.LazyFra
     )
     fits, withheld = fits.with_columns(frozen=pl.coalesce(*map(pl.lit, dumps))), []
     if not all(record.holds(entry, name) for name in apart):
-        withheld = fits.filter(_is_wide(fits))["model"].unique(maintain_order=True).to_list()
+        public = pl.read_parquet(record.ledger.checked(entry, MODELS).read_bytes())["model"]
+        weighted = fits.filter(pl.col("features") > 0)["model"].unique(maintain_order=True)
+        withheld = weighted.filter(~weighted.is_in(public.unique().to_list())).to_list()
     kept = ~pl.col("model").is_in(withheld)
     models = _in_order(pl.concat(record.parts("models", entry)).filter(kept), fits)
     return fits.filter(kept), models, withheld
@@ -100,7 +109,7 @@ def store_together(folder: Path) -> None:
 
 def withheld_weights(model: str) -> WithheldError:
     return WithheldError(
-        f'This export withholds the weights of "{model}": it has more features than training '
-        "samples, so they could give the training outcomes away. Ask the author for an export "
-        "made with --with-outcomes."
+        f'This export withholds the weights of "{model}". Those of a lineage\'s mean, or of a '
+        "model with more features than training samples, could give the training outcomes away. "
+        "Ask the author for an export made with --with-outcomes."
     )

@@ -21,7 +21,9 @@ from auditkit.record.parquet import AS_TEXT, scan_file
 from auditkit.record.plan_types import CohortFacts, Plan
 from auditkit.record.status import open_ledger
 
-OUTCOMES = "outcomes/values.parquet"
+APART = "outcomes"
+"""The folder of an entry that an export withholds."""
+OUTCOMES = f"{APART}/values.parquet"
 T = TypeVar("T")
 
 
@@ -158,7 +160,7 @@ class SealedFiles:
     def _parts(self) -> dict[str, list[tuple[Entry, str]]]:
         parts: dict[str, list[tuple[Entry, str]]] = {}
         for entry in self.current:
-            for name in sorted(self.ledger.files(entry), key=lambda name: (len(name), name)):
+            for name in sorted(self.ledger.files(entry), key=_part_order):
                 *folders, file = name.split("/")
                 if folders[-1:] == ["tables"] and self.holds(entry, name):
                     parts.setdefault(file.partition(".")[0], []).append((entry, name))
@@ -175,3 +177,9 @@ class SealedFiles:
             for owner, file in self._parts.get(name, [])
             if entry is None or owner["seq"] == entry["seq"]
         ]
+
+
+def _part_order(name: str) -> tuple[int, str, int]:
+    """By number, in whichever folder a part lies."""
+    file = name.rpartition("/")[2]
+    return len(file), file, len(name)

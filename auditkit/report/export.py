@@ -2,7 +2,6 @@
 
 import shutil
 import zipfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -33,27 +32,19 @@ class ExportResult:
     """The files of sample-level outcomes that were left out."""
     open_weights: list[str]
     """Models with more features than training samples whose weights could not be withheld."""
-    disclosed: list[str]
-    """A sentence for each model whose sealed predictions give some outcomes away."""
 
 
 def export_study(
-    folder: str | Path,
-    destination: str | Path,
-    *,
-    with_outcomes: bool = False,
-    disclosures: Callable[[Record], list[str]] = lambda record: [],
+    folder: str | Path, destination: str | Path, *, with_outcomes: bool = False
 ) -> ExportResult:
     """Write the folder `destination` and a zip beside it: both whole, or neither.
 
     The study is only read. Sample-level outcomes are left out unless `with_outcomes`.
-    `disclosures` is asked about the verified study before anything is written, and may refuse.
     """
     target, archive = _destinations(Path(folder), Path(destination))
     _require_intact(Record(folder).folder, "Restore the study from a copy.")
     record = Record(folder)
     report = _exportable_report(record)
-    disclosed = disclosures(record)
     try:
         with (
             written_whole(archive, sync=False) as packed,
@@ -71,8 +62,9 @@ def export_study(
             f"Cannot write the export {target}: {error.strerror or error}. Put that right, or "
             "choose another place."
         ) from None
-    open_weights = [] if with_outcomes else _open_weights(record)
-    return ExportResult(target, archive, count, withheld, open_weights, disclosed)
+    return ExportResult(
+        target, archive, count, withheld, [] if with_outcomes else _open_weights(record)
+    )
 
 
 def _open_weights(record: Record) -> list[str]:

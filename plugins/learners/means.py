@@ -71,6 +71,7 @@ class Mean(JointLearner):
 class StratumMean(JointLearner):
     """The mean outcome of the sample's stratum, each patient counting once."""
 
+    discloses_outcomes: ClassVar[bool] = True
     always_fits: ClassVar[bool] = True
     fewest_targets: ClassVar[int] = _WORTH_SHARING
 

@@ -12,6 +12,7 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer, out_of_fold
 from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
+from auditkit.engine.disclosure import disclosing_models, leaves_one_out
 from auditkit.engine.drivers import write_fold_features
 from auditkit.engine.gate import Gate
 from auditkit.engine.grid_edges import edge_guardrails
@@ -49,6 +50,7 @@ from auditkit.modelling.cross_validation import (
 from auditkit.modelling.dataset import Dataset
 from auditkit.modelling.outcome_scales import harmonised
 from auditkit.protocol.metrics import tuning_metric
+from auditkit.record.files import APART
 from auditkit.record.findings import write_json, write_table
 from auditkit.record.matrices import constants
 from auditkit.record.study import Record
@@ -101,10 +103,11 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     write_guesses(draft.folder, "development", guesses)
     first_split = next(iter(results))
     results[first_split] = first = with_imported(context.assembly, results[first_split], targets)
-    fits = _write_folds(context, draft.folder, results, rows, targets)
+    fits = _write_folds(context, record, draft.folder, results, rows, targets)
     training = {name: training_table(folds, targets) for name, folds in results.items()}
     parts = (one.select(*constants(split=name), pl.all()) for name, one in training.items())
-    write_table(draft.folder, TRAINING_FITS, pl.concat(parts))
+    alone = any(leaves_one_out(record, one.fold, rows) for own in results.values() for one in own)
+    write_table(draft.folder / APART if alone else draft.folder, TRAINING_FITS, pl.concat(parts))
     write_fold_features(context, draft.folder, data, rows, first)
     selected = None
     whole = bare_layer(record, "development", rows, targets, data.observed)
@@ -213,6 +216,7 @@ def _choose_panel(
 
 def _write_folds(
     context: Context,
+    record: Record,
     folder: Path,
     results: dict[str, list[FoldResult]],
     rows: pl.DataFrame,
@@ -220,13 +224,15 @@ def _write_folds(
 ) -> pl.DataFrame:
     """Each fold's predictions, settings and fits. Returns the table of fits."""
     settings, fits, names = [], [], context.model_targets(targets)
+    disclosing = disclosing_models(context.protocol, record)
     for name, result in ((key, one) for key, folds in results.items() for one in folds):
         fold = result.fold
         place = {"cohort": "development", "split": name, "fold": fold.name}
         tested = [targets[column] for column in np.flatnonzero(fold.test_targets).tolist()]
+        apart = list(fold.predicted) if leaves_one_out(record, fold, rows) else disclosing
         for kind, cells in (("predictions", fold.predicted), (FOLD_RANKS, fold.ranks)):
             own = rows.filter(fold.test_rows)
-            write_predictions(folder, cells, own, tested, **place, table_name=kind)
+            write_predictions(folder, cells, own, tested, **place, table_name=kind, apart=apart)
         for model, records in result.fits.items():
             grid, chosen = context.protocol.learners[model].settings(), records["setting"].tolist()
             settings.append(settings_table(grid, chosen, names, model=model, **place))

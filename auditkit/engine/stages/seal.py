@@ -25,6 +25,7 @@ from auditkit.contracts.transfer import Adapter
 from auditkit.engine.absent import audit_guardrails
 from auditkit.engine.alignment import model_inputs
 from auditkit.engine.context import Context, write_engine_findings
+from auditkit.engine.disclosure import disclosing_models
 from auditkit.engine.guards.filled_features import refuse_filled
 from auditkit.engine.guesses import find_guesses, frozen_inputs, write_guesses
 from auditkit.engine.other_candidates import (
@@ -309,7 +310,8 @@ def _seal(
     guardrails: list[Guardrail],
 ) -> None:
     assembly, role = context.assembly, record.plan["cohorts"][name]["role"]
-    write_predictions(draft.folder, predicted, rows, record.targets, name)
+    apart = disclosing_models(context.protocol, record)
+    write_predictions(draft.folder, predicted, rows, record.targets, name, apart=apart)
     targets = context.model_targets(record.targets)
     settings = [
         settings_table(
