@@ -240,7 +240,7 @@ def main(targets: int, names: list[str]) -> None:
     for name, (outcome, kind), count in product(names, KINDS.items(), (5, 10, ROWS)):
         bends = isinstance(CASES[name].learner, Neighbours) and CASES[name].continuous
         if bends and not can_score_folds_apart(ROWS, count):
-            continue  # a study refuses this split
+            continue  # a study calls this score understated, and lets it lose no comparison
         line = measured(name, kind, count, targets // TOGETHER)
         print(f"{name:16}{outcome:11}{count:3} folds  {line}", flush=True)
 

@@ -13,7 +13,6 @@ from auditkit.engine.exposure import ExposureLog
 from auditkit.engine.gate import Gate
 from auditkit.engine.guards.leaks import leak_refusals
 from auditkit.engine.guards.scorable import outcome_refusals
-from auditkit.engine.guards.small_folds import small_fold_refusals
 from auditkit.engine.locations import (
     how_to_locate,
     located_document,
@@ -93,12 +92,7 @@ def _checked_assembly(
         else:
             assembly = Assembly(protocol, progress)
         # Found now, this costs nothing; found at a seal, it would come after the holdout is spent.
-        if (
-            found := leak_refusals(assembly)
-            or refusals(assembly)
-            or small_fold_refusals(assembly)
-            or outcome_refusals(assembly)
-        ):
+        if found := leak_refusals(assembly) or refusals(assembly) or outcome_refusals(assembly):
             raise RefusedError("\n".join(found))
     except (InputError, RefusedError) as error:
         if record:

@@ -17,7 +17,6 @@ from auditkit.data.ids import match_features
 from auditkit.engine.guards.leaks import leak_refusals
 from auditkit.engine.guards.repeated_patients import resemblance_alerts
 from auditkit.engine.guards.scorable import holdout_notes, outcome_refusals
-from auditkit.engine.guards.small_folds import small_fold_refusals
 from auditkit.engine.planning.plan import cohort_facts, make_plan
 from auditkit.errors import listing
 from auditkit.modelling.workers import Workers
@@ -119,7 +118,6 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         notes=notes,
         refusals=leak_refusals(assembly)
         or refusals(assembly)
-        or small_fold_refusals(assembly)
         or outcome_refusals(assembly)
         or [*low_coverage(assembly)],
     )

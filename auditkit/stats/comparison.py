@@ -16,6 +16,7 @@ from auditkit.errors import PluginError, suggest
 from auditkit.memo import remembered
 from auditkit.stats.estimates import Estimate, difference, estimate, shared_cells, within_folds
 from auditkit.stats.lookup import metric_of, metrics_of
+from auditkit.stats.pooling import understated
 from auditkit.stats.subsets import evaluable, fold_layer, only_cells, without_guesses
 
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
@@ -227,6 +228,10 @@ def _compare(
         p=p,
         standard_error=found.standard_error,
     )
+    loser = {"better": other, "artefact": other, "worse": model}.get(compared.verdict)
+    if loser and understated(layer, loser, facts):  # no interval allows for that bias
+        plain = Interval(compared.difference.estimate)
+        return replace(compared, difference=plain, p=math.nan, standard_error=None)
     claims_skill = other in (None, MEAN) or replace(compared, margin=0.0).side > 0
     if facts.chance is None and claims_skill and compared.side > 0:
         return replace(compared, tells_samples_apart=_beyond_chance(layer, model))

@@ -4,7 +4,8 @@ A fold's training mean falls as its own outcomes rise, so pooling plain predicti
 model below chance. A linear model adds that mean to all its predictions alike, and there it is
 removed. A model of categories has such a mean for each category, and its ranks are pooled. Taken
 from any other model, the mean would write the test rows' outcomes into the predictions: it breaks
-a tree's ties in their favour. So such a model is scored within each fold.
+a tree's ties in their favour. So such a model is scored within each fold or, where folds are too
+small for that, pooled as it is, which errs against it: see `understated`.
 """
 
 from collections.abc import Callable
@@ -36,6 +37,8 @@ class _TrainingFits:
     correlation: Floats
     uneven: Bools
     """The targets whose predictions do not all move alike with the mean, which is then NaN."""
+    bent: bool
+    """Whether some are so because the model is not linear, and not for saturated risks alone."""
 
 
 def centres_folds(layer: Layer, metric: MetricFacts) -> bool:
@@ -71,6 +74,7 @@ def _training_fits(layer: Layer, model: str) -> _TrainingFits:
         folds = tuple(fold.name for fold in layer.folds)
         found[:] = _unpacked(layer.training_fits, model, folds, tuple(layer.targets))
     uneven = (np.isnan(found[0]) & np.isfinite(found[1])).any(axis=0)
+    not_known_linear = uneven | np.isnan(found).all()
     checks: list[Callable[[Floats, Floats], Bools]] = []
     if layer.outcome_type.has_events and not layer.scored:
         checks.append(_saturated)
@@ -91,7 +95,9 @@ def _training_fits(layer: Layer, model: str) -> _TrainingFits:
             uneven[columns] |= fails
     uneven &= ~_ranked(layer, model)
     found[0][:, uneven] = np.nan
-    return _TrainingFits(found[0], found[1], found[2], uneven)
+    return _TrainingFits(
+        found[0], found[1], found[2], uneven, bool((uneven & not_known_linear).any())
+    )
 
 
 @remembered
@@ -143,11 +149,21 @@ def can_score_folds_apart(groups: int, folds: int) -> bool:
 def scored_within_folds(layer: Layer, model: str) -> Bools:
     """The targets that have no mean to remove, if the folds are large enough to be scored apart.
 
-    In smaller folds only saturated risks are left, beside whose spread the folds' means are slight.
     Where lineages or cohorts are held out it is all targets: pooled, their few means would decide.
     """
     apart = can_score_folds_apart(layer.samples["group"].n_unique(), len(layer.folds))
     return (_training_fits(layer, model).uneven | (layer.by in ("stratum", "cohort"))) & apart
+
+
+def understated(layer: Layer, model: str, metric: MetricFacts) -> bool:
+    """Whether a model that is not linear had to be pooled as predicted, and so may score too low.
+
+    Saturated risks are pooled so too, but beside their spread the folds' means are slight.
+    """
+    if not centres_folds(layer, metric) or layer.repeated or layer.by in ("target", "class"):
+        return False
+    apart = can_score_folds_apart(layer.samples["group"].n_unique(), len(layer.folds))
+    return not apart and _training_fits(layer, model).bent
 
 
 def comparable(

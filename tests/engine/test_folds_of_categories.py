@@ -5,8 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.stats import rankdata, spearmanr
+from support_study import Lab, guardrail_rows
 
+from auditkit.engine.sealed_layers import layers_of
 from auditkit.modelling.fold_ranks import mid_ranks
+from auditkit.record.study import Record
 from auditkit.sdk import BINARY, CONTINUOUS, Survival, stats
 from benchmarks.fold_pooling import CASES, ROWS, Case, cross_validated
 from plugins.learners.means import StratumMean
@@ -72,3 +75,22 @@ def test_leaving_one_out_widens_a_weak_markers_interval_as_far_as_its_score_vari
     layer, _ = cross_validated(case, CONTINUOUS, ROWS, 0.0, seed=5, targets=300)
     found = stats.estimate(layer, "model", "spearman")
     assert found.standard_error == pytest.approx(found.targets.std() / np.sqrt(300), rel=0.25)
+
+
+def test_nothing_beats_a_model_that_folds_too_small_to_score_understate(tmp_path):
+    lab = Lab(tmp_path, n=24, genes=6, targets=1, signal=3.0)
+    lab.keys["cohorts"] = {"discovery": lab.discovery.keys("development")}
+    lab.keys["model"] = {"screen": "none", "learner": "ridge"}
+    forest = {"name": "random-forest", "n_estimators": [2]}
+    lab.keys["references"] = {
+        "trees": {"blocks": ["expression"], "features": ["G4", "G5"], "learner": forest}
+    }
+    lab.keys["splits"] = {"one": {"name": "leave-one-out"}}
+    study = lab.run()
+    assert [row.values["model"] for row in guardrail_rows(study, "folds-too-small")] == ["trees"]
+    [layer] = layers_of(Record(study.folder), "development")
+    assert stats.compare(layer, "expression", "trees").verdict == "unclear"
+    assert stats.compare(layer, "trees", "expression").verdict == "behind"
+    assert stats.compare(replace(layer, pooling="plain"), "expression", "trees").verdict == "better"
+    assert stats.compare(layer, "expression", "trees", metric="rmse").verdict == "better"
+    assert stats.compare(layer, "expression", "mean").verdict == "better"

@@ -11,14 +11,13 @@ import auditkit
 pytestmark = pytest.mark.usefixtures("blank_figure_files")
 
 
-def study_of(folder, learner, rare, **keys):
+def study_of(folder):
     lab = Lab(folder, n=60, genes=6, targets=1)
-    tissue = pl.when(pl.int_range(pl.len()) < rare).then(pl.lit("Eye")).otherwise("tissue")
+    tissue = pl.when(pl.int_range(pl.len()) < 2).then(pl.lit("Eye")).otherwise("tissue")
     lab.discovery.samples = lab.discovery.samples.with_columns(tissue=tissue)
     lab.discovery.write()
     lab.keys["model"] = {"screen": "none", "learner": "ridge"}
-    lab.keys["references"]["lineage"]["learner"] = learner
-    lab.keys |= keys
+    lab.keys["references"]["lineage"]["learner"] = "stratum-mean"
     return lab, lab.run()
 
 
@@ -32,7 +31,7 @@ def files_that_hold(folder, values):
 
 
 def test_an_export_withholds_a_mean_of_one_patient_and_still_replays(tmp_path):
-    lab, study = study_of(tmp_path, "stratum-mean", rare=2)
+    lab, study = study_of(tmp_path)
     pair = lab.discovery.y[:2, 0]
     assert any("predictions" in path.name for path in files_that_hold(study.folder, pair))
     study.report()

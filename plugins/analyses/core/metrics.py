@@ -178,6 +178,10 @@ def _about_intervals(layer: Layer, table: pl.DataFrame) -> Iterator[Guardrail]:
         yield Guardrail.from_rule("intervals-corrected", where=where)
     if layer.folds and layer.pooling == "plain":
         yield Guardrail.from_rule("pooling-plain", where=where)
+    for model in stats.models(layer):
+        if stats.pooling.understated(layer, model, stats.metric_of(layer)):
+            least = stats.pooling.LEAST_GROUPS_IN_A_FOLD
+            yield Guardrail.from_rule("folds-too-small", where=where, model=model, least=least)
 
 
 def _methods(layer: Layer) -> Iterator[Method]:
