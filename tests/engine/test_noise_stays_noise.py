@@ -42,6 +42,7 @@ def run(cohorts, out="study", outcome=None, reason=None, **keys):
         "splits": {"nested": {"name": "group-kfold", "folds": 3, "inner_folds": 2}},
         "analyses": ONLY_METRICS | {"references": True},
     } | keys
+    protocol = {key: value for key, value in protocol.items() if value is not None}
     return auditkit.run(protocol, out, unlock=True, report=False, reason=reason)
 
 
@@ -311,6 +312,20 @@ def test_new_ids_and_two_rescaled_genes_do_not_make_a_holdout_new(noise):
         genes, outcomes = np.exp(x[at][::-1, best]), y[at][::-1].round(1)
         later = cohort("development", "bc"[at], genes, outcomes, holdout=0.4)
         assert label(run({"later": later}, f"later-{at}"), "holdout").startswith(expected)
+
+
+def test_a_cohort_without_features_is_known_by_its_predictions(noise):
+    def labelled(prefix, predicted, y):
+        keys = cohort("validation", prefix, noise(80, 1), y)
+        del keys["features"]
+        keys["predictions"] = f"{prefix}.csv"
+        keys["outcomes"].with_columns(drug=predicted).write_csv(keys["predictions"])
+        return label(run({prefix: keys}, prefix, candidates=None, splits=None, model=None), prefix)
+
+    predicted, y = noise(2, 80), noise(2, 80).round()
+    assert labelled("a", predicted[0], y[0]) == "blinded validation"
+    assert labelled("b", predicted[0, ::-1] ** 3, y[0, ::-1]) == "exploratory"
+    assert labelled("c", predicted[1], y[1]) == "blinded validation"
 
 
 def test_adding_samples_twice_is_disclosed_and_keeps_the_label(noise):

@@ -22,6 +22,7 @@ HEADING = np.dtype([*((naming, "<u4") for naming in NAMINGS), ("variety", "<f4")
 _QUANTILES = np.linspace(0, 1, 33)
 # Each block has room for so many features, or for fewer if it has many rows, and for each target's.
 _MOST, _FEWEST, _CELLS, _FOR_A_TARGET = 256, 48, 1 << 21, 8
+_GOLDEN = 0.6180339887  # its multiples draw features evenly from all over a block
 _COMMON = 0.25  # a mutation that is this common tells samples apart as well as any feature
 _FEWEST_SPACED, _MOST_SPACED = 64, 512  # so many of the first features are known by their spacings
 
@@ -104,17 +105,21 @@ class Features:
         # With room for all, only the first few are put in order, for the sake of their spacings.
         step = len(self.outcomes) // _FOR_A_TARGET + 1 if len(features) <= room else 1
         outcomes = _directions(self.outcomes[::step])
-        strength = np.empty((len(outcomes), len(features)), np.float32)
-        common = np.empty(len(features))
-        for part in chunks(len(features), self.samples):
+        depth, common = room // len(outcomes), np.empty(len(features))
+        best, sizes = (
+            np.zeros((len(outcomes), 0), np.intp),
+            np.zeros((len(outcomes), 0), np.float32),
+        )
+        for part in chunks(len(features), max(self.samples, len(outcomes))):
             values = self.values(features[part])[:, : outcomes.shape[1]]
             common[part] = (values > np.fmin.reduce(values, axis=1, keepdims=True)).mean(axis=1)
-            strength[:, part] = -np.abs(outcomes @ _directions(values).T)
-        scattered = np.arange(len(features)) * 0.6180339887 % 1
+            sizes = np.hstack([sizes, -np.abs(outcomes @ _directions(values).T)])
+            best = np.hstack([best, np.tile(part.start + np.arange(len(values)), (len(best), 1))])
+            top = np.argpartition(sizes, min(depth, sizes.shape[1]) - 1, axis=1)[:, :depth]
+            best, sizes = (np.take_along_axis(one, top, axis=1) for one in (best, sizes))
+        best = np.take_along_axis(best, sizes.argsort(axis=1), axis=1)
+        scattered = np.arange(len(features)) * _GOLDEN % 1
         telling = np.lexsort([scattered, -common.clip(max=_COMMON)])
-        depth = min(room // len(outcomes), len(features))
-        best = np.argpartition(strength, depth - 1, axis=1)[:, :depth]
-        best = np.take_along_axis(best, np.take_along_axis(strength, best, 1).argsort(axis=1), 1)
         turn = np.empty(len(features))
         turn[telling] = np.arange(len(features)) * max(2, room / _MOST * 2)
         np.minimum.at(turn, best.T.ravel(), np.arange(best.size))

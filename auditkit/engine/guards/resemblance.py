@@ -27,7 +27,7 @@ _SURPRISE = 4  # bits, beyond those that the closest of all pairs of strangers w
 _MORE_NEIGHBOURS, _LOG_OF_MORE = 16, 1.485  # the mean log of the 16th's volume over the 4th's
 _FURTHEST = 3  # standard deviations, lest one wild value make two strangers alike
 _RATIOS_IN_FEW, _RATIOS_ACROSS = (0.01, 0.03, 0.06, 0.12, 0.25, 0.35, 0.5), (0.5, 0.7, 0.85)
-_TIMES_USUAL = 3
+_TIMES_USUAL, _ENOUGH_ROWS = 3, 4096
 
 Pairs = tuple[Ints, Ints]
 
@@ -107,23 +107,26 @@ def _each_cohort(values: Floats, origin: Ints) -> Floats:
     """The features that are no calls, standardised within each cohort."""
     found = np.zeros(values.shape)
     for one in np.unique(origin):
-        own = values[origin == one]
-        found[origin == one] = standardised(own).clip(-_FURTHEST, _FURTHEST) * ~are_calls(own)
+        cells = np.ix_(origin == one, ~are_calls(_some_rows(values[origin == one])))
+        found[cells] = standardised(values[cells]).clip(-_FURTHEST, _FURTHEST)
     return found
 
 
 def _weighted_calls(values: Floats) -> Floats:
     """Rows whose dot product is the surprise, in bits, of the calls that two samples share."""
-    measured = np.ma.masked_invalid(values)
-    departure = (measured - np.ma.median(measured, axis=0)).filled(0)
-    calls = np.hstack([departure > 0, departure < 0])
-    calls = _without_repeats(calls[:, calls.any(axis=0)].astype(float), _REDUNDANT_CALLS)
-    return calls * np.sqrt(-np.log2(calls.mean(axis=0)))
+    usual = np.ma.median(np.ma.masked_invalid(_some_rows(values)), axis=0).filled(np.nan)
+    calls = np.hstack([values > usual, values < usual])
+    calls = _without_repeats(calls[:, calls.any(axis=0)], _REDUNDANT_CALLS)
+    return calls * np.sqrt(-np.log2(calls.mean(axis=0)), dtype=np.float32)
+
+
+def _some_rows(values: Floats) -> Floats:
+    return values[:: len(values) // _ENOUGH_ROWS + 1].astype(float)
 
 
 def _without_repeats(values: Floats, redundant: float) -> Floats:
     """Less the features that repeat an earlier one, as the genes of one deleted arm do."""
-    scaled = standardised(values[:: len(values) // 4096 + 1])
+    scaled = standardised(_some_rows(values))
     alike = np.abs(scaled.T @ scaled) > redundant * len(scaled)
     return values[:, ~np.tril(alike, -1).any(axis=1)]
 
