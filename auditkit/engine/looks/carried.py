@@ -5,7 +5,7 @@ weakly. So the lead is measured again with the earlier outcomes held fixed.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -33,7 +33,9 @@ def leaders_of(layers: Sequence[Layer], model: str | None, reading: Reading) -> 
     if layer.observed is None or not layer.predicted or len(layer.targets) < 2:
         return []
     leading = model if model and model in layer.predicted else next(iter(layer.predicted))
-    scores = stats.estimate(layer, leading, layer.outcome_type.metrics[0], intervals=False).targets
+    metric = stats.metric_of(layer, layer.outcome_type.metrics[0])
+    layer = layer if layer.metrics else replace(layer, metrics={metric.name: metric})
+    scores = stats.estimate(layer, leading, metric.name, intervals=False).targets
     best = [layer.targets[at] for at in np.argsort(-scores)[:_LEADERS]]
     return positions(best, reading.targets).tolist()
 

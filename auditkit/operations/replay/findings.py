@@ -151,6 +151,8 @@ def _differences(old: Stored, new: Stored) -> Iterator[Difference]:
         for column, renamed in _reworded_cells(sealed, fresh):
             sealed = sealed.with_columns(pl.col(column).replace(renamed))
             yield from (_sentence_difference(old.subject, *pair) for pair in renamed.items())
+        if old.item.get("part") and "part" not in sealed.columns:  # the finding itself names it
+            fresh = fresh.drop("part", strict=False)
         yield from differences_in(old.subject, table_differences(sealed, fresh))
     facts = new.facts
     if "values" not in old.item and old.words == new.words:

@@ -1,12 +1,14 @@
 """The curves of a binary or survival endpoint, and its exact net benefit."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
 import numpy as np
 import polars as pl
 
 from auditkit.sdk import (
     Analysis,
+    Earlier,
     Figure,
     Finding,
     Layer,
@@ -35,13 +37,19 @@ class Curves(Analysis):
     by_default = True
     outcome_types = frozenset({"binary", "survival"})
 
+    staircase: Annotated[bool, Earlier(True)] = False
+    """Draw survival curves as staircases, which lie above the exact ones between steps."""
+
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         if layer.repeated:
             return
         model = stats.main_model(layer, study)
         targets = np.flatnonzero(stats.evaluable(layer, model)).tolist()
         for target in targets:
-            drawn = _scored(layer, model) if layer.scored else _learned(layer, model, target)
+            if layer.scored:
+                drawn = _scored(layer, model, self.staircase)
+            else:
+                drawn = _learned(layer, model, target, self.staircase)
             if drawn:
                 yield _figure(layer, model, target, drawn)
         if not targets:
@@ -58,7 +66,7 @@ def _unrelated(layer: Layer) -> bool:
     return bool(layer.samples["group"].is_unique().all())
 
 
-def _learned(layer: Layer, model: str, target: int) -> dict[str, Panel]:
+def _learned(layer: Layer, model: str, target: int, staircase: bool) -> dict[str, Panel]:
     bands = Bands.of(layer, model, target)
     if len(bands.sizes) < 2:
         return {}
@@ -69,19 +77,22 @@ def _learned(layer: Layer, model: str, target: int) -> dict[str, Panel]:
     if isinstance(layer.outcome_type, Survival) and len(groups := bands.groups(3)) > 1:
         names = [say("risk-group-low"), say("risk-group-middle"), say("risk-group-high")]
         named = zip(names if len(groups) == 3 else names[::2], groups, strict=True)
-        drawn["survival"] = panels.survival_panel(bands, named, say("survival-by-risk-panel"))
+        title = say("survival-by-risk-panel")
+        drawn["survival"] = panels.survival_panel(bands, named, title, staircase)
     return drawn
 
 
-def _scored(layer: Layer, model: str) -> dict[str, Panel]:
+def _scored(layer: Layer, model: str, staircase: bool) -> dict[str, Panel]:
     assert layer.scored is not None
     groups = cut_groups(layer, model)
     above = layer.scored.above_cut(layer.predicted[model][:, 0]) == 1
     bands = Bands.of(layer, model, 0, above == (layer.scored.sign > 0) if groups else None)
     groups = {name: rows[bands.rows] for name, rows in groups.items()}
     if isinstance(layer.outcome_type, Survival):
+        if not groups:
+            return {}
         title = say("survival-by-cut-panel")
-        return {"survival": panels.survival_panel(bands, groups.items(), title)} if groups else {}
+        return {"survival": panels.survival_panel(bands, groups.items(), title, staircase)}
     drawn = {"roc": panels.roc_panel(bands)} if len(bands.sizes) > 1 else {}
     if groups:
         shares = frame(

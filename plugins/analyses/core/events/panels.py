@@ -129,15 +129,18 @@ def decision_panel(bands: Bands, model: str) -> Panel:
     return _curves(series, say("decision-panel"), say("net-benefit"), say("decision-axis"))
 
 
-def survival_panel(bands: Bands, groups: Iterable[tuple[str, Bools]], title: str) -> Panel:
+def survival_panel(
+    bands: Bands, groups: Iterable[tuple[str, Bools]], title: str, staircase: bool
+) -> Panel:
     """A Kaplan-Meier curve for each named group of rows, with its numbers at risk."""
     kind = bands.outcome_type
     assert isinstance(kind, Survival)
     longest = float(kind.unpack(bands.observed)[0].max()) or 1.0
     step = time_ticks(longest)[1] / 4  # rounded up, the end is nobody's own time
     end = min(kind.horizon or math.inf, step * math.ceil(longest / step))
+    shape = "steps" if staircase else "line"
     series = {
-        name: survival_steps(kind, bands.observed[rows], end) | {"shape": "line"}
+        name: survival_steps(kind, bands.observed[rows], end, staircase) | {"shape": shape}
         for name, rows in groups
     }
     return _curves(series, title, say("survival-axis"), say("survival-time-axis"))

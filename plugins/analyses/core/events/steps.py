@@ -112,11 +112,13 @@ def time_ticks(end: float) -> Floats:
     return (step * np.arange(math.floor(end / step + 1e-9) + 1, dtype=np.float64)).round(12)
 
 
-def survival_steps(outcome_type: Survival, observed: Floats, end: float) -> dict[str, Floats]:
+def survival_steps(
+    outcome_type: Survival, observed: Floats, end: float, staircase: bool = False
+) -> dict[str, Floats]:
     """A Kaplan-Meier curve, exact at each corner, with `at_risk` at the `time_ticks`.
 
     Corners lie at hundredths of `end`, once five events have passed; a group with fewer events has
-    one. Straight lines join them, because a staircase would always lie above the exact curve. A
+    one. Straight lines join them, because a `staircase` always lies above the exact curve. A
     number at risk is left out if it would single out fewer than five patients.
     """
     times, deaths, at_risk = outcome_type.event_table(observed)
@@ -136,7 +138,12 @@ def survival_steps(outcome_type: Survival, observed: Floats, end: float) -> dict
         else:
             shown = count
     x = np.unique(np.concatenate([ticks, grid[falls], grid[[last]]]).round(12))
-    y = np.interp(x, np.append(0.0, grid[falls].round(12)), np.append(1.0, survival[falls]))
+    corners, heights = np.append(0.0, grid[falls].round(12)), np.append(1.0, survival[falls])
+    y = (
+        heights[corners.searchsorted(x, "right") - 1]
+        if staircase
+        else np.interp(x, corners, heights)
+    )
     numbers = np.full(len(x), np.nan)
     numbers[np.searchsorted(x, ticks)] = counts
     return {"x": x, "y": np.where(x <= grid[last].round(12), y, np.nan), "at_risk": numbers}
