@@ -106,10 +106,8 @@ class Features:
         step = len(self.outcomes) // _FOR_A_TARGET + 1 if len(features) <= room else 1
         outcomes = _directions(self.outcomes[::step])
         depth, common = room // len(outcomes), np.empty(len(features))
-        best, sizes = (
-            np.zeros((len(outcomes), 0), np.intp),
-            np.zeros((len(outcomes), 0), np.float32),
-        )
+        best: Array = np.zeros((len(outcomes), 0), np.intp)
+        sizes: Array = np.zeros((len(outcomes), 0), np.float32)
         for part in chunks(len(features), max(self.samples, len(outcomes))):
             values = self.values(features[part])[:, : outcomes.shape[1]]
             common[part] = (values > np.fmin.reduce(values, axis=1, keepdims=True)).mean(axis=1)
