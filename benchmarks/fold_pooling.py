@@ -41,10 +41,10 @@ from auditkit.sdk import (
 )
 from auditkit.stats.lookup import installed_metric
 from auditkit.stats.pooling import can_score_folds_apart
-from plugins.learners.ridge import Ridge
-from plugins.learners.ridge_blend import RidgeBlend
-from plugins.learners.risk_models import Cox, Logistic
-from plugins.screens import KeepAll
+from auditkit_plugins.learners.ridge import Ridge
+from auditkit_plugins.learners.ridge_blend import RidgeBlend
+from auditkit_plugins.learners.risk_models import Cox, Logistic
+from auditkit_plugins.screens import KeepAll
 
 Random = np.random.Generator
 ROWS, NEW_ROWS, TOGETHER, SIGNAL = 80, 1000, 20, 0.5

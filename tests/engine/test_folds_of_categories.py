@@ -11,8 +11,8 @@ from auditkit.engine.sealed_layers import layers_of
 from auditkit.modelling.fold_ranks import mid_ranks
 from auditkit.record.study import Record
 from auditkit.sdk import BINARY, CONTINUOUS, Survival, stats
+from auditkit_plugins.learners.means import StratumMean
 from benchmarks.fold_pooling import CASES, ROWS, Case, cross_validated
-from plugins.learners.means import StratumMean
 
 
 def scores(layer, metric=None):

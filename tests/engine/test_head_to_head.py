@@ -13,7 +13,7 @@ from auditkit.engine.sealed_layers import layers_of
 from auditkit.errors import InputError, RefusedError
 from auditkit.record.study import Record
 from auditkit.sdk import hookimpl, stats
-from plugins.learners.ridge import Ridge as RidgeLearner
+from auditkit_plugins.learners.ridge import Ridge as RidgeLearner
 
 RIDGE = {"name": "ridge", "alpha": 3000.0}
 
