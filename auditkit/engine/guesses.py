@@ -59,12 +59,13 @@ def find_guesses(
         blocks = assembly.protocol.models[model].blocks
         if not blocks or TARGET_BLOCK in blocks:
             continue
-        known = np.isfinite(data.values[features]).any(axis=0)[data.column]
+        known = np.isfinite(data.values[features]).sum(axis=0)[data.column] > 0
         known = known | (has_lineage & (STRATUM_BLOCK in blocks))
         # A fit that knows nothing of any sample is a constant, and is judged as one.
         if known.any() and not known.all():
             every = POOLED in own or len(own) == len(targets)
-            names = pl.Series("target", [None] if every else [targets[at] for at in own], str)
+            named = [None] if every else [targets[at] for at in own]
+            names = pl.Series("target", named, pl.String)
             samples = rows.filter(~known).select(*constants(model=model), "origin", "sample")
             found.append(samples.join(names.to_frame(), how="cross"))
     return found

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
-from support_study import ONLY_METRICS
+from support_study import ONLY_METRICS, guardrail_rows
 
 import auditkit
 from auditkit.engine.sealed_layers import layers_of
@@ -72,11 +72,9 @@ def test_a_model_with_no_mean_to_remove_is_scored_within_folds(
     assert found.low < stats.metric_of(layer).chance < found.high
 
 
-def test_leaving_one_out_is_refused_for_a_tree_before_any_work(tmp_path):
-    with pytest.raises(auditkit.RefusedError, match=r"`folds = 5` under \[splits.folds\]"):
-        on_noise(tmp_path, TREE, EVENTS, ONE_OUT)
-    assert not (tmp_path / "study" / "entries").exists()
-    layer, y, x = on_noise(tmp_path, TREE, EVENTS, ONE_OUT | {"pooling": "plain"})
+def test_leaving_one_out_pools_a_tree_as_predicted_and_says_so(tmp_path):
+    layer, y, x = on_noise(tmp_path, TREE, EVENTS, ONE_OUT)
+    assert guardrail_rows(auditkit.Study(tmp_path / "study"), "folds-too-small")
     assert stats.estimate(layer, "model", "auroc").overall == pytest.approx(roc_auc_score(y, x))
 
 

@@ -52,8 +52,8 @@ def against_reference(score: Score, contrast: Contrast) -> list[Guardrail]:
     if rule == "reference-better":
         return []  # the finding and the table say so
     if (known := contrast.comparison.where_known) and contrast.comparison.rests_on_guesses:
-        values = score.values() | contrast.values() | {"known": known.difference}
-        return [Guardrail.from_rule("reference-guessed", **values)]
+        values = score.values() | contrast.values()
+        return [Guardrail.from_rule("reference-guessed", known=known.difference, **values)]
     if rule == "reference-unclear" and contrast.difference.low is None:
         rule = "reference-no-interval"
     return [Guardrail.from_rule(rule, **score.values(), **contrast.values())]
