@@ -19,6 +19,7 @@ _PASTED = {
     "“": 'It has curly quotes; type straight ones (").',
     "\N{NO-BREAK SPACE}": "It has no-break spaces, as copied text may; type ordinary ones.",
 }
+_FROM_PYTHON = "the protocol"
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,11 @@ class Document:
     def of_values(cls, values: Mapping[str, Any]) -> "Document":
         """A protocol given from Python, where a table may stand in place of a path."""
         values = _as_if_typed(values)
-        return cls("the protocol", tomlkit.dumps(plain(values)), values, Path.cwd())
+        return cls(_FROM_PYTHON, tomlkit.dumps(plain(values)), values, Path.cwd())
 
     def problems(self) -> Problems:
-        """A collector that points at lines of this text."""
-        return Problems(self.name, self.text)
+        """A collector that points at lines of this text, if the user wrote it."""
+        return Problems(self.name, "" if self.name == _FROM_PYTHON else self.text)
 
     def without_local_paths(self) -> str:
         """The text, with each absolute path cut down to its last name."""

@@ -152,11 +152,11 @@ def on_common_targets(layer: Layer, other: Layer, model: str) -> list[Layer]:
 def judge(
     compared: Callable[..., Comparison], *layers: Layer, versus: str | None = None
 ) -> Comparison:
-    """`compared(*layers)` for any statistic, with the verdict and `p` of the default interval.
+    """`compared(*layers)` for any statistic, with the verdict and `p` of the default methods.
 
-    Percentiles are too narrow with few groups or resamples, so layers that ask for them get them
-    only where they give the same verdict. A win over the model `versus` must also hold without the
-    samples at which it could only guess, and takes the larger of the two p-values.
+    Percentiles are too narrow, and plain pooling understates a simple reference, so layers that ask
+    for either get it only where it gives the same verdict. A win over the model `versus` must also
+    hold without the samples at which it could only guess, and takes the larger of the two p-values.
     """
     if versus is not None:
         found = judge(compared, *layers)
@@ -166,9 +166,9 @@ def judge(
         p = max(found.p, fair.p) if fair.side > 0 else found.p
         return replace(found, where_known=fair, p=p)
     asked = compared(*layers)
-    if all(one.resampling.intervals != "percentile" for one in layers):
+    if all(one.resampling.intervals != "percentile" and one.pooling != "plain" for one in layers):
         return asked
-    default = compared(*map(_with_default_intervals, layers))
+    default = compared(*map(_with_default_methods, layers))
     has_limits = asked.difference.low is not None
     return (
         replace(asked, p=default.p) if has_limits and asked.verdict == default.verdict else default
@@ -176,8 +176,9 @@ def judge(
 
 
 @remembered
-def _with_default_intervals(layer: Layer) -> Layer:
-    return replace(layer, resampling=replace(layer.resampling, intervals="jackknife"))
+def _with_default_methods(layer: Layer) -> Layer:
+    resampling = replace(layer.resampling, intervals="jackknife")
+    return replace(layer, resampling=resampling, pooling="centred")
 
 
 def _compare(

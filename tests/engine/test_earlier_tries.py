@@ -60,9 +60,9 @@ def correlated(seed, rho):
             return x, y
 
 
-def at_site(site, rho, out=None, **more):
+def at_site(site, rho, out=None, target="D", **more):
     predicted, observed = correlated(ord(site), rho)
-    keys = cohort(f"y-{site}", "validation", {"D": observed}, site, predicted=predicted)
+    keys = cohort(f"y-{site}", "validation", {target: observed}, site, predicted=predicted)
     claim = {"works": {"cohort": "site", "versus": 0.0}}
     return run(out or site, {"site": keys}, **{"hypotheses": claim} | more)
 
@@ -97,7 +97,7 @@ def test_a_narrow_win_counts_at_the_first_site_that_is_tried_but_not_at_the_thir
     assert claim_of(at_site("a", 0.32, "a-again")) == ("supported", BLINDED)
     assert claim_of(at_site("c", 0.32, "c-again")) == ("supported", EXPLORATORY)
     assert guardrail_rows(at_site("e", 0.0), "earlier-tries")[0].values["earlier"] == 4
-    other = {"title": "Another question", "outcome": {"measure": "toxicity"}}
+    other = {"title": "Another question", "outcome": {"measure": "toxicity"}, "target": "E"}
     assert claim_of(at_site("f", 0.34, **other)) == ("supported", BLINDED)
 
 
@@ -169,3 +169,41 @@ def test_the_mean_of_the_targets_that_did_best_is_no_new_outcome():
     real = x[:, 0] + random.normal(size=ROWS)
     study = develop("real", {"other": real}, x, outcome={"measure": "other"})
     assert study.verify().labels["development"] == CROSS_VALIDATED
+
+
+@pytest.mark.parametrize(
+    "change", ["nothing", "fewer measured", "fewer and renamed", "other drugs"]
+)
+def test_targets_picked_at_one_unlock_are_not_confirmed_by_a_second_readout(change):
+    random = np.random.default_rng(0)
+    x, new = random.normal(size=(2, 40, 5))
+    trained, first, noise = random.normal(size=(3, 60, 40))
+
+    def unlock(out, developed, tested, read, prefix="D"):
+        def named(columns, values):
+            return {f"{prefix}{at}": values[at] for at in columns}
+
+        cohorts = {
+            "lines": cohort(f"y-{out}", "development", named(developed, trained), expression=x),
+            "site": cohort(f"v-{out}", "validation", named(tested, read), "b", expression=new),
+        }
+        model = {"screen": "none", "learner": {"name": "ridge", "alpha": [30]}}
+        keys = {"model": model, "candidates": {"expression": {"blocks": ["expression"]}}}
+        return run(out, cohorts, **keys).verify().labels["site"]
+
+    half, few = range(30), range(8)
+    assert unlock("first", half, half, first) == BLINDED
+    second = 0.3 * first + noise
+    arguments, label = {
+        "nothing": ((half, half, second), BLINDED),
+        "fewer measured": ((half, few, second), EXPLORATORY),
+        "fewer and renamed": ((few, few, second, "Drug"), EXPLORATORY),
+        "other drugs": ((range(30, 60), range(30, 60), second), BLINDED),
+    }[change]
+    assert unlock("second", *arguments) == label
+
+
+def test_a_new_title_and_measure_do_not_hide_the_tries_of_an_imported_score():
+    for site in "ab":
+        at_site(site, 0.0, title=f"Hospital {site}", outcome={"measure": f"measure {site}"})
+    assert claim_of(at_site("c", 0.31)) == ("supported", EXPLORATORY)

@@ -91,6 +91,15 @@ def test_nothing_beats_a_model_that_folds_too_small_to_score_understate(tmp_path
     [layer] = layers_of(Record(study.folder), "development")
     assert stats.compare(layer, "expression", "trees").verdict == "unclear"
     assert stats.compare(layer, "trees", "expression").verdict == "behind"
-    assert stats.compare(replace(layer, pooling="plain"), "expression", "trees").verdict == "better"
+    assert stats.difference(layer, "expression", "trees", "spearman").low > 0
     assert stats.compare(layer, "expression", "trees", metric="rmse").verdict == "better"
     assert stats.compare(layer, "expression", "mean").verdict == "better"
+
+
+def test_plain_pooling_gives_no_win_over_a_marker_that_is_the_whole_truth():
+    case = replace(CASES["binary-marker"], markers=[0.5])
+    layer, _ = cross_validated(case, CONTINUOUS, ROWS, 0.5, 0, rival=True)
+    plain = replace(layer, pooling="plain")
+    assert stats.difference(plain, "rival", "model", "spearman").low > 0
+    assert stats.compare(plain, "rival", "model").side <= 0
+    assert stats.compare(plain, "model", 0.0).verdict == "better"

@@ -35,6 +35,7 @@ from auditkit.engine.exposure.readings import (
     Shared,
     correlations_beyond_chance,
     has_new_gaps,
+    measured_again,
     read_before,
     tell_something,
 )
@@ -72,6 +73,8 @@ class Look:
     """This look's place among those that tried for the same result."""
     leaders: Sequence[int] = ()
     """The columns of the targets that were predicted best, in that order."""
+    revises: Sequence[str] = ()
+    """Of a cross-validation: the studies of these outcomes whose design or targets it changed."""
     head: str = ""
     """The hash of the ledger's last entry at the time. Version 0.1.0 noted none."""
     files: Sequence[str] = ()
@@ -172,6 +175,8 @@ class ExposureLog:
             found = read_before(new, old, columns, old_columns, same_file=same_file)
             sizes = np.ones(count) if found.all() else correlations_beyond_chance(new, old)
             known = int((found | (sizes >= STAND_IN)).sum())
+            if not (found.any() or by_number) and measured_again(new[columns], old[old_columns]):
+                known, sizes = max(known, len(columns)), np.ones(count)
             shared = Shared(len(rows), known, correlated=tell_something(sizes), by_number=by_number)
             shared = replace(shared, earlier=partial(self._paired_ranks, path, rows, old_rows))
             if found.any():
@@ -185,7 +190,7 @@ class ExposureLog:
                     values_left_out=has_new_gaps(new, old, found, columns, old_columns),
                 )
             if known:
-                left_out = int(max(0, old_count - count))
+                left_out = int(max(0, old.any(axis=1).sum() - new.any(axis=1).sum()))
                 others = replace(shared, copied=False, targets_left_out=left_out)
             elif others and others.targets:
                 continue

@@ -8,7 +8,7 @@ import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.engine.exposure.sketches import Features
-from auditkit.engine.same_order import Agreement, Ranks, agreement, nearest, ranks_of
+from auditkit.engine.same_order import Agreement, Ranks, agreement, nearest, ranks_of, unit_length
 
 _LEVELS = 255  # a rank is kept in one byte
 _PROBES = 256  # targets that are looked for by their values, whatever their names
@@ -116,6 +116,18 @@ def correlations_beyond_chance(new: Ranks, old: Ranks) -> Floats:
     evidence = -(samples - 2) * np.log1p(-(size.clip(max=0.95) ** 2))
     needed = _BEYOND_CHANCE + 2 * np.log(len(ours) * len(old))
     return np.where(evidence > needed, size, 0).repeat(step)[: len(new)]
+
+
+def measured_again(new: Ranks, old: Ranks) -> bool:
+    """Whether targets of the same names, taken together, correlate beyond chance.
+
+    However weakly each one does, a choice among many of them carries over to their mean.
+    """
+    products = unit_length(new) * unit_length(old)
+    by_sample, pairs = products.sum(axis=0, dtype=float), products.any(axis=1).sum()
+    # The first allows for targets that are alike, and the second for rare events that never meet.
+    variance = max(len(by_sample) * by_sample.var(), pairs / len(by_sample))
+    return bool(by_sample.sum() ** 2 > _BEYOND_CHANCE * variance)
 
 
 def tell_something(correlations: Floats) -> bool:

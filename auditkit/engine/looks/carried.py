@@ -21,6 +21,7 @@ from auditkit.engine.same_order import ranks_of, unit_length
 from auditkit.modelling.features import positions
 from auditkit.protocol.schema import ProtocolKeys
 
+_CHOSEN = ("inputs", "candidate", "reference", "scoring", "hypotheses", "test")
 _PROBES, _LEADERS, _FEWEST_SAMPLES = 32, 64, 10
 # These are in standard errors.
 _A_LEAD, _CARRIED, _FOLLOWS, _STANDS_ALONE = 1.5, 0.5, 2.0, 3.0
@@ -51,7 +52,7 @@ def carrying_model(
     others = [(look, shared) for look, shared in earlier if not shared.targets]
     if not len(columns := earlier_columns(others, len(reading.samples))):
         return None
-    informed = any(_could_be_informed(keys, design, look) for look, _ in others)
+    informed = any(_could_be_informed(design, look) for look, _ in others)
     for layer in layers:
         if layer.observed is None or not (models := [m for m in layer.predicted if m != MEAN]):
             continue
@@ -65,14 +66,10 @@ def carrying_model(
     return None
 
 
-def _could_be_informed(keys: ProtocolKeys, design: Design, look: Look) -> bool:
-    """Whether features or predictions were brought in that the earlier look did not have."""
-    models = (*keys.candidates.values(), *keys.references.values())
-    named = [keys.model.features, keys.model.keep]
-    named += (one for model in models for one in (model.features, model.keep))
-    names_features = any(one and one not in ("all", "shared") for one in named)
-    kinds = ("inputs", "candidate", "reference") if names_features else ("inputs",)
-    return not design.parts or bool(design.of_kind(*kinds).difference(look.design or ()))
+def _could_be_informed(design: Design, look: Look) -> bool:
+    """Whether anything but the outcome was chosen anew, as imported predictions may have been."""
+    now, then = (one.of_kind(*_CHOSEN) for one in (design, Design(frozenset(look.design or ()))))
+    return not design.parts or now != then
 
 
 def _claimed(keys: ProtocolKeys, layer: Layer) -> Iterator[Ints]:

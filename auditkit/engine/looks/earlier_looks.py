@@ -50,8 +50,15 @@ def exposure_in_log(
     `heads` are this study's `heads_at_readings`."""
     others: dict[str, None] = {}
     looks, earlier = log.looks(), []
+    mine = [look for look in looks if look.is_of(now.ledger_id, heads)]
     for look, shared in log.looks_at(reading, looks):
         own, same_id = look.is_of(now.ledger_id, heads), look.ledger_id == now.ledger_id
+        if not shared.targets and not own and _led_to_revision(look, mine):
+            reason = (
+                f"on {look.day} study {look.ledger_id[:12]} unlocked other outcomes of these "
+                "samples, and its models or targets were changed afterwards"
+            )
+            return Exposure("seen", reason, look.ledger_id)
         # Outcomes that only correlate with earlier ones can be tested as those were.
         unchanged = bool(now.design) and look.locked and look.design == now.design
         if not shared.targets or (unchanged and not shared.copied and not shared.targets_left_out):
@@ -90,13 +97,18 @@ def exposure_in_log(
         )
         return Exposure("seen", reason, look.ledger_id)
     # This study's own results are in its report, whoever else has run them.
-    mine = [look for look in looks if look.is_of(now.ledger_id, heads)]
     shown = {(look.fingerprint, look.note) for look in mine}
     elsewhere = (look for look in looks if (look.fingerprint, look.note) not in shown)
     tries = place_among_tries(
         replace(now, files=reading.files), elsewhere, [look for look, _ in earlier]
     )
     return Exposure("none", tried_others=list(others), earlier=earlier, tries=tries)
+
+
+def _led_to_revision(unlock: Look, mine: Sequence[Look]) -> bool:
+    """Whether this study is a later version of the one that made the `unlock`."""
+    later = (one for one in mine if one.time_ns > unlock.time_ns)
+    return unlock.locked and any(unlock.ledger_id in one.revises for one in later)
 
 
 def exposure_in_ledger(

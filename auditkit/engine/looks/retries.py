@@ -164,7 +164,13 @@ def note_development(
     # Saving the outcomes again changes their file's digest, but not which studies they trained.
     copies = (one for one in same if one.shared.copied and not one.locked)
     trained_on = sorted({file for one in copies for file in one.files})
-    log.note(reading, replace(look, trained_on=trained_on, tries=tries))
+    revised = (
+        one.look.ledger_id
+        for one in before
+        if reason and one.look and one.shared.targets and not one.locked
+    )
+    look = replace(look, trained_on=trained_on, tries=tries, revises=sorted(set(revised)))
+    log.note(reading, look)
     if not any(stage.startswith("open:") for stage in record.plan["stages"]):
         # No unlock will come to tell of them.
         for row in cohorts_left_out(log, assembly, record):

@@ -17,10 +17,14 @@ from auditkit.record.tries import TRIES
 
 
 def questions_of(assembly: Assembly, targets: Sequence[str]) -> list[str]:
-    """For `Look.questions`: the title, and what is predicted from which kinds of data."""
-    keys = assembly.keys
-    predicted = sorted(name.casefold() for name in (keys.outcome.measure, *targets))
-    return [digest(keys.title.casefold()), digest(predicted, sorted(assembly.block_names))]
+    """For `Look.questions`: the title, and what is predicted from which kinds of data.
+
+    Nothing shows which model made imported predictions, so there the targets' names are enough.
+    """
+    keys, names = assembly.keys, sorted(name.casefold() for name in targets)
+    predicted = sorted([keys.outcome.measure.casefold(), *names])
+    asked = [digest(keys.title.casefold()), digest(predicted, sorted(assembly.block_names))]
+    return asked if keys.candidates else [*asked, digest(names)]
 
 
 def place_among_tries(now: Look, looks: Iterable[Look], same_samples: Collection[Look]) -> int:
