@@ -10,7 +10,7 @@ import polars as pl
 
 from auditkit.cohorts.derived_blocks import derive, signature_predictions
 from auditkit.cohorts.imported import ByFold, out_of_fold
-from auditkit.cohorts.linking import linked_samples
+from auditkit.cohorts.linking import linked_samples, with_replicates_linked
 from auditkit.cohorts.loading import LoadedCohorts, Past
 from auditkit.cohorts.members import excluding, included, reasons, with_blocks
 from auditkit.cohorts.named_features import FeatureFinder
@@ -176,7 +176,8 @@ class Assembly(LoadedCohorts):
         self._stop_if_unsound()
         if not cohorts:
             return pl.DataFrame()
-        samples = linked_samples(cohorts)
+        members = [self.members[name] for name in self.protocol.development]
+        samples = with_replicates_linked(linked_samples(cohorts), members, self.derived)
         locked: list[str] = []
         for name in self.protocol.development:
             if share := self.keys.cohorts[name].holdout:
@@ -293,6 +294,7 @@ class Assembly(LoadedCohorts):
         samples = samples.select(pl.lit(name).alias("origin"), pl.all())
         if member.keys.role != "projection":  # a sample entered twice would narrow the intervals
             samples = linked_samples([self._audited(name, samples)])
+            samples = with_replicates_linked(samples, [member], self.derived)
         part = pl.when(pl.col("excluded").is_null()).then(pl.lit("external"))
         return samples.with_columns(part=part)
 

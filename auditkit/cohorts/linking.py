@@ -1,13 +1,13 @@
-"""Makes one group of the development samples that are one patient's, before any split."""
+"""Makes one group of the samples that are one patient's, before any split or seal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
-from auditkit.cohorts.members import included
+from auditkit.cohorts.members import StudyCohort, included
 from auditkit.cohorts.overlap import (
     CohortSamples,
     as_pairs,
@@ -16,12 +16,18 @@ from auditkit.cohorts.overlap import (
     pairs_by_profile,
     rows_of_block,
 )
+from auditkit.contracts.findings import Guardrail
 from auditkit.data.identity import repeated_profiles, same_block, thinned
+from auditkit.data.likeness import FEWEST_FEATURES, most_telling
 from auditkit.data.patients import with_linked_groups
 from auditkit.data.readers.spelling import one_spelling
+from auditkit.data.replicates import replicates
+from auditkit.modelling.features import positions
+from auditkit.threads import one_native_thread
 
 GROUPED_BY = "grouped_by"
 """The column of the samples' table that says why a sample joined another's group."""
+_CLUSTERED = "one of a cluster of like samples"
 
 
 def linked_samples(cohorts: Sequence[CohortSamples]) -> pl.DataFrame:
@@ -62,11 +68,71 @@ def linked_samples(cohorts: Sequence[CohortSamples]) -> pl.DataFrame:
     return with_linked_groups(samples, ends.drop("basis"))
 
 
+def with_replicates_linked(
+    samples: pl.DataFrame, members: Iterable[StudyCohort], derived: Collection[str]
+) -> pl.DataFrame:
+    """`samples`, with one group for each cluster of like samples that name no patient."""
+    for member in members:
+        unnamed = included(samples.with_row_index("row")).filter(
+            ~pl.col("group_known"), origin=member.name
+        )
+        if member.keys.exact_ids or (found := _clustered(unnamed, member, derived)) is None:
+            continue
+        if GROUPED_BY not in samples.columns:
+            samples = samples.with_columns(pl.lit(None, pl.String).alias(GROUPED_BY))
+        reasons = samples[GROUPED_BY].clone().scatter(found["row"], _CLUSTERED)
+        samples = with_linked_groups(samples.with_columns(reasons), found.select("row", "link"))
+    return samples
+
+
+def _clustered(
+    rows: pl.DataFrame, member: StudyCohort, derived: Collection[str]
+) -> pl.DataFrame | None:
+    """The rows whose cluster, named by `link`, joins several groups in any one block."""
+    found = []
+    measured = [block for name, block in member.blocks.items() if name not in derived]
+    rows = rows.sort("sample")
+    for block in [*measured, *member.imported.values()] if len(rows) else ():
+        own = rows.with_columns(at=positions(rows["sample"], block.samples)).filter(
+            pl.col("at") >= 0
+        )
+        columns = positions(most_telling(block), block.features)
+        values = block.values[np.ix_(own["at"].to_numpy(), columns)]
+        predicted = not any(block is one for one in measured)
+        if predicted:  # a points score, or a mean by lineage, gives strangers one prediction
+            distinct = np.sort(np.unique(values, axis=0, return_index=True)[1])
+            own, values = own[distinct], values[distinct]
+        lineage = own["lineage"].replace("", None).rank("dense").fill_null(0).to_numpy()
+        with one_native_thread():
+            first = replicates(values, lineage, 1 if predicted else FEWEST_FEATURES)
+        if first is not None:
+            link = pl.format(f"{len(found)}:{{}}", pl.Series(first))
+            own = own.select("row", "group", link=link)
+            found.append(own.filter(pl.col("group").n_unique().over("link") > 1))
+    return pl.concat(found) if sum(map(len, found)) else None
+
+
 def regrouped(samples: pl.DataFrame) -> pl.DataFrame:
     """Those of the used samples that the audit put in one group with another patient's."""
     if GROUPED_BY not in samples.columns:
         return samples.clear()
-    return included(samples).drop_nulls(GROUPED_BY)
+    return included(samples).filter(pl.col(GROUPED_BY) != _CLUSTERED)
+
+
+def replicate_guardrails(name: str, rows: pl.DataFrame) -> list[Guardrail]:
+    """Tells of the clusters among `rows` that were taken for patients."""
+    if GROUPED_BY not in rows.columns or not len(own := rows.filter(grouped_by=_CLUSTERED)):
+        return []
+    largest = own.sort(-pl.len().over("group").cast(pl.Int64), "group", "sample")["sample"]
+    return [
+        Guardrail.from_rule(
+            "replicates-grouped",
+            name=name,
+            count=len(own),
+            groups=own["group"].n_unique(),
+            samples=largest[:2].to_list(),
+        )
+    ]
 
 
 def _pairs(cohorts: Sequence[CohortSamples]) -> Iterator[pl.DataFrame]:

@@ -9,7 +9,7 @@ import polars as pl
 
 from auditkit import notebook
 from auditkit.cohorts.assembly import Assembly
-from auditkit.cohorts.linking import GROUPED_BY, regrouped
+from auditkit.cohorts.linking import GROUPED_BY, regrouped, replicate_guardrails
 from auditkit.cohorts.members import StudyCohort, included
 from auditkit.cohorts.platforms import feature_notes, lines_to_add
 from auditkit.cohorts.refusals import low_coverage, matched, refusals, simplest_served
@@ -66,7 +66,9 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         if read := facts[name].get("outcomes_note"):
             notes.append(f"{name}, outcomes: {read}")
         if unknown := facts[name]["groups_unknown"]:
-            notes.append(f"{name}: {unknown:,} samples name no patient, so each counts as one.")
+            grouped = replicate_guardrails(name, included(rosters[name]))
+            so = "" if grouped else ", so each counts as one"
+            notes.append(f"{name}: {unknown:,} samples name no patient{so}.")
         for what, ids in member.cohort.unlisted.items():
             if ids:
                 notes.append(_unlisted(member, what, ids))
@@ -133,6 +135,11 @@ def _notes_on_tests(assembly: Assembly, rosters: dict[str, pl.DataFrame]) -> Ite
             yield (
                 f"{name}: its {len(rows):,} samples come from {groups} of the {MIN_GROUPS} "
                 "patients that an interval needs, so it can confirm nothing. Check `columns.group`."
+            )
+        for grouped in replicate_guardrails(name, rows):
+            yield (
+                f"{grouped.observed} Name the patients in `columns.group` or, if the clusters are "
+                "subtypes, name those in `columns.stratum`."
             )
         for alert in resemblance_alerts(assembly, name, rows) if len(rows) else ():
             yield (

@@ -163,10 +163,32 @@ def test_subgroups_that_are_tried_in_turn_are_disclosed_and_a_rerun_is_not(noise
     assert tried("south", "two")
 
 
+def test_replicates_of_unnamed_patients_count_once_or_forfeit_the_label(noise):
+    def made(role, prefix, alike=1):
+        x = alike * noise(15, 60).repeat(8, axis=0) + 0.5 * noise(120, 60)
+        return cohort(role, prefix, x, noise(15).repeat(8))
+
+    subtypes = {"lineage": [f"type {at // 8}" for at in range(120)]}
+    x, y = noise(15, 60).repeat(8, axis=0) + 0.5 * noise(120, 60), noise(120)
+    cohorts = {
+        "first": made("development", "a"),
+        "later": made("validation", "b"),
+        "unlike": made("validation", "c", alike=0),
+        "honest": cohort("validation", "d", x, y, subtypes),
+    }
+    study = run(cohorts)
+    groups = [study.table("samples").filter(cohort=n)["group"].n_unique() for n in cohorts]
+    assert groups == [15, 15, 120, 120]
+    assert "replicates-grouped" in rules(study, "development") & rules(study, "later")
+    assert "outcomes-in-runs" in rules(study, "unlike") and label(study, "unlike") == "exploratory"
+    assert label(study, "later") == label(study, "honest") != "exploratory"
+
+
 def test_replicates_that_share_their_outcomes_are_refused_until_the_patient_is_named(noise):
     x, y = noise(30, 100).repeat(3, axis=0) + 0.5 * noise(90, 100), noise(30).repeat(3)
+    aliquots = {"patient": [f"A{at + 100}" for at in range(90)]}
     with pytest.raises(auditkit.RefusedError, match="group = "):
-        run({"first": cohort("development", "a", x, y)})
+        run({"first": cohort("development", "a", x, y, aliquots)})
     patients = {"patient": [f"P{at // 3 + 100}" for at in range(90)]}
     study = run({"first": cohort("development", "a", x, y, patients)})
     assert label(study, "development") == "cross-validated"

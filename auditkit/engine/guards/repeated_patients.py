@@ -13,25 +13,26 @@ import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Floats, Ints
-from auditkit.contracts.block import Block
 from auditkit.contracts.findings import Guardrail
 from auditkit.data.ids import match_features
+from auditkit.data.likeness import FEWEST_FEATURES, MOST_FEATURES, most_telling, standardised
 from auditkit.data.neighbours import LEAST_FEATURES, Profiles
+from auditkit.data.patients import with_linked_groups
+from auditkit.data.replicates import in_runs
 from auditkit.engine.gate import Gate
-from auditkit.engine.guards.resemblance import (
-    FEWEST_FEATURES,
-    Comparison,
-    are_calls,
-    look_alikes,
-    standardised,
-)
+from auditkit.engine.guards.resemblance import Comparison, look_alikes
 from auditkit.modelling.features import positions
 from auditkit.record.matrices import cells_at
 
-_PROBES, _FEATURES, _TARGETS = 200, 600, 50
+_PROBES, _TARGETS = 200, 50
 # Like samples may well share a class, or an assay's limit. So only rare outcomes count.
 _RARE = 0.1
 _FEWEST, _TIMES_CHANCE, _LEAST_SHARE = 8, 6, 0.5
+
+_SMALL = 5
+
+IN_RUNS = "many samples share their outcomes, as one patient's do"
+"""The reason for which a result forfeits its label, if `run_alerts` finds any."""
 
 Pairs = list[tuple[str, str]]
 
@@ -63,6 +64,8 @@ def resemblance_alerts(assembly: Assembly, name: str, rows: pl.DataFrame) -> lis
         return []
     earlier = len(assembly.rows("development"))
     both = rows if name == "development" else _after_development(assembly, rows)
+    if name in ("development", "holdout"):
+        both = _small_lineages_as_one(assembly, both, rows)
     origin, group = (both[column].rank("dense").to_numpy() for column in ("origin", "group"))
     compared = Comparison(
         origin, group, np.arange(len(both) - len(rows), len(both)), np.arange(earlier)
@@ -70,11 +73,44 @@ def resemblance_alerts(assembly: Assembly, name: str, rows: pl.DataFrame) -> lis
     for key, block in assembly.members[both["origin"][0]].blocks.items():
         if len(block.features) < FEWEST_FEATURES or not compared.can_tell:
             continue
-        if found := look_alikes(_values(assembly, both, key, _most_telling(block)), compared):
+        if found := look_alikes(_values(assembly, both, key, most_telling(block)), compared):
             sample, other = (both["sample"][int(side[0])] for side in found)
             rule, count = "samples-resemble-development", len(found[0])
             return [Guardrail.from_rule(rule, name=name, count=count, sample=sample, other=other)]
     return []
+
+
+def _small_lineages_as_one(
+    assembly: Assembly, both: pl.DataFrame, rows: pl.DataFrame
+) -> pl.DataFrame:
+    """The few samples of a named lineage may well resemble each other."""
+    development = assembly.rows("development")
+    lineage = development["lineage"]
+    small = lineage.filter(development.select(pl.len().over("lineage")).to_series() <= _SMALL)
+    if len(both) > len(rows):
+        lineage = pl.concat([lineage, rows["lineage"]])
+    is_small = lineage.is_in(small.implode()) & (lineage != "")
+    both = both.with_columns(group_known=True)
+    links = pl.DataFrame({"link": lineage}).with_row_index("row").filter(is_small)
+    return with_linked_groups(both, links)
+
+
+def run_alerts(name: str, rows: pl.DataFrame, values: Floats) -> list[Guardrail]:
+    """An alert if samples of no named patient, and of several groups, share their outcomes."""
+    unnamed, found = np.flatnonzero(~rows["group_known"].to_numpy()), []
+    group = rows["group"].rank("dense").to_numpy()[unnamed]
+    columns = values[unnamed, :: values.shape[1] // _TARGETS + 1].T
+    for column in columns if len(unnamed) else ():
+        order = np.lexsort([group, column])
+        new = np.r_[True, (np.diff(column[order]) != 0) | (np.diff(group[order]) != 0)]
+        if (runs := in_runs(column[order[new]])).any():
+            found.append(unnamed[order[new][runs]])
+    if not found or 2 * len(found) < len(columns):
+        return []
+    samples = rows["sample"][found[0][:2]].to_list()
+    return [
+        Guardrail.from_rule("outcomes-in-runs", name=name, count=len(found[0]), samples=samples)
+    ]
 
 
 def _after_development(assembly: Assembly, rows: pl.DataFrame) -> pl.DataFrame:
@@ -122,21 +158,11 @@ def _profiles(assembly: Assembly, rows: pl.DataFrame, name: str) -> Profiles | N
     features = assembly.members[rows["origin"][0]].blocks[name].features
     if len(features) < LEAST_FEATURES:
         return None
-    values = _values(assembly, rows, name, features[:: len(features) // _FEATURES + 1])
+    values = _values(assembly, rows, name, features[:: len(features) // MOST_FEATURES + 1])
     for origin in rows["origin"].unique():
         own = (rows["origin"] == origin).to_numpy()
         values[own] = standardised(values[own])
     return Profiles(values)
-
-
-def _most_telling(block: Block) -> Sequence[str]:
-    """Features from all over a block or, since most genes seldom mutate, its commonest calls."""
-    step = len(block.features) // _FEATURES + 1
-    if step == 1 or not are_calls(block.values[:_PROBES, ::step]).all():
-        return block.features[::step]
-    calls = (np.abs(block.values) > 0).sum(axis=0)
-    rarer = np.minimum(calls, len(block.samples) - calls)
-    return [block.features[at] for at in np.argsort(-rarer, kind="stable")[:_FEATURES]]
 
 
 def _values(assembly: Assembly, rows: pl.DataFrame, name: str, features: Sequence[str]) -> Floats:

@@ -11,23 +11,31 @@ from functools import cached_property
 import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.data.likeness import (
+    FEWEST_FEATURES,
+    SURPRISE,
+    are_calls,
+    divergence,
+    some_rows,
+    standardised,
+    weighted_calls,
+    without_repeats,
+)
 from auditkit.data.mates import excess_bits
 from auditkit.data.neighbours import LEAST_FEATURES
 from auditkit.engine.same_order import chunks, ranks_of
 
-FEWEST_FEATURES = 3
 _PROBES, _FEWEST, _SHARE_ALIKE, _BITS = 200, 8, 0.1, 16
 # A patient's few other samples lie under half as far away as the next sample does.
 _MOST_REPLICATES, _NEARER = 4, 0.5
 _FEATURES_TO_HALVE = 8  # the share of strangers who do so, which is up to a sixth with 20 genes
 _MOST_OF_FEW = 50
-_FEWEST_LEVELS, _MOST_TIED, _MOST_GAPS = 8, 0.25, 0.2
-_REDUNDANT_CALLS, _REDUNDANT_VALUES = 0.8, 0.9
-_SURPRISE = 4  # bits, beyond those that the closest of all pairs of strangers would share
+_MOST_TIED, _MOST_GAPS = 0.25, 0.2
+_REDUNDANT_VALUES = 0.9
 _MORE_NEIGHBOURS, _LOG_OF_MORE = 16, 1.485  # the mean log of the 16th's volume over the 4th's
 _FURTHEST = 3  # standard deviations, lest one wild value make two strangers alike
 _RATIOS_IN_FEW, _RATIOS_ACROSS = (0.01, 0.03, 0.06, 0.12, 0.25, 0.35, 0.5), (0.5, 0.7, 0.85)
-_TIMES_USUAL, _ENOUGH_ROWS = 3, 4096
+_TIMES_USUAL = 3
 
 Pairs = tuple[Ints, Ints]
 
@@ -88,47 +96,19 @@ def _look_alikes(values: Floats, rows: Comparison) -> Iterator[Pairs]:
         yield from _in_many(graded, rows, chance=_NEARER ** (count / _FEATURES_TO_HALVE))
     elif (~continuous).sum() >= LEAST_FEATURES:
         strangers = np.log2(len(rows.tested) * len(rows.development))
-        calls = _weighted_calls(values[:, ~continuous])
-        yield from _in_many(calls, rows, least_shared=strangers + _SURPRISE)
+        calls = weighted_calls(values[:, ~continuous])
+        yield from _in_many(calls, rows, least_shared=strangers + SURPRISE)
     if FEWEST_FEATURES <= count <= _MOST_OF_FEW:
         yield from _in_few(values[:, continuous], rows)
-
-
-def standardised(values: Floats) -> Floats:
-    part = np.ma.masked_invalid(values)
-    return ((part - part.mean(axis=0)) / part.std(axis=0)).filled(0)
-
-
-def are_calls(values: Floats) -> Bools:
-    return (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0) + 1 < _FEWEST_LEVELS
 
 
 def _each_cohort(values: Floats, origin: Ints) -> Floats:
     """The features that are no calls, standardised within each cohort."""
     found = np.zeros(values.shape)
     for one in np.unique(origin):
-        cells = np.ix_(origin == one, ~are_calls(_some_rows(values[origin == one])))
+        cells = np.ix_(origin == one, ~are_calls(some_rows(values[origin == one])))
         found[cells] = standardised(values[cells]).clip(-_FURTHEST, _FURTHEST)
     return found
-
-
-def _weighted_calls(values: Floats) -> Floats:
-    """Rows whose dot product is the surprise, in bits, of the calls that two samples share."""
-    usual = np.ma.median(np.ma.masked_invalid(_some_rows(values)), axis=0).filled(np.nan)
-    calls = np.hstack([values > usual, values < usual])
-    calls = _without_repeats(calls[:, calls.any(axis=0)], _REDUNDANT_CALLS)
-    return calls * np.sqrt(-np.log2(calls.mean(axis=0)), dtype=np.float32)
-
-
-def _some_rows(values: Floats) -> Floats:
-    return values[:: len(values) // _ENOUGH_ROWS + 1].astype(float)
-
-
-def _without_repeats(values: Floats, redundant: float) -> Floats:
-    """Less the features that repeat an earlier one, as the genes of one deleted arm do."""
-    scaled = standardised(_some_rows(values))
-    alike = np.abs(scaled.T @ scaled) > redundant * len(scaled)
-    return values[:, ~np.tril(alike, -1).any(axis=1)]
 
 
 def _in_many(
@@ -196,7 +176,7 @@ def _in_few(values: Floats, rows: Comparison) -> Iterator[Pairs]:
         for one in np.unique(cohorts[usable]):
             own = usable & (cohorts == one)
             points[own] = _percentiles(values[own])
-        kept = _without_repeats(points[usable], _REDUNDANT_VALUES)
+        kept = without_repeats(points[usable], _REDUNDANT_VALUES)
         if kept.shape[1] >= FEWEST_FEATURES:
             points = np.zeros((len(values), kept.shape[1]))
             points[usable] = kept
@@ -225,14 +205,6 @@ def _closer_than_scattered(points: Floats, rows: Comparison) -> Iterator[Pairs]:
             alike, chance = np.flatnonzero(ratios < ratio), ratio**power
             share = len(np.unique(nearest[alike])) / len(ratios)
             excess = len(alike) - chance * len(ratios)
-            if rows.are_many(excess) and patients * _divergence(share, chance) >= _BITS:
+            if rows.are_many(excess) and patients * divergence(share, chance) >= _BITS:
                 closest = alike[np.argsort(ratios[alike], kind="stable")[: int(excess)]]
                 yield rows.probes[closest], nearest[closest]
-
-
-def _divergence(share: float, chance: float) -> float:
-    """In n trials, chance gives so large a share at most once in 2**(n * this) times."""
-    if share <= chance:
-        return 0.0
-    pairs = ((share, chance), (1 - share, 1 - chance))
-    return float(sum(seen * np.log2(seen / expected) for seen, expected in pairs if seen))

@@ -17,7 +17,7 @@ from auditkit.engine.drivers import write_fold_features
 from auditkit.engine.gate import Gate
 from auditkit.engine.grid_edges import edge_guardrails
 from auditkit.engine.guards.odd_values import censored_counts
-from auditkit.engine.guards.repeated_patients import resemblance_alerts
+from auditkit.engine.guards.repeated_patients import IN_RUNS, resemblance_alerts, run_alerts
 from auditkit.engine.guesses import find_guesses, offered_inputs, write_guesses
 from auditkit.engine.imported_folds import imported_guardrails, with_imported
 from auditkit.engine.looks.design import design_of
@@ -138,6 +138,9 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     rules += censored_counts(context.assembly, "development", rows, targets, raw)
     rules += imported_guardrails(context.assembly)
     rules += (alike := resemblance_alerts(context.assembly, "development", rows))
+    rules += (runs := run_alerts("development", rows, raw))
+    if runs and record.ledger.format > 1:
+        draft.fields["forfeit"] = IN_RUNS
     rule = protocol.panel_rule
     by_score = rule is not None and rule.plugin.uses_predictions and len(targets) < len(pool)
     if (alike or by_score) and record.ledger.format > 1:

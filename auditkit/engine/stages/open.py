@@ -14,8 +14,10 @@ from auditkit.engine.guards.failed_samples import filled_samples
 from auditkit.engine.guards.leaks import copies_among, locked_copies
 from auditkit.engine.guards.odd_values import censored_counts, suspect_alerts
 from auditkit.engine.guards.repeated_patients import (
+    IN_RUNS,
     repeats_of_development,
     resemblance_alerts,
+    run_alerts,
 )
 from auditkit.engine.looks.earlier_looks import (
     SAME_PATIENTS,
@@ -51,6 +53,10 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         alerts += alike
         if record.ledger.format > 1:
             draft.fields.update(forfeit=SAME_PATIENTS, forfeit_models=[])
+    elif layer.role != "exploratory" and (runs := run_alerts(name, rows, values)):
+        alerts += runs
+        if record.ledger.format > 1:
+            draft.fields.update(forfeit=IN_RUNS, forfeit_models=[])
     alerts += note_unlock(log, assembly, record, draft, layer, values)
     alerts += suspect_alerts(name, gate.suspects)
     if alerts := alerts + censored_counts(assembly, name, rows, targets, values):

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.imported import imported_predictions
+from auditkit.cohorts.linking import replicate_guardrails
 from auditkit.cohorts.members import included
 from auditkit.cohorts.refusals import (
     COVERAGE_REMEDY,
@@ -333,6 +334,7 @@ def _seal(
         bases = overlap["basis"].unique(maintain_order=True).to_list()
         rule = "overlap-kept" if overlapping else "overlap-excluded"
         guardrails.append(Guardrail.from_rule(rule, name=name, count=count, bases=bases))
+    guardrails += replicate_guardrails(name, rows)
     write_engine_findings(draft.folder, guardrails, name)
     counts = sample_counts(rows.with_columns(excluded=None))
     held = assembly.members[name].measured if name != "holdout" else None
