@@ -130,4 +130,4 @@ def test_noise_does_not_beat_a_reference_that_is_nearly_constant_within_folds():
     assert stats.difference(layer, "model", "lineage", "spearman").low > 0.1
 
     fired = guardrails(References().on_layer(layer, FakeStudy([layer])))
-    assert {"finding-no-signal", "reference-artefact"} <= set(fired)
+    assert {"finding-no-signal", "reference-unclear"} <= set(fired)

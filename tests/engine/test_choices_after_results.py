@@ -150,13 +150,21 @@ def test_the_best_imported_model_cannot_be_made_the_first():
     assert label("three", "qp") == EXPLORATORY
 
 
-def test_patients_who_are_in_development_twice_forfeit_its_label():
+@pytest.mark.parametrize(
+    ("names_aliquots", "groups", "label"), [(False, 15, CROSS_VALIDATED), (True, 30, EXPLORATORY)]
+)
+def test_patients_who_are_in_development_twice_count_once_or_forfeit_its_label(
+    names_aliquots, groups, label
+):
     x = np.repeat(np.hstack(NOISE[:3])[:15], 2, axis=0) + 0.5 * np.hstack(NOISE[3:6])
     y = np.repeat(NOISE[6, 0, :15], 2) + 0.2 * NOISE[6, 1]
-    cohorts = {"first": cohort("development", "a", y, weak=x)}
+    cohorts = {"first": (made := cohort("development", "a", y, weak=x))}
+    if names_aliquots:
+        made["samples"] = made["samples"].with_columns(patient=pl.col("sample") + "1")
     assert any("columns.group" in note for note in auditkit.check(protocol(cohorts=cohorts)).notes)
     study = run("one", cohorts=cohorts)
-    assert labels(study)["development"] == EXPLORATORY and study.replay().ok
+    assert study.table("samples")["group"].n_unique() == groups
+    assert labels(study)["development"] == label and study.replay().ok
 
 
 @pytest.mark.parametrize("fill", [np.mean, np.median])
