@@ -89,7 +89,7 @@ def _clustered(
     rows: pl.DataFrame, member: StudyCohort, derived: Collection[str]
 ) -> pl.DataFrame | None:
     """The rows whose cluster, named by `link`, joins several groups in any one block."""
-    found = []
+    found: list[pl.DataFrame] = []
     measured = [block for name, block in member.blocks.items() if name not in derived]
     rows = rows.sort("sample")
     for block in [*measured, *member.imported.values()] if len(rows) else ():
