@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any, Self
 
 from auditkit import rounding
 from auditkit.contracts import words
+
+_NORMAL = NormalDist()
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,15 @@ class Interval:
             return 0
         low, high = rounding.gap([self.low, self.high], 0, max(abs(self.low), abs(self.high)))
         return int(low > 0) - int(high < 0)
+
+    @property
+    def p(self) -> float:
+        """Roughly the two-sided p against zero, from the limit on that side; NaN without one."""
+        limit = self.low if self.estimate > 0 else self.high
+        if limit is None:
+            return math.nan
+        reach = abs(self.estimate - limit) / _NORMAL.inv_cdf(0.975)
+        return 2 * _NORMAL.cdf(-abs(self.estimate) / reach) if reach else float(not self.estimate)
 
     def columns(self, name: str = "") -> dict[str, float]:
         """Table cells: `estimate`, `low` and `high`, or `name`, `name_low` and `name_high`."""

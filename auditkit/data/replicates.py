@@ -77,8 +77,7 @@ def _views(values: Floats, fewest: int) -> Iterator[tuple[Floats, int, float, fl
         points -= known.mean(axis=0).filled(0)
         points /= known.std(axis=0).filled(1)
         points[~np.isfinite(points)] = 0
-        np.clip(points, -3, 3, out=points)
-        yield points, points.shape[1], -np.inf, 0
+        yield points.clip(-3, 3), points.shape[1], -np.inf, 0
     elif (
         len(few := [one for one in map(_unrounded, values.T[~calls], count()) if len(one)])
         >= fewest

@@ -13,6 +13,7 @@ from auditkit.ledger.verifier import EXPLORATORY, LABELS, RETROSPECTIVE, weakest
 from auditkit.multiplicity import LEVEL, after_tries
 from auditkit.record.findings import SealedFinding
 from auditkit.record.study import Record
+from auditkit.record.tries import tries_at
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,9 @@ class Labeller:
             for model in getattr(finding, "models", ())
             if self._has_label(cohort, model)
         )
-        if layer and isinstance(finding, Guardrail) and (p := finding.p) is not None:
-            labels += [EXPLORATORY] if p < LEVEL <= after_tries(p, layer.tries) else []
+        if isinstance(finding, Guardrail) and (p := finding.p) is not None:
+            tries = max((tries_at(record.history, cohort) for cohort in cohorts), default=1)
+            labels += [EXPLORATORY] if p < LEVEL <= after_tries(p, tries) else []
         own, split = (layer.cohort, layer.split) if layer else (None, None)
         sealed = SealedFinding(finding, analysis, own, split, weakest(labels))
         if isinstance(finding, Table):

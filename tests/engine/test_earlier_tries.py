@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 import pytest
 import tomlkit
-from scipy.stats import spearmanr
+from scipy.stats import norm, spearmanr
 from support_study import ONLY_METRICS, guardrail_rows, overall, write_matrix
 
 import auditkit
 from auditkit.multiplicity import after_tries
+from auditkit.sdk import Interval
 
 BLINDED, EXPLORATORY, CROSS_VALIDATED = "blinded validation", "exploratory", "cross-validated"
 ROWS = 60
@@ -107,6 +108,39 @@ def test_a_try_in_a_copied_folder_counts_under_the_same_cohort_name():
     at_site("a", 0.0, "copy")
     kept = at_site("b", 0.3, "study", reason="Another site")
     assert claim_of(kept) == ("supported", EXPLORATORY)
+
+
+def test_an_interval_gives_the_p_value_of_a_normal_estimate():
+    low, high = norm.interval(0.95, -0.3, 0.1)
+    assert Interval(-0.3, low, high).p == pytest.approx(2 * norm.sf(3))
+    assert np.isnan(Interval(0.3).p) and Interval(0.0, 0.0, 0.0).p == 1
+
+
+@pytest.mark.parametrize(
+    ("earlier", "rho", "label"),
+    [("", 0.3, BLINDED), ("abc", 0.3, EXPLORATORY), ("abc", 0.7, BLINDED)],
+)
+def test_a_lesser_claim_allows_for_earlier_tries(earlier, rho, label):
+    for site in earlier:
+        at_site(site, 0.0)
+    study = at_site("d", rho, analyses=ONLY_METRICS | {"residual-performance": True})
+    assert labels_of(study, "residual-signal") == [label]
+
+
+@pytest.mark.parametrize(("earlier", "label"), [("", BLINDED), ("abc", EXPLORATORY)])
+def test_a_claim_over_several_cohorts_allows_for_earlier_tries(earlier, label):
+    for site in earlier:
+        at_site(site, 0.0)
+    sites = {}
+    for site, rho in (("d", 0.3), ("e", 0.15)):
+        x, y = correlated(ord(site), rho)
+        sites[site] = cohort(f"y-{site}", "validation", {"D": y}, site, predicted=x)
+    study = run("both", sites, analyses=ONLY_METRICS | {"synthesis": True})
+    assert labels_of(study, "tier-a") == [label]
+
+
+def labels_of(study, rule):
+    return study.table("guardrails").filter(rule=rule)["evidence"].to_list()
 
 
 def develop(out, outcomes, x, features=None, **more):

@@ -132,4 +132,4 @@ class ResidualPerformance(Analysis):
             lineages_removed=defined[-1] == LINEAGES,
             before=results[model][NOTHING].estimate,
             after=left,
-        )
+        ).resting_on(left.p)

@@ -233,7 +233,8 @@ def _guardrails(
     evidence: Evidence, results: pl.DataFrame, combined: Interval
 ) -> Iterator[Guardrail]:
     names = evidence.names
-    yield Guardrail.from_rule("synthesis", cohorts=names, pooled=names, combined=combined)
+    overall = Guardrail.from_rule("synthesis", cohorts=names, pooled=names, combined=combined)
+    yield overall.resting_on(combined.p)
     tier_a = results.filter(tier="A")
     best = rounding.sorted_by(tier_a, "estimate", "target", descending=True)["target"]
     yield Guardrail.from_rule(
@@ -242,4 +243,4 @@ def _guardrails(
         count=len(best),
         total=results.height,
         targets=best,
-    )
+    ).resting_on(min(tier_a["q"], default=1.0))

@@ -109,7 +109,7 @@ class WithinSample(HeldOutAnalysis):
                     top=self.top,
                     comparator=weakest,
                     gain=each[weakest].gain,
-                )
+                ).resting_on(each[weakest].gain.p)
 
     @property
     def _fewest(self) -> int:
