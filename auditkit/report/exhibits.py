@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import groupby
 
 import polars as pl
 
@@ -112,12 +111,6 @@ class Exhibits:
     @property
     def tables(self) -> list[NumberedTable]:
         return [item for item in self.ordered if isinstance(item, NumberedTable)]
-
-    @property
-    def supplements(self) -> dict[str, list[Exhibit]]:
-        """The supplement's results, by the section that they belong to."""
-        extra = (item for item in self.ordered if item.section.startswith("results-"))
-        return {key: list(items) for key, items in groupby(extra, lambda item: item.section)}
 
     def find(self, name: str) -> Exhibit | None:
         """The first figure or table of that name."""
