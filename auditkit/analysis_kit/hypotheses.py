@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from auditkit import stats
 from auditkit.contracts.analysis import StudyView
 from auditkit.contracts.layer import Layer
+from auditkit.protocol.schema import ProtocolKeys
 
 
 @dataclass(frozen=True)
@@ -48,17 +49,21 @@ class Question:
 
 def questions(layer: Layer, study: StudyView) -> Iterator[Question]:
     """The hypotheses that this layer decides. In development, only the first split decides any."""
-    if layer.split not in (None, next(iter(study.keys.splits), None)):
-        return
+    decides = any(one.cohort == layer.cohort for one in study.keys.hypotheses.values())
+    if decides and layer.split in (None, next(iter(study.keys.splits), None)):
+        yield from stated_questions(layer, study.keys, stats.main_model(layer, study))
+
+
+def stated_questions(layer: Layer, protocol: ProtocolKeys, leading: str) -> Iterator[Question]:
+    """The hypotheses about a layer's cohort and targets. Those that name no model get `leading`."""
     spelled = {target.casefold(): target for target in layer.targets}
     only = layer.targets[0] if len(layer.targets) == 1 else None
-    for name, keys in study.keys.hypotheses.items():
+    for name, keys in protocol.hypotheses.items():
         target = keys.target
         if target and target not in layer.targets:
             target = spelled.get(target.casefold(), target)
         # Without endpoints a cohort has one layer, so it answers even for a target that it lacks.
-        named_here = target in layer.targets or not study.keys.endpoints
+        named_here = target in layer.targets or not protocol.endpoints
         if keys.cohort == layer.cohort and (named_here if target else layer.part is None):
-            model = keys.model or stats.main_model(layer, study)
-            metric = keys.metric or layer.metric
+            model, metric = keys.model or leading, keys.metric or layer.metric
             yield Question(name, model, keys.versus, target or only, metric, keys.margin)

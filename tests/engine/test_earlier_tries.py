@@ -1,20 +1,17 @@
 """A win allows for the tries before it, and a lead that earlier outcomes explain is exploratory."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-import tomlkit
 from scipy.stats import norm, spearmanr
-from support_study import ONLY_METRICS, guardrail_rows, overall, write_matrix
+from support_series import BLINDED, CROSS_VALIDATED, EXPLORATORY, claim_of, cohort, develop, run
+from support_study import ONLY_METRICS, guardrail_rows, overall
 
-import auditkit
 from auditkit.multiplicity import after_tries
 from auditkit.sdk import Interval
 
-BLINDED, EXPLORATORY, CROSS_VALIDATED = "blinded validation", "exploratory", "cross-validated"
 ROWS = 60
 
 
@@ -22,34 +19,6 @@ ROWS = 60
 def own_log(tmp_path, monkeypatch):
     monkeypatch.setenv("AUDITKIT_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
-
-
-def cohort(name, role, outcomes, site="a", **matrices):
-    """Writes synthetic tables. `outcomes` is by target; a matrix's columns are G0, G1 and so on."""
-    ids = [f"{site}-{at}x{at % 7}" for at in range(len(next(iter(outcomes.values()))))]
-    pl.DataFrame({"id": ids}).write_csv(f"{site}.csv")
-    keys = {"role": role, "source": "table", "samples": f"{site}.csv", "outcomes": f"{name}.csv"}
-    write_matrix(keys["outcomes"], ids, outcomes, np.column_stack(list(outcomes.values())))
-    if (x := matrices.get("expression")) is not None:
-        write_matrix(f"{site}-x.csv", ids, [f"G{at}" for at in range(x.shape[1])], x)
-        keys["features"] = {"expression": f"{site}-x.csv"}
-    if (predicted := matrices.get("predicted")) is not None:
-        write_matrix(f"{name}-p.csv", ids, outcomes, predicted[:, None])
-        keys["predictions"] = f"{name}-p.csv"
-    return keys
-
-
-def run(out, cohorts, *, unlock=True, reason=None, **more):
-    keys = {
-        "title": "A synthetic question",
-        "seed": 1,
-        "synthetic": True,
-        "outcome": {"measure": "response"},
-        "cohorts": cohorts,
-        "analyses": {name: False for name in ONLY_METRICS if name != "references"},
-    } | more
-    Path(f"{out}.toml").write_text(tomlkit.dumps(keys), encoding="utf-8")
-    return auditkit.run(f"{out}.toml", out, unlock=unlock, report=False, reason=reason)
 
 
 def correlated(seed, rho):
@@ -66,13 +35,6 @@ def at_site(site, rho, out=None, target="D", **more):
     keys = cohort(f"y-{site}", "validation", {target: observed}, site, predicted=predicted)
     claim = {"works": {"cohort": "site", "versus": 0.0}}
     return run(out or site, {"site": keys}, **{"hypotheses": claim} | more)
-
-
-def claim_of(study):
-    [row] = study.table("hypotheses").to_dicts()
-    [verified] = (verdict := study.verify()).hypotheses
-    assert verdict.ok and verified["label"] == row["evidence"]
-    return row["verdict"], row["evidence"]
 
 
 def test_any_number_of_tries_together_keep_false_wins_under_five_percent():
@@ -141,17 +103,6 @@ def test_a_claim_over_several_cohorts_allows_for_earlier_tries(earlier, label):
 
 def labels_of(study, rule):
     return study.table("guardrails").filter(rule=rule)["evidence"].to_list()
-
-
-def develop(out, outcomes, x, features=None, **more):
-    model = {"screen": "none", "learner": {"name": "ridge", "alpha": [30]}}
-    return run(
-        out,
-        {"lines": cohort(f"y-{out}", "development", outcomes, expression=x)},
-        model=model | ({"features": features} if features else {}),
-        candidates={"expression": {"blocks": ["expression"]}},
-        **more,
-    )
 
 
 def test_a_cross_validated_win_allows_for_other_measures_of_the_same_samples():

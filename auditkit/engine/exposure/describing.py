@@ -11,6 +11,7 @@ from auditkit.contracts.block import Block
 from auditkit.contracts.outcomes import Survival
 from auditkit.data.ids import match_features
 from auditkit.engine.exposure import Reading
+from auditkit.engine.exposure.profile_marks import profile_marks
 from auditkit.engine.exposure.sketches import Features
 from auditkit.engine.same_order import ranks_of
 from auditkit.modelling.features import positions
@@ -31,6 +32,7 @@ def reading_of(
         files_beside=[
             one for member in assembly.members.values() for one in member.outcome_digests
         ],
+        profiles=profile_marks(assembly, rows),
     )
 
 

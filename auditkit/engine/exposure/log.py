@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
-from itertools import chain, product
+from itertools import chain, compress, product
 from pathlib import Path
 from typing import Any
 
@@ -114,11 +114,14 @@ class ExposureLog:
         marked = [at for at in some if value_marks.are_telling(reading.values[:, at])]
         marks = np.frombuffer(b"\xff".join(map(hashed.marks, marked)), np.uint8)
         sketch = parts_of(reading.features.sketch) if reading.features else []
-        content = (*index.values(), reading.ranks, marks, *sketch)
+        profiles = np.array(list(reading.profiles.values()), np.uint16).view(np.uint8)
+        index["blocks"] = hashed.blocks
+        content = (*index.values(), reading.ranks, marks, profiles, *sketch)
         name = private.hash(b"".join(array.tobytes() for array in content), 16).hex()
         if sketch:
             write_sketch(private, self._folder / f"{name}.sketch", sketch)
         index |= {"marked": np.array(marked, int), "marks": private.cipher(marks, f"{name} marks")}
+        index["profiles"] = private.cipher(profiles, f"{name} profiles")
         rows = self._cipher(reading.ranks.T, name, range(len(reading.samples)))
         private.create(self._folder / f"{name}.npy", lambda file: np.save(file, rows))
         private.create(self._folder / f"{name}.npz", lambda file: np.savez(file, **index))
@@ -174,11 +177,19 @@ class ExposureLog:
             old = self._ranks(path.with_suffix(".npy"), old_rows[compared])
             found = read_before(new, old, columns, old_columns, same_file=same_file)
             sizes = np.ones(count) if found.all() else correlations_beyond_chance(new, old)
-            known = int((found | (sizes >= STAND_IN)).sum())
+            seen = found | (sizes >= STAND_IN)
             if not (found.any() or by_number) and measured_again(new[columns], old[old_columns]):
-                known, sizes = max(known, len(columns)), np.ones(count)
-            shared = Shared(len(rows), known, correlated=tell_something(sizes), by_number=by_number)
-            shared = replace(shared, earlier=partial(self._paired_ranks, path, rows, old_rows))
+                seen[columns], sizes = True, np.ones(count)
+            shared = Shared(
+                len(rows),
+                known := int(seen.sum()),
+                narrowed=bool(samples_left_out or (old.any(axis=0) & ~new.all(axis=0)).any()),
+                features_edited=self._features_edited(hashed, path, rows, old_rows),
+                known=list(compress(reading.targets, seen)),
+                correlated=tell_something(sizes),
+                by_number=by_number,
+                earlier=partial(self._paired_ranks, path, rows, old_rows),
+            )
             if found.any():
                 renamed = found.sum() > found[columns].sum()
                 targets_left_out = int(max(0, old_count - (count if renamed else len(columns))))
@@ -204,6 +215,17 @@ class ExposureLog:
         if others and others.targets:
             return others
         return self._shared_values(hashed, path) or others
+
+    def _features_edited(self, hashed: "_Hashed", path: Path, rows: Array, old_rows: Array) -> bool:
+        index = read_arrays(path)
+        if not len(index.get("blocks", ())):
+            return False
+        noted = self._private.cipher(index["profiles"], f"{path.stem} profiles").view(np.uint16)
+        then = dict(zip(index["blocks"], noted, strict=True))
+        now = zip(hashed.blocks, hashed.reading.profiles.values(), strict=True)
+        return any(
+            (own[rows] != then[block][old_rows]).any() for block, own in now if block in then
+        )
 
     def _pairings(
         self, hashed: "_Hashed", path: Path, noted: Array, *, same_file: bool
@@ -259,6 +281,7 @@ class ExposureLog:
             samples_left_out=max(0, index["samples"].shape[1] - present),
             targets_left_out=max(0, old_count - count),
             same_targets=count == old_count,
+            known=[reading.targets[at] for at in found],
             correlated=True,
         )
 
@@ -303,6 +326,10 @@ class _Hashed:
     @cached_property
     def _held_back(self) -> Array:
         return self.private.ids("sample", id_keys(self.reading.held_back))
+
+    @cached_property
+    def blocks(self) -> Array:
+        return self.private.ids("block", self.reading.profiles)
 
     @cached_property
     def marks(self) -> Callable[[int], bytes]:

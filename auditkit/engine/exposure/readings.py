@@ -1,12 +1,13 @@
 """Outcomes as a study read them, and the rule for when two readings are the same measurement."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.engine.exposure.private import Array
 from auditkit.engine.exposure.sketches import Features
 from auditkit.engine.same_order import Agreement, Ranks, agreement, nearest, ranks_of, unit_length
 
@@ -39,6 +40,8 @@ class Reading:
     """Samples that the study has, but did not read: its holdout."""
     files_beside: Sequence[str] = ()
     """The digests of the outcome files of all the study's cohorts."""
+    profiles: Mapping[str, Array] = field(default_factory=dict)
+    """See `profile_marks`."""
 
     @cached_property
     def ranks(self) -> Ranks:
@@ -60,6 +63,12 @@ class Shared:
     same_targets: bool = False
     values_left_out: bool = False
     """Whether some values that had been read are now blank, in samples and targets that remain."""
+    narrowed: bool = False
+    """Whether a sample that had an outcome then, of any target, is gone or has a gap now."""
+    features_edited: bool = False
+    """Whether a sample has other features, or another lineage, than it had."""
+    known: Collection[str] = field(default=(), compare=False)
+    """The names that those targets have now, as far as they are known."""
     copied: bool = True
     """False if the targets only correlate with earlier ones, as a second measurement does."""
     correlated: bool = False

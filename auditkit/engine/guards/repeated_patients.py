@@ -7,20 +7,23 @@ study runs, but its result is exploratory.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
-from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.findings import Guardrail
+from auditkit.contracts.layer import Layer
 from auditkit.data.ids import match_features
 from auditkit.data.likeness import FEWEST_FEATURES, MOST_FEATURES, most_telling, standardised
 from auditkit.data.neighbours import LEAST_FEATURES, Profiles
 from auditkit.data.patients import with_linked_groups
 from auditkit.data.replicates import in_runs
 from auditkit.engine.gate import Gate
-from auditkit.engine.guards.resemblance import Comparison, look_alikes
+from auditkit.engine.guards.resemblance import Comparison, a_few_look_alikes, look_alikes
+from auditkit.engine.looks.leaning import leans_on
 from auditkit.modelling.features import positions
 from auditkit.record.matrices import cells_at
 
@@ -57,8 +60,15 @@ def repeats_of_development(
     return _repeats(assembly, both, stacked, np.arange(len(known), len(both)), len(known))
 
 
-def resemblance_alerts(assembly: Assembly, name: str, rows: pl.DataFrame) -> list[Guardrail]:
-    """An alert if many of `rows` each lie far closer to a development sample than others do."""
+def resemblance_alerts(
+    assembly: Assembly,
+    name: str,
+    rows: pl.DataFrame,
+    layers: Sequence[Layer] = (),
+    selected: str | None = None,
+) -> list[Guardrail]:
+    """An alert if many of `rows` each lie far closer to a development sample than others do, or
+    if a few do and a win in `layers` rests on them."""
     development = assembly.protocol.development
     if not development or assembly.absent.keys() & development:
         return []
@@ -70,14 +80,27 @@ def resemblance_alerts(assembly: Assembly, name: str, rows: pl.DataFrame) -> lis
     compared = Comparison(
         origin, group, np.arange(len(both) - len(rows), len(both)), np.arange(earlier)
     )
+
+    def alert(rule: str, pairs: tuple[Ints, Ints]) -> list[Guardrail]:
+        sample, other = (both["sample"][int(side[0])] for side in pairs)
+        count = len(pairs[0])
+        return [Guardrail.from_rule(rule, name=name, count=count, sample=sample, other=other)]
+
     for key, block in assembly.members[both["origin"][0]].blocks.items():
         if len(block.features) < FEWEST_FEATURES or not compared.can_tell:
             continue
-        if found := look_alikes(_values(assembly, both, key, most_telling(block)), compared):
-            sample, other = (both["sample"][int(side[0])] for side in found)
-            rule, count = "samples-resemble-development", len(found[0])
-            return [Guardrail.from_rule(rule, name=name, count=count, sample=sample, other=other)]
+        values = _values(assembly, both, key, most_telling(block))
+        if found := look_alikes(values, compared):
+            return alert("samples-resemble-development", found)
+        if layers and (found := a_few_look_alikes(values, compared)):
+            in_doubt = partial(_rows_among, both["sample"][found[0]])
+            if leans_on(assembly.protocol, layers, selected, in_doubt):
+                return alert("win-rests-on-look-alikes", found)
     return []
+
+
+def _rows_among(samples: pl.Series, layer: Layer) -> Bools:
+    return np.isin(layer.samples["sample"].to_list(), samples.to_list())[:, None]
 
 
 def _small_lineages_as_one(

@@ -36,6 +36,7 @@ _MORE_NEIGHBOURS, _LOG_OF_MORE = 16, 1.485  # the mean log of the 16th's volume 
 _FURTHEST = 3  # standard deviations, lest one wild value make two strangers alike
 _RATIOS_IN_FEW, _RATIOS_ACROSS = (0.01, 0.03, 0.06, 0.12, 0.25, 0.35, 0.5), (0.5, 0.7, 0.85)
 _TIMES_USUAL = 3
+_MOST_SEARCHED, _BITS_OF_A_FEW = 5000, 7
 
 Pairs = tuple[Ints, Ints]
 
@@ -48,10 +49,11 @@ class Comparison:
     group: Ints
     tested: Ints
     development: Ints
+    most_probes: int = _PROBES
 
     @cached_property
     def probes(self) -> Ints:
-        return self.tested[:: len(self.tested) // _PROBES + 1]
+        return self.tested[:: len(self.tested) // self.most_probes + 1]
 
     def among(self, usable: Bools) -> "Comparison":
         """One usable row for each patient, since two of them are not two pieces of evidence."""
@@ -89,16 +91,23 @@ def look_alikes(values: Floats, rows: Comparison) -> Pairs | None:
     return next(_look_alikes(values, rows), None)
 
 
+def a_few_look_alikes(values: Floats, rows: Comparison) -> Pairs | None:
+    """The same for any number of pairs beyond chance. So few may be relatives, such as the two
+    lines of a rare cancer, and matter only if a win rests on them."""
+    if not rows.can_tell or not (many := _Many.of(values, _each_cohort(values, rows.origin), rows)):
+        return None
+    found, _ = many.standing_out(rows)
+    share = len(found) / len(rows.probes)
+    if len(found) < 2 or len(rows.probes) * divergence(share, many.chance) < _BITS_OF_A_FEW:
+        return None
+    return many.standing_out(replace(rows, most_probes=_MOST_SEARCHED))
+
+
 def _look_alikes(values: Floats, rows: Comparison) -> Iterator[Pairs]:
     graded = _each_cohort(values, rows.origin)
-    continuous = graded.any(axis=0)
-    if (count := continuous.sum()) >= LEAST_FEATURES:
-        yield from _in_many(graded, rows, chance=_NEARER ** (count / _FEATURES_TO_HALVE))
-    elif (~continuous).sum() >= LEAST_FEATURES:
-        strangers = np.log2(len(rows.tested) * len(rows.development))
-        calls = weighted_calls(values[:, ~continuous])
-        yield from _in_many(calls, rows, least_shared=strangers + SURPRISE)
-    if FEWEST_FEATURES <= count <= _MOST_OF_FEW:
+    if many := _Many.of(values, graded, rows):
+        yield from _in_many(many, rows)
+    if FEWEST_FEATURES <= (continuous := graded.any(axis=0)).sum() <= _MOST_OF_FEW:
         yield from _in_few(values[:, continuous], rows)
 
 
@@ -111,30 +120,59 @@ def _each_cohort(values: Floats, origin: Ints) -> Floats:
     return found
 
 
-def _in_many(
-    values: Floats, rows: Comparison, chance: float = 0, least_shared: float = -np.inf
-) -> Iterator[Pairs]:
-    """With many features, strangers are all about equally far away. `chance` is the share of them
-    that stand out all the same, and `least_shared` the dot product that a pair must reach."""
-    lengths = np.linalg.norm(values, axis=1)
-    usable = lengths > 0
-    points = values / np.where(usable, lengths, 1)[:, None]
-    rows = replace(rows, development=rows.development[usable[rows.development]])
-    if not rows.can_tell:
-        return
-    nearest, away = rows.neighbours(points, _MOST_REPLICATES + 1)
-    away = away.clip(max=2)  # unrelated
-    alike = (away[:, :-1] < _NEARER * away[:, 1:]).any(axis=1)
-    alike &= np.einsum("ij,ij->i", values[rows.probes], values[nearest]) >= least_shared
-    # A sample that is the nearest to many stands for a lineage.
-    alike &= np.bincount(nearest, alike)[nearest] <= _MOST_REPLICATES
-    if rows.are_many(alike.sum() - int(chance * len(alike))):
-        yield rows.probes[alike], nearest[alike]
+@dataclass(frozen=True)
+class _Many:
+    """Profiles of so many features that strangers are all about equally far away."""
+
+    values: Floats
+    chance: float = 1e-9
+    """The share of strangers that stand out all the same."""
+    least_shared: float = -np.inf
+    """The dot product that a pair must reach."""
+
+    @classmethod
+    def of(cls, values: Floats, graded: Floats, rows: Comparison) -> "_Many | None":
+        continuous = graded.any(axis=0)
+        if (count := continuous.sum()) >= LEAST_FEATURES:
+            many = cls(graded, chance=_NEARER ** (count / _FEATURES_TO_HALVE))
+        elif (~continuous).sum() >= LEAST_FEATURES:
+            strangers = np.log2(len(rows.tested) * len(rows.development))
+            many = cls(weighted_calls(values[:, ~continuous]), least_shared=strangers + SURPRISE)
+        else:
+            return None
+        return many if many.with_usable_development(rows).can_tell else None
+
+    @cached_property
+    def usable(self) -> Bools:
+        return np.count_nonzero(self.values, axis=1) > 0
+
+    @cached_property
+    def points(self) -> Floats:
+        return self.values / np.where(self.usable, np.linalg.norm(self.values, axis=1), 1)[:, None]
+
+    def with_usable_development(self, rows: Comparison) -> Comparison:
+        return replace(rows, development=rows.development[self.usable[rows.development]])
+
+    def standing_out(self, rows: Comparison) -> Pairs:
+        rows, values = self.with_usable_development(rows), self.values
+        nearest, away = rows.neighbours(self.points, _MOST_REPLICATES + 1)
+        away = away.clip(max=2)  # unrelated
+        alike = (away[:, :-1] < _NEARER * away[:, 1:]).any(axis=1)
+        alike &= np.einsum("ij,ij->i", values[rows.probes], values[nearest]) >= self.least_shared
+        # A sample that is the nearest to many stands for a lineage.
+        alike &= np.bincount(nearest, alike)[nearest] <= _MOST_REPLICATES
+        return rows.probes[alike], nearest[alike]
+
+
+def _in_many(many: _Many, rows: Comparison) -> Iterator[Pairs]:
+    found = many.standing_out(rows)
+    if rows.are_many(len(found[0]) - int(many.chance * len(rows.probes))):
+        yield found
     for origin in np.unique(rows.origin[rows.tested]):
         own, others = rows.tested[rows.origin[rows.tested] == origin], rows.development
         across = replace(rows, tested=own, development=others[rows.origin[others] != origin])
-        if (across := across.among(usable)).can_tell:
-            yield from _across_cohorts(points, across)
+        if (across := across.among(many.usable)).can_tell:
+            yield from _across_cohorts(many.points, across)
 
 
 def _across_cohorts(points: Floats, rows: Comparison) -> Iterator[Pairs]:

@@ -49,10 +49,10 @@ def carrying_model(
     earlier: Sequence[tuple[Look, Shared]],
 ) -> str | None:
     """A model whose lead rests on what the `earlier` looks at these samples had shown, if any."""
-    others = [(look, shared) for look, shared in earlier if not shared.targets]
+    others = [(look, shared) for look, shared in earlier if _is_another(shared)]
     if not len(columns := earlier_columns(others, len(reading.samples))):
         return None
-    informed = any(_could_be_informed(design, look) for look, _ in others)
+    informed = any(shared.narrowed or _could_be_informed(design, look) for look, shared in others)
     for layer in layers:
         if layer.observed is None or not (models := [m for m in layer.predicted if m != MEAN]):
             continue
@@ -64,6 +64,11 @@ def carrying_model(
                 if tests and model != rival and _is_carried(tests, model, rival, informed):
                     return model
     return None
+
+
+def _is_another(shared: Shared) -> bool:
+    """A second measurement may repeat the first one's lead, unless its samples were picked."""
+    return not shared.targets or (shared.narrowed and not shared.copied)
 
 
 def _could_be_informed(design: Design, look: Look) -> bool:

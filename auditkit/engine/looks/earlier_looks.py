@@ -16,7 +16,7 @@ from auditkit.engine.looks.tries import place_among_tries
 from auditkit.record.files import OUTCOMES
 from auditkit.record.study import Entry, Record
 
-SAME_PATIENTS = "many samples look like development patients under other ids"
+SAME_PATIENTS = "samples look like development patients under other ids"
 """The reason for which a result forfeits its label, if `resemblance_alerts` finds any."""
 
 
@@ -169,11 +169,17 @@ def _also_in(record: Record, rows: pl.DataFrame, earlier: pl.DataFrame) -> pl.Da
     return same.select("origin", "sample").unique()
 
 
-def development_files(record: Record) -> list[str]:
+def _development_files(record: Record) -> list[str]:
     """The digests of the files of development outcomes or, without any, of a signature's."""
     if not (cohorts := record.protocol.cohorts_of("development")):
         return sorted({f["sha256"] for f in record.inputs if f["cohort"] == "development"})
     return sorted({f["sha256"] for f in record.inputs if f["outcomes"] and f["cohort"] in cohorts})
+
+
+def training_files(looks: Sequence[Look], record: Record) -> set[str]:
+    """The `_development_files`, and those that held the same outcomes in earlier studies."""
+    own = (one for one in looks if not one.locked and one.ledger_id == record.checkpoint.ledger_id)
+    return {*_development_files(record), *(file for one in own for file in one.trained_on)}
 
 
 def cohorts_left_out(
@@ -184,10 +190,8 @@ def cohorts_left_out(
     A study is related if this one `repeats` its reading, or if it was developed on the same
     outcomes, or unlocked the same files.
     """
-    looks, trained_on = log.looks(), set(development_files(record))
-    for look in looks:
-        if not look.locked and look.ledger_id == record.checkpoint.ledger_id:
-            trained_on.update(look.trained_on)
+    looks = log.looks()
+    trained_on = training_files(looks, record)
     scored = {n for n in record.plan["cohorts"] if f"open:{n}" in record.plan["stages"]}
     held = {f["sha256"] for f in record.inputs if f["cohort"] in scored}
     heads = heads_at_readings(record)

@@ -25,6 +25,7 @@ from auditkit.engine.looks.earlier_looks import (
     heads_at_readings,
     superseded_readings,
 )
+from auditkit.engine.looks.leaning import leans_on
 from auditkit.engine.looks.tries import place_among_tries, questions_of, tries_limit
 from auditkit.engine.planning.stage_keys import digest
 from auditkit.ledger.writer import Draft
@@ -59,6 +60,8 @@ class _Attempt:
             return "models were chosen for outcomes that had been unlocked"
         excused: tuple[str, ...] = RESULTS
         if self.locked or self.design.samples < now.samples:
+            if self.shared.features_edited:
+                return "the earlier samples' features were changed"
             excused += ("data",)
         elif self.shared.same_targets:
             excused = INPUTS
@@ -120,6 +123,11 @@ def note_development(
     earlier = [(one.look, one.shared) for one in before if one.look]
     if not reason and (model := carrying_model(assembly.keys, layers, reading, design, earlier)):
         reason = f"the lead of {model} rests on those earlier outcomes"
+    # Targets that add no noise to a mean, such as those predicted by a constant, dilute nothing.
+    if not reason and any(one.shared.targets_left_out for one in before):
+        known = [target for one in before for target in one.shared.known]
+        if leans_on(assembly.protocol, layers, selected, lambda one: np.isin(one.targets, known)):
+            reason = "its win rests on targets that were kept after earlier results"
     if len(before) < len(attempts):
         tries = attempts[len(before)].tries
     else:
@@ -278,7 +286,8 @@ def _attempts_in_ledger(
         samples = set(table.select("sample").unique().collect()["sample"])
         then = set(record.json(record.history.plans[entry["seq"]], "choice.json")["targets"])
         if shared := len(samples.intersection(reading.samples)):
-            found = Shared(shared, len(then.intersection(targets)), len(samples - present))
+            known = then.intersection(targets)
+            found = Shared(shared, len(known), len(samples - present), known=known)
             left_out = len(then.difference(targets))
             found = replace(found, targets_left_out=left_out, same_targets=then == set(targets))
             design = Design(frozenset(entry.get("design", ()))).without("hypotheses")

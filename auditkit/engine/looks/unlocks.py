@@ -1,7 +1,7 @@
 """Notes an unlock in the exposure log, and says in its entry what had been seen before it."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,14 +20,13 @@ from auditkit.engine.looks.design import RESULTS, Design
 from auditkit.engine.looks.earlier_looks import (
     Exposure,
     cohorts_left_out,
-    development_files,
     exposure_in_ledger,
     exposure_in_log,
     heads_at_readings,
+    training_files,
 )
 from auditkit.engine.looks.tries import questions_of, tries_limit
 from auditkit.engine.planning.stage_keys import digest
-from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.engine.sealed_layers import outcome_names
 from auditkit.ledger.writer import Draft
 from auditkit.record.files import OUTCOMES
@@ -36,12 +35,18 @@ from auditkit.record.tries import COMPARISONS, TRIES
 
 
 def note_unlock(
-    log: ExposureLog, assembly: Assembly, record: Record, draft: Draft, layer: Layer, values: Floats
+    log: ExposureLog,
+    assembly: Assembly,
+    record: Record,
+    draft: Draft,
+    layer: Layer,
+    layers: Sequence[Layer],
+    values: Floats,
 ) -> list[Guardrail]:
-    """`layer` is the cohort's whole one, and `values` all that was read. Returns the alerts."""
+    """`layer` is the cohort's whole one, `layers` are its parts with their outcomes, and `values`
+    is all that was read. Returns the alerts."""
     name, rows, targets = layer.cohort, layer.samples, outcome_names(record, layer.cohort)
-    reading, learned = reading_of(assembly, rows, targets, values), len(layer.targets)
-    layers = by_outcome(record, replace(layer, observed=values[:, :learned]), values[:, learned:])
+    reading = reading_of(assembly, rows, targets, values)
     # A model counts by its predictions and a target by its place, whatever their names.
     models = {model: _rounded(matrix) for model, matrix in layer.predicted.items()}
     references = {one: own for one, own in models.items() if one in record.protocol.references}
@@ -55,7 +60,7 @@ def note_unlock(
         design=design,
         measure=assembly.keys.outcome.measure.casefold(),
         comparisons=record.comparisons(name, None, None),
-        trained_on=development_files(record),
+        trained_on=sorted(training_files(log.looks(), record)),
         head=record.checkpoint.hash,
         questions=questions_of(assembly, targets),
         leaders=leaders_of(layers, record.selected, reading),

@@ -137,7 +137,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     rules += edge_guardrails(protocol, settings, training[first_split])
     rules += censored_counts(context.assembly, "development", rows, targets, raw)
     rules += imported_guardrails(context.assembly)
-    rules += (alike := resemblance_alerts(context.assembly, "development", rows))
+    rules += (alike := resemblance_alerts(context.assembly, "development", rows, layers, selected))
     rules += (runs := run_alerts("development", rows, raw))
     if runs and record.ledger.format > 1:
         draft.fields["forfeit"] = IN_RUNS

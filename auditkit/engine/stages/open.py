@@ -1,6 +1,7 @@
 """Stores a cohort's outcomes once it is unlocked, and says whether they had been a secret."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from auditkit.contracts.base import Floats
@@ -19,10 +20,9 @@ from auditkit.engine.guards.repeated_patients import (
     resemblance_alerts,
     run_alerts,
 )
-from auditkit.engine.looks.earlier_looks import (
-    SAME_PATIENTS,
-)
+from auditkit.engine.looks.earlier_looks import SAME_PATIENTS
 from auditkit.engine.looks.unlocks import note_unlock
+from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.engine.sealed_layers import outcome_names, whole_layers
 from auditkit.engine.tables import write_outcomes
 from auditkit.ledger.writer import Draft
@@ -39,6 +39,8 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
     draft.fields.update(exposure="none", exposure_reason="")
     if not (log := context.exposure):
         return
+    learned = len(layer.targets)
+    layers = by_outcome(record, replace(layer, observed=values[:, :learned]), values[:, learned:])
     alerts = list(_leak_alerts(context, layer, targets, values))
     if alerts:
         draft.fields.update(_forfeit(record, alerts))
@@ -49,7 +51,9 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         alerts.append(Guardrail.from_rule("failed-samples-scored", name=name, samples=filled))
         if record.ledger.format > 1:
             draft.fields.update(forfeit="failed samples were filled in", forfeit_models=[])
-    elif layer.role != "exploratory" and (alike := resemblance_alerts(assembly, name, rows)):
+    elif layer.role != "exploratory" and (
+        alike := resemblance_alerts(assembly, name, rows, layers, record.selected)
+    ):
         alerts += alike
         if record.ledger.format > 1:
             draft.fields.update(forfeit=SAME_PATIENTS, forfeit_models=[])
@@ -57,7 +61,7 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         alerts += runs
         if record.ledger.format > 1:
             draft.fields.update(forfeit=IN_RUNS, forfeit_models=[])
-    alerts += note_unlock(log, assembly, record, draft, layer, values)
+    alerts += note_unlock(log, assembly, record, draft, layer, layers, values)
     alerts += suspect_alerts(name, gate.suspects)
     if alerts := alerts + censored_counts(assembly, name, rows, targets, values):
         write_engine_findings(draft.folder, alerts, name)
