@@ -67,6 +67,8 @@ def show_summary(study: Study) -> None:
     show_frame(summary := study.summary())
     if "corrected" in summary.columns:
         say("Quote `corrected` for the selected candidate: it allows for the choice among models.")
+    for row in study.table("guardrails").filter(rule="intervals-percentile").head(1).to_dicts():
+        say(f"{row['observed']} They are often too narrow, so no verdict rests on them.")
     say(*(f"! {alert}" for alert in study.alerts()))
     if sealed := [one.cohort for one in status.cohorts if one.state == "sealed"]:
         say(f"Sealed, with outcomes still locked: {', '.join(sealed)}.")

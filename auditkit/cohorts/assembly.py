@@ -10,7 +10,7 @@ import polars as pl
 
 from auditkit.cohorts.derived_blocks import derive, signature_predictions
 from auditkit.cohorts.imported import ByFold, out_of_fold
-from auditkit.cohorts.linking import linked_samples, with_replicates_linked
+from auditkit.cohorts.linking import linked_samples, replicates_advice, with_replicates_linked
 from auditkit.cohorts.loading import LoadedCohorts, Past
 from auditkit.cohorts.members import excluding, included, reasons, with_blocks
 from auditkit.cohorts.named_features import FeatureFinder
@@ -206,7 +206,11 @@ class Assembly(LoadedCohorts):
         with self._problems.noting(("splits", name)):
             groups = self.target_groups(keys.classes) if keys.by in BY_TARGET else {}
             scheme, rows = self.protocol.schemes[name].plugin, self.rows("development")
-            return split_table(name, scheme, keys.by, inner, rows, groups, self.keys.seed)
+            try:
+                return split_table(name, scheme, keys.by, inner, rows, groups, self.keys.seed)
+            except InputError as error:
+                advice = "" if groups else replicates_advice("development", rows)
+                raise InputError(f"{error} {advice}".rstrip()) from error
         return pl.DataFrame()
 
     def target_groups(self, classes: str | None) -> dict[str, str]:

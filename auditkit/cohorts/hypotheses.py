@@ -8,6 +8,7 @@ import polars as pl
 
 from auditkit import stats
 from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.linking import replicates_advice
 from auditkit.cohorts.members import included
 from auditkit.contracts.base import Floats
 from auditkit.contracts.names import IMPORTED, STRATUM_BLOCK, adapted_model
@@ -190,5 +191,6 @@ def _size_faults(
         yield (
             (),
             f"only {groups} patients of {one.cohort} have an outcome for {about}, and an interval "
-            f"needs {stats.MIN_GROUPS}. Choose another target or cohort.",
+            f"needs {stats.MIN_GROUPS}. "
+            + (replicates_advice(one.cohort, rows) or "Choose another target or cohort."),
         )

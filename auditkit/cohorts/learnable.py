@@ -29,8 +29,8 @@ def unlearnable_models(assembly: Assembly) -> Iterator[str]:
             continue
         if not blocks:
             yield (
-                f'The model "{name}" has nothing to learn from: the development samples have no '
-                "two lineages to compare. Name the lineages' column with `columns = { stratum = "
+                f'The model "{name}" has nothing to learn from: development needs two lineages, '
+                "and one with several patients. Name their column with `columns = { stratum = "
                 f'"COLUMN" }}`, or remove "{name}" from [{kind}].'
             )
         elif not any(_keeps_any(assembly, model, rows, most) for most in (_QUICK_FEATURES, None)):

@@ -135,6 +135,15 @@ def replicate_guardrails(name: str, rows: pl.DataFrame) -> list[Guardrail]:
     ]
 
 
+def replicates_advice(name: str, rows: pl.DataFrame) -> str:
+    """How to settle who is who, if clusters were taken for patients; otherwise ""."""
+    return "".join(
+        f"{grouped.observed} Name the patients in `columns.group` or, if the clusters are "
+        "subtypes, name those in `columns.stratum`."
+        for grouped in replicate_guardrails(name, rows)
+    )
+
+
 def _pairs(cohorts: Sequence[CohortSamples]) -> Iterator[pl.DataFrame]:
     for at, cohort in enumerate(cohorts):
         yield _between(cohort, cohort, _by_cross_reference(cohort))

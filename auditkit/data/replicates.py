@@ -27,6 +27,7 @@ _FEWEST_ROWS, _PROBES, _MOST_REPLICATES = 12, 200, 128
 _GAPS = (3, 5, 8)  # as multiples of the gap that scattered points leave
 _MOST_DIMENSIONS, _BITS, _LEAST_SHARE = 60, 16, 0.1
 _MORE_THAN_SUBTYPES = 8  # fewer clusters than this, if they are large, are taken for subtypes
+_TIGHTER_THAN_SUBTYPES = 0.8  # unless many features correlate so well within them
 _LARGE, _MOST_TIED, _AGREEMENT = 16, 0.25, 0.8
 _BLUR = 0.3  # added to squared distances between calls, of which some agree exactly by chance
 _CELLS_AT_ONCE, _ALL_PAIRS, _LEAF, _TREES = 2**22, 4096, 512, 24
@@ -159,8 +160,14 @@ def _clusters(
         clusters = [near[row, : end + 2] for row, end in zip(at, last, strict=True)]
         closed = _are_closed(points, clusters, most)
         distinct = list({one.min(): one for one in compress(clusters, closed)}.values())
-        if _are_patients([len(one) for one in distinct], closed.sum(), len(probes), least):
-            inside, outside = (np.median(logs[at, last + step][closed]) for step in (0, 1))
+        if not distinct:
+            continue
+        sizes = [len(one) for one in distinct]
+        inside, outside = (np.median(logs[at, last + step][closed]) for step in (0, 1))
+        alike = 1 - np.exp(2 * np.median(logs[at, last // 2][closed])) / 2
+        tight = dimensions >= LEAST_FEATURES and alike > _TIGHTER_THAN_SUBTYPES
+        few = _like_subtypes(sizes) and not tight
+        if not few and _beyond_chance(sizes, closed.sum(), len(probes), least):
             return distinct, float(np.exp(max(inside + outside, 2 * outside - 2)) - blur)
     return None
 
@@ -174,13 +181,15 @@ def _are_closed(points: Floats, clusters: list[Ints], most: int) -> Bools:
     return np.array(shares) > _AGREEMENT
 
 
-def _are_patients(sizes: list[int], in_clusters: int, probes: int, least: float) -> bool:
-    if not sizes or len(sizes) < min(_MORE_THAN_SUBTYPES, np.median(sizes)):
-        return False
+def _like_subtypes(sizes: list[int]) -> bool:
+    if len(sizes) < min(_MORE_THAN_SUBTYPES, np.median(sizes)):
+        return True
     # A few large subtypes must not make up the numbers for a few chance pairs.
     large = sum(size >= _LARGE for size in sizes)
-    if large and max(large, len(sizes) - large) < _MORE_THAN_SUBTYPES:
-        return False
+    return bool(large) and max(large, len(sizes) - large) < _MORE_THAN_SUBTYPES
+
+
+def _beyond_chance(sizes: list[int], in_clusters: int, probes: int, least: float) -> bool:
     trials, chance = probes - in_clusters + len(sizes), np.exp(-least)
     return (
         min(in_clusters, len(sizes) * np.median(sizes)) >= _LEAST_SHARE * probes

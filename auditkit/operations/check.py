@@ -9,7 +9,7 @@ import polars as pl
 
 from auditkit import notebook
 from auditkit.cohorts.assembly import Assembly
-from auditkit.cohorts.linking import GROUPED_BY, regrouped, replicate_guardrails
+from auditkit.cohorts.linking import GROUPED_BY, regrouped, replicate_guardrails, replicates_advice
 from auditkit.cohorts.members import StudyCohort, included
 from auditkit.cohorts.platforms import feature_notes, lines_to_add
 from auditkit.cohorts.refusals import low_coverage, matched, refusals, simplest_served
@@ -136,11 +136,8 @@ def _notes_on_tests(assembly: Assembly, rosters: dict[str, pl.DataFrame]) -> Ite
                 f"{name}: its {len(rows):,} samples come from {groups} of the {MIN_GROUPS} "
                 "patients that an interval needs, so it can confirm nothing. Check `columns.group`."
             )
-        for grouped in replicate_guardrails(name, rows):
-            yield (
-                f"{grouped.observed} Name the patients in `columns.group` or, if the clusters are "
-                "subtypes, name those in `columns.stratum`."
-            )
+        if advice := replicates_advice(name, rows):
+            yield advice
         for alert in resemblance_alerts(assembly, name, rows) if len(rows) else ():
             yield (
                 f"{alert.observed} That result would be exploratory. Name the patients in "

@@ -27,12 +27,20 @@ def test_any_number_of_replicates_is_found(random, kind, error, sizes):
     assert len(set(first)) >= 0.7 * len(sizes)
 
 
-@pytest.mark.parametrize("kind", [4, 100, "calls"])
-def test_strangers_named_lineages_and_a_few_large_subtypes_are_not(random, kind):
+@pytest.mark.parametrize("count", [4, 6])
+def test_a_few_patients_are_found_if_their_samples_are_nearly_copies(random, count):
+    patient = np.arange(72) % count
+    values = profiles(random, patient, 100, 0.3)
+    assert np.array_equal(replicates(values, 0 * patient), patient)
+    assert replicates(values, 1 + patient) is None
+
+
+@pytest.mark.parametrize(("kind", "subtype"), [(4, 0.1), (100, 0.6), ("calls", 0.3)])
+def test_strangers_named_lineages_and_a_few_large_subtypes_are_not(random, kind, subtype):
     rows = np.arange(200)
     assert replicates(profiles(random, rows, kind, 0.1), 0 * rows) is None
     assert replicates(profiles(random, rows, kind, 0.1).round(), 0 * rows) is None
-    assert replicates(profiles(random, rows % 4, kind, 0.1), 0 * rows) is None
+    assert replicates(profiles(random, rows % 4, kind, subtype), 0 * rows) is None
     assert replicates(profiles(random, rows % 40, kind, 0.1), 1 + rows % 40) is None
 
 

@@ -8,6 +8,8 @@ import pytest
 from support_series import BLINDED, CROSS_VALIDATED, EXPLORATORY, claim_of, cohort, develop, run
 from support_study import guardrail_rows, overall
 
+from auditkit.errors import AuditkitError
+
 RIDGE = {
     "model": {"screen": "none", "learner": {"name": "ridge", "alpha": [30]}},
     "candidates": {"expression": {"blocks": ["expression"]}},
@@ -136,3 +138,15 @@ def test_saving_the_training_outcomes_again_hides_no_earlier_hospital(normal):
         names = {"title": f"Hospital {site}", "outcome": {"measure": f"auc {site}"}}
         study = run(site, {"lines": lines, site: tested}, **RIDGE | names)
     assert [row.values["earlier"] for row in guardrail_rows(study, "earlier-tries")] == [2]
+
+
+@pytest.mark.parametrize("place", ["lines", "site"])
+def test_four_unnamed_patients_are_refused_with_the_keys_that_settle_it(normal, place):
+    x = {name: normal(48, 100) for name in ("lines", "site")}
+    x[place] = normal(4, 100).repeat(12, axis=0) + 0.25 * x[place]
+    cohorts = {
+        "lines": cohort("y", "development", {"D": normal(48)}, expression=x["lines"]),
+        "site": cohort("v", "validation", {"D": normal(48)}, "b", expression=x["site"]),
+    }
+    with pytest.raises(AuditkitError, match=r"form 4 clusters .* `columns\.group` or"):
+        run("study", cohorts, **RIDGE | CLAIM)
