@@ -84,6 +84,13 @@ class Analysis(Plugin):
     exploratory: ClassVar[bool] = False
     """True to lower the label of everything that it finds to "exploratory"."""
 
+    def conditions(self, samples: pl.DataFrame) -> pl.Series | None:
+        """The classes by which it compares a projection's predictions, if any.
+
+        They are noted in the exposure log, since a class such as "responder" is an outcome.
+        """
+        return None
+
     def before_unlock(self, layer: Layer, study: StudyView) -> Iterable[Finding]:
         """Called for each layer that is sealed and still locked."""
         return ()

@@ -116,7 +116,7 @@ class Guardrail:
 
     def resting_on(self, p: float) -> Self:
         """The row with the p-value of its claim. The claim is labelled exploratory if it is
-        significant only when the author's earlier tries are ignored."""
+        significant only when the other layers and earlier tries are ignored."""
         return replace(self, p=p)
 
 

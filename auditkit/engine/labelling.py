@@ -42,7 +42,8 @@ class Labeller:
         )
         if isinstance(finding, Guardrail) and (p := finding.p) is not None:
             tries = max((tries_at(record.history, cohort) for cohort in cohorts), default=1)
-            labels += [EXPLORATORY] if p < LEVEL <= after_tries(p, tries) else []
+            adjusted = after_tries(p * (layer.comparisons if layer else 1), tries)
+            labels += [EXPLORATORY] if p < LEVEL <= adjusted else []
         own, split = (layer.cohort, layer.split) if layer else (None, None)
         sealed = SealedFinding(finding, analysis, own, split, weakest(labels))
         if isinstance(finding, Table):

@@ -17,6 +17,7 @@ from auditkit.engine.gate import Gate, is_unlocked
 from auditkit.engine.grid_edges import announce_edges
 from auditkit.engine.hypotheses import claimed_labels, sealed_tests
 from auditkit.engine.looks.portions import name_portions
+from auditkit.engine.looks.projections import note_conditions
 from auditkit.engine.planning.model_keys import name_predictions
 from auditkit.engine.planning.plan import environment
 from auditkit.engine.rehearsal import rehearse, require_features, require_testable
@@ -141,6 +142,8 @@ class Runner:
     def _analyse(self, stage: str, record: Record, draft: Draft) -> None:
         analyses = {name: one.plugin for name, one in self.context.protocol.analyses.items()}
         view = View(record, self.context, self.layers)
+        if stage.startswith("evaluate:"):
+            note_conditions(self.context, record, draft.fields["cohort"])
         findings = analyse(stage, analyses, record, view, self.context.progress)
         draft.fields["labels"] = analysing.write_analysis(draft.folder, findings, record)
         if own := record.history.model_labels(stage.partition(":")[2]):

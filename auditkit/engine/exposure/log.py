@@ -33,6 +33,8 @@ from auditkit.engine.exposure.readings import (
     STAND_IN,
     Reading,
     Shared,
+    any_replaced,
+    copies_in,
     correlations_beyond_chance,
     has_new_gaps,
     measured_again,
@@ -44,6 +46,7 @@ from auditkit.engine.exposure.stored_sketches import parts_of, read_sketch, writ
 # However large a note is, it is compared on this many cells, or on this many samples if more.
 _MOST_CELLS, _FEWEST_SAMPLES = 1 << 19, 64
 _MARKED_TARGETS = 512
+_FOREMOST, _ENOUGH_SAMPLES = 128, 512  # in which features are compared with outcomes
 _IDS_AGREE = 0.9  # if so many linked samples have the same id, the ids pair the rest too
 
 
@@ -75,6 +78,8 @@ class Look:
     """The columns of the targets that were predicted best, in that order."""
     revises: Sequence[str] = ()
     """Of a cross-validation: the studies of these outcomes whose design or targets it changed."""
+    conditions: bool = False
+    """True if it compared a projection's conditions, which are outcomes only if they come back."""
     head: str = ""
     """The hash of the ledger's last entry at the time. Version 0.1.0 noted none."""
     files: Sequence[str] = ()
@@ -152,6 +157,8 @@ class ExposureLog:
                 else:
                     known[key] = self._shared(hashed, look.note, same_file=same_file)
             shared = known[key]
+            if look.conditions and not (shared and shared.targets):
+                continue
             # Two hospitals may each number their responders first. The study has said who is who.
             if shared and not (shared.by_number and set(look.files) & set(reading.files_beside)):
                 yield look, shared
@@ -192,6 +199,7 @@ class ExposureLog:
             )
             if found.any():
                 renamed = found.sum() > found[columns].sum()
+                added = count > old_count > 1
                 targets_left_out = int(max(0, old_count - (count if renamed else len(columns))))
                 return replace(
                     shared,
@@ -199,7 +207,13 @@ class ExposureLog:
                     targets_left_out=targets_left_out,
                     same_targets=bool(count == old_count and not targets_left_out),
                     values_left_out=has_new_gaps(new, old, found, columns, old_columns),
+                    echoes=list(compress(reading.targets, (sizes > 0) & ~found & added)),
+                    replaced=any_replaced(new[columns], old[old_columns]),
                 )
+            few = slice(min(len(new.T), _ENOUGH_SAMPLES))
+            pairs = (new[:, few], rows[few]), (old[:, few], old_rows[few])
+            if swapped := self._swapped(reading, path, *pairs):
+                return replace(shared, targets=swapped, swapped=True, copied=False)
             if known:
                 left_out = int(max(0, old.any(axis=1).sum() - new.any(axis=1).sum()))
                 others = replace(shared, copied=False, targets_left_out=left_out)
@@ -215,6 +229,21 @@ class ExposureLog:
         if others and others.targets:
             return others
         return self._shared_values(hashed, path) or others
+
+    def _swapped(
+        self, reading: Reading, path: Path, now: tuple[Array, Array], then: tuple[Array, Array]
+    ) -> int:
+        """How many targets were among the note's features, if its targets are features now.
+        `now` and `then` each hold the ranks of the paired samples, and their rows."""
+        (new, rows), (old, old_rows) = now, then
+        if not reading.features or not (stored := path.with_suffix(".sketch")).exists():
+            return 0
+        features = reading.features.ranks(reading.features.kept[:_FOREMOST])[:, rows]
+        if not copies_in(features, old).any():
+            return 0
+        sketch = read_sketch(self._private, stored)
+        noted = sketch.columns(np.arange(len(sketch.headings))[:_FOREMOST])["ranks"]
+        return min(int(copies_in(noted[:, old_rows], new).sum()), len(new))
 
     def _features_edited(self, hashed: "_Hashed", path: Path, rows: Array, old_rows: Array) -> bool:
         index = read_arrays(path)

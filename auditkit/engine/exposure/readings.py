@@ -19,6 +19,7 @@ _BITS_OF_ALL, _BITS_IN_SAME_FILE, _BITS_OF_ONE = 10, 3, 12
 # A second measurement agrees less than a corrected or reprocessed copy does.
 _MANY_LEVELS, _BITS_OF_NEAR_COPY = 20, 30
 _NEAR_COPY, _NEAR_COPY_OF_CLASSES = 0.99, 0.93
+_REPLACED = 0.7  # a cut into classes leaves a higher correlation
 # From this rank correlation on, an outcome stands in for another: whatever fits one fits both.
 STAND_IN = 0.5
 # Weaker correlations are told of, if this share of the targets has one.
@@ -69,6 +70,12 @@ class Shared:
     """Whether a sample has other features, or another lineage, than it had."""
     known: Collection[str] = field(default=(), compare=False)
     """The names that those targets have now, as far as they are known."""
+    echoes: Collection[str] = field(default=(), compare=False)
+    """Targets that were added beside the same ones as before, and that correlate with those."""
+    replaced: bool = False
+    """Whether a target has other values under its old name, while others have the same."""
+    swapped: bool = False
+    """Whether these outcomes were features then, and the outcomes of then are features now."""
     copied: bool = True
     """False if the targets only correlate with earlier ones, as a second measurement does."""
     correlated: bool = False
@@ -91,11 +98,22 @@ def read_before(
         found[columns] = True
     else:
         found[columns] = _each_alike(named, tests=len(columns))
-    if not found.any():
-        probes = np.arange(0, len(new), len(new) // _PROBES + 1)
-        closest = agreement(new[probes], old[nearest(new[probes], old)])
-        found[probes] = _each_alike(closest, tests=len(probes) * len(old))
+    return found if found.any() else copies_in(new, old)
+
+
+def copies_in(new: Ranks, old: Ranks) -> Bools:
+    """Which columns of `new` are in `old`, whatever their names. Of thousands, some are tried."""
+    found, probes = np.zeros(len(new), dtype=bool), np.arange(0, len(new), len(new) // _PROBES + 1)
+    closest = agreement(new[probes], old[nearest(new[probes], old)])
+    found[probes] = _each_alike(closest, tests=len(probes) * len(old))
     return found
+
+
+def any_replaced(new: Ranks, old: Ranks) -> bool:
+    """Whether a target of `new` is no longer the one at the same place in `old`."""
+    differs = (new != old).any(axis=1)
+    pairs = agreement(new[differs], old[differs])
+    return bool(((pairs.fewer_levels > 1) & (np.abs(pairs.correlation) < _REPLACED)).any())
 
 
 def has_new_gaps(new: Ranks, old: Ranks, found: Bools, columns: Ints, old_columns: Ints) -> bool:

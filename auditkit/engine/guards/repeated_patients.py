@@ -16,16 +16,15 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer
-from auditkit.data.ids import match_features
 from auditkit.data.likeness import FEWEST_FEATURES, MOST_FEATURES, most_telling, standardised
 from auditkit.data.neighbours import LEAST_FEATURES, Profiles
 from auditkit.data.patients import with_linked_groups
 from auditkit.data.replicates import in_runs
 from auditkit.engine.gate import Gate
+from auditkit.engine.guards.feature_rows import feature_rows
 from auditkit.engine.guards.resemblance import Comparison, a_few_look_alikes, look_alikes
 from auditkit.engine.looks.leaning import leans_on
 from auditkit.modelling.features import positions
-from auditkit.record.matrices import cells_at
 
 _PROBES, _TARGETS = 200, 50
 # Like samples may well share a class, or an assay's limit. So only rare outcomes count.
@@ -89,7 +88,7 @@ def resemblance_alerts(
     for key, block in assembly.members[both["origin"][0]].blocks.items():
         if len(block.features) < FEWEST_FEATURES or not compared.can_tell:
             continue
-        values = _values(assembly, both, key, most_telling(block))
+        values = feature_rows(assembly, both, key, most_telling(block))
         if found := look_alikes(values, compared):
             return alert("samples-resemble-development", found)
         if layers and (found := a_few_look_alikes(values, compared)):
@@ -181,20 +180,8 @@ def _profiles(assembly: Assembly, rows: pl.DataFrame, name: str) -> Profiles | N
     features = assembly.members[rows["origin"][0]].blocks[name].features
     if len(features) < LEAST_FEATURES:
         return None
-    values = _values(assembly, rows, name, features[:: len(features) // MOST_FEATURES + 1])
+    values = feature_rows(assembly, rows, name, features[:: len(features) // MOST_FEATURES + 1])
     for origin in rows["origin"].unique():
         own = (rows["origin"] == origin).to_numpy()
         values[own] = standardised(values[own])
     return Profiles(values)
-
-
-def _values(assembly: Assembly, rows: pl.DataFrame, name: str, features: Sequence[str]) -> Floats:
-    values = np.full((len(rows), len(features)), np.nan)
-    for origin in rows["origin"].unique():
-        if (block := assembly.members[origin].blocks.get(name)) is not None:
-            own = (rows["origin"] == origin).to_numpy()
-            at = positions(rows["sample"].filter(own), block.samples)
-            values[own] = cells_at(
-                block.values, at, match_features(features, block.features), np.nan
-            )
-    return values

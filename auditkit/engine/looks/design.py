@@ -14,7 +14,6 @@ from auditkit.engine.planning.stage_keys import digest
 from auditkit.protocol.choosing import Chosen
 from auditkit.protocol.defaults import without_defaults
 from auditkit.protocol.document import last_name, plain
-from auditkit.stats.pooling import correlations
 
 CHOICES = {
     "candidate": "a candidate was changed, moved or dropped",
@@ -36,7 +35,6 @@ RESULTS = ("result", "reference-result")
 """Parts that stand for predictions. They show the changes that no key of the protocol does."""
 INPUTS = ("endpoint", "inputs", "data")
 """Parts that stand in for those, where other targets or samples must give other predictions."""
-_MARKED_TARGETS = 256
 _NO_INPUTS = {
     *("title", "synthetic", "analyses", "metrics"),  # which move no prediction
     *("outcome", "endpoints", "cohorts", "splits", "hypotheses"),  # which have parts of their own
@@ -169,10 +167,18 @@ def _models(assembly: Assembly, folds: Sequence[Fold], observed: Floats) -> Iter
 
 
 def _mark(model: str, folds: Sequence[Fold], observed: Floats) -> float:
-    """A number that moves with the predictions, but not with names, row order or outcome units."""
-    step, pairs = observed.shape[1] // _MARKED_TARGETS + 1, []
+    """A number that moves with any prediction, but not with names, order or outcome units.
+
+    It is the correlation over all cells, summed fold by fold to spare memory.
+    """
+    count, sums, products = 0, np.zeros(2), np.zeros((2, 2))
     for fold in folds:
-        tested = observed[np.ix_(fold.test_rows, np.flatnonzero(fold.test_targets)[::step])]
-        pairs.append([tested.ravel(), fold.predicted[model][:, ::step].ravel()])
-    outcomes, predicted = np.hstack(pairs)
-    return round(correlations(outcomes[:, None], predicted[:, None]).item(), 6) + 0.0
+        tested = observed[np.ix_(fold.test_rows, fold.test_targets)].ravel()
+        predicted = fold.predicted[model].ravel()
+        kept = np.isfinite(tested + predicted)
+        pairs = np.array([tested[kept], predicted[kept]])
+        count, sums, products = count + kept.sum(), sums + pairs.sum(1), products + pairs @ pairs.T
+    centred = products - np.outer(sums, sums) / max(count, 1)
+    if (np.diag(centred) <= 1e-12 * np.diag(products)).any():
+        return 0.0
+    return round(float(centred[0, 1] / np.sqrt(np.diag(centred).prod())), 6) + 0.0

@@ -61,6 +61,7 @@ def exposure_in_log(
             return Exposure("seen", reason, look.ledger_id)
         # Outcomes that only correlate with earlier ones can be tested as those were.
         unchanged = bool(now.design) and look.locked and look.design == now.design
+        unchanged &= not shared.features_edited
         if not shared.targets or (unchanged and not shared.copied and not shared.targets_left_out):
             if not own and (look.locked or look.bears_on(now, reading, shared)):
                 others[look.ledger_id[:12]] = None
@@ -90,6 +91,10 @@ def exposure_in_log(
             )
         how = "unlocked" if look.locked else "developed models on"
         what = "these outcomes" if shared.copied else "outcomes that correlate with these"
+        if shared.swapped:
+            how, what = "compared the features with", "these outcomes, in each other's places"
+        elif look.conditions:
+            how = "compared a projection's predictions by"
         reason = (
             f"on {look.day} {who} {how} {what} ({shared.samples:,} of "
             f"{len(reading.samples):,} samples, {shared.targets:,} of {len(reading.targets):,} "

@@ -29,6 +29,7 @@ from auditkit.engine.looks.leaning import leans_on
 from auditkit.engine.looks.tries import place_among_tries, questions_of, tries_limit
 from auditkit.engine.planning.stage_keys import digest
 from auditkit.ledger.writer import Draft
+from auditkit.protocol.resolve import Protocol
 from auditkit.record.files import OUTCOMES
 from auditkit.record.study import Record
 from auditkit.record.tries import TRIES
@@ -56,6 +57,10 @@ class _Attempt:
     def change_in(self, now: Design) -> str:
         """What `now` does not keep of it. Other samples or targets give other predictions, so
         then all that the predictions are made from is compared in their place."""
+        if self.shared.swapped:
+            return "the features and the outcomes changed places"
+        if self.shared.replaced:
+            return "some targets were given other values"
         if self.locked and not self.design.parts:
             return "models were chosen for outcomes that had been unlocked"
         excused: tuple[str, ...] = RESULTS
@@ -123,11 +128,8 @@ def note_development(
     earlier = [(one.look, one.shared) for one in before if one.look]
     if not reason and (model := carrying_model(assembly.keys, layers, reading, design, earlier)):
         reason = f"the lead of {model} rests on those earlier outcomes"
-    # Targets that add no noise to a mean, such as those predicted by a constant, dilute nothing.
-    if not reason and any(one.shared.targets_left_out for one in before):
-        known = [target for one in before for target in one.shared.known]
-        if leans_on(assembly.protocol, layers, selected, lambda one: np.isin(one.targets, known)):
-            reason = "its win rests on targets that were kept after earlier results"
+    if not reason and _leans_on_known_targets(assembly.protocol, layers, selected, before):
+        reason = "its win rests on targets that were kept or added after earlier results"
     if len(before) < len(attempts):
         tries = attempts[len(before)].tries
     else:
@@ -212,6 +214,19 @@ def _why_exploratory(
     if other_samples and same[0].design.samples < now.samples:
         return "the samples were chosen after earlier results, leaving out others that were tried"
     return f"{change} after earlier results" if change else _late_leader(same, leading)
+
+
+def _leans_on_known_targets(
+    protocol: Protocol, layers: Sequence[Layer], selected: str | None, before: Sequence[_Attempt]
+) -> bool:
+    """Targets that add no noise to a mean, such as those predicted by a constant, dilute none that
+    were kept. Further measurements of the best targets give those more weight."""
+    in_doubt = [target for one in before for target in one.shared.echoes]
+    if any(one.shared.targets_left_out for one in before):
+        in_doubt += [target for one in before for target in one.shared.known]
+    return bool(in_doubt) and leans_on(
+        protocol, layers, selected, lambda one: np.isin(one.targets, in_doubt)
+    )
 
 
 def _late_leader(attempts: Sequence[_Attempt], leading: int) -> str:

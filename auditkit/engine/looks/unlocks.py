@@ -1,7 +1,7 @@
 """Notes an unlock in the exposure log, and says in its entry what had been seen before it."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -47,14 +47,20 @@ def note_unlock(
     is all that was read. Returns the alerts."""
     name, rows, targets = layer.cohort, layer.samples, outcome_names(record, layer.cohort)
     reading = reading_of(assembly, rows, targets, values)
-    # A model counts by its predictions and a target by its place, whatever their names.
-    models = {model: _rounded(matrix) for model, matrix in layer.predicted.items()}
+    # A model counts by its predictions and a target by its values, whatever their names and order.
+    digits = _digits(values).T
+    order = sorted(range(len(targets)), key=lambda at: (digits[at].tobytes(), targets[at]))
+    learned = [at for at in order if at < len(layer.targets)]
+    models = {model: _rounded(matrix[:, learned]) for model, matrix in layer.predicted.items()}
     references = {one: own for one, own in models.items() if one in record.protocol.references}
-    design = _design(record, layer)
+    design = _design(record, layer, layers)
     look = Look(
         record.checkpoint.ledger_id,
         locked=True,
-        fingerprint=_fingerprint(record, layer, models, targets, values),
+        fingerprint=digest(
+            _fingerprint(record, layer, models, [targets[at] for at in order], values[:, order]),
+            list(_arms_and_covariates(layers)),
+        ),
         references=sorted(references.values()),
         cohort=name,
         design=design,
@@ -95,12 +101,15 @@ def _fields(exposure: Exposure, references: Mapping[str, str]) -> dict[str, Any]
 
 
 def _rounded(matrix: Floats) -> str:
-    """A digest of about six digits of each target, so that a rerun on another processor agrees."""
+    return hashlib.sha256(_digits(matrix).tobytes()).hexdigest()
+
+
+def _digits(matrix: Floats) -> Floats:
+    """About six digits of each target, so that a rerun on another processor agrees."""
     sizes = np.fmax.reduce(np.abs(matrix), axis=0, initial=0.0)
     # The factor keeps a size such as 1 or 100 away from the step between two powers.
     powers = np.floor(np.log10(np.where(sizes > 0, np.pi * sizes, 1)))
-    digits = np.vstack([powers, np.round(matrix / 10**powers, 6)]) + 0.0
-    return hashlib.sha256(digits.tobytes()).hexdigest()
+    return np.vstack([powers, np.round(matrix / 10**powers, 6)]) + 0.0
 
 
 def _fingerprint(
@@ -116,6 +125,12 @@ def _fingerprint(
     tested = sorted(own for name, own in models.items() if name not in keys.references)
     samples = layer.samples.select("sample", "group", "stratum")
     return digest(judged, stated, first, samples, tested, _rounded(values))
+
+
+def _arms_and_covariates(layers: Sequence[Layer]) -> Iterator[str]:
+    for scored in filter(None, (one.scored for one in layers)):
+        for values in (scored.treated, scored.covariates):
+            yield "" if values is None else _rounded(np.column_stack([values]).astype(float))
 
 
 def _claims(
@@ -134,7 +149,7 @@ def _claims(
     ]
 
 
-def _design(record: Record, layer: Layer) -> list[str]:
+def _design(record: Record, layer: Layer, layers: Sequence[Layer]) -> list[str]:
     """How the study develops and tests its models, whatever the outcomes.
 
     It is empty if any predictions were made elsewhere, since nothing shows how.
@@ -147,6 +162,7 @@ def _design(record: Record, layer: Layer) -> list[str]:
         record.history.plan["cohorts"][layer.cohort],
         _claims(record, layer, {}, outcome_names(record, layer.cohort)),
         [one.model_dump(mode="json") for one in record.protocol.scored.values()],
+        list(_arms_and_covariates(layers)),
         cohort and cohort.model_dump(mode="json", include={"where", "flip_outcomes", "align"}),
     )
     return [*sorted(Design(frozenset(parts)).without(*RESULTS, "samples").parts), f"test {tested}"]

@@ -16,6 +16,7 @@ from auditkit.engine.disclosure import disclosing_models, leaves_one_out
 from auditkit.engine.drivers import write_fold_features
 from auditkit.engine.gate import Gate
 from auditkit.engine.grid_edges import edge_guardrails
+from auditkit.engine.guards.batches import CENTRED_TOGETHER, batch_alerts
 from auditkit.engine.guards.odd_values import censored_counts
 from auditkit.engine.guards.repeated_patients import IN_RUNS, resemblance_alerts, run_alerts
 from auditkit.engine.guesses import find_guesses, offered_inputs, write_guesses
@@ -141,6 +142,9 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     rules += (runs := run_alerts("development", rows, raw))
     if runs and record.ledger.format > 1:
         draft.fields["forfeit"] = IN_RUNS
+    rules += (centred := batch_alerts(context.assembly, layers))
+    if centred and record.ledger.format > 1:
+        draft.fields["forfeit"] = CENTRED_TOGETHER
     rule = protocol.panel_rule
     by_score = rule is not None and rule.plugin.uses_predictions and len(targets) < len(pool)
     if (alike or by_score) and record.ledger.format > 1:

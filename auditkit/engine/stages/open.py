@@ -11,6 +11,7 @@ from auditkit.contracts.names import adapted_model
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.exposure.describing import ordered_columns
 from auditkit.engine.gate import Gate
+from auditkit.engine.guards.batches import CENTRED_TOGETHER, batch_alerts
 from auditkit.engine.guards.failed_samples import filled_samples
 from auditkit.engine.guards.leaks import copies_among, locked_copies
 from auditkit.engine.guards.odd_values import censored_counts, suspect_alerts
@@ -61,6 +62,10 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
         alerts += runs
         if record.ledger.format > 1:
             draft.fields.update(forfeit=IN_RUNS, forfeit_models=[])
+    elif layer.role != "exploratory" and (centred := batch_alerts(assembly, layers)):
+        alerts += centred
+        if record.ledger.format > 1:
+            draft.fields.update(forfeit=CENTRED_TOGETHER, forfeit_models=[])
     alerts += note_unlock(log, assembly, record, draft, layer, layers, values)
     alerts += suspect_alerts(name, gate.suspects)
     if alerts := alerts + censored_counts(assembly, name, rows, targets, values):

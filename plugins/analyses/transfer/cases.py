@@ -41,7 +41,7 @@ class ByCondition(Analysis):
     """The condition that `case` is compared with."""
 
     def cases(self, layer: Layer, predicted: Floats) -> Cases:
-        conditions = self._conditions(layer)
+        conditions = self.conditions(layer.samples)
         values, donors = {}, {}
         for name in conditions.unique().sort():
             part = replace(layer, predicted={"": predicted}, observed=None)
@@ -54,10 +54,10 @@ class ByCondition(Analysis):
         _, *rows = np.intersect1d(donors[focus], donors[self.control], return_indices=True)
         return Cases(values, focus, self.control, np.column_stack(rows))
 
-    def _conditions(self, layer: Layer) -> pl.Series:
-        if self.column not in layer.samples.columns:
-            return pl.Series([ALL_CASES] * len(layer.samples))
-        given = layer.samples[self.column].fill_null("").str.strip_chars()
+    def conditions(self, samples: pl.DataFrame) -> pl.Series:
+        if self.column not in samples.columns:
+            return pl.Series([ALL_CASES] * len(samples))
+        given = samples[self.column].fill_null("").str.strip_chars()
         if (given == "").all():
             return given.replace("", ALL_CASES)
         known = {name.casefold(): name for name in (self.case, self.control)}

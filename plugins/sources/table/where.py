@@ -31,6 +31,9 @@ def _holds(column: pl.Series, value: Value) -> pl.Series:
     if isinstance(value, bool):
         return as_flag(column).eq_missing(value)
     if isinstance(value, str):
-        text = column.fill_null("").str.to_lowercase().str.replace_all(r"\s", "")
-        return text == "".join(value.lower().split())
+        return _plain(column.fill_null("")) == _plain(pl.Series([value])).item()
     return column.str.replace(",", ".").cast(pl.Float64, strict=False).eq_missing(value)
+
+
+def _plain(text: pl.Series) -> pl.Series:
+    return text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s|\.\s*$", "")

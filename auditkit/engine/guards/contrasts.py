@@ -1,0 +1,99 @@
+"""Weighted sums of samples that are far nearer zero than chance allows, as centring leaves them.
+
+Matrices here have a row for each patient and NaN in their gaps. Contrasts are orthonormal columns.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from auditkit.contracts.base import Bools, Floats, Ints
+
+_VANISHES = 1e-3  # of the usual variance
+_QUIET, _CHANCE = 0.6, 0.01  # centring on medians leaves 0.4 to 0.57 of the variance
+_LIFT, _FEWEST_LEFT = 0.5, 3  # standard errors, and degrees of freedom
+
+Test = tuple[Bools, Floats]
+"""The rows that one fitted model was tested on, and its predictions for them."""
+
+
+def between_batches(features: Floats, batch: Ints) -> Floats | None:
+    """The contrasts between batches, if the features are quiet along them."""
+    scaled, sizes = _scaled(features), np.bincount(batch)
+    sums = np.array([np.bincount(batch, one) for one in scaled.T])
+    by_chance = np.square(scaled).sum() * (len(sizes) - 1) / len(batch)
+    if np.sum(np.square(sums) / sizes) > _QUIET * by_chance:  # the usual case, settled cheaply
+        return None
+    members = (batch[:, None] == np.arange(len(sizes))).astype(float)
+    contrasts = _basis(members - members.mean(axis=0))
+    return contrasts if are_quiet(features, contrasts) else None
+
+
+def vanishing(features: Floats) -> Floats | None:
+    """The contrasts of which nothing is left in any feature, unless they are over half of all."""
+    scaled = _scaled(features)
+    own = scaled[present := scaled.any(axis=1)].astype(np.float32)
+    products = (own @ own.T).astype(float)
+    if not (total := np.trace(products)):
+        return None
+    # The last term fills the one contrast that z-scores always lose: the sum of all samples.
+    products = products * len(own) / total + 1 / len(own)
+    try:
+        np.linalg.cholesky(products - _VANISHES * np.eye(len(own)))
+    except np.linalg.LinAlgError:
+        variances, directions = np.linalg.eigh(products)
+        if 0 < (count := int((variances < _VANISHES).sum())) <= len(own) / 2:
+            contrasts = np.zeros((len(features), count))
+            contrasts[present] = directions[:, :count]
+            return contrasts
+    return None
+
+
+def are_quiet(values: Floats, contrasts: Floats) -> bool:
+    from scipy.special import chdtr
+
+    scaled = _scaled(values)
+    counted = np.isfinite(values) & scaled.any(axis=0)
+    if (expected := np.square(contrasts).sum(axis=1) @ counted.sum(axis=1)) < _VANISHES:
+        return False
+    share = np.square(contrasts.T @ scaled).sum() / expected
+    freedom = contrasts.shape[1] * _independent_columns(scaled)
+    return bool(share < _QUIET and chdtr(freedom, share * freedom) < _CHANCE)
+
+
+def lift_the_score(contrasts: Floats, outcomes: Floats, tests: Sequence[Test]) -> bool:
+    """Whether the correlation falls once the contrasts are taken out of the tested rows."""
+    lift, left = 0.0, 0
+    for rows, predicted in tests:
+        pair = [_scaled(one) for one in (predicted, outcomes[rows])]
+        basis = _basis(contrasts[rows] - contrasts[rows].mean(axis=0))
+        within = [_scaled(one - basis @ (basis.T @ one)) for one in pair]
+        lift += np.mean(pair[0] * pair[1] - within[0] * within[1]) * len(predicted)
+        left += len(predicted) - 1 - basis.shape[1]
+    if not tests or left < _FEWEST_LEFT * len(tests):  # as in leave-one-out, which leaks the most
+        return bool(tests)
+    tested = np.array([rows for rows, _ in tests])
+    precision = np.sqrt(tested.any(axis=0).sum() * _independent_columns(_scaled(outcomes)))
+    return bool(lift / tested.sum() * precision > _LIFT)
+
+
+def _scaled(values: Floats) -> Floats:
+    """Z-scores, with 0 in each gap."""
+    known = np.isfinite(values)
+    count = known.sum(axis=0).clip(1)
+    centred = np.where(known, values - values.sum(axis=0, where=known) / count, 0)
+    spread = np.sqrt(np.square(centred).sum(axis=0) / count)
+    return centred / np.where(spread > 1e-12, spread, np.inf)
+
+
+def _basis(columns: Floats) -> Floats:
+    directions, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+    return directions[:, sizes > 0.05]
+
+
+def _independent_columns(scaled: Floats) -> float:
+    """How many unrelated columns would tell as much."""
+    products, rows = scaled.T @ scaled, max(scaled.any(axis=1).sum(), 1)
+    total, own = np.trace(products) ** 2, np.square(np.diag(products)).sum()
+    beyond_chance = np.square(products).sum() - (total - own) / rows
+    return float(max(total / max(beyond_chance, own, 1e-12), 1))
