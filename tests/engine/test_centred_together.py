@@ -1,0 +1,93 @@
+"""Features and outcomes that were centred together with the tested samples predict pure noise."""
+
+import numpy as np
+import polars as pl
+import pytest
+from support_series import BLINDED, CROSS_VALIDATED, EXPLORATORY, claim_of, cohort, run
+from support_study import guardrail_rows, overall
+
+RIDGE = {
+    "model": {"screen": "none", "learner": {"name": "ridge", "alpha": [30]}},
+    "candidates": {"expression": {"blocks": ["expression"]}},
+}
+PLATE = np.arange(96) // 6
+
+
+@pytest.fixture(autouse=True)
+def own_log(tmp_path, monkeypatch):
+    monkeypatch.setenv("AUDITKIT_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def normal():
+    random = np.random.default_rng(1)
+    return lambda *shape: random.normal(size=shape)
+
+
+def by_plate(values, middle=np.mean):
+    return values - np.array([middle(values[PLATE == one], axis=0) for one in PLATE])
+
+
+def lines(x, y, name="y", role="development", site="a", **columns):
+    keys = cohort(name, role, {f"D{at}": one for at, one in enumerate(y.T)}, site, expression=x)
+    pl.read_csv(f"{site}.csv").with_columns(**columns).write_csv(f"{site}.csv")
+    return keys
+
+
+def labels_and_columns(study):
+    rows = guardrail_rows(study, "centred-together")
+    return study.verify().labels, {row.values["name"]: row.values["column"] for row in rows}
+
+
+@pytest.mark.parametrize("step", ["plates", "covariates", "components"])
+def test_unnamed_adjustments_cost_the_cross_validation_and_the_holdout_their_labels(normal, step):
+    x, y = normal(96, 400), normal(96, 10)
+    removed = {
+        "plates": np.eye(16)[PLATE],
+        "covariates": normal(96, 12),
+        "components": np.linalg.svd(x)[0][:, :12],
+    }[step]
+    removed = np.column_stack([np.ones(96), removed])
+    x, y = (one - removed @ np.linalg.lstsq(removed, one)[0] for one in (x, y))
+    study = run("study", {"lines": lines(x, y) | {"holdout": 0.25}}, **RIDGE)
+    assert overall(study, "development")["low"] > 0 and overall(study, "holdout")["low"] > 0
+    both = ["development", "holdout"]
+    assert labels_and_columns(study) == (dict.fromkeys(both, EXPLORATORY), dict.fromkeys(both))
+    assert study.replay(inputs=".").ok
+
+
+@pytest.mark.parametrize(("genes", "middle"), [(60, np.mean), (400, np.median)])
+def test_a_named_batch_shows_it_with_few_features_and_with_medians(normal, genes, middle):
+    x, y = by_plate(normal(96, genes), middle), by_plate(normal(96, 30), middle)
+    keys = lines(x, y, run=PLATE) | {"columns": {"condition": "run"}}
+    study = run("study", {"lines": keys}, **RIDGE)
+    assert overall(study, "development")["low"] > 0
+    assert labels_and_columns(study) == ({"development": EXPLORATORY}, {"development": "condition"})
+
+
+@pytest.mark.parametrize(("tested", "label"), [("rows", EXPLORATORY), ("plates", BLINDED)])
+def test_a_validation_cohort_must_not_share_its_plates_with_development(normal, tested, label):
+    x, y = by_plate(normal(96, 400)), by_plate(normal(96, 10))
+    own = (np.arange(96) if tested == "rows" else PLATE) % 3 == 0
+    cohorts = {
+        "lines": lines(x[~own], y[~own]),
+        "site": lines(x[own], y[own], "v", "validation", "b"),
+    }
+    claim = {"hypotheses": {"works": {"cohort": "site", "versus": "mean"}}}
+    verdict = "supported" if tested == "rows" else "inconclusive"
+    assert claim_of(run("study", cohorts, **RIDGE | claim)) == (verdict, label)
+
+
+@pytest.mark.parametrize("done", ["features", "outcomes", "all samples", "plates as groups"])
+def test_centring_that_leaks_nothing_keeps_the_label(normal, done):
+    factors = normal(96, 3)
+    x, y = factors @ normal(3, 400) + normal(96, 400), factors @ normal(3, 10) + normal(96, 10)
+    if done == "all samples":
+        x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+    else:
+        x, y = x if done == "outcomes" else by_plate(x), y if done == "features" else by_plate(y)
+    columns = {"group" if done == "plates as groups" else "condition": "run"}
+    study = run("study", {"lines": lines(x, y, run=PLATE) | {"columns": columns}}, **RIDGE)
+    assert overall(study, "development")["low"] > 0.5
+    assert labels_and_columns(study) == ({"development": CROSS_VALIDATED}, {})

@@ -1,0 +1,133 @@
+"""An outcome that was seen in another role, or under another target's name, stays seen."""
+
+import numpy as np
+import polars as pl
+import pytest
+from support_series import BLINDED, CROSS_VALIDATED, EXPLORATORY, cohort, develop, run
+from support_study import guardrail_rows, overall
+
+RIDGE = {
+    "model": {"screen": "none", "learner": {"name": "ridge", "alpha": [30]}},
+    "candidates": {"expression": {"blocks": ["expression"]}},
+}
+SCORED = {"type": "binary", "score": "D0", "expect": "lower"}
+
+
+@pytest.fixture(autouse=True)
+def own_log(tmp_path, monkeypatch):
+    monkeypatch.setenv("AUDITKIT_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def normal():
+    random = np.random.default_rng(1)
+    return lambda *shape: random.normal(size=shape)
+
+
+def named(columns, letter="D"):
+    return {f"{letter}{at}": one for at, one in enumerate(columns.T)}
+
+
+def with_columns(path, **columns):
+    pl.read_csv(path).with_columns(**columns).write_csv(path)
+
+
+@pytest.mark.parametrize("compared_by", ["response", "four responses", "tissue"])
+@pytest.mark.parametrize("folder", ["first", "second"])
+def test_a_projection_that_was_compared_by_an_outcome_has_read_it(normal, compared_by, folder):
+    lines = cohort("y", "development", named(normal(40, 3)), expression=normal(40, 10))
+    shrinkage = normal(60)
+    site = cohort("v", "validation", {"response": shrinkage > 0}, "b", expression=normal(60, 10))
+    classes = {
+        "response": np.where(shrinkage > 0, "a", "b"),
+        "four responses": np.array(list("bcda"))[np.digitize(shrinkage, [-0.6, 0, 0.6])],
+        "tissue": np.where(normal(60) > 0, "a", "b"),
+    }
+    with_columns("b.csv", kind=classes[compared_by])
+    projected = {key: one for key, one in site.items() if key != "outcomes"}
+    projected |= {"role": "projection", "columns": {"condition": "kind"}}
+    contrast = {"analyses": {"projection": {"case": "a", "control": "b", "resamples": 100}}}
+    first = run("first", {"lines": lines, "site": projected}, **RIDGE | contrast)
+    assert "p" in first.table("projection").columns
+    endpoints = {"endpoints": {"response": SCORED}}
+    reason = "The responses have come." if folder == "first" else None
+    study = run(folder, {"lines": lines, "site": site}, reason=reason, **RIDGE | endpoints)
+    assert study.verify().labels["site"] == (BLINDED if compared_by == "tissue" else EXPLORATORY)
+    assert not guardrail_rows(study, "earlier-tries")
+
+
+@pytest.mark.parametrize("predicted", ["genes", "proteins"])
+def test_genes_that_the_outcome_predicted_are_not_confirmed_as_its_predictors(normal, predicted):
+    x, y = normal(60, 300), normal(60)
+    develop("first", named(x if predicted == "genes" else normal(60, 300), "G"), y[:, None])
+    picked = [f"G{at}" for at in np.argsort(-np.abs(y @ x))[:15]]
+    lines = cohort("y", "development", {"D": y}, expression=x) | {"holdout": 0.3}
+    model = RIDGE["model"] | {"features": picked}
+    study = run("second", {"lines": lines}, **RIDGE | {"model": model})
+    labels = study.verify().labels
+    if predicted == "genes":
+        assert overall(study, "development")["low"] > 0
+        assert set(labels.values()) == {EXPLORATORY}
+    else:
+        assert labels["development"] == CROSS_VALIDATED
+
+
+@pytest.mark.parametrize("edit", ["order", "names", "names and a sample", "echoes", "unrelated"])
+def test_the_best_target_cannot_be_given_another_name_or_more_weight(normal, edit):
+    x, y = normal(41, 10), normal(41, 260)
+    target = {"target": "D0"} if "names" in edit else {}
+    claim = {"hypotheses": {"works": {"cohort": "development", "versus": "mean", **target}}}
+    scores = develop("first", named(y[:40]), x[:40], **claim).table("metrics").drop_nulls("target")
+    scores = scores.filter(pl.col("fold").is_null(), model="expression", metric="spearman")
+    best = [int(name[1:]) for name in scores.sort("estimate", descending=True)["target"][:20]]
+    if "names" in edit:
+        y[:, [0, best[0]]] = y[:, [best[0], 0]]
+    elif edit != "order":
+        added = y[:, best * 8] if edit == "echoes" else x[:, :1]
+        y = np.hstack([y, added + 0.3 * normal(41, 160) * (1 if edit == "echoes" else 5)])
+    rows = 41 if "sample" in edit else 40
+    outcomes = named(y[:rows])
+    outcomes = dict(reversed(outcomes.items())) if edit == "order" else outcomes
+    study = develop("second", outcomes, x[:rows], **claim)
+    assert edit == "order" or study.table("hypotheses")["verdict"].item() == "supported"
+    honest = edit in ("order", "unrelated")
+    assert study.verify().labels["development"] == (CROSS_VALIDATED if honest else EXPLORATORY)
+
+
+@pytest.mark.parametrize("edit", ["order of targets", "arm", "covariate"])
+def test_a_repeat_has_the_same_arms_and_covariates_but_any_order_of_targets(normal, edit):
+    x, y = normal(40, 10), named(normal(40, 3))
+    site = cohort("v", "validation", {"response": normal(80) > 0}, "b", expression=normal(80, 10))
+    site |= {"covariates": ["arm", "age"]}
+    with_columns("b.csv", arm=(normal(80) > 0).astype(int), age=normal(80))
+    endpoints = {"endpoints": {"response": SCORED | {"treatment": "arm", "adjust": ["age"]}}}
+
+    def label(out, outcomes):
+        lines = cohort("y", "development", outcomes, expression=x)
+        return run(out, {"lines": lines, "site": site}, **RIDGE | endpoints).verify().labels["site"]
+
+    assert label("first", y) == BLINDED
+    if edit == "arm":
+        with_columns("b.csv", arm=(normal(80) > 0).astype(int))
+    elif edit == "covariate":
+        with_columns("b.csv", age=normal(80))
+    expected = BLINDED if edit == "order of targets" else EXPLORATORY
+    assert label("second", dict(reversed(y.items()))) == expected
+
+
+def test_an_interaction_allows_for_the_other_endpoints(normal):
+    x, new, arm = normal(60, 3), normal(200, 3), (normal(200) > 0).astype(int)
+    outcomes = {f"e{at}": normal(200) > 0 for at in range(30)}
+    outcomes["real"] = 2 * new[:, 0] * (2 * arm - 1) + normal(200) > 0
+    cohorts = {
+        "lines": cohort("y", "development", {"D0": x[:, 0] + 0.3 * normal(60)}, expression=x),
+        "site": cohort("v", "validation", outcomes, "b", expression=new) | {"covariates": ["arm"]},
+    }
+    with_columns("b.csv", arm=arm)
+    endpoints = dict.fromkeys(outcomes, SCORED | {"treatment": "arm"})
+    study = run("study", cohorts, **RIDGE | {"endpoints": endpoints, "analyses": {}})
+    shown = study.table("guardrails").filter(rule="interaction-shown")
+    real = pl.col("observed").str.contains("for real ")
+    assert shown.filter(real)["evidence"].to_list() == [BLINDED]
+    assert set(shown.remove(real)["evidence"]) == {EXPLORATORY}
