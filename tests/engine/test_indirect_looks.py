@@ -73,6 +73,17 @@ def test_genes_that_the_outcome_predicted_are_not_confirmed_as_its_predictors(no
         assert labels["development"] == CROSS_VALIDATED
 
 
+def test_nor_are_genes_that_the_outcome_predicted_as_a_lineage(normal):
+    x, y = normal(60, 100), normal(60) > 0
+    first = cohort("x", "development", named(x, "G"), expression=normal(60, 3))
+    with_columns("a.csv", lineage=np.where(y, "responder", "other"))
+    run("first", {"lines": first}, **RIDGE)
+    picked = [f"G{at}" for at in np.argsort(-np.abs((y - y.mean()) @ x))[:15]]
+    study = develop("second", {"D": y + 0.01 * normal(60)}, x, picked)
+    assert overall(study, "development")["low"] > 0
+    assert study.verify().labels["development"] == EXPLORATORY
+
+
 @pytest.mark.parametrize("edit", ["order", "names", "names and a sample", "echoes", "unrelated"])
 def test_the_best_target_cannot_be_given_another_name_or_more_weight(normal, edit):
     x, y = normal(41, 10), normal(41, 260)

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.data.sample_ids import counted, id_keys
 from auditkit.engine.exposure import stripes, value_marks
 from auditkit.engine.exposure.linking import Link, link
@@ -243,14 +244,20 @@ class ExposureLog:
             return 0
         sketch = read_sketch(self._private, stored)
         noted = sketch.columns(np.arange(len(sketch.headings))[:_FOREMOST])["ranks"]
-        return min(int(copies_in(noted[:, old_rows], new).sum()), len(new))
+        lineage = self._profiles(path)[self._private.ids("block", [STRATUM_BLOCK])[0]][old_rows]
+        columns = np.vstack([noted[:, old_rows], 1 + (lineage == np.unique(lineage)[:, None])])
+        return min(int(copies_in(columns, new).sum()), len(new))
 
-    def _features_edited(self, hashed: "_Hashed", path: Path, rows: Array, old_rows: Array) -> bool:
+    def _profiles(self, path: Path) -> dict[int, Array]:
+        """A note's `profile_marks`, by the ids of their blocks."""
         index = read_arrays(path)
         if not len(index.get("blocks", ())):
-            return False
+            return {}
         noted = self._private.cipher(index["profiles"], f"{path.stem} profiles").view(np.uint16)
-        then = dict(zip(index["blocks"], noted, strict=True))
+        return dict(zip(index["blocks"], noted, strict=True))
+
+    def _features_edited(self, hashed: "_Hashed", path: Path, rows: Array, old_rows: Array) -> bool:
+        then = self._profiles(path)
         now = zip(hashed.blocks, hashed.reading.profiles.values(), strict=True)
         return any(
             (own[rows] != then[block][old_rows]).any() for block, own in now if block in then
