@@ -35,6 +35,12 @@ def test_where_keeps_the_matching_rows(where, kept):
     assert "".join(cohort(where=where).samples["sample"]) == kept
 
 
+@pytest.mark.parametrize("typed", ["placebo.", "\uff50lacebo", " Placebo "])
+def test_where_loses_no_row_to_a_full_stop_or_a_wide_letter(typed):
+    samples = SAMPLES.with_columns(pl.col("arm").fill_null(typed))
+    assert "".join(cohort(samples, where={"arm": "placebo"}).samples["sample"]) == "cd"
+
+
 @pytest.mark.parametrize("where", [{"arm": "plcebo"}, {"site": 1}, {"arm": "placebo", "dose": 2}])
 def test_where_that_finds_nothing_is_refused(where):
     with pytest.raises(InputError):

@@ -1,0 +1,202 @@
+"""Compares a reading with the notes in the exposure log."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain, compress, product
+from pathlib import Path
+
+import numpy as np
+
+from auditkit.contracts.names import STRATUM_BLOCK
+from auditkit.engine.exposure import value_marks
+from auditkit.engine.exposure.hashed import Hashed, cipher_rows
+from auditkit.engine.exposure.linking import Link, link
+from auditkit.engine.exposure.private import (
+    Array,
+    PrivateFolder,
+    named_alike,
+    naming_damage,
+    read_arrays,
+)
+from auditkit.engine.exposure.readings import (
+    STAND_IN,
+    Reading,
+    Shared,
+    any_replaced,
+    copies_in,
+    correlations_beyond_chance,
+    has_new_gaps,
+    measured_again,
+    read_before,
+    tell_something,
+)
+from auditkit.engine.exposure.stored_sketches import read_sketch
+
+# However large a note is, it is compared on this many cells, or on this many samples if more.
+_MOST_CELLS, _FEWEST_SAMPLES = 1 << 19, 64
+_FOREMOST, _ENOUGH_SAMPLES = 128, 512  # in which features are compared with outcomes
+_IDS_AGREE = 0.9  # if so many linked samples have the same id, the ids pair the rest too
+
+
+class Notes:
+    def __init__(self, private: PrivateFolder, folder: Path) -> None:
+        self._private, self._folder = private, folder
+
+    def shared(self, hashed: Hashed, name: str, *, same_file: bool) -> Shared | None:
+        path, reading, others = self._folder / f"{name}.npz", hashed.reading, None
+        noted = read_arrays(path, "samples")["samples"][0]
+        pairings = self._pairings(hashed, path, noted, same_file=same_file)
+        for rows, old_rows, samples_left_out, by_number in pairings:
+            index = read_arrays(path, "names", "named")
+            columns, old_columns = named_alike(hashed.targets, (index["names"], index["named"]))
+            count, old_count = len(reading.targets), index["named"][-1] + 1
+            compared = slice(max(_FEWEST_SAMPLES, _MOST_CELLS // max(count, old_count)))
+            new = reading.ranks[:, rows[compared]]
+            old = self._ranks(path.with_suffix(".npy"), old_rows[compared])
+            found = read_before(new, old, columns, old_columns, same_file=same_file)
+            sizes = np.ones(count) if found.all() else correlations_beyond_chance(new, old)
+            seen = found | (sizes >= STAND_IN)
+            if not (found.any() or by_number) and measured_again(new[columns], old[old_columns]):
+                seen[columns], sizes = True, np.ones(count)
+            shared = Shared(
+                len(rows),
+                known := int(seen.sum()),
+                narrowed=bool(samples_left_out or (old.any(axis=0) & ~new.all(axis=0)).any()),
+                features_edited=self._features_edited(hashed, path, rows, old_rows),
+                known=list(compress(reading.targets, seen)),
+                correlated=tell_something(sizes),
+                by_number=by_number,
+                earlier=partial(self._paired_ranks, path, rows, old_rows),
+            )
+            if found.any():
+                renamed = found.sum() > found[columns].sum()
+                added = count > old_count > 1
+                targets_left_out = int(max(0, old_count - (count if renamed else len(columns))))
+                return replace(
+                    shared,
+                    samples_left_out=samples_left_out,
+                    targets_left_out=targets_left_out,
+                    same_targets=bool(count == old_count and not targets_left_out),
+                    values_left_out=has_new_gaps(new, old, found, columns, old_columns),
+                    echoes=list(compress(reading.targets, (sizes > 0) & ~found & added)),
+                    replaced=any_replaced(new[columns], old[old_columns]),
+                )
+            few = slice(min(len(new.T), _ENOUGH_SAMPLES))
+            pairs = (new[:, few], rows[few]), (old[:, few], old_rows[few])
+            if swapped := self._swapped(reading, path, *pairs):
+                return replace(shared, targets=swapped, swapped=True, copied=False)
+            if known:
+                left_out = int(max(0, old.any(axis=1).sum() - new.any(axis=1).sum()))
+                others = replace(shared, copied=False, targets_left_out=left_out)
+            elif others and others.targets:
+                continue
+            elif same_file:
+                # Targets of the same names with other values are another measure, and not left out.
+                others = replace(shared, targets_left_out=0 if len(columns) else int(old_count))
+            elif shared.correlated or (
+                2 * len(rows) >= min(len(reading.samples), len(noted)) and not by_number
+            ):
+                others = shared
+        if others and others.targets:
+            return others
+        return self._shared_values(hashed, path) or others
+
+    def _swapped(
+        self, reading: Reading, path: Path, now: tuple[Array, Array], then: tuple[Array, Array]
+    ) -> int:
+        """How many targets were among the note's features, if its targets are features now.
+        `now` and `then` each hold the ranks of the paired samples, and their rows."""
+        (new, rows), (old, old_rows) = now, then
+        if not reading.features or not (stored := path.with_suffix(".sketch")).exists():
+            return 0
+        features = reading.features.ranks(reading.features.kept[:_FOREMOST])[:, rows]
+        if not copies_in(features, old).any():
+            return 0
+        sketch = read_sketch(self._private, stored)
+        noted = sketch.columns(np.arange(len(sketch.headings))[:_FOREMOST])["ranks"]
+        lineage = self._profiles(path)[self._private.ids("block", [STRATUM_BLOCK])[0]][old_rows]
+        columns = np.vstack([noted[:, old_rows], 1 + (lineage == np.unique(lineage)[:, None])])
+        return min(int(copies_in(columns, new).sum()), len(new))
+
+    def _profiles(self, path: Path) -> dict[int, Array]:
+        """A note's `profile_marks`, by the ids of their blocks."""
+        index = read_arrays(path)
+        if not len(index.get("blocks", ())):
+            return {}
+        noted = self._private.cipher(index["profiles"], f"{path.stem} profiles").view(np.uint16)
+        return dict(zip(index["blocks"], noted, strict=True))
+
+    def _features_edited(self, hashed: Hashed, path: Path, rows: Array, old_rows: Array) -> bool:
+        then = self._profiles(path)
+        now = zip(hashed.blocks, hashed.reading.profiles.values(), strict=True)
+        return any(
+            (own[rows] != then[block][old_rows]).any() for block, own in now if block in then
+        )
+
+    def _pairings(
+        self, hashed: Hashed, path: Path, noted: Array, *, same_file: bool
+    ) -> Iterator[tuple[Array, Array, int, bool]]:
+        """The ways to pair samples, by id or by features: the rows of the reading and of the note,
+        how many of the note's samples are gone, and `Shared.by_number`."""
+        reading, trusted = hashed.reading, same_file or hashed.has_telling_ids
+        _, rows, old_rows = np.intersect1d(hashed.samples, noted, True, return_indices=True)
+        gone = ~hashed.is_held_back(noted)
+        gone[old_rows] = False
+        ids_come_first = trusted and len(rows) == min(len(noted), len(reading.samples))
+        if ids_come_first and len(rows) > 1:
+            yield rows, old_rows, int(gone.sum()), False
+        if linked := self._link(reading, path, len(noted)):
+            read = (linked.rows < len(reading.samples)) & (linked.old_rows < len(noted))
+            ours, theirs = linked.rows[read], linked.old_rows[read]
+            if len(ours) > 1 and np.mean(hashed.samples[ours] == noted[theirs]) >= _IDS_AGREE:
+                trusted = True
+            elif len(ours) > 1:
+                missing = linked.missing[linked.missing < len(noted)]
+                fewer = len(noted) - len(reading.samples) - len(reading.held_back)
+                lost = gone[missing].sum() if trusted else len(missing)
+                yield ours, theirs, int(max(fewer, lost)), False
+        if not ids_come_first and len(rows) > 1:
+            yield rows, old_rows, int(gone.sum()), not trusted
+
+    def _link(self, reading: Reading, path: Path, read: int) -> Link | None:
+        if not reading.features or not (stored := path.with_suffix(".sketch")).exists():
+            return None
+        sketch, ranks = read_sketch(self._private, stored), path.with_suffix(".npy")
+        return link(reading.features, sketch, reading.ranks, partial(self._ranks, ranks), read)
+
+    def _shared_values(self, hashed: Hashed, path: Path) -> Shared | None:
+        """What a note holds of a reading whose samples it does not know."""
+        index, reading = read_arrays(path), hashed.reading
+        if not len(index.get("marked", ())):
+            return None
+        marks = self._private.cipher(index["marks"], f"{path.stem} marks").tobytes().split(b"\xff")
+        noted = dict(zip(index["marked"].tolist(), marks, strict=True))
+        count, old_count = len(reading.targets), int(index["named"][-1]) + 1
+        named = zip(*named_alike(hashed.targets, (index["names"], index["named"])), strict=True)
+        # The likeliest pairs come first: by name, then by place, then all.
+        pairs = chain(named, enumerate(range(count)), product(range(count), noted))
+        found = value_marks.recognised(
+            ((new, noted[old]) for new, old in pairs if old in noted), hashed.marks
+        )
+        if not found:
+            return None
+        present = len(reading.samples) + len(reading.held_back)
+        return Shared(
+            max(found.values()),
+            len(found),
+            samples_left_out=max(0, index["samples"].shape[1] - present),
+            targets_left_out=max(0, old_count - count),
+            same_targets=count == old_count,
+            known=[reading.targets[at] for at in found],
+            correlated=True,
+        )
+
+    def _paired_ranks(self, path: Path, rows: Array, old_rows: Array) -> tuple[Array, Array]:
+        return rows, self._ranks(path.with_suffix(".npy"), old_rows)
+
+    def _ranks(self, path: Path, rows: Array) -> Array:
+        """Targets by samples. Only these rows are read from the disk."""
+        with naming_damage(path):
+            stored = np.load(path, mmap_mode="r")[rows]
+        return np.ascontiguousarray(cipher_rows(self._private, stored, path.stem, rows.tolist()).T)

@@ -1,0 +1,65 @@
+"""A reading in the form in which the log holds it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+import polars as pl
+
+from auditkit.data.sample_ids import counted, id_keys
+from auditkit.engine.exposure import value_marks
+from auditkit.engine.exposure.private import (
+    Array,
+    PrivateFolder,
+)
+from auditkit.engine.exposure.readings import (
+    Reading,
+)
+
+
+@dataclass(frozen=True)
+class Hashed:
+    """A reading's names, as the log holds them."""
+
+    reading: Reading
+    private: PrivateFolder
+
+    @cached_property
+    def samples(self) -> Array:
+        """Two development cohorts may hold one sample. Its second row pairs with a second row."""
+        ids = pl.DataFrame({"id": self.private.ids("sample", id_keys(self.reading.samples))})
+        numbered = pl.col("id") ^ pl.int_range(pl.len(), dtype=pl.UInt64).over("id")
+        return ids.select(numbered).to_series().to_numpy()
+
+    @cached_property
+    def has_telling_ids(self) -> bool:
+        """False for ids such as S1, S2, S3, which name other samples in another study."""
+        ids = pl.Series(self.reading.samples, dtype=pl.String)
+        return not (counted(ids).is_not_null() | ids.str.contains(r"^\d+$")).all()
+
+    def is_held_back(self, ids: Array) -> Array:
+        """The lowest bits of an id only number its rows."""
+        return np.isin(ids >> 8, self._held_back >> 8)
+
+    @cached_property
+    def _held_back(self) -> Array:
+        return self.private.ids("sample", id_keys(self.reading.held_back))
+
+    @cached_property
+    def blocks(self) -> Array:
+        return self.private.ids("block", self.reading.profiles)
+
+    @cached_property
+    def marks(self) -> Callable[[int], bytes]:
+        return cache(lambda target: value_marks.marks_of(self.reading.values[:, target]))
+
+    @cached_property
+    def targets(self) -> tuple[Array, Array]:
+        return self.private.target_ids(self.reading.targets)
+
+
+def cipher_rows(private: PrivateFolder, rows: Array, name: str, numbers: Sequence[int]) -> Array:
+    """Each row is enciphered by itself, so that a few can be read alone."""
+    pairs = zip(rows, numbers, strict=True)
+    return np.array([private.cipher(row, f"{name} {number}") for row, number in pairs])
