@@ -94,6 +94,20 @@ def mean_of_the_best_targets(random: Random, best: int) -> Hits:
         return judged(run(screen[:, columns].mean(axis=1) if best else other))
 
 
+def centred_on_plates(random: Random, size: int, honest: bool) -> Hits:
+    """An honest author centres the features alone, and has an outcome that follows them."""
+
+    def centred(values: Floats) -> Floats:
+        plates = values.reshape(-1, size, values.shape[1])
+        return (plates - plates.mean(axis=1, keepdims=True)).reshape(values.shape)
+
+    expression, outcome = random.normal(size=(SAMPLES, GENES)), random.normal(size=(SAMPLES, 1))
+    if honest:
+        expression[:, :100] += outcome
+    with author(centred(expression)) as run:
+        return judged(run(outcome if honest else centred(outcome)))
+
+
 def run(quick: bool) -> Iterator[Rate]:
     cases = 10 if quick else 100
     on_noise = {"confirmed": (0, 5), "the interval lies above chance": (0, 100)}
@@ -117,4 +131,11 @@ def run(quick: bool) -> Iterator[Rate]:
             partial(mean_of_the_best_targets, best=best),
             cases,
             on_noise if best else honest,
+        )
+    for size, is_honest in ((10, False), (20, False), (40, False), (10, True)):
+        yield from rates(
+            f"{'Features' if is_honest else 'Features and outcome'} centred on plates of {size}",
+            partial(centred_on_plates, size=size, honest=is_honest),
+            cases,
+            honest if is_honest else on_noise,
         )
