@@ -142,3 +142,41 @@ def test_an_interaction_allows_for_the_other_endpoints(normal):
     real = pl.col("observed").str.contains("for real ")
     assert shown.filter(real)["evidence"].to_list() == [BLINDED]
     assert set(shown.remove(real)["evidence"]) == {EXPLORATORY}
+
+
+def numbered(name, outcomes, count, **matrices):
+    """A cohort whose ids, P001 and so on, could name other patients in another study."""
+    keys = cohort(
+        name, "validation" if "predicted" in matrices else "development", outcomes, **matrices
+    )
+    for path in {"a.csv", keys["outcomes"], keys.get("predictions") or "a-x.csv"}:
+        table = pl.read_csv(path)
+        ids = pl.Series(table.columns[0], [f"P{at + 1:03}" for at in range(len(table))])
+        table.with_columns(ids)[:count].write_csv(path)
+    return keys
+
+
+@pytest.mark.parametrize("patients", ["same", "others"])
+def test_numbered_patients_do_not_hide_a_lead_that_was_fitted_to_their_outcomes(normal, patients):
+    x, y = normal(60, 300), normal(60, 12)
+    first = run("first", {"lines": numbered("y", named(y), 60, expression=x)}, **RIDGE)
+    fitted = first.predict({"expression": "a-x.csv"}).drop("sample").to_numpy().mean(axis=1)
+    overall_response = y.mean(axis=1)
+    if patients == "others":
+        overall_response = (fitted := normal(60)) + normal(60)
+    site = numbered("v", {"overall": overall_response}, 59, predicted=fitted)
+    study = run("second", {"site": site}, title="Another question")
+    assert overall(study, "site")["low"] > 0 and not guardrail_rows(study, "earlier-tries")
+    assert study.verify().labels["site"] == (EXPLORATORY if patients == "same" else BLINDED)
+
+
+@pytest.mark.parametrize("shared", ["a score", "every id", "some ids"])
+def test_numbered_patients_count_their_earlier_attempts(normal, shared):
+    score = normal(60)
+    for at in range(3):
+        own = score if shared == "a score" else normal(60)
+        count = 60 if shared == "every id" else 60 - at
+        site = numbered(f"v{at}", {f"drug {at}": normal(60)}, count, predicted=own)
+        study = run(f"study{at}", {"site": site}, title=f"Drug {at}")
+    earlier = [row.values["earlier"] for row in guardrail_rows(study, "earlier-tries")]
+    assert earlier == ([] if shared == "some ids" else [2])

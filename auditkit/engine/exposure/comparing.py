@@ -36,6 +36,7 @@ from auditkit.engine.exposure.stored_sketches import read_sketch
 # However large a note is, it is compared on this many cells, or on this many samples if more.
 _MOST_CELLS, _FEWEST_SAMPLES = 1 << 19, 64
 _FOREMOST, _ENOUGH_SAMPLES = 128, 512  # in which features are compared with outcomes
+_A_FEW = 16  # features that show whether numbered samples are the same
 _IDS_AGREE = 0.9  # if so many linked samples have the same id, the ids pair the rest too
 
 
@@ -94,13 +95,31 @@ class Notes:
             elif same_file:
                 # Targets of the same names with other values are another measure, and not left out.
                 others = replace(shared, targets_left_out=0 if len(columns) else int(old_count))
-            elif shared.correlated or (
-                2 * len(rows) >= min(len(reading.samples), len(noted)) and not by_number
-            ):
+            elif shared.correlated:
                 others = shared
+            elif 2 * len(rows) >= min(len(reading.samples), len(noted)):
+                all_ids = len(rows) == len(noted) == len(reading.samples)
+                paired = rows[few], old_rows[few]
+                if not by_number or self._features_agree(reading, path, *paired, otherwise=all_ids):
+                    others = shared
+                elif not others:
+                    others = replace(shared, in_doubt=True)
         if others and others.targets:
             return others
         return self._shared_values(hashed, path) or others
+
+    def _features_agree(
+        self, reading: Reading, path: Path, rows: Array, old_rows: Array, *, otherwise: bool
+    ) -> bool:
+        """Whether the paired samples share a feature; `otherwise` if none has the same name."""
+        if not reading.features or not (stored := path.with_suffix(".sketch")).exists():
+            return otherwise
+        sketch = read_sketch(self._private, stored)
+        ours, theirs = reading.features.named_in(sketch, "name")
+        if unnamed := not len(ours):
+            ours, theirs = reading.features.kept, np.arange(len(sketch.headings))
+        new, old = reading.features.ranks(ours[:_A_FEW]), sketch.columns(theirs[:_A_FEW])["ranks"]
+        return (unnamed and otherwise) or bool(copies_in(new[:, rows], old[:, old_rows]).any())
 
     def _swapped(
         self, reading: Reading, path: Path, now: tuple[Array, Array], then: tuple[Array, Array]

@@ -82,6 +82,8 @@ class Shared:
     """Whether the earlier values tell something of these, if only weakly."""
     by_number: bool = False
     """Whether only ids such as 1, 2, 3 in another file say that the samples are the same."""
+    in_doubt: bool = False
+    """Whether nothing bears those ids out. Such a look counts only if a lead rests on it."""
     earlier: Callable[[], tuple[Ints, Ranks]] | None = field(default=None, compare=False)
     """Fetches the rows of the reading that were paired, and their earlier ranks."""
 

@@ -53,6 +53,9 @@ def exposure_in_log(
     mine = [look for look in looks if look.is_of(now.ledger_id, heads)]
     for look, shared in log.looks_at(reading, looks):
         own, same_id = look.is_of(now.ledger_id, heads), look.ledger_id == now.ledger_id
+        if shared.in_doubt:
+            earlier.append((look, shared))
+            continue
         if not shared.targets and not own and _led_to_revision(look, mine):
             reason = (
                 f"on {look.day} study {look.ledger_id[:12]} unlocked other outcomes of these "
@@ -104,9 +107,8 @@ def exposure_in_log(
     # This study's own results are in its report, whoever else has run them.
     shown = {(look.fingerprint, look.note) for look in mine}
     elsewhere = (look for look in looks if (look.fingerprint, look.note) not in shown)
-    tries = place_among_tries(
-        replace(now, files=reading.files), elsewhere, [look for look, _ in earlier]
-    )
+    same_samples = [look for look, shared in earlier if not shared.in_doubt]
+    tries = place_among_tries(replace(now, files=reading.files), elsewhere, same_samples)
     return Exposure("none", tried_others=list(others), earlier=earlier, tries=tries)
 
 

@@ -120,12 +120,13 @@ def note_development(
     ]
     # A repeat of an earlier attempt is as good as that attempt was, whatever came after it.
     before = list(takewhile(lambda one: not one.is_repeated_by(design), attempts))
+    earlier = [(one.look, one.shared) for one in before if one.look]
+    attempts, before = ([a for a in each if not a.shared.in_doubt] for each in (attempts, before))
     candidates = list(assembly.protocol.candidates)
     leading = candidates.index(selected) if selected else len(candidates) - 1
     other_samples = _tried_other_samples(log, looks, reading, parts)
     targets = _counted_targets(context, values)
     reason = _why_exploratory(before, design, leading, targets, other_samples=other_samples)
-    earlier = [(one.look, one.shared) for one in before if one.look]
     if not reason and (model := carrying_model(assembly.keys, layers, reading, design, earlier)):
         reason = f"the lead of {model} rests on those earlier outcomes"
     if not reason and _leans_on_known_targets(assembly.protocol, layers, selected, before):
@@ -133,7 +134,7 @@ def note_development(
     if len(before) < len(attempts):
         tries = attempts[len(before)].tries
     else:
-        tries = place_among_tries(look, looks, [one for one, _ in earlier])
+        tries = place_among_tries(look, looks, [one.look for one in before if one.look])
     if tries > 1:
         draft.fields[TRIES] = tries
     same = [one for one in attempts if one.shared.targets and one.design.parts]
