@@ -166,7 +166,7 @@ def test_numbered_patients_do_not_hide_a_lead_that_was_fitted_to_their_outcomes(
         overall_response = (fitted := normal(60)) + normal(60)
     site = numbered("v", {"overall": overall_response}, 59, predicted=fitted)
     study = run("second", {"site": site}, title="Another question")
-    assert overall(study, "site")["low"] > 0 and not guardrail_rows(study, "earlier-tries")
+    assert study.summary()["low"].item() > 0 and not guardrail_rows(study, "earlier-tries")
     assert study.verify().labels["site"] == (EXPLORATORY if patients == "same" else BLINDED)
 
 

@@ -29,6 +29,7 @@ from auditkit.engine.exposure.readings import (
     has_new_gaps,
     measured_again,
     read_before,
+    summarise,
     tell_something,
 )
 from auditkit.engine.exposure.stored_sketches import read_sketch
@@ -57,6 +58,8 @@ class Notes:
             old = self._ranks(path.with_suffix(".npy"), old_rows[compared])
             found = read_before(new, old, columns, old_columns, same_file=same_file)
             sizes = np.ones(count) if found.all() else correlations_beyond_chance(new, old)
+            if not found.any():
+                sizes[summarise(new, old)] = 1
             seen = found | (sizes >= STAND_IN)
             if not (found.any() or by_number) and measured_again(new[columns], old[old_columns]):
                 seen[columns], sizes = True, np.ones(count)
@@ -177,6 +180,25 @@ class Notes:
                 yield ours, theirs, int(max(fewer, lost)), False
         if not ids_come_first and len(rows) > 1:
             yield rows, old_rows, int(gone.sum()), not trusted
+        ours, theirs = self._same_patients(hashed, path, noted)
+        if len(ours) > max(len(rows), 1):
+            gone[theirs] = False
+            yield ours, theirs, int(gone.sum()), not (same_file or hashed.has_telling_aliases)
+
+    def _same_patients(self, hashed: Hashed, path: Path, noted: Array) -> tuple[Array, Array]:
+        """Rows that share an id, a patient or a cross-reference, each in one pair."""
+        aliases = hashed.aliases, read_arrays(path).get("aliases", hashed.aliases[:, :0])
+        if not any(one.size for one in aliases):
+            return np.zeros(0, np.intp), np.zeros(0, np.intp)
+        (ids, rows), (old_ids, old_rows) = (
+            np.hstack([[samples, np.arange(len(samples), dtype=np.uint64)], more])
+            for samples, more in zip((hashed.samples, noted), aliases, strict=True)
+        )
+        _, ours, theirs = np.intersect1d(ids, old_ids, return_indices=True)
+        pairs = np.array([rows[ours], old_rows[theirs]], np.intp)
+        for side in (1, 0):
+            pairs = pairs[:, np.unique(pairs[side], return_index=True)[1]]
+        return pairs[0], pairs[1]
 
     def _link(self, reading: Reading, path: Path, read: int) -> Link | None:
         if not reading.features or not (stored := path.with_suffix(".sketch")).exists():
@@ -187,17 +209,19 @@ class Notes:
     def _shared_values(self, hashed: Hashed, path: Path) -> Shared | None:
         """What a note holds of a reading whose samples it does not know."""
         index, reading = read_arrays(path), hashed.reading
-        if not len(index.get("marked", ())):
+        if "marked" not in index:
             return None
         marks = self._private.cipher(index["marks"], f"{path.stem} marks").tobytes().split(b"\xff")
-        noted = dict(zip(index["marked"].tolist(), marks, strict=True))
+        noted = dict(zip(index["marked"].tolist(), marks, strict=False))
         count, old_count = len(reading.targets), int(index["named"][-1]) + 1
         named = zip(*named_alike(hashed.targets, (index["names"], index["named"])), strict=True)
         # The likeliest pairs come first: by name, then by place, then all.
         pairs = chain(named, enumerate(range(count)), product(range(count), noted))
-        found = value_marks.recognised(
-            ((new, noted[old]) for new, old in pairs if old in noted), hashed.marks
-        )
+        marked = ((new, noted[old]) for new, old in pairs if old in noted)
+        found = value_marks.recognised(marked, hashed.marks) if noted else {}
+        whole = np.isin(hashed.value_sets, index.get("sets", ())) & (hashed.value_sets > 0)
+        for at in np.flatnonzero(whole).tolist():
+            found[at] = int(np.isfinite(reading.values[:, at]).sum())
         if not found:
             return None
         present = len(reading.samples) + len(reading.held_back)

@@ -33,7 +33,17 @@ def reading_of(
             one for member in assembly.members.values() for one in member.outcome_digests
         ],
         profiles=profile_marks(assembly, rows),
+        aliases=_aliases(rows),
     )
+
+
+def _aliases(rows: pl.DataFrame) -> tuple[list[str], list[int]]:
+    numbered = rows.with_row_index("row")
+    patients = numbered.filter("group_known").select("row", alias=pl.col("group").cast(pl.String))
+    xrefs = numbered.select("row", alias=pl.col("xrefs").str.split(";")).explode("alias")
+    both = pl.concat([patients, xrefs.filter(pl.col("alias") != "")])
+    both = both.unique("alias", keep="first", maintain_order=True)
+    return both["alias"].to_list(), both["row"].to_list()
 
 
 def ordered_columns(

@@ -9,13 +9,10 @@ import polars as pl
 
 from auditkit.data.sample_ids import counted, id_keys
 from auditkit.engine.exposure import value_marks
-from auditkit.engine.exposure.private import (
-    Array,
-    PrivateFolder,
-)
-from auditkit.engine.exposure.readings import (
-    Reading,
-)
+from auditkit.engine.exposure.private import Array, PrivateFolder
+from auditkit.engine.exposure.readings import Reading
+
+MARKED_TARGETS = 512
 
 
 @dataclass(frozen=True)
@@ -33,10 +30,28 @@ class Hashed:
         return ids.select(numbered).to_series().to_numpy()
 
     @cached_property
+    def aliases(self) -> Array:
+        """Two rows: each of `Reading.aliases`, and the row of its sample."""
+        names, rows = self.reading.aliases
+        ids = self.private.ids("sample", id_keys(names) if names else ())
+        return np.array([ids, np.array(rows, np.uint64)])
+
+    @cached_property
     def has_telling_ids(self) -> bool:
-        """False for ids such as S1, S2, S3, which name other samples in another study."""
-        ids = pl.Series(self.reading.samples, dtype=pl.String)
-        return not (counted(ids).is_not_null() | ids.str.contains(r"^\d+$")).all()
+        return _are_telling(self.reading.samples)
+
+    @cached_property
+    def has_telling_aliases(self) -> bool:
+        return _are_telling(self.reading.aliases[0] or self.reading.samples)
+
+    @cached_property
+    def value_sets(self) -> Array:
+        """For some targets, a digest of all their values, or 0 if other cohorts could have them."""
+        found = np.zeros(len(self.reading.targets), np.uint64)
+        for at in range(0, len(found), len(found) // MARKED_TARGETS + 1):
+            if values := value_marks.irregular_set(self.reading.values[:, at]):
+                found[at] = int.from_bytes(self.private.hash(values, 8))
+        return found
 
     def is_held_back(self, ids: Array) -> Array:
         """The lowest bits of an id only number its rows."""
@@ -57,6 +72,12 @@ class Hashed:
     @cached_property
     def targets(self) -> tuple[Array, Array]:
         return self.private.target_ids(self.reading.targets)
+
+
+def _are_telling(names: Sequence[str]) -> bool:
+    """False for ids such as S1, S2, S3, which name other samples in another study."""
+    ids = pl.Series(names, dtype=pl.String)
+    return not (counted(ids).is_not_null() | ids.str.contains(r"^\d+$")).all()
 
 
 def cipher_rows(private: PrivateFolder, rows: Array, name: str, numbers: Sequence[int]) -> Array:

@@ -17,7 +17,7 @@ import numpy as np
 from auditkit.data.sample_ids import id_keys
 from auditkit.engine.exposure import stripes, value_marks
 from auditkit.engine.exposure.comparing import Notes
-from auditkit.engine.exposure.hashed import Hashed, cipher_rows
+from auditkit.engine.exposure.hashed import MARKED_TARGETS, Hashed, cipher_rows
 from auditkit.engine.exposure.private import (
     PrivateFolder,
     read_arrays,
@@ -28,8 +28,6 @@ from auditkit.engine.exposure.readings import (
     Shared,
 )
 from auditkit.engine.exposure.stored_sketches import parts_of, write_sketch
-
-_MARKED_TARGETS = 512
 
 
 @dataclass(frozen=True)
@@ -97,12 +95,12 @@ class ExposureLog:
         private, hashed = self._private, Hashed(reading, self._private)
         names, named = hashed.targets
         index: dict[str, Any] = {"samples": hashed.samples[None], "names": names, "named": named}
-        some = range(0, len(reading.targets), len(reading.targets) // _MARKED_TARGETS + 1)
+        some = range(0, len(reading.targets), len(reading.targets) // MARKED_TARGETS + 1)
         marked = [at for at in some if value_marks.are_telling(reading.values[:, at])]
         marks = np.frombuffer(b"\xff".join(map(hashed.marks, marked)), np.uint8)
         sketch = parts_of(reading.features.sketch) if reading.features else []
         profiles = np.array(list(reading.profiles.values()), np.uint16).view(np.uint8)
-        index["blocks"] = hashed.blocks
+        index |= {"blocks": hashed.blocks, "aliases": hashed.aliases, "sets": hashed.value_sets}
         content = (*index.values(), reading.ranks, marks, profiles, *sketch)
         name = private.hash(b"".join(array.tobytes() for array in content), 16).hex()
         if sketch:

@@ -22,6 +22,7 @@ _NEAR_COPY, _NEAR_COPY_OF_CLASSES = 0.99, 0.93
 _REPLACED = 0.7  # a cut into classes leaves a higher correlation
 # From this rank correlation on, an outcome stands in for another: whatever fits one fits both.
 STAND_IN = 0.5
+_A_SUMMARY = 0.7
 # Weaker correlations are told of, if this share of the targets has one.
 _WEAK, _WEAK_SHARE = 0.3, 0.2
 _BEYOND_CHANCE = 15  # a chi-squared that one pair of unrelated outcomes reaches once in 10,000
@@ -43,6 +44,8 @@ class Reading:
     """The digests of the outcome files of all the study's cohorts."""
     profiles: Mapping[str, Array] = field(default_factory=dict)
     """See `profile_marks`."""
+    aliases: tuple[Sequence[str], Sequence[int]] = ((), ())
+    """The samples' patients and their ids at other providers, and the row of each."""
 
     @cached_property
     def ranks(self) -> Ranks:
@@ -145,6 +148,16 @@ def correlations_beyond_chance(new: Ranks, old: Ranks) -> Floats:
     evidence = -(samples - 2) * np.log1p(-(size.clip(max=0.95) ** 2))
     needed = _BEYOND_CHANCE + 2 * np.log(len(ours) * len(old))
     return np.where(evidence > needed, size, 0).repeat(step)[: len(new)]
+
+
+def summarise(new: Ranks, old: Ranks) -> Bools:
+    """Which targets of `new` are a summary of all of `old`, such as each sample's best response."""
+    if len(old) < 3:
+        return np.zeros(len(new), dtype=bool)
+    scaled = np.ma.masked_array(unit_length(old), old == 0)
+    each = (scaled.mean(axis=0), scaled.min(axis=0), scaled.max(axis=0), scaled.std(axis=0))
+    summaries = ranks_of(np.array([np.ma.filled(one, np.nan) for one in each], float))
+    return correlations_beyond_chance(new, summaries) >= _A_SUMMARY
 
 
 def measured_again(new: Ranks, old: Ranks) -> bool:

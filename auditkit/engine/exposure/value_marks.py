@@ -19,6 +19,7 @@ _FEWEST, _MOST = 12, 20_000
 _BITS = 30  # unrelated values share so many marks in order less than once in 2**30
 # Counts, days and ranks recur in any cohort, on any scale. They repeat, or are evenly spaced.
 _MOST_REPEATED, _UNEVEN = 0.05, 8
+_IRREGULAR = 20  # changes of spacing or of count
 _PATIENCE = 50_000  # marks that are compared with one note in vain before the search ends
 
 
@@ -40,6 +41,19 @@ def are_telling(values: Floats) -> bool:
     too_few_decimals = int(np.ceil(np.log10(_CHECKSUMS / usual))) - 1
     rounded = levels.astype(float).round(too_few_decimals)
     return bool(np.mean(np.abs(rounded - levels) <= precision / 2) < 0.9)
+
+
+def irregular_set(values: Floats) -> bytes:
+    """All the values in order, whichever their sign; nothing if they are as regular as ranks.
+
+    Coarse values have no marks, but two cohorts do not have the very same irregular set of them.
+    """
+    ordered = np.sort(values[np.isfinite(values)].astype(np.float32))
+    levels, counts = np.unique(ordered, return_counts=True)
+    steps = np.abs(np.diff(np.log2(np.diff(levels.astype(float)))))
+    if len(levels) < _FEWEST or (steps > 0.5).sum() + (np.diff(counts) != 0).sum() < _IRREGULAR:
+        return b""
+    return min((ordered + 0).tobytes(), (0 - ordered[::-1]).tobytes())
 
 
 def recognised(pairs: Iterable[tuple[int, bytes]], marks: Callable[[int], bytes]) -> dict[int, int]:
