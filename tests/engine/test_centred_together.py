@@ -60,10 +60,9 @@ def test_unnamed_adjustments_cost_the_cross_validation_and_the_holdout_their_lab
 @pytest.mark.parametrize(("genes", "middle"), [(60, np.mean), (400, np.median)])
 def test_a_named_batch_shows_it_with_few_features_and_with_medians(normal, genes, middle):
     x, y = by_plate(normal(96, genes), middle), by_plate(normal(96, 30), middle)
-    keys = lines(x, y, run=PLATE) | {"columns": {"condition": "run"}}
-    study = run("study", {"lines": keys}, **RIDGE)
+    study = run("study", {"lines": lines(x, y, Plate_ID=PLATE)}, **RIDGE)
     assert overall(study, "development")["low"] > 0
-    assert labels_and_columns(study) == ({"development": EXPLORATORY}, {"development": "condition"})
+    assert labels_and_columns(study) == ({"development": EXPLORATORY}, {"development": "plate"})
 
 
 @pytest.mark.parametrize(("tested", "label"), [("rows", EXPLORATORY), ("plates", BLINDED)])
@@ -87,7 +86,7 @@ def test_centring_that_leaks_nothing_keeps_the_label(normal, done):
         x, y = x - x.mean(axis=0), y - y.mean(axis=0)
     else:
         x, y = x if done == "outcomes" else by_plate(x), y if done == "features" else by_plate(y)
-    columns = {"group" if done == "plates as groups" else "condition": "run"}
-    study = run("study", {"lines": lines(x, y, run=PLATE) | {"columns": columns}}, **RIDGE)
+    columns = {"group": "plate"} if done == "plates as groups" else {}
+    study = run("study", {"lines": lines(x, y, plate=PLATE) | {"columns": columns}}, **RIDGE)
     assert overall(study, "development")["low"] > 0
     assert labels_and_columns(study) == ({"development": CROSS_VALIDATED}, {})

@@ -180,3 +180,41 @@ def test_numbered_patients_count_their_earlier_attempts(normal, shared):
         study = run(f"study{at}", {"site": site}, title=f"Drug {at}")
     earlier = [row.values["earlier"] for row in guardrail_rows(study, "earlier-tries")]
     assert earlier == ([] if shared == "some ids" else [2])
+
+
+@pytest.mark.parametrize("link", ["group", "xrefs", "another patient"])
+def test_a_second_sample_of_a_named_patient_brings_no_new_outcome(normal, link):
+    y, column = (normal(60) > 0) + 0.0, "xrefs" if link == "xrefs" else "group"
+    y[:3] = 0.5
+    names = [f"case-{at}y{at % 5}" for at in range(60)]
+    labels = []
+    for site in "ab":
+        keys = cohort(site + "y", "validation", {"D": y}, site, predicted=normal(60))
+        known = [site + name if link == "another patient" else name for name in names]
+        with_columns(f"{site}.csv", known=pl.Series(known))
+        study = run(f"study {site}", {"site": keys | {"columns": {column: "known"}}})
+        labels.append(study.verify().labels["site"])
+    assert labels == [BLINDED, BLINDED if link == "another patient" else EXPLORATORY]
+
+
+@pytest.mark.parametrize("values", ["same", "flipped", "others", "ranks"])
+def test_the_whole_set_of_coarse_values_is_known_under_new_ids(normal, values):
+    first, other = (0.6 + 0.15 * normal(2, 60)).round(2)
+    if values == "ranks":
+        first = np.arange(60.0)
+    second = {"flipped": -first, "others": other}.get(values, first)[np.argsort(normal(60))]
+    for site, y in (("a", first), ("b", second)):
+        keys = cohort(site + "y", "validation", {"D": y}, site, predicted=normal(60))
+        study = run(f"study {site}", {"site": keys})
+    seen = values in ("same", "flipped")
+    assert study.verify().labels["site"] == (EXPLORATORY if seen else BLINDED)
+
+
+@pytest.mark.parametrize("summary", [np.min, np.std, None])
+def test_a_summary_of_the_earlier_targets_is_no_new_outcome(normal, summary):
+    y = normal(100, 20)
+    develop("first", named(y), normal(100, 5))
+    new = summary(y, axis=1) if summary else normal(100)
+    site = cohort("v", "validation", {"overall": new}, predicted=new + 0.3 * normal(100))
+    label = run("second", {"site": site}).verify().labels["site"]
+    assert label == (EXPLORATORY if summary else BLINDED)
