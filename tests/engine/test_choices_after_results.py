@@ -315,7 +315,7 @@ def test_an_unlock_in_a_copy_of_the_folder_counts(kept, label):
 def test_coarse_outcomes_are_known_by_rescaled_features(features, label):
     scores = (3 * NOISE[2, 0]).round(1)
     run("one", cohorts={"first": cohort("development", "a", scores, weak=NOISE[0])})
-    again = cohort("development", "b", scores[::-1], weak=2 * NOISE[features, ::-1, :-1] + 1)
+    again = cohort("development", "b", 2 * scores[::-1], weak=2 * NOISE[features, ::-1, :-1] + 1)
     assert labels(run("two", cohorts={"first": again}))["development"] == label
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import ndtri
 from support_series import BLINDED, CROSS_VALIDATED, EXPLORATORY, cohort, develop, run
 from support_study import guardrail_rows, overall
 
@@ -197,11 +198,11 @@ def test_a_second_sample_of_a_named_patient_brings_no_new_outcome(normal, link):
     assert labels == [BLINDED, BLINDED if link == "another patient" else EXPLORATORY]
 
 
-@pytest.mark.parametrize("values", ["same", "flipped", "others", "ranks"])
+@pytest.mark.parametrize("values", ["same", "flipped", "others", "ranks", "normal scores"])
 def test_the_whole_set_of_coarse_values_is_known_under_new_ids(normal, values):
     first, other = (0.6 + 0.15 * normal(2, 60)).round(2)
-    if values == "ranks":
-        first = np.arange(60.0)
+    places = np.arange(1, 61) / 61
+    first = {"ranks": places, "normal scores": ndtri(places)}.get(values, first).round(2)
     second = {"flipped": -first, "others": other}.get(values, first)[np.argsort(normal(60))]
     for site, y in (("a", first), ("b", second)):
         keys = cohort(site + "y", "validation", {"D": y}, site, predicted=normal(60))

@@ -19,7 +19,8 @@ _FEWEST, _MOST = 12, 20_000
 _BITS = 30  # unrelated values share so many marks in order less than once in 2**30
 # Counts, days and ranks recur in any cohort, on any scale. They repeat, or are evenly spaced.
 _MOST_REPEATED, _UNEVEN = 0.05, 8
-_IRREGULAR = 20  # changes of spacing or of count
+_FEWEST_IN_A_SET, _FEWEST_LEVELS = 30, 16
+_REGULAR = 0.25  # random values stray from a smooth curve by about four times as much
 _PATIENCE = 50_000  # marks that are compared with one note in vain before the search ends
 
 
@@ -44,14 +45,20 @@ def are_telling(values: Floats) -> bool:
 
 
 def irregular_set(values: Floats) -> bytes:
-    """All the values in order, whichever their sign; nothing if they are as regular as ranks.
+    """All the values in order, whichever their sign; nothing for ranks or their normal scores.
 
     Coarse values have no marks, but two cohorts do not have the very same irregular set of them.
     """
+    from scipy.special import ndtri
+
     ordered = np.sort(values[np.isfinite(values)].astype(np.float32))
-    levels, counts = np.unique(ordered, return_counts=True)
-    steps = np.abs(np.diff(np.log2(np.diff(levels.astype(float)))))
-    if len(levels) < _FEWEST or (steps > 0.5).sum() + (np.diff(counts) != 0).sum() < _IRREGULAR:
+    count, levels = len(ordered), np.unique(ordered)
+    if count < _FEWEST_IN_A_SET or len(levels) < _FEWEST_LEVELS:
+        return b""
+    places = (np.arange(count) + 0.5) / count
+    closest = max(np.corrcoef(ordered, one)[0, 1] for one in (places, ndtri(places)))
+    rounding = float(np.diff(levels).min()) ** 2 / 8 / ordered.var(dtype=float)
+    if 1 - closest**2 < _REGULAR / count + rounding:
         return b""
     return min((ordered + 0).tobytes(), (0 - ordered[::-1]).tobytes())
 
