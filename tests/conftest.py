@@ -1,6 +1,7 @@
 import io
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from PIL import Image
@@ -60,3 +61,15 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the outside test files in ../shared")
     return folder
+
+
+@pytest.fixture
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def normal():
+    """Draws seeded noise of any shape."""
+    random = np.random.default_rng(1)
+    return lambda *shape: random.normal(size=shape)

@@ -10,6 +10,10 @@ from support_study import ONLY_METRICS, write_matrix
 import auditkit
 
 BLINDED, EXPLORATORY, CROSS_VALIDATED = "blinded validation", "exploratory", "cross-validated"
+RIDGE = {
+    "model": {"screen": "none", "learner": {"name": "ridge", "alpha": [30]}},
+    "candidates": {"expression": {"blocks": ["expression"]}},
+}
 
 
 def cohort(name, role, outcomes, site="a", **matrices):

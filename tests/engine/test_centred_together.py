@@ -3,26 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
-from support_series import BLINDED, CROSS_VALIDATED, EXPLORATORY, claim_of, cohort, run
+from support_series import BLINDED, CROSS_VALIDATED, EXPLORATORY, RIDGE, claim_of, cohort, run
 from support_study import guardrail_rows, overall
 
-RIDGE = {
-    "model": {"screen": "none", "learner": {"name": "ridge", "alpha": [30]}},
-    "candidates": {"expression": {"blocks": ["expression"]}},
-}
 PLATE = np.arange(96) // 6
-
-
-@pytest.fixture(autouse=True)
-def own_log(tmp_path, monkeypatch):
-    monkeypatch.setenv("AUDITKIT_HOME", str(tmp_path / "home"))
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def normal():
-    random = np.random.default_rng(1)
-    return lambda *shape: random.normal(size=shape)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def by_plate(values, middle=np.mean):

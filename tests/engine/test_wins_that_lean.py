@@ -5,28 +5,22 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from support_series import BLINDED, CROSS_VALIDATED, EXPLORATORY, claim_of, cohort, develop, run
+from support_series import (
+    BLINDED,
+    CROSS_VALIDATED,
+    EXPLORATORY,
+    RIDGE,
+    claim_of,
+    cohort,
+    develop,
+    run,
+)
 from support_study import guardrail_rows, overall
 
 from auditkit.errors import AuditkitError
 
-RIDGE = {
-    "model": {"screen": "none", "learner": {"name": "ridge", "alpha": [30]}},
-    "candidates": {"expression": {"blocks": ["expression"]}},
-}
 CLAIM = {"hypotheses": {"works": {"cohort": "site", "versus": "mean"}}}
-
-
-@pytest.fixture(autouse=True)
-def own_log(tmp_path, monkeypatch):
-    monkeypatch.setenv("AUDITKIT_HOME", str(tmp_path / "home"))
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def normal():
-    random = np.random.default_rng(1)
-    return lambda *shape: random.normal(size=shape)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def named(columns, places=None):
