@@ -44,6 +44,8 @@ class Labeller:
             tries = max((tries_at(record.history, cohort) for cohort in cohorts), default=1)
             adjusted = after_tries(p * (layer.comparisons if layer else 1), tries)
             labels += [EXPLORATORY] if p < LEVEL <= adjusted else []
+        if not layer and len(set(cohorts)) > 1 and record.history.dropped():
+            labels.append(EXPLORATORY)  # the cohorts that are left were chosen by their results
         own, split = (layer.cohort, layer.split) if layer else (None, None)
         sealed = SealedFinding(finding, analysis, own, split, weakest(labels))
         if isinstance(finding, Table):

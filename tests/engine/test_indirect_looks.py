@@ -204,3 +204,46 @@ def test_a_summary_of_the_earlier_targets_is_no_new_outcome(normal, summary):
     site = cohort("v", "validation", {"overall": new}, predicted=new + 0.3 * normal(100))
     label = run("second", {"site": site}).verify().labels["site"]
     assert label == (EXPLORATORY if summary else BLINDED)
+
+
+@pytest.mark.parametrize("names", ["suffixed", "codes", "unrelated"])
+def test_a_second_readout_is_known_under_other_column_names(normal, names):
+    x, first = normal(40, 5), normal(40, 100)
+    second = normal(40, 100) + (0 if names == "unrelated" else 0.4 * first)
+    develop("first", {f"drug{at}_ic50": one for at, one in enumerate(first.T)}, x)
+    some = {f"AUC drug{at}": second[:, at] for at in range(0, 100, 2)}
+    study = develop("second", named(second) if names == "codes" else some, x, ["G0", "G1"])
+    label = study.verify().labels["development"]
+    assert label == (CROSS_VALIDATED if names == "unrelated" else EXPLORATORY)
+
+
+@pytest.mark.parametrize("outcome", ["picked", "real"])
+def test_the_mean_of_the_targets_that_go_with_a_gene_confirms_nothing(normal, outcome):
+    x, y = normal(100, 5), normal(100, 200)
+    screen = cohort("y", "development", named(y), expression=x) | {"holdout": 0.2}
+    table = run("first", {"lines": screen}, **RIDGE).table("predictions")
+    developed = pl.read_csv("a.csv")["id"].is_in(
+        table.filter(cohort="development")["sample"].implode()
+    )
+    picked = y[:, np.argsort((x[:, 0] * developed.to_numpy()) @ y)[:25]].mean(axis=1)
+    score = picked if outcome == "picked" else x[:, 0] + normal(100)
+    lines = cohort("z", "development", {"score": score}, expression=x) | {"holdout": 0.2}
+    study = run("second", {"lines": lines}, **RIDGE)
+    assert overall(study, "development")["low"] > 0
+    exploratory = [one == EXPLORATORY for one in study.verify().labels.values()]
+    assert exploratory == [outcome == "picked"] * 2
+
+
+@pytest.mark.parametrize("dropped", [True, False])
+def test_cohorts_that_were_kept_after_their_unlock_are_pooled_as_exploratory(normal, dropped):
+    cohorts = {"lines": cohort("y", "development", named(normal(40, 3)), expression=normal(40, 5))}
+    for site in "bcd":
+        outcomes = named(normal(30, 3))
+        cohorts[site] = cohort(f"v{site}", "validation", outcomes, site, expression=normal(30, 5))
+    keys = RIDGE | {"analyses": {"synthesis": {}}}
+    study = run("study", cohorts, **keys)
+    if dropped:
+        del cohorts["d"]
+        study = run("study", cohorts, reason="It differs.", **keys)
+    assert set(study.table("synthesis")["evidence"]) == {EXPLORATORY if dropped else BLINDED}
+    assert study.verify().ok

@@ -61,8 +61,11 @@ class Notes:
             if not found.any():
                 sizes[summarise(new, old)] = 1
             seen = found | (sizes >= STAND_IN)
-            if not (found.any() or by_number) and measured_again(new[columns], old[old_columns]):
-                seen[columns], sizes = True, np.ones(count)
+            ours, theirs = columns, old_columns
+            if not len(columns) and count == old_count > 1:  # renamed, but in the same order
+                ours = theirs = np.arange(count)
+            if not (found.any() or by_number) and measured_again(new[ours], old[theirs]):
+                seen[ours], sizes = True, np.ones(count)
             shared = Shared(
                 len(rows),
                 known := int(seen.sum()),

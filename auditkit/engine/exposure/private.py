@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,9 @@ from auditkit.errors import InputError
 from auditkit.resources import home
 
 Array = NDArray[Any]
+_MEASURES = frozenset(
+    ["auc", "aac", "ic50", "ec50", "gi50", "gr50", "viability", "lfc", "ln", "log"]
+)
 
 
 class PrivateFolder:
@@ -48,12 +51,13 @@ class PrivateFolder:
         plain = (re.sub(r"[\W_]", "", name).casefold() or name for name in names)
         return np.frombuffer(b"".join(self.hash(f"{kind} {n}".encode(), 8) for n in plain), "<u8")
 
-    def target_ids(self, targets: Iterable[str]) -> tuple[Array, Array]:
-        """Hashed spellings and their columns: KRAS (3845) also goes by KRAS and by 3845."""
+    def target_ids(self, targets: Sequence[str]) -> tuple[Array, Array]:
+        """Hashed spellings and their columns: KRAS (3845) also goes by KRAS and by 3845, and
+        erlotinib_auc by erlotinib."""
         spellings = [
             (spelling, column)
-            for column, target in enumerate(targets)
-            for spelling in dict.fromkeys([target, *re.split(r"[()|]", target)])
+            for column, (target, stem) in enumerate(zip(targets, _stems(targets), strict=True))
+            for spelling in dict.fromkeys([target, *re.split(r"[()|]", target), stem])
             if spelling.strip()
         ]
         columns = np.array([column for _, column in spellings], dtype=np.int64)
@@ -81,6 +85,15 @@ class PrivateFolder:
                 f"The exposure log cannot be written to {path.parent}: {error.strerror}. "
                 "Put that right, or set AUDITKIT_HOME to another folder."
             ) from error
+
+
+def _stems(targets: Sequence[str]) -> list[str]:
+    """The names without the words that they all share, or that name a measure."""
+    words = [re.split(r"[\W_]+", name.casefold()) for name in targets]
+    common = set(words[0]).intersection(*words) if len(words) > 1 else set()
+    stems = (" ".join(w for w in own if w not in common and w not in _MEASURES) for own in words)
+    # A bare number would pair "drug 7" with "gene 7".
+    return ["" if stem.replace(" ", "").isdigit() else stem for stem in stems]
 
 
 def named_alike(ours: tuple[Array, Array], theirs: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from auditkit.engine.same_order import unit_length
 _MOST_CELLS = 1 << 25  # beyond which older outcomes are not fetched
 _SHORTLIST = 50
 _SAMPLES_FOR_EACH_TERM = 5
+_MOST_PICKED, _SIZES, _PICKED = 256, 16, 0.5
 _STAND_IN, _BEYOND_CHANCE = 0.7, 15
 
 Columns = NDArray[np.float32]
@@ -47,6 +48,30 @@ def _means(columns: Columns, leaders: Sequence[int]) -> Iterator[Columns]:
     if len(columns) > 1:
         sums = np.vstack([columns.sum(axis=0), columns[list(leaders)].cumsum(axis=0)[1:]])
         yield sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-9)
+
+
+def picked_blend(outcome: Floats, columns: Columns, guides: Floats) -> Blend | None:
+    """The mean of the columns that go most with, or against, one of the `guides`, if the outcome
+    is such a mean. It then follows that mean even with the guide held fixed.
+
+    `outcome` is centred, with NaN in its gaps. A guide is a row of predictions or of a feature.
+    """
+    measured, most = np.isfinite(outcome), min(len(columns) // 2, _MOST_PICKED)
+    sizes = np.unique(np.geomspace(1, max(most, 1), _SIZES).round().astype(int)) - 1
+    luck = _BEYOND_CHANCE + 2 * np.log(len(guides))  # one guide's means are much alike
+    for guide in guides if most > 1 else ():
+        order = np.argsort(columns @ guide.astype(np.float32))
+        low, high = (columns[side[:most]].cumsum(axis=0)[sizes] for side in (order, order[::-1]))
+        means = np.vstack([low, high, high - low])[:, measured].T.astype(float)
+        fixed = np.column_stack([np.ones(len(means)), guide[measured]])
+        rest = np.column_stack([outcome[measured], means])
+        rest -= fixed @ np.linalg.lstsq(fixed, rest, rcond=None)[0]
+        rest /= np.linalg.norm(rest, axis=0).clip(1e-9)
+        shares = np.square(rest[:, 0] @ rest[:, 1:]).clip(max=0.999)
+        best = int(shares.argmax())
+        if shares[best] >= _PICKED**2 and -len(means) * np.log1p(-shares[best]) > luck:
+            return Blend(means[:, [best]], means[:, best], stands_in=True)
+    return None
 
 
 def closest_blend(outcome: Floats, columns: Columns, marginal: Floats) -> Blend:

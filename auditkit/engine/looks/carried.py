@@ -15,14 +15,23 @@ from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import MEAN
 from auditkit.engine.exposure import Look, Reading, Shared
-from auditkit.engine.looks.blends import Blend, Columns, closest_blend, earlier_columns
+from auditkit.engine.looks.blends import (
+    Blend,
+    Columns,
+    closest_blend,
+    earlier_columns,
+    picked_blend,
+)
 from auditkit.engine.looks.design import Design
 from auditkit.engine.same_order import ranks_of, unit_length
 from auditkit.modelling.features import positions
 from auditkit.protocol.schema import ProtocolKeys
 
+CARRIED = "rests on those earlier outcomes"
+"""How the reason ends, for a cross-validation whose lead was carried over."""
 _CHOSEN = ("inputs", "candidate", "reference", "scoring", "hypotheses", "test")
 _PROBES, _LEADERS, _FEWEST_SAMPLES = 32, 64, 10
+_FEW_TARGETS, _FEATURES, _GUIDES = 8, 256, 3  # for the search for picked means
 # These are in standard errors.
 _A_LEAD, _CARRIED, _FOLLOWS, _STANDS_ALONE = 1.5, 0.5, 2.0, 3.0
 _BEYOND_SELECTION = 5.0  # what a blend leaves of its outcome was chosen for its luck too
@@ -56,10 +65,13 @@ def carrying_model(
     for layer in layers:
         if layer.observed is None or not (models := [m for m in layer.predicted if m != MEAN]):
             continue
-        own = columns[:, positions(layer.samples["sample"], reading.samples)]
+        rows = positions(layer.samples["sample"], reading.samples)
+        own, features = columns[:, rows], np.zeros((0, len(rows)), np.float32)
+        if known := reading.features:
+            features = unit_length(known.ranks(known.kept[:_FEATURES])[:, rows])
         rivals = [None, *(name for name in models if name in keys.references)]
         for targets in _claimed(keys, layer):
-            tests = list(_tests(layer, targets, own))
+            tests = list(_tests(layer, targets, own, features))
             for model, rival in product(models, rivals):
                 if tests and model != rival and _is_carried(tests, model, rival, informed):
                     return model
@@ -108,7 +120,7 @@ class _Test:
         return size * np.sqrt(freedom), by_sample / np.linalg.norm(by_sample).clip(1e-9)
 
 
-def _tests(layer: Layer, targets: Ints, columns: Columns) -> Iterator[_Test]:
+def _tests(layer: Layer, targets: Ints, columns: Columns, features: Columns) -> Iterator[_Test]:
     def ranked(values: Floats) -> Floats:
         return unit_length(ranks_of(values.T)).astype(float)
 
@@ -119,7 +131,12 @@ def _tests(layer: Layer, targets: Ints, columns: Columns) -> Iterator[_Test]:
     for at, marginal in enumerate(outcomes.astype(np.float32) @ columns.T):
         measured = np.isfinite(observed[:, at])
         if measured.sum() >= _FEWEST_SAMPLES and outcomes[at].any():
-            blend = closest_blend(np.where(measured, outcomes[at], np.nan), columns, marginal)
+            outcome, blend = np.where(measured, outcomes[at], np.nan), None
+            if len(targets) <= _FEW_TARGETS:
+                strongest = features[np.argsort(-np.abs(features @ outcomes[at]))[:_GUIDES]]
+                guides = np.vstack([*(values[at] for values in predicted.values()), strongest])
+                blend = picked_blend(outcome, columns, guides)
+            blend = blend or closest_blend(outcome, columns, marginal)
             own = {model: values[at, measured] for model, values in predicted.items()}
             yield _Test(measured, outcomes[at, measured], own, blend)
 

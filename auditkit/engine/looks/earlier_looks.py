@@ -16,6 +16,7 @@ from auditkit.engine.looks.tries import place_among_tries
 from auditkit.record.files import OUTCOMES
 from auditkit.record.study import Entry, Record
 
+_STRAY_IDS = 0.05
 SAME_PATIENTS = "samples look like development patients under other ids"
 """The reason for which a result forfeits its label, if `resemblance_alerts` finds any."""
 
@@ -239,5 +240,6 @@ def cohorts_left_out(
 
 
 def _telling(ids: pl.Series) -> pl.Series:
-    """The ids that mean something outside their own table."""
-    return ids.filter(counted(ids).is_null())
+    """The ids that mean something outside their own table. Many hashes look like counts."""
+    own = counted(ids).is_null()
+    return ids if own.sum() > _STRAY_IDS * len(ids) else ids.filter(own)

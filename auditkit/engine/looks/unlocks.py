@@ -13,9 +13,9 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Floats
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer
-from auditkit.engine.exposure import ExposureLog, Look
+from auditkit.engine.exposure import ExposureLog, Look, Shared
 from auditkit.engine.exposure.describing import reading_of
-from auditkit.engine.looks.carried import carrying_model, leaders_of
+from auditkit.engine.looks.carried import CARRIED, carrying_model, leaders_of
 from auditkit.engine.looks.design import RESULTS, Design
 from auditkit.engine.looks.earlier_looks import (
     Exposure,
@@ -76,6 +76,9 @@ def note_unlock(
     if model := carrying_model(assembly.keys, layers, reading, Design(frozenset(design)), earlier):
         reason = f"the lead of {model} rests on other outcomes of these samples, which were known"
         in_log = replace(in_log, verdict="seen", reason=reason)
+    elif name == "holdout" and in_log.verdict == "none" and _shares_a_carried_lead(record, earlier):
+        reason = "the cross-validated lead rests on other outcomes that were known here too"
+        in_log = replace(in_log, verdict="seen", reason=reason)
     exposure = _first_exposure(record, name, draft.folder / OUTCOMES)
     if exposure is None:
         unseen = in_log.verdict != "seen"
@@ -90,6 +93,12 @@ def note_unlock(
         alerts.append(Guardrail.from_rule("other-outcomes-tried", name=name, studies=studies))
     left_out = cohorts_left_out(log, assembly, record, in_log.ledger_id)
     return [*alerts, *left_out, *tries_limit(draft.fields, name)]
+
+
+def _shares_a_carried_lead(record: Record, earlier: Sequence[tuple[Look, Shared]]) -> bool:
+    """A holdout may be too small to show what its development rows did."""
+    reason = (record.stage("develop") or {}).get("exposure_reason", "")
+    return reason.endswith(CARRIED) and any(not shared.in_doubt for _, shared in earlier)
 
 
 def _fields(exposure: Exposure, references: Mapping[str, str]) -> dict[str, Any]:
