@@ -116,6 +116,11 @@ def counted(ids: Iterable[str], *, after_any_word: bool = False) -> pl.Series:
     return table.select(pl.when(common & from_one.over("word")).then(word)).to_series()
 
 
+def only_numbered(ids: pl.Series) -> pl.Series:
+    """True for an id such as S1 or 4711, which may name another sample in another cohort."""
+    return counted(ids).is_not_null() | ids.cast(pl.String).str.contains(r"^\d+$")
+
+
 def respell(
     ids: Iterable[str | None], listed: Sequence[str], *, loosely: bool = True
 ) -> list[str | None]:

@@ -314,11 +314,6 @@ def _reversal_shares(layer: Layer, model: str, columns: Ints) -> Floats:
     return np.sqrt(len(layer.folds)) * np.array(tied)
 
 
-def correlations(observed: Floats, predicted: Floats) -> Floats:
-    """Pearson's correlation of each column over its complete pairs; 0 where a side is constant."""
-    return _correlation_terms(observed, predicted).sum(axis=0)
-
-
 def _correlation_terms(observed: Floats, predicted: Floats) -> Floats:
     """What each row adds to its column's correlation."""
     kept = np.isfinite(observed + predicted)

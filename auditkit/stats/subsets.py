@@ -118,10 +118,10 @@ def group_means(layer: Layer) -> Layer:
     measured = None if layer.observed is None else np.isfinite(layer.observed)
 
     def matched(values: Floats, groups: Ints, cells: Bools | None) -> Floats:
-        means = _means(values, groups)
+        means = means_by_group(values, groups)
         if cells is None or cells.all():
             return means
-        paired = _means(np.where(cells, values, np.nan), groups)
+        paired = means_by_group(np.where(cells, values, np.nan), groups)
         return np.where(np.isnan(paired), means, paired)
 
     def part(fold: Fold) -> Fold:
@@ -138,13 +138,14 @@ def group_means(layer: Layer) -> Layer:
         predicted={
             model: matched(values, codes, measured) for model, values in layer.predicted.items()
         },
-        observed=None if layer.observed is None else _means(layer.observed, codes),
+        observed=None if layer.observed is None else means_by_group(layer.observed, codes),
         folds=[part(fold) for fold in layer.folds],
         further_repeats=[list(map(part, folds)) for folds in layer.further_repeats],
     )
 
 
-def _means(values: Floats, groups: Ints) -> Floats:
+def means_by_group(values: Floats, groups: Ints) -> Floats:
+    """A row for each group that occurs, in rising order. Gaps are left out of a mean."""
     order = np.argsort(groups, kind="stable")
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
     means = values[order[starts]]

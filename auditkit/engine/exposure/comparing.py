@@ -1,8 +1,8 @@
-"""Compares a reading with the notes in the exposure log."""
+"""Compares a reading with a note in the exposure log."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, compress, product
 from pathlib import Path
 
@@ -21,7 +21,6 @@ from auditkit.engine.exposure.private import (
 )
 from auditkit.engine.exposure.readings import (
     STAND_IN,
-    Reading,
     Shared,
     any_replaced,
     copies_in,
@@ -32,6 +31,7 @@ from auditkit.engine.exposure.readings import (
     summarise,
     tell_something,
 )
+from auditkit.engine.exposure.sketches import Sketch
 from auditkit.engine.exposure.stored_sketches import read_sketch
 
 # However large a note is, it is compared on this many cells, or on this many samples if more.
@@ -41,21 +41,32 @@ _A_FEW = 16  # features that show whether numbered samples are the same
 _IDS_AGREE = 0.9  # if so many linked samples have the same id, the ids pair the rest too
 
 
-class Notes:
-    def __init__(self, private: PrivateFolder, folder: Path) -> None:
-        self._private, self._folder = private, folder
+class Comparison:
+    """Of one reading with one note, whose index and sketch are read once."""
 
-    def shared(self, hashed: Hashed, name: str, *, same_file: bool) -> Shared | None:
-        path, reading, others = self._folder / f"{name}.npz", hashed.reading, None
-        noted = read_arrays(path, "samples")["samples"][0]
-        pairings = self._pairings(hashed, path, noted, same_file=same_file)
+    def __init__(self, hashed: Hashed, path: Path) -> None:
+        self._hashed, self._reading, self._private = hashed, hashed.reading, hashed.private
+        self._path, self._index = path, read_arrays(path)
+        self._noted = self._index["samples"][0]
+
+    @cached_property
+    def _sketch(self) -> Sketch | None:
+        stored = self._path.with_suffix(".sketch")
+        return read_sketch(self._private, stored) if stored.exists() else None
+
+    @cached_property
+    def _named_alike(self) -> tuple[Array, Array]:
+        return named_alike(self._hashed.targets, (self._index["names"], self._index["named"]))
+
+    def shared(self, *, same_file: bool) -> Shared | None:
+        reading, noted, others = self._reading, self._noted, None
+        pairings = self._pairings(same_file=same_file)
         for rows, old_rows, samples_left_out, by_number in pairings:
-            index = read_arrays(path, "names", "named")
-            columns, old_columns = named_alike(hashed.targets, (index["names"], index["named"]))
-            count, old_count = len(reading.targets), index["named"][-1] + 1
+            columns, old_columns = self._named_alike
+            count, old_count = len(reading.targets), self._index["named"][-1] + 1
             compared = slice(max(_FEWEST_SAMPLES, _MOST_CELLS // max(count, old_count)))
             new = reading.ranks[:, rows[compared]]
-            old = self._ranks(path.with_suffix(".npy"), old_rows[compared])
+            old = self._ranks(old_rows[compared])
             found = read_before(new, old, columns, old_columns, same_file=same_file)
             sizes = np.ones(count) if found.all() else correlations_beyond_chance(new, old)
             if not found.any():
@@ -70,11 +81,11 @@ class Notes:
                 len(rows),
                 known := int(seen.sum()),
                 narrowed=bool(samples_left_out or (old.any(axis=0) & ~new.all(axis=0)).any()),
-                features_edited=self._features_edited(hashed, path, rows, old_rows),
+                features_edited=self._features_edited(rows, old_rows),
                 known=list(compress(reading.targets, seen)),
                 correlated=tell_something(sizes),
                 by_number=by_number,
-                earlier=partial(self._paired_ranks, path, rows, old_rows),
+                earlier=partial(_paired_ranks, self._private, self._path, rows, old_rows),
             )
             if found.any():
                 renamed = found.sum() > found[columns].sum()
@@ -91,7 +102,7 @@ class Notes:
                 )
             few = slice(min(len(new.T), _ENOUGH_SAMPLES))
             pairs = (new[:, few], rows[few]), (old[:, few], old_rows[few])
-            if swapped := self._swapped(reading, path, *pairs):
+            if swapped := self._swapped(*pairs):
                 return replace(shared, targets=swapped, swapped=True, copied=False)
             if known:
                 left_out = int(max(0, old.any(axis=1).sum() - new.any(axis=1).sum()))
@@ -106,72 +117,65 @@ class Notes:
             elif 2 * len(rows) >= min(len(reading.samples), len(noted)):
                 all_ids = len(rows) == len(noted) == len(reading.samples)
                 paired = rows[few], old_rows[few]
-                if not by_number or self._features_agree(reading, path, *paired, otherwise=all_ids):
+                if not by_number or self._features_agree(*paired, otherwise=all_ids):
                     others = shared
                 elif not others:
                     others = replace(shared, in_doubt=True)
         if others and others.targets:
             return others
-        return self._shared_values(hashed, path) or others
+        return self._shared_values() or others
 
-    def _features_agree(
-        self, reading: Reading, path: Path, rows: Array, old_rows: Array, *, otherwise: bool
-    ) -> bool:
+    def _features_agree(self, rows: Array, old_rows: Array, *, otherwise: bool) -> bool:
         """Whether the paired samples share a feature; `otherwise` if none has the same name."""
-        if not reading.features or not (stored := path.with_suffix(".sketch")).exists():
+        if not (features := self._reading.features) or not (sketch := self._sketch):
             return otherwise
-        sketch = read_sketch(self._private, stored)
-        ours, theirs = reading.features.named_in(sketch, "name")
+        ours, theirs = features.named_in(sketch, "name")
         if unnamed := not len(ours):
-            ours, theirs = reading.features.kept, np.arange(len(sketch.headings))
-        new, old = reading.features.ranks(ours[:_A_FEW]), sketch.columns(theirs[:_A_FEW])["ranks"]
+            ours, theirs = features.kept, np.arange(len(sketch.headings))
+        new, old = features.ranks(ours[:_A_FEW]), sketch.columns(theirs[:_A_FEW])["ranks"]
         return (unnamed and otherwise) or bool(copies_in(new[:, rows], old[:, old_rows]).any())
 
-    def _swapped(
-        self, reading: Reading, path: Path, now: tuple[Array, Array], then: tuple[Array, Array]
-    ) -> int:
+    def _swapped(self, now: tuple[Array, Array], then: tuple[Array, Array]) -> int:
         """How many targets were among the note's features, if its targets are features now.
         `now` and `then` each hold the ranks of the paired samples, and their rows."""
         (new, rows), (old, old_rows) = now, then
-        if not reading.features or not (stored := path.with_suffix(".sketch")).exists():
+        if not (features := self._reading.features) or not (sketch := self._sketch):
             return 0
-        features = reading.features.ranks(reading.features.kept[:_FOREMOST])[:, rows]
-        if not copies_in(features, old).any():
+        if not copies_in(features.ranks(features.kept[:_FOREMOST])[:, rows], old).any():
             return 0
-        sketch = read_sketch(self._private, stored)
         noted = sketch.columns(np.arange(len(sketch.headings))[:_FOREMOST])["ranks"]
-        lineage = self._profiles(path)[self._private.ids("block", [STRATUM_BLOCK])[0]][old_rows]
+        lineage = self._profiles[self._private.ids("block", [STRATUM_BLOCK])[0]][old_rows]
         columns = np.vstack([noted[:, old_rows], 1 + (lineage == np.unique(lineage)[:, None])])
         return min(int(copies_in(columns, new).sum()), len(new))
 
-    def _profiles(self, path: Path) -> dict[int, Array]:
+    @cached_property
+    def _profiles(self) -> dict[int, Array]:
         """A note's `profile_marks`, by the ids of their blocks."""
-        index = read_arrays(path)
+        index, path = self._index, self._path
         if not len(index.get("blocks", ())):
             return {}
         noted = self._private.cipher(index["profiles"], f"{path.stem} profiles").view(np.uint16)
         return dict(zip(index["blocks"], noted, strict=True))
 
-    def _features_edited(self, hashed: Hashed, path: Path, rows: Array, old_rows: Array) -> bool:
-        then = self._profiles(path)
-        now = zip(hashed.blocks, hashed.reading.profiles.values(), strict=True)
+    def _features_edited(self, rows: Array, old_rows: Array) -> bool:
+        then = self._profiles
+        now = zip(self._hashed.blocks, self._reading.profiles.values(), strict=True)
         return any(
             (own[rows] != then[block][old_rows]).any() for block, own in now if block in then
         )
 
-    def _pairings(
-        self, hashed: Hashed, path: Path, noted: Array, *, same_file: bool
-    ) -> Iterator[tuple[Array, Array, int, bool]]:
-        """The ways to pair samples, by id or by features: the rows of the reading and of the note,
-        how many of the note's samples are gone, and `Shared.by_number`."""
-        reading, trusted = hashed.reading, same_file or hashed.has_telling_ids
+    def _pairings(self, *, same_file: bool) -> Iterator[tuple[Array, Array, int, bool]]:
+        """The ways to pair samples, by id, features or patient: the rows of the reading and of the
+        note, how many of the note's samples are gone, and `Shared.by_number`."""
+        hashed, reading, noted = self._hashed, self._reading, self._noted
+        trusted = same_file or hashed.has_telling_ids
         _, rows, old_rows = np.intersect1d(hashed.samples, noted, True, return_indices=True)
         gone = ~hashed.is_held_back(noted)
         gone[old_rows] = False
         ids_come_first = trusted and len(rows) == min(len(noted), len(reading.samples))
         if ids_come_first and len(rows) > 1:
             yield rows, old_rows, int(gone.sum()), False
-        if linked := self._link(reading, path, len(noted)):
+        if linked := self._link():
             read = (linked.rows < len(reading.samples)) & (linked.old_rows < len(noted))
             ours, theirs = linked.rows[read], linked.old_rows[read]
             if len(ours) > 1 and np.mean(hashed.samples[ours] == noted[theirs]) >= _IDS_AGREE:
@@ -183,14 +187,15 @@ class Notes:
                 yield ours, theirs, int(max(fewer, lost)), False
         if not ids_come_first and len(rows) > 1:
             yield rows, old_rows, int(gone.sum()), not trusted
-        ours, theirs = self._same_patients(hashed, path, noted)
+        ours, theirs = self._same_patients()
         if len(ours) > max(len(rows), 1):
             gone[theirs] = False
             yield ours, theirs, int(gone.sum()), not (same_file or hashed.has_telling_aliases)
 
-    def _same_patients(self, hashed: Hashed, path: Path, noted: Array) -> tuple[Array, Array]:
+    def _same_patients(self) -> tuple[Array, Array]:
         """Rows that share an id, a patient or a cross-reference, each in one pair."""
-        aliases = hashed.aliases, read_arrays(path).get("aliases", hashed.aliases[:, :0])
+        hashed, noted = self._hashed, self._noted
+        aliases = hashed.aliases, self._index.get("aliases", hashed.aliases[:, :0])
         if not any(one.size for one in aliases):
             return np.zeros(0, np.intp), np.zeros(0, np.intp)
         (ids, rows), (old_ids, old_rows) = (
@@ -203,21 +208,22 @@ class Notes:
             pairs = pairs[:, np.unique(pairs[side], return_index=True)[1]]
         return pairs[0], pairs[1]
 
-    def _link(self, reading: Reading, path: Path, read: int) -> Link | None:
-        if not reading.features or not (stored := path.with_suffix(".sketch")).exists():
+    def _link(self) -> Link | None:
+        if not (features := self._reading.features) or not (sketch := self._sketch):
             return None
-        sketch, ranks = read_sketch(self._private, stored), path.with_suffix(".npy")
-        return link(reading.features, sketch, reading.ranks, partial(self._ranks, ranks), read)
+        return link(features, sketch, self._reading.ranks, self._ranks, len(self._noted))
 
-    def _shared_values(self, hashed: Hashed, path: Path) -> Shared | None:
+    def _shared_values(self) -> Shared | None:
         """What a note holds of a reading whose samples it does not know."""
-        index, reading = read_arrays(path), hashed.reading
+        index, path, hashed, reading = self._index, self._path, self._hashed, self._reading
         if "marked" not in index:
             return None
         marks = self._private.cipher(index["marks"], f"{path.stem} marks").tobytes().split(b"\xff")
-        noted = dict(zip(index["marked"].tolist(), marks, strict=False))
+        noted = (
+            dict(zip(index["marked"].tolist(), marks, strict=True)) if len(index["marked"]) else {}
+        )
         count, old_count = len(reading.targets), int(index["named"][-1]) + 1
-        named = zip(*named_alike(hashed.targets, (index["names"], index["named"])), strict=True)
+        named = zip(*self._named_alike, strict=True)
         # The likeliest pairs come first: by name, then by place, then all.
         pairs = chain(named, enumerate(range(count)), product(range(count), noted))
         marked = ((new, noted[old]) for new, old in pairs if old in noted)
@@ -238,11 +244,19 @@ class Notes:
             correlated=True,
         )
 
-    def _paired_ranks(self, path: Path, rows: Array, old_rows: Array) -> tuple[Array, Array]:
-        return rows, self._ranks(path.with_suffix(".npy"), old_rows)
+    def _ranks(self, rows: Array) -> Array:
+        return _noted_ranks(self._private, self._path, rows)
 
-    def _ranks(self, path: Path, rows: Array) -> Array:
-        """Targets by samples. Only these rows are read from the disk."""
-        with naming_damage(path):
-            stored = np.load(path, mmap_mode="r")[rows]
-        return np.ascontiguousarray(cipher_rows(self._private, stored, path.stem, rows.tolist()).T)
+
+def _paired_ranks(
+    private: PrivateFolder, path: Path, rows: Array, old_rows: Array
+) -> tuple[Array, Array]:
+    """It outlives the comparison, and must not keep the note's index in memory."""
+    return rows, _noted_ranks(private, path, old_rows)
+
+
+def _noted_ranks(private: PrivateFolder, path: Path, rows: Array) -> Array:
+    """Targets by samples. Only these rows are read from the disk."""
+    with naming_damage(path := path.with_suffix(".npy")):
+        stored = np.load(path, mmap_mode="r")[rows]
+    return np.ascontiguousarray(cipher_rows(private, stored, path.stem, rows.tolist()).T)

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 import polars as pl
 
-from auditkit.data.sample_ids import counted, id_keys
+from auditkit.data.sample_ids import id_keys, only_numbered
 from auditkit.engine.exposure import value_marks
 from auditkit.engine.exposure.private import Array, PrivateFolder
 from auditkit.engine.exposure.readings import Reading
@@ -76,8 +76,7 @@ class Hashed:
 
 def _are_telling(names: Sequence[str]) -> bool:
     """False for ids such as S1, S2, S3, which name other samples in another study."""
-    ids = pl.Series(names, dtype=pl.String)
-    return not (counted(ids).is_not_null() | ids.str.contains(r"^\d+$")).all()
+    return not only_numbered(pl.Series(names, dtype=pl.String)).all()
 
 
 def cipher_rows(private: PrivateFolder, rows: Array, name: str, numbers: Sequence[int]) -> Array:

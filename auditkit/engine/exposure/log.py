@@ -16,7 +16,7 @@ import numpy as np
 
 from auditkit.data.sample_ids import id_keys
 from auditkit.engine.exposure import stripes, value_marks
-from auditkit.engine.exposure.comparing import Notes
+from auditkit.engine.exposure.comparing import Comparison
 from auditkit.engine.exposure.hashed import MARKED_TARGETS, Hashed, cipher_rows
 from auditkit.engine.exposure.private import (
     PrivateFolder,
@@ -127,7 +127,7 @@ class ExposureLog:
 
         A note is compared only when its turn comes, so the first look is found without the rest.
         """
-        hashed, notes = Hashed(reading, self._private), Notes(self._private, self._folder)
+        hashed = Hashed(reading, self._private)
         known: dict[tuple[str, bool], Shared | None] = {}
         for look in looks if reading.values.size else ():
             same_file = not set(look.files).isdisjoint(reading.files)
@@ -135,7 +135,8 @@ class ExposureLog:
                 if (old := self._private.path / f"{look.note}.npz").exists():
                     known[key] = stripes.shared(self._private, old, reading)
                 else:
-                    known[key] = notes.shared(hashed, look.note, same_file=same_file)
+                    path = self._folder / f"{look.note}.npz"
+                    known[key] = Comparison(hashed, path).shared(same_file=same_file)
             shared = known[key]
             if look.conditions and not (shared and shared.targets):
                 continue

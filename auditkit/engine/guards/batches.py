@@ -27,6 +27,7 @@ from auditkit.engine.guards.contrasts import (
 )
 from auditkit.engine.guards.feature_rows import feature_rows
 from auditkit.modelling.features import positions
+from auditkit.stats.subsets import means_by_group
 
 CENTRED_TOGETHER = "features and outcomes were centred together with the tested samples"
 """The reason for which a result forfeits its label, if `batch_alerts` finds any."""
@@ -80,14 +81,7 @@ class _Groups:
     def means(self, values: Floats, codes: Ints) -> Floats:
         """NaN for a group without values."""
         means = np.full((self.count, values.shape[1]), np.nan)
-        alone = np.bincount(codes)[codes] == 1
-        means[codes[alone]] = values[alone]
-        order = np.flatnonzero(~alone)[np.argsort(codes[~alone])]
-        if len(order):
-            shared, starts = np.unique(codes[order], return_index=True)
-            counts = np.add.reduceat(np.isfinite(values[order]), starts, dtype=float)
-            sums = np.add.reduceat(np.nan_to_num(values[order]), starts)
-            means[shared] = sums / np.where(counts > 0, counts, np.nan)
+        means[np.unique(codes)] = means_by_group(values, codes)
         return means
 
     def outcomes(self, layer: Layer, probes: Ints) -> Floats:

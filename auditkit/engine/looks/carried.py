@@ -27,7 +27,7 @@ from auditkit.engine.same_order import ranks_of, unit_length
 from auditkit.modelling.features import positions
 from auditkit.protocol.schema import ProtocolKeys
 
-CARRIED = "rests on those earlier outcomes"
+CARRIED_OVER = "rests on those earlier outcomes"
 """How the reason ends, for a cross-validation whose lead was carried over."""
 _CHOSEN = ("inputs", "candidate", "reference", "scoring", "hypotheses", "test")
 _PROBES, _LEADERS, _FEWEST_SAMPLES = 32, 64, 10

@@ -10,7 +10,7 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.members import included
 from auditkit.contracts.findings import Guardrail
 from auditkit.data.ids import compound_key
-from auditkit.data.sample_ids import counted, id_keys
+from auditkit.data.sample_ids import counted, id_keys, only_numbered
 from auditkit.engine.exposure import ExposureLog, Look, Reading, Shared
 from auditkit.engine.looks.tries import place_among_tries
 from auditkit.record.files import OUTCOMES
@@ -167,7 +167,7 @@ def _also_in(record: Record, rows: pl.DataFrame, earlier: pl.DataFrame) -> pl.Da
             "origin",
             "sample",
             key=pl.Series(id_keys(frame["sample"]), dtype=pl.String),
-            local=counted(frame["sample"]).is_not_null() | pl.col("sample").str.contains(r"^\d+$"),
+            local=only_numbered(frame["sample"]),
         )
         for frame in (rows, earlier)
     )

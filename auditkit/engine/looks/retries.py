@@ -18,7 +18,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.engine.context import Context
 from auditkit.engine.exposure import ExposureLog, Look, Reading, Shared
 from auditkit.engine.exposure.describing import reading_of
-from auditkit.engine.looks.carried import CARRIED, carrying_model, leaders_of
+from auditkit.engine.looks.carried import CARRIED_OVER, carrying_model, leaders_of
 from auditkit.engine.looks.design import INPUTS, RESULTS, Design, added_models
 from auditkit.engine.looks.earlier_looks import (
     cohorts_left_out,
@@ -128,7 +128,7 @@ def note_development(
     targets = _counted_targets(context, values)
     reason = _why_exploratory(before, design, leading, targets, other_samples=other_samples)
     if not reason and (model := carrying_model(assembly.keys, layers, reading, design, earlier)):
-        reason = f"the lead of {model} {CARRIED}"
+        reason = f"the lead of {model} {CARRIED_OVER}"
     if not reason and _leans_on_known_targets(assembly.protocol, layers, selected, before):
         reason = "its win rests on targets that were kept or added after earlier results"
     if len(before) < len(attempts):

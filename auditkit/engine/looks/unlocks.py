@@ -15,7 +15,7 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer
 from auditkit.engine.exposure import ExposureLog, Look, Shared
 from auditkit.engine.exposure.describing import reading_of
-from auditkit.engine.looks.carried import CARRIED, carrying_model, leaders_of
+from auditkit.engine.looks.carried import CARRIED_OVER, carrying_model, leaders_of
 from auditkit.engine.looks.design import RESULTS, Design
 from auditkit.engine.looks.earlier_looks import (
     Exposure,
@@ -98,7 +98,7 @@ def note_unlock(
 def _shares_a_carried_lead(record: Record, earlier: Sequence[tuple[Look, Shared]]) -> bool:
     """A holdout may be too small to show what its development rows did."""
     reason = (record.stage("develop") or {}).get("exposure_reason", "")
-    return reason.endswith(CARRIED) and any(not shared.in_doubt for _, shared in earlier)
+    return reason.endswith(CARRIED_OVER) and any(not shared.in_doubt for _, shared in earlier)
 
 
 def _fields(exposure: Exposure, references: Mapping[str, str]) -> dict[str, Any]:

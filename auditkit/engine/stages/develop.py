@@ -140,15 +140,17 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     rules += imported_guardrails(context.assembly)
     rules += (alike := resemblance_alerts(context.assembly, "development", rows, layers, selected))
     rules += (runs := run_alerts("development", rows, raw))
-    if runs and record.ledger.format > 1:
-        draft.fields["forfeit"] = IN_RUNS
     rules += (centred := batch_alerts(context.assembly, layers))
-    if centred and record.ledger.format > 1:
-        draft.fields["forfeit"] = CENTRED_TOGETHER
     rule = protocol.panel_rule
     by_score = rule is not None and rule.plugin.uses_predictions and len(targets) < len(pool)
-    if (alike or by_score) and record.ledger.format > 1:
-        draft.fields["forfeit"] = SAME_PATIENTS if alike else "its own scores chose the targets"
+    forfeits = {
+        SAME_PATIENTS: alike,
+        "its own scores chose the targets": by_score,
+        CENTRED_TOGETHER: centred,
+        IN_RUNS: runs,
+    }
+    if record.ledger.format > 1 and (reasons := [why for why, holds in forfeits.items() if holds]):
+        draft.fields["forfeit"] = reasons[0]
     rules += _reused_samples(context, record, rows, targets)
     late = draft.fields.get("exposure") == "seen" or "forfeit" in draft.fields
     write_engine_findings(

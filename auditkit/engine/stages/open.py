@@ -1,6 +1,6 @@
 """Stores a cohort's outcomes once it is unlocked, and says whether they had been a secret."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -45,31 +45,36 @@ def open_outcomes(context: Context, record: Record, draft: Draft) -> None:
     alerts = list(_leak_alerts(context, layer, targets, values))
     if alerts:
         draft.fields.update(_forfeit(record, alerts))
-    elif again := _development_again(context, record, layer, targets, values):
-        alerts.append(again)
-        draft.fields.update(forfeit="development samples recur under other ids", forfeit_models=[])
-    elif filled := filled_samples(assembly, rows, values):
-        alerts.append(Guardrail.from_rule("failed-samples-scored", name=name, samples=filled))
-        if record.ledger.format > 1:
-            draft.fields.update(forfeit="failed samples were filled in", forfeit_models=[])
-    elif layer.role != "exploratory" and (
-        alike := resemblance_alerts(assembly, name, rows, layers, record.selected)
-    ):
-        alerts += alike
-        if record.ledger.format > 1:
-            draft.fields.update(forfeit=SAME_PATIENTS, forfeit_models=[])
-    elif layer.role != "exploratory" and (runs := run_alerts(name, rows, values)):
-        alerts += runs
-        if record.ledger.format > 1:
-            draft.fields.update(forfeit=IN_RUNS, forfeit_models=[])
-    elif layer.role != "exploratory" and (centred := batch_alerts(assembly, layers)):
-        alerts += centred
-        if record.ledger.format > 1:
-            draft.fields.update(forfeit=CENTRED_TOGETHER, forfeit_models=[])
+    else:
+        doubts = _doubts(context, record, layer, layers, targets, values)
+        reason, alerts = next(((why, found) for why, found in doubts if found), ("", []))
+        if alerts and record.ledger.format > 1:
+            draft.fields.update(forfeit=reason, forfeit_models=[])
     alerts += note_unlock(log, assembly, record, draft, layer, layers, values)
     alerts += suspect_alerts(name, gate.suspects)
     if alerts := alerts + censored_counts(assembly, name, rows, targets, values):
         write_engine_findings(draft.folder, alerts, name)
+
+
+def _doubts(
+    context: Context,
+    record: Record,
+    layer: Layer,
+    layers: Sequence[Layer],
+    targets: list[str],
+    values: Floats,
+) -> Iterator[tuple[str, list[Guardrail]]]:
+    """Each reason for a forfeit, with its alerts if it holds. The first that holds is enough."""
+    assembly, name, rows = context.assembly, layer.cohort, layer.samples
+    if again := _development_again(context, record, layer, targets, values):
+        yield "development samples recur under other ids", [again]
+    if filled := filled_samples(assembly, rows, values):
+        alert = Guardrail.from_rule("failed-samples-scored", name=name, samples=filled)
+        yield "failed samples were filled in", [alert]
+    if layer.role != "exploratory":
+        yield SAME_PATIENTS, resemblance_alerts(assembly, name, rows, layers, record.selected)
+        yield IN_RUNS, run_alerts(name, rows, values)
+        yield CENTRED_TOGETHER, batch_alerts(assembly, layers)
 
 
 def _leak_alerts(
