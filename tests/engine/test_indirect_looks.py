@@ -234,6 +234,30 @@ def test_the_mean_of_the_targets_that_go_with_a_gene_confirms_nothing(normal, ou
     assert exploratory == [outcome == "picked"] * 2
 
 
+@pytest.mark.parametrize("others", [0, 11])
+def test_nor_does_it_with_a_holdout_that_the_screen_lacked_or_among_other_outcomes(normal, others):
+    x, y = normal(60, 20), normal(60, 200)
+    develop("first", named(y), x)
+    picked = [y[:, np.argsort(x[:, gene] @ y)[:25]].mean(axis=1) for gene in range(1 + others // 3)]
+    scores = named(np.column_stack([normal(60, others), *picked]), "score ")
+    lines = cohort("z", "development", scores, expression=x) | ({} if others else {"holdout": 0.4})
+    study = run("second", {"lines": lines}, **RIDGE | {"outcome": {"measure": "class score"}})
+    assert overall(study, "development")["low"] > 0
+    assert set(study.verify().labels.values()) == {EXPLORATORY}
+
+
+@pytest.mark.parametrize("score", ["fitted", "real"])
+def test_a_score_that_was_fitted_to_one_readout_is_not_validated_on_the_next(normal, score):
+    first, noise, own = normal(60, 300), normal(60), normal(60)
+    develop("first", named(first), normal(60, 5))
+    noise -= first[:, 7] * (first[:, 7] @ noise) / (first[:, 7] @ first[:, 7])
+    second = 0.45 * first[:, 7] + noise  # too weak a link to stand out among 300 targets
+    predicted = first[:, 7] + 0.1 * own if score == "fitted" else second + own
+    study = run("second", {"site": cohort("v", "validation", {"D7": second}, predicted=predicted)})
+    assert study.summary()["low"].item() > 0
+    assert study.verify().labels["site"] == (EXPLORATORY if score == "fitted" else BLINDED)
+
+
 @pytest.mark.parametrize("dropped", [True, False])
 def test_cohorts_that_were_kept_after_their_unlock_are_pooled_as_exploratory(normal, dropped):
     cohorts = {"lines": cohort("y", "development", named(normal(40, 3)), expression=normal(40, 5))}

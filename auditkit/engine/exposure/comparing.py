@@ -85,7 +85,9 @@ class Comparison:
                 known=list(compress(reading.targets, seen)),
                 correlated=tell_something(sizes),
                 by_number=by_number,
-                earlier=partial(_paired_ranks, self._private, self._path, rows, old_rows),
+                earlier=partial(
+                    _paired_ranks, self._private, self._path, self._with_unread(rows, old_rows)
+                ),
             )
             if found.any():
                 renamed = found.sum() > found[columns].sum()
@@ -124,6 +126,17 @@ class Comparison:
         if others and others.targets:
             return others
         return self._shared_values() or others
+
+    def _with_unread(self, rows: Array, old_rows: Array) -> Array:
+        """The pairs, and those of the cohort's other samples, by which a choice was made too."""
+        hashed, noted, read = self._hashed, self._noted, len(self._reading.samples)
+        _, ours, theirs = np.intersect1d(hashed.unread, noted, return_indices=True)
+        ours += read
+        by_id = np.mean(hashed.samples[rows] == noted[old_rows]) >= _IDS_AGREE
+        if not by_id and (linked := self._link):
+            unread = (linked.rows >= read) & (linked.old_rows < len(noted))
+            ours, theirs = linked.rows[unread], linked.old_rows[unread]
+        return np.hstack([[rows, old_rows], [ours, theirs]])
 
     def _features_agree(self, rows: Array, old_rows: Array, *, otherwise: bool) -> bool:
         """Whether the paired samples share a feature; `otherwise` if none has the same name."""
@@ -175,7 +188,7 @@ class Comparison:
         ids_come_first = trusted and len(rows) == min(len(noted), len(reading.samples))
         if ids_come_first and len(rows) > 1:
             yield rows, old_rows, int(gone.sum()), False
-        if linked := self._link():
+        if linked := self._link:
             read = (linked.rows < len(reading.samples)) & (linked.old_rows < len(noted))
             ours, theirs = linked.rows[read], linked.old_rows[read]
             if len(ours) > 1 and np.mean(hashed.samples[ours] == noted[theirs]) >= _IDS_AGREE:
@@ -208,6 +221,7 @@ class Comparison:
             pairs = pairs[:, np.unique(pairs[side], return_index=True)[1]]
         return pairs[0], pairs[1]
 
+    @cached_property
     def _link(self) -> Link | None:
         if not (features := self._reading.features) or not (sketch := self._sketch):
             return None
@@ -248,11 +262,9 @@ class Comparison:
         return _noted_ranks(self._private, self._path, rows)
 
 
-def _paired_ranks(
-    private: PrivateFolder, path: Path, rows: Array, old_rows: Array
-) -> tuple[Array, Array]:
+def _paired_ranks(private: PrivateFolder, path: Path, pairs: Array) -> tuple[Array, Array]:
     """It outlives the comparison, and must not keep the note's index in memory."""
-    return rows, _noted_ranks(private, path, old_rows)
+    return pairs[0], _noted_ranks(private, path, pairs[1])
 
 
 def _noted_ranks(private: PrivateFolder, path: Path, rows: Array) -> Array:

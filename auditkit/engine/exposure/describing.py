@@ -23,12 +23,14 @@ def reading_of(
 ) -> Reading:
     members = [assembly.members[origin] for origin in rows["origin"].unique(maintain_order=True)]
     names, columns = ordered_columns(assembly, targets, values)
+    cohort = _whole_cohort(assembly, rows)
     return Reading(
         rows["sample"].to_list(),
         names,
         columns,
         files=sorted({digest for member in members for digest in member.outcome_digests}),
-        features=_features(assembly, rows, _as_scores(assembly, targets, columns)),
+        features=_features(assembly, cohort, _as_scores(assembly, targets, columns)),
+        unread=cohort["sample"][len(rows) :].to_list(),
         files_beside=[
             one for member in assembly.members.values() for one in member.outcome_digests
         ],
@@ -74,15 +76,19 @@ def _as_scores(assembly: Assembly, targets: Sequence[str], columns: Floats) -> F
     return scores
 
 
-def _features(assembly: Assembly, rows: pl.DataFrame, scores: Floats) -> Features | None:
-    """A holdout's features and the development rows' are ranked together, since another study may
-    split them otherwise. A cohort without features is known by its imported predictions."""
+def _whole_cohort(assembly: Assembly, rows: pl.DataFrame) -> pl.DataFrame:
+    """A holdout and its development rows go together, since another study may split them anew."""
     cohort = rows.select(pl.col("origin", "sample").cast(pl.String))
-    if len(rows) and rows["origin"][0] in assembly.protocol.development:
-        internal = assembly.rows("development", "holdout").select("origin", "sample")
-        internal = internal.filter(~pl.col("origin").is_in(list(assembly.absent)))
-        rest = internal.join(cohort, on=cohort.columns, how="anti", maintain_order="left")
-        cohort = pl.concat([cohort, rest])
+    if not len(rows) or rows["origin"][0] not in assembly.protocol.development:
+        return cohort
+    internal = assembly.rows("development", "holdout").select("origin", "sample")
+    internal = internal.filter(~pl.col("origin").is_in(list(assembly.absent)))
+    rest = internal.join(cohort, on=cohort.columns, how="anti", maintain_order="left")
+    return pl.concat([cohort, rest])
+
+
+def _features(assembly: Assembly, cohort: pl.DataFrame, scores: Floats) -> Features | None:
+    """A cohort without features is known by its imported predictions."""
     # A sample that two cohorts hold would be its own nearest neighbour.
     first = cohort["sample"].is_first_distinct().to_numpy()
     names: dict[str, Sequence[str]] = {}

@@ -30,6 +30,10 @@ class Hashed:
         return ids.select(numbered).to_series().to_numpy()
 
     @cached_property
+    def unread(self) -> Array:
+        return self.private.ids("sample", id_keys(self.reading.unread))
+
+    @cached_property
     def aliases(self) -> Array:
         """Two rows: each of `Reading.aliases`, and the row of its sample."""
         names, rows = self.reading.aliases

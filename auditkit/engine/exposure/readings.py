@@ -38,6 +38,8 @@ class Reading:
     """The digests of the files that hold the values."""
     features: Features | None = None
     """By which the samples are known again, if their ids change."""
+    unread: Sequence[str] = ()
+    """The rest of their cohort, whose features follow theirs."""
     held_back: Sequence[str] = ()
     """Samples that the study has, but did not read: its holdout."""
     files_beside: Sequence[str] = ()
@@ -88,7 +90,7 @@ class Shared:
     in_doubt: bool = False
     """Whether nothing bears those ids out. Such a look counts only if a lead rests on it."""
     earlier: Callable[[], tuple[Ints, Ranks]] | None = field(default=None, compare=False)
-    """Fetches the rows of the reading that were paired, and their earlier ranks."""
+    """Fetches the rows that were paired, `Reading.unread` included, and their earlier ranks."""
 
 
 def read_before(

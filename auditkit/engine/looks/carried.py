@@ -18,8 +18,10 @@ from auditkit.engine.exposure import Look, Reading, Shared
 from auditkit.engine.looks.blends import (
     Blend,
     Columns,
+    Screen,
     closest_blend,
-    earlier_columns,
+    earlier_screens,
+    followed_by,
     picked_blend,
 )
 from auditkit.engine.looks.design import Design
@@ -31,7 +33,7 @@ CARRIED_OVER = "rests on those earlier outcomes"
 """How the reason ends, for a cross-validation whose lead was carried over."""
 _CHOSEN = ("inputs", "candidate", "reference", "scoring", "hypotheses", "test")
 _PROBES, _LEADERS, _FEWEST_SAMPLES = 32, 64, 10
-_FEW_TARGETS, _FEATURES, _GUIDES = 8, 256, 3  # for the search for picked means
+_MISSES, _FEATURES, _GUIDES = 4, 256, 5  # for the search for picked means
 # These are in standard errors.
 _A_LEAD, _CARRIED, _FOLLOWS, _STANDS_ALONE = 1.5, 0.5, 2.0, 3.0
 _BEYOND_SELECTION = 5.0  # what a blend leaves of its outcome was chosen for its luck too
@@ -59,19 +61,20 @@ def carrying_model(
 ) -> str | None:
     """A model whose lead rests on what the `earlier` looks at these samples had shown, if any."""
     others = [(look, shared) for look, shared in earlier if _is_another(shared)]
-    if not len(columns := earlier_columns(others, len(reading.samples))):
+    samples = len(reading.samples) + len(reading.unread)
+    if not (screens := earlier_screens(others, samples)):
         return None
+    features = np.zeros((0, samples), np.float32)
+    if known := reading.features:
+        features = unit_length(known.ranks(known.kept[:_FEATURES]))
     informed = any(shared.narrowed or _could_be_informed(design, look) for look, shared in others)
     for layer in layers:
         if layer.observed is None or not (models := [m for m in layer.predicted if m != MEAN]):
             continue
         rows = positions(layer.samples["sample"], reading.samples)
-        own, features = columns[:, rows], np.zeros((0, len(rows)), np.float32)
-        if known := reading.features:
-            features = unit_length(known.ranks(known.kept[:_FEATURES])[:, rows])
         rivals = [None, *(name for name in models if name in keys.references)]
         for targets in _claimed(keys, layer):
-            tests = list(_tests(layer, targets, own, features))
+            tests = list(_tests(layer, targets, rows, screens, features))
             for model, rival in product(models, rivals):
                 if tests and model != rival and _is_carried(tests, model, rival, informed):
                     return model
@@ -120,42 +123,52 @@ class _Test:
         return size * np.sqrt(freedom), by_sample / np.linalg.norm(by_sample).clip(1e-9)
 
 
-def _tests(layer: Layer, targets: Ints, columns: Columns, features: Columns) -> Iterator[_Test]:
+def _tests(
+    layer: Layer, targets: Ints, rows: Ints, screens: Sequence[Screen], features: Columns
+) -> Iterator[_Test]:
+    """`screens` and `features` cover the whole cohort, of which the layer has these `rows`."""
+
     def ranked(values: Floats) -> Floats:
         return unit_length(ranks_of(values.T)).astype(float)
 
     assert layer.observed is not None
     observed = layer.outcome_type.as_numbers(layer.observed[:, targets])
-    outcomes = ranked(observed)
+    outcomes, columns = ranked(observed), np.vstack([one.with_means(rows) for one in screens])
     predicted = {model: ranked(stats.centred(layer, model, targets)) for model in layer.predicted}
-    for at, marginal in enumerate(outcomes.astype(np.float32) @ columns.T):
+    marginals, misses = outcomes.astype(np.float32) @ columns.T, 0
+    fits = np.max([np.sum(one * outcomes, axis=1) for one in predicted.values()], axis=0)
+    for at in np.argsort(-fits, kind="stable"):  # a picked mean is among the best predicted
         measured = np.isfinite(observed[:, at])
-        if measured.sum() >= _FEWEST_SAMPLES and outcomes[at].any():
-            outcome, blend = np.where(measured, outcomes[at], np.nan), None
-            if len(targets) <= _FEW_TARGETS:
-                strongest = features[np.argsort(-np.abs(features @ outcomes[at]))[:_GUIDES]]
-                guides = np.vstack([*(values[at] for values in predicted.values()), strongest])
-                blend = picked_blend(outcome, columns, guides)
-            blend = blend or closest_blend(outcome, columns, marginal)
-            own = {model: values[at, measured] for model, values in predicted.items()}
-            yield _Test(measured, outcomes[at, measured], own, blend)
+        if measured.sum() < _FEWEST_SAMPLES or not outcomes[at].any():
+            continue
+        outcome, blend = np.where(measured, outcomes[at], np.nan), None
+        guesses = np.array([one[at] for one in predicted.values()], np.float32)
+        if misses < _MISSES:
+            strongest = np.argsort(-np.abs(features[:, rows] @ outcomes[at]))[:_GUIDES]
+            guides = np.pad(features[strongest], [(len(guesses), 0), (0, 0)])
+            guides[: len(guesses), rows] = guesses
+            misses += not (blend := picked_blend(outcome, rows, screens, guides))
+        blend = blend or closest_blend(
+            outcome, columns, marginals[at], followed_by(guesses, columns)
+        )
+        own = {model: values[at, measured] for model, values in predicted.items()}
+        yield _Test(measured, outcomes[at, measured], own, blend)
 
 
 def _is_carried(tests: Sequence[_Test], model: str, rival: str | None, informed: bool) -> bool:
     """It is if the model leads `rival`, or chance, largely by what it shares with the blend."""
-    leads, alone, follows = [], [], []
+    leads, alone, follows, rebuilt = [], [], [], False
     for one in tests:
         fixed = [one.predicted[rival]] if rival else []
         leads.append(one.terms(model, one.outcome, fixed))
-        alone.append(one.terms(model, one.outcome, [*fixed, one.blend.terms]))
+        size, by_sample = one.terms(model, one.outcome, [*fixed, one.blend.terms])
+        if one.blend.stands_in and size < _BEYOND_SELECTION:
+            size, rebuilt = min(size, 0), True
+        alone.append((size, by_sample))
         follows.append(one.terms(model, one.blend.values, [*fixed, one.outcome]))
     lead, left = _together(leads), _together(alone)
-    if lead < _A_LEAD:
-        return False
-    if 2 * sum(one.blend.stands_in for one in tests) > len(tests):
-        return left < _BEYOND_SELECTION
-    explained = left < min(_STANDS_ALONE, lead - _CARRIED)
-    return informed and explained and _together(follows) > _FOLLOWS
+    explained = lead >= _A_LEAD and left < min(_STANDS_ALONE, lead - _CARRIED)
+    return explained and (rebuilt or (informed and _together(follows) > _FOLLOWS))
 
 
 def _together(found: Sequence[tuple[float, Floats]]) -> float:

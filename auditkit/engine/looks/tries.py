@@ -22,8 +22,7 @@ def questions_of(assembly: Assembly, targets: Sequence[str]) -> list[str]:
     Nothing shows which model made imported predictions, so there the targets' names are enough.
     """
     keys, names = assembly.keys, sorted(name.casefold() for name in targets)
-    predicted = sorted([keys.outcome.measure.casefold(), *names])
-    asked = [digest(keys.title.casefold()), digest(predicted, sorted(assembly.block_names))]
+    asked = [digest(keys.title.casefold()), digest(names, sorted(assembly.block_names))]
     return asked if keys.candidates else [*asked, digest(names)]
 
 
