@@ -40,7 +40,7 @@ def outcome_scores(outcome_type: OutcomeType, observed: Floats, *, pooled: bool 
     if isinstance(outcome_type, Survival):
         scores = np.column_stack([outcome_type.martingale_residuals(one) for one in observed.T])
     else:
-        scores = _by_columns(lambda some: _rank_scores(some).T, observed, len(observed)).T
+        scores = _by_columns(lambda some: rank_scores(some).T, observed, len(observed)).T
     return defined_mean(scores.T)[:, None] if pooled else scores
 
 
@@ -61,7 +61,7 @@ def associations(
     found[2] = 0
     if len(patients.rows):
         count = len(patients.starts)
-        x = _by_columns(lambda some: patients.means(_rank_scores(some)), features, count)
+        x = _by_columns(lambda some: patients.means(rank_scores(some)), features, count)
         y = _by_columns(patients.means, scores, count)
 
         def test(at: Ints) -> Floats:
@@ -110,7 +110,7 @@ class _Patients:
         return sums / np.where(counts, counts, np.nan)
 
 
-def _rank_scores(values: Floats) -> Floats:
+def rank_scores(values: Floats) -> Floats:
     """Each column's midranks, spread evenly between -0.5 and 0.5. Gaps stay."""
     scores = np.full(values.shape[::-1], np.nan)
     for column, out in zip(rounding.tied(values).T, scores, strict=True):

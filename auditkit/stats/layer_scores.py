@@ -10,7 +10,7 @@ from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import Lanes, NamedMetric
 from auditkit.memo import remembered
-from auditkit.stats import pooling
+from auditkit.stats import pooling, sparse
 from auditkit.stats.jackknife import blocks_with, row_counts, uncertainty
 from auditkit.stats.lookup import metric_of, metrics_of
 from auditkit.stats.metrics import complete, unweighted, weighted_scores
@@ -22,10 +22,8 @@ from auditkit.stats.subsets import (
     flat_in_folds,
     outcomes,
 )
-from auditkit.stats.uncertainty import Uncertainty
+from auditkit.stats.uncertainty import Jackknife, Uncertainty
 
-LEAST_EXPECTED_EVENTS = 4
-"""With this many expected, a set of samples holds no event in under 2% of cohorts."""
 Family: TypeAlias = tuple[str, ...]
 """The names of metrics that are computed together, because they share most of the work."""
 Scorer: TypeAlias = Callable[[Ints], dict[str, Floats]]
@@ -153,25 +151,11 @@ def point_scores(layer: Layer, model: str, family: Family) -> dict[str, tuple[fl
 
 def _units(layer: Layer, cells: Bools, *, together: bool = False) -> Ints:
     """The blocks that inform each target, or all `together`; the events, where they are fewer."""
-    information = layer.outcome_type.information(np.where(cells, outcomes(layer), np.nan))
+    information = sparse.patients_informing(layer, cells)
     if together:
         cells = np.asarray(cells.any(axis=1, keepdims=True))
         information = information.sum(keepdims=True)
     return np.minimum(blocks_with(layer, cells), information)
-
-
-def _marks_too_few(layer: Layer, model: str, cells: Bools) -> Bools:
-    """The targets whose prediction sets so few samples apart that they may well hold no event.
-
-    The jackknife would then see no variation, and give a narrow interval around noise.
-    """
-    events = layer.outcome_type.information(np.where(cells, outcomes(layer), np.nan))
-    rare = np.zeros(len(events), dtype=bool)
-    for target in np.flatnonzero(cells.any(axis=0)):
-        predicted = layer.predicted[model][cells[:, target], target]
-        apart = 1 - np.unique(predicted, return_counts=True)[1].max() / len(predicted)
-        rare[target] = 0 < apart * events[target] < LEAST_EXPECTED_EVENTS
-    return rare
 
 
 @remembered
@@ -182,7 +166,7 @@ def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
     units = _units(layer, cells)
     overall = int(_units(layer, cells if layer.pooled else cells & scored, together=True)[0])
     if layer.outcome_type.has_events:
-        rare = _marks_too_few(layer, model, cells)
+        rare = sparse.marks_too_few(layer, model, cells)
         units = np.where(rare, 0, units)
         overall = 0 if rare[scored].all() else overall
     if not layer.folds or not scored.any():
@@ -215,21 +199,24 @@ def _uncertainty(
 
 def _by_target(
     layer: Layer, model: str, family: Family
-) -> Callable[[Ints], Iterator[tuple[str, Floats, Uncertainty]]]:
+) -> Callable[[Ints], Iterator[tuple[str, Floats, Uncertainty, Floats]]]:
+    """Yields each metric's resampled scores, their uncertainty, and the sums over these targets of
+    the variance that the jackknife saw and of that which it could not see."""
     scores, points = (
         _scorer(layer, model, family, resampled=True),
         point_scores(layer, model, family),
     )
     units, _, shares, _ = _design(layer, model)
 
-    def each_metric(columns: Ints) -> Iterator[tuple[str, Floats, Uncertainty]]:
+    def each_metric(columns: Ints) -> Iterator[tuple[str, Floats, Uncertainty, Floats]]:
         for name, values in scores(columns).items():
-            own = points[name][1][columns]
-            yield (
-                name,
-                values,
-                _uncertainty(layer, name, own, values, units[columns], shares[columns]),
-            )
+            own, sums = points[name][1][columns], np.zeros(2)
+            found = _uncertainty(layer, name, own, values, units[columns], shares[columns])
+            if isinstance(found, Jackknife):
+                seen, facts = found.sampling_variance, metric_of(layer, name)
+                unseen = sparse.unseen_variance(layer, model, facts, columns, own, seen)
+                found, sums = found.widened(unseen), np.nansum([seen, unseen], axis=1)
+            yield name, values, found, sums
 
     return each_metric
 
@@ -237,7 +224,7 @@ def _by_target(
 def target_uncertainty(layer: Layer, model: str, metric: str) -> Callable[[Ints], Uncertainty]:
     """A function from some targets to the uncertainty of their scores."""
     each_metric = _by_target(layer, model, family_of(layer, metric))
-    return lambda columns: next(found for name, _, found in each_metric(columns) if name == metric)
+    return lambda columns: next(one[2] for one in each_metric(columns) if one[0] == metric)
 
 
 @remembered
@@ -251,22 +238,25 @@ def uncertainties(
     each_metric = _by_target(layer, model, family)
     percentiles = layer.resampling.intervals == "percentile"
 
-    def summarise(columns: Ints) -> dict[str, tuple[Floats, Floats]]:
+    def summarise(columns: Ints) -> dict[str, tuple[Floats, Floats, Floats]]:
         summaries = {}
-        for name, values, found in each_metric(columns):
+        for name, values, found, variances in each_metric(columns):
             if not percentiles and len(layer.targets) > 1:
                 # A target that loses its score with one block must not leave that block's mean.
                 values = np.where(np.isfinite(values), values, values[:, :1])
             defined = np.isfinite(values)
             totals = np.array([np.sum(values, axis=0, where=defined), defined.sum(axis=0)])
             limits = np.array(found.limits())
-            summaries[name] = totals, np.where(np.isfinite(limits).all(axis=0), limits, np.nan)
+            limits = np.where(np.isfinite(limits).all(axis=0), limits, np.nan)
+            summaries[name] = totals, limits, variances
         return summaries
 
     totals = {name: np.zeros((2, len(row_counts(layer)))) for name in family}
     bounds = {name: np.full((2, len(layer.targets)), np.nan) for name in family}
+    variances = {name: np.zeros(2) for name in family}
     for columns, summaries in over_chunks(summarise, np.flatnonzero(evaluable(layer, model))):
-        for name, (total, limits) in summaries.items():
+        for name, (total, limits, own) in summaries.items():
+            variances[name] += own
             totals[name] += total
             bounds[name][:, columns] = limits
     if layer.pooled:
@@ -275,12 +265,12 @@ def uncertainties(
         with np.errstate(invalid="ignore"):
             values = {name: total / count for name, (total, count) in totals.items()}
     points, (_, units, _, share) = point_scores(layer, model, family), _design(layer, model)
-    return {
-        name: (
-            _uncertainty(
-                layer, name, np.array(points[name][0]), values[name], units, np.array(share)
-            ),
-            bounds[name],
-        )
-        for name in family
-    }
+
+    def overall(name: str) -> Uncertainty:
+        score, (seen, unseen) = np.array(points[name][0]), variances[name]
+        found = _uncertainty(layer, name, score, values[name], units, np.array(share))
+        if isinstance(found, Jackknife) and unseen and not layer.pooled:
+            return found.widened(found.sampling_variance * unseen / seen)
+        return found
+
+    return {name: (overall(name), bounds[name]) for name in family}

@@ -112,6 +112,10 @@ class Jackknife:
         low, middle, high = self._unscaled(np.array([centre - half, centre, centre + half]))
         return middle, middle - low, high - middle
 
+    def widened(self, variance: Floats) -> Self:
+        """With a further variance, which leaving out blocks cannot show."""
+        return replace(self, training_variance=self.training_variance + variance)
+
     def shifted(self, by: ArrayLike) -> Self:
         """The statistic plus a constant, with its scale moved along."""
         step = float(np.asarray(by))

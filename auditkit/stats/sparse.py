@@ -1,0 +1,83 @@
+"""Guards the jackknife where a score turns on a few patients, as with a rare marker.
+
+If the carriers happen to include no responder, leaving any of them out changes little. The
+jackknife would then give a narrow interval around noise.
+"""
+
+import numpy as np
+
+from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.contracts.layer import Layer
+from auditkit.contracts.metrics import MetricFacts
+from auditkit.stats import pooling
+from auditkit.stats.association import rank_scores
+from auditkit.stats.metrics import complete
+from auditkit.stats.subsets import defined_mean, group_codes, outcomes
+
+LEAST_EXPECTED_EVENTS = 4
+"""With this many expected, a set of patients holds no event in under 2% of cohorts."""
+_SUSPECT = 0.7  # of the variance of shuffled outcomes
+_LOPSIDED = 0.2
+"""A correlation with this skew on noise has about twice the false wins that it should."""
+
+
+def patients_with(layer: Layer, cells: Bools) -> Ints:
+    """For each column, how many groups hold some of its `cells`."""
+    first, codes = group_codes(layer)
+    if len(first) == len(codes):
+        return cells.sum(axis=0)
+    held = np.zeros((len(first), cells.shape[1]), dtype=bool)
+    np.logical_or.at(held, codes, cells)
+    return held.sum(axis=0)
+
+
+def patients_informing(layer: Layer, cells: Bools) -> Ints:
+    """Each target's `information` in these cells, where a patient's event counts once."""
+    kind, observed = layer.outcome_type, np.where(cells, outcomes(layer), np.nan)
+    information = kind.information(observed)
+    if not kind.has_events:
+        return information
+    events = kind.events(observed)
+    counted = np.where(information == events.sum(axis=0), events, cells & ~events)
+    return np.minimum(information, patients_with(layer, counted))
+
+
+def marks_too_few(layer: Layer, model: str, cells: Bools) -> Bools:
+    """The targets whose prediction sets so few patients apart that they may well hold no event."""
+    predicted, apart = layer.predicted[model], cells.copy()
+    for target in np.flatnonzero(cells.any(axis=0)):
+        values, counts = np.unique(predicted[cells[:, target], target], return_counts=True)
+        apart[:, target] &= predicted[:, target] != values[counts.argmax()]
+    share = patients_with(layer, apart) / patients_with(layer, cells).clip(1)
+    expected = share * patients_informing(layer, cells)
+    return (expected > 0) & (expected < LEAST_EXPECTED_EVENTS)
+
+
+def unseen_variance(
+    layer: Layer, model: str, metric: MetricFacts, columns: Ints, scores: Floats, variance: Floats
+) -> Floats:
+    """What the `variance` of these targets' correlations lacks of that of shuffled outcomes, where
+    predictions and outcomes are both skewed: a mutation, say, and IC50s that are mostly capped."""
+    unseen = np.zeros(len(columns))
+    if not metric.correlation or layer.outcome_type.has_events:
+        return unseen
+    observed = outcomes(layer)[:, columns]
+    patients = patients_with(layer, complete(observed, layer.predicted[model][:, columns]))
+    shuffled = np.square(1 - np.square(scores)) / np.maximum(patients - 1, 1)
+    if not len(at := np.flatnonzero((variance > 0) & (variance < _SUSPECT * shuffled))):
+        return unseen
+    observed, predicted = observed[:, at], layer.predicted[model][:, columns[at]]
+    if pooling.centres_folds(layer, metric):
+        predicted = pooling.comparable(layer, model, metric, columns[at])
+    kept = complete(observed, predicted)
+    first, second = (_skew(np.where(kept, one, np.nan), metric) for one in (observed, predicted))
+    at = at[np.abs(first * second) > _LOPSIDED * np.sqrt(patients[at])]
+    unseen[at] = (shuffled - variance)[at]
+    return unseen
+
+
+def _skew(values: Floats, metric: MetricFacts) -> Floats:
+    values = rank_scores(values) if metric.scale_free else values
+    centred = values - defined_mean(values)
+    squares = centred * centred
+    return defined_mean(squares * centred) / np.maximum(defined_mean(squares), 1e-200) ** 1.5
