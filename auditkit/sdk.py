@@ -45,7 +45,13 @@ from auditkit.contracts.learner import (
 )
 from auditkit.contracts.links import Link, apply_link, inverse_link
 from auditkit.contracts.metrics import Lanes, Metric, Resamples
-from auditkit.contracts.names import MEAN, TARGET_BLOCK, adapted_model, measured_blocks
+from auditkit.contracts.names import (
+    BATCH_COLUMNS,
+    MEAN,
+    TARGET_BLOCK,
+    adapted_model,
+    measured_blocks,
+)
 from auditkit.contracts.outcomes import (
     BINARY,
     CONTINUOUS,
@@ -81,6 +87,7 @@ from auditkit.resources import TEMPLATES, registry
 from auditkit.stats import descriptive
 
 __all__ = [
+    "BATCH_COLUMNS",
     "BINARY",
     "CONTINUOUS",
     "EVERY_OUTCOME_TYPE",

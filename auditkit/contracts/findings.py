@@ -105,7 +105,8 @@ class Guardrail:
     values: Mapping[str, Any] | None = field(default=None, compare=False)
     """The raw values that `from_rule` was given."""
     p: float | None = field(default=None, compare=False)
-    """Set by `resting_on`, and not sealed."""
+    comparisons: int = field(default=1, compare=False)
+    """Both are set by `resting_on`, and not sealed."""
 
     @classmethod
     def from_rule(
@@ -114,10 +115,11 @@ class Guardrail:
         """The row that is registered as `rule`, worded with raw values as `say` does."""
         return cls(**rule_fields(rule, raw_values(values)), cohorts=cohorts, models=models)
 
-    def resting_on(self, p: float) -> Self:
+    def resting_on(self, p: float, comparisons: int = 1) -> Self:
         """The row with the p-value of its claim. The claim is labelled exploratory if it is
-        significant only when the other layers and earlier tries are ignored."""
-        return replace(self, p=p)
+        significant only when the other layers and earlier tries are ignored. `on_study` gives the
+        `Layer.comparisons` of a claim about one layer."""
+        return replace(self, p=p, comparisons=comparisons)
 
 
 def rule_fields(

@@ -15,7 +15,7 @@ from auditkit.contracts.text import say
 from auditkit.engine.view import View
 from auditkit.ledger.verifier import EXPLORATORY, weakest
 from auditkit.record.findings import SealedFinding
-from auditkit.record.hypotheses import ON_GUESSES, TEST_SCHEMA, TESTS, HypothesisHistory
+from auditkit.record.hypotheses import DOUBT, TEST_SCHEMA, TESTS, HypothesisHistory
 from auditkit.record.study import Record
 
 
@@ -36,8 +36,8 @@ def sealed_tests(record: Record, view: View, cohort: str) -> list[SealedFinding]
                 label = weakest([label, EXPLORATORY])
             labels.append(label)
     frame = pl.DataFrame(rows, schema=TEST_SCHEMA)
-    if any(guessed := [row.get(ON_GUESSES, False) for row in rows]):
-        frame = frame.with_columns(pl.Series(ON_GUESSES, guessed))
+    if any(doubts := [row.get(DOUBT) for row in rows]):
+        frame = frame.with_columns(pl.Series(DOUBT, doubts, pl.String))
     table = Table(TESTS, frame, say("hypothesis-tests-title"), place="data")
     return [SealedFinding(table, "engine", cohort, row_labels=pl.Series(labels, dtype=pl.String))]
 
@@ -68,10 +68,10 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
     optimism = stats.selection_optimism(layer, view, question.model) if chosen_here else 0.0
     found = question.compare(layer, optimism)
     score = found.score or _plus(found.difference, float(question.versus))
-    hollow = found.verdict == "artefact" and not found.rests_on_guesses
+    hollow = found.verdict == "artefact" and not found.doubt
     gain, p = _beside_chance(question, layer, found, optimism) if hollow else (found.gain, found.p)
-    if found.where_known and found.rests_on_guesses:
-        gain, p = _weaker(found, found.where_known)
+    if found.retest and found.doubt:
+        gain, p = _weaker(found, found.retest.comparison)
     return (
         row
         | gain.columns()
@@ -81,7 +81,7 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
             "p": p,
             "side": found.side,
             "near_chance": hollow,
-            ON_GUESSES: found.rests_on_guesses,
+            DOUBT: found.doubt,
         }
     )
 
@@ -100,7 +100,8 @@ def _weaker(found: stats.Comparison, other: stats.Comparison) -> tuple[Interval,
 
     If that does not account for the lead, no interval describes it.
     """
-    if (low := other.gain.low) is None or low > found.margin:
+    low = other.gain.low if other.metric.name == found.metric.name else None
+    if low is None or low > found.margin:
         return Interval(found.gain.estimate), None
     p = other.p if other.gain.estimate > found.margin else 1.0
     return replace(found.gain, low=low), max(found.p, p)

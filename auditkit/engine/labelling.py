@@ -42,7 +42,7 @@ class Labeller:
         )
         if isinstance(finding, Guardrail) and (p := finding.p) is not None:
             tries = max((tries_at(record.history, cohort) for cohort in cohorts), default=1)
-            adjusted = after_tries(p * (layer.comparisons if layer else 1), tries)
+            adjusted = after_tries(p * (layer or finding).comparisons, tries)
             labels += [EXPLORATORY] if p < LEVEL <= adjusted else []
         if not layer and len(set(cohorts)) > 1 and record.history.dropped():
             labels.append(EXPLORATORY)  # the cohorts that are left were chosen by their results

@@ -29,7 +29,7 @@ TEST_SCHEMA: dict[str, Any] = {
     "side": pl.Int64,
     "near_chance": pl.Boolean,
 }
-ON_GUESSES = "on_guesses"
+DOUBT = "doubt"
 """A further column, in a table where it is true of some test."""
 CHANCE = {"auroc": 0.5, "c_index": 0.5, "uno_c": 0.5, "spearman": 0, "pearson": 0}
 _VERDICTS = {1: "supported", -1: "refuted"}
@@ -103,8 +103,8 @@ class Hypothesis:
     """True if it is inconclusive only because of that adjustment."""
     near_chance: bool = False
     """True if the model led, yet was not itself shown to be better than chance."""
-    on_guesses: bool = False
-    """True if the model led only with the samples at which the reference had to guess."""
+    doubt: str | None = None
+    """The plainer cause without which the model did not lead: see `stats.Comparison.doubt`."""
     tries: int = 1
     """Its cohort's place among the author's tries at that result."""
 
@@ -232,7 +232,7 @@ class _Tests:
             p_adjusted=adjusted,
             one_of_several=bool(side) and not holds,
             near_chance=test["near_chance"],
-            on_guesses=bool(test.get(ON_GUESSES)),
+            doubt=test.get(DOUBT),
         )
 
     def _blind_p(self, key: str) -> float:

@@ -133,12 +133,12 @@ def _result(one: Hypothesis) -> Text:
         other=one.versus_score,
         gain=one.gain,
         lower_is_better=one.gain.estimate * (one.score.estimate - (one.versus_score or 0)) < 0,
-        has_interval=one.gain.low is not None or one.near_chance or one.on_guesses,
+        has_interval=one.gain.low is not None or one.near_chance or bool(one.doubt),
         one_of_several=one.one_of_several,
         tests=one.tests,
         p_adjusted=one.p_adjusted,
         near_chance=one.near_chance,
-        on_guesses=one.on_guesses,
+        doubt=_doubt(one.doubt),
         earlier=one.tries - 1,
         p_among_tries=one.p_among_tries,
     )
@@ -197,3 +197,9 @@ def reworded(sealed: SealedFinding, vocabulary: Vocabulary) -> SealedFinding:
     body, beside = sealed_form(sealed.finding)
     stored = {"type": type(sealed.finding).__name__.lower(), "body": body, **beside}
     return replace(sealed, finding=replace(sealed.finding, **reworded_body(stored, vocabulary)))
+
+
+def _doubt(cause: str | None) -> str:
+    if cause in ("guesses", "follow-up", "origin"):
+        return say(f"hypothesis-doubt-{cause}")
+    return say("hypothesis-doubt-batches", column=cause) if cause else ""

@@ -27,7 +27,7 @@ from auditkit.contracts.text import Text, WordingError, from_sealed, to_sealed
 
 _SENTENCES = ("title", "note", "caption", "text", "value_label", "other_label")
 _FROM_RULE = (*GUARDRAIL_SENTENCES, "kind", *GUARDRAIL_FLAGS)
-_NOT_IN_BODY = ("frame", "data", "labels", "values", "models", "p", *GUARDRAIL_FLAGS)
+_NOT_IN_BODY = ("frame", "data", "labels", "values", "models", "p", "comparisons", *GUARDRAIL_FLAGS)
 
 
 def sealed_form(finding: Finding) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -5,6 +5,8 @@ from auditkit.multiplicity import after_tries, holm
 from auditkit.stats.association import Associations, associations, outcome_scores
 from auditkit.stats.censoring import FollowUp
 from auditkit.stats.comparison import (
+    FOLLOW_UP,
+    GUESSES,
     Comparison,
     compare,
     compare_layers,
@@ -13,6 +15,7 @@ from auditkit.stats.comparison import (
     on_common_targets,
     tally,
 )
+from auditkit.stats.confounding import follow_up_trend
 from auditkit.stats.effects import Effect, Ratio, effect, effect_in, effects_by_arm, scored_effect
 from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
 from auditkit.stats.jackknife import MIN_GROUPS, has_interval, resampled
@@ -50,6 +53,8 @@ from auditkit.stats.subsets import (
 from auditkit.stats.uncertainty import percentile_interval
 
 __all__ = [
+    "FOLLOW_UP",
+    "GUESSES",
     "METRICS",
     "MIN_GROUPS",
     "ROUNDING",
@@ -82,6 +87,7 @@ __all__ = [
     "evaluable",
     "flat_in_folds",
     "fold_layer",
+    "follow_up_trend",
     "group_means",
     "has_interval",
     "has_lineages",

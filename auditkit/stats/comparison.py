@@ -14,12 +14,16 @@ from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
 from auditkit.errors import PluginError, suggest
 from auditkit.memo import remembered
+from auditkit.stats.confounding import batches_of, follow_up_trend, within_batches
 from auditkit.stats.estimates import Estimate, difference, estimate, shared_cells, within_folds
 from auditkit.stats.lookup import metric_of, metrics_of
 from auditkit.stats.pooling import understated
 from auditkit.stats.subsets import evaluable, fold_layer, only_cells, without_guesses
 
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
+GUESSES, FOLLOW_UP = "guesses", "follow-up"
+_UNWEIGHTED = "c_index"  # it compares patients only while both are followed
+_LIFT, _TREND = 0.5, 2.0  # in standard errors; a narrow win must not be lost to a needless retest
 
 
 @dataclass(frozen=True)
@@ -42,13 +46,18 @@ class Comparison:
     """Of the difference."""
     tells_samples_apart: bool = True
     """False if a lead in an error is owed to the level of the predictions alone."""
-    where_known: "Comparison | None" = None
-    """For a lead over a reference that had to guess: the comparison without those guesses."""
+    retest: "Retest | None" = None
+    """For a lead that could have a plainer cause: the comparison without that cause."""
 
     @property
-    def rests_on_guesses(self) -> bool:
-        """Whether the lead is lost among the samples of which the reference knows something."""
-        return self.where_known is not None and self.where_known.side <= 0
+    def doubt(self) -> str | None:
+        """The `Retest.cause` without which the lead is lost, if there is one."""
+        return self.retest.cause if self.retest and self.retest.comparison.side <= 0 else None
+
+    def held_to(self, cause: str, fair: "Comparison") -> "Comparison":
+        """This win, which must hold in `fair` too, and takes the larger of the two p-values."""
+        p = max(self.p, fair.p) if fair.side > 0 else self.p
+        return replace(self, retest=Retest(cause, fair), p=p)
 
     @property
     def gain(self) -> Interval:
@@ -65,11 +74,11 @@ class Comparison:
 
         Otherwise it is "behind" if the estimate is below the margin, and "unclear" if not.
         "artefact" is an interval above the margin that is no evidence of skill: see `_hollow`
-        and `rests_on_guesses`.
+        and `doubt`.
         """
         value, low, high = astuple(self.gain)
         if low is not None and self._side(low) > 0:
-            return "artefact" if self.rests_on_guesses or self._hollow else "better"
+            return "artefact" if self.doubt or self._hollow else "better"
         if high is not None and self._side(high) < 0:
             return "worse"
         return "behind" if self._side(value) < 0 else "unclear"
@@ -105,6 +114,13 @@ class Comparison:
         return over_chance.side <= 0
 
 
+@dataclass(frozen=True)
+class Retest:
+    cause: str
+    """`GUESSES`, `FOLLOW_UP`, or the column of the samples that names cohorts or batches."""
+    comparison: Comparison
+
+
 def compare(
     layer: Layer,
     model: str,
@@ -121,11 +137,44 @@ def compare(
     folds and no interval, so no model is ever "better" or "worse" there. `optimism` is
     taken off the model's score first: see `selection_optimism`.
     """
-    return judge(
-        lambda one: _compare(one, model, versus, metric, margin, target, optimism),
-        layer,
-        versus=versus if isinstance(versus, str) else None,
-    )
+    other = versus if isinstance(versus, str) else None
+
+    def judged(part: Layer) -> Comparison:
+        return judge(
+            lambda one: _compare(one, model, versus, metric, margin, target, optimism),
+            part,
+            versus=other,
+        )
+
+    found = judged(layer)
+    for column in batches_of(layer) if found.metric.chance is not None else ():
+        if found.side > 0 and _falls(found, layer, column, (model, other), target):
+            found = found.held_to(column, judged(within_batches(layer, column)))
+    if found.side > 0 and _UNWEIGHTED in metrics_of(layer).keys() - {found.metric.name}:
+        trends = (follow_up_trend(layer, one) for one in (model, other) if one and one != MEAN)
+        if max(trends, default=0) > _TREND:
+            rival = other if other and margin >= 0 else 0.5
+            fair = compare(layer, model, rival, metric=_UNWEIGHTED, target=target)
+            found = found.held_to(FOLLOW_UP, fair)
+    return found
+
+
+def _falls(
+    found: Comparison, layer: Layer, column: str, pair: tuple[str, str | None], target: str | None
+) -> bool:
+    """Whether a model's lead over another, or its score, is clearly less within batches."""
+
+    def lead(part: Layer) -> float:
+        (model, other), name = pair, found.metric.name
+        own = (
+            difference(part, model, other, name, intervals=False)
+            if other
+            else estimate(part, model, name, intervals=False)
+        )
+        return own.overall if target is None else own.targets[list(part.targets).index(target)]
+
+    fall = found.metric.better * (lead(layer) - lead(within_batches(layer, column)))
+    return not fall < _LIFT * (found.standard_error or 0)
 
 
 def compare_layers(layer: Layer, other: Layer, model: str, metric: str) -> Comparison:
@@ -156,15 +205,13 @@ def judge(
 
     Percentiles are too narrow, and plain pooling understates a simple reference, so layers that ask
     for either get it only where it gives the same verdict. A win over the model `versus` must also
-    hold without the samples at which it could only guess, and takes the larger of the two p-values.
+    hold without the samples at which it could only guess.
     """
     if versus is not None:
         found = judge(compared, *layers)
         if found.side <= 0 or not (known := without_guesses(layers[0], versus)):
             return found
-        fair = judge(compared, known, *layers[1:])
-        p = max(found.p, fair.p) if fair.side > 0 else found.p
-        return replace(found, where_known=fair, p=p)
+        return found.held_to(GUESSES, judge(compared, known, *layers[1:]))
     asked = compared(*layers)
     if all(one.resampling.intervals != "percentile" and one.pooling != "plain" for one in layers):
         return asked

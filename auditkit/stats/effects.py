@@ -15,6 +15,7 @@ from auditkit.contracts.metrics import Metric
 from auditkit.contracts.outcomes import BINARY, OutcomeType
 from auditkit.errors import PluginError
 from auditkit.memo import remembered
+from auditkit.stats.association import rank_scores
 from auditkit.stats.jackknife import MIN_GROUPS
 from auditkit.stats.regression import regress
 from auditkit.stats.subsets import group_codes, outcomes
@@ -99,10 +100,17 @@ def scored_effect(layer: Layer, model: str, *, adjusted: bool = False) -> Effect
     return effect_in(layer, np.column_stack([marker, covariates] if adjusted else [marker]))
 
 
-def effects_by_arm(layer: Layer, model: str) -> tuple[Effect, Effect, Effect]:
+def effects_by_arm(
+    layer: Layer, model: str, *, ranks: bool = False
+) -> tuple[Effect, Effect, Effect]:
     """From one regression with any covariates: the effect in the treated arm, that in the other
-    arm, and their interaction. Unless both arms have enough events, none has an error."""
+    arm, and their interaction. Unless both arms have enough events, none has an error.
+
+    With `ranks`, they are the effects of the prediction's rank, which no extreme value can sway.
+    """
     marker, covariates = _marker_and_covariates(layer, model)
+    if ranks:
+        marker = per_deviation(rank_scores(marker[:, None])[:, 0], outcomes(layer)[:, 0])
     assert layer.scored is not None and layer.scored.treated is not None
     arm = layer.scored.treated
     treated, other = marker * arm, marker * (1 - arm)

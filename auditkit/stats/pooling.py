@@ -20,6 +20,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
 from auditkit.memo import remembered
+from auditkit.stats.blank_rows import tie_blank_rows
 from auditkit.stats.resampling import over_chunks
 from auditkit.stats.subsets import defined_mean, outcomes
 from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
@@ -226,6 +227,9 @@ def _without_means(layer: Layer, model: str, columns: Ints) -> Floats:
     offsets = rounding.gap(predicted, np.nan_to_num(_by_cell(layer, means, columns)))
     constant &= ~fits.uneven[columns]
     offsets[(_by_cell(layer, constant, columns) == 1) & np.isfinite(offsets)] = 0.0
+    linear = ~(fits.uneven | _ranked(layer, model))[columns]
+    spreads = np.where(linear, defined_mean(fits.spread[:, columns]), np.nan)
+    tie_blank_rows(layer, offsets, spreads)
     return offsets + np.nan_to_num(defined_mean(means))
 
 

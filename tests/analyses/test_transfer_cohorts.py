@@ -212,6 +212,14 @@ def test_beating_the_mean_but_not_lineage_within_samples_is_no_gain():
     assert "Donor means" in tables(found)["within_sample_donors"]["scenario"]
 
 
+def test_noise_makes_no_gain_on_comparators_whose_order_is_wrong():
+    layer = ranked_cohort()
+    noise = np.random.default_rng(0).normal(size=layer.observed.shape)
+    wrong = dict.fromkeys(("mean", "lineage"), -layer.observed)
+    rows = guardrails(on_layer(WithinSample(), predicting(layer, model=noise, **wrong)))
+    assert set(rows) == {"within-sample-spearman-no-gain", "within-sample-overlap-no-gain"}
+
+
 def test_losing_to_a_comparator_within_samples_is_called_a_loss():
     layer = ranked_cohort()
     found = on_layer(WithinSample(), predicting(layer, lineage=layer.observed))

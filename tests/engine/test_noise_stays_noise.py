@@ -103,7 +103,25 @@ def test_a_score_that_lineages_or_batches_explain_raises_an_alert(noise, cause, 
             for at, name in enumerate(["north", "south"])
         }
     found = rules(run(cohorts), "development")
-    assert "finding-better" in found and (f"explained-by-{cause}" in found) != within
+    alert = "explained-by-lineage" if cause == "lineage" else "lead-rests-on-batches"
+    assert (alert in found) != within
+    assert ("finding-better" in found) == (within or cause == "lineage")
+
+
+@pytest.mark.parametrize("folds", [20, 40])
+@pytest.mark.parametrize("signal", [0, 4])
+def test_mutations_that_no_other_sample_has_predict_nothing_in_small_folds(noise, folds, signal):
+    x = np.eye(40)[:, :38]
+    x[: 16 if signal else 4, 0] = 1
+    lines = cohort("development", "a", x, noise(40))
+    drugs = {f"drug{at}": noise(40) + signal * x[:, 0] for at in range(10)}
+    lines["outcomes"] = lines["outcomes"].select(
+        "sample", **{n: pl.Series(v) for n, v in drugs.items()}
+    )
+    split = {"name": "group-kfold", "folds": folds} if folds < 40 else {"name": "leave-one-out"}
+    model = {"screen": "none", "learner": {"name": "ridge", "alpha": 30}}
+    score = run({"lines": lines}, model=model, splits={"small": split}).summary().row(0, named=True)
+    assert score["low"] > 0.4 if signal else score["estimate"] < 0.1
 
 
 @pytest.mark.parametrize("error", [0, 1])

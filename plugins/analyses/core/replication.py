@@ -130,7 +130,7 @@ class Replication(Analysis):
             clearest=leaders_by_target(clearest, several_blocks),
             several=len(replicated) > 1,
             **facts,
-        ).resting_on(min(replicated["q"]))
+        ).resting_on(min(replicated["q"]), layer.comparisons)
 
 
 def _has_several_blocks(study: StudyView, model: str) -> bool:

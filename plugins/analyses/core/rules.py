@@ -51,12 +51,28 @@ def against_reference(score: Score, contrast: Contrast) -> list[Guardrail]:
     rule = f"reference-{contrast.comparison.verdict}"
     if rule == "reference-better":
         return []  # the finding and the table say so
-    if (known := contrast.comparison.where_known) and contrast.comparison.rests_on_guesses:
-        values = score.values() | contrast.values()
-        return [Guardrail.from_rule("reference-guessed", known=known.difference, **values)]
+    if contrast.comparison.doubt:
+        # What makes a lead over the mean doubtful is told with the lead over chance.
+        return (
+            [] if contrast.other == MEAN else [doubted(score, contrast.other, contrast.comparison)]
+        )
     if rule == "reference-unclear" and contrast.difference.low is None:
         rule = "reference-no-interval"
     return [Guardrail.from_rule(rule, **score.values(), **contrast.values())]
+
+
+def doubted(score: Score, other: str | None, compared: stats.Comparison) -> Guardrail:
+    """The row for a lead over `other`, or chance, that was lost without a plainer cause."""
+    retest = compared.retest
+    assert retest is not None
+    rules = {stats.GUESSES: "reference-guessed", stats.FOLLOW_UP: "lead-rests-on-follow-up"}
+    values: dict[str, Any] = score.values() | {
+        "other": other,
+        "known": retest.comparison.difference,
+    }
+    if retest.cause not in rules:
+        values["batch"] = "cohort" if retest.cause == "origin" else retest.cause
+    return Guardrail.from_rule(rules.get(retest.cause, "lead-rests-on-batches"), **values)
 
 
 def finding(score: Score, contrasts: Sequence[Contrast]) -> Guardrail:
@@ -134,6 +150,8 @@ def errors(
 
 def against_candidate(score: Score, contrast: Contrast, p_adjusted: float) -> Guardrail:
     """A candidate minus the first one. `p_adjusted` allows for the number of such comparisons."""
+    if contrast.comparison.doubt:
+        return doubted(score, contrast.other, contrast.comparison)
     verdict = contrast.comparison.verdict
     rule = "candidate-unclear" if verdict == "behind" else f"candidate-{verdict}"
     if contrast.comparison.side and p_adjusted >= LEVEL:

@@ -89,11 +89,14 @@ class WithinSample(HeldOutAnalysis):
             guessing = "" if part.observed is layer.observed else comparator
             if (kind := (part.resampling.intervals, guessing)) not in summaries:
                 summaries[kind] = frame(list(self._summaries(part, models)))
-            gain = Interval(np.nan)
+            gain, score = Interval(np.nan), None
             if len(summaries[kind]):
+                # Noise gains on a comparator whose order is wrong here, so it must beat chance too.
+                own = summaries[kind].filter(endpoint="spearman", model=model)
+                score = Interval(*own.select("estimate", "low", "high").row(0))
                 own = summaries[kind].filter(endpoint=endpoint, model=comparator)
                 gain = Interval(*own.select("gain", "gain_low", "gain_high").row(0))
-            return stats.Comparison(stats.metric_of(layer, "spearman"), gain)
+            return stats.Comparison(stats.metric_of(layer, "spearman"), gain, score)
 
         for endpoint in ENDPOINTS:
             each = {

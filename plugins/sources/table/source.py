@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from auditkit.sdk import (
+    BATCH_COLUMNS,
     Block,
     Files,
     InputError,
@@ -35,7 +36,6 @@ _TARGET_COLUMNS = ["target", "gene", "drug", "compound"]
 _SAMPLE_COLUMNS = ["sample", "sample_id", "id"]
 _STRATUM_COLUMNS = ["stratum", "lineage", "tissue"]
 _TYPE_COLUMNS = ["model_type", "sample_type", "type"]
-_BATCH_COLUMNS = ["plate", "batch", "chip", "run"]  # kept to show a centring within them
 _MERGE_SAMPLES = 'with `replicates = "mean"` or "median" in the cohort\'s keys'
 _MERGE_LABELS = 'with `repeated_features = "mean"` in the cohort\'s keys ("sum" for counts or TPM)'
 _IF_LONG = "If the table has one row for each sample and target, give outcome_columns"
@@ -161,7 +161,8 @@ class Tables(Source):
 
     def list_samples(self, files: Files) -> pl.DataFrame:
         header = files.header(self.samples)
-        batches = {one: at for one in _BATCH_COLUMNS if (at := _among(header, [one, f"{one}_id"]))}
+        spellings = ((one, _among(header, [one, f"{one}_id"])) for one in BATCH_COLUMNS)
+        batches = {one: column for one, column in spellings if column}
         samples = files.table(self.samples, optional=(), **self._sample_columns(files), **batches)
         group = self.columns.group
         if group is not None and (patients := files.ignored_patients(self.samples, group or None)):
