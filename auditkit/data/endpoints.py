@@ -13,6 +13,7 @@ import polars as pl
 
 from auditkit.contracts.base import Floats
 from auditkit.contracts.outcomes import Survival
+from auditkit.data.outcome_classes import unexplained
 from auditkit.data.readers.numbers import MISSING, NUMBER, NumberReader
 from auditkit.data.readers.spelling import column_key, fold
 from auditkit.errors import InputError, listing
@@ -24,6 +25,8 @@ _UNDECIDED = re.compile(
     r"\W*|\[.*\]|n[./]?[ade]\.?|unk|unkn\w+|maybe|missing|pending|tbd|equivocal|indeterminate"
     r"|un(evaluable|determined|clear|certain)|inevaluable|lost\S*|none"
     r"|no[tn]\W?(evalu|assess|report|known|avail|applic|done|determ)\w*"
+    r"|.*(withdr[ae]w|drop\w*\W?out|lost\W?to|off\W?study|screen\w*\W?fail).*"
+    r"|ltfu|refused|declined|discontinued|excluded|ineligible"
 )
 """Labels that could mean "not measured", so they never count as "no event" unless declared."""
 _CODED = re.compile(r"(\d):(.+)")  # as cBioPortal writes 1:DECEASED
@@ -103,6 +106,11 @@ def _spellings(label: str) -> set[str]:
     return {key, *coded.groups()} if (coded := _CODED.fullmatch(key)) else {key}
 
 
+def _plainest(label: str) -> str:
+    """One form for all of a label's spellings: 0:LIVING is "living", and 1.0 is "1"."""
+    return coded[2] if (coded := _CODED.fullmatch(fold(label))) else min(_spellings(label))
+
+
 def flag_of(label: str) -> float | None:
     """1 for a label that says yes, 0 for one that says no, NaN for a gap, and otherwise None."""
     keys = _spellings(label)
@@ -119,12 +127,16 @@ def _events(endpoint: Endpoint, cells: pl.Series) -> Floats:
     column, table = f'The column "{endpoint.columns[-1]}"', f"[endpoints.{endpoint.name}]"
     if unknown := [label for label, meaning in meanings.items() if meaning is None]:
         raise InputError(f"{column} {_why_unknown(endpoint, labels, unknown, table)}")
-    others = {fold(label) for label in labels if meanings[label] == 0}
-    if len(others) > 1 and 1 not in meanings.values() and endpoint.event and not endpoint.no_event:
-        raise InputError(
-            f"{column} holds none of the labels in `event`. Add this table's word for the event "
-            f"to `event` under {table}, or list all its other labels under `no_event`."
-        )
+    if not endpoint.no_event and any(flag_of(event) != 1 for event in endpoint.event):
+        others = [label for label in labels if meanings[label] == 0]
+        if len(set(map(fold, others))) > 1 and 1 not in meanings.values():
+            raise InputError(
+                f"{column} holds none of the labels in `event`. Add this table's word for the "
+                f"event to `event` under {table}, or list all its other labels under `no_event`."
+            )
+        doubtful = unexplained(map(_plainest, others), map(_plainest, endpoint.event))
+        if unknown := [label for label in others if _plainest(label) in doubtful]:
+            raise InputError(f"{column} {_why_unknown(endpoint, labels, unknown, table)}")
     known = cells.replace_strict(meanings, default=None, return_dtype=pl.Float64)
     return known.fill_null(np.nan).to_numpy()
 
@@ -172,7 +184,9 @@ def _why_unknown(endpoint: Endpoint, labels: list[str], unknown: list[str], tabl
             f"column that {table} names."
         )
     named = listing((f'"{label[:40]}"' for label in unknown), 6)
+    unlisted = endpoint.event and not endpoint.no_event
     return (
         f"holds {named}, whose meaning is unknown. Correct the cells, or put each label under "
         f'{table} in `event = [...]`, `no_event = [...]` or, for "not measured", `missing = [...]`.'
+        + (" If you give `no_event`, list every label that means no event." if unlisted else "")
     )

@@ -55,12 +55,46 @@ def test_labels(tmp_path, cells, labels):
         (["CR", "PD", "SD", "PD"], {"event": ["CR"], "no_event": ["PD"]}, '"SD"'),
         (["R", "NR", "R", "NR"], {"event": ["pCR"]}, "none of the labels"),
         (["1", "2", "2", "1"], {}, "coded 1 and 2"),
+        (["CR", "PD", "Withdrew", "SD"], {"event": ["CR", "PR"]}, 'holds "Withdrew", whose'),
+        (["CR", "PR", "Consent withdrawn", "CR"], {"event": ["CR", "PR"]}, '"Consent withdrawn"'),
+        (["CR", "PD", "Toxicity", "SD"], {"event": ["CR", "PR"]}, 'holds "Toxicity", whose'),
+        (["CR", "PD", "VGPR", "SD"], {"event": ["CR", "PR"]}, 'holds "VGPR", whose'),
+        (["CR", "PD", "Partial response", "SD"], {"event": ["CR", "PR"]}, '"Partial response"'),
+        (["Dead", "Alive", "Moved", "Dead"], {"event": ["Dead"]}, 'holds "Moved", whose'),
+        (["2", "1", "9", "0"], {"event": ["2"]}, 'holds "9", whose'),
+        (["2", "1", "-1", "0"], {"event": ["2"]}, 'holds "-1", whose'),
     ],
 )
 def test_an_unclear_label_is_refused_and_no_patient_is_named(tmp_path, cells, labels, cause):
     with pytest.raises(InputError, match=cause) as refusal:
         read(tmp_path, table(cells), **labels)
     assert not set(IDS) & set(str(refusal.value).replace('"', " ").split())
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["CR", "PR", "SD", "PD"],
+        ["Complete Response", "Partial response", "Stable disease", "Progressive Disease"],
+        ["pCR", "RCB-I", "RCB-II", "RCB III"],
+        ["RCB-0", "RCB-I", "RCB-II", "RD"],
+        ["DOD", "NED", "AWD", "Alive"],
+        ["Sensitive", "Not-sensitive", "not sensitive", "NOT_SENSITIVE"],
+        ["ER+", "ER-", "ER-", "ER-"],
+        ["5", "1", "2", "4.0"],
+        ["TRG 0", "TRG 1", "TRG 2", "TRG 3"],
+    ],
+)
+def test_one_leftover_label_or_known_classes_mean_no_event(tmp_path, cells):
+    assert read(tmp_path, table(cells), event=cells[:1]).tolist() == [1, 0, 0, 0]
+
+
+def test_a_doubtful_label_means_what_it_is_listed_as(tmp_path):
+    text = table(["CR", "PD", "Withdrew", "SD"])
+    as_gap = read(tmp_path, text, event=["CR"], missing=["Withdrew"])
+    np.testing.assert_array_equal(as_gap, [1, 0, NAN, 0])
+    as_failure = read(tmp_path, text, event=["CR"], no_event=["SD", "PD", "Withdrew"])
+    assert as_failure.tolist() == [1, 0, 0, 0]
 
 
 def test_survival_keeps_a_time_of_zero_and_drops_a_status_without_a_time(tmp_path):
