@@ -185,7 +185,7 @@ class Chooser:
         if learner and learner.plugin:
             with self.problems.noting((kind, name)):
                 learner = Chosen(learner.offer, learner.plugin.for_blocks(blocks))
-        screen = self._part(kind, name, table, "screen")
+        screen = self._part(kind, name, table, "screen", learner.offer.name if learner else "")
         features, keep = (self._listed(kind, name, table, key) for key in ("features", "keep"))
         parts = self._typed(screen), self._typed(learner)
         return ChosenModel(name, blocks, *parts, features, keep or ())
@@ -201,8 +201,8 @@ class Chooser:
             self.problems.add(place, f'"{OWN_GENE}" needs one model for each target.')
         return tuple(value)
 
-    def _part(self, kind: str, name: str, table: ModelKeys, part: str) -> Any:
-        """A model's "screen" or "learner": its own, or that of `[model]`, or the default."""
+    def _part(self, kind: str, name: str, table: ModelKeys, part: str, learner: str = "") -> Any:
+        """A model's "learner", or the "screen" for that: its own, `[model]`'s, or the default."""
         if own := getattr(table, part):
             return self.named(part, own, (kind, name, part), of_part(self.then, kind, name, part))
         if part in self.keys.model.model_fields_set:
@@ -210,12 +210,13 @@ class Chooser:
             return self.named(part, getattr(self.keys.model, part), ("model", part), before)
         other = OTHER_PART[part]
         whole = not getattr(table, other) and other not in self.keys.model.model_fields_set
-        before = of_default_part(self.then, kind, name, part, whole=whole)
-        default = before.sealed.get("name") or self._default(part, whole=whole)
+        before = of_default_part(self.then, kind, name, part, learner, whole=whole)
+        of_default_model = whole or learner == DEFAULT_MODEL[1]
+        default = before.sealed.get("name") or self._default(part, whole=of_default_model)
         return self.named(part, PluginKeys(name=default), ("model", part), before)
 
     def _default(self, part: str, *, whole: bool) -> str:
-        """The default model's part if the model names neither, and otherwise the usual partner."""
+        """The default model's part if the `whole` is that model, or else the usual partner."""
         screen, learner = DEFAULT_MODEL
         if part == "learner":
             return learner if whole else self._default_learner
