@@ -60,13 +60,13 @@ class Precedent:
         """
         if not self.sealed:
             return values
-        known = model.model_fields
-        try:
-            own = {key: value for key, value in self.written.items() if key in known}
-            today = sealed_form(model.model_validate(own))
-        except ValidationError:
-            today = {}
-        return replace(self, today=today)._fill(model, values)
+        own = {key: value for key, value in self.written.items() if key in model.model_fields}
+        first = replace(self, today=_completed(model, own))
+        values, kept = first._fill(model, values), first._fill(model, own)
+        if kept.keys() == own.keys() or issubclass(model, Keys):
+            return values
+        # A plugin takes a kept value for a written one, which may move another of its defaults.
+        return replace(self, today=_completed(model, kept))._fill(model, values)
 
     def _fill(self, model: Model, values: Table) -> Table:
         if not self.sealed:
@@ -84,6 +84,14 @@ class Precedent:
             elif key in kept and kept[key] != self.today.get(key, _NO_VALUE):
                 filled[key] = kept[key]
         return filled
+
+
+def _completed(model: Model, values: Table) -> Table:
+    """`values` with today's defaults, or nothing if they are no longer valid."""
+    try:
+        return sealed_form(model.model_validate(values))
+    except ValidationError:
+        return {}
 
 
 def with_earlier(model: Model, sealed: Table) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """The Elastic Net, under scikit-learn's objective and stopping rule."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from auditkit.sdk import Bools, Floats, InputError, Learner, LinearFit, Setting, Training
+from auditkit.sdk import Bools, Earlier, Floats, InputError, Learner, LinearFit, Setting, Training
 
 from .grid import Penalties, Shares, combinations, descending, spell
 from .means import outcome_mean, row_count
@@ -14,6 +14,23 @@ from .ridge import solve_ridge, weighted
 
 MOST_FEATURES = 10_000
 """The side of the largest Gram matrix, which takes 0.8 GB."""
+ORDINARY = (0.025, 40.0)
+"""The standard deviations of outcomes that are always fitted in their own unit."""
+_SUITED = 0.3
+"""The standard deviation that the default grid suits."""
+
+
+def _fitting_unit(spread: float) -> float:
+    """What an outcome with this standard deviation is divided by.
+
+    It changes gradually beyond the ordinary range, so that the folds of one outcome never fall on
+    two sides of a step.
+    """
+    low, high = ORDINARY
+    if not spread or low <= spread <= high:
+        return 1.0
+    given, fitted = np.log([[0.01, low, high, 160], [_SUITED, low, high, _SUITED]])
+    return float(spread / np.exp(np.interp(np.log(spread), given, fitted)))
 
 
 class ElasticNet(Learner):
@@ -25,16 +42,25 @@ class ElasticNet(Learner):
     """The lasso's share of the penalty, from 0 (ridge) to 1 (lasso); a list is tuned."""
     alpha: Penalties = Field(default=[0.001, 0.01, 0.1])
     """The strength of the penalty, as in scikit-learn; a list is tuned."""
+    rescale: Annotated[bool, Earlier(False)] = True
+    """Fit a tiny or a huge outcome in a unit that suits `alpha`. It is off if you write `alpha`."""
     tol: float = Field(default=1e-4, gt=0, lt=1)
     """A fit has converged when its duality gap is at most this share of the outcome's scatter."""
     max_iter: int = Field(default=20_000, ge=1, le=10**9)
     """The most passes over the features for one fit."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _written_grid_stands(cls, keys: Any) -> Any:
+        return {"rescale": False} | keys if isinstance(keys, dict) and "alpha" in keys else keys
+
     def describe(self) -> str:
+        low, high = ORDINARY
+        unit = f"; an outcome with a standard deviation under {low:g} or over {high:g} is rescaled"
         return (
             f"Elastic Net regression ({spell('l1_ratio', self.l1_ratio)}, "
             f"{spell('alpha', self.alpha)}, tolerance {self.tol:g}, "
-            f"at most {self.max_iter:,} iterations)"
+            f"at most {self.max_iter:,} iterations{unit if self.rescale else ''})"
         )
 
     def settings(self) -> list[Setting]:
@@ -45,7 +71,10 @@ class ElasticNet(Learner):
     def fit(self, training: Training, settings: Sequence[Setting]) -> list[LinearFit]:
         mean, rows = outcome_mean(training), row_count(training)
         x, y = weighted(training.x, training.y - mean, training.weights)
-        l1 = np.array([rows * s["alpha"] * s["l1_ratio"] for s in settings])
+        yty = float((y * y).sum()) + training.y_scatter
+        # Fitting y / unit and scaling back is the same as multiplying the lasso's part by the unit.
+        unit = _fitting_unit(np.sqrt(yty / rows)) if self.rescale else 1.0
+        l1 = unit * np.array([rows * s["alpha"] * s["l1_ratio"] for s in settings])
         l2 = np.array([rows * s["alpha"] * (1 - s["l1_ratio"]) for s in settings])
         solutions = np.zeros((len(settings), x.shape[1]))
         converged = np.ones(len(settings), dtype=bool)
@@ -54,7 +83,6 @@ class ElasticNet(Learner):
         # From the sparsest model to the densest, each starting at the one before.
         path = np.argsort(-l1, kind="stable")[: np.count_nonzero(l1)]
         if path.size and x.size:
-            yty = float((y * y).sum()) + training.y_scatter
             solutions[path], converged[path] = self._solve(x, y, yty, l1[path], l2[path])
         return [LinearFit(w, mean, ok) for w, ok in zip(solutions, converged.tolist(), strict=True)]
 

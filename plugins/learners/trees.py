@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -25,6 +25,9 @@ from auditkit.sdk import (
 from .arrays import ArrayFit, ArrayLearner
 from .grid import ONE_OR_MORE, combinations, descending, spell
 from .means import mean_fit, uninformative
+
+_TINY = 0.01
+"""Outcomes whose range is smaller are stretched before the trees are grown."""
 
 Counts = Annotated[list[Annotated[int, Field(ge=1, le=100_000, strict=True)]], *ONE_OR_MORE]
 Fractions = Annotated[list[Annotated[float, Field(gt=0, le=1, strict=True)]], *ONE_OR_MORE]
@@ -113,11 +116,16 @@ class TreeEnsemble(ArrayLearner):
         most = max(setting["n_estimators"] for setting in settings)
         grown: dict[str, Sequence[Any]] = {}
         fits: list[Fit] = []
+        # scikit-learn splits no node whose variance is under 2e-16, as that of an IC50 in moles is.
+        # A power of two changes no rounding.
+        unit = 2.0 ** np.frexp(span)[1] if (span := np.ptp(training.y)) < _TINY else 1.0
+        training = replace(training, y=training.y / unit)
         for setting in settings:
             options = {**setting, "n_estimators": most, "random_state": training.seed}
             if (key := repr(options)) not in grown:
                 grown[key] = self._grow(training, options)
-            fits.append(self._combine(grown[key][: setting["n_estimators"]], training, setting))
+            fit = self._combine(grown[key][: setting["n_estimators"]], training, setting)
+            fits.append(replace(fit, values=unit * fit.values))
         return fits
 
     @abstractmethod

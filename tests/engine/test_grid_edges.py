@@ -42,6 +42,18 @@ def test_an_edge_is_said_before_the_first_unlock(tmp_path, caplog, unit, rule):
         assert "unlock holdout" in events(study) and "unlock holdout" not in ledger_then[0]
 
 
+def test_the_default_grid_finds_a_signal_in_moles(tmp_path):
+    lab = lab_with(tmp_path, None, unit=1e-7)
+    lab.keys["model"] = {"screen": "correlation"}
+    lab.discovery.y[:, 1:] = np.random.default_rng(0).normal(0, 1e-7, lab.discovery.y[:, 1:].shape)
+    lab.discovery.y[:, 0] += 3e-7 * lab.discovery.x[:, 0]
+    lab.discovery.write()
+    study = lab.run()
+    scores = study.table("metrics").filter(cohort="holdout", model="expression", metric="spearman")
+    assert scores["estimate"].max() > 0.8
+    assert not guardrail_rows(study, "grid-edge-no-feature")
+
+
 def test_a_waiting_study_is_reminded_at_its_unlock(tmp_path, caplog):
     lab = lab_with(tmp_path, [0.2])
     lab.keys["candidates"]["expression"]["learner"] = {"name": "ridge", "alpha": [1e4, 1e5]}

@@ -30,6 +30,38 @@ def test_the_default_grid_is_the_papers_in_its_order_of_ties():
     ]
 
 
+def with_spread(spread):
+    raw, y = correlated(60, 12)
+    return training_of(raw, spread * y / y.std())
+
+
+@pytest.mark.parametrize(
+    ("spread", "written", "unit"),
+    [
+        (0.03, False, 1),
+        (35, False, 1),
+        (1e-6, True, 1),
+        (3000, True, 1),
+        (3e-7, False, 1e-6),
+        (3000, False, 1e4),
+    ],
+)
+def test_only_the_default_grid_rescales_and_only_an_extreme_outcome(spread, written, unit):
+    training, keys = with_spread(spread), {"alpha": [0.001, 0.01, 0.1]} if written else {}
+    learner = ElasticNet(**keys, tol=1e-12)
+    for setting, fit in zip(learner.settings(), fit_grid(learner, training), strict=True):
+        oracle = linear_model.ElasticNet(**setting, tol=1e-12, max_iter=10**6)
+        oracle.fit(training.x, training.y / unit)
+        np.testing.assert_allclose(fit.coefficients, unit * oracle.coef_, atol=1e-6 * spread)
+
+
+@pytest.mark.parametrize("edge", elastic_net.ORDINARY)
+def test_folds_on_either_side_of_the_ordinary_range_are_fitted_alike(edge):
+    below, above = (fit_grid(ElasticNet(), with_spread(edge * by)) for by in (0.999, 1.001))
+    for one, other in zip(below, above, strict=True):
+        np.testing.assert_allclose(one.coefficients, other.coefficients, atol=0.01 * edge)
+
+
 @pytest.mark.parametrize("shape", [(120, 40), (40, 60), (20, 400)])
 def test_fits_equal_scikit_learns(shape):
     training = training_of(*correlated(*shape))
@@ -73,7 +105,10 @@ def test_singular_problems_meet_the_gap_rule(rows, columns, flaw, scale, seed):
             "constant": 5.0,
             "summed": raw[:, :half] + raw[:, :1],
         }[flaw]
-    training, learner = training_of(raw, scale * y), ElasticNet(l1_ratio=[0.1, 0.9, 1])
+    training, learner = (
+        training_of(raw, scale * y),
+        ElasticNet(l1_ratio=[0.1, 0.9, 1], rescale=False),
+    )
     for setting, fit in zip(learner.settings(), fit_grid(learner, training), strict=True):
         assert fit.converged
         assert relative_gap(training, setting, fit) <= 1.001e-4

@@ -58,6 +58,18 @@ def test_constant_features_give_the_mean(name):
         assert predicted[0] == pytest.approx(1.5, abs=0.5 if name == "random-forest" else 1e-9)
 
 
+@pytest.mark.parametrize("name", [name for name in ON_ANY_FEATURES if name != "sklearn"])
+def test_moles_and_nanomoles_give_the_same_model(name):
+    raw, y, blocks = gappy(40, 8)
+    predicted = []
+    for unit in (2.0**-30, 2.0**12):  # powers of two round alike, so trees break ties alike
+        training = training_of(raw, unit * y, blocks=blocks)
+        predicted.append(
+            [fit.predict(training) / unit for fit in fit_grid(LEARNERS[name], training)]
+        )
+    np.testing.assert_allclose(*predicted, atol=1e-6)
+
+
 @pytest.mark.parametrize("name", ON_ANY_FEATURES)
 def test_one_setting_fits_as_in_the_grid_and_survives_freezing(name):
     raw, y, blocks = gappy(40, 8)

@@ -138,13 +138,32 @@ def test_the_default_model_splits_and_analyses_stay_those_of_the_day():
         ({"model.features": ["A"]}, ("none", "ridge-blend")),
         ({"model.screen": "variance"}, ("variance", "elastic-net")),
         ({"candidates.first.screen": "none"}, ("none", "elastic-net")),
+        ({"model.learner": "ridge-blend"}, ("none", "ridge-blend")),
+        ({"candidates.first.learner": "ridge-blend"}, ("none", "ridge-blend")),
+        ({"model.learner": "ridge-blend", "model.screen": "variance"}, ("variance", "ridge-blend")),
         ({"model.learner": "ridge"}, ("correlation", "ridge")),
         ({"candidates.first.learner": "ridge"}, ("correlation", "ridge")),
     ],
 )
-def test_only_a_model_that_names_neither_part_is_the_default_one(written, parts):
+def test_an_unnamed_part_is_the_usual_partner_of_the_named_one(written, parts):
     model = sealing(edited(WRITTEN, written))["candidates"]["first"]
     assert (model["screen"]["name"], model["learner"]["name"]) == parts
+
+
+@pytest.mark.parametrize("learners", [("ridge", "ridge-blend"), ("ridge-blend", "ridge")])
+def test_an_added_learner_gets_its_own_screen_and_not_the_others(learners):
+    first, second = (MODEL | {"learner": name} for name in learners)
+    written = edited(WRITTEN, {"candidates.first": first})
+    grown = edited(written, {"candidates.second": second})
+    assert sealing(grown, Precedent(written, sealing(written))) == sealing(grown)
+
+
+def test_an_elastic_net_that_was_sealed_without_rescaling_stays_so():
+    written = edited(WRITTEN, {"model.learner": "elastic-net"})
+    now = sealing(written)
+    then = Precedent(written, edited(now, {"candidates.first.learner.rescale": ABSENT}))
+    assert now["candidates"]["first"]["learner"]["rescale"]
+    assert not sealing(written, then)["candidates"]["first"]["learner"]["rescale"]
 
 
 def test_the_papers_recipe_stays_the_default_of_a_study_that_sealed_it_so():
