@@ -10,9 +10,10 @@ from auditkit import stats
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.linking import replicates_advice
 from auditkit.cohorts.members import included
-from auditkit.contracts.base import Floats
+from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.names import IMPORTED, STRATUM_BLOCK, adapted_model
 from auditkit.errors import listing, suggest
+from auditkit.modelling.features import positions
 from auditkit.protocol.endpoints import Fault
 from auditkit.protocol.hypotheses import metric_faults
 from auditkit.protocol.schema import HypothesisKeys
@@ -37,6 +38,7 @@ def prediction_refusals(
     selected: str,
     rows: pl.DataFrame,
     predicted: Mapping[str, Floats],
+    guesses: pl.DataFrame | None,
 ) -> Iterator[str]:
     """The hypotheses that a cohort's predictions could not decide. The matrices' columns are
     `assembly.targets`, with NaN for any that a panel left out."""
@@ -55,7 +57,29 @@ def prediction_refusals(
             yield _said(name, ((), advice))
         else:
             both = np.isfinite(predicted[models[0]] + predicted[models[-1]])
-            yield from (_said(name, fault) for fault in _size_faults(assembly, one, rows, both))
+            faults = list(_size_faults(assembly, one, rows, both))
+            if not faults and guesses is not None and isinstance(one.versus, str):
+                faults += _guess_faults(assembly, one, rows, both, guesses.filter(model=one.versus))
+            yield from (_said(name, fault) for fault in faults)
+
+
+def _guess_faults(
+    assembly: Assembly, one: HypothesisKeys, rows: pl.DataFrame, both: Bools, guesses: pl.DataFrame
+) -> Iterator[Fault]:
+    """A win must hold without the reference's guesses, so enough other samples must be left."""
+    numbered = rows.select("origin", "sample").with_row_index("row")
+    guessed, known = guesses.join(numbered, on=["origin", "sample"]), both.copy()
+    at, columns = guessed["row"].to_numpy(), positions(guessed["target"], assembly.targets)
+    known[at[columns < 0]] = False
+    known[at[columns >= 0], columns[columns >= 0]] = False
+    if any(_size_faults(assembly, one, rows, known)):
+        yield (
+            ("versus",),
+            f'"{one.versus}" could only guess for {len(set(at)):,} of the {len(rows):,} samples of '
+            f"{one.cohort}: a covariate, lineage or feature that it relies on is blank, or has a "
+            "level that development lacks. Too few are left to show a win. Add the data, or name "
+            "another model.",
+        )
 
 
 def _said(name: str, fault: Fault) -> str:

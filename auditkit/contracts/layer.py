@@ -120,7 +120,7 @@ class Layer:
     missing for a model that is not linear."""
     guesses: pl.DataFrame | None = None
     """The `model`, `origin`, `sample` and `target` (null for all) of each prediction for which a
-    reference had neither a lineage that it knows nor any of its features."""
+    reference lacked all its inputs, or a covariate or lineage that it relies on."""
     comparisons: int = 1
     """A win here counts only if its p-value, times this number, is below 0.05. It is 1 for the
     study's primary comparison, and otherwise the number of layers that could claim a win."""

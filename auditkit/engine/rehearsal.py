@@ -49,12 +49,16 @@ def require_testable(context: Context, record: Record) -> None:
         if record.stage(f"seal:{cohort}"):
             [layer] = whole_layers(record, cohort)
             rows, predicted = layer.samples, layer.predicted
+            guesses = layer.guesses
         else:
             trial = predict_external(context, record, cohort)
             rows, predicted = included(trial.samples), trial.predicted
+            guesses = pl.concat(trial.guesses) if trial.guesses else None
         at = np.arange(len(rows)), columns
         widened = {model: cells_at(values, *at, np.nan) for model, values in predicted.items()}
-        problems += prediction_refusals(assembly, cohort, str(record.selected), rows, widened)
+        problems += prediction_refusals(
+            assembly, cohort, str(record.selected), rows, widened, guesses
+        )
     if problems:
         advice = "Nothing more was unlocked. Mend the protocol, and run again with --reason."
         raise RefusedError("\n".join([*problems, advice, COST_OF_A_CHANGE]))

@@ -9,6 +9,7 @@ import polars as pl
 
 from auditkit import notebook
 from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.levels import level_notes
 from auditkit.cohorts.linking import GROUPED_BY, regrouped, replicate_guardrails, replicates_advice
 from auditkit.cohorts.members import StudyCohort, included
 from auditkit.cohorts.platforms import feature_notes, lines_to_add
@@ -231,6 +232,7 @@ def _external_notes(
     if len(overlap := assembly.overlap[name]) and member.keys.role != "validation":
         notes.append(f"{name}: {len(overlap):,} samples overlap an earlier cohort, and are kept.")
     notes += _unknown_lineages(assembly, name, included(samples))
+    notes += level_notes(assembly, name, included(samples))
     for block in member.blocks if assembly.protocol.development else ():
         lacking = np.array(assembly.space.blocks[block])[~matched(assembly, name, block)]
         if len(lacking) and block not in assembly.shared:

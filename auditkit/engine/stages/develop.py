@@ -100,7 +100,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
         for name in protocol.schemes
     }
     inputs = offered_inputs(context.assembly, data)
-    guesses = find_guesses(context.assembly, inputs, data, rows, targets)
+    guesses = find_guesses(context.assembly, "development", inputs, data, rows, targets)
     write_guesses(draft.folder, "development", guesses)
     first_split = next(iter(results))
     results[first_split] = first = with_imported(context.assembly, results[first_split], targets)

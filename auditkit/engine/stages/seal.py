@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.imported import imported_predictions
+from auditkit.cohorts.levels import level_guardrails
 from auditkit.cohorts.linking import replicate_guardrails
 from auditkit.cohorts.members import included
 from auditkit.cohorts.refusals import (
@@ -70,7 +71,8 @@ def seal_holdout(context: Context, record: Record, draft: Draft) -> None:
             reasons[model] = say("left-out-no-prediction")
     _leave_out_untrained(context, frozen, predicted)
     guardrails = [left_out("holdout", model, why) for model, why in reasons.items()]
-    guesses = find_guesses(assembly, frozen_inputs(assembly, frozen), data, rows, record.targets)
+    inputs = frozen_inputs(assembly, frozen, predicted)
+    guesses = find_guesses(assembly, "holdout", inputs, data, rows, record.targets)
     write_guesses(draft.folder, "holdout", guesses)
     _seal(context, record, draft, "holdout", rows, predicted, guardrails)
 
@@ -190,6 +192,8 @@ def _predict_other(
     values[:, positions(failed["target"], record.targets)] = np.nan
     _leave_out_untrained(context, first, {model: values})
     found.predicted[model], guardrails = values, []
+    inputs = frozen_inputs(assembly, frozen, [model])
+    found.guesses += find_guesses(assembly, name, inputs, data, rows.filter(served), record.targets)
     if not served.all():
         rule, count = "unselected-on-fewer-samples", int(served.sum())
         guardrails.append(
@@ -245,8 +249,9 @@ def _predict(
         if len(failed) < len(table):
             predicted[model] = frozen.predict(model, data, measured)
             predicted[model][:, positions(failed["target"], record.targets)] = np.nan
-    inputs = (one for one in frozen_inputs(assembly, frozen) if one[0] in predicted)
-    found.guesses += find_guesses(assembly, inputs, data, rows, record.targets)
+    inputs = frozen_inputs(assembly, frozen, predicted)
+    found.guesses += find_guesses(assembly, name, inputs, data, rows, record.targets)
+    yield from level_guardrails(assembly, name, rows)
     refuse_filled(assembly, name, first, data)
     # A shifted reference counts, as it would be too easy to beat.
     beyond = (out_of_range(first, model, data, minimum) for model in first.names)

@@ -1,0 +1,146 @@
+"""A model that restates stage must not beat a reference whose stages are misspelt or blank."""
+
+import numpy as np
+import polars as pl
+import pytest
+from support_study import guardrail_rows
+
+import auditkit
+from auditkit.errors import RefusedError
+
+SIZE = 200
+ROW = pl.int_range(pl.len())
+RESPELT = pl.col("stage") + "A"
+
+
+def trial(folder, changed=None, to=None, *, where="new", **cohort_keys):
+    """The keys of a study in which `changed` samples of the cohort `where` have the stage `to`."""
+    rng, cohorts = np.random.default_rng(0), {}
+    for name, role in (("old", "development"), ("new", "validation")):
+        stage, ids = np.arange(SIZE) % 3, [f"{name}-{at}x" for at in rng.permutation(SIZE)]
+        age = rng.normal(size=SIZE)
+        table = pl.DataFrame(
+            {
+                "sample": ids,
+                "stage": np.array(["I", "II", "III"])[stage],
+                "age": age,
+                "sex": rng.choice(["F", "M"], SIZE),
+            }
+        )
+        if name == where and changed is not None:
+            table = table.with_columns(stage=pl.when(changed).then(to).otherwise("stage"))
+        genes = {"G0": stage + rng.normal(0, 0.05, SIZE), "G1": rng.normal(size=SIZE)}
+        outcome = 3 * stage + 0.2 * age + rng.normal(size=SIZE)
+        files = {"s": table, "x": {"sample": ids} | genes, "y": {"sample": ids, "drug": outcome}}
+        for stem, frame in files.items():
+            pl.DataFrame(frame).write_csv(folder / f"{name}-{stem}.csv")
+        samples, matrix, outcomes = (str(folder / f"{name}-{stem}.csv") for stem in files)
+        cohorts[name] = {
+            "role": role,
+            "source": "table",
+            "samples": samples,
+            "features": {"expression": matrix},
+            "outcomes": outcomes,
+            "covariates": ["stage", "age", "sex"],
+            "permutations": 20,
+        }
+    cohorts["new"] |= cohort_keys
+    tested = "new" if where == "new" else "development"
+    return {
+        "title": "Synthetic stages",
+        "seed": 1,
+        "outcome": {"measure": "response"},
+        "cohorts": cohorts,
+        "model": {"screen": "none", "learner": "ridge"},
+        "candidates": {"genes": {"blocks": ["expression"]}},
+        "references": {"clinical": {"blocks": ["covariates"]}},
+        "hypotheses": {"beats": {"cohort": tested, "versus": "clinical"}},
+    }
+
+
+def run(keys, folder, unlock=True):
+    return auditkit.run(keys, folder / "study", unlock=unlock, report=False, workers=1)
+
+
+def guessed(study, cohort="new"):
+    return set(study.table("guesses").filter(cohort=cohort, model="clinical")["sample"])
+
+
+def samples(folder, changed, where="new"):
+    return set(pl.read_csv(folder / f"{where}-s.csv").filter(changed)["sample"])
+
+
+def test_many_new_levels_are_refused_by_name_before_anything_is_read(tmp_path):
+    keys = trial(tmp_path, ROW % 5 < 2, RESPELT)
+    [refusal] = auditkit.check(keys).refusals
+    assert all(part in refusal for part in ("80 of 200", '"stage"', "IIIA", "to 0.6"))
+    with pytest.raises(RefusedError, match="IIIA"):
+        run(keys, tmp_path)
+    keys["references"]["clinical"]["features"] = ["age"]
+    assert not auditkit.check(keys).refusals
+
+
+def test_a_level_that_only_excluded_samples_had_in_development_is_new(tmp_path):
+    keys = trial(tmp_path, ROW % 5 < 2, RESPELT)
+    table = pl.read_csv(tmp_path / "old-s.csv")
+    unmeasured = table.head(3).with_columns(sample=pl.col("sample") + "y", stage=RESPELT)
+    pl.concat([table, unmeasured]).write_csv(tmp_path / "old-s.csv")
+    assert "IIIA" in auditkit.check(keys).refusals[0]
+
+
+@pytest.mark.parametrize(
+    ("to", "where"), [(RESPELT, "new"), (None, "new"), (None, "old")], ids=["new", "blank", "cv"]
+)
+def test_restating_stage_is_no_win_where_the_reference_lacks_it(tmp_path, to, where):
+    changed = ROW % 5 < 2
+    keys = trial(tmp_path, changed, to, where=where, min_coverage=0.6)
+    assert any('"stage"' in note for note in auditkit.check(keys).notes) == (where == "new")
+    study = run(keys, tmp_path, unlock=where == "new")
+    assert study.table("hypotheses")["verdict"][0] != "supported"
+    assert guardrail_rows(study, "reference-guessed")
+    cohort = keys["hypotheses"]["beats"]["cohort"]
+    assert guessed(study, cohort) == samples(tmp_path, changed, where)
+    named = [row.values["levels"] for row in guardrail_rows(study, "levels-unmatched")]
+    assert named == ([] if to is None else [["IA", "IIA", "IIIA"]])
+
+
+def test_a_gap_in_a_covariate_that_hardly_counts_is_no_guess(tmp_path):
+    keys = trial(tmp_path, ROW == 0, RESPELT)
+    for name in ("old", "new"):
+        table = pl.read_csv(tmp_path / f"{name}-s.csv")
+        table.with_columns(sex=pl.when(ROW % 2 == 0).then("sex")).write_csv(
+            tmp_path / f"{name}-s.csv"
+        )
+    study = run(keys, tmp_path, unlock=False)
+    assert set(study.table("guesses")["sample"]) == samples(tmp_path, ROW == 0)
+
+
+def test_a_clinical_candidate_guesses_as_a_reference_does(tmp_path):
+    keys = trial(tmp_path, ROW % 10 == 0, RESPELT)
+    keys["candidates"] |= keys.pop("references")
+    keys["hypotheses"]["beats"]["model"] = "genes"
+    assert guessed(run(keys, tmp_path, unlock=False)) == samples(tmp_path, ROW % 10 == 0)
+
+
+@pytest.mark.parametrize("left", [0, 5])
+def test_a_reference_that_nearly_always_guesses_costs_no_unlock_and_gives_no_win(tmp_path, left):
+    keys = trial(tmp_path, left <= ROW, None, min_coverage=1e-6)
+    with pytest.raises(RefusedError, match=f"could only guess for {SIZE - left} of"):
+        run(keys, tmp_path)
+    del keys["hypotheses"]
+    study = auditkit.run(
+        keys, tmp_path / "study", unlock=True, workers=1, reason="No claim.", report=False
+    )
+    assert guardrail_rows(study, "reference-guessed")
+    assert not guardrail_rows(study, "finding-better")
+
+
+def test_levels_are_known_without_the_development_files(tmp_path):
+    keys = trial(tmp_path, ROW % 5 < 2, RESPELT)
+    first = keys | {"cohorts": {"old": keys["cohorts"]["old"] | {"holdout": 0.2}}, "hypotheses": {}}
+    run(first, tmp_path)
+    for file in tmp_path.glob("old-*.csv"):
+        file.unlink()
+    first["cohorts"]["new"] = keys["cohorts"]["new"]
+    with pytest.raises(RefusedError, match="IIIA"):
+        auditkit.run(first, tmp_path / "study", reason="A cohort.", report=False, workers=1)
