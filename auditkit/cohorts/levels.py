@@ -14,7 +14,7 @@ from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.names import COVARIATE_BLOCK
 from auditkit.data.covariates import covariate_of, levels_by_covariate
-from auditkit.errors import listing
+from auditkit.errors import RefusedError, listing
 from auditkit.modelling.features import FeatureSpace
 
 
@@ -40,7 +40,7 @@ def covariates_in(assembly: Assembly, cohort: str, rows: pl.DataFrame) -> list[C
         if key in read:
             at = list(levels.values())
             known = [] if "" in levels else [labels[one].partition("=")[2] for one in at]
-            blank = np.isnan(values[at]).all(axis=0)
+            blank = np.isnan(values[at[0]])
             new = ~blank & ~(values[at] == 1).any(axis=0) & bool(known)
             found.append(Covariate(covariate_of(labels[at[0]]), known, blank, new))
     return found
@@ -65,6 +65,24 @@ def level_refusals(assembly: Assembly, name: str, rows: pl.DataFrame) -> Iterato
                 f"{_described(assembly, name, one, rows)} Spell them as development does, or take "
                 f"it out of the models. If they really are new, lower `min_coverage` under "
                 f"[cohorts.{name}] from {minimum:g} to {percent / 100:g}."
+            )
+
+
+def refuse_blanks(
+    assembly: Assembly, name: str, rows: pl.DataFrame, reference: str, missed: str, covered: float
+) -> None:
+    """Stops a reference from being dropped for blanks in the covariate of the feature `missed`.
+
+    A cohort that lacks the covariate altogether could never serve it, and goes on.
+    """
+    for one in covariates_in(assembly, name, rows):
+        if one.name == covariate_of(missed) and one.blank.any() and not one.blank.all():
+            raise RefusedError(
+                f'In {name}, the covariate "{one.name}" is blank in {one.blank.sum():,} of '
+                f'{len(rows):,} samples, so the reference "{reference}" has only {covered:.0%} of '
+                "what it relies on. Nothing was sealed for it. Fill in the blanks, or lower "
+                f"`min_coverage` under [cohorts.{name}] below {covered:.2f}; a win over it must "
+                "then also hold without those samples."
             )
 
 

@@ -65,9 +65,12 @@ def announce_edges(protocol: Protocol, record: Record) -> None:
             # A setting for one block, such as alpha.mutation, is drawn from the key before the dot.
             key = row.values["key"].partition(".")[0]
             place = (*_owner(protocol, row.values["names"][0]), "learner", key)
+            # Writing a grid would otherwise put it back in the outcome's unit.
+            rescales = getattr(protocol.learners[row.values["names"][0]], "rescale", False)
             advice = (
                 f"{row.observed} Add such values to {key} in the learner under "
-                f"[{row.values['table']}], and run again with --reason. {COST_OF_A_CHANGE}"
+                f"[{row.values['table']}], {'with `rescale = true`, ' if rescales else ''}and run "
+                f"again with --reason. {COST_OF_A_CHANGE}"
             )
             message = protocol.document.problems().describe(place, advice)
             logging.getLogger("auditkit").warning(printable(f"! {message}"))

@@ -166,10 +166,11 @@ def _covered(data: Dataset, targets: Sequence[int], features: Ints, gaps: Bools)
 def _table(one: Inputs, guessed: Bools, rows: pl.DataFrame, targets: Sequence[str]) -> pl.DataFrame:
     """From `guessed`, rows by the fits' targets."""
     serves_all = POOLED in one.targets or len(one.targets) == len(targets)
-    everywhere = guessed.all(axis=1) & serves_all
-    at, columns = np.nonzero(guessed & ~everywhere[:, None])
-    names = [None] * int(everywhere.sum()) + [targets[one.targets[column]] for column in columns]
-    samples = rows[np.r_[np.flatnonzero(everywhere), at]]
+    everywhere = guessed.all(axis=1, keepdims=True) & serves_all
+    at, columns = np.nonzero(guessed & ~everywhere)
+    names: list[str | None] = [None] * int(everywhere.sum())
+    names += [targets[one.targets[column]] for column in columns.tolist()]
+    samples = rows.select("origin", "sample")[np.r_[np.flatnonzero(everywhere), at]]
     return samples.select(
         *constants(model=one.model), "origin", "sample", target=pl.Series(names, dtype=pl.String)
     )

@@ -104,6 +104,13 @@ def test_restating_stage_is_no_win_where_the_reference_lacks_it(tmp_path, to, wh
     assert named == ([] if to is None else [["IA", "IIA", "IIIA"]])
 
 
+def test_a_reference_is_not_dropped_unasked_for_a_covariate_that_is_mostly_blank(tmp_path):
+    keys = trial(tmp_path, ROW % 5 < 3, None) | {"hypotheses": {}}
+    keys["cohorts"]["old"]["holdout"] = 0.2
+    with pytest.raises(RefusedError, match=r'(?s)"stage" is blank in 120 of 200.*still locked'):
+        run(keys, tmp_path)
+
+
 def test_a_gap_in_a_covariate_that_hardly_counts_is_no_guess(tmp_path):
     keys = trial(tmp_path, ROW == 0, RESPELT)
     for name in ("old", "new"):

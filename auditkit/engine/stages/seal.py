@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.imported import imported_predictions
-from auditkit.cohorts.levels import level_guardrails
+from auditkit.cohorts.levels import level_guardrails, refuse_blanks
 from auditkit.cohorts.linking import replicate_guardrails
 from auditkit.cohorts.members import included
 from auditkit.cohorts.refusals import (
@@ -219,6 +219,7 @@ def _predict(
     minimum, coverage = assembly.keys.cohorts[name].min_coverage, found.coverage
     unmatched = assembly.of_unknown_lineage(rows)
     sealed = assembly.is_settled(name)  # as in a replay, which a later gate must not refuse
+    validates = assembly.keys.cohorts[name].role == "validation"
     blind_to_lineage = len(unmatched) > len(rows) / 2
     for model in frozen.names:
         only_lineage = context.protocol.models[model].blocks == (STRATUM_BLOCK,)
@@ -235,6 +236,9 @@ def _predict(
                 f"{listing(first.most_missed(model, data), 3)}. Nothing was sealed for it. "
                 f"{COVERAGE_REMEDY}"
             )
+        if len(failed) > len(table) / 2 and validates and not sealed:
+            missed, lowest = first.most_missed(model, data)[0], min(failed["weighted"])
+            refuse_blanks(assembly, name, rows, model, missed, lowest)
         if len(failed):
             which = failed["target"].drop_nulls().to_list()
             values: dict[str, Any] = {
