@@ -57,6 +57,13 @@ class HypothesisHistory(verifier.History):
         """The last entry at which no result on the cohort could be known."""
         return self._last_unseen(cohort)
 
+    def tried_unstated(self, one: "Hypothesis") -> int:
+        """How many external cohorts had been unlocked before the study stated any hypothesis.
+        Had one of them won, this one might never have been stated."""
+        first = min(stated["sealed"] for stated in self.listed)
+        earlier = {name for name, opened in self.first_opens.items() if opened["seq"] < first}
+        return len(earlier - {"holdout"}) if one.in_advance else 0
+
     def at_stake(self, cohort: str) -> list[Entry]:
         """The hypotheses that stood when the cohort's result was last unknown, and those that had
         been withdrawn by then after their own results were known."""
@@ -98,7 +105,7 @@ class Hypothesis:
     p: float | None = None
     p_adjusted: float | None = None
     tests: int = 1
-    """How many hypotheses its p-value is adjusted for."""
+    """How many tests its p-value is adjusted for."""
     one_of_several: bool = False
     """True if it is inconclusive only because of that adjustment."""
     near_chance: bool = False
@@ -212,7 +219,8 @@ class _Tests:
     def judged(self, one: Hypothesis, stated: Entry, test: Row | None) -> Hypothesis:
         """`one` with the result of `test`, and its verdict."""
         family = self._history.at_stake(one.cohort) if one.in_advance else self._history.listed
-        others = [] if one.primary else [h["key"] for h in family if h["key"] != stated["key"]]
+        keys = [] if one.primary else [h["key"] for h in family if h["key"] != stated["key"]]
+        others = [*map(self._blind_p, keys), *[1.0] * self._history.tried_unstated(one)]
         one = replace(one, tests=len(others) + 1)
         if test is None:
             return one
@@ -220,8 +228,8 @@ class _Tests:
         if test["estimate"] is None:
             return replace(one, verdict="inconclusive")
         p, side = test["p"], test["side"]
-        adjusted = None if p is None else float(holm([p, *map(self._blind_p, others)])[0])
-        holds = one.primary or (adjusted is not None and adjusted < LEVEL)
+        adjusted = None if p is None else float(holm([p, *others])[0])
+        holds = (one.primary and not others) or (adjusted is not None and adjusted < LEVEL)
         return replace(
             one,
             verdict=_VERDICTS[side] if side and holds else "inconclusive",

@@ -6,7 +6,16 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import norm, spearmanr
-from support_series import BLINDED, CROSS_VALIDATED, EXPLORATORY, claim_of, cohort, develop, run
+from support_series import (
+    BLINDED,
+    CROSS_VALIDATED,
+    EXPLORATORY,
+    RIDGE,
+    claim_of,
+    cohort,
+    develop,
+    run,
+)
 from support_study import ONLY_METRICS, guardrail_rows, overall
 
 from auditkit.multiplicity import after_tries
@@ -40,6 +49,35 @@ def at_site(site, rho, out=None, target="D", **more):
 def test_any_number_of_tries_together_keep_false_wins_under_five_percent():
     one_sided = 0.025 / np.array([after_tries(1e-15, k) / 1e-15 for k in range(1, 10_000)])
     assert one_sided[0] == 0.025 and one_sided.sum() < 0.05
+
+
+@pytest.mark.parametrize("stated", ["at the outset", "after three sites"])
+def test_a_first_hypothesis_allows_for_the_sites_that_were_unlocked_without_one(stated):
+    def site(name, rho):
+        predicted, observed = correlated(ord(name), rho)
+        return cohort(f"y-{name}", "validation", {"D": observed}, name, predicted=predicted)
+
+    sites, late = {name: site(name, 0.0) for name in "bde"}, stated != "at the outset"
+    if late:
+        run("study", sites)
+    claim = {"hypotheses": {"works": {"cohort": "a", "versus": 0.0}}}
+    study = run(
+        "study", sites | {"a": site("a", 0.32)}, reason="A site." if late else None, **claim
+    )
+    assert claim_of(study) == ("inconclusive" if late else "supported", BLINDED)
+    [row] = study.table("hypotheses").to_dicts()
+    assert row["p_adjusted"] == pytest.approx(row["p"] * (4 if late else 1))
+
+
+@pytest.mark.parametrize("measure", ["response", "response in lung"])
+def test_another_title_and_measure_hide_no_attempt_at_the_same_targets(normal, measure):
+    for at, own in enumerate(["response", measure]):
+        lines = cohort(
+            f"y{at}", "development", {"D": normal(30)}, "ab"[at], expression=normal(30, 3)
+        )
+        keys = {"title": f"Tissue {at}", "outcome": {"measure": own}}
+        study = run(f"study{at}", {"lines": lines}, **RIDGE | keys)
+    assert [row.values["earlier"] for row in guardrail_rows(study, "earlier-tries")] == [1]
 
 
 def test_a_narrow_win_counts_at_the_first_site_that_is_tried_but_not_at_the_third():
