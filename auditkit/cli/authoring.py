@@ -8,6 +8,7 @@ import typer
 import auditkit
 from auditkit.cli.display import say, warn, working
 from auditkit.cli.running import StudyFolder
+from auditkit.errors import listing
 
 
 def plan(
@@ -60,6 +61,13 @@ def export(
             f"Version 0.1.0 sealed the weights of {', '.join(result.open_weights)} where no export "
             "can withhold them. With more features than training samples, they could give the "
             "training outcomes away."
+        )
+    if (readable := result.open_outcomes).patients:
+        warn(
+            f"Outcomes of the patients {listing(readable.patients)} can be worked out from the "
+            f"predictions of {listing(readable.models)}, which version 0.1.0 sealed where no "
+            "export can withhold them. If they must stay private, do not send this export: run the "
+            "protocol again in a new folder, and export that study."
         )
 
 

@@ -1,24 +1,117 @@
-"""Says which predictions give outcomes away, and are therefore sealed among the outcomes.
+"""Says which models and folds give outcomes away, and are therefore sealed among the outcomes."""
 
-A study that version 0.1.0 began keeps all its predictions together, as that version did.
-"""
+from collections.abc import Sequence
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 
+from auditkit.cohorts.assembly import Assembly
+from auditkit.cohorts.splits import group_codes
+from auditkit.contracts.base import Bools, Ints
 from auditkit.contracts.layer import Fold
-from auditkit.protocol.resolve import Protocol
+from auditkit.engine.indicators import FEWEST_HOLDERS, Indicators, indicators_of
+from auditkit.engine.sealed_layers import outer_folds, rows_of
+from auditkit.record.findings import write_json
+from auditkit.record.singling_out import by_patient, distinct_columns, singled_out
 from auditkit.record.study import Record
 
-
-def disclosing_models(protocol: Protocol, record: Record) -> list[str]:
-    """Those such as a lineage's mean, which is an outcome if the lineage has one patient, and
-    gives one by subtraction if two fits differ by one of its patients."""
-    if record.ledger.format == 1:
-        return []
-    return [name for name, learner in protocol.learners.items() if learner.discloses_outcomes]
+DISCLOSING = "disclosing.json"
 
 
-def leaves_one_out(record: Record, fold: Fold, rows: pl.DataFrame) -> bool:
-    """Whether the fold's training mean, which any model may predict, is the total less one
-    patient."""
-    return record.ledger.format > 1 and rows["group"].filter(~fold.train_rows).n_unique() == 1
+def disclosing_models(assembly: Assembly, record: Record, targets: Sequence[str]) -> list[str]:
+    """The models whose weights or predictions tell of one patient's outcome, or of a few."""
+    developed = rows_of(record, "development")
+    rows = pl.concat([developed, rows_of(record, "holdout")])
+    patients, indicators = group_codes(rows), indicators_of(assembly, rows)
+    measured = distinct_columns(_measured(assembly, rows, assembly.measured_cells(rows, targets)))
+    folds = [
+        outer.fold
+        for split in record.protocol.splits
+        for outer in outer_folds(record, split, developed, list(targets))
+    ]
+    public = [
+        one for one, told in zip(folds, telling_folds(developed, folds), strict=True) if not told
+    ]
+    # The fits are the refit, the holdout's model, and then the folds.
+    trained = np.zeros((len(rows), 2 + len(public)), dtype=bool)
+    trained[:, 0] = trained[: len(developed), 1] = True
+    for at, fold in enumerate(public, 2):
+        trained[: len(developed), at] = fold.train_rows
+    trained = by_patient(trained, patients)
+
+    def discloses(model: str) -> bool:
+        offered = _offered(assembly, model)
+        own = np.flatnonzero(np.isin(indicators.numbers, offered))
+        # A fold's weights are not kept, but with indicators alone its predictions show them.
+        known = trained if len(own) == len(offered) else trained[:, :2]
+        return len(own) > 0 and any(_tells(indicators, own, known, one) for one in measured)
+
+    learners = assembly.protocol.learners
+    return [name for name, one in learners.items() if one.discloses_outcomes or discloses(name)]
+
+
+def telling_folds(rows: pl.DataFrame, folds: Sequence[Fold]) -> Bools:
+    """The folds whose training means, which any model may predict, give an outcome by subtraction:
+    those that leave one patient out, or all if the others together single a patient out."""
+    sets = np.column_stack([np.ones(len(rows), dtype=bool), *(one.train_rows for one in folds)])
+    patients = group_codes(rows)
+    alone = by_patient(~sets, patients).sum(axis=0) == 1
+    others = by_patient(sets[:, ~alone], patients)
+    return alone[1:] | singled_out(others, others[:, 0]).any()
+
+
+def telling_features(
+    assembly: Assembly, rows: pl.DataFrame, measured: Bools, slots: Ints, numbers: Ints
+) -> Bools:
+    """Which pairs of a fit's slot and a feature's number a report must not give a weight for."""
+    indicators, found = indicators_of(assembly, rows), np.zeros(len(slots), dtype=bool)
+    listed = np.flatnonzero(np.isin(numbers, indicators.numbers))
+    patients = _measured(assembly, rows, measured).T
+    alike: dict[bytes, list[int]] = {}
+    keys = [one.tobytes() for one in np.packbits(patients, axis=1)]
+    for at, slot in zip(listed.tolist(), slots[listed].tolist(), strict=True):
+        alike.setdefault(keys[slot], []).append(at)
+    for own in alike.values():
+        found[own] = indicators.telling(patients[slots[own[0]]], numbers[own])
+    return found
+
+
+def write_disclosing(folder: Path, models: Sequence[str]) -> None:
+    """Notes them beside their frozen fits, as a later seal may lack the files of development."""
+    if models:
+        write_json(folder / DISCLOSING, list(models))
+
+
+def frozen_as_disclosing(assembly: Assembly, record: Record) -> list[str]:
+    """The disclosing models of the refit. One that version 0.1.0 made noted none."""
+    refit = record.stage("refit")
+    if refit and DISCLOSING in record.ledger.files(refit):
+        return record.json(refit, DISCLOSING)
+    return [name for name, one in assembly.protocol.learners.items() if one.discloses_outcomes]
+
+
+def _measured(assembly: Assembly, rows: pl.DataFrame, cells: Bools) -> Bools:
+    """The patients that each of a model's fits learns from."""
+    pooled = assembly.protocol.pooled
+    return by_patient(cells.any(axis=1, keepdims=True) if pooled else cells, group_codes(rows))
+
+
+def _offered(assembly: Assembly, model: str) -> Ints:
+    """The numbers of the samples' features that a model may read."""
+    spans, blocks = assembly.space.spans, assembly.protocol.models[model].blocks
+    own = np.array([at for block in blocks for at in spans.get(block, ())], dtype=np.intp)
+    listed = assembly.listed_features.get(model)
+    if listed is None or listed.offered is None:
+        return own
+    return own[np.isin(own, np.concatenate([listed.offered.named, listed.kept.named]))]
+
+
+def _tells(indicators: Indicators, own: Ints, trained: Bools, measured: Bools) -> bool:
+    """Whether a final fit has an indicator of few patients, or fits differ by one holder of it."""
+    for final in trained.T[:2]:
+        sizes = indicators.sizes(measured & final, own)
+        if ((sizes > 0) & (sizes < FEWEST_HOLDERS)).any():
+            return True
+    varying = (indicators.sides[:, at] for at in own[indicators.sizes(measured, own) > 0])
+    return any(singled_out(trained, measured & side).any() for one in varying for side in one.T)

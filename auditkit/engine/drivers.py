@@ -10,6 +10,7 @@ from auditkit import stats
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.names import TARGET_BLOCK
 from auditkit.engine.context import Context
+from auditkit.engine.disclosure import telling_features
 from auditkit.engine.planning.plan import selects
 from auditkit.engine.sealed_layers import observed_of, rows_of
 from auditkit.modelling.cross_validation import FoldResult
@@ -97,6 +98,11 @@ def _write_features(
 ) -> None:
     """Adds each feature's own `correlation` with the outcome, which a later cohort may repeat."""
     table = pl.concat(one.select(*constants(model=name), pl.all()) for name, one in leaders.items())
+    listed = table["slot"].to_numpy(), table["number"].to_numpy()
+    # The report prints these weights, and an export cannot withhold the report.
+    if (told := telling_features(context.assembly, rows, ~np.isnan(observed), *listed)).any():
+        places = pl.int_range(1, pl.len() + 1).over("model", "slot")
+        table = table.filter(~told).with_columns(rank=places)
     numbers, slots = table["number"].to_numpy(), table["slot"].to_numpy()
     of_samples, correlations = numbers < len(context.assembly.space), np.full(len(table), np.nan)
     used, columns = np.unique(numbers[of_samples], return_inverse=True)

@@ -4,7 +4,7 @@ None of them may stop a study or change a cohort's samples. So whatever would re
 model only leaves one of these out, with a row that says why.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -40,7 +40,13 @@ def other_candidates(record: Record) -> list[str]:
 
 
 def freeze(
-    context: Context, record: Record, folder: Path, earlier: FrozenModels | None = None, *, to: str
+    context: Context,
+    record: Record,
+    folder: Path,
+    disclosing: Sequence[str],
+    earlier: FrozenModels | None = None,
+    *,
+    to: str,
 ) -> FrozenModels:
     """Fits and stores the final models for the cohorts `to`, less the other candidates that fail.
 
@@ -50,7 +56,7 @@ def freeze(
     others = [name for name in other_candidates(record) if not earlier or name in earlier.names]
 
     def stored(frozen: FrozenModels) -> FrozenModels:
-        frozen.write(folder, to, learners)
+        frozen.write(folder, to, learners, disclosing)
         return frozen
 
     if others:

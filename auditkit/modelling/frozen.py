@@ -129,7 +129,9 @@ class FrozenModels:
         labels = [label for labels in self.space.blocks.values() for label in labels]
         return [labels[at] for at in np.argsort(-missed, kind="stable") if missed[at] > 0]
 
-    def write(self, folder: Path, cohort: str, learners: Mapping[str, Learner]) -> None:
+    def write(
+        self, folder: Path, cohort: str, learners: Mapping[str, Learner], disclosing: Sequence[str]
+    ) -> None:
         """Write the tables `models` and `fits`, and a file of the fits that are not linear.
 
         A joint model's features stand in `models` once, with no target and no coefficient.
@@ -189,7 +191,7 @@ class FrozenModels:
             for one, fit, shared in zip(self.fitted, linear, joint, strict=True)
         ]
         write_table(folder, "fits", fits)  # nothing is written until every fit could be frozen
-        apart = kept_apart(fits, learners)
+        apart = kept_apart(fits, disclosing)
         write_weights(folder, fits, models, dumps, apart)
         together = {one.model: fit.fits for one, fit in zip(self.fitted, joint, strict=True) if fit}
         write_joint_weights(folder, {name: to_bytes(one) for name, one in together.items()}, apart)

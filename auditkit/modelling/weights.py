@@ -1,8 +1,8 @@
 """Where the weights of frozen models are stored.
 
 With more features than training rows, a model's weights and its training features can give every
-training outcome away, and a lineage's mean can be one patient's outcome. Such a model is stored
-among the outcomes, which an export withholds.
+training outcome away, and the weight of a rare lineage or level gives away those of its few
+patients. Such a model is stored among the outcomes, which an export withholds.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,6 @@ from pathlib import Path
 
 import polars as pl
 
-from auditkit.contracts.learner import Learner
 from auditkit.record.files import APART, WithheldError
 from auditkit.record.findings import write_table
 from auditkit.record.study import Entry, Record
@@ -22,11 +21,10 @@ _PIECE = 2**24
 """Bytes in a cell of a joint model's file, as a Parquet page has a limit."""
 
 
-def kept_apart(fits: pl.DataFrame, learners: Mapping[str, Learner]) -> pl.Expr:
+def kept_apart(fits: pl.DataFrame, disclosing: Sequence[str]) -> pl.Expr:
     """Selects the rows of the models whose weights can give outcomes away."""
     wide = fits.filter(pl.col("features") > pl.col("rows"))["model"].unique().to_list()
-    telling = [name for name, learner in learners.items() if learner.discloses_outcomes]
-    return pl.col("model").is_in([*wide, *telling])
+    return pl.col("model").is_in([*wide, *disclosing])
 
 
 def write_weights(
@@ -109,7 +107,8 @@ def store_together(folder: Path) -> None:
 
 def withheld_weights(model: str) -> WithheldError:
     return WithheldError(
-        f'This export withholds the weights of "{model}". Those of a lineage\'s mean, or of a '
-        "model with more features than training samples, could give the training outcomes away. "
+        f'This export withholds the weights of "{model}". They could give training outcomes '
+        "away, as the model has more features than training samples, or rests on a lineage, level "
+        "or other 0/1 feature that singles patients out. "
         "Ask the author for an export made with --with-outcomes."
     )

@@ -17,6 +17,7 @@ from auditkit.record.status import current_report
 from auditkit.record.study import Entry, Record
 from auditkit.report.authors import AUTHORS, read_authors
 from auditkit.report.crate import METADATA, crate_metadata
+from auditkit.report.open_outcomes import OpenOutcomes, open_outcomes
 from auditkit.report.plain_text import render_text
 from auditkit.report.reader_files import MOST_CSV_ROWS, ReaderFiles
 
@@ -32,6 +33,8 @@ class ExportResult:
     """The files of sample-level outcomes that were left out."""
     open_weights: list[str]
     """Models with more features than training samples whose weights could not be withheld."""
+    open_outcomes: OpenOutcomes
+    """The patients whose outcomes follow from predictions that could not be withheld."""
 
 
 def export_study(
@@ -45,6 +48,7 @@ def export_study(
     _require_intact(Record(folder).folder, "Restore the study from a copy.")
     record = Record(folder)
     report = _exportable_report(record)
+    readable = OpenOutcomes() if with_outcomes else _few_open_outcomes(record)
     try:
         with (
             written_whole(archive, sync=False) as packed,
@@ -62,9 +66,25 @@ def export_study(
             f"Cannot write the export {target}: {error.strerror or error}. Put that right, or "
             "choose another place."
         ) from None
-    return ExportResult(
-        target, archive, count, withheld, [] if with_outcomes else _open_weights(record)
-    )
+    open_weights = [] if with_outcomes else _open_weights(record)
+    return ExportResult(target, archive, count, withheld, open_weights, readable)
+
+
+def _few_open_outcomes(record: Record) -> OpenOutcomes:
+    """Refuses an export that would withhold the outcomes in name only.
+
+    For a few patients it does not, since the only other export shares everyone's.
+    """
+    found = open_outcomes(record)
+    if 2 * len(found.patients) > found.developed:
+        raise RefusedError(
+            f"{record.folder} was not exported: outcomes of {len(found.patients):,} of its "
+            f"{found.developed:,} development patients can be worked out from the predictions of "
+            f"{listing(found.models)}, which version 0.1.0 sealed where no export can withhold "
+            "them. If you may share the outcomes, add --with-outcomes. Otherwise share report.pdf "
+            "alone, or run the protocol again in a new folder and export that study."
+        )
+    return found
 
 
 def _open_weights(record: Record) -> list[str]:

@@ -4,6 +4,7 @@ import polars as pl
 
 from auditkit.contracts import words
 from auditkit.record.study import Record
+from auditkit.report.target_scores import public_table
 
 _MOST_TERMS = 20
 _PREDICTIONS = {
@@ -38,9 +39,22 @@ def final_model(record: Record) -> str | None:
             "Some of its fits had more features than training samples, so its weights could "
             "give their outcomes away, and an export withholds them unless it shares the outcomes."
         )
+    elif _is_withheld(record, record.selected):
+        said.append(
+            "Its weights could give away the outcomes of single patients, such as those of a rare "
+            "category, so an export withholds them unless it shares the outcomes."
+        )
     elif last.height == 1 and 0 < linear <= _MOST_TERMS:
         said.append(_equation(terms.collect(), last))
     return " ".join(said)
+
+
+def _is_withheld(record: Record, model: str) -> bool:
+    public = public_table(record, "models")
+    uses_features = record.scan("fits").filter(pl.col("features") > 0, model=model).head(1)
+    if public is None or uses_features.collect().is_empty():
+        return False
+    return public.filter(model=model).head(1).collect().is_empty()
 
 
 def _equation(terms: pl.DataFrame, fit: pl.DataFrame) -> str:

@@ -14,6 +14,7 @@ from auditkit.contracts.analysis import Analysis
 from auditkit.engine import analysing
 from auditkit.engine.absent import ABSENT, as_when_sealed
 from auditkit.engine.context import Context
+from auditkit.engine.disclosure import DISCLOSING
 from auditkit.engine.runner import ANALYSIS_STAGES, analyse, stage_function
 from auditkit.engine.stages.develop import selection_table
 from auditkit.engine.stages.register import write_facts, write_plan_findings
@@ -50,7 +51,7 @@ from auditkit.operations.replay.tables import table_differences
 from auditkit.operations.replay.values import value_differences
 from auditkit.operations.replay.versions import ENVIRONMENT, other_version
 from auditkit.protocol.resolve import Protocol
-from auditkit.record.files import OUTCOMES, WithheldError
+from auditkit.record.files import APART, OUTCOMES, WithheldError
 from auditkit.record.findings import FINDINGS
 from auditkit.record.study import Entry, Record
 
@@ -107,7 +108,7 @@ class EntryReplay:
             seen = {key: value for key, value in entry.items() if "exposure" in key}
             draft = Draft(folder, {"cohort": entry.get("cohort"), **seen})
             stage_function(stage)(self.context, before, draft)
-            self._match_weights(entry, folder)
+            self._match_layout(entry, folder)
             fields = {key: value for key, value in draft.fields.items() if "exposure" not in key}
             sealed = {key: entry.get(key) for key in fields}
             yield from differences_in("the ledger's entry", value_differences(sealed, fields))
@@ -209,11 +210,17 @@ class EntryReplay:
                     return True
         return False
 
-    def _match_weights(self, entry: Entry, folder: Path) -> None:
-        """Version 0.1.0 kept no weights apart. Fresh estimators stand in for withheld ones."""
+    def _match_layout(self, entry: Entry, folder: Path) -> None:
+        """Version 0.1.0 kept only outcomes apart. Fresh estimators stand in for withheld ones."""
         sealed = self.ledger.files(entry)
-        if self.ledger.format == 1 and WIDE_MODELS not in sealed:
-            store_together(folder)
+        if self.ledger.format == 1:
+            if WIDE_MODELS not in sealed:
+                store_together(folder)
+            if DISCLOSING not in sealed:
+                (folder / DISCLOSING).unlink(missing_ok=True)
+            for path in list((folder / APART).glob("tables/*")):
+                if f"{APART}/tables/{path.name}" not in sealed:
+                    path.replace(folder / "tables" / path.name)
         for name in (WIDE_ESTIMATORS, WIDE_JOINT):
             if name in sealed and self.ledger.withholds(entry, name) and (folder / name).exists():
                 self.ledger.refill(entry, name, folder / name)
