@@ -103,6 +103,7 @@ class FakeStudy:
     protocol: dict = field(default_factory=dict)
     seed: int = 1
     measure: str = "gene_effect"
+    higher_is_sensitive: bool = False
     panel: str = "preselected"
     tables: dict = field(default_factory=dict)
     blocks: dict = field(default_factory=dict)

@@ -28,6 +28,8 @@ class StudyView(Protocol):
     """The same protocol in plain dictionaries, as in `study.protocol["outcome"]["task"]`."""
     seed: int
     measure: str
+    higher_is_sensitive: bool
+    """Whether higher outcomes and predictions mean more sensitive, as for an unflipped AAC."""
     candidates: Mapping[str, Sequence[str]]
     """Each candidate's blocks, simplest first."""
     references: Mapping[str, Sequence[str]]

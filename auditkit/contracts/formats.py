@@ -111,6 +111,8 @@ def _value(name: str, values: Mapping[str, Any], vocabulary: Vocabulary) -> Any:
         return _noun(name[1:], vocabulary)
     if name.startswith("?"):
         return name[1:] not in vocabulary.lacks
+    if name.endswith("?"):  # a flag that is sealed only where it holds
+        return values.get(name[:-1], False)
     if "<" in name:
         lesser, greater = name.split("<")
         return values[lesser] < values[greater]

@@ -29,6 +29,7 @@ from auditkit.modelling.features import FeatureSpace, positions
 from auditkit.modelling.frozen import FrozenModels
 from auditkit.protocol.resolve import Protocol
 from auditkit.protocol.sealed import SealedModel
+from auditkit.record.direction import higher_is_sensitive
 from auditkit.record.study import Record
 from auditkit.record.tries import tries_at
 
@@ -61,6 +62,7 @@ class View:
         self.protocol: Mapping[str, Any] = protocol.as_dict()
         self.seed: int = protocol.seed
         self.measure: str = protocol.outcome.measure
+        self.higher_is_sensitive: bool = higher_is_sensitive(self.measure, record.flips)
         self.candidates: Mapping[str, Sequence[str]] = _blocks(protocol.candidates)
         self.references: Mapping[str, Sequence[str]] = _blocks(protocol.references)
         self.selected: str | None = record.selected

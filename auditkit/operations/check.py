@@ -21,7 +21,7 @@ from auditkit.engine.guards.scorable import holdout_notes, outcome_refusals
 from auditkit.engine.planning.plan import cohort_facts, make_plan
 from auditkit.errors import listing
 from auditkit.modelling.workers import Workers
-from auditkit.operations.direction import direction_note
+from auditkit.operations.direction import direction_note, expectation_note
 from auditkit.report.evidence import renamed_lineages
 from auditkit.stats import MIN_GROUPS
 
@@ -60,7 +60,7 @@ def check_assembly(assembly: Assembly, workers: Workers | None = None) -> CheckR
         for model, lacking in assembly.unserved(name).items():
             notes.append(f'{name} cannot serve the model "{model}": it has no {listing(lacking)}.')
         rosters[name] = assembly.external_samples(name, simplest_served(assembly, name) or ())
-        notes += _external_notes(assembly, name, rosters[name], facts[name]["absent_targets"])
+        notes += _external_notes(assembly, name, rosters[name], facts)
     for name, member in assembly.members.items():
         if renamed := renamed_lineages(included(rosters[name])):
             notes.append(f"{name}: lineages are read as follows: {renamed}.")
@@ -152,7 +152,7 @@ def _outcome_notes(assembly: Assembly, facts: dict[str, dict[str, Any]]) -> Iter
     yield f"The targets ({len(targets):,}) are: {listing(targets, 30)}."
     for name, member in assembly.members.items():
         if member.index and set(member.index.targets) - set(keys.endpoints):
-            yield direction_note(name, keys.outcome.measure, facts[name])
+            yield direction_note(name, keys, facts)
 
 
 def _unlisted(member: StudyCohort, what: str, ids: Sequence[str]) -> str:
@@ -212,16 +212,15 @@ def _sparse_targets(
 
 
 def _external_notes(
-    assembly: Assembly, name: str, samples: pl.DataFrame, absent: list[str]
+    assembly: Assembly, name: str, samples: pl.DataFrame, facts: dict[str, dict[str, Any]]
 ) -> list[str]:
-    member, notes = assembly.members[name], []
+    member, absent, notes = assembly.members[name], facts[name]["absent_targets"], []
     only_scored = member.measured and list(member.measured.targets) == member.scored
     for endpoint in member.scored:
-        keys, ids = assembly.keys.endpoints[endpoint], included(samples)["sample"].to_list()
+        ids = included(samples)["sample"].to_list()
         notes.append(
             f"{name}: {endpoint} is measured in {member.measured_cells(ids, [endpoint]).sum():,} "
-            f"samples. The prediction of {keys.score} (after any `flip_outcomes`) is expected to "
-            f"be {keys.expect} where the event occurs."
+            f"samples. {expectation_note(endpoint, assembly.keys, facts)}"
         )
     if absent and not only_scored:
         notes.append(f"{name} has no outcome for {listing(absent)}.{_other_targets(member)}")

@@ -166,7 +166,7 @@ class EndpointKeys(Keys):
     score: str | None = None
     """The target whose prediction is judged against this endpoint."""
     expect: Annotated[Literal["lower", "higher"] | None, BeforeValidator(_lower)] = None
-    """Which way that prediction should lie where the event occurs."""
+    """Which way that prediction should lie where the event occurs, after any `flip_outcomes`."""
     cut: float | Literal["median"] = "median"
     """The value of that prediction which divides the samples in two, for curves and rates."""
     adjust: Annotated[

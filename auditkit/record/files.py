@@ -17,6 +17,7 @@ from auditkit.ledger.writer import Ledger
 from auditkit.protocol.defaults import Precedent
 from auditkit.protocol.document import Document
 from auditkit.protocol.sealed import SealedProtocol
+from auditkit.record.direction import leading_flips
 from auditkit.record.parquet import AS_TEXT, scan_file
 from auditkit.record.plan_types import CohortFacts, Plan
 from auditkit.record.status import open_ledger
@@ -121,6 +122,12 @@ class SealedFiles:
             if seal := self.stage(f"seal:{name}"):
                 facts |= self.json(seal, "cohort.json")
         return cohorts
+
+    @property
+    def flips(self) -> list[bool]:
+        """For each cohort that sets the predictions' sign, whether its own was changed."""
+        declared = {name: self.cohorts[name] for name in self.protocol.cohorts}
+        return leading_flips(self.protocol.cohorts_of("development"), declared)
 
     @cached_property
     def choice(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from auditkit.contracts.formats import Vocabulary
 from auditkit.contracts.names import MEAN
 from auditkit.errors import suggest
 from auditkit.protocol.schema import Keys
+from auditkit.record.direction import known_measure
 from auditkit.record.study import Record
 from auditkit.report import nouns
 from auditkit.report.authors import Authors
@@ -90,9 +91,19 @@ class WordedRecord(Record):
 
     @property
     def meaning(self) -> str:
-        """A sentence on what the outcome is and which way it runs, if that is known."""
-        own = self.own_words.meaning
-        return words.sentence(self._measure.get("meaning", "") if own is None else own)
+        """What the outcome is and which way it runs in this report, if that is known."""
+        said, known = self.own_words.meaning, self._measure
+        flips = [] if self.protocol.learned else self.flips
+        if said is None and known:
+            said = f"The predicted outcome is {known['named']}{'' if any(flips) else known['runs']}"
+        said = words.sentence(said or "")
+        if not any(flips):
+            return said
+        return (
+            f"{said} The outcome’s sign was changed{'' if all(flips) else ' in some cohorts'} for "
+            "the analysis. Throughout this report, a lower outcome or prediction therefore means "
+            "more sensitive, or more dependent, and a negative weight points that way."
+        ).lstrip()
 
     @property
     def population(self) -> str:
@@ -120,8 +131,7 @@ class WordedRecord(Record):
 
     @property
     def _measure(self) -> dict[str, str]:
-        known = {} if self.protocol.learned else registry("nouns")["measures"]
-        return known.get(self.protocol.outcome.measure.casefold(), {})
+        return {} if self.protocol.learned else known_measure(self.protocol.outcome.measure)
 
     @property
     def _target_noun(self) -> str:

@@ -1,11 +1,12 @@
 """Ranks, and what is left of a matrix once the means of its strata are removed."""
 
 from math import erfc
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from auditkit.sdk import Bools, Floats, Ints, Layer, rounding, stats
+from auditkit.sdk import Bools, Floats, Ints, Layer, StudyView, rounding, stats
 
 
 def codes(labels: pl.Series) -> Ints:
@@ -66,6 +67,16 @@ def partial_spearman(observed: Floats, predicted: Floats, strata: Ints) -> Float
     scale = np.sqrt(np.nansum(y**2, axis=0) * np.nansum(x**2, axis=0))
     partial = np.nansum(y * x, axis=0) / np.where(scale > 0, scale, 1)
     return np.where(np.isfinite(y).any(axis=0), rounding.gap(partial, 0, 1), np.nan)
+
+
+def sensitive_first(values: Floats, study: StudyView) -> Floats:
+    """The values with the sign under which the most sensitive are the lowest."""
+    return -values if study.higher_is_sensitive else values
+
+
+def sensitive_end(study: StudyView) -> dict[str, Any]:
+    """The value by which a sentence on a short list says "highest" in place of "lowest"."""
+    return {"highest": True} if study.higher_is_sensitive else {}
 
 
 def lowest(values: Floats, names: list[str], count: int) -> Bools:

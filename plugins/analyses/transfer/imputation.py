@@ -22,7 +22,7 @@ from auditkit.sdk import (
     stats,
 )
 
-from ..ranks import row_agreement
+from ..ranks import row_agreement, sensitive_end, sensitive_first
 from .cases import ByCondition, complete_targets
 from .contrasts import mann_whitney
 from .coverage import coverage_of
@@ -38,7 +38,7 @@ class Imputation(ByCondition):
     reads_inputs = True
 
     top: PositiveInt = 3
-    """How many of the lowest targets make a profile's short list."""
+    """How many of the most sensitive targets make a profile's short list."""
     fdr: float = Field(0.05, gt=0, lt=1)
     """The false discovery rate for the repeated contrasts of a projection."""
 
@@ -58,8 +58,11 @@ class Imputation(ByCondition):
                 old, new = (self.cases(layer, one).values for one in (sealed, values))
                 levels |= {f"{name} cases": (old[name], new[name]) for name in old}
             rows += [
-                {"fill": FILLS[fill], "profiles": name} | self._changes(*pair, targets)
-                for name, pair in levels.items()
+                {"fill": FILLS[fill], "profiles": name}
+                | self._changes(
+                    sensitive_first(before, study), sensitive_first(after, study), targets
+                )
+                for name, (before, after) in levels.items()
             ]
         results = frame(rows)
         yield Method(say("imputation-method"))
@@ -72,7 +75,7 @@ class Imputation(ByCondition):
                 "mean_change": say("label-mean-absolute-change"),
                 "largest_change": say("label-largest-change"),
                 "spearman": say("label-mean-spearman"),
-                "kept": say("imputation-kept", top=self.top),
+                "kept": say("imputation-kept", top=self.top, **sensitive_end(study)),
             },
         )
         yield _target_shifts(layer, coverage, targets, sealed, refilled)
@@ -87,6 +90,7 @@ class Imputation(ByCondition):
             changed=changed,
             samples=len(sealed),
             top=self.top,
+            **sensitive_end(study),
         )
 
     def _changes(self, sealed: Floats, other: Floats, targets: list[str]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from auditkit.sdk import (
     stats,
 )
 
-from ..ranks import lowest
+from ..ranks import lowest, sensitive_end, sensitive_first
 from .cases import ALL_CASES, ByCondition, Cases, complete_targets
 from .contrasts import mann_whitney, median_difference
 
@@ -44,7 +44,7 @@ class Projection(ByCondition):
     fdr: float = Field(0.05, gt=0, lt=1)
     """The false discovery rate for the contrasts."""
     top: PositiveInt = 3
-    """How many of the lowest targets make a case's short list."""
+    """How many of the most sensitive targets make a case's short list."""
 
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         yield Guardrail.from_rule("projection", cohort=layer.cohort, samples=len(layer.samples))
@@ -57,11 +57,13 @@ class Projection(ByCondition):
             {
                 "target": targets,
                 "median": np.median(focus, axis=0),
-                "in_top": lowest(focus, targets, self.top).sum(axis=0),
+                "in_top": lowest(sensitive_first(focus, study), targets, self.top).sum(axis=0),
             }
             | self._contrast(cases, layer)
         )
-        results = rounding.sorted_by(results, "median", "target")
+        results = rounding.sorted_by(
+            results, "median", "target", descending=[study.higher_is_sensitive, False]
+        )
         note = _sizes(layer, cases)
         yield Method(say("projection-method"))
         if cases.control:
@@ -82,7 +84,9 @@ class Projection(ByCondition):
             say("projection-note", note=note, case=cases.focus, control=cases.control),
             headings={
                 "median": say("label-median", condition=condition),
-                "in_top": say("projection-in-top", condition=condition, top=self.top),
+                "in_top": say(
+                    "projection-in-top", condition=condition, top=self.top, **sensitive_end(study)
+                ),
                 "control_median": say("label-median", condition=cases.control),
                 "estimate": say("label-difference"),
                 "cliffs_delta": say("label-cliffs-delta"),
@@ -151,7 +155,12 @@ class Projection(ByCondition):
             axis = say("label-difference-medians")
             panels.append(Panel("forest", data, title, axis, marks={"": 0.0}, labels=labels))
         if results.height > MANY_TARGETS:
-            drawn = say("projection-drawn", drawn=MANY_TARGETS, targets=results.height)
+            drawn = say(
+                "projection-drawn",
+                drawn=MANY_TARGETS,
+                targets=results.height,
+                **sensitive_end(study),
+            )
             note = sentences(note, drawn)
         return Figure(
             "projection", panels, say("projection-figure-title", cohort=layer.cohort), note

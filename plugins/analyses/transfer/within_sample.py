@@ -30,7 +30,7 @@ from auditkit.sdk import (
     stats,
 )
 
-from ..ranks import row_agreement
+from ..ranks import row_agreement, sensitive_end, sensitive_first
 from .scenarios import AS_PLANNED, donor_scenarios
 from .scope import HeldOutAnalysis, lineage_models
 
@@ -42,7 +42,7 @@ class WithinSample(HeldOutAnalysis):
     """Rank correlation and top-set overlap across the targets of each sample."""
 
     top: PositiveInt = 3
-    """How many of the lowest targets make a sample's short list."""
+    """How many of the most sensitive targets make a sample's short list."""
     min_targets: int = Field(5, ge=3)
     """A sample with fewer measured targets, or with no more than `top`, is left out."""
     resamples: int = Field(10_000, ge=100)
@@ -61,7 +61,7 @@ class WithinSample(HeldOutAnalysis):
         rows = [
             {"scenario": scenario} | row
             for scenario, part in islice(scenarios, None if varied else 1)
-            for row in self._summaries(part, models)
+            for row in self._summaries(part, models, study)
         ]
         if not rows or rows[0]["scenario"] != AS_PLANNED:
             return
@@ -74,7 +74,7 @@ class WithinSample(HeldOutAnalysis):
             fewest=self._fewest,
             intervals=bootstrap_note(self._resampled(layer)),
         )
-        yield Method(say("within-sample-method", top=self.top))
+        yield Method(say("within-sample-method", top=self.top, **sensitive_end(study)))
         yield Table("within_sample_all", results, say("within-sample-all-title"), note, "data")
         yield self._main_table(layer, planned, model, note)
         if len(models) == 1:
@@ -88,7 +88,7 @@ class WithinSample(HeldOutAnalysis):
         def compared(endpoint: str, comparator: str, part: Layer) -> stats.Comparison:
             guessing = "" if part.observed is layer.observed else comparator
             if (kind := (part.resampling.intervals, guessing)) not in summaries:
-                summaries[kind] = frame(list(self._summaries(part, models)))
+                summaries[kind] = frame(list(self._summaries(part, models, study)))
             gain, score = Interval(np.nan), None
             if len(summaries[kind]):
                 # Noise gains on a comparator whose order is wrong here, so it must beat chance too.
@@ -112,6 +112,7 @@ class WithinSample(HeldOutAnalysis):
                     top=self.top,
                     comparator=weakest,
                     gain=each[weakest].gain,
+                    **(sensitive_end(study) if endpoint == "overlap" else {}),
                 ).resting_on(each[weakest].gain.p)
 
     @property
@@ -121,19 +122,21 @@ class WithinSample(HeldOutAnalysis):
     def _resampled(self, layer: Layer) -> Layer:
         return replace(layer, resampling=replace(layer.resampling, resamples=self.resamples))
 
-    def _summaries(self, layer: Layer, models: list[str]) -> Iterator[dict[str, Any]]:
+    def _summaries(
+        self, layer: Layer, models: list[str], study: StudyView
+    ) -> Iterator[dict[str, Any]]:
         observed = stats.outcomes(layer)
         cells = np.isfinite(sum((layer.predicted[name] for name in models), observed))
         kept = cells.sum(axis=1) >= self._fewest
         if kept.sum() < max(layer.min_outcomes, 2):
             return
         layer, cells = stats.subset(layer, kept), cells[kept]
-        observed = np.where(cells, observed[kept], np.nan)
+        observed = sensitive_first(np.where(cells, observed[kept], np.nan), study)
         scores: Floats = np.array(
             [
                 row_agreement(
                     observed,
-                    np.where(cells, layer.predicted[name], np.nan),
+                    sensitive_first(np.where(cells, layer.predicted[name], np.nan), study),
                     list(layer.targets),
                     self.top,
                 )
