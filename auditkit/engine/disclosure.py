@@ -93,8 +93,9 @@ def frozen_as_disclosing(assembly: Assembly, record: Record) -> list[str]:
 
 def _measured(assembly: Assembly, rows: pl.DataFrame, cells: Bools) -> Bools:
     """The patients that each of a model's fits learns from."""
-    pooled = assembly.protocol.pooled
-    return by_patient(cells.any(axis=1, keepdims=True) if pooled else cells, group_codes(rows))
+    if assembly.protocol.pooled:
+        cells = np.logical_or.reduce(cells, axis=1, keepdims=True)
+    return by_patient(cells, group_codes(rows))
 
 
 def _offered(assembly: Assembly, model: str) -> Ints:

@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from auditkit.data.assemble import SIGN_CHANGED
 from auditkit.resources import registry
+
+_SIGN_CHANGED = "The sign was changed."
+"""As every version has sealed it in a cohort's `outcomes_note`."""
 
 
 def known_measure(measure: str) -> dict[str, str]:
@@ -15,7 +17,7 @@ def known_measure(measure: str) -> dict[str, str]:
 
 def is_flipped(facts: Mapping[str, Any]) -> bool:
     """Whether a cohort's outcomes had their sign changed as they were read."""
-    return SIGN_CHANGED in facts.get("outcomes_note", "")
+    return _SIGN_CHANGED in facts.get("outcomes_note", "")
 
 
 def leading_flips(developed: list[str], cohorts: Mapping[str, Mapping[str, Any]]) -> list[bool]:

@@ -52,7 +52,7 @@ def open_outcomes(record: Record) -> OpenOutcomes:
     splits = [name for name, split in keys.splits.items() if split.by in ("group", "stratum")]
     own = predictions.filter(pl.col("split").is_in(splits), pl.col("model").is_in(list(levels)))
     folds = own.group_by("model", "split", "fold").agg(pl.col("sample").unique()).collect()
-    found, models = np.zeros(len(names), dtype=bool), []
+    found, models = np.zeros(len(names), dtype=bool), list[str]()
     for (model,), part in folds.sort("model").group_by("model", maintain_order=True):
         tests = [rows["sample"].is_in(one.implode()).to_numpy() for one in part["sample"]]
         tested, told = by_patient(np.column_stack(tests), patients), np.zeros_like(found)
