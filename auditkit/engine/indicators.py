@@ -75,7 +75,9 @@ def _possible(assembly: Assembly, block: str) -> list[str]:
     found: set[str] = set()
     for name in assembly.protocol.development:
         own = assembly.members[name].blocks[block]
-        found.update(own.features[at] for at in np.flatnonzero(_is_binary(own.values[:64])).tolist())
+        found.update(
+            own.features[at] for at in np.flatnonzero(_is_binary(own.values[:64])).tolist()
+        )
     return [label for label in labels if label in found]
 
 
