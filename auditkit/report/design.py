@@ -110,7 +110,7 @@ def _look(role: str) -> Look:
 
 
 def _dashes(record: Record) -> str:
-    return " A dashed box has no measured outcomes." if cohorts_of(record, "projection") else ""
+    return " No outcome is scored in a dashed box." if cohorts_of(record, "projection") else ""
 
 
 def _scheme(record: Record, layer: LayerFacts) -> str:
@@ -134,7 +134,7 @@ def _layer_lines(record: Record, layer: LayerFacts) -> list[str]:
             noun = "entry" if len(seqs) == 1 else "entries"
             lines.append(f"{said}: {noun} {words.series(seqs, 4)}")
     if layer.role == "projection":
-        lines.append("No measured outcomes")
+        lines.append("No outcome scored")
     return [*lines, f"Evidence: {layer.status}"]
 
 

@@ -54,6 +54,13 @@ class LayerFacts:
     """How many of its samples had the event, if it has one endpoint."""
     corrected: dict[str, Any] | None = None
     """The selected candidate's score with the optimism of its selection removed, if it has any."""
+    drawn_late: bool = False
+    """True for a holdout with samples that were not yet set aside at the study's first fit."""
+
+    @property
+    def untouched(self) -> bool:
+        """Whether the record shows this to be a holdout that no modelling had seen."""
+        return self.evidence.startswith(verifier.CONFIRMATION) and not self.drawn_late
 
     @property
     def counted(self) -> str:
@@ -246,6 +253,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
                     vocabulary=record.vocabulary(cohort),
                     events=None if targets[1:] else counted.get((cohort, split, first)),
                     corrected=_corrected(record, split, first if at else None),
+                    drawn_late=role == "holdout" and _drawn_late(record, rows),
                 )
             )
 
@@ -260,6 +268,14 @@ def list_layers(record: Record) -> list[LayerFacts]:
         title = _ROLES[role] if shown == role else f"{_ROLES[role]}: {shown}"
         add(name, role, title, samples.filter(cohort=name), None)
     return layers
+
+
+def _drawn_late(record: Record, holdout: pl.DataFrame) -> bool:
+    first = next((one["seq"] for one in record.entries if one["event"] == "develop"), None)
+    if first is None or not any(one["event"] == "split" for one in record.entries[first:]):
+        return False
+    then = included(Record(record.ledger, before=first)).filter(part="holdout")
+    return not set(holdout["sample"]) <= set(then["sample"])
 
 
 def _corrected(record: Record, split: str | None, part: str | None) -> dict[str, Any] | None:

@@ -170,7 +170,7 @@ def cohorts(record: Record) -> Table:
                 "groups": own["group"].n_unique(),
                 "targets": facts["targets"] + len(record.scored_in(name)) if measured else None,
                 "blocks": ", ".join(blocks) or None,
-                "scale": facts["scale"] if measured else "no outcomes",
+                "scale": facts["scale"] if measured else "not scored",
             }
         )
     note = fill("Counts are of included {@samples}.", {}, record.vocabulary(None))
@@ -240,7 +240,9 @@ def models(record: Record) -> Table:
             if is_long and (earlier := first.setdefault(row[part], name)) != name:
                 row[part] = f"As for {vocabulary.name('model', earlier)}"
     note = "Candidates are in the protocol's order"
-    note += ", simplest first. A reference cannot be selected." if record.selected else "."
+    note += (
+        ", which the selection follows. A reference cannot be selected." if record.selected else "."
+    )
     return Table("model_specification", _frame(rows), "Candidates and references", note, "results")
 
 

@@ -16,6 +16,7 @@ from auditkit.contracts.interval import Interval
 from auditkit.record.study import Record
 from auditkit.report.authors import Authors, read_authors
 from auditkit.report.checklists.questions import scaffold_authors
+from auditkit.report.checklists.study_facts import StudyFacts
 from auditkit.report.document import Document
 from auditkit.report.evidence import list_layers
 from auditkit.report.figures.layout import _plots
@@ -220,3 +221,40 @@ def test_a_difference_in_error_is_given_as_a_share_of_the_error(lab):
     values = {"first": "expression", "mean": -0.0007 * layer.score("expression")["estimate"]}
     row = Statement(Guardrail("a", "b", "c", values=values), layer.anchor, "")
     assert Abstract(record, [], [layer]).share_of_error(row) == "0.07%"
+
+
+def test_a_holdout_drawn_late_is_not_said_to_precede_the_modelling(tmp_path, lab):
+    late = Lab(tmp_path, signal=2, genes=8, targets=1)
+    late.keys["analyses"]["references"] = True
+    del late.keys["cohorts"]["other"], late.keys["cohorts"]["discovery"]["holdout"]
+    late.run()
+    late.keys["cohorts"]["discovery"]["holdout"] = 0.3
+    study = late.run(reason="A holdout after all.")
+    claims = ("set aside before modelling", "before this study’s first fit")
+    said, honest = text(document(study)), text(document(lab))
+    assert all(claim in honest and claim not in said for claim in claims)
+    assert "held out from modelling" not in said and "after modelling had begun" in said
+    assert "Before this study’s first fit" not in document(study).render("screen")
+    assert "Kept apart" not in StudyFacts(Record(study.folder)).splits()
+    assert "Kept apart from development: the holdout" in StudyFacts(Record(lab.folder)).splits()
+
+
+def test_a_cohort_of_the_training_samples_is_not_said_to_be_kept_apart(tmp_path):
+    lab = Lab(tmp_path, genes=8, targets=1)
+    lab.keys["cohorts"] = {
+        "discovery": lab.discovery.keys("development"),
+        "again": lab.discovery.keys("exploratory"),
+    }
+    said = StudyFacts(Record(lab.run().folder)).splits()
+    assert "Kept apart" not in said and "Not kept apart" in said
+
+
+def test_the_authors_are_asked_about_centres_and_outside_class_weights(tmp_path, clinic):
+    assert "reweights no class" in StudyFacts(Record(clinic.folder)).imbalance()
+    own = Clinic(tmp_path, {"response": RESPONSE})
+    own.keys["cohorts"] = dict(list(own.keys["cohorts"].items())[:1])
+    estimator = {"estimator": "sklearn.linear_model.LogisticRegression"}
+    weighted = {"name": "sklearn", "parameters": {"class_weight": "balanced"}} | estimator
+    own.keys["candidates"]["clinical"]["learner"] = weighted
+    facts = StudyFacts(Record(own.run().folder))
+    assert all(map(facts.needs_author, ("imbalance", "cluster_method", "cluster_results")))

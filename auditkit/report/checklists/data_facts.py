@@ -167,7 +167,7 @@ class DataFacts(Facts):
             for name, row in self._outcomes.items()
         }
         lead = self.say(
-            "Outcomes are never imputed. Unmeasured, among the {@samples} and outcomes with any "
+            "auditkit imputed no outcome. Unmeasured, among the {@samples} and outcomes with any "
             "value, in"
         )
         return f"{lead} {clauses(parts)}" if parts else None

@@ -7,7 +7,7 @@ import polars as pl
 from auditkit.contracts import words
 from auditkit.protocol.sealed import SealedModel
 from auditkit.report.checklists.facts import Facts, Inapplicable, clauses
-from auditkit.report.evidence import has_holdout, held_out, scheme
+from auditkit.report.evidence import LayerFacts, has_holdout, held_out, scheme
 from auditkit.report.final_model import final_model
 from auditkit.resources import registry
 
@@ -132,10 +132,14 @@ class ModelFacts(Facts):
     def output(self) -> str:
         return self.methods.endpoints.output
 
-    def imbalance(self) -> str:
-        if self.declared.learned:
-            return "auditkit resamples and reweights no class, which would distort the risks."
-        return Inapplicable("The outcome is modelled as continuous, so there are no classes.")
+    def imbalance(self) -> str | None:
+        """Only the authors know what an outside learner, or a model made elsewhere, did."""
+        if not self.declared.learned:
+            return Inapplicable("The outcome is modelled as continuous, so there are no classes.")
+        learners = {model.learner.name for model in self.declared.models.values()}
+        if self.imported or not learners <= set(registry("losses")) - {"fixed"}:
+            return None
+        return "auditkit resamples and reweights no class, which would distort the risks."
 
     def prediction(self) -> str:
         later = any(layer.role != "development" for layer in self.layers)
@@ -169,12 +173,18 @@ class ModelFacts(Facts):
     def splits(self) -> str:
         vocabulary = self.record.vocabulary(None)
         parts = {name: scheme(one, vocabulary) for name, one in self.declared.splits.items()}
-        later = [layer.where for layer in self.layers if layer.role != "development"]
-        later = list(dict.fromkeys(later))
+        later = {one.where: self._overlaps(one) for one in self.layers if one.role != "development"}
+        apart = words.series(where for where, overlaps in later.items() if not overlaps)
+        mixed = words.series(where for where, overlaps in later.items() if overlaps)
         return (
             f"In {clauses(self.named('split', parts))}"
-            + f" Kept apart from development: {words.series(later)}." * bool(later)
+            + f" Kept apart from development: {apart}." * bool(apart)
+            + f" Not kept apart from the samples analysed earlier: {mixed}." * bool(mixed)
         )
+
+    def _overlaps(self, layer: LayerFacts) -> bool:
+        seal = self.record.stage(f"seal:{layer.cohort}")
+        return layer.drawn_late or bool(seal and seal["overlap"])
 
     def grouping(self) -> str:
         parts = {

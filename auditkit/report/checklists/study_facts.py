@@ -181,8 +181,7 @@ class StudyFacts(DataFacts, ModelFacts):
         return self._scores(layers) if layers else _NO_EXTERNAL
 
     def cluster_method(self) -> str | None:
-        if len(self.development) + len(self.tested_externally) < 2:
-            return Inapplicable("The study evaluates one cohort, and records no centres within it.")
+        """Only the authors know whether a lone cohort comes from several centres."""
         if self.tested_externally or any(layer.by == "cohort" for layer in self.layers):
             return "Each external or held-out cohort is evaluated by itself."
         return None
@@ -200,8 +199,7 @@ class StudyFacts(DataFacts, ModelFacts):
             clauses(parts) if parts else None,
             self.performance() if self.tested_externally and self.external() else None,
         ]
-        method = self.cluster_method()
-        return method if isinstance(method, Inapplicable) else " ".join(filter(None, said)) or None
+        return " ".join(filter(None, said)) or None
 
     def guardrails(self) -> str | None:
         if not any(isinstance(sealed.finding, Guardrail) for sealed in self.record.findings):

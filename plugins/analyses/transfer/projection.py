@@ -1,4 +1,4 @@
-"""What the frozen model says of a cohort that has no outcomes."""
+"""What the frozen model says of a cohort in which no outcome is scored."""
 
 from collections.abc import Iterator
 from typing import Any
