@@ -123,6 +123,7 @@ class Study:
 
         If selection flattered the selected candidate, `corrected` is its score without that
         optimism, and its interval is the corrected one, stretched to hold `estimate`.
+        A split that holds out whole datasets has the mean of their scores, and no interval.
         If cohorts were unlocked and then dropped, they follow, with True in a column `dropped`.
         """
         record = Record(self.folder)

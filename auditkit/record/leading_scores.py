@@ -6,6 +6,50 @@ from auditkit.contracts.names import MEAN
 
 SELECTED_SCORE = "selected_score"
 """The table that has the selected candidate's score with the optimism of its selection removed."""
+NO_SCORES = pl.DataFrame(
+    schema=dict.fromkeys(("cohort", "split", "fold", "model", "target", "metric"), pl.String)
+    | dict.fromkeys(("estimate", "low", "high"), pl.Float64)
+    | {"evidence": pl.String}
+)
+"""The table `metrics` before anything is evaluated."""
+_KEYS = ("cohort", "split", "model", "target", "metric")
+
+
+def over_folds(metrics: pl.DataFrame, by_dataset: list[str]) -> pl.DataFrame:
+    """The rows of `metrics` that are of no single fold.
+
+    A split in `by_dataset` gets the mean of its datasets' own scores, over those in which every
+    model has one. That has no interval, since resampling samples says nothing of new datasets.
+    """
+    whole = pl.col("fold").fill_null("") == ""
+    if not by_dataset:
+        return metrics.filter(whole)
+    keys = [key for key in _KEYS if key in metrics.columns]
+    alike = [key for key in keys if key != "model"]
+    folds = metrics.filter(~whole, pl.col("split").is_in(by_dataset)).drop_nulls("estimate")
+    complete = folds.filter(pl.len().over(*alike, "fold") == pl.col("model").n_unique().over(alike))
+    means = complete.group_by(keys).agg(_mean=pl.col("estimate").mean())
+    rows = metrics.filter(whole).join(
+        means, on=keys, how="left", nulls_equal=True, maintain_order="left"
+    )
+    return rows.with_columns(
+        pl.when(pl.col("_mean").is_null()).then(pl.col("low", "high")),
+        estimate=pl.coalesce("_mean", "estimate"),
+    ).drop("_mean")
+
+
+def corrected_over_folds(
+    corrected: pl.DataFrame, metrics: pl.DataFrame, by_dataset: list[str]
+) -> pl.DataFrame:
+    """The table `SELECTED_SCORE`, with the same optimism taken off the scores of `over_folds`."""
+    sealed, leading = (over_folds(metrics, splits) for splits in ([], by_dataset))
+    moves = sealed.select(*_KEYS, _move=leading["estimate"] - pl.col("estimate"))
+    rows = corrected.join(moves, on=_KEYS, how="left", nulls_equal=True, maintain_order="left")
+    limits = pl.col("corrected_low", "corrected_high")
+    return rows.with_columns(
+        pl.when(~pl.col("split").is_in(by_dataset)).then(limits),
+        pl.col("corrected") + pl.col("_move").fill_null(0),
+    ).drop("_move")
 
 
 def without_optimism(scores: pl.DataFrame, corrected: pl.DataFrame) -> pl.DataFrame:
@@ -13,11 +57,10 @@ def without_optimism(scores: pl.DataFrame, corrected: pl.DataFrame) -> pl.DataFr
 
     `estimate` stays the plain statistic, so the interval is stretched to hold it.
     """
-    keys = ["cohort", "split", "model", "target", "metric"]
     if "part" in corrected.columns:  # in `metrics`, only the first layer has an overall row
         corrected = corrected.filter(pl.col("part").is_null() | pl.col("target").is_not_null())
-    own = corrected.select(*keys, "corrected", _low="corrected_low", _high="corrected_high")
-    joined = scores.join(own, on=keys, how="left", nulls_equal=True, maintain_order="left")
+    own = corrected.select(*_KEYS, "corrected", _low="corrected_low", _high="corrected_high")
+    joined = scores.join(own, on=_KEYS, how="left", nulls_equal=True, maintain_order="left")
     low, high = pl.min_horizontal("_low", "estimate"), pl.max_horizontal("_high", "estimate")
     limited = pl.when(pl.col("_low").is_not_null())
     return joined.with_columns(

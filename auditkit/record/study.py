@@ -32,7 +32,14 @@ from auditkit.record.hypothesis_findings import (
     hypothesis_findings,
     reworded,
 )
-from auditkit.record.leading_scores import SELECTED_SCORE, within_targets, without_optimism
+from auditkit.record.leading_scores import (
+    NO_SCORES,
+    SELECTED_SCORE,
+    corrected_over_folds,
+    over_folds,
+    within_targets,
+    without_optimism,
+)
 from auditkit.record.one_verdict import as_judged_by, claims_a_lead
 from auditkit.record.parquet import read_file
 from auditkit.record.primary import primary_cohort, primary_findings
@@ -199,16 +206,29 @@ class Record(SealedFiles):
         return pl.concat(layers.values())
 
     def overall_metrics(self) -> pl.DataFrame:
-        """The rows of `metrics` over all folds and all targets of each cohort's first layer."""
-        return self.scores_over_targets().filter(pl.col("fold").is_null())
+        """The scores over all folds and all targets of each cohort's first layer."""
+        return over_folds(self.scores_over_targets(), self._splits_by_dataset)
+
+    @property
+    def _splits_by_dataset(self) -> list[str]:
+        return [name for name, split in self.protocol.splits.items() if split.by == "cohort"]
+
+    @cached_property
+    def corrected_scores(self) -> pl.DataFrame | None:
+        """The selected candidate's scores without the optimism of its selection, if it has any."""
+        if SELECTED_SCORE not in self.table_names:
+            return None
+        sealed, splits = self.table(SELECTED_SCORE), self._splits_by_dataset
+        if not splits:
+            return sealed
+        wanted = pl.col("target").is_null() | pl.col("target").is_in(list(self.protocol.endpoints))
+        return corrected_over_folds(sealed, self.scan("metrics").filter(wanted).collect(), splits)
 
     def primary_scores(self) -> pl.DataFrame:
         """The primary metric of each model in each layer that has been evaluated."""
-        if "metrics" not in self.table_names:
-            return pl.DataFrame()
-        scores = self._plain_scores().drop("fold")
-        if SELECTED_SCORE in self.table_names:
-            scores = without_optimism(scores, self.table(SELECTED_SCORE))
+        scores = (self._plain_scores() if "metrics" in self.table_names else NO_SCORES).drop("fold")
+        if self.corrected_scores is not None:
+            scores = without_optimism(scores, self.corrected_scores)
         return scores if self.protocol.endpoints else scores.drop("target")
 
     def _plain_scores(self) -> pl.DataFrame:
@@ -218,15 +238,15 @@ class Record(SealedFiles):
         if not self.protocol.endpoints:
             return scores
         # Each endpoint is a question of its own, so it has its own row.
-        by_target = self.scan("metrics").filter(pl.col("fold").is_null())
+        rows = self.scan("metrics").filter(pl.col("target").is_in(list(self.protocol.endpoints)))
+        by_target = over_folds(rows.collect(), self._splits_by_dataset)
         own = [
             by_target.filter(cohort=name, target=target, metric=self.metric_of(name, target).name)
             for name in self.plan["cohorts"]
             for target in self.protocol.endpoints
         ]
         continuous = [name for name in self.cohorts if not self._endpoint_of(name, None)]
-        kept = scores.lazy().filter(pl.col("cohort").is_in(continuous))
-        return pl.concat([kept, *own]).collect()
+        return pl.concat([scores.filter(pl.col("cohort").is_in(continuous)), *own])
 
     @cached_property
     def dropped(self) -> list[DroppedCohort]:

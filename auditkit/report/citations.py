@@ -88,7 +88,10 @@ class Results:
         named = {"targets": f"{len(self.record.targets):,}"}
         if self.record.selected:
             named["selected"] = self.record.selected
+        corrected = {}
         for layer in list_layers(self.record):
+            if (own := layer.corrected) and not layer.part:
+                corrected[f"{layer_name(layer)}/{own['model']}/{layer.metric.name}"] = own
             counts = {"samples": f"{layer.samples:,}", "groups": f"{layer.groups:,}"}
             for key, text in (counts | {"evidence": layer.status}).items():
                 named[f"{layer_name(layer)}/{key}"] = text
@@ -97,6 +100,7 @@ class Results:
         overall = self.record.overall_metrics()
         for row in overall.drop_nulls("estimate").iter_rows(named=True):
             name = "/".join(filter(None, (row[k] for k in ("cohort", "split", "model", "metric"))))
+            row |= corrected.get(name, {})
             named[name] = with_interval(row)
             for part in _PARTS:
                 if row[part] is not None:

@@ -14,7 +14,7 @@ from auditkit.contracts.formats import PLAIN, Vocabulary, fill
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.ledger import verifier
 from auditkit.record.findings import SealedFinding
-from auditkit.record.leading_scores import SELECTED_SCORE
+from auditkit.record.leading_scores import over_folds
 from auditkit.record.study import Record
 
 ACROSS = "results-across"
@@ -104,9 +104,12 @@ class LayerFacts:
         return self._scored.get((model, fold))
 
     def leading_score(self, model: str, fold: str = "") -> dict[str, Any] | None:
-        """As `score`, but the selected candidate's is without the optimism of its selection."""
+        """As `score`, but the selected candidate's is without the optimism of its selection, and
+        where datasets were held out it is the mean over them."""
         if self.corrected and (model, fold) == (self.corrected["model"], ""):
             return self.corrected
+        if self.split and self.by == "cohort" and not fold and self.score(model):
+            return over_folds(self.scores, [self.split]).filter(model=model).row(0, named=True)
         return self.score(model, fold)
 
     @cached_property
@@ -279,7 +282,7 @@ def _drawn_late(record: Record, holdout: pl.DataFrame) -> bool:
 
 
 def _corrected(record: Record, split: str | None, part: str | None) -> dict[str, Any] | None:
-    rows = record.table(SELECTED_SCORE).to_dicts() if SELECTED_SCORE in record.table_names else []
+    rows = [] if record.corrected_scores is None else record.corrected_scores.to_dicts()
     for row in rows:
         if (row["split"], row.get("part"), row["target"]) == (split, part, None):
             limits = {"low": row["corrected_low"], "high": row["corrected_high"]}

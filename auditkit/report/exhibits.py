@@ -220,6 +220,12 @@ def _with_display_names(frame: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataF
     )
 
 
+def _without_full_shares(frame: pl.DataFrame) -> pl.DataFrame:
+    """A dense model gives even noise 100% throughout, which would read as a commendation."""
+    shares = ("fold_share", "sign_agreement")
+    return frame.drop(name for name in shares if (frame[name] == 1).all())
+
+
 def _headings(record: Record, table: Table, vocabulary: Vocabulary) -> dict[str, str]:
     """The table's headings, with the study's nouns over the columns that have none."""
     usual = {name: fill(f"{{@{name}:capital}}", {}, vocabulary) for name in _NOUN_COLUMNS}
@@ -264,6 +270,8 @@ def _list_exhibits(record: Record) -> Exhibits:
             stored = found.name in record.table_names
             vocabulary = record.vocabulary(sealed.cohort)
             frame = _with_display_names(found.frame, vocabulary)
+            if found.name == "leading_features":
+                frame = _without_full_shares(frame)
             evidence = sealed.evidence
             if sealed.row_labels is not None:  # one label under the table would overstate some rows
                 frame, evidence = frame.with_columns(evidence=sealed.row_labels), ""

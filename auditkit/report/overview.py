@@ -1,7 +1,6 @@
 """The tables that the report itself draws from the record, rather than from an analysis."""
 
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any
 
 import polars as pl
@@ -70,16 +69,18 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     models = [model for model in wanted if model in kept[:_MOST_MODELS]]
     metrics = list(dict.fromkeys(layer.metric for layer in layers))
 
-    def row(layer: LayerFacts, title: str, fold: str = "") -> dict[str, Any]:
+    def row(
+        layer: LayerFacts, title: str, fold: str = "", *, pooled: bool = False
+    ) -> dict[str, Any]:
         cells: dict[str, Any] = {
             "layer": title,
             "evidence": layer.status,
-            "samples": None if fold else layer.samples,
-            "events": None if fold else layer.events,
+            "samples": None if fold or pooled else layer.samples,
+            "events": None if fold or pooled else layer.events,
             "metric": layer.metric.title if len(metrics) > 1 else None,
         }
         for place, model in enumerate(models):
-            score = layer.leading_score(model, fold) or {}
+            score = (layer.score(model) if pooled else layer.leading_score(model, fold)) or {}
             for suffix, key in (("", "estimate"), ("_low", "low"), ("_high", "high")):
                 cells[f"model_{place + 1}{suffix}"] = score.get(key)
         return cells
@@ -87,8 +88,9 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     rows = []
     for layer in layers:
         rows.append(row(layer, layer.title))
-        each = [row(layer, f"– {fold}", fold) for fold in layer.cohorts_held_out]
-        rows += [*each, *_average(each)]
+        rows += [row(layer, f"– {fold}", fold) for fold in layer.cohorts_held_out]
+        if layer.by == "cohort" and layer.scores.height:
+            rows.append(row(layer, "– all predictions pooled", pooled=True))
     frame = _frame(rows).with_columns(pl.col("^model_.*$").cast(pl.Float64))
     alike = len(rows) > 1 and frame["evidence"].n_unique() == 1
     note = [
@@ -103,8 +105,8 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
         note.append("Seeded repeats give the mean of their folds, with no interval.")
     if len(rows) > len(layers):
         note.append(
-            "A dash introduces one fold, named for the cohort held out. The row above the folds "
-            "pools their predictions, and so differs from their average."
+            "Where datasets were held out, the first row is the mean of their scores. A dash "
+            "introduces one dataset, or all predictions scored together with no correction."
         )
     if left_out := len(wanted) - len(models):
         note.append(f"The supplement gives {words.count(left_out, 'further model')}.")
@@ -131,15 +133,6 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
         {"layer": "Test", "samples": _plural(record, "sample")}
         | {f"model_{place + 1}": titles[model] for place, model in enumerate(models)},
     )
-
-
-def _average(folds: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The unweighted mean of the folds' rows, which is what the fold-by-fold rules quote."""
-    if len(folds) < 2:
-        return []
-    keys = [key for key in folds[0] if key.startswith("model_")]
-    means = {k: fmean(row[k] for row in folds) for k in keys if None not in (f[k] for f in folds)}
-    return [folds[0] | dict.fromkeys(keys) | means | {"layer": "– average of these folds"}]
 
 
 def model_title(record: Record, model: str) -> str:

@@ -99,6 +99,8 @@ class PageData:
                 "better": "higher" if layers[at].metric.better > 0 else "lower",
                 "chance": layers[at].metric.chance,
                 "evidence": record.label(layers[at].cohort, model=model),
+                "flattered": model == (layers[at].corrected or {}).get("model"),
+                "pooled": layers[at].by == "cohort",
             }
             for at, model in pairs
         ]

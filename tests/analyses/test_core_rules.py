@@ -159,6 +159,8 @@ def test_unknown_donors_may_overstate_precision():
 
 
 def test_stability_and_discoveries():
+    assert rules.stability("m", 0.649, 0.6).rule == "features-near-chance"
+    assert rules.stability("m", 0.649, 0.01).rule == "features-beyond-chance"
     assert rules.stability("m", 0.5).rule == "features-stable"
     assert rules.stability("m", 0.999).rule == "features-stable"
     assert rules.stability("m", 1).rule == "features-constant"

@@ -42,6 +42,7 @@ from auditkit.engine.tables import (
 from auditkit.errors import PluginError
 from auditkit.ledger.verifier import CROSS_VALIDATED, EXPLORATORY
 from auditkit.ledger.writer import Draft
+from auditkit.modelling.chance_overlap import chance_jaccard
 from auditkit.modelling.cross_validation import (
     FoldResult,
     mean_jaccard,
@@ -127,15 +128,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     settings = {name: modal_settings(first, name, better) for name in protocol.models}
     choice = {"targets": targets, "selected": selected, "settings": settings}
     write_json(draft.folder / "choice.json", choice)
-    stability = [
-        (name, target, jaccard)
-        for name in protocol.candidates
-        for target, jaccard in zip(
-            context.model_targets(targets), mean_jaccard(first, name), strict=True
-        )
-    ]
-    schema = {"model": str, "target": str, "jaccard": float}
-    write_table(draft.folder, "stability", pl.DataFrame(stability, schema=schema, orient="row"))
+    write_table(draft.folder, "stability", _stability(context, data, first, targets))
     design = design_of(context.assembly, [result.fold for result in first], data.observed)
     rules = note_development(context, record, draft, rows, read, layers, design, selected)
     rules += _guardrails(context, fits)
@@ -160,6 +153,22 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     write_engine_findings(
         draft.folder, rules, "development", EXPLORATORY if late else CROSS_VALIDATED
     )
+
+
+def _stability(
+    context: Context, data: Dataset, folds: Sequence[FoldResult], targets: list[str]
+) -> pl.DataFrame:
+    """Has a column `chance` where a screen's choice varied, unless 0.1.0 began the study."""
+    names, parts = context.model_targets(targets), []
+    schema = {"model": pl.String, "target": pl.String, "jaccard": pl.Float64}
+    for model in context.protocol.candidates:
+        columns = {"model": model, "target": names, "jaccard": mean_jaccard(folds, model)}
+        part = pl.DataFrame(columns, schema)
+        if (part["jaccard"] < 1).any() and not data.fitted_apart:
+            chance = chance_jaccard(data, folds, model, names)
+            part = part.with_columns(chance=pl.Series(chance, dtype=pl.Float64))
+        parts.append(part)
+    return pl.concat(parts, how="diagonal")
 
 
 def _reused_samples(

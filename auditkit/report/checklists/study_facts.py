@@ -139,11 +139,14 @@ class StudyFacts(DataFacts, ModelFacts):
             said = [
                 f"{with_interval(score, places)} for {layer.vocabulary.name('model', name)}"
                 for name in shown
-                if (score := layer.score(name))
+                if (score := layer.leading_score(name))
             ]
             if said:
                 metric, where = layer.metric.title, short_name(layer)
-                sentences.append(f"In {where}, {layer.status}: {metric} {words.series(said)}.")
+                metric += " (mean over datasets)" * (layer.by == "cohort")
+                allowed = ", allowing for the choice among models" * bool(layer.corrected)
+                scores = words.series(said)
+                sentences.append(f"In {where}, {layer.status}{allowed}: {metric} {scores}.")
         return " ".join(sentences) or None
 
     def performance(self) -> str | None:

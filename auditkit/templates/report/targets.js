@@ -92,6 +92,8 @@ function scoresBlock(data, target, name) {
       ...metrics,
       scores.some((score) => score.chance !== null) ? "The upright line marks chance." : "",
       data.targets.length > 1 ? "The intervals make no allowance for picking one of many." : "",
+      scores.some((score) => score.flattered) ? "The selected model’s score in development does not allow for the choice among models, which flatters it." : "",
+      scores.some((score) => score.pooled) ? "Where datasets were held out, their predictions are scored together here, and the summary gives the mean of their own scores." : "",
       absent.length ? `No score in: ${absent.join("; ")}.` : "",
       data.modelsLeftOut ? "The table “metrics” of the study has further models." : "",
     ].join(" "),
@@ -104,19 +106,20 @@ function scoresBlock(data, target, name) {
 
 function featuresBlock(data, target, name) {
   const features = rowsOf(data.features, target);
-  if (!features.length) return element("p", { className: "note" }, `The study lists no leading features for ${name}.`);
+  if (!features.length) return element("p", { className: "note" }, `This page shows leading features only for a final model, and has none for ${name}.`);
   const scale = [0, ...features.map((feature) => feature.weight)];
   const colour = data.rows.find((row) => row.main)?.colour;
   const blocks = new Set(features.map((feature) => feature.block)).size > 1;
-  const rows = features.map(({ feature, block, weight, fold_share, sign_agreement }) =>
+  // A dense model gives even noise 100% throughout, which would read as a commendation.
+  const shares = [["fold_share", "Folds that chose it"], ["sign_agreement", "Same sign"]].filter(([key]) => features.some((one) => (one[key] ?? 1) < 1));
+  const rows = features.map(({ feature, block, weight, ...rest }) =>
     element(
       "tr",
       {},
       element("td", {}, feature, " ", element("span", { className: "evidence" }, blocks ? `(${block.replaceAll("_", " ")})` : "")),
       numberCell(weight, decimal(weight)),
       plotCell(scale, { from: 0, to: weight, at: null, mark: 0, colour }),
-      numberCell(fold_share, percent(fold_share)),
-      numberCell(sign_agreement, percent(sign_agreement)),
+      ...shares.map(([key]) => numberCell(rest[key], percent(rest[key]))),
     ),
   );
   const weight = data.signed
@@ -126,9 +129,9 @@ function featuresBlock(data, target, name) {
     id: "target-features",
     title: `${features[0].target === null ? "One model for all" : name}: leading features of ${data.model}`,
     file: `${name} features`,
-    headings: [["Feature"], ["Weight", "number"], ["", "plot"], ["Folds using it", "number"], ["Same sign", "number"]],
+    headings: [["Feature"], ["Weight", "number"], ["", "plot"], ...shares.map(([, heading]) => [heading, "number"])],
     rows,
-    note: `${weight} It shows what the model leans on, and not what causes the outcome.`,
+    note: `${weight} It shows what the model leans on, and not what causes the outcome. Even a model of noise has leading features${shares.length ? ", which often recur in every fold: only a low share is informative" : ""}.`,
     csv: [
       ["target", "model", "block", "feature", "weight", "fold_share", "sign_agreement"],
       ...features.map((f) => [name, data.model, f.block, f.feature, f.weight, f.fold_share, f.sign_agreement]),

@@ -159,7 +159,7 @@ class Stability(Analysis):
         summary = (
             table.filter(pl.col("model").is_in(list(study.candidates)), jaccard.is_finite())
             .group_by("model", maintain_order=True)
-            .agg(jaccard.mean(), lowest=jaccard.min(), highest=jaccard.max())
+            .agg(pl.col("^(jaccard|chance)$").mean(), lowest=jaccard.min(), highest=jaccard.max())
         )
         if summary.is_empty():
             return
@@ -175,11 +175,14 @@ class Stability(Analysis):
                 "jaccard": say("stability-mean-heading"),
                 "lowest": say("stability-lowest-heading"),
                 "highest": say("stability-highest-heading"),
-            },
+            }
+            | ({"chance": say("stability-chance-heading")} if "chance" in summary.columns else {}),
         )
         if not varies:
             return
         model = stats.main_model(layer, study)
-        for value in summary.filter(model=model)["jaccard"]:
-            yield rules.stability(model, value)
+        for row in summary.filter(model=model).to_dicts():
+            yield rules.stability(model, row["jaccard"], row.get("chance"))
         yield Method(say("stability-method"))
+        if "chance" in summary.columns:
+            yield Method(say("stability-chance-method"))

@@ -126,7 +126,7 @@ def _figure(model: str, own: pl.DataFrame, weights: str, several_blocks: bool) -
     panels = []
     for (target,), part in rows.group_by("target", maintain_order=True):
         labels = [
-            say("drivers-bar", feature=feature_name(row, several_blocks), share=row["fold_share"])
+            say("drivers-bar", feature=feature_name(row, several_blocks))
             for row in part.iter_rows(named=True)
         ]
         panels.append(

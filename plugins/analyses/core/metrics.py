@@ -1,8 +1,9 @@
 """The `metrics` table: every model, metric, target and fold."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from auditkit.sdk import (
     CONTINUOUS,
     EVERY_OUTCOME_TYPE,
     Analysis,
+    Earlier,
     Finding,
     Guardrail,
     Interval,
@@ -30,6 +32,7 @@ from auditkit.sdk import (
 
 from .added_metrics import added_metrics
 from .binned import binned_outcomes
+from .common_slope import SLOPE, common_slope
 from .events.risks import event_findings
 from .extremes import extreme_predictions
 from .guards import guards, loosened_levels
@@ -45,12 +48,21 @@ class Metrics(Analysis):
     by_default = True
     outcome_types = EVERY_OUTCOME_TYPE
 
+    common_slope: Annotated[bool, Earlier(False)] = True
+    """Whether the report gives several targets one calibration slope, or the mean of their own."""
+
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         names = [name for name in stats.metrics_of(layer) if _applies(layer, name)]
         parts = [(None, layer), *((f.name, stats.fold_layer(layer, f)) for f in layer.every_fold)]
         table = pl.concat(metric_rows(part, fold, names) for fold, part in parts)
         yield Table("metrics", table, say("metrics-title"), caption(layer), place="data")
-        yield from _summary(layer, table)
+        several = layer.outcome_type == CONTINUOUS and len(layer.targets) > 1 and not layer.pooled
+        in_common = self.common_slope and several and SLOPE in names
+        for summary in _summary(layer, table):
+            replaced = in_common and summary.name == "calibration"
+            yield replace(summary, place="data") if replaced else summary
+        if in_common:
+            yield from common_slope(layer)
         yield from added_metrics(layer, study, names)
         yield from not_evaluable(layer, stats.main_model(layer, study))
         if layer.outcome_type == CONTINUOUS:

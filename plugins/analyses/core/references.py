@@ -31,7 +31,7 @@ from auditkit.sdk import (
 
 from . import rules
 from .events.scored import scored_findings
-from .sensitivity import comparable_development
+from .sensitivity import comparable_development, holdout_gap
 from .shortcuts import shortcuts
 
 
@@ -169,7 +169,9 @@ def _figure(
 
     def row(name: str, part: Layer, series: str) -> tuple[str, Interval, str]:
         label = say("references-score-label", model=name, cohort=part.cohort)
-        return label, Interval.of(stats.estimate(part, name, layer.metric)), series
+        optimism = stats.selection_optimism(part, study, name) if part.metric == layer.metric else 0
+        lowered = -stats.metric_of(layer).better * optimism
+        return label, Interval.of(stats.estimate(part, name, layer.metric).shifted(lowered)), series
 
     scores = [row(model, other, say("references-earlier-series")) for other in earlier]
     scores.append(row(model, layer, say("core-model")))
@@ -179,7 +181,7 @@ def _figure(
         (say("references-minus-label", other=c.other), c.difference, paired) for c in contrasts
     ]
     if layer.role == "holdout" and earlier:
-        gap = stats.compare_layers(layer, earlier[0], model, layer.metric).difference
+        gap = holdout_gap(layer, earlier[0], study, model).difference
         differences.append((say("references-gap-label"), gap, say("references-between-series")))
     return Figure(
         "performance",

@@ -176,7 +176,12 @@ def selection(selected: Score, best: str, candidates: int) -> list[Guardrail]:
     ]
 
 
-def stability(model: str, jaccard: float) -> Guardrail:
+def stability(model: str, jaccard: float, chance: float | None = None) -> Guardrail:
+    """Stable is at least halfway from `chance` to 1. A study of 0.1.0 has no `chance`."""
+    if chance is not None and jaccard < 1:
+        stable = rounding.gap(jaccard, (1 + chance) / 2) >= 0
+        rule = "features-beyond-chance" if stable else "features-near-chance"
+        return Guardrail.from_rule(rule, model=model, jaccard=jaccard, chance=chance)
     varied = "features-stable" if rounding.gap(jaccard, 0.5) >= 0 else "features-unstable"
     rule = "features-constant" if jaccard == 1 else varied
     return Guardrail.from_rule(rule, model=model, jaccard=jaccard)

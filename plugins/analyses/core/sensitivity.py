@@ -32,6 +32,19 @@ def comparable_development(study: StudyView, model: str, like: Layer) -> Layer |
     return layer if model in layer.predicted else None
 
 
+def holdout_gap(holdout: Layer, folds: Layer, study: StudyView, model: str) -> stats.Comparison:
+    """The holdout's score against the out-of-fold score without the optimism of its selection."""
+    metric = stats.metric_of(holdout)
+    lowered = -metric.better * stats.selection_optimism(folds, study, model)
+
+    def compared(*layers: Layer) -> stats.Comparison:
+        after, before = (stats.estimate(one, model, metric.name) for one in layers)
+        gap = after.minus_independent(before.shifted(lowered))
+        return stats.Comparison(metric, Interval.of(gap))
+
+    return stats.judge(compared, *stats.on_common_targets(holdout, folds, model))
+
+
 class HoldoutGap(Analysis):
     """The holdout's score minus the out-of-fold score."""
 
@@ -44,7 +57,7 @@ class HoldoutGap(Analysis):
         folds = comparable_development(study, model, layer)
         if folds is None:
             return
-        compared = stats.compare_layers(layer, folds, model, layer.metric)
+        compared = holdout_gap(layer, folds, study, model)
         if (gap := compared.difference).low is None:
             return
         title = metric_name(layer)
@@ -65,6 +78,8 @@ class HoldoutGap(Analysis):
         )
         yield rules.holdout_gap(title, compared)
         yield Method(say("holdout-gap-method"))
+        if optimism := stats.selection_optimism(folds, study, model):
+            yield Method(say("holdout-gap-optimism-method", optimism=optimism))
 
 
 class GroupMeans(Analysis):
