@@ -16,6 +16,7 @@ from support_layers import (
 )
 from support_study import Lab, guardrail_rows, make_cohort, overall
 
+from auditkit.record.leading_scores import corrected_over_folds
 from auditkit.record.study import Record
 from auditkit.report.checklists.study_facts import StudyFacts
 from auditkit.report.citations import Results
@@ -115,27 +116,28 @@ def test_a_screen_that_keeps_most_features_is_not_stable_for_that(tmp_path):
 
 
 def test_the_summary_has_its_columns_from_the_start_and_averages_held_out_datasets(tmp_path):
-    lab = development_only(tmp_path, seed=6, signal=0, targets=1, genes=4)
+    lab = development_only(tmp_path, signal=0, targets=1, genes=4)
     small = make_cohort(tmp_path / "small", 5, n=20, signal=0, targets=1, genes=4)
     small.y += 3
     small.write()
     lab.keys["cohorts"]["small"] = small.keys("development")
     lab.keys["outcome"] |= {"primary_metric": "rmse", "scales": "keep"}
     lab.keys["splits"]["datasets"] = {"name": "leave-one-out", "by": "cohort"}
-    lab.keys |= {"model": RIDGE, "candidates": single_genes(lab)}
+    lab.keys["model"] = RIDGE
     study = lab.run()
     record, rows = Record(study.folder), study.summary().filter(split="datasets")
     early = Record(record.ledger, before=2).primary_scores()
-    assert early.is_empty() and early.schema == rows.drop("corrected").schema
+    assert early.is_empty() and early.schema == rows.schema
 
     metrics = study.table("metrics").filter(pl.col("target").is_null(), metric="rmse")
     own = metrics.filter(split="datasets", model=record.selected)
     mean, pooled = own.drop_nulls("fold")["estimate"].mean(), own["estimate"][0]
     [row] = rows.filter(model=record.selected).to_dicts()
     assert row["estimate"] == pytest.approx(mean) != pooled and row["low"] is None
-    optimism = study.table("selected_score").filter(split="datasets")["corrected"].item() - pooled
-    assert row["corrected"] == pytest.approx(mean + optimism)
+    sealed = own.head(1).with_columns(corrected=pooled + 0.1, corrected_low=0, corrected_high=9)
+    moved = corrected_over_folds(sealed, metrics, ["datasets"]).row(0, named=True)
+    assert (moved["corrected"], moved["corrected_low"]) == (pytest.approx(mean + 0.1), None)
     shown = headline(record, list_layers(record)).frame.row(1)
-    assert row["corrected"] in shown
+    assert row["estimate"] in shown
     nested = study.summary().filter(split="nested", model="mean")["estimate"].item()
     assert nested == overall(study, "development", "mean", "rmse")["estimate"]

@@ -21,6 +21,8 @@ from auditkit.sdk import (
 )
 
 SLOPE = "calibration_slope"
+MOST_RESAMPLED_CELLS = 250_000
+"""Above this, the slope gets no interval, which would slow the evaluation by nearly half."""
 
 
 def common_slope(layer: Layer) -> Iterator[Finding]:
@@ -43,7 +45,8 @@ def _slope(layer: Layer, model: str) -> stats.Estimate:
     sloped = ~np.isnan(stats.estimate(layer, model, SLOPE, intervals=False).targets)
     if not sloped.any():
         return stats.Estimate(np.nan, np.full(len(sloped), np.nan))
-    return stats.estimate(_standardised(layer, model, sloped), model, SLOPE)
+    small = layer.predicted[model].size <= MOST_RESAMPLED_CELLS
+    return stats.estimate(_standardised(layer, model, sloped), model, SLOPE, intervals=small)
 
 
 def _standardised(layer: Layer, model: str, targets: Bools) -> Layer:
