@@ -90,7 +90,7 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
         rows.append(row(layer, layer.title))
         rows += [row(layer, f"– {fold}", fold) for fold in layer.cohorts_held_out]
         if layer.by == "cohort" and layer.scores.height:
-            rows.append(row(layer, "– all predictions pooled", pooled=True))
+            rows.append(row(layer, "– all predictions", pooled=True))
     frame = _frame(rows).with_columns(pl.col("^model_.*$").cast(pl.Float64))
     alike = len(rows) > 1 and frame["evidence"].n_unique() == 1
     note = [
@@ -106,7 +106,8 @@ def headline(record: Record, layers: Sequence[LayerFacts]) -> Table:
     if len(rows) > len(layers):
         note.append(
             "Where datasets were held out, the first row is the mean of their scores. A dash "
-            "introduces one dataset, or all predictions scored together with no correction."
+            "introduces one dataset, or the plain score of all predictions, in which a large "
+            "dataset counts for more."
         )
     if left_out := len(wanted) - len(models):
         note.append(f"The supplement gives {words.count(left_out, 'further model')}.")

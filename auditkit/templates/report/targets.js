@@ -93,7 +93,7 @@ function scoresBlock(data, target, name) {
       scores.some((score) => score.chance !== null) ? "The upright line marks chance." : "",
       data.targets.length > 1 ? "The intervals make no allowance for picking one of many." : "",
       scores.some((score) => score.flattered) ? "The selected model’s score in development does not allow for the choice among models, which flatters it." : "",
-      scores.some((score) => score.pooled) ? "Where datasets were held out, their predictions are scored together here, and the summary gives the mean of their own scores." : "",
+      scores.some((score) => score.pooled) ? "Where datasets were held out, a large one counts for more here than in the summary, which gives the mean of their scores." : "",
       absent.length ? `No score in: ${absent.join("; ")}.` : "",
       data.modelsLeftOut ? "The table “metrics” of the study has further models." : "",
     ].join(" "),
