@@ -47,6 +47,7 @@ from auditkit.contracts.links import Link, apply_link, inverse_link
 from auditkit.contracts.metrics import Lanes, Metric, Resamples
 from auditkit.contracts.names import (
     BATCH_COLUMNS,
+    COVARIATE_BLOCK,
     MEAN,
     TARGET_BLOCK,
     adapted_model,
@@ -90,6 +91,7 @@ __all__ = [
     "BATCH_COLUMNS",
     "BINARY",
     "CONTINUOUS",
+    "COVARIATE_BLOCK",
     "EVERY_OUTCOME_TYPE",
     "LEVEL",
     "MANY_TARGETS",

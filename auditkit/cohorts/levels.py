@@ -55,19 +55,6 @@ def has_known_lineage(assembly: Assembly, cohort: str, rows: pl.DataFrame) -> Bo
     return rows["lineage"].is_in(list(known)).to_numpy()
 
 
-def level_refusals(assembly: Assembly, name: str, rows: pl.DataFrame) -> Iterator[str]:
-    """Each covariate of which too many of an external cohort's samples have a new level."""
-    minimum = assembly.keys.cohorts[name].min_coverage
-    for one in covariates_in(assembly, name, rows):
-        if 1 - one.new.mean() < minimum - 1e-12:
-            percent = 100 * (~one.new).sum() // len(rows)
-            yield (
-                f"{_described(assembly, name, one, rows)} Spell them as development does, or take "
-                f"it out of the models. If they really are new, lower `min_coverage` under "
-                f"[cohorts.{name}] from {minimum:g} to {percent / 100:g}."
-            )
-
-
 def refuse_blanks(
     assembly: Assembly, name: str, rows: pl.DataFrame, reference: str, missed: str, covered: float
 ) -> None:
@@ -87,10 +74,9 @@ def refuse_blanks(
 
 
 def level_notes(assembly: Assembly, name: str, rows: pl.DataFrame) -> Iterator[str]:
-    """For `check`: the new levels that are not refused, and the covariates that are often blank."""
-    minimum = assembly.keys.cohorts[name].min_coverage
+    """For `check`: the new levels, and the covariates that are often blank."""
     for one in covariates_in(assembly, name, rows):
-        if one.new.any() and 1 - one.new.mean() >= minimum - 1e-12:
+        if one.new.any():
             yield f"{_described(assembly, name, one, rows)} If they are the same, spell them alike."
         if one.blank.mean() > 0.2 and not one.blank.all():
             yield (

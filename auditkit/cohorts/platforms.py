@@ -8,7 +8,6 @@ import numpy as np
 import tomlkit
 
 from auditkit.cohorts.assembly import Assembly
-from auditkit.cohorts.levels import level_refusals
 from auditkit.cohorts.members import included
 from auditkit.cohorts.scale_shift import scale_shifts
 from auditkit.cohorts.shared_features import measures
@@ -114,15 +113,10 @@ def platform_refusals(assembly: Assembly, name: str) -> Iterator[str]:
     size = len(included(assembly.external_samples(name, ()))) if member.keys.align else None
     if size is not None and size < LEAST_SAMPLES:
         yield f"{name} cannot be aligned. {too_few_to_align(size)}"
-    if COVARIATE_BLOCK not in member.blocks:
-        return
-    foreign = []
-    if next(iter(assembly.protocol.development), None) in assembly.members:
+    first = next(iter(assembly.protocol.development), None)
+    if COVARIATE_BLOCK in member.blocks and first in assembly.members:
         known, own = assembly.space.blocks[COVARIATE_BLOCK], member.blocks[COVARIATE_BLOCK]
-        foreign = [f"In {name}, {why}" for why in foreign_levels(known, own)]
-    yield from foreign or level_refusals(
-        assembly, name, included(assembly.external_samples(name, ()))
-    )
+        yield from (f"In {name}, {why}" for why in foreign_levels(known, own))
 
 
 def too_few_to_align(size: int) -> str:

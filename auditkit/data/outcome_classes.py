@@ -30,7 +30,7 @@ _WIDEST_STEP = 2
 def unexplained(leftover: Iterable[str], events: Iterable[str]) -> set[str]:
     """Those of the `leftover` labels that might be no result, or the event under another name.
 
-    One label alone is the event's opposite. Among several, each must be a known class or a grade.
+    One label alone is the event's opposite. Beside known classes or grades, any other is a stray.
     All labels are in lower case.
     """
     classes, events = {label: _class_of(label) for label in leftover}, list(events)
@@ -40,11 +40,12 @@ def unexplained(leftover: Iterable[str], events: Iterable[str]) -> set[str]:
     if len(set(classes.values())) < 2:
         return set()
     grades = _run_of_grades([*classes, *events])
-    return {
+    strays = {
         label
         for label, one in classes.items()
         if one not in _CLASSES and _grade(label) not in grades
     }
+    return strays if len(strays) < len(classes) else set()
 
 
 def _class_of(label: str) -> str:

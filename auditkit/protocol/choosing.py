@@ -185,8 +185,11 @@ class Chooser:
         if learner and learner.plugin:
             with self.problems.noting((kind, name)):
                 learner = Chosen(learner.offer, learner.plugin.for_blocks(blocks))
-        screen = self._part(kind, name, table, "screen", learner.offer.name if learner else "")
+        screen = self._part(kind, name, table, "screen")
         features, keep = (self._listed(kind, name, table, key) for key in ("features", "keep"))
+        if kind == "references" and not table.screen and _can_drop(screen, table):
+            # A win over half a reference would pass for a win over all of it.
+            keep = tuple(dict.fromkeys([*(keep or ()), *features]))
         parts = self._typed(screen), self._typed(learner)
         return ChosenModel(name, blocks, *parts, features, keep or ())
 
@@ -201,8 +204,8 @@ class Chooser:
             self.problems.add(place, f'"{OWN_GENE}" needs one model for each target.')
         return tuple(value)
 
-    def _part(self, kind: str, name: str, table: ModelKeys, part: str, learner: str = "") -> Any:
-        """A model's "learner", or the "screen" for that: its own, `[model]`'s, or the default."""
+    def _part(self, kind: str, name: str, table: ModelKeys, part: str) -> Any:
+        """A model's "screen" or "learner": its own, or that of `[model]`, or the default."""
         if own := getattr(table, part):
             return self.named(part, own, (kind, name, part), of_part(self.then, kind, name, part))
         if part in self.keys.model.model_fields_set:
@@ -210,13 +213,12 @@ class Chooser:
             return self.named(part, getattr(self.keys.model, part), ("model", part), before)
         other = OTHER_PART[part]
         whole = not getattr(table, other) and other not in self.keys.model.model_fields_set
-        before = of_default_part(self.then, kind, name, part, learner, whole=whole)
-        of_default_model = whole or learner == DEFAULT_MODEL[1]
-        default = before.sealed.get("name") or self._default(part, whole=of_default_model)
+        before = of_default_part(self.then, kind, name, part, whole=whole)
+        default = before.sealed.get("name") or self._default(part, whole=whole)
         return self.named(part, PluginKeys(name=default), ("model", part), before)
 
     def _default(self, part: str, *, whole: bool) -> str:
-        """The default model's part if the `whole` is that model, or else the usual partner."""
+        """The default model's part if the model names neither, and otherwise the usual partner."""
         screen, learner = DEFAULT_MODEL
         if part == "learner":
             return learner if whole else self._default_learner
@@ -248,3 +250,10 @@ class Chooser:
     @property
     def _default_learner(self) -> str:
         return MIXED_LEARNER if len(self._learned_types) > 1 else self.keys.outcome_type.learner
+
+
+def _can_drop(screen: Chosen[Screen] | None, table: ModelKeys) -> bool:
+    """Whether the screen could drop a feature that the model's own table names."""
+    names = table.features if isinstance(table.features, list | tuple) else ()
+    by_name = bool(names) and all(isinstance(one, str) for one in names)
+    return by_name and bool(screen and screen.plugin and not screen.plugin.keeps_all)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from auditkit.catalog import Catalog
-from auditkit.contracts.outcomes import CONTINUOUS, DEFAULT_MODEL
+from auditkit.contracts.outcomes import CONTINUOUS
 from auditkit.protocol.defaults import Precedent
 from auditkit.protocol.schema import ProtocolKeys
 
@@ -58,19 +58,13 @@ def of_shared_part(then: Precedent, kind: str, model: str, part: str) -> Precede
     return Precedent()
 
 
-def of_default_part(
-    then: Precedent, kind: str, model: str, part: str, learner: str, *, whole: bool
-) -> Precedent:
+def of_default_part(then: Precedent, kind: str, model: str, part: str, *, whole: bool) -> Precedent:
     """The precedent of a screen or learner that the protocol does not name.
 
     It is that of a sealed model which left as much unnamed: the `whole` model, or this part alone.
-    The default model's `learner` has its own screen, so it sets no precedent for another's.
     """
     for place in _sealed_models(then, kind, model):
         named = {*then.at(*place).written, *then.at("model").written}
-        pair = {learner, then.at(*place, "learner").sealed.get("name")}
-        if part == "screen" and not whole and len(pair) > 1 and DEFAULT_MODEL[1] in pair:
-            continue
         if part not in named and (OTHER_PART[part] not in named) == whole:
             return of_part(then, *place, part)
     return Precedent()

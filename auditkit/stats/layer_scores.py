@@ -151,7 +151,7 @@ def point_scores(layer: Layer, model: str, family: Family) -> dict[str, tuple[fl
 
 def _units(layer: Layer, cells: Bools, *, together: bool = False) -> Ints:
     """The blocks that inform each target, or all `together`; the events, where they are fewer."""
-    information = sparse.patients_informing(layer, cells)
+    information = sparse.information_in(layer, cells)
     if together:
         cells = np.asarray(cells.any(axis=1, keepdims=True))
         information = information.sum(keepdims=True)

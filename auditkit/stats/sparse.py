@@ -16,6 +16,7 @@ from auditkit.stats.subsets import defined_mean, group_codes, outcomes
 
 LEAST_EXPECTED_EVENTS = 4
 """With this many expected, a set of patients holds no event in under 2% of cohorts."""
+_PLENTY = 25
 _SUSPECT = 0.7  # of the variance of shuffled outcomes
 _LOPSIDED = 0.2
 """A correlation with this skew on noise has about twice the false wins that it should."""
@@ -31,15 +32,22 @@ def patients_with(layer: Layer, cells: Bools) -> Ints:
     return held.sum(axis=0)
 
 
-def patients_informing(layer: Layer, cells: Bools) -> Ints:
-    """Each target's `information` in these cells, where a patient's event counts once."""
+def _patients_with_events(layer: Layer, cells: Bools) -> Ints:
+    """For a binary outcome, those of the rarer class."""
     kind, observed = layer.outcome_type, np.where(cells, outcomes(layer), np.nan)
-    information = kind.information(observed)
-    if not kind.has_events:
-        return information
     events = kind.events(observed)
-    counted = np.where(information == events.sum(axis=0), events, cells & ~events)
-    return np.minimum(information, patients_with(layer, counted))
+    are_rarer = kind.information(observed) == events.sum(axis=0)
+    return patients_with(layer, np.where(are_rarer, events, cells & ~events))
+
+
+def information_in(layer: Layer, cells: Bools) -> Ints:
+    """Each target's `information`. A few patients' events count once, however many biopsies each
+    has; with plenty of patients the count no longer moves an interval."""
+    information = layer.outcome_type.information(np.where(cells, outcomes(layer), np.nan))
+    if not layer.outcome_type.has_events:
+        return information
+    patients = _patients_with_events(layer, cells)
+    return np.where(patients < _PLENTY, patients, information)
 
 
 def marks_too_few(layer: Layer, model: str, cells: Bools) -> Bools:
@@ -49,7 +57,7 @@ def marks_too_few(layer: Layer, model: str, cells: Bools) -> Bools:
         values, counts = np.unique(predicted[cells[:, target], target], return_counts=True)
         apart[:, target] &= predicted[:, target] != values[counts.argmax()]
     share = patients_with(layer, apart) / patients_with(layer, cells).clip(1)
-    expected = share * patients_informing(layer, cells)
+    expected = share * _patients_with_events(layer, cells)
     return (expected > 0) & (expected < LEAST_EXPECTED_EVENTS)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, PrivateAttr
 
 from auditkit.sdk import (
+    COVARIATE_BLOCK,
     EVERY_OUTCOME_TYPE,
     BlockStatistics,
     Floats,
@@ -44,7 +45,7 @@ class Ranked(Screen):
     per_block: bool = False
     """Keep `top` from each block, rather than from all together."""
     max_missing: float = Field(0.2, ge=0, le=1)
-    """A feature that a larger share of training rows lack is not eligible."""
+    """A feature that a larger share of training rows lack is not eligible; a covariate still is."""
     min_variance: float = Field(0.0, ge=0)
     """A feature with no more variance than this, in its own unit, is not eligible."""
 
@@ -54,7 +55,8 @@ class Ranked(Screen):
     def select(self, blocks: Sequence[BlockStatistics]) -> list[Ints]:
         scores = [
             np.where(
-                (block.missing <= self.max_missing) & (block.variance > self.min_variance),
+                (block.missing <= (1 if block.name == COVARIATE_BLOCK else self.max_missing))
+                & (block.variance > self.min_variance),
                 self.score(block),
                 -1.0,
             )

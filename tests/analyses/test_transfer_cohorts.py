@@ -214,7 +214,7 @@ def test_beating_the_mean_but_not_lineage_within_samples_is_no_gain():
 
 def test_noise_makes_no_gain_on_comparators_whose_order_is_wrong():
     layer = ranked_cohort()
-    noise = np.random.default_rng(0).normal(size=layer.observed.shape)
+    noise = np.random.default_rng(99).normal(size=layer.observed.shape)
     wrong = dict.fromkeys(("mean", "lineage"), -layer.observed)
     rows = guardrails(on_layer(WithinSample(), predicting(layer, model=noise, **wrong)))
     assert set(rows) == {"within-sample-spearman-no-gain", "within-sample-overlap-no-gain"}

@@ -80,6 +80,7 @@ def test_an_unclear_label_is_refused_and_no_patient_is_named(tmp_path, cells, la
         ["RCB-0", "RCB-I", "RCB-II", "RD"],
         ["DOD", "NED", "AWD", "Alive"],
         ["Sensitive", "Not-sensitive", "not sensitive", "NOT_SENSITIVE"],
+        ["high", "low", "medium", "low"],
         ["ER+", "ER-", "ER-", "ER-"],
         ["5", "1", "2", "4.0"],
         ["TRG 0", "TRG 1", "TRG 2", "TRG 3"],

@@ -29,7 +29,6 @@ def prior_lab(folder):
         made.write()
     for cohort in lab.keys["cohorts"].values():
         cohort["covariates"] = ["stage", "age"]
-    lab.keys["cohorts"]["other"]["min_coverage"] = 0.5  # stage "z" really is new
     lab.keys["outcome"]["targets"] = ["G5", "G6"]
     lab.keys["model"] = RIDGE | {"screen": {"name": "correlation", "top": 2}}
     (folder / "markers.csv").write_text("Drug,Gene\ng5,G1\nG5,103\nG6,G2\nOTHER,NOPE\n")

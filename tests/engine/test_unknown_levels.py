@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from support_study import guardrail_rows
+from support_study import guardrail_rows, overall
 
 import auditkit
 from auditkit.errors import RefusedError
@@ -70,22 +70,12 @@ def samples(folder, changed, where="new"):
     return set(pl.read_csv(folder / f"{where}-s.csv").filter(changed)["sample"])
 
 
-def test_many_new_levels_are_refused_by_name_before_anything_is_read(tmp_path):
-    keys = trial(tmp_path, ROW % 5 < 2, RESPELT)
-    [refusal] = auditkit.check(keys).refusals
-    assert all(part in refusal for part in ("80 of 200", '"stage"', "IIIA", "to 0.6"))
-    with pytest.raises(RefusedError, match="IIIA"):
-        run(keys, tmp_path)
-    keys["references"]["clinical"]["features"] = ["age"]
-    assert not auditkit.check(keys).refusals
-
-
 def test_a_level_that_only_excluded_samples_had_in_development_is_new(tmp_path):
     keys = trial(tmp_path, ROW % 5 < 2, RESPELT)
     table = pl.read_csv(tmp_path / "old-s.csv")
     unmeasured = table.head(3).with_columns(sample=pl.col("sample") + "y", stage=RESPELT)
     pl.concat([table, unmeasured]).write_csv(tmp_path / "old-s.csv")
-    assert "IIIA" in auditkit.check(keys).refusals[0]
+    assert any("IIIA" in note for note in auditkit.check(keys).notes)
 
 
 @pytest.mark.parametrize(
@@ -149,5 +139,17 @@ def test_levels_are_known_without_the_development_files(tmp_path):
     for file in tmp_path.glob("old-*.csv"):
         file.unlink()
     first["cohorts"]["new"] = keys["cohorts"]["new"]
-    with pytest.raises(RefusedError, match="IIIA"):
-        auditkit.run(first, tmp_path / "study", reason="A cohort.", report=False, workers=1)
+    study = auditkit.run(first, tmp_path / "study", reason="A cohort.", report=False, workers=1)
+    assert "IIIA" in guardrail_rows(study, "levels-unmatched")[0].values["levels"]
+
+
+@pytest.mark.parametrize("inputs", ["covariates", "expression"])
+def test_no_screen_takes_from_a_reference_what_a_quarter_of_training_lacks(tmp_path, inputs):
+    keys = trial(tmp_path, ROW % 4 == 0, None, where="old")
+    genes = pl.read_csv(tmp_path / "old-x.csv")
+    genes.with_columns(G0=pl.when(ROW % 4 > 0).then("G0")).write_csv(tmp_path / "old-x.csv")
+    named = {"features": ["G0", "G1"]} if inputs == "expression" else {}
+    keys["references"] = {"clinical": {"blocks": [inputs], **named}}
+    keys |= {"model": {"learner": "ridge"}, "hypotheses": {}}
+    study = run(keys, tmp_path)
+    assert overall(study, "new", "clinical")["estimate"] > 0.8

@@ -138,8 +138,7 @@ def test_the_default_model_splits_and_analyses_stay_those_of_the_day():
         ({"model.features": ["A"]}, ("none", "ridge-blend")),
         ({"model.screen": "variance"}, ("variance", "elastic-net")),
         ({"candidates.first.screen": "none"}, ("none", "elastic-net")),
-        ({"model.learner": "ridge-blend"}, ("none", "ridge-blend")),
-        ({"candidates.first.learner": "ridge-blend"}, ("none", "ridge-blend")),
+        ({"model.learner": "ridge-blend"}, ("correlation", "ridge-blend")),
         ({"model.learner": "ridge-blend", "model.screen": "variance"}, ("variance", "ridge-blend")),
         ({"model.learner": "ridge"}, ("correlation", "ridge")),
         ({"candidates.first.learner": "ridge"}, ("correlation", "ridge")),
@@ -148,14 +147,6 @@ def test_the_default_model_splits_and_analyses_stay_those_of_the_day():
 def test_an_unnamed_part_is_the_usual_partner_of_the_named_one(written, parts):
     model = sealing(edited(WRITTEN, written))["candidates"]["first"]
     assert (model["screen"]["name"], model["learner"]["name"]) == parts
-
-
-@pytest.mark.parametrize("learners", [("ridge", "ridge-blend"), ("ridge-blend", "ridge")])
-def test_an_added_learner_gets_its_own_screen_and_not_the_others(learners):
-    first, second = (MODEL | {"learner": name} for name in learners)
-    written = edited(WRITTEN, {"candidates.first": first})
-    grown = edited(written, {"candidates.second": second})
-    assert sealing(grown, Precedent(written, sealing(written))) == sealing(grown)
 
 
 def test_an_elastic_net_that_was_sealed_without_rescaling_stays_so():
