@@ -177,15 +177,20 @@ def _falls(
     return not fall < _LIFT * (found.standard_error or 0)
 
 
-def compare_layers(layer: Layer, other: Layer, model: str, metric: str) -> Comparison:
+def compare_layers(
+    layer: Layer, other: Layer, model: str, metric: str, *, optimism: float = 0.0
+) -> Comparison:
     """A model's score in `layer` against its score in `other`, which shares no group with it.
 
     The layers have the same targets, of which only those that both can evaluate count.
+    `optimism` is taken off the score in `other` first.
     """
+    facts = metric_of(layer, metric)
 
     def compared(*layers: Layer) -> Comparison:
         first, second = (estimate(one, model, metric) for one in layers)
-        return Comparison(metric_of(layer, metric), Interval.of(first.minus_independent(second)))
+        change = first.minus_independent(second.shifted(-facts.better * optimism))
+        return Comparison(facts, Interval.of(change))
 
     return judge(compared, *on_common_targets(layer, other, model))
 

@@ -34,15 +34,8 @@ def comparable_development(study: StudyView, model: str, like: Layer) -> Layer |
 
 def holdout_gap(holdout: Layer, folds: Layer, study: StudyView, model: str) -> stats.Comparison:
     """The holdout's score against the out-of-fold score without the optimism of its selection."""
-    metric = stats.metric_of(holdout)
-    lowered = -metric.better * stats.selection_optimism(folds, study, model)
-
-    def compared(*layers: Layer) -> stats.Comparison:
-        after, before = (stats.estimate(one, model, metric.name) for one in layers)
-        gap = after.minus_independent(before.shifted(lowered))
-        return stats.Comparison(metric, Interval.of(gap))
-
-    return stats.judge(compared, *stats.on_common_targets(holdout, folds, model))
+    optimism = stats.selection_optimism(folds, study, model)
+    return stats.compare_layers(holdout, folds, model, holdout.metric, optimism=optimism)
 
 
 class HoldoutGap(Analysis):

@@ -100,11 +100,5 @@ class Attenuation(Analysis):
 
 def _change(layer: Layer, internal: Layer, model: str, optimism: float) -> stats.Comparison:
     """The change in the mean over targets, with the `optimism` taken off the internal score."""
-
-    def compared(*layers: Layer) -> stats.Comparison:
-        after, before = (stats.estimate(one, model, "spearman") for one in layers)
-        change = after.minus_independent(before.shifted(-optimism))
-        return stats.Comparison(stats.metric_of(layer, "spearman"), Interval.of(change))
-
-    by_target = [replace(one, pooled=False) if one.pooled else one for one in (layer, internal)]
-    return stats.judge(compared, *stats.on_common_targets(by_target[0], by_target[1], model))
+    after, before = (replace(one, pooled=False) if one.pooled else one for one in (layer, internal))
+    return stats.compare_layers(after, before, model, "spearman", optimism=optimism)
