@@ -187,7 +187,7 @@ class Chooser:
                 learner = Chosen(learner.offer, learner.plugin.for_blocks(blocks))
         screen = self._part(kind, name, table, "screen")
         features, keep = (self._listed(kind, name, table, key) for key in ("features", "keep"))
-        if kind == "references" and not table.screen and _can_drop(screen, table):
+        if kind == "references" and not table.screen and _has_room(screen, table):
             # A win over half a reference would pass for a win over all of it.
             keep = tuple(dict.fromkeys([*(keep or ()), *features]))
         parts = self._typed(screen), self._typed(learner)
@@ -252,8 +252,8 @@ class Chooser:
         return MIXED_LEARNER if len(self._learned_types) > 1 else self.keys.outcome_type.learner
 
 
-def _can_drop(screen: Chosen[Screen] | None, table: ModelKeys) -> bool:
-    """Whether the screen could drop a feature that the model's own table names."""
+def _has_room(screen: Chosen[Screen] | None, table: ModelKeys) -> bool:
+    """Whether the screen could drop a feature that the model's table names for its gaps alone."""
     names = table.features if isinstance(table.features, list | tuple) else ()
-    by_name = bool(names) and all(isinstance(one, str) for one in names)
-    return by_name and bool(screen and screen.plugin and not screen.plugin.keeps_all)
+    room = getattr(screen and screen.plugin, "top", 0)
+    return 0 < len(names) <= room and all(isinstance(one, str) for one in names)
