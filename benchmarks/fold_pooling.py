@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.contracts.layer import out_of_fold
-from auditkit.modelling.cross_validation import CrossValidation, training_table
+from auditkit.modelling.cross_validation import CrossValidation, FoldResult, training_table
 from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe, Profiles
 from auditkit.modelling.features import FeatureSpace
 from auditkit.modelling.folds import OuterFold
@@ -44,7 +44,7 @@ from auditkit.stats.pooling import can_score_folds_apart
 from auditkit_plugins.learners.ridge import Ridge
 from auditkit_plugins.learners.ridge_blend import RidgeBlend
 from auditkit_plugins.learners.risk_models import Cox, Logistic
-from auditkit_plugins.screens import KeepAll
+from auditkit_plugins.screens import Correlation, KeepAll
 
 Random = np.random.Generator
 ROWS, NEW_ROWS, TOGETHER, SIGNAL = 80, 1000, 20, 0.5
@@ -89,6 +89,8 @@ class Case:
     continuous: int = 0
     learner: float | Learner = 0.01
     """A learner, or a linear model's penalty on the mean loss."""
+    top: int = 0
+    """How many features a screen by correlation keeps, if there is one."""
 
     def draw(self, random: Random, rows: int) -> tuple[Floats, Floats]:
         """Features, and the part of them that can be signal, with a variance of 1."""
@@ -123,6 +125,8 @@ CASES = {
     "weak-neighbours": Case(continuous=1, learner=Neighbours(count=5, weight=0.02)),
     "shrunken": Case(continuous=10, learner=1e3),
     "overfitted": Case(continuous=25, learner=1e-3),
+    "best-of-300": Case(continuous=300, top=1),
+    "ten-of-300": Case(continuous=300, top=10),
     "default": Case(continuous=10, learner=RidgeBlend()),
 }
 REFERENCES = ("binary-marker", "4-lineages", "12-lineages")
@@ -176,7 +180,8 @@ def cross_validated(
         target_features=[],
         outcome_types=[kind] * targets,
     )
-    model = ModelRecipe("model", ("own",), KeepAll(), case.learner_for(kind))
+    screen = Correlation(top=case.top).for_outcomes(kind) if case.top else KeepAll()
+    model = ModelRecipe("model", ("own",), screen, case.learner_for(kind))
     recipes = [model, replace(model, name="rival", blocks=("own", "noise"))] if rival else [model]
     tests = enumerate(ids % count == np.c_[:count])
     outer = [OuterFold(Fold(str(at), ~test, test, every, every), ()) for at, test in tests]
@@ -184,8 +189,9 @@ def cross_validated(
     results = validation.run("", data, names, outer, recipes)
     folds = [result.fold for result in results]
 
-    def true_score(fold: Fold, target: int) -> float:
-        cells, own = data.cells(OuterFold(fold, ()).train, target), np.arange(x.shape[1] - 1)
+    def true_score(result: FoldResult, target: int) -> float:
+        cells = data.cells(OuterFold(result.fold, ()).train, target)
+        own = result.features["model"][target] if case.top else np.arange(x.shape[1] - 1)
         training, scaling = prepare(data, model, own, cells, seed)
         fits = model.learner.fit(training, model.learner.settings())
         new = Cells(np.arange(NEW_ROWS), np.full(NEW_ROWS, target))
@@ -193,7 +199,7 @@ def cross_validated(
         return float(stats.score(metric, y[ROWS:, [target]], predicted)[0])
 
     def truths() -> Floats:  # fold models are alike on average, so three stand for all
-        return np.mean([[true_score(one, at) for at in range(targets)] for one in folds[:3]], 0)
+        return np.mean([[true_score(one, at) for at in range(targets)] for one in results[:3]], 0)
 
     layer = Layer(
         cohort="development",

@@ -39,6 +39,15 @@ class Fold:
         return replace(self, predicted=predicted, ranks=ranks)
 
 
+USUAL_FOLDS = 5.5
+"""With more folds than this, their models share so many rows that they select the same features."""
+
+
+def folds_per_repeat(folds: Sequence[Fold]) -> float:
+    """How many folds of this size would test every row once."""
+    return len(folds) / sum(float(fold.test_rows.mean()) for fold in folds)
+
+
 def out_of_fold(folds: Sequence[Fold]) -> dict[str, Floats]:
     """By model, every fold's predictions in one matrix. Each cell must be tested once."""
     shape = len(folds[0].test_rows), len(folds[0].test_targets)
@@ -117,7 +126,8 @@ class Layer:
     training_fits: pl.DataFrame | None = None
     """By `fold`, `model` and `target`: the `mean` and `spread` of the fold model's predictions for
     its own training rows, and their `correlation` with those rows' outcomes. The mean is
-    missing for a model that is not linear."""
+    missing for a model that is not linear. With over five folds, `search` gives the features that
+    were on offer for each one used."""
     guesses: pl.DataFrame | None = None
     """The `model`, `origin`, `sample` and `target` (null for all) of each prediction for which a
     reference lacked all its inputs, or a covariate or lineage that it relies on."""

@@ -95,6 +95,11 @@ class Learner(Plugin):
         """This learner for that type of outcome; override it if more than `fit` depends on it."""
         return self
 
+    def selects_features(self) -> bool:
+        """False if every fit weighs all its features, as a ridge does. Selecting makes scores vary
+        more in small folds, so it widens their intervals."""
+        return True
+
     def check(self) -> None:
         """Raise an InputError for anything that would stop `fit`. Called before registering."""
 

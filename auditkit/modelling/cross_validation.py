@@ -11,13 +11,14 @@ import polars as pl
 
 from auditkit.atomic import written_whole
 from auditkit.contracts.base import Floats, Ints, derive_seed
-from auditkit.contracts.layer import Fold
+from auditkit.contracts.layer import USUAL_FOLDS, Fold, folds_per_repeat
 from auditkit.contracts.metrics import NamedMetric
 from auditkit.contracts.names import measured_blocks
 from auditkit.modelling.dataset import POOLED, Dataset, ModelRecipe
 from auditkit.modelling.fold_ranks import RankTally, with_ranks
 from auditkit.modelling.folds import OuterFold
 from auditkit.modelling.joint import batches, run_any_fold
+from auditkit.modelling.searches import search_of
 from auditkit.modelling.target_means import with_own_means
 from auditkit.modelling.training_fits import COLUMNS
 from auditkit.modelling.tuning import FinalTask, FoldTask, best_setting
@@ -37,6 +38,8 @@ class FoldResult:
     """By model, what `training_fit` gives for each target."""
     choices: dict[str, np.ndarray] = field(default_factory=dict)
     """By model, the features that its fits lean on, as `leading.CHOICE`s, if they were sought."""
+    searches: Mapping[str, float] = field(default_factory=dict)
+    """By model, `search_of`, where the folds are small enough for it to matter."""
 
 
 @dataclass(frozen=True)
@@ -84,8 +87,17 @@ class CrossValidation:
         results = self._results(title, data, tasks)
         tallies = {recipe.name: RankTally(data.observed) for recipe in recipes}
         joined = [_join(outer.fold, tallies, _by_model(work, results)) for outer in folds]
+        searches = {}
+        if folds_per_repeat([one.fold for one in folds]) > USUAL_FOLDS:
+            searches = {
+                one.name: search_of(data, one, joined[0].features[one.name]) for one in recipes
+            }
         return [
-            replace(result, fold=with_ranks(with_own_means(data, result.fold), tallies))
+            replace(
+                result,
+                fold=with_ranks(with_own_means(data, result.fold), tallies),
+                searches=searches,
+            )
             for result in joined
         ]
 
@@ -127,6 +139,7 @@ def training_table(results: Sequence[FoldResult], targets: Sequence[str]) -> pl.
         pl.DataFrame(
             {"fold": result.fold.name, "model": model, "target": names}
             | dict(zip(COLUMNS, values, strict=True))
+            | ({"search": result.searches.get(model, 1.0)} if result.searches else {})
         )
         for result in results
         for model, values in result.training.items()

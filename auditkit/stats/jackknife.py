@@ -122,7 +122,18 @@ def uncertainty(
     added = training_share * np.square(deviations).sum(axis=-1)
     if layer.folds and value_range == _SKILL:
         added = added + _level_variance(layer, units, overall=np.ndim(estimate) == 0)
-    return Jackknife(estimate, score, bias, deviations, freedom, added, value_range, chance, skewed)
+    return Jackknife(
+        estimate,
+        score,
+        bias,
+        deviations,
+        freedom,
+        added,
+        value_range,
+        chance,
+        skewed,
+        training_share=training_share,
+    )
 
 
 def _level_variance(layer: Layer, units: Ints | int, *, overall: bool) -> Floats:

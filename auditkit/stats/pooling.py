@@ -16,7 +16,7 @@ import polars as pl
 
 from auditkit import rounding
 from auditkit.contracts.base import Bools, Floats, Ints
-from auditkit.contracts.layer import Layer
+from auditkit.contracts.layer import Layer, folds_per_repeat
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
 from auditkit.memo import remembered
@@ -26,6 +26,7 @@ from auditkit.stats.subsets import defined_mean, outcomes
 from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
 
 _SLOPE_NOISE = 1e-3
+_FULL_SEARCH, _MOST_DOUBLINGS = 30, 3.5
 LEAST_GROUPS_IN_A_FOLD = 5
 
 
@@ -281,7 +282,7 @@ def training_shares(layer: Layer, model: str, columns: Ints) -> tuple[Floats, fl
     surely keeps in new rows. A mean over targets is the surer, the less their luck is shared.
     """
     fit = np.nan_to_num(defined_mean(_training_fits(layer, model).correlation[:, columns]), nan=1)
-    group_count = layer.samples["group"].n_unique()
+    group_count, searching = layer.samples["group"].n_unique(), _searching(layer, model)
 
     def measured(chunk: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         observed = layer.outcome_type.as_numbers(outcomes(layer)[:, chunk])
@@ -295,8 +296,8 @@ def training_shares(layer: Layer, model: str, columns: Ints) -> tuple[Floats, fl
     shared_luck = np.sum(by_row, axis=0).std() / spreads.sum() if spreads.any() else 1.0
 
     def shares(allowance: Floats) -> Floats:
-        surely_kept = (kept - allowance) / np.maximum(fit, 1e-9)
-        return MOST_TRAINING_SHARE * (1 - np.clip(surely_kept, 0, 1))
+        surely_kept = (kept - searching * allowance) / np.maximum(fit, 1e-9)
+        return searching * MOST_TRAINING_SHARE * (1 - np.clip(surely_kept, 0, 1))
 
     unsure = _ranked(layer, model)[columns] & (kept < luck)
     least = np.zeros(len(columns))
@@ -304,6 +305,19 @@ def training_shares(layer: Layer, model: str, columns: Ints) -> tuple[Floats, fl
         least[unsure] = _reversal_shares(layer, model, columns[unsure])
     by_itself, in_the_mean = (np.maximum(shares(one), least) for one in (luck, luck * shared_luck))
     return by_itself, float(in_the_mean.mean())
+
+
+def _searching(layer: Layer, model: str) -> float:
+    """How many times more training adds to the variance, if a model selects features in many folds.
+
+    The luckiest of many features of noise stays the luckiest without a few rows, so those rows
+    confirm it. The factor was set by simulation: see `benchmarks.fold_pooling`.
+    """
+    if layer.training_fits is None or "search" not in layer.training_fits.columns:
+        return 1.0
+    search = max(layer.training_fits.filter(model=model)["search"].drop_nulls(), default=1.0)
+    doublings = np.clip(np.log2(folds_per_repeat(layer.folds) / 5), 0, _MOST_DOUBLINGS)
+    return float(1 + doublings * min(np.log(search) / np.log(_FULL_SEARCH), 1))
 
 
 def _reversal_shares(layer: Layer, model: str, columns: Ints) -> Floats:

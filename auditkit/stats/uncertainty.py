@@ -17,7 +17,7 @@ Range: TypeAlias = tuple[float, float]
 ANY_VALUE: Range = (-np.inf, np.inf)
 TAIL = 0.025
 MOST_TRAINING_SHARE = 1.25
-"""The most that training adds to a cross-validated variance, as a multiple of it. On noise it adds
+"""The most that training adds to a variance in five folds, as a multiple of it. On noise it adds
 1 in theory; the rest allows for the skew of such scores, and was set by simulation."""
 
 
@@ -40,6 +40,8 @@ class Jackknife:
     """True for one target's own score. A mean over targets is near symmetric."""
     leaning: Floats | None = None
     """For a difference, the standard errors that its parts' skew adds below it and above it."""
+    training_share: Floats | float = 0.0
+    """The multiple of the sampling variance that is in `training_variance`."""
 
     @property
     def sampling_variance(self) -> Floats:
@@ -73,7 +75,8 @@ class Jackknife:
         deviations = self.deviations - other.deviations
         noise = rounding.NOISE * np.maximum(scale, np.abs(self.score))[..., None]
         deviations = np.where(np.abs(deviations) < noise, 0.0, deviations)
-        most = MOST_TRAINING_SHARE * np.square(deviations).sum(axis=-1)
+        share = np.maximum(self.training_share, other.training_share).clip(MOST_TRAINING_SHARE)
+        most = share * np.square(deviations).sum(axis=-1)
         plain = type(self)(
             estimate=rounding.gap(self.estimate, other.estimate, scale),
             score=rounding.gap(self.score, other.score, scale),

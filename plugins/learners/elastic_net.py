@@ -63,6 +63,9 @@ class ElasticNet(Learner):
             f"at most {self.max_iter:,} iterations{unit if self.rescale else ''})"
         )
 
+    def selects_features(self) -> bool:
+        return any(self.l1_ratio)
+
     def settings(self) -> list[Setting]:
         return combinations(
             {"alpha": descending(self.alpha), "l1_ratio": sorted(set(self.l1_ratio))}

@@ -24,6 +24,9 @@ class Ridge(StrataLearner):
     def describe(self) -> str:
         return f"Ridge regression ({spell('alpha', self.alpha)})"
 
+    def selects_features(self) -> bool:
+        return False
+
     def settings(self) -> list[Setting]:
         return combinations({"alpha": descending(self.alpha)})
 

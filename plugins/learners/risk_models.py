@@ -47,6 +47,9 @@ class RiskModel(Learner):
         penalty = f"{spell('l1_ratio', self.l1_ratio)}, {spell('alpha', self.alpha)}"
         return f"Penalised {self.method} (Elastic Net; {penalty})"
 
+    def selects_features(self) -> bool:
+        return any(self.alpha) and any(self.l1_ratio)
+
     def settings(self) -> list[Setting]:
         ratios = sorted(set(self.l1_ratio))
         grid = combinations({"alpha": descending(self.alpha), "l1_ratio": ratios})

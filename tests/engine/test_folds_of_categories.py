@@ -103,3 +103,13 @@ def test_plain_pooling_gives_no_win_over_a_marker_that_is_the_whole_truth():
     assert stats.difference(plain, "rival", "model", "spearman").low > 0
     assert stats.compare(plain, "rival", "model").side <= 0
     assert stats.compare(plain, "model", 0.0).verdict == "better"
+
+
+@pytest.mark.parametrize("signal", [0, 0.8])
+def test_the_luckiest_of_many_features_is_not_confirmed_by_leaving_one_out(signal):
+    layer, _ = cross_validated(CASES["best-of-300"], CONTINUOUS, ROWS, signal, seed=0, targets=60)
+    wins = np.mean(stats.estimate(layer, "model", "spearman").target_low > 0)
+    assert wins > 0.9 if signal else wins <= 0.05
+    if not signal:
+        blind = replace(layer, training_fits=layer.training_fits.drop("search"))
+        assert np.mean(stats.estimate(blind, "model", "spearman").target_low > 0) > 0.1

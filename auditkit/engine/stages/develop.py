@@ -112,7 +112,9 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     training = {name: training_table(folds, targets) for name, folds in results.items()}
     parts = (one.select(*constants(split=name), pl.all()) for name, one in training.items())
     write_table(
-        draft.folder / APART if any(apart) else draft.folder, TRAINING_FITS, pl.concat(parts)
+        draft.folder / APART if any(apart) else draft.folder,
+        TRAINING_FITS,
+        pl.concat(parts, how="diagonal"),
     )
     write_fold_features(context, draft.folder, data, rows, first)
     selected = None

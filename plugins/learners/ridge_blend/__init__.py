@@ -41,6 +41,9 @@ class RidgeBlend(JointLearner):
         learner._of_events = outcome_type.has_events
         return learner
 
+    def selects_features(self) -> bool:
+        return False  # on noise, the ridge outweighs its few selected features
+
     def describe(self) -> str:
         if self._of_events:
             return (
