@@ -10,6 +10,7 @@ from support_study import ONLY_METRICS, write_matrix
 import auditkit
 
 BLINDED, EXPLORATORY, CROSS_VALIDATED = "blinded validation", "exploratory", "cross-validated"
+SCORED = {"type": "binary", "score": "D0", "expect": "lower"}
 RIDGE = {
     "model": {"screen": "none", "learner": {"name": "ridge", "alpha": [30]}},
     "candidates": {"expression": {"blocks": ["expression"]}},
@@ -29,6 +30,10 @@ def cohort(name, role, outcomes, site="a", **matrices):
         write_matrix(f"{name}-p.csv", ids, outcomes, predicted[:, None])
         keys["predictions"] = f"{name}-p.csv"
     return keys
+
+
+def with_columns(path, **columns):
+    pl.read_csv(path).with_columns(**columns).write_csv(path)
 
 
 def run(out, cohorts, *, unlock=True, reason=None, **more):

@@ -42,12 +42,14 @@ def test_unnamed_adjustments_cost_the_cross_validation_and_the_holdout_their_lab
     assert study.replay(inputs=".").ok
 
 
-@pytest.mark.parametrize(("genes", "middle"), [(60, np.mean), (400, np.median)])
-def test_a_named_batch_shows_it_with_few_features_and_with_medians(normal, genes, middle):
+@pytest.mark.parametrize(
+    ("genes", "middle", "name"), [(60, np.mean, "site"), (400, np.median, "plate")]
+)
+def test_a_named_batch_shows_it_with_few_features_and_with_medians(normal, genes, middle, name):
     x, y = by_plate(normal(96, genes), middle), by_plate(normal(96, 30), middle)
-    study = run("study", {"lines": lines(x, y, Plate_ID=PLATE)}, **RIDGE)
+    study = run("study", {"lines": lines(x, y, **{f"{name.title()}_ID": PLATE})}, **RIDGE)
     assert overall(study, "development")["low"] > 0
-    assert labels_and_columns(study) == ({"development": EXPLORATORY}, {"development": "plate"})
+    assert labels_and_columns(study) == ({"development": EXPLORATORY}, {"development": name})
 
 
 @pytest.mark.parametrize(("tested", "label"), [("rows", EXPLORATORY), ("plates", BLINDED)])

@@ -80,6 +80,20 @@ def test_another_title_and_measure_hide_no_attempt_at_the_same_targets(normal, m
     assert [row.values["earlier"] for row in guardrail_rows(study, "earlier-tries")] == [1]
 
 
+@pytest.mark.parametrize("genes", ["same", "others"])
+def test_a_signature_is_known_however_its_file_is_sorted_and_scaled(normal, genes):
+    for at, order in enumerate([(0, 1, 2), (2, 1, 0) if genes == "same" else (3, 4, 0)]):
+        weights = {"feature": [f"G{one}" for one in order], "weight": np.add(order, 1.0) * (at + 1)}
+        pl.DataFrame(weights).write_csv(f"w{at}.csv")
+        site = cohort(
+            f"y{at}", "validation", {f"D{at}": normal(30)}, "ab"[at], expression=normal(30, 5)
+        )
+        signatures = {"old": {"blocks": ["expression"], "weights": f"w{at}.csv"}}
+        keys = {"title": f"Site {at}", "outcome": {"measure": "auc", "targets": [f"D{at}"]}}
+        study = run(f"study{at}", {"site": site}, signatures=signatures, **keys)
+    assert bool(guardrail_rows(study, "earlier-tries")) == (genes == "same")
+
+
 def test_a_narrow_win_counts_at_the_first_site_that_is_tried_but_not_at_the_third():
     first = at_site("a", 0.32)
     assert claim_of(first) == ("supported", BLINDED)

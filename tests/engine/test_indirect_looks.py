@@ -4,19 +4,24 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import ndtri
-from support_series import BLINDED, CROSS_VALIDATED, EXPLORATORY, RIDGE, cohort, develop, run
+from support_series import (
+    BLINDED,
+    CROSS_VALIDATED,
+    EXPLORATORY,
+    RIDGE,
+    SCORED,
+    cohort,
+    develop,
+    run,
+    with_columns,
+)
 from support_study import guardrail_rows, overall
 
-SCORED = {"type": "binary", "score": "D0", "expect": "lower"}
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def named(columns, letter="D"):
     return {f"{letter}{at}": one for at, one in enumerate(columns.T)}
-
-
-def with_columns(path, **columns):
-    pl.read_csv(path).with_columns(**columns).write_csv(path)
 
 
 @pytest.mark.parametrize("compared_by", ["response", "four responses", "tissue"])
@@ -111,49 +116,6 @@ def test_a_repeat_has_the_same_arms_and_covariates_but_any_order_of_targets(norm
         with_columns("b.csv", age=normal(80))
     expected = BLINDED if edit == "order of targets" else EXPLORATORY
     assert label("second", dict(reversed(y.items()))) == expected
-
-
-def test_an_interaction_allows_for_the_other_endpoints(normal):
-    x, new, arm = normal(60, 3), normal(200, 3), (normal(200) > 0).astype(int)
-    outcomes = {f"e{at}": normal(200) > 0 for at in range(30)}
-    outcomes["real"] = 2 * new[:, 0] * (2 * arm - 1) + normal(200) > 0
-    cohorts = {
-        "lines": cohort("y", "development", {"D0": x[:, 0] + 0.3 * normal(60)}, expression=x),
-        "site": cohort("v", "validation", outcomes, "b", expression=new) | {"covariates": ["arm"]},
-    }
-    with_columns("b.csv", arm=arm)
-    endpoints = dict.fromkeys(outcomes, SCORED | {"treatment": "arm"})
-    study = run("study", cohorts, **RIDGE | {"endpoints": endpoints, "analyses": {}})
-    shown = study.table("guardrails").filter(rule="interaction-shown")
-    real = pl.col("observed").str.contains("for real ")
-    assert shown.filter(real)["evidence"].to_list() == [BLINDED]
-    assert set(shown.remove(real)["evidence"]) == {EXPLORATORY}
-    lucky = study.table("replication").filter(verdict="replicated")["q"]
-    labels = study.table("guardrails").filter(rule="drivers-replicated")["evidence"]
-    assert lucky.min() * len(outcomes) > 0.05 and set(labels) == {EXPLORATORY}
-
-
-@pytest.mark.parametrize("trial", ["skewed", "not randomised", "real"])
-def test_an_interaction_needs_randomised_arms_and_more_than_a_few_extreme_patients(normal, trial):
-    known, z, lot = np.exp(normal(100, 1)), normal(400), normal(400)
-    arm = (lot + (2 * z if trial == "not randomised" else 0) > 0).astype(int)
-    risk = {"skewed": 1.5 * z, "not randomised": 3 * z.clip(0) - 1.5, "real": 2 * z * arm}[trial]
-    marker, response = 2 + 0.5 * z, risk + normal(400) > 0
-    if trial == "skewed":  # three patients of one arm have a very high marker, and no response
-        extreme = np.flatnonzero(arm == 0)[:3]
-        marker[extreme], response[extreme] = 12, False
-    cohorts = {
-        "lines": cohort("y", "development", {"D0": known[:, 0] + normal(100)}, expression=known),
-        "site": cohort("v", "validation", {"response": response}, "b", expression=marker[:, None]),
-    }
-    cohorts["site"] |= {"covariates": ["arm"]}
-    with_columns("b.csv", arm=arm)
-    endpoints = {"response": SCORED | {"treatment": "arm"}}
-    study = run("study", cohorts, **RIDGE | {"endpoints": endpoints, "analyses": {}})
-    assert study.table("effects")["p"][-1] < 0.05
-    rule = {"skewed": "rests-on-extremes", "not randomised": "arms-differ", "real": "shown"}[trial]
-    rules = study.table("guardrails")["rule"]
-    assert rules.filter(rules.str.starts_with("interaction")).to_list() == [f"interaction-{rule}"]
 
 
 def numbered(name, outcomes, count, **matrices):

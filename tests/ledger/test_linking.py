@@ -7,6 +7,7 @@ from scipy.stats import fisher_exact
 
 from auditkit.data.mates import excess_bits
 from auditkit.engine.exposure import ExposureLog, Look, Reading
+from auditkit.engine.exposure.associations import same_associations
 from auditkit.engine.exposure.sketches import Features
 from auditkit.errors import InputError
 
@@ -131,3 +132,22 @@ def test_a_sketch_is_private_and_is_named_if_damaged(home, random):
     log, renamed = ExposureLog(), reading("b", random.random((100, 50)), random.random(100))
     with pytest.raises(InputError, match=path.name):
         list(log.looks_at(renamed, log.looks()))
+
+
+@pytest.mark.parametrize("rows", [range(100), range(2, 100)])
+def test_a_few_calls_give_a_cohort_away_by_how_they_go_with_its_outcome(random, rows):
+    x, y = random.random((100, 1000)) < 0.3, random.random(100) < 0.5
+    best = np.argsort(-np.abs(np.corrcoef(x.T, y)[-1, :-1]))[:8]
+    names, rows = [f"G{at}" for at in best], random.permutation(rows)
+    found = shared_with(reading("a", x, y), reading("b", x[rows][:, best], y[rows], names))
+    assert (found.targets, found.samples_left_out) == (1, 100 - len(rows))
+
+
+@pytest.mark.parametrize("prevalence", [0.03, 0.3])
+def test_new_patients_in_whom_calls_truly_go_with_the_outcome_are_strangers(random, prevalence):
+    def cohort():
+        y = np.arange(100) % 2
+        x = random.random((8, 100)) < prevalence * (0.5 + y)
+        return y[None] + 1, x + 1
+
+    assert not any(same_associations(cohort(), cohort()).any() for _ in range(1000))

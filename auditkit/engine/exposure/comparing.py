@@ -1,6 +1,6 @@
 """Compares a reading with a note in the exposure log."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, compress, product
@@ -10,6 +10,7 @@ import numpy as np
 
 from auditkit.contracts.names import STRATUM_BLOCK
 from auditkit.engine.exposure import value_marks
+from auditkit.engine.exposure.associations import same_associations
 from auditkit.engine.exposure.hashed import Hashed, cipher_rows
 from auditkit.engine.exposure.linking import Link, link
 from auditkit.engine.exposure.private import (
@@ -38,6 +39,7 @@ from auditkit.engine.exposure.stored_sketches import read_sketch
 _MOST_CELLS, _FEWEST_SAMPLES = 1 << 19, 64
 _FOREMOST, _ENOUGH_SAMPLES = 128, 512  # in which features are compared with outcomes
 _A_FEW = 16  # features that show whether numbered samples are the same
+_MOST_ASSOCIATED = 5000  # samples
 _IDS_AGREE = 0.9  # if so many linked samples have the same id, the ids pair the rest too
 
 
@@ -125,7 +127,7 @@ class Comparison:
                     others = replace(shared, in_doubt=True)
         if others and others.targets:
             return others
-        return self._shared_values() or others
+        return self._shared_values() or self._shared_associations() or others
 
     def _with_unread(self, rows: Array, old_rows: Array) -> Array:
         """The pairs, and those of the cohort's other samples, by which a choice was made too."""
@@ -236,7 +238,7 @@ class Comparison:
         noted = (
             dict(zip(index["marked"].tolist(), marks, strict=True)) if len(index["marked"]) else {}
         )
-        count, old_count = len(reading.targets), int(index["named"][-1]) + 1
+        count = len(reading.targets)
         named = zip(*self._named_alike, strict=True)
         # The likeliest pairs come first: by name, then by place, then all.
         pairs = chain(named, enumerate(range(count)), product(range(count), noted))
@@ -245,13 +247,36 @@ class Comparison:
         whole = np.isin(hashed.value_sets, index.get("sets", ())) & (hashed.value_sets > 0)
         for at in np.flatnonzero(whole).tolist():
             found[at] = int(np.isfinite(reading.values[:, at]).sum())
-        if not found:
+        return self._of_unknown_samples(max(found.values()), found) if found else None
+
+    def _shared_associations(self) -> Shared | None:
+        """The same, where the values are classes that any cohort could have."""
+        reading, samples = self._reading, len(self._noted)
+        targets = max(len(reading.targets), self._index["named"][-1] + 1)
+        alike = abs(samples - len(reading.samples)) <= samples / 5
+        if not alike or targets > _A_FEW or samples > _MOST_ASSOCIATED:
             return None
+        if not (features := reading.features) or not (sketch := self._sketch):
+            return None
+        ours, theirs = (one[: 2 * _A_FEW] for one in features.named_in(sketch, "name"))
+        if not len(ours):
+            return None
+        new = reading.ranks, features.ranks(ours)[:, : len(reading.samples)]
+        old = self._ranks(np.arange(samples)), sketch.columns(theirs)["ranks"][:, :samples]
+        found = np.flatnonzero(same_associations(new, old)).tolist()
+        return (
+            self._of_unknown_samples(min(samples, len(reading.samples)), found) if found else None
+        )
+
+    def _of_unknown_samples(self, samples: int, found: Collection[int]) -> Shared:
+        """`found` are the reading's targets that the note holds."""
+        reading = self._reading
+        count, old_count = len(reading.targets), int(self._index["named"][-1]) + 1
         present = len(reading.samples) + len(reading.held_back)
         return Shared(
-            max(found.values()),
+            samples,
             len(found),
-            samples_left_out=max(0, index["samples"].shape[1] - present),
+            samples_left_out=max(0, len(self._noted) - present),
             targets_left_out=max(0, old_count - count),
             same_targets=count == old_count,
             known=[reading.targets[at] for at in found],

@@ -12,18 +12,27 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.engine.exposure import Look
 from auditkit.engine.looks.design import Design
 from auditkit.engine.planning.stage_keys import digest
+from auditkit.modelling.derived import Derivation
 from auditkit.record.study import Entry
 from auditkit.record.tries import TRIES
 
 
 def questions_of(assembly: Assembly, targets: Sequence[str]) -> list[str]:
-    """For `Look.questions`: the title, and what is predicted from which kinds of data.
+    """For `Look.questions`: the title, what is predicted from which kinds of data, and signatures.
 
     Nothing shows which model made imported predictions, so there the targets' names are enough.
     """
     keys, names = assembly.keys, sorted(name.casefold() for name in targets)
     asked = [digest(keys.title.casefold()), digest(names, sorted(assembly.block_names))]
+    asked += (
+        _genes_of(assembly.derived[name]) for name in keys.signatures if name in assembly.derived
+    )
     return asked if keys.candidates else [*asked, digest(names)]
+
+
+def _genes_of(signature: Derivation) -> str:
+    """However its file is sorted or scaled, and whatever its blocks are called."""
+    return digest(sorted(one.casefold() for own in signature.inputs.values() for one in own))
 
 
 def place_among_tries(now: Look, looks: Iterable[Look], same_samples: Collection[Look]) -> int:

@@ -91,11 +91,11 @@ class WithinSample(HeldOutAnalysis):
                 summaries[kind] = frame(list(self._summaries(part, models, study)))
             gain, score = Interval(np.nan), None
             if len(summaries[kind]):
-                # Noise gains on a comparator whose order is wrong here, so it must beat chance too.
-                own = summaries[kind].filter(endpoint="spearman", model=model)
-                score = Interval(*own.select("estimate", "low", "high").row(0))
                 own = summaries[kind].filter(endpoint=endpoint, model=comparator)
                 gain = Interval(*own.select("gain", "gain_low", "gain_high").row(0))
+            if (gain.low or 0) > 0:
+                # Noise gains wherever the comparator's order happens to be wrong in this cohort.
+                score = Interval.of(stats.estimate(part, model, "spearman"))
             return stats.Comparison(stats.metric_of(layer, "spearman"), gain, score)
 
         for endpoint in ENDPOINTS:

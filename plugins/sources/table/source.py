@@ -36,6 +36,10 @@ _TARGET_COLUMNS = ["target", "gene", "drug", "compound"]
 _SAMPLE_COLUMNS = ["sample", "sample_id", "id"]
 _STRATUM_COLUMNS = ["stratum", "lineage", "tissue"]
 _TYPE_COLUMNS = ["model_type", "sample_type", "type"]
+_SOURCE_COLUMNS = [  # kept to show a centring within them
+    *("site", "centre", "center", "hospital", "lab", "study", "dataset"),
+    *("experiment", "platform", "lane", "slide", "flowcell"),
+]
 _MERGE_SAMPLES = 'with `replicates = "mean"` or "median" in the cohort\'s keys'
 _MERGE_LABELS = 'with `repeated_features = "mean"` in the cohort\'s keys ("sum" for counts or TPM)'
 _IF_LONG = "If the table has one row for each sample and target, give outcome_columns"
@@ -160,9 +164,7 @@ class Tables(Source):
         return {"sample": header[0] or 0} | found | declared
 
     def list_samples(self, files: Files) -> pl.DataFrame:
-        header = files.header(self.samples)
-        spellings = ((one, _among(header, [one, f"{one}_id"])) for one in BATCH_COLUMNS)
-        batches = {one: column for one, column in spellings if column}
+        batches = self._batch_columns(files)
         samples = files.table(self.samples, optional=(), **self._sample_columns(files), **batches)
         group = self.columns.group
         if group is not None and (patients := files.ignored_patients(self.samples, group or None)):
@@ -172,12 +174,17 @@ class Tables(Source):
                 "tested on patients that it was trained on. If the column does not name patients, "
                 f'rename it. Otherwise write `columns = {{ group = "{patients}" }}`.'
             )
-        if not self.where:
-            return samples
-        samples = samples.filter(matching_rows(self._beside_ids(files, [*self.where]), self.where))
-        if samples.is_empty():
-            raise InputError("No sample matches all the conditions of `where`. Remove one.")
-        return samples
+        if self.where:
+            samples = samples.filter(
+                matching_rows(self._beside_ids(files, [*self.where]), self.where)
+            )
+            if samples.is_empty():
+                raise InputError("No sample matches all the conditions of `where`. Remove one.")
+        return samples.drop(name for name in batches if samples[name].n_unique() < 2)
+
+    def _batch_columns(self, files: Files) -> dict[str, str]:
+        header, usual = files.header(self.samples), (*BATCH_COLUMNS, *_SOURCE_COLUMNS)
+        return {one: found for one in usual if (found := _among(header, [one, f"{one}_id"]))}
 
     def credit(self, files: Files) -> Provider:
         """With the word for the samples, if a column such as "model_type" gives it."""

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from auditkit.sdk import (
-    CONTINUOUS,
     Bools,
     Finding,
     Guardrail,
@@ -24,11 +23,9 @@ from auditkit.sdk import (
 )
 
 from .. import rules
+from .interaction import interaction_row
 from .risks import side_of_one
 from .steps import STEP
-
-_LIFT = 0.5  # standard errors; a narrow result must not be lost to a needless second test
-_NOT_BY_LOT = 0.001
 
 
 def scored_findings(layer: Layer, model: str) -> Iterator[Finding]:
@@ -74,7 +71,7 @@ def scored_findings(layer: Layer, model: str) -> Iterator[Finding]:
         effects[say("effect-treated-row")], effects[say("effect-other-row")] = treated, other
         effects[say("effect-interaction-row")] = interaction
         arms = {"treated": treated.ratio, "other": other.ratio, "treatment": scored.treatment}
-        yield _interaction(layer, model, interaction, facts | arms)
+        yield interaction_row(layer, model, interaction, facts | arms)
     else:
         yield Guardrail.from_rule("scored-no-arm", where=layer_name(layer))
     yield _table(layer, model, effects, facts)
@@ -90,43 +87,6 @@ def _adjusted(effect: stats.Effect, sign: int, facts: dict[str, Any]) -> Guardra
     return Guardrail.from_rule(
         rule, models=[facts["model"]], adjusted=effect.ratio, rows=effect.rows, **facts
     ).resting_on(effect.p)
-
-
-def _interaction(
-    layer: Layer, model: str, effect: stats.Effect, facts: dict[str, Any]
-) -> Guardrail:
-    assert layer.scored is not None
-    side = layer.scored.sign * side_of_one(effect.ratio)
-    rule = "interaction-shown" if side else "interaction-unclear"
-    if effect.ratio.low is None:
-        rule = "interaction-no-interval"
-    figures: dict[str, Any] = {"interaction": effect.ratio, "p": effect.p, "backwards": side < 0}
-    if side and _arms_differ(layer, model):
-        rule = "interaction-arms-differ"
-    elif side:
-        *_, ranked = stats.effects_by_arm(layer, model, ranks=True)
-        if _rests_on_extremes(effect, ranked):
-            rule, figures = "interaction-rests-on-extremes", figures | {"ranked": ranked.ratio}
-    return Guardrail.from_rule(rule, models=[model], **figures, **facts).resting_on(effect.p)
-
-
-def _arms_differ(layer: Layer, model: str) -> bool:
-    """Each arm then spans another part of the marker's range, where a curve has another slope."""
-    assert layer.scored is not None and layer.scored.treated is not None
-    arm = np.where(np.isfinite(stats.outcomes(layer)[:, 0]), layer.scored.treated, np.nan)
-    first = np.zeros(1, np.intp)
-    scores = stats.outcome_scores(CONTINUOUS, arm[:, None], pooled=False)
-    found = stats.associations(
-        layer.predicted[model], scores, (first, first), layer.samples["group"], None
-    )
-    return bool(found.p[0] < _NOT_BY_LOT)
-
-
-def _rests_on_extremes(effect: stats.Effect, ranked: stats.Effect) -> bool:
-    """A skewed marker's few highest values set each arm's slope, and Wald's test cannot see it."""
-    size = abs(effect.coefficient) / effect.error
-    left = math.copysign(1, effect.coefficient) * ranked.coefficient / ranked.error
-    return side_of_one(ranked.ratio) != side_of_one(effect.ratio) and not size - left < _LIFT
 
 
 def _table(
