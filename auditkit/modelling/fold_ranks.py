@@ -5,6 +5,7 @@ different value, which is lower when its own tested outcomes are higher, so pool
 would break every tie against the model. Folds that agree on the order give exactly equal ranks.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -30,8 +31,17 @@ def has_few_profiles(data: Dataset, features: Ints, groups_each: int) -> bool:
     )
 
 
+def _many_share_a_profile(data: Dataset, own: Ints) -> bool:
+    """Whether a third of the samples do, as with a marker that most do not express."""
+    return all(
+        3 * max(Counter(one.tobytes() for one in data.values[some].T).values())
+        >= len(data.values.T)
+        for some in (own[:1], own)
+    )
+
+
 def is_categorical(data: Dataset, features: Ints, fitted: Floats | None = None) -> bool:
-    """Whether a linear fit ties most rows, or has few features, a tenth of them categories.
+    """Whether a linear fit ties many rows, or has few features, a tenth of them categories.
 
     `fitted` holds its predictions for its training rows, where it may have dropped features.
     """
@@ -42,6 +52,8 @@ def is_categorical(data: Dataset, features: Ints, fitted: Floats | None = None) 
         return True
     if 4 * len(own) > groups:
         return has_few_profiles(data, own, 2)
+    if _many_share_a_profile(data, own):
+        return True
     for columns in (slice(_FIRST_LOOK), slice(None)):
         steps = np.diff(np.sort(data.values[own, columns]), axis=1)
         levels = 1 + (steps > 0).sum(axis=1)

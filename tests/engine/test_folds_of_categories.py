@@ -113,3 +113,15 @@ def test_the_luckiest_of_many_features_is_not_confirmed_by_leaving_one_out(signa
     if not signal:
         blind = replace(layer, training_fits=layer.training_fits.drop("search"))
         assert np.mean(stats.estimate(blind, "model", "spearman").target_low > 0) > 0.1
+
+
+def test_a_marker_that_most_samples_do_not_express_keeps_its_zeros_tied():
+    class MostlyZero(Case):
+        def draw(self, random, rows):
+            x = np.where(random.random(rows) < 0.6, 0, random.uniform(1, 5, rows))
+            return x[:, None], (x - x.mean()) / x.std()
+
+    case = MostlyZero(learner=CASES["default"].learner)
+    layer, truths = cross_validated(case, CONTINUOUS, ROWS, 0.6, seed=0)
+    found = stats.estimate(layer, "model", "spearman", intervals=False).overall
+    assert found == pytest.approx(truths().mean(), abs=0.06)

@@ -151,3 +151,8 @@ def test_new_patients_in_whom_calls_truly_go_with_the_outcome_are_strangers(rand
         return y[None] + 1, x + 1
 
     assert not any(same_associations(cohort(), cohort()).any() for _ in range(1000))
+
+
+def test_constant_outcomes_are_no_match(random):
+    constant, genes = np.ones((1, 40), int), random.integers(1, 40, (2, 30, 40))
+    assert not same_associations((constant, genes[0]), (constant, genes[1])).any()
