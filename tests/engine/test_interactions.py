@@ -30,11 +30,13 @@ def test_an_interaction_allows_for_the_other_endpoints(normal):
     assert lucky.min() * len(outcomes) > 0.05 and set(labels) == {EXPLORATORY}
 
 
-@pytest.mark.parametrize("trial", ["skewed", "not randomised", "real"])
+@pytest.mark.parametrize("trial", ["skewed", "not randomised", "narrow arm", "real"])
 def test_an_interaction_needs_randomised_arms_and_more_than_a_few_extreme_patients(normal, trial):
     known, z, lot = np.exp(normal(100, 1)), normal(400), normal(400)
     arm = (lot + (2 * z if trial == "not randomised" else 0) > 0).astype(int)
-    risk = {"skewed": 1.5 * z, "not randomised": 3 * z.clip(0) - 1.5, "real": 2 * z * arm}[trial]
+    z *= np.where(arm, 0.3, 1.5) if trial == "narrow arm" else 1
+    curves = {"not randomised": 3 * z.clip(0) - 1.5, "narrow arm": np.sign(z), "real": 2 * z * arm}
+    risk = curves.get(trial, 1.5 * z)
     marker, response = 2 + 0.5 * z, risk + normal(400) > 0
     if trial == "skewed":  # three patients of one arm have a very high marker, and no response
         extreme = np.flatnonzero(arm == 0)[:3]
@@ -48,7 +50,7 @@ def test_an_interaction_needs_randomised_arms_and_more_than_a_few_extreme_patien
     endpoints = {"response": SCORED | {"treatment": "arm"}}
     study = run("study", cohorts, **RIDGE | {"endpoints": endpoints, "analyses": {}})
     assert study.table("effects")["p"][-1] < 0.05
-    rule = {"skewed": "rests-on-extremes", "not randomised": "arms-differ", "real": "shown"}[trial]
+    rule = {"skewed": "rests-on-extremes", "real": "shown"}.get(trial, "arms-differ")
     rules = study.table("guardrails")["rule"]
     assert rules.filter(rules.str.starts_with("interaction")).to_list() == [f"interaction-{rule}"]
 

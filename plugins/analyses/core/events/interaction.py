@@ -40,9 +40,11 @@ def _arms_differ(layer: Layer, model: str, arm: Floats) -> bool:
     """Each arm then spans another part of the marker's range, where a curve has another slope."""
     arm = np.where(np.isfinite(stats.outcomes(layer)[:, 0]), arm, np.nan)
     scores = stats.outcome_scores(CONTINUOUS, arm[:, None], pooled=False)
-    first, groups = np.zeros(1, np.intp), layer.samples["group"]
-    found = stats.associations(layer.predicted[model], scores, (first, first), groups, None)
-    return bool(found.p[0] < _NOT_BY_LOT)
+    predicted = layer.predicted[model]
+    level_and_spread = np.hstack([predicted, np.abs(predicted - np.nanmedian(predicted))])
+    pairs = np.arange(2), np.zeros(2, np.intp)
+    found = stats.associations(level_and_spread, scores, pairs, layer.samples["group"], None)
+    return bool((found.p < _NOT_BY_LOT).any())
 
 
 def _retests(layer: Layer, model: str, arm: Floats) -> Iterator[tuple[str, stats.Effect]]:
