@@ -217,7 +217,7 @@ def test_noise_makes_no_gain_on_comparators_whose_order_is_wrong():
     noise = np.random.default_rng(99).normal(size=layer.observed.shape)
     wrong = dict.fromkeys(("mean", "lineage"), -layer.observed)
     rows = guardrails(on_layer(WithinSample(), predicting(layer, model=noise, **wrong)))
-    assert set(rows) == {"within-sample-spearman-no-gain", "within-sample-overlap-no-gain"}
+    assert set(rows) == {"within-sample-spearman-hollow", "within-sample-overlap-hollow"}
 
 
 def test_losing_to_a_comparator_within_samples_is_called_a_loss():

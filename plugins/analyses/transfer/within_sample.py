@@ -104,8 +104,10 @@ class WithinSample(HeldOutAnalysis):
                 for name in models[1:]
             }
             if weakest := _hardest_to_beat(each):
+                hollow = each[weakest].verdict == "artefact" and not each[weakest].doubt
+                verdict = "hollow" if hollow else VERDICTS[each[weakest].side]
                 yield Guardrail.from_rule(
-                    f"within-sample-{endpoint}-{VERDICTS[each[weakest].side]}",
+                    f"within-sample-{endpoint}-{verdict}",
                     where=layer_name(layer),
                     models=[model, weakest],
                     model=model,
