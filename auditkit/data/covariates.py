@@ -11,7 +11,7 @@ from auditkit.contracts.block import Block
 from auditkit.contracts.names import COVARIATE_BLOCK
 from auditkit.data.readers.numbers import BEYOND, MISSING, NUMBER, NotANumberError, NumberReader
 from auditkit.data.readers.sheet import as_text
-from auditkit.data.readers.spelling import column_key, fold, one_spelling
+from auditkit.data.readers.spelling import column_key, fold, one_spelling, without_stray_stops
 from auditkit.data.readers.value_rules import ValueRules
 from auditkit.data.suspect_values import Inspection
 from auditkit.errors import InputError, listing
@@ -109,7 +109,7 @@ def _encoded(column: pl.Series, samples: Sequence[str]) -> dict[str, Floats]:
     try:
         numbers = reader.read(column, lambda at: f'The covariate "{name}" of "{samples[at]}"')
     except NotANumberError as error:
-        return _indicators(one_spelling(column), error)
+        return _indicators(one_spelling(without_stray_stops(column)), error)
     reader.finish()
     return {name: numbers}
 

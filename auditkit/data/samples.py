@@ -7,7 +7,7 @@ import polars as pl
 from auditkit.data.patients import known_patients, with_one_name_a_patient
 from auditkit.data.readers.numbers import MISSING
 from auditkit.data.readers.sheet import as_text
-from auditkit.data.readers.spelling import fold, one_spelling
+from auditkit.data.readers.spelling import fold, one_spelling, without_stray_stops
 from auditkit.data.readers.spreadsheets import refuse_totals
 from auditkit.errors import InputError, PluginError, listing, suggest
 from auditkit.resources import registry
@@ -45,7 +45,7 @@ def standardise(
 
     group = known_patients(table["group"]) if loosely else table["group"]
     group = _known(group, _UNKNOWN | {"unknown", "-", "?"})
-    stratum = _known(table["stratum"], _UNKNOWN).fill_null("")
+    stratum = _known(without_stray_stops(table["stratum"]), _UNKNOWN).fill_null("")
     lineages = _lineages(renamed or {}, set(stratum.unique()) - {""})
     usual = {name: lineages.get(fold(name), name) for name in stratum.unique()}
     xrefs = pl.col("xrefs").fill_null("").str.replace_all(r"\s*;\s*", ";").str.split(";")

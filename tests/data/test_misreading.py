@@ -265,3 +265,11 @@ def test_a_folder_of_the_users_own_entries_is_left_alone(tmp_path):
 def test_a_path_that_is_not_utf8_is_refused(tmp_path):
     with pytest.raises(InputError, match="UTF-8"):
         Ledger(tmp_path / os.fsdecode(b"caf\xe9"))
+
+
+def test_a_stray_full_stop_makes_no_other_level_or_lineage(tmp_path, linear):
+    classes = ["ii.", *(["I", "II", "N.O.S."] * 13)]
+    samples = pl.DataFrame({"id": IDS, "stage": classes, "lineage": classes})
+    cohort = reader(tmp_path, frame(linear), samples, covariates="stage")
+    assert list(cohort.block("covariates").features) == ["stage=I", "stage=II", "stage=N.O.S."]
+    assert set(cohort.samples["stratum"]) == {"I", "II", "N.O.S."}

@@ -32,6 +32,13 @@ def one_spelling(column: pl.Series) -> pl.Series:
     return column.replace(spelling) if len(usual) < len(spelling) else column
 
 
+def without_stray_stops(column: pl.Series) -> pl.Series:
+    """The names of classes, with "Lung." as "Lung" if that is among them."""
+    bare = column.str.strip_suffix(".")
+    is_known = bare.str.to_lowercase().is_in(column.str.to_lowercase().implode())
+    return bare.zip_with(is_known.fill_null(False), column)
+
+
 def column_key(name: str) -> str:
     """A key that is equal for column names that differ only in case, spacing or underscores."""
     return fold(name).replace("_", "")
