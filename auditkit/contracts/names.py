@@ -8,7 +8,10 @@ IMPORTED = "imported"
 """The model of predictions that were made elsewhere."""
 STRATUM_BLOCK = "stratum"
 """The lineage, as indicators."""
-BATCH_COLUMNS = ("plate", "batch", "chip", "run")
+BATCH_COLUMNS = (
+    *("plate", "batch", "chip", "run", "lane", "slide", "flowcell", "experiment", "platform"),
+    *("site", "centre", "center", "hospital", "lab", "study", "dataset"),
+)
 """Columns that a source may add to its samples. A win must then hold within their batches."""
 COVARIATE_BLOCK = "covariates"
 """Columns of the samples' table, with text as indicators."""

@@ -16,7 +16,15 @@ from auditkit.stats.comparison import (
     tally,
 )
 from auditkit.stats.confounding import follow_up_trend
-from auditkit.stats.effects import Effect, Ratio, effect, effect_in, effects_by_arm, scored_effect
+from auditkit.stats.effects import (
+    Effect,
+    Ratio,
+    effect,
+    effect_in,
+    effects_by_arm,
+    interactions_allowing_for,
+    scored_effect,
+)
 from auditkit.stats.estimates import Estimate, difference, estimate, within_folds
 from auditkit.stats.jackknife import MIN_GROUPS, has_interval, resampled
 from auditkit.stats.lookup import METRICS, metric_of, metrics_of, rank_metric
@@ -92,6 +100,7 @@ __all__ = [
     "has_interval",
     "has_lineages",
     "holm",
+    "interactions_allowing_for",
     "judge",
     "lineage_references",
     "main_model",

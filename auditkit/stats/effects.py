@@ -1,6 +1,7 @@
 """Odds and hazard ratios of a prediction that is judged against an endpoint."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import ClassVar, Self
@@ -100,17 +101,10 @@ def scored_effect(layer: Layer, model: str, *, adjusted: bool = False) -> Effect
     return effect_in(layer, np.column_stack([marker, covariates] if adjusted else [marker]))
 
 
-def effects_by_arm(
-    layer: Layer, model: str, *, ranks: bool = False
-) -> tuple[Effect, Effect, Effect]:
+def effects_by_arm(layer: Layer, model: str) -> tuple[Effect, Effect, Effect]:
     """From one regression with any covariates: the effect in the treated arm, that in the other
-    arm, and their interaction. Unless both arms have enough events, none has an error.
-
-    With `ranks`, they are the effects of the prediction's rank, which no extreme value can sway.
-    """
+    arm, and their interaction. Unless both arms have enough events, none has an error."""
     marker, covariates = _marker_and_covariates(layer, model)
-    if ranks:
-        marker = per_deviation(rank_scores(marker[:, None])[:, 0], outcomes(layer)[:, 0])
     assert layer.scored is not None and layer.scored.treated is not None
     arm = layer.scored.treated
     treated, other = marker * arm, marker * (1 - arm)
@@ -129,6 +123,25 @@ def effects_by_arm(
             replace(found, error=math.nan) for found in (first, second, interaction)
         )
     return first, second, interaction
+
+
+def interactions_allowing_for(layer: Layer, model: str) -> Iterator[tuple[str, Effect]]:
+    """The interaction again: for any "shape" of the marker's effect that both arms share, and with
+    a benefit that depends on the "covariates". A refit that has too few events is left out.
+    """
+    marker, covariates = _marker_and_covariates(layer, model)
+    assert layer.scored is not None and layer.scored.treated is not None
+    arm, observed = layer.scored.treated[:, None], outcomes(layer)[:, 0]
+    ranks = per_deviation(rank_scores(marker[:, None])[:, 0], observed)[:, None]
+    straight = np.hstack([ranks * arm, ranks, arm, covariates])
+    further = [("shape", np.hstack([straight, ranks**2, ranks**3]))]
+    if covariates.size:
+        columns = [marker * arm[:, 0], marker, arm, covariates, covariates * arm]
+        further.append(("covariates", np.column_stack(columns)))
+    yield "shape", effect_in(layer, straight)
+    for cause, terms in further:
+        if not math.isnan((found := effect_in(layer, terms)).error):
+            yield cause, found
 
 
 def _marker_and_covariates(layer: Layer, model: str) -> tuple[Floats, Floats]:

@@ -64,11 +64,12 @@ def test_genes_that_the_outcome_predicted_are_not_confirmed_as_its_predictors(no
         assert labels["development"] == CROSS_VALIDATED
 
 
-def test_nor_are_genes_that_the_outcome_predicted_as_a_lineage(normal):
+@pytest.mark.parametrize("block", ["expression", "stratum"])
+def test_nor_are_genes_that_the_outcome_predicted_as_a_lineage(normal, block):
     x, y = normal(60, 100), normal(60) > 0
     first = cohort("x", "development", named(x, "G"), expression=normal(60, 3))
     with_columns("a.csv", lineage=np.where(y, "responder", "other"))
-    run("first", {"lines": first}, **RIDGE)
+    run("first", {"lines": first}, **RIDGE | {"candidates": {"model": {"blocks": [block]}}})
     picked = [f"G{at}" for at in np.argsort(-np.abs((y - y.mean()) @ x))[:15]]
     study = develop("second", {"D": y + 0.01 * normal(60)}, x, picked)
     assert overall(study, "development")["low"] > 0

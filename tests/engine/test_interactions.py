@@ -30,27 +30,33 @@ def test_an_interaction_allows_for_the_other_endpoints(normal):
     assert lucky.min() * len(outcomes) > 0.05 and set(labels) == {EXPLORATORY}
 
 
-@pytest.mark.parametrize("trial", ["skewed", "not randomised", "narrow arm", "real"])
-def test_an_interaction_needs_randomised_arms_and_more_than_a_few_extreme_patients(normal, trial):
+@pytest.mark.parametrize(
+    "trial", ["skewed", "not randomised", "narrow arm", "curve", "covariate", "real"]
+)
+def test_an_interaction_has_no_plainer_cause(normal, trial):
     known, z, lot = np.exp(normal(100, 1)), normal(400), normal(400)
     arm = (lot + (2 * z if trial == "not randomised" else 0) > 0).astype(int)
     z *= np.where(arm, 0.3, 1.5) if trial == "narrow arm" else 1
     curves = {"not randomised": 3 * z.clip(0) - 1.5, "narrow arm": np.sign(z), "real": 2 * z * arm}
-    risk = curves.get(trial, 1.5 * z)
+    receptor = (z + normal(400) > 0).astype(int)
+    curves |= {"curve": 3 * z.clip(0) - 2.5 * arm, "covariate": 2 * arm * receptor - 0.7}
+    risk = curves.get(trial, 0.8 * z)
     marker, response = 2 + 0.5 * z, risk + normal(400) > 0
-    if trial == "skewed":  # three patients of one arm have a very high marker, and no response
-        extreme = np.flatnonzero(arm == 0)[:3]
-        marker[extreme], response[extreme] = 12, False
+    if trial == "skewed":  # one patient has a very high marker, and no response
+        extreme = np.flatnonzero(arm == 0)[0]
+        marker[extreme], response[extreme] = 20, False
     cohorts = {
         "lines": cohort("y", "development", {"D0": known[:, 0] + normal(100)}, expression=known),
         "site": cohort("v", "validation", {"response": response}, "b", expression=marker[:, None]),
     }
-    cohorts["site"] |= {"covariates": ["arm"]}
-    with_columns("b.csv", arm=arm)
-    endpoints = {"response": SCORED | {"treatment": "arm"}}
+    cohorts["site"] |= {"covariates": ["arm", "receptor"]}
+    with_columns("b.csv", arm=arm, receptor=receptor)
+    endpoints = {"response": SCORED | {"treatment": "arm", "adjust": ["receptor"]}}
     study = run("study", cohorts, **RIDGE | {"endpoints": endpoints, "analyses": {}})
     assert study.table("effects")["p"][-1] < 0.05
-    rule = {"skewed": "rests-on-extremes", "real": "shown"}.get(trial, "arms-differ")
+    causes = {"skewed": "shape", "curve": "shape", "covariate": "covariates"}
+    rule = f"rests-on-{causes[trial]}" if trial in causes else "arms-differ"
+    rule = "shown" if trial == "real" else rule
     rules = study.table("guardrails")["rule"]
     assert rules.filter(rules.str.starts_with("interaction")).to_list() == [f"interaction-{rule}"]
 

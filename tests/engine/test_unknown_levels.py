@@ -153,3 +153,11 @@ def test_no_screen_takes_from_a_reference_what_a_quarter_of_training_lacks(tmp_p
     keys |= {"model": {"learner": "ridge"}, "hypotheses": {}}
     study = run(keys, tmp_path)
     assert overall(study, "new", "clinical")["estimate"] > 0.8
+
+
+@pytest.mark.parametrize("alpha", [100, 0.01])
+def test_a_win_over_a_reference_that_a_penalty_made_constant_raises_an_alert(tmp_path, alpha):
+    keys = trial(tmp_path)
+    keys["references"]["clinical"]["learner"] = {"name": "elastic-net", "alpha": alpha}
+    rows = guardrail_rows(run(keys, tmp_path), "reference-constant")
+    assert [row.kind for row in rows] == ["alert"] * (2 if alpha == 100 else 0)

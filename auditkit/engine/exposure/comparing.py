@@ -154,13 +154,15 @@ class Comparison:
         """How many targets were among the note's features, if its targets are features now.
         `now` and `then` each hold the ranks of the paired samples, and their rows."""
         (new, rows), (old, old_rows) = now, then
-        if not (features := self._reading.features) or not (sketch := self._sketch):
+        if not (features := self._reading.features):
             return 0
         if not copies_in(features.ranks(features.kept[:_FOREMOST])[:, rows], old).any():
             return 0
-        noted = sketch.columns(np.arange(len(sketch.headings))[:_FOREMOST])["ranks"]
         lineage = self._profiles[self._private.ids("block", [STRATUM_BLOCK])[0]][old_rows]
-        columns = np.vstack([noted[:, old_rows], 1 + (lineage == np.unique(lineage)[:, None])])
+        columns = 1 + (lineage == np.unique(lineage)[:, None])
+        if sketch := self._sketch:
+            noted = sketch.columns(np.arange(len(sketch.headings))[:_FOREMOST])["ranks"]
+            columns = np.vstack([noted[:, old_rows], columns])
         return min(int(copies_in(columns, new).sum()), len(new))
 
     @cached_property

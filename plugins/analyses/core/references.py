@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from auditkit.sdk import (
     CONTINUOUS,
     EVERY_OUTCOME_TYPE,
@@ -57,6 +59,9 @@ class References(Analysis):
             for contrast in [contrast_of(layer, model, name, optimism)]
             if not math.isnan(contrast.difference.estimate)
         ]
+        for one in contrasts:
+            if one.other != MEAN and one.comparison.side > 0 and _is_constant(layer, one.other):
+                yield Guardrail.from_rule("reference-constant", other=one.other, **score.values())
         if layer.scored and not math.isnan(score.value.estimate):
             # Chance stands in for the constant reference, which predicts another target.
             yield from scored_findings(layer, model)
@@ -84,6 +89,14 @@ class References(Analysis):
         if layer.role != "development" and contrasts:
             yield _figure(layer, study, score, contrasts)
         yield Method(say("references-method"))
+
+
+def _is_constant(layer: Layer, model: str) -> bool:
+    """Whether it tells no samples apart, for any target."""
+    if layer.folds:
+        return bool(stats.flat_in_folds(layer, model, False)[stats.evaluable(layer, model)].all())
+    predicted = layer.predicted[model]
+    return not (np.fmax.reduce(predicted) > np.fmin.reduce(predicted)).any()
 
 
 def unlearned_references(layer: Layer, study: StudyView) -> list[str]:

@@ -36,10 +36,6 @@ _TARGET_COLUMNS = ["target", "gene", "drug", "compound"]
 _SAMPLE_COLUMNS = ["sample", "sample_id", "id"]
 _STRATUM_COLUMNS = ["stratum", "lineage", "tissue"]
 _TYPE_COLUMNS = ["model_type", "sample_type", "type"]
-_SOURCE_COLUMNS = [  # kept to show a centring within them
-    *("site", "centre", "center", "hospital", "lab", "study", "dataset"),
-    *("experiment", "platform", "lane", "slide", "flowcell"),
-]
 _MERGE_SAMPLES = 'with `replicates = "mean"` or "median" in the cohort\'s keys'
 _MERGE_LABELS = 'with `repeated_features = "mean"` in the cohort\'s keys ("sum" for counts or TPM)'
 _IF_LONG = "If the table has one row for each sample and target, give outcome_columns"
@@ -183,8 +179,13 @@ class Tables(Source):
         return samples.drop(name for name in batches if samples[name].n_unique() < 2)
 
     def _batch_columns(self, files: Files) -> dict[str, str]:
-        header, usual = files.header(self.samples), (*BATCH_COLUMNS, *_SOURCE_COLUMNS)
-        return {one: found for one in usual if (found := _among(header, [one, f"{one}_id"]))}
+        """A column that gives the lineage, as a tumour's `site` may, is no batch."""
+        header = [
+            one
+            for one in files.header(self.samples)
+            if not _among([one], [self.columns.stratum or "stratum"])
+        ]
+        return {one: at for one in BATCH_COLUMNS if (at := _among(header, [one, f"{one}_id"]))}
 
     def credit(self, files: Files) -> Provider:
         """With the word for the samples, if a column such as "model_type" gives it."""

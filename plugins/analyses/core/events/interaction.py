@@ -48,8 +48,7 @@ def _arms_differ(layer: Layer, model: str, arm: Floats) -> bool:
 
 
 def _retests(layer: Layer, model: str, arm: Floats) -> Iterator[tuple[str, stats.Effect]]:
-    # A skewed marker's few highest values set each arm's slope, and Wald's test cannot see it.
-    yield "extremes", stats.effects_by_arm(layer, model, ranks=True)[2]
+    yield from stats.interactions_allowing_for(layer, model)
     # An effect that fades with time is stronger in whichever arm was followed for less.
     if stats.follow_up_trend(replace(layer, predicted={"arm": arm[:, None]}), "arm") > _UNEVEN:
         observed = layer.outcome_type.censored(stats.outcomes(layer)[:, 0])
