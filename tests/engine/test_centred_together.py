@@ -52,6 +52,12 @@ def test_a_named_batch_shows_it_with_few_features_and_with_medians(normal, genes
     assert labels_and_columns(study) == ({"development": EXPLORATORY}, {"development": name})
 
 
+def test_one_outcome_shows_its_medians_in_a_column_with_a_longer_name(normal):
+    x, y = by_plate(normal(96, 400), np.median), by_plate(normal(96, 1) ** 3, np.median)
+    study = run("study", {"lines": lines(x, y, **{"Plate barcode": PLATE})}, **RIDGE)
+    assert labels_and_columns(study) == ({"development": EXPLORATORY}, {"development": "plate"})
+
+
 @pytest.mark.parametrize(("tested", "label"), [("rows", EXPLORATORY), ("plates", BLINDED)])
 def test_a_validation_cohort_must_not_share_its_plates_with_development(normal, tested, label):
     x, y = by_plate(normal(96, 400)), by_plate(normal(96, 10))

@@ -161,3 +161,11 @@ def test_a_win_over_a_reference_that_a_penalty_made_constant_raises_an_alert(tmp
     keys["references"]["clinical"]["learner"] = {"name": "elastic-net", "alpha": alpha}
     rows = guardrail_rows(run(keys, tmp_path), "reference-constant")
     assert [row.kind for row in rows] == ["alert"] * (2 if alpha == 100 else 0)
+
+
+@pytest.mark.parametrize(("gene", "weight"), [("G0", -1), ("G1", 1)])
+def test_so_does_a_win_over_a_signature_of_the_wrong_sign(tmp_path, gene, weight):
+    (weights := tmp_path / "weights.csv").write_text(f"feature,weight\n{gene},{weight}\n")
+    signatures = {"old": {"blocks": ["expression"], "weights": str(weights)}}
+    study = run(trial(tmp_path) | {"signatures": signatures}, tmp_path)
+    assert bool(guardrail_rows(study, "reference-backwards")) == (gene == "G0")

@@ -20,10 +20,10 @@ from auditkit.data.likeness import FEWEST_FEATURES, are_calls
 from auditkit.engine.gate import Gate
 from auditkit.engine.guards.contrasts import (
     Test,
-    are_quiet,
     between_batches,
     lift_the_score,
     vanishing,
+    were_centred,
 )
 from auditkit.engine.guards.feature_rows import feature_rows
 from auditkit.modelling.features import positions
@@ -52,7 +52,7 @@ def batch_alerts(assembly: Assembly, layers: Sequence[Layer]) -> list[Guardrail]
         for layer in learned:
             probes = np.arange(0, len(layer.targets), len(layer.targets) // _TARGETS + 1)
             outcomes = groups.outcomes(layer, probes)
-            if are_quiet(outcomes, contrasts) and any(
+            if were_centred(outcomes, contrasts) and any(
                 lift_the_score(contrasts, outcomes, groups.tests(layer, model, probes))
                 for model in (layer.folds[0] if layer.folds else layer).predicted
                 if model != MEAN

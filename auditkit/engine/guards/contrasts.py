@@ -11,6 +11,8 @@ from auditkit.contracts.base import Bools, Floats, Ints
 
 _VANISHES = 1e-3  # of the usual variance
 _QUIET, _CHANCE = 0.6, 0.01  # centring on medians leaves 0.4 to 0.57 of the variance
+_HUSHED = 0.85  # many features show even the centring of plates that are partly elsewhere
+_MANY, _STANDS = 8, 2.0  # contrasts that surely leak, and standard errors that must then be left
 _LIFT, _FEWEST_LEFT = 0.5, 3  # standard errors, and degrees of freedom
 
 Test = tuple[Bools, Floats]
@@ -22,11 +24,11 @@ def between_batches(features: Floats, batch: Ints) -> Floats | None:
     scaled, sizes = _scaled(features), np.bincount(batch)
     sums = np.array([np.bincount(batch, one) for one in scaled.T])
     by_chance = np.square(scaled).sum() * (len(sizes) - 1) / len(batch)
-    if np.sum(np.square(sums) / sizes) > _QUIET * by_chance:  # the usual case, settled cheaply
+    if np.sum(np.square(sums) / sizes) > _HUSHED * by_chance:  # the usual case, settled cheaply
         return None
     members = (batch[:, None] == np.arange(len(sizes))).astype(float)
     contrasts = _basis(members - members.mean(axis=0))
-    return contrasts if are_quiet(features, contrasts) else None
+    return contrasts if are_quiet(features, contrasts, _HUSHED) else None
 
 
 def vanishing(features: Floats) -> Floats | None:
@@ -49,7 +51,7 @@ def vanishing(features: Floats) -> Floats | None:
     return None
 
 
-def are_quiet(values: Floats, contrasts: Floats) -> bool:
+def are_quiet(values: Floats, contrasts: Floats, below: float = _QUIET) -> bool:
     from scipy.special import chdtr
 
     scaled = _scaled(values)
@@ -58,23 +60,32 @@ def are_quiet(values: Floats, contrasts: Floats) -> bool:
         return False
     share = np.square(contrasts.T @ scaled).sum() / expected
     freedom = contrasts.shape[1] * _independent_columns(scaled)
-    return bool(share < _QUIET and chdtr(freedom, share * freedom) < _CHANCE)
+    return bool(share < below and chdtr(freedom, share * freedom) < _CHANCE)
+
+
+def were_centred(outcomes: Floats, contrasts: Floats) -> bool:
+    """Centring on medians shows best in the signs, since each batch then has as many of each."""
+    return are_quiet(outcomes, contrasts) or are_quiet(np.sign(outcomes), contrasts)
 
 
 def lift_the_score(contrasts: Floats, outcomes: Floats, tests: Sequence[Test]) -> bool:
-    """Whether the correlation falls once the contrasts are taken out of the tested rows."""
-    lift, left = 0.0, 0
+    """Whether the correlation falls once the contrasts are taken out of the tested rows or, if
+    they are so many that a fall is hard to measure, whether too little of it is left."""
+    lift, rest, left = 0.0, 0.0, 0
     for rows, predicted in tests:
         pair = [_scaled(one) for one in (predicted, outcomes[rows])]
         basis = _basis(contrasts[rows] - contrasts[rows].mean(axis=0))
         within = [_scaled(one - basis @ (basis.T @ one)) for one in pair]
         lift += np.mean(pair[0] * pair[1] - within[0] * within[1]) * len(predicted)
-        left += len(predicted) - 1 - basis.shape[1]
+        left += (freedom := len(predicted) - 1 - basis.shape[1])
+        rest += np.mean(within[0] * within[1]) * freedom
     if not tests or left < _FEWEST_LEFT * len(tests):  # as in leave-one-out, which leaks the most
         return bool(tests)
     tested = np.array([rows for rows, _ in tests])
-    precision = np.sqrt(tested.any(axis=0).sum() * _independent_columns(_scaled(outcomes)))
-    return bool(lift / tested.sum() * precision > _LIFT)
+    columns = _independent_columns(_scaled(outcomes))
+    if contrasts.shape[1] >= _MANY and rest * np.sqrt(columns / left) < _STANDS:
+        return True
+    return bool(lift / tested.sum() * np.sqrt(tested.any(axis=0).sum() * columns) > _LIFT)
 
 
 def _scaled(values: Floats) -> Floats:

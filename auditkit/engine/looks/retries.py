@@ -206,6 +206,8 @@ def _why_exploratory(
     # made to fit them does.
     if not change and sum(one.shared.targets for one in same) * max(left_out, _DILUTION) <= targets:
         return _late_leader(same, leading)
+    if left_out and not any(one.shared.copied for one in same):
+        return "the design was settled after those results"
     if left_out and not same[0].shared.same_targets:
         return f"the targets were chosen after earlier results, leaving out {left_out:,} or more"
     if left_out := max(one.shared.samples_left_out for one in same):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -59,9 +60,7 @@ class References(Analysis):
             for contrast in [contrast_of(layer, model, name, optimism)]
             if not math.isnan(contrast.difference.estimate)
         ]
-        for one in contrasts:
-            if one.other != MEAN and one.comparison.side > 0 and _is_constant(layer, one.other):
-                yield Guardrail.from_rule("reference-constant", other=one.other, **score.values())
+        yield from _hollow_references(layer, study, score, contrasts)
         if layer.scored and not math.isnan(score.value.estimate):
             # Chance stands in for the constant reference, which predicts another target.
             yield from scored_findings(layer, model)
@@ -89,6 +88,21 @@ class References(Analysis):
         if layer.role != "development" and contrasts:
             yield _figure(layer, study, score, contrasts)
         yield Method(say("references-method"))
+
+
+def _hollow_references(
+    layer: Layer, study: StudyView, score: rules.Score, contrasts: list[rules.Contrast]
+) -> Iterator[Guardrail]:
+    """An alert for each beaten reference that was no fair rival."""
+    chance = stats.metric_of(layer).chance
+    for other in (one.other for one in contrasts if one.other != MEAN and one.comparison.side > 0):
+        if _is_constant(layer, other):
+            yield Guardrail.from_rule("reference-constant", other=other, **score.values())
+        elif chance is not None and (other in study.keys.signatures or not layer.folds):
+            own = stats.compare(layer, other, chance)
+            figures: dict[str, Any] = {"other": other, "known": own.difference.estimate + chance}
+            if own.side < 0:
+                yield Guardrail.from_rule("reference-backwards", **figures, **score.values())
 
 
 def _is_constant(layer: Layer, model: str) -> bool:

@@ -1,5 +1,6 @@
 """A cohort from plain tables, which the protocol names one by one."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -36,6 +37,7 @@ _TARGET_COLUMNS = ["target", "gene", "drug", "compound"]
 _SAMPLE_COLUMNS = ["sample", "sample_id", "id"]
 _STRATUM_COLUMNS = ["stratum", "lineage", "tissue"]
 _TYPE_COLUMNS = ["model_type", "sample_type", "type"]
+_LAB_WORDS = {"plate", "batch", "chip", "flowcell"}  # in "site of relapse", a word is no batch
 _MERGE_SAMPLES = 'with `replicates = "mean"` or "median" in the cohort\'s keys'
 _MERGE_LABELS = 'with `repeated_features = "mean"` in the cohort\'s keys ("sum" for counts or TPM)'
 _IF_LONG = "If the table has one row for each sample and target, give outcome_columns"
@@ -185,7 +187,11 @@ class Tables(Source):
             for one in files.header(self.samples)
             if not _among([one], [self.columns.stratum or "stratum"])
         ]
-        return {one: at for one in BATCH_COLUMNS if (at := _among(header, [one, f"{one}_id"]))}
+        found = {one: at for one in BATCH_COLUMNS if (at := _among(header, [one, f"{one}_id"]))}
+        for column in header:
+            for word in _LAB_WORDS.intersection(re.findall("[a-z]+", column.lower())):
+                found.setdefault(word, column)
+        return {one: found[one] for one in BATCH_COLUMNS if one in found}
 
     def credit(self, files: Files) -> Provider:
         """With the word for the samples, if a column such as "model_type" gives it."""
