@@ -71,19 +71,21 @@ def were_centred(outcomes: Floats, contrasts: Floats) -> bool:
 def lift_the_score(contrasts: Floats, outcomes: Floats, tests: Sequence[Test]) -> bool:
     """Whether the correlation falls once the contrasts are taken out of the tested rows or, if
     they are so many that a fall is hard to measure, whether too little of it is left."""
-    lift, rest, left = 0.0, 0.0, 0
+    lift, rest, left, straddled = 0.0, 0.0, 0, False
     for rows, predicted in tests:
         pair = [_scaled(one) for one in (predicted, outcomes[rows])]
         basis = _basis(contrasts[rows] - contrasts[rows].mean(axis=0))
         within = [_scaled(one - basis @ (basis.T @ one)) for one in pair]
         lift += np.mean(pair[0] * pair[1] - within[0] * within[1]) * len(predicted)
         left += (freedom := len(predicted) - 1 - basis.shape[1])
+        # Batches that are tested whole still add up to zero there, and leak nothing.
+        straddled = straddled or not were_centred(outcomes[rows], basis)
         rest += np.mean(within[0] * within[1]) * freedom
     if not tests or left < _FEWEST_LEFT * len(tests):  # as in leave-one-out, which leaks the most
         return bool(tests)
     tested = np.array([rows for rows, _ in tests])
     columns = _independent_columns(_scaled(outcomes))
-    if contrasts.shape[1] >= _MANY and rest * np.sqrt(columns / left) < _STANDS:
+    if straddled and contrasts.shape[1] >= _MANY and rest * np.sqrt(columns / left) < _STANDS:
         return True
     return bool(lift / tested.sum() * np.sqrt(tested.any(axis=0).sum() * columns) > _LIFT)
 
