@@ -13,7 +13,7 @@ from auditkit.contracts.outcomes import Survival
 from auditkit.memo import remembered
 from auditkit.stats.association import rank_scores
 from auditkit.stats.metrics import complete
-from auditkit.stats.subsets import group_codes, outcomes
+from auditkit.stats.subsets import defined_mean, group_codes, means_by_group, outcomes
 
 _PATIENTS_IN_A_BATCH = 3  # on average; fewer leave little to compare
 
@@ -54,10 +54,8 @@ def within_batches(layer: Layer, column: str) -> Layer:
 
 def _offsets(values: Floats, cells: Bools, batch: Ints) -> Floats:
     """For each cell, how far the mean of its batch lies from that of all batches."""
-    members = (np.arange(batch.max() + 1)[:, None] == batch).astype(float)
-    totals, counts = members @ np.where(cells, values, 0), members @ cells
-    means, level = totals / counts.clip(1), totals.sum(axis=0) / counts.sum(axis=0).clip(1)
-    return np.where(counts > 0, means - level, 0)[batch]
+    known = np.where(cells, values, np.nan)
+    return np.nan_to_num(means_by_group(known, batch) - defined_mean(known))[batch]
 
 
 @remembered

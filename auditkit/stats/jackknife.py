@@ -11,7 +11,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.outcomes import CONTINUOUS
 from auditkit.memo import remembered
 from auditkit.stats.resampling import can_resample, compact_counts, generator, members, pools
-from auditkit.stats.subsets import defined_mean, evaluable, group_codes
+from auditkit.stats.subsets import defined_mean, evaluable, group_codes, groups_with
 from auditkit.stats.uncertainty import ANY_VALUE, Jackknife, Percentiles, Range, Uncertainty
 
 MIN_GROUPS = 10
@@ -86,10 +86,7 @@ def row_counts(layer: Layer) -> NDArray[np.uint8]:
 
 def blocks_with(layer: Layer, cells: Bools) -> Ints:
     """For each column, how many blocks hold some of its `cells`."""
-    blocks = _design(layer)[0]
-    order = np.argsort(blocks, kind="stable")
-    starts = np.unique(blocks[order], return_index=True)[1]
-    return np.logical_or.reduceat(cells[order], starts, axis=0).sum(axis=0)
+    return groups_with(_design(layer)[0], cells)
 
 
 def uncertainty(

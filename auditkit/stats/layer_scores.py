@@ -22,6 +22,7 @@ from auditkit.stats.subsets import (
     flat_in_folds,
     outcomes,
 )
+from auditkit.stats.training_variance import training_shares
 from auditkit.stats.uncertainty import Jackknife, Uncertainty
 
 Family: TypeAlias = tuple[str, ...]
@@ -171,9 +172,7 @@ def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
         overall = 0 if rare[scored].all() else overall
     if not layer.folds or not scored.any():
         return units, overall, np.zeros(len(units)), float(bool(layer.folds))
-    found = [
-        pooling.training_shares(one, model, np.flatnonzero(scored)) for one in each_repeat(layer)
-    ]
+    found = [training_shares(one, model, np.flatnonzero(scored)) for one in each_repeat(layer)]
     shares = np.zeros(len(units))
     shares[scored] = np.mean([by_target for by_target, _ in found], axis=0)
     return units, overall, shares, fmean(of_mean for _, of_mean in found)

@@ -16,17 +16,15 @@ import polars as pl
 
 from auditkit import rounding
 from auditkit.contracts.base import Bools, Floats, Ints
-from auditkit.contracts.layer import Layer, folds_per_repeat
+from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
 from auditkit.memo import remembered
 from auditkit.stats.blank_rows import tie_blank_rows
 from auditkit.stats.resampling import over_chunks
-from auditkit.stats.subsets import defined_mean, outcomes
-from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
+from auditkit.stats.subsets import defined_mean
 
 _SLOPE_NOISE = 1e-3
-_FULL_SEARCH, _MOST_DOUBLINGS = 30, 3.5
 LEAST_GROUPS_IN_A_FOLD = 5
 
 
@@ -70,7 +68,7 @@ def _unpacked(
 
 
 @remembered
-def _training_fits(layer: Layer, model: str) -> _TrainingFits:
+def training_fits_of(layer: Layer, model: str) -> _TrainingFits:
     found = np.full((3, len(layer.folds), len(layer.targets)), np.nan)
     if layer.training_fits is not None:
         folds = tuple(fold.name for fold in layer.folds)
@@ -95,7 +93,7 @@ def _training_fits(layer: Layer, model: str) -> _TrainingFits:
     if checks:
         for columns, fails in over_chunks(failed, np.arange(len(layer.targets))):
             uneven[columns] |= fails
-    uneven &= ~_ranked(layer, model)
+    uneven &= ~ranked_targets(layer, model)
     found[0][:, uneven] = np.nan
     return _TrainingFits(
         found[0], found[1], found[2], uneven, bool((uneven & not_known_linear).any())
@@ -103,7 +101,7 @@ def _training_fits(layer: Layer, model: str) -> _TrainingFits:
 
 
 @remembered
-def _ranked(layer: Layer, model: str) -> Bools:
+def ranked_targets(layer: Layer, model: str) -> Bools:
     """The targets that have `Fold.ranks`."""
     ranked = np.zeros(len(layer.targets), dtype=bool)
     for fold in layer.folds:
@@ -154,7 +152,7 @@ def scored_within_folds(layer: Layer, model: str) -> Bools:
     Where lineages or cohorts are held out it is all targets: pooled, their few means would decide.
     """
     apart = can_score_folds_apart(layer.samples["group"].n_unique(), len(layer.folds))
-    return (_training_fits(layer, model).uneven | (layer.by in ("stratum", "cohort"))) & apart
+    return (training_fits_of(layer, model).uneven | (layer.by in ("stratum", "cohort"))) & apart
 
 
 def understated(layer: Layer, model: str, metric: MetricFacts) -> bool:
@@ -165,7 +163,7 @@ def understated(layer: Layer, model: str, metric: MetricFacts) -> bool:
     if not centres_folds(layer, metric) or layer.repeated or layer.by in ("target", "class"):
         return False
     apart = can_score_folds_apart(layer.samples["group"].n_unique(), len(layer.folds))
-    return not apart and _training_fits(layer, model).bent
+    return not apart and training_fits_of(layer, model).bent
 
 
 def comparable(
@@ -176,21 +174,21 @@ def comparable(
     A model of categories gives a rank metric its ranks, and any other its `standardised` values.
     """
     values = (standardised if resampled else _without_means)(layer, model, columns)
-    if (at := _ranked(layer, model)[columns]).any():
+    if (at := ranked_targets(layer, model)[columns]).any():
         own = columns[at]
         if metric.scale_free:
-            values[:, at] = np.where(np.isnan(values[:, at]), np.nan, _ranks(layer, model, own))
+            values[:, at] = np.where(np.isnan(values[:, at]), np.nan, fold_ranks(layer, model, own))
         elif not resampled:
             scaled = standardised(layer, model, own)
             values[:, at] = np.where(np.isnan(scaled), values[:, at], scaled)
     return values
 
 
-def _ranks(layer: Layer, model: str, columns: Ints) -> Floats:
+def fold_ranks(layer: Layer, model: str, columns: Ints) -> Floats:
     """`Fold.ranks`. A fold that has none gets the ranks that normal predictions would have."""
     from scipy.special import ndtr
 
-    predicted, fits = layer.predicted[model][:, columns], _training_fits(layer, model)
+    predicted, fits = layer.predicted[model][:, columns], training_fits_of(layer, model)
     ranks = np.full(predicted.shape, np.nan)
     for fold in layer.folds:
         if model in fold.ranks:
@@ -210,8 +208,8 @@ def centred(layer: Layer, model: str, columns: Ints | None = None) -> Floats:
     """
     columns = np.arange(len(layer.targets)) if columns is None else columns
     values = _without_means(layer, model, columns)
-    if _pools_folds(layer) and len(at := np.flatnonzero(_ranked(layer, model)[columns])):
-        for column, ranks in zip(at, _ranks(layer, model, columns[at]).T, strict=True):
+    if _pools_folds(layer) and len(at := np.flatnonzero(ranked_targets(layer, model)[columns])):
+        for column, ranks in zip(at, fold_ranks(layer, model, columns[at]).T, strict=True):
             rows = np.isfinite(values[:, column])
             _, level, sizes = np.unique(ranks[rows], return_inverse=True, return_counts=True)
             middles = np.cumsum(sizes) - 1 - sizes // 2
@@ -223,12 +221,12 @@ def _without_means(layer: Layer, model: str, columns: Ints) -> Floats:
     predicted = layer.predicted[model][:, columns]
     if not _pools_folds(layer):
         return predicted
-    fits = _training_fits(layer, model)
+    fits = training_fits_of(layer, model)
     means, constant = fits.mean[:, columns], fits.spread[:, columns] == 0
     offsets = rounding.gap(predicted, np.nan_to_num(_by_cell(layer, means, columns)))
     constant &= ~fits.uneven[columns]
     offsets[(_by_cell(layer, constant, columns) == 1) & np.isfinite(offsets)] = 0.0
-    linear = ~(fits.uneven | _ranked(layer, model))[columns]
+    linear = ~(fits.uneven | ranked_targets(layer, model))[columns]
     spreads = np.where(linear, defined_mean(fits.spread[:, columns]), np.nan)
     tie_blank_rows(layer, offsets, spreads)
     return offsets + np.nan_to_num(defined_mean(means))
@@ -236,7 +234,7 @@ def _without_means(layer: Layer, model: str, columns: Ints) -> Floats:
 
 def centred_together(layer: Layer, model: str) -> Floats:
     """As `centred`, for the score of a pooled task: each fold has one mean over all targets."""
-    fits = _training_fits(layer, model)
+    fits = training_fits_of(layer, model)
     if fits.uneven.any():
         return layer.predicted[model]
     means = np.nan_to_num(defined_mean(fits.mean.T))
@@ -251,7 +249,7 @@ def standardised(layer: Layer, model: str, columns: Ints) -> Floats:
     Their pooled score estimates the mean score of the fold models. Unequal spreads would bias it:
     a fold's model is boldest when the other folds agree, and so when its own rows do not.
     """
-    predicted, fits = _without_means(layer, model, columns), _training_fits(layer, model)
+    predicted, fits = _without_means(layer, model, columns), training_fits_of(layer, model)
     level = np.nan_to_num(defined_mean(fits.mean[:, columns]))
     offsets, spreads = predicted - level, fits.spread[:, columns]
     if np.isnan(fits.spread).all():
@@ -271,71 +269,3 @@ def _by_cell(layer: Layer, by_fold: np.ndarray, columns: Ints) -> Floats:
         tested = fold.test_targets[columns]
         values[np.ix_(fold.test_rows, tested)] = own[tested]
     return values
-
-
-def training_shares(layer: Layer, model: str, columns: Ints) -> tuple[Floats, float]:
-    """The share by which training widens a cross-validated score's variance: for each of some
-    targets, and for their mean.
-
-    What a model learned from noise ties each fold's score to the other folds' outcomes, and so
-    counts twice. That is all that it learned, less the part of its training correlation that it
-    surely keeps in new rows. A mean over targets is the surer, the less their luck is shared.
-    """
-    fit = np.nan_to_num(defined_mean(_training_fits(layer, model).correlation[:, columns]), nan=1)
-    group_count, searching = layer.samples["group"].n_unique(), _searching(layer, model)
-
-    def measured(chunk: Ints) -> tuple[Floats, Floats, Floats, Floats]:
-        observed = layer.outcome_type.as_numbers(outcomes(layer)[:, chunk])
-        predicted = standardised(layer, model, chunk)
-        groups = np.clip(np.isfinite(observed + predicted).sum(axis=0), 1, group_count)
-        terms = _correlation_terms(observed, predicted)
-        return terms.sum(axis=0), 2 / np.sqrt(groups), terms.std(axis=0), terms.sum(axis=1)
-
-    *by_target, by_row = zip(*(found for _, found in over_chunks(measured, columns)), strict=True)
-    kept, luck, spreads = map(np.concatenate, by_target)
-    shared_luck = np.sum(by_row, axis=0).std() / spreads.sum() if spreads.any() else 1.0
-
-    def shares(allowance: Floats) -> Floats:
-        surely_kept = (kept - searching * allowance) / np.maximum(fit, 1e-9)
-        return searching * MOST_TRAINING_SHARE * (1 - np.clip(surely_kept, 0, 1))
-
-    unsure = _ranked(layer, model)[columns] & (kept < luck)
-    least = np.zeros(len(columns))
-    if unsure.any():
-        least[unsure] = _reversal_shares(layer, model, columns[unsure])
-    by_itself, in_the_mean = (np.maximum(shares(one), least) for one in (luck, luck * shared_luck))
-    return by_itself, float(in_the_mean.mean())
-
-
-def _searching(layer: Layer, model: str) -> float:
-    """How many times more training adds to the variance, if a model selects features in many folds.
-
-    The luckiest of many features of noise stays the luckiest without a few rows, so those rows
-    confirm it. The factor was set by simulation: see `benchmarks.fold_pooling`.
-    """
-    if layer.training_fits is None or "search" not in layer.training_fits.columns:
-        return 1.0
-    search = max(layer.training_fits.filter(model=model)["search"].drop_nulls(), default=1.0)
-    doublings = np.clip(np.log2(folds_per_repeat(layer.folds) / 5), 0, _MOST_DOUBLINGS)
-    return float(1 + doublings * min(np.log(search) / np.log(_FULL_SEARCH), 1))
-
-
-def _reversal_shares(layer: Layer, model: str, columns: Ints) -> Floats:
-    """What a weak model of categories adds to a variance, even where no category changed places.
-
-    If two nearly tie, each fold's outcomes reverse their order against that fold, and the score
-    plunges. The variance of that grows with the share of tied pairs, and the root of the folds.
-    """
-    ranks = np.where(np.isnan(outcomes(layer)[:, columns]), np.nan, _ranks(layer, model, columns))
-    sizes = (np.unique(own[np.isfinite(own)], return_counts=True)[1] for own in ranks.T)
-    tied = [(own * (own - 1)).sum() / max(own.sum() ** 2, 1) for own in sizes]
-    return np.sqrt(len(layer.folds)) * np.array(tied)
-
-
-def _correlation_terms(observed: Floats, predicted: Floats) -> Floats:
-    """What each row adds to its column's correlation."""
-    kept = np.isfinite(observed + predicted)
-    y, x = (np.where(kept, side, np.nan) for side in (observed, predicted))
-    y, x = np.nan_to_num(y - defined_mean(y)), np.nan_to_num(x - defined_mean(x))
-    scale = np.sqrt((y * y).sum(axis=0) * (x * x).sum(axis=0))
-    return y * x / np.where(scale > 0, scale, np.inf)

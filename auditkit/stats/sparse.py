@@ -12,7 +12,7 @@ from auditkit.contracts.metrics import MetricFacts
 from auditkit.stats import pooling
 from auditkit.stats.association import rank_scores
 from auditkit.stats.metrics import complete
-from auditkit.stats.subsets import defined_mean, group_codes, outcomes
+from auditkit.stats.subsets import defined_mean, group_codes, groups_with, outcomes
 
 LEAST_EXPECTED_EVENTS = 4
 """With this many expected, a set of patients holds no event in under 2% of cohorts."""
@@ -22,14 +22,8 @@ _LOPSIDED = 0.2
 """A correlation with this skew on noise has about twice the false wins that it should."""
 
 
-def patients_with(layer: Layer, cells: Bools) -> Ints:
-    """For each column, how many groups hold some of its `cells`."""
-    first, codes = group_codes(layer)
-    if len(first) == len(codes):
-        return cells.sum(axis=0)
-    held = np.zeros((len(first), cells.shape[1]), dtype=bool)
-    np.logical_or.at(held, codes, cells)
-    return held.sum(axis=0)
+def _patients_with(layer: Layer, cells: Bools) -> Ints:
+    return groups_with(group_codes(layer)[1], cells)
 
 
 def _patients_with_events(layer: Layer, cells: Bools) -> Ints:
@@ -37,7 +31,7 @@ def _patients_with_events(layer: Layer, cells: Bools) -> Ints:
     kind, observed = layer.outcome_type, np.where(cells, outcomes(layer), np.nan)
     events = kind.events(observed)
     are_rarer = kind.information(observed) == events.sum(axis=0)
-    return patients_with(layer, np.where(are_rarer, events, cells & ~events))
+    return _patients_with(layer, np.where(are_rarer, events, cells & ~events))
 
 
 def information_in(layer: Layer, cells: Bools) -> Ints:
@@ -56,7 +50,7 @@ def marks_too_few(layer: Layer, model: str, cells: Bools) -> Bools:
     for target in np.flatnonzero(cells.any(axis=0)):
         values, counts = np.unique(predicted[cells[:, target], target], return_counts=True)
         apart[:, target] &= predicted[:, target] != values[counts.argmax()]
-    share = patients_with(layer, apart) / patients_with(layer, cells).clip(1)
+    share = _patients_with(layer, apart) / _patients_with(layer, cells).clip(1)
     expected = share * _patients_with_events(layer, cells)
     return (expected > 0) & (expected < LEAST_EXPECTED_EVENTS)
 
@@ -70,7 +64,7 @@ def unseen_variance(
     if not metric.correlation or layer.outcome_type.has_events:
         return unseen
     observed = outcomes(layer)[:, columns]
-    patients = patients_with(layer, complete(observed, layer.predicted[model][:, columns]))
+    patients = np.isfinite(observed).mean(axis=0) * len(group_codes(layer)[0])
     shuffled = np.square(1 - np.square(scores)) / np.maximum(patients - 1, 1)
     if not len(at := np.flatnonzero((variance > 0) & (variance < _SUSPECT * shuffled))):
         return unseen
