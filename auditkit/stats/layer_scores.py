@@ -166,10 +166,16 @@ def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
     scored = evaluable(layer, model)
     units = _units(layer, cells)
     overall = int(_units(layer, cells if layer.pooled else cells & scored, together=True)[0])
+    unsound = np.zeros(len(units), dtype=bool)
     if layer.outcome_type.has_events:
-        rare = sparse.marks_too_few(layer, model, cells)
-        units = np.where(rare, 0, units)
-        overall = 0 if rare[scored].all() else overall
+        unsound |= sparse.marks_too_few(layer, model, cells)
+    if layer.folds and layer.resampling.intervals != "percentile":
+        unsound |= (drifts := pooling.drifts_with_its_folds(layer, model))
+        overall = 0 if 2 * drifts[scored].sum() > scored.sum() else overall
+    units, overall = (
+        np.where(unsound, 0, units),
+        0 if unsound.any() and unsound[scored].all() else overall,
+    )
     if not layer.folds or not scored.any():
         return units, overall, np.zeros(len(units)), float(bool(layer.folds))
     found = [training_shares(one, model, np.flatnonzero(scored)) for one in each_repeat(layer)]

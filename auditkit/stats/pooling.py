@@ -24,7 +24,7 @@ from auditkit.stats.blank_rows import tie_blank_rows
 from auditkit.stats.resampling import over_chunks
 from auditkit.stats.subsets import defined_mean
 
-_SLOPE_NOISE = 1e-3
+_SLOPE_NOISE, _MORE_SPREAD = 1e-3, 1.05
 LEAST_GROUPS_IN_A_FOLD = 5
 
 
@@ -166,6 +166,19 @@ def understated(layer: Layer, model: str, metric: MetricFacts) -> bool:
     return not apart and training_fits_of(layer, model).bent
 
 
+def drifts_with_its_folds(layer: Layer, model: str) -> Bools:
+    """The targets whose predictions, pooled as they are, vary more than any one fold's model does.
+
+    They then differ mostly by which rows were left out, and may rise with those rows' outcomes.
+    """
+    fits = training_fits_of(layer, model)
+    if not fits.bent or can_score_folds_apart(layer.samples["group"].n_unique(), len(layer.folds)):
+        return np.zeros(len(layer.targets), dtype=bool)
+    predicted = layer.predicted[model]
+    spread = np.sqrt(defined_mean(np.square(predicted - defined_mean(predicted))))
+    return fits.uneven & (spread > _MORE_SPREAD * defined_mean(fits.spread))
+
+
 def comparable(
     layer: Layer, model: str, metric: MetricFacts, columns: Ints, *, resampled: bool = False
 ) -> Floats:
@@ -226,10 +239,14 @@ def _without_means(layer: Layer, model: str, columns: Ints) -> Floats:
     offsets = rounding.gap(predicted, np.nan_to_num(_by_cell(layer, means, columns)))
     constant &= ~fits.uneven[columns]
     offsets[(_by_cell(layer, constant, columns) == 1) & np.isfinite(offsets)] = 0.0
+    return _with_blanks_tied(layer, model, columns, offsets) + np.nan_to_num(defined_mean(means))
+
+
+def _with_blanks_tied(layer: Layer, model: str, columns: Ints, offsets: Floats) -> Floats:
+    fits = training_fits_of(layer, model)
     linear = ~(fits.uneven | ranked_targets(layer, model))[columns]
-    spreads = np.where(linear, defined_mean(fits.spread[:, columns]), np.nan)
-    tie_blank_rows(layer, offsets, spreads)
-    return offsets + np.nan_to_num(defined_mean(means))
+    tie_blank_rows(layer, offsets, np.where(linear, defined_mean(fits.spread[:, columns]), np.nan))
+    return offsets
 
 
 def centred_together(layer: Layer, model: str) -> Floats:
@@ -258,8 +275,9 @@ def standardised(layer: Layer, model: str, columns: Ints) -> Floats:
         squares = np.array([defined_mean(offsets[fold.test_rows] ** 2) for fold in layer.folds])
         spreads = np.sqrt(squares)
     spreads = np.where(spreads > 0, spreads, np.nan)
-    scaled = offsets / _by_cell(layer, spreads, columns) * defined_mean(spreads) + level
-    return np.where(fits.uneven[columns], predicted, scaled)
+    scaled = offsets / _by_cell(layer, spreads, columns) * defined_mean(spreads)
+    scaled = _with_blanks_tied(layer, model, columns, scaled)
+    return np.where(fits.uneven[columns], predicted, scaled + level)
 
 
 def _by_cell(layer: Layer, by_fold: np.ndarray, columns: Ints) -> Floats:

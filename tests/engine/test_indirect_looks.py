@@ -48,6 +48,23 @@ def test_a_projection_that_was_compared_by_an_outcome_has_read_it(normal, compar
     assert not guardrail_rows(study, "earlier-tries")
 
 
+@pytest.mark.parametrize("cut_by", ["response", "tissue"])
+def test_so_have_two_projections_that_were_cut_by_it(normal, cut_by):
+    lines = cohort("y", "development", named(normal(40, 3)), expression=normal(40, 10))
+    response = normal(60) > 0
+    site = cohort("v", "validation", {"response": response}, "b", expression=normal(60, 10))
+    with_columns(
+        "b.csv", kind=np.where(response if cut_by == "response" else normal(60) > 0, "a", "b")
+    )
+    projected = {key: one for key, one in site.items() if key != "outcomes"} | {
+        "role": "projection"
+    }
+    halves = {kind: projected | {"where": {"kind": kind}} for kind in "ab"}
+    run("first", {"lines": lines} | halves, **RIDGE)
+    study = run("second", {"lines": lines, "site": site}, endpoints={"response": SCORED}, **RIDGE)
+    assert study.verify().labels["site"] == (BLINDED if cut_by == "tissue" else EXPLORATORY)
+
+
 @pytest.mark.parametrize("predicted", ["genes", "proteins"])
 def test_genes_that_the_outcome_predicted_are_not_confirmed_as_its_predictors(normal, predicted):
     x, y = normal(60, 300), normal(60)

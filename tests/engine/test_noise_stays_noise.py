@@ -121,7 +121,21 @@ def test_mutations_that_no_other_sample_has_predict_nothing_in_small_folds(noise
     split = {"name": "group-kfold", "folds": folds} if folds < 40 else {"name": "leave-one-out"}
     model = {"screen": "none", "learner": {"name": "ridge", "alpha": 30}}
     score = run({"lines": lines}, model=model, splits={"small": split}).summary().row(0, named=True)
-    assert score["low"] > 0.4 if signal else score["estimate"] < 0.1
+    assert score["low"] > 0.4 if signal else score["estimate"] < 0.1 and score["high"] < 0.4
+
+
+@pytest.mark.parametrize("kernel", ["sigmoid", "rbf"])
+def test_predictions_that_only_follow_their_folds_get_no_interval(noise, kernel):
+    x, honest = noise(30, 4), kernel == "rbf"
+    parameters = {"kernel": kernel, "coef0": -1, "gamma": 0.1 if honest else 0.01}
+    parameters["alpha"] = 0.1 if honest else 60
+    learner = {"name": "sklearn", "estimator": "sklearn.kernel_ridge.KernelRidge"}
+    model = {"screen": "none", "learner": learner | {"parameters": parameters}}
+    lines = cohort("development", "a", x, noise(30) + 4 * honest * x[:, 0])
+    study = run({"lines": lines}, model=model, splits={"small": {"name": "leave-one-out"}})
+    score = study.summary().row(0, named=True)
+    assert score["estimate"] > 0.6 and (score["low"] is not None) == honest
+    assert ("follows-its-folds" in rules(study, "development")) != honest
 
 
 @pytest.mark.parametrize("error", [0, 1])

@@ -1,7 +1,9 @@
 """Notes the conditions by which a projection was compared, since they may be tested later."""
 
 import numpy as np
+import polars as pl
 
+from auditkit.contracts.base import Bools
 from auditkit.engine.context import Context
 from auditkit.engine.exposure import Look
 from auditkit.engine.exposure.describing import reading_of
@@ -12,7 +14,8 @@ _MOST_CONDITIONS = 20
 
 
 def note_conditions(context: Context, record: Record, cohort: str) -> None:
-    """Each of the commonest conditions is noted as a yes-or-no outcome."""
+    """Each of the commonest conditions is noted as a yes-or-no outcome. So is being in this
+    projection and not in another, since `where` can cut two by an outcome."""
     if not context.exposure or record.plan["cohorts"][cohort]["role"] != "projection":
         return
     rows, columns = rows_of(record, cohort), {}
@@ -22,8 +25,16 @@ def note_conditions(context: Context, record: Record, cohort: str) -> None:
         if (conditions := chosen.plugin.conditions(rows)) is not None and conditions.n_unique() > 1:
             for level in conditions.value_counts(sort=True).to_series()[:_MOST_CONDITIONS]:
                 columns[conditions.eq_missing(level).to_numpy().tobytes()] = f"{name} {level}"
-    if columns:
-        values = np.column_stack([np.frombuffer(one, bool) for one in columns]).astype(float)
+    _note(context, record, rows, {name: np.frombuffer(one, bool) for one, name in columns.items()})
+    for other, planned in record.plan["cohorts"].items():
+        evaluated = planned["role"] == "projection" and record.stage(f"evaluate:{other}")
+        if evaluated and other != cohort and other in context.assembly.members:
+            both = pl.concat([rows, rows_of(record, other)], how="diagonal_relaxed")
+            _note(context, record, both, {cohort: np.arange(len(both)) < len(rows)})
+
+
+def _note(context: Context, record: Record, rows: pl.DataFrame, columns: dict[str, Bools]) -> None:
+    if columns and context.exposure:
+        values = np.column_stack(list(columns.values())).astype(float)
         look = Look(record.checkpoint.ledger_id, True, head=record.checkpoint.hash, conditions=True)
-        reading = reading_of(context.assembly, rows, list(columns.values()), values)
-        context.exposure.note(reading, look)
+        context.exposure.note(reading_of(context.assembly, rows, list(columns), values), look)

@@ -193,7 +193,9 @@ def _about_intervals(layer: Layer, table: pl.DataFrame) -> Iterator[Guardrail]:
     for model in stats.models(layer):
         if stats.pooling.understated(layer, model, stats.metric_of(layer)):
             least = stats.pooling.LEAST_GROUPS_IN_A_FOLD
-            yield Guardrail.from_rule("folds-too-small", where=where, model=model, least=least)
+            drifts = stats.pooling.drifts_with_its_folds(layer, model).mean() > 0.5
+            rule = "follows-its-folds" if drifts else "folds-too-small"
+            yield Guardrail.from_rule(rule, where=where, model=model, least=least)
 
 
 def _methods(layer: Layer) -> Iterator[Method]:
