@@ -111,7 +111,7 @@ class FakeStudy:
 
     @property
     def keys(self):
-        return SimpleNamespace(analyses={"references": SimpleNamespace(options={})})
+        return SimpleNamespace(analyses={"references": SimpleNamespace(options={})}, signatures={})
 
     def table(self, name):
         return self.tables.get(name, pl.DataFrame())

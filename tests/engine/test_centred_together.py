@@ -52,6 +52,14 @@ def test_a_named_batch_shows_it_with_few_features_and_with_medians(normal, genes
     assert labels_and_columns(study) == ({"development": EXPLORATORY}, {"development": name})
 
 
+@pytest.mark.parametrize("middle", [np.median, lambda one, axis: np.log2((2**one).mean(axis))])
+def test_unnamed_plates_show_after_centring_on_medians_or_as_log_ratios(normal, middle):
+    x, y = by_plate(normal(96, 400), middle), by_plate(normal(96, 10), middle)
+    study = run("study", {"lines": lines(x, y)}, **RIDGE)
+    assert overall(study, "development")["low"] > 0
+    assert labels_and_columns(study) == ({"development": EXPLORATORY}, {"development": None})
+
+
 def test_one_outcome_shows_its_medians_in_a_column_with_a_longer_name(normal):
     x, y = by_plate(normal(96, 400), np.median), by_plate(normal(96, 1) ** 3, np.median)
     study = run("study", {"lines": lines(x, y, **{"Plate barcode": PLATE})}, **RIDGE)

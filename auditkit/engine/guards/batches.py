@@ -20,6 +20,7 @@ from auditkit.data.likeness import FEWEST_FEATURES, are_calls
 from auditkit.engine.gate import Gate
 from auditkit.engine.guards.contrasts import (
     Test,
+    as_centred,
     between_batches,
     lift_the_score,
     vanishing,
@@ -114,7 +115,8 @@ class _Groups:
                 yield column, between_batches(some, batch)
             wide = len(block.features) >= _FEATURES_PER_GROUP * self.count
             if wide and self.count <= _MOST_UNNAMED and not are_calls(some).all():
-                yield None, vanishing(self._features(name, block.features, 2 * self.count))
+                for values in as_centred(self._features(name, block.features, 2 * self.count)):
+                    yield None, vanishing(values)
 
     def _features(self, block: str, features: Sequence[str], most: int) -> Floats:
         places = np.linspace(0, len(features) - 1, min(most, len(features))).astype(int)

@@ -3,13 +3,15 @@
 Matrices here have a row for each patient and NaN in their gaps. Contrasts are orthonormal columns.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.stats.subsets import defined_mean
 
 _VANISHES = 1e-3  # of the usual variance
+_NEAR, _FIRST_LOOK = 0.01, 32
 _QUIET, _CHANCE = 0.6, 0.01  # centring on medians leaves 0.4 to 0.57 of the variance
 _HUSHED = 0.85  # many features show even the centring of plates that are partly elsewhere
 _MANY, _STANDS = 8, 2.0  # contrasts that surely leak, and standard errors that must then be left
@@ -29,6 +31,19 @@ def between_batches(features: Floats, batch: Ints) -> Floats | None:
     members = (batch[:, None] == np.arange(len(sizes))).astype(float)
     contrasts = _basis(members - members.mean(axis=0))
     return contrasts if are_quiet(features, contrasts, _HUSHED) else None
+
+
+def as_centred(features: Floats) -> Iterator[Floats]:
+    """The forms in which each batch could have the same mean: as given, as signs if it was centred
+    on its median, and as ratios if they are the logs of ratios to its mean."""
+    yield features
+    signs = np.sign(features)
+    if np.abs(defined_mean(signs)).mean() < _NEAR:
+        yield signs
+    for base in (2, np.e, 10):
+        ratios = base ** features[:, :_FIRST_LOOK].clip(max=100)
+        if np.abs(defined_mean(ratios) - 1).mean() < _NEAR:
+            yield base ** features.clip(max=100)
 
 
 def vanishing(features: Floats) -> Floats | None:
