@@ -81,6 +81,34 @@ def test_genes_that_the_outcome_predicted_are_not_confirmed_as_its_predictors(no
         assert labels["development"] == CROSS_VALIDATED
 
 
+@pytest.mark.parametrize("outcome", ["the same", "another"])
+def test_nor_are_they_under_new_ids(normal, outcome):
+    x, y = normal(60, 300), normal(60)
+    develop("first", named(x, "G"), y[:, None])
+    picked = [f"G{at}" for at in np.argsort(-np.abs(y @ x))[:15]]
+    y = y if outcome == "the same" else x[:, int(picked[0][1:])] + normal(60)
+    lines = cohort("z", "development", {"D": y}, "b", expression=x)
+    study = run(
+        "second", {"lines": lines}, **RIDGE | {"model": RIDGE["model"] | {"features": picked}}
+    )
+    label = study.verify().labels["development"]
+    assert label == (EXPLORATORY if outcome == "the same" else CROSS_VALIDATED)
+
+
+@pytest.mark.parametrize("column", ["batch", "date"])
+def test_a_column_of_batches_cannot_be_renamed_away(normal, column):
+    cohorts = {
+        "lines": cohort("y", "development", named(normal(40, 2)), expression=normal(40, 5)),
+        "site": cohort("v", "validation", named(normal(40, 2)), "b", expression=normal(40, 5)),
+    }
+    for out, name in (("first", "batch"), ("second", column)):
+        for path in ("a.csv", "b.csv"):
+            pl.read_csv(path).select("id", **{name: np.arange(40) % 4}).write_csv(path)
+        labels = run(out, cohorts, **RIDGE).verify().labels
+    kept = {CROSS_VALIDATED, BLINDED} if column == "batch" else {EXPLORATORY}
+    assert set(labels.values()) == kept
+
+
 @pytest.mark.parametrize("block", ["expression", "stratum"])
 def test_nor_are_genes_that_the_outcome_predicted_as_a_lineage(normal, block):
     x, y = normal(60, 100), normal(60) > 0

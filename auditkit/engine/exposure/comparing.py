@@ -32,7 +32,7 @@ from auditkit.engine.exposure.readings import (
     summarise,
     tell_something,
 )
-from auditkit.engine.exposure.sketches import Sketch
+from auditkit.engine.exposure.sketches import Sketch, quantiles_of
 from auditkit.engine.exposure.stored_sketches import read_sketch
 
 # However large a note is, it is compared on this many cells, or on this many samples if more.
@@ -127,7 +127,8 @@ class Comparison:
                     others = replace(shared, in_doubt=True)
         if others and others.targets:
             return others
-        return self._shared_values() or self._shared_associations() or others
+        unpaired = (self._shared_values, self._swapped_values, self._shared_associations)
+        return next(filter(None, (find() for find in unpaired)), others)
 
     def _with_unread(self, rows: Array, old_rows: Array) -> Array:
         """The pairs, and those of the cohort's other samples, by which a choice was made too."""
@@ -250,6 +251,21 @@ class Comparison:
         for at in np.flatnonzero(whole).tolist():
             found[at] = int(np.isfinite(reading.values[:, at]).sum())
         return self._of_unknown_samples(max(found.values()), found) if found else None
+
+    def _swapped_values(self) -> Shared | None:
+        """As `_swapped`, by whole sets of values."""
+        reading, sets = self._reading, self._index.get("sets", np.zeros(0))
+        samples = len(reading.samples)
+        if samples != len(self._noted) or len(reading.targets) > _FOREMOST:
+            return None
+        if not np.isin(self._hashed.feature_sets, sets[sets > 0]).any() or not self._sketch:
+            return None
+        noted = self._sketch.columns(np.arange(len(self._sketch.headings))[:_FOREMOST])
+        then, now = noted["quantiles"], quantiles_of(reading.values.T)
+        found = np.flatnonzero(np.isclose(now[:, None], then).all(axis=2).any(axis=1)).tolist()
+        if not found:
+            return None
+        return replace(self._of_unknown_samples(samples, found), swapped=True, copied=False)
 
     def _shared_associations(self) -> Shared | None:
         """The same, where the values are classes that any cohort could have."""

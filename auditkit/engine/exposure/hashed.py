@@ -7,12 +7,13 @@ from functools import cache, cached_property
 import numpy as np
 import polars as pl
 
+from auditkit.contracts.base import Floats
 from auditkit.data.sample_ids import id_keys, only_numbered
 from auditkit.engine.exposure import value_marks
 from auditkit.engine.exposure.private import Array, PrivateFolder
 from auditkit.engine.exposure.readings import Reading
 
-MARKED_TARGETS = 512
+MARKED_TARGETS, _SET_FEATURES = 512, 64
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,21 @@ class Hashed:
     def value_sets(self) -> Array:
         """For some targets, a digest of all their values, or 0 if other cohorts could have them."""
         found = np.zeros(len(self.reading.targets), np.uint64)
-        for at in range(0, len(found), len(found) // MARKED_TARGETS + 1):
-            if values := value_marks.irregular_set(self.reading.values[:, at]):
-                found[at] = int.from_bytes(self.private.hash(values, 8))
+        some = slice(None, None, len(found) // MARKED_TARGETS + 1)
+        found[some] = self._sets_of(self.reading.values.T[some])
         return found
+
+    @cached_property
+    def feature_sets(self) -> Array:
+        """The same for the foremost features, which another study may have had as its outcomes."""
+        if not (features := self.reading.features):
+            return np.zeros(0, np.uint64)
+        return self._sets_of(features.values(features.kept[:_SET_FEATURES]))
+
+    def _sets_of(self, columns: Floats) -> Array:
+        each = map(value_marks.irregular_set, columns)
+        digests = [int.from_bytes(self.private.hash(one, 8)) if one else 0 for one in each]
+        return np.array(digests, np.uint64)
 
     def is_held_back(self, ids: Array) -> Array:
         """The lowest bits of an id only number its rows."""

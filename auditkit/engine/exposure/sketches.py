@@ -145,6 +145,11 @@ class Features:
         return {one: np.unique(self._headings[one], return_index=True) for one in NAMINGS}
 
 
+def quantiles_of(values: Floats) -> Array:
+    """Those that a sketch would keep of each row."""
+    return _columns(values)["quantiles"]
+
+
 def _columns(values: Floats) -> Array:
     """Tied values share their middle rank, so a rank is a percentile in any cohort."""
     order = values.argsort(axis=1)

@@ -9,7 +9,7 @@ import numpy as np
 from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Floats
 from auditkit.contracts.layer import Fold
-from auditkit.contracts.names import COVARIATE_BLOCK, STRATUM_BLOCK, measured_blocks
+from auditkit.contracts.names import BATCH_COLUMNS, COVARIATE_BLOCK, STRATUM_BLOCK, measured_blocks
 from auditkit.engine.planning.stage_keys import digest
 from auditkit.protocol.choosing import Chosen
 from auditkit.protocol.defaults import without_defaults
@@ -19,6 +19,7 @@ CHOICES = {
     "candidate": "a candidate was changed, moved or dropped",
     "imported": "an imported model was moved or dropped",
     "scoring": "the seed, the holdout or the scoring was changed",
+    "batches": "a column of batches was removed",
     "split": "a split was changed, moved or dropped",
     "hypotheses": "the hypotheses were changed",
     "reference": "a reference was changed or dropped",
@@ -101,6 +102,7 @@ def _scoring(assembly: Assembly) -> Iterator[str]:
         keys.outcome.model_dump(include={"task", "scales", "primary_metric", "min_outcomes"}),
         protocol.panel_rule and protocol.panel_rule.identity(),
     )
+    yield from (f"batches {one}" for one in BATCH_COLUMNS if one in assembly.internal.columns)
     first = keys.endpoints.get(assembly.targets[0])
     read_from = first.model_dump() if first else {}
     column = read_from.get("time") or read_from.get("column") or (first and assembly.targets[0])

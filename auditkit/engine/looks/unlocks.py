@@ -13,6 +13,7 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Floats
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer
+from auditkit.contracts.names import BATCH_COLUMNS
 from auditkit.engine.exposure import ExposureLog, Look, Shared
 from auditkit.engine.exposure.describing import reading_of
 from auditkit.engine.looks.carried import CARRIED_OVER, carrying_model, leaders_of
@@ -132,7 +133,8 @@ def _fingerprint(
     leading = [str(record.selected), *(list(cohort.imported)[:1] if cohort else [])]
     first = [models.get(one) for one in leading]
     tested = sorted(own for name, own in models.items() if name not in keys.references)
-    samples = layer.samples.select("sample", "group", "stratum")
+    batches = (one for one in BATCH_COLUMNS if one in layer.samples.columns)
+    samples = layer.samples.select("sample", "group", "stratum", *batches)
     return digest(judged, stated, first, samples, tested, _rounded(values))
 
 

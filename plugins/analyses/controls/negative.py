@@ -105,6 +105,7 @@ class NegativeControls(Analysis):
             )
         actual = signal(layer, model).score
         if np.isnan(actual):
+            yield Guardrail.from_rule("controls-not-run", model=model)
             return
         controls = [*self._shuffles(layer, study, model), *self._scrambles(layer, study, model)]
         yield Method(
