@@ -132,7 +132,12 @@ def test_predictions_that_only_follow_their_folds_get_no_interval(noise, kernel)
     learner = {"name": "sklearn", "estimator": "sklearn.kernel_ridge.KernelRidge"}
     model = {"screen": "none", "learner": learner | {"parameters": parameters}}
     lines = cohort("development", "a", x, noise(30) + 4 * honest * x[:, 0])
-    study = run({"lines": lines}, model=model, splits={"small": {"name": "leave-one-out"}})
+    splits, analyses = (
+        {"small": {"name": "leave-one-out"}},
+        ONLY_METRICS | {"negative-controls": {}},
+    )
+    study = run({"lines": lines}, model=model, splits=splits, analyses=analyses)
+    assert "controls-not-run" in rules(study, "development")
     score = study.summary().row(0, named=True)
     assert score["estimate"] > 0.6 and (score["low"] is not None) == honest
     assert ("follows-its-folds" in rules(study, "development")) != honest

@@ -1,24 +1,21 @@
 """Compares a reading with a note in the exposure log."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain, compress, product
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from auditkit.contracts.names import STRATUM_BLOCK
-from auditkit.engine.exposure import value_marks
-from auditkit.engine.exposure.associations import same_associations
-from auditkit.engine.exposure.hashed import Hashed, cipher_rows
+from auditkit.engine.exposure.hashed import Hashed
 from auditkit.engine.exposure.linking import Link, link
+from auditkit.engine.exposure.note import Note, noted_ranks
 from auditkit.engine.exposure.private import (
     Array,
     PrivateFolder,
     named_alike,
-    naming_damage,
-    read_arrays,
 )
 from auditkit.engine.exposure.readings import (
     STAND_IN,
@@ -32,43 +29,36 @@ from auditkit.engine.exposure.readings import (
     summarise,
     tell_something,
 )
-from auditkit.engine.exposure.sketches import Sketch, quantiles_of
-from auditkit.engine.exposure.stored_sketches import read_sketch
+from auditkit.engine.exposure.unpaired import shared_unpaired
 
 # However large a note is, it is compared on this many cells, or on this many samples if more.
 _MOST_CELLS, _FEWEST_SAMPLES = 1 << 19, 64
 _FOREMOST, _ENOUGH_SAMPLES = 128, 512  # in which features are compared with outcomes
 _A_FEW = 16  # features that show whether numbered samples are the same
-_MOST_ASSOCIATED = 5000  # samples
 _IDS_AGREE = 0.9  # if so many linked samples have the same id, the ids pair the rest too
 
 
 class Comparison:
-    """Of one reading with one note, whose index and sketch are read once."""
+    """Of one reading with one note."""
 
     def __init__(self, hashed: Hashed, path: Path) -> None:
         self._hashed, self._reading, self._private = hashed, hashed.reading, hashed.private
-        self._path, self._index = path, read_arrays(path)
-        self._noted = self._index["samples"][0]
-
-    @cached_property
-    def _sketch(self) -> Sketch | None:
-        stored = self._path.with_suffix(".sketch")
-        return read_sketch(self._private, stored) if stored.exists() else None
+        self._note = Note(hashed.private, path)
+        self._noted = self._note.samples
 
     @cached_property
     def _named_alike(self) -> tuple[Array, Array]:
-        return named_alike(self._hashed.targets, (self._index["names"], self._index["named"]))
+        return named_alike(self._hashed.targets, self._note.names)
 
     def shared(self, *, same_file: bool) -> Shared | None:
         reading, noted, others = self._reading, self._noted, None
         pairings = self._pairings(same_file=same_file)
         for rows, old_rows, samples_left_out, by_number in pairings:
             columns, old_columns = self._named_alike
-            count, old_count = len(reading.targets), self._index["named"][-1] + 1
+            count, old_count = len(reading.targets), self._note.targets
             compared = slice(max(_FEWEST_SAMPLES, _MOST_CELLS // max(count, old_count)))
             new = reading.ranks[:, rows[compared]]
-            old = self._ranks(old_rows[compared])
+            old = self._note.ranks(old_rows[compared])
             found = read_before(new, old, columns, old_columns, same_file=same_file)
             sizes = np.ones(count) if found.all() else correlations_beyond_chance(new, old)
             if not found.any():
@@ -88,7 +78,7 @@ class Comparison:
                 correlated=tell_something(sizes),
                 by_number=by_number,
                 earlier=partial(
-                    _paired_ranks, self._private, self._path, self._with_unread(rows, old_rows)
+                    _paired_ranks, self._private, self._note.path, self._with_unread(rows, old_rows)
                 ),
             )
             if found.any():
@@ -127,8 +117,7 @@ class Comparison:
                     others = replace(shared, in_doubt=True)
         if others and others.targets:
             return others
-        unpaired = (self._shared_values, self._swapped_values, self._shared_associations)
-        return next(filter(None, (find() for find in unpaired)), others)
+        return shared_unpaired(self._hashed, self._note) or others
 
     def _with_unread(self, rows: Array, old_rows: Array) -> Array:
         """The pairs, and those of the cohort's other samples, by which a choice was made too."""
@@ -143,7 +132,7 @@ class Comparison:
 
     def _features_agree(self, rows: Array, old_rows: Array, *, otherwise: bool) -> bool:
         """Whether the paired samples share a feature; `otherwise` if none has the same name."""
-        if not (features := self._reading.features) or not (sketch := self._sketch):
+        if not (features := self._reading.features) or not (sketch := self._note.sketch):
             return otherwise
         ours, theirs = features.named_in(sketch, "name")
         if unnamed := not len(ours):
@@ -159,24 +148,15 @@ class Comparison:
             return 0
         if not copies_in(features.ranks(features.kept[:_FOREMOST])[:, rows], old).any():
             return 0
-        lineage = self._profiles[self._private.ids("block", [STRATUM_BLOCK])[0]][old_rows]
+        lineage = self._note.profiles[self._private.ids("block", [STRATUM_BLOCK])[0]][old_rows]
         columns = 1 + (lineage == np.unique(lineage)[:, None])
-        if sketch := self._sketch:
+        if sketch := self._note.sketch:
             noted = sketch.columns(np.arange(len(sketch.headings))[:_FOREMOST])["ranks"]
             columns = np.vstack([noted[:, old_rows], columns])
         return min(int(copies_in(columns, new).sum()), len(new))
 
-    @cached_property
-    def _profiles(self) -> dict[int, Array]:
-        """A note's `profile_marks`, by the ids of their blocks."""
-        index, path = self._index, self._path
-        if not len(index.get("blocks", ())):
-            return {}
-        noted = self._private.cipher(index["profiles"], f"{path.stem} profiles").view(np.uint16)
-        return dict(zip(index["blocks"], noted, strict=True))
-
     def _features_edited(self, rows: Array, old_rows: Array) -> bool:
-        then = self._profiles
+        then = self._note.profiles
         now = zip(self._hashed.blocks, self._reading.profiles.values(), strict=True)
         return any(
             (own[rows] != then[block][old_rows]).any() for block, own in now if block in then
@@ -213,7 +193,7 @@ class Comparison:
     def _same_patients(self) -> tuple[Array, Array]:
         """Rows that share an id, a patient or a cross-reference, each in one pair."""
         hashed, noted = self._hashed, self._noted
-        aliases = hashed.aliases, self._index.get("aliases", hashed.aliases[:, :0])
+        aliases = hashed.aliases, self._note.index.get("aliases", hashed.aliases[:, :0])
         if not any(one.size for one in aliases):
             return np.zeros(0, np.intp), np.zeros(0, np.intp)
         (ids, rows), (old_ids, old_rows) = (
@@ -228,90 +208,11 @@ class Comparison:
 
     @cached_property
     def _link(self) -> Link | None:
-        if not (features := self._reading.features) or not (sketch := self._sketch):
+        if not (features := self._reading.features) or not (sketch := self._note.sketch):
             return None
-        return link(features, sketch, self._reading.ranks, self._ranks, len(self._noted))
-
-    def _shared_values(self) -> Shared | None:
-        """What a note holds of a reading whose samples it does not know."""
-        index, path, hashed, reading = self._index, self._path, self._hashed, self._reading
-        if "marked" not in index:
-            return None
-        marks = self._private.cipher(index["marks"], f"{path.stem} marks").tobytes().split(b"\xff")
-        noted = (
-            dict(zip(index["marked"].tolist(), marks, strict=True)) if len(index["marked"]) else {}
-        )
-        count = len(reading.targets)
-        named = zip(*self._named_alike, strict=True)
-        # The likeliest pairs come first: by name, then by place, then all.
-        pairs = chain(named, enumerate(range(count)), product(range(count), noted))
-        marked = ((new, noted[old]) for new, old in pairs if old in noted)
-        found = value_marks.recognised(marked, hashed.marks) if noted else {}
-        whole = np.isin(hashed.value_sets, index.get("sets", ())) & (hashed.value_sets > 0)
-        for at in np.flatnonzero(whole).tolist():
-            found[at] = int(np.isfinite(reading.values[:, at]).sum())
-        return self._of_unknown_samples(max(found.values()), found) if found else None
-
-    def _swapped_values(self) -> Shared | None:
-        """As `_swapped`, by whole sets of values."""
-        reading, sets = self._reading, self._index.get("sets", np.zeros(0))
-        samples = len(reading.samples)
-        if samples != len(self._noted) or len(reading.targets) > _FOREMOST:
-            return None
-        if not np.isin(self._hashed.feature_sets, sets[sets > 0]).any() or not self._sketch:
-            return None
-        noted = self._sketch.columns(np.arange(len(self._sketch.headings))[:_FOREMOST])
-        then, now = noted["quantiles"], quantiles_of(reading.values.T)
-        found = np.flatnonzero(np.isclose(now[:, None], then).all(axis=2).any(axis=1)).tolist()
-        if not found:
-            return None
-        return replace(self._of_unknown_samples(samples, found), swapped=True, copied=False)
-
-    def _shared_associations(self) -> Shared | None:
-        """The same, where the values are classes that any cohort could have."""
-        reading, samples = self._reading, len(self._noted)
-        targets = max(len(reading.targets), self._index["named"][-1] + 1)
-        alike = abs(samples - len(reading.samples)) <= samples / 5
-        if not alike or targets > _A_FEW or samples > _MOST_ASSOCIATED:
-            return None
-        if not (features := reading.features) or not (sketch := self._sketch):
-            return None
-        ours, theirs = (one[: 2 * _A_FEW] for one in features.named_in(sketch, "name"))
-        if not len(ours):
-            return None
-        new = reading.ranks, features.ranks(ours)[:, : len(reading.samples)]
-        old = self._ranks(np.arange(samples)), sketch.columns(theirs)["ranks"][:, :samples]
-        found = np.flatnonzero(same_associations(new, old)).tolist()
-        return (
-            self._of_unknown_samples(min(samples, len(reading.samples)), found) if found else None
-        )
-
-    def _of_unknown_samples(self, samples: int, found: Collection[int]) -> Shared:
-        """`found` are the reading's targets that the note holds."""
-        reading = self._reading
-        count, old_count = len(reading.targets), int(self._index["named"][-1]) + 1
-        present = len(reading.samples) + len(reading.held_back)
-        return Shared(
-            samples,
-            len(found),
-            samples_left_out=max(0, len(self._noted) - present),
-            targets_left_out=max(0, old_count - count),
-            same_targets=count == old_count,
-            known=[reading.targets[at] for at in found],
-            correlated=True,
-        )
-
-    def _ranks(self, rows: Array) -> Array:
-        return _noted_ranks(self._private, self._path, rows)
+        return link(features, sketch, self._reading.ranks, self._note.ranks, len(self._noted))
 
 
 def _paired_ranks(private: PrivateFolder, path: Path, pairs: Array) -> tuple[Array, Array]:
     """It outlives the comparison, and must not keep the note's index in memory."""
-    return pairs[0], _noted_ranks(private, path, pairs[1])
-
-
-def _noted_ranks(private: PrivateFolder, path: Path, rows: Array) -> Array:
-    """Targets by samples. Only these rows are read from the disk."""
-    with naming_damage(path := path.with_suffix(".npy")):
-        stored = np.load(path, mmap_mode="r")[rows]
-    return np.ascontiguousarray(cipher_rows(private, stored, path.stem, rows.tolist()).T)
+    return pairs[0], noted_ranks(private, path, pairs[1])
