@@ -22,7 +22,7 @@ from auditkit.contracts.names import MEAN
 from auditkit.memo import remembered
 from auditkit.stats.blank_rows import tie_blank_rows
 from auditkit.stats.resampling import over_chunks
-from auditkit.stats.subsets import defined_mean
+from auditkit.stats.subsets import defined_mean, outcomes
 
 _SLOPE_NOISE, _MORE_SPREAD = 1e-3, 1.05
 LEAST_GROUPS_IN_A_FOLD = 5
@@ -167,16 +167,16 @@ def understated(layer: Layer, model: str, metric: MetricFacts) -> bool:
 
 
 def drifts_with_its_folds(layer: Layer, model: str) -> Bools:
-    """The targets whose predictions, pooled as they are, vary more than any one fold's model does.
-
-    They then differ mostly by which rows were left out, and may rise with those rows' outcomes.
+    """The targets whose predictions, pooled as they are, rise with the outcomes but vary more than
+    any one fold's model does. They then differ mostly by which rows were left out.
     """
     fits = training_fits_of(layer, model)
     if not fits.bent or can_score_folds_apart(layer.samples["group"].n_unique(), len(layer.folds)):
         return np.zeros(len(layer.targets), dtype=bool)
-    predicted = layer.predicted[model]
-    spread = np.sqrt(defined_mean(np.square(predicted - defined_mean(predicted))))
-    return fits.uneven & (spread > _MORE_SPREAD * defined_mean(fits.spread))
+    predicted, observed = layer.predicted[model], layer.outcome_type.as_numbers(outcomes(layer))
+    x, y = (one - defined_mean(one) for one in (predicted, observed))
+    is_wider = np.sqrt(defined_mean(x * x)) > _MORE_SPREAD * defined_mean(fits.spread)
+    return fits.uneven & is_wider & (defined_mean(x * y) > 0)
 
 
 def comparable(
