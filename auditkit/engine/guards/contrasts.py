@@ -3,6 +3,7 @@
 Matrices here have a row for each patient and NaN in their gaps. Contrasts are orthonormal columns.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -40,7 +41,7 @@ def as_centred(features: Floats) -> Iterator[Floats]:
     signs = np.sign(features)
     if np.abs(defined_mean(signs)).mean() < _NEAR:
         yield signs
-    for base in (2, np.e, 10):
+    for base in (2, math.e, 10):
         ratios = base ** features[:, :_FIRST_LOOK].clip(max=100)
         if np.abs(defined_mean(ratios) - 1).mean() < _NEAR:
             yield base ** features.clip(max=100)
