@@ -10,10 +10,11 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.splits import group_codes
 from auditkit.contracts.base import Bools, Ints
 from auditkit.contracts.layer import Fold
+from auditkit.contracts.patients import by_patient
 from auditkit.engine.indicators import FEWEST_HOLDERS, Indicators, indicators_of
 from auditkit.engine.sealed_layers import outer_folds, rows_of
 from auditkit.record.findings import write_json
-from auditkit.record.singling_out import by_patient, distinct_columns, singled_out
+from auditkit.record.singling_out import distinct_columns, singled_out
 from auditkit.record.study import Record
 
 DISCLOSING = "disclosing.json"
@@ -100,8 +101,7 @@ def _measured(assembly: Assembly, rows: pl.DataFrame, cells: Bools) -> Bools:
 
 def _offered(assembly: Assembly, model: str) -> Ints:
     """The numbers of the samples' features that a model may read."""
-    spans, blocks = assembly.space.spans, assembly.protocol.models[model].blocks
-    own = np.array([at for block in blocks for at in spans.get(block, ())], dtype=np.intp)
+    own = assembly.space.numbers_of(assembly.protocol.models[model].blocks)
     listed = assembly.listed_features.get(model)
     if listed is None or listed.offered is None:
         return own

@@ -55,8 +55,8 @@ def offered_inputs(assembly: Assembly, data: Dataset) -> Iterator[Inputs]:
     """What the baselines may read in cross-validation."""
     for model in baselines(assembly.protocol):
         blocks = assembly.protocol.models[model].blocks
-        own = _numbers(data.space, measured_blocks(blocks))
-        lineages = _numbers(data.space, {STRATUM_BLOCK} & set(blocks))
+        own = data.space.numbers_of(measured_blocks(blocks))
+        lineages = data.space.numbers_of({STRATUM_BLOCK} & set(blocks))
         listed, offers = data.listed.get(model), [(POOLED, own)]
         if listed is not None and listed.offered is not None:
             each = enumerate(data.targets) if listed.offered.by_target else [(POOLED, None)]
@@ -93,7 +93,7 @@ def find_guesses(
     """
     has_lineage, found = has_known_lineage(assembly, cohort, rows), []
     unlearned = _unlearned(assembly, cohort, data.space, rows, has_lineage)
-    clinical, lineages = _numbers(data.space, _CLINICAL), _numbers(data.space, [STRATUM_BLOCK])
+    clinical, lineages = data.space.numbers_of(_CLINICAL), data.space.numbers_of([STRATUM_BLOCK])
     for one in inputs:
         blocks = assembly.protocol.models[one.model].blocks
         if not blocks or TARGET_BLOCK in blocks:
@@ -121,10 +121,6 @@ def write_guesses(folder: Path, cohort: str, found: Sequence[pl.DataFrame]) -> N
         write_table(folder, GUESSES, table)
 
 
-def _numbers(space: FeatureSpace, blocks: Iterable[str]) -> Ints:
-    return np.array([at for block in blocks for at in space.spans.get(block, ())], dtype=np.intp)
-
-
 def _unlearned(
     assembly: Assembly, cohort: str, space: FeatureSpace, rows: pl.DataFrame, has_lineage: Bools
 ) -> list[tuple[Ints, Bools]]:
@@ -133,8 +129,8 @@ def _unlearned(
     def are_of(labels: Iterable[str], covariate: str) -> list[bool]:
         return [column_key(covariate_of(label)) == column_key(covariate) for label in labels]
 
-    found = [(_numbers(space, [STRATUM_BLOCK]), ~has_lineage)]
-    own, labels = _numbers(space, [COVARIATE_BLOCK]), space.blocks.get(COVARIATE_BLOCK, ())
+    found = [(space.numbers_of([STRATUM_BLOCK]), ~has_lineage)]
+    own, labels = space.numbers_of([COVARIATE_BLOCK]), space.blocks.get(COVARIATE_BLOCK, ())
     for one in (one for one in covariates_in(assembly, cohort, rows) if one.new.any()):
         signatures = (
             name
@@ -142,14 +138,14 @@ def _unlearned(
             if any(are_of(derived.inputs.get(COVARIATE_BLOCK, ()), one.name))
         )
         indicators = own[np.array(are_of(labels, one.name), dtype=bool)]
-        found.append((np.r_[indicators, _numbers(space, signatures)], one.new))
+        found.append((np.r_[indicators, space.numbers_of(signatures)], one.new))
     return found
 
 
 def _covered(data: Dataset, targets: Sequence[int], features: Ints, gaps: Bools) -> Floats:
     """Before any final fit, a covariate or lineage counts by its squared correlation with the
     outcome, less what chance could give it."""
-    clinical = np.isin(features, _numbers(data.space, _CLINICAL))
+    clinical = np.isin(features, data.space.numbers_of(_CLINICAL))
     x, y = data.values[features[clinical]][:, data.column].T, data.observed[:, list(targets)]
     for at, kind in enumerate(map(data.outcome_type, targets)):
         if isinstance(kind, Survival):

@@ -12,9 +12,9 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.splits import group_codes
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.names import COVARIATE_BLOCK, STRATUM_BLOCK
+from auditkit.contracts.patients import by_patient
 from auditkit.data.covariates import covariate_of
 from auditkit.modelling.features import FeatureSpace, positions
-from auditkit.record.singling_out import by_patient
 
 FEWEST_HOLDERS = 5
 """A sum over fewer patients says too much of each."""

@@ -33,6 +33,10 @@ class FeatureSpace:
     def __len__(self) -> int:
         return sum(map(len, self.blocks.values()))
 
+    def numbers_of(self, blocks: Iterable[str]) -> Ints:
+        """The features of those blocks that the space has."""
+        return np.array([at for one in blocks for at in self.spans.get(one, ())], dtype=np.intp)
+
     def matrix(
         self,
         blocks: Mapping[str, Block],

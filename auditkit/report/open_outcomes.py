@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from auditkit.contracts.names import MEAN, STRATUM_BLOCK
+from auditkit.contracts.patients import by_patient
 from auditkit.record.files import OUTCOMES
 from auditkit.record.matrices import to_matrix
 from auditkit.record.parquet import scan_file
-from auditkit.record.singling_out import by_patient, distinct_columns, singled_out
+from auditkit.record.singling_out import distinct_columns, singled_out
 from auditkit.record.study import Record
 from auditkit.report.target_scores import public_table
 

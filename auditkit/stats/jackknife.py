@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.outcomes import CONTINUOUS
+from auditkit.contracts.patients import by_patient
 from auditkit.memo import remembered
 from auditkit.stats.resampling import can_resample, compact_counts, generator, members, pools
-from auditkit.stats.subsets import defined_mean, evaluable, group_codes, groups_with
+from auditkit.stats.subsets import defined_mean, evaluable, group_codes
 from auditkit.stats.uncertainty import ANY_VALUE, Jackknife, Percentiles, Range, Uncertainty
 
 MIN_GROUPS = 10
@@ -86,7 +87,7 @@ def row_counts(layer: Layer) -> NDArray[np.uint8]:
 
 def blocks_with(layer: Layer, cells: Bools) -> Ints:
     """For each column, how many blocks hold some of its `cells`."""
-    return groups_with(_design(layer)[0], cells)
+    return by_patient(cells, _design(layer)[0]).sum(axis=0)
 
 
 def uncertainty(

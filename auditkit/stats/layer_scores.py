@@ -172,10 +172,9 @@ def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
     if layer.folds and layer.resampling.intervals != "percentile":
         unsound |= (drifts := pooling.drifts_with_its_folds(layer, model))
         overall = 0 if 2 * drifts[scored].sum() > scored.sum() else overall
-    units, overall = (
-        np.where(unsound, 0, units),
-        0 if unsound.any() and unsound[scored].all() else overall,
-    )
+    units = np.where(unsound, 0, units)
+    if unsound.any() and unsound[scored].all():
+        overall = 0
     if not layer.folds or not scored.any():
         return units, overall, np.zeros(len(units)), float(bool(layer.folds))
     found = [training_shares(one, model, np.flatnonzero(scored)) for one in each_repeat(layer)]

@@ -146,12 +146,16 @@ def can_score_folds_apart(groups: int, folds: int) -> bool:
     return groups >= LEAST_GROUPS_IN_A_FOLD * folds
 
 
+def _has_large_folds(layer: Layer) -> bool:
+    return can_score_folds_apart(layer.samples["group"].n_unique(), len(layer.folds))
+
+
 def scored_within_folds(layer: Layer, model: str) -> Bools:
     """The targets that have no mean to remove, if the folds are large enough to be scored apart.
 
     Where lineages or cohorts are held out it is all targets: pooled, their few means would decide.
     """
-    apart = can_score_folds_apart(layer.samples["group"].n_unique(), len(layer.folds))
+    apart = _has_large_folds(layer)
     return (training_fits_of(layer, model).uneven | (layer.by in ("stratum", "cohort"))) & apart
 
 
@@ -162,7 +166,7 @@ def understated(layer: Layer, model: str, metric: MetricFacts) -> bool:
     """
     if not centres_folds(layer, metric) or layer.repeated or layer.by in ("target", "class"):
         return False
-    apart = can_score_folds_apart(layer.samples["group"].n_unique(), len(layer.folds))
+    apart = _has_large_folds(layer)
     return not apart and training_fits_of(layer, model).bent
 
 
@@ -171,7 +175,7 @@ def drifts_with_its_folds(layer: Layer, model: str) -> Bools:
     any one fold's model does. They then differ mostly by which rows were left out.
     """
     fits = training_fits_of(layer, model)
-    if not fits.bent or can_score_folds_apart(layer.samples["group"].n_unique(), len(layer.folds)):
+    if not fits.bent or _has_large_folds(layer):
         return np.zeros(len(layer.targets), dtype=bool)
     predicted, observed = layer.predicted[model], layer.outcome_type.as_numbers(outcomes(layer))
     x, y = (one - defined_mean(one) for one in (predicted, observed))

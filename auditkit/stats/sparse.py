@@ -9,10 +9,11 @@ import numpy as np
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
+from auditkit.contracts.patients import by_patient
 from auditkit.stats import pooling
 from auditkit.stats.association import rank_scores
 from auditkit.stats.metrics import complete
-from auditkit.stats.subsets import defined_mean, group_codes, groups_with, outcomes
+from auditkit.stats.subsets import defined_mean, group_codes, outcomes
 
 LEAST_EXPECTED_EVENTS = 4
 """With this many expected, a set of patients holds no event in under 2% of cohorts."""
@@ -23,7 +24,7 @@ _LOPSIDED = 0.2
 
 
 def _patients_with(layer: Layer, cells: Bools) -> Ints:
-    return groups_with(group_codes(layer)[1], cells)
+    return by_patient(cells, group_codes(layer)[1]).sum(axis=0)
 
 
 def _patients_with_events(layer: Layer, cells: Bools) -> Ints:

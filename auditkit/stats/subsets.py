@@ -157,13 +157,6 @@ def means_by_group(values: Floats, groups: Ints) -> Floats:
     return means
 
 
-def groups_with(groups: Ints, cells: Bools) -> Ints:
-    """For each column, how many of the rows' `groups` hold some of its `cells`."""
-    order = np.argsort(groups, kind="stable")
-    starts = np.unique(groups[order], return_index=True)[1]
-    return np.logical_or.reduceat(cells[order], starts, axis=0).sum(axis=0)
-
-
 def defined_mean(values: Floats) -> Floats:
     """The mean along the first axis of the values that are not NaN; NaN if there are none."""
     with np.errstate(invalid="ignore"):
