@@ -1,6 +1,7 @@
 """Scores a model on a layer, as it is and resampled, a chunk of targets at a time."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from statistics import fmean
 from typing import TypeAlias
 
@@ -184,21 +185,34 @@ def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
 
 
 def _uncertainty(
-    layer: Layer, metric: str, estimate: Floats, values: Floats, units: Ints | int, share: Floats
+    layer: Layer, model: str, metric: str, columns: Ints | None, values: Floats
 ) -> Uncertainty:
-    facts = metric_of(layer, metric)
-    bounds, chance = facts.plugin.value_range, facts.chance
-    one_target = bool(np.ndim(estimate)) or bool(evaluable(layer).sum() == 1)
-    return uncertainty(
+    """That of these targets' scores or, without `columns`, of the overall one."""
+    facts, scored = metric_of(layer, metric), evaluable(layer, model)
+    overall, by_target = point_scores(layer, model, family_of(layer, metric))[metric]
+    units, overall_units, shares, overall_share = _design(layer, model)
+    may_sink = pooling.may_sink(layer, model, facts)
+    if columns is None:
+        estimate, share = np.array(overall), np.array(overall_share)
+        units, may_sink = np.array(overall_units), np.asarray(may_sink[scored].any())
+    else:
+        estimate, share = by_target[columns], shares[columns]
+        units, may_sink = units[columns], may_sink[columns]
+    with_units = partial(
+        uncertainty,
         layer,
         estimate,
         values,
-        units,
         training_share=share,
-        value_range=bounds,
-        chance=chance,
-        skewed=one_target,
+        value_range=facts.plugin.value_range,
+        chance=facts.chance,
+        skewed=columns is not None or bool(evaluable(layer).sum() == 1),
     )
+    found = with_units(units)
+    if facts.chance is None or not may_sink.any():
+        return found
+    sank = (facts.better * (np.array(found.limits()) - facts.chance) < 0).all(axis=0)
+    return with_units(np.where(may_sink & sank, 0, units))
 
 
 def _by_target(
@@ -210,12 +224,11 @@ def _by_target(
         _scorer(layer, model, family, resampled=True),
         point_scores(layer, model, family),
     )
-    units, _, shares, _ = _design(layer, model)
 
     def each_metric(columns: Ints) -> Iterator[tuple[str, Floats, Uncertainty, Floats]]:
         for name, values in scores(columns).items():
             own, sums = points[name][1][columns], np.zeros(2)
-            found = _uncertainty(layer, name, own, values, units[columns], shares[columns])
+            found = _uncertainty(layer, model, name, columns, values)
             if isinstance(found, Jackknife):
                 seen, facts = found.sampling_variance, metric_of(layer, name)
                 unseen = sparse.unseen_variance(layer, model, facts, columns, own, seen)
@@ -268,11 +281,10 @@ def uncertainties(
     else:
         with np.errstate(invalid="ignore"):
             values = {name: total / count for name, (total, count) in totals.items()}
-    points, (_, units, _, share) = point_scores(layer, model, family), _design(layer, model)
 
     def overall(name: str) -> Uncertainty:
-        score, (seen, unseen) = np.array(points[name][0]), variances[name]
-        found = _uncertainty(layer, name, score, values[name], units, np.array(share))
+        seen, unseen = variances[name]
+        found = _uncertainty(layer, model, name, None, values[name])
         if isinstance(found, Jackknife) and unseen and not layer.pooled:
             return found.widened(found.sampling_variance * unseen / seen)
         return found

@@ -170,6 +170,18 @@ def understated(layer: Layer, model: str, metric: MetricFacts) -> bool:
     return not apart and training_fits_of(layer, model).bent
 
 
+def may_sink(layer: Layer, model: str, metric: MetricFacts) -> Bools:
+    """The targets for which a score clearly below chance would show only that the folds are small.
+
+    A model that learned from its training rows cannot truly run backwards. But leaving out one row
+    moves it against that row, and with rare mutations nothing else may tell the rows apart.
+    """
+    is_pooled = centres_folds(layer, metric) and layer.resampling.intervals != "percentile"
+    if not is_pooled or metric.chance is None or _has_large_folds(layer):
+        return np.zeros(len(layer.targets), dtype=bool)
+    return ~(defined_mean(training_fits_of(layer, model).correlation) <= 0)
+
+
 def drifts_with_its_folds(layer: Layer, model: str) -> Bools:
     """The targets whose predictions, pooled as they are, rise with the outcomes but vary more than
     any one fold's model does. They then differ mostly by which rows were left out.

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.stats import rankdata, spearmanr
+from support_series import RIDGE, claim_of, cohort, run
 from support_study import Lab, guardrail_rows
 
 from auditkit.engine.sealed_layers import layers_of
@@ -125,3 +127,31 @@ def test_a_marker_that_most_samples_do_not_express_keeps_its_zeros_tied():
     layer, truths = cross_validated(case, CONTINUOUS, ROWS, 0.6, seed=0)
     found = stats.estimate(layer, "model", "spearman", intervals=False).overall
     assert found == pytest.approx(truths().mean(), abs=0.06)
+
+
+def test_leaving_one_out_does_not_refute_a_model_of_private_mutations(
+    tmp_path, monkeypatch, normal
+):
+    monkeypatch.chdir(tmp_path)
+    outcomes = {f"D{at}": np.exp(2 * normal(30)) for at in range(8)}
+    study = run(
+        "study",
+        {"lines": cohort("y", "development", outcomes, expression=np.tile(np.eye(30), 2))},
+        model={"screen": {"name": "correlation", "top": 1}, "learner": RIDGE["model"]["learner"]},
+        candidates=RIDGE["candidates"],
+        splits={"one": {"name": "leave-one-out"}},
+        hypotheses={"wins": {"cohort": "development", "versus": "mean"}},
+    )
+    scores = study.table("metrics").filter(model="expression", metric="spearman")
+    scores = scores.filter(pl.col("fold").is_null())
+    assert claim_of(study)[0] == "inconclusive"
+    assert scores["estimate"].max() < -0.2 and not (scores["high"] < 0).any()
+    assert guardrail_rows(study, "follows-its-folds")
+
+
+def test_a_fixed_score_that_truly_runs_backwards_keeps_its_interval():
+    layer, _ = cross_validated(CASES["shrunken"], CONTINUOUS, ROWS, 0.9, seed=0, targets=1)
+    backwards = replace(layer, observed=-layer.observed)
+    assert stats.estimate(backwards, "model", "spearman").high is None
+    fits = layer.training_fits.with_columns(correlation=-pl.col("correlation"))
+    assert stats.estimate(replace(backwards, training_fits=fits), "model", "spearman").high < 0

@@ -190,9 +190,13 @@ def _about_intervals(layer: Layer, table: pl.DataFrame) -> Iterator[Guardrail]:
         yield Guardrail.from_rule("intervals-corrected", where=where)
     if layer.folds and layer.pooling == "plain":
         yield Guardrail.from_rule("pooling-plain", where=where)
+    metric, least = stats.metric_of(layer), stats.pooling.LEAST_GROUPS_IN_A_FOLD
+    withheld = overall.filter(pl.col("low").is_null(), pl.col("estimate") < (metric.chance or 0))
+    sank = () if lacks_one else withheld["model"]
     for model in stats.models(layer):
-        if stats.pooling.understated(layer, model, stats.metric_of(layer)):
-            least = stats.pooling.LEAST_GROUPS_IN_A_FOLD
+        if model in sank and stats.pooling.may_sink(layer, model, metric).any():
+            yield Guardrail.from_rule("follows-its-folds", where=where, model=model, least=least)
+        elif stats.pooling.understated(layer, model, metric):
             drifts = stats.pooling.drifts_with_its_folds(layer, model).mean() > 0.5
             rule = "follows-its-folds" if drifts else "folds-too-small"
             yield Guardrail.from_rule(rule, where=where, model=model, least=least)
