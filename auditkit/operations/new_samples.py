@@ -13,7 +13,7 @@ from auditkit.contracts.block import Block
 from auditkit.contracts.names import COVARIATE_BLOCK, measured_blocks
 from auditkit.contracts.source import Matrix, Wide
 from auditkit.data.cohort import CohortReader
-from auditkit.data.covariates import as_in_training, covariate_of
+from auditkit.data.covariates import covariate_of
 from auditkit.data.folder import Folder
 from auditkit.data.ids import as_before_r, match_features
 from auditkit.data.readers.frames import as_frame
@@ -64,9 +64,6 @@ class NewSamples:
             blocks[name] = replace(block, features=as_before_r(block.features, known))
         for name, derivation in derived.items():
             blocks[name] = derivation.block(name, blocks, None, MIN_COVERAGE)
-        if COVARIATE_BLOCK in blocks:
-            known = list(dict.fromkeys(wanted[COVARIATE_BLOCK]))
-            blocks[COVARIATE_BLOCK] = as_in_training(blocks[COVARIATE_BLOCK], known)
         return cohort.samples, {name: blocks[name] for name in names if name in blocks}
 
     def _cohort(self, catalog: Catalog, wanted: Mapping[str, Sequence[str]]) -> CohortReader:

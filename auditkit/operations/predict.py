@@ -1,6 +1,7 @@
 """Applies a study's frozen models to a matrix that the study has never seen."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 from typing import get_args
 
 import numpy as np
@@ -14,6 +15,7 @@ from auditkit.cohorts.scale_shift import like_training, shifted_samples, trainin
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.names import COVARIATE_BLOCK, MEAN, STRATUM_BLOCK, TARGET_BLOCK
+from auditkit.data.covariates import as_in_training, covariate_of, levels_by_covariate
 from auditkit.data.ids import match_features
 from auditkit.engine.alignment import sealed_summary
 from auditkit.engine.trust import sealed_protocol
@@ -59,7 +61,11 @@ def apply_study(
     if TARGET_BLOCK in names:
         raise InputError("Models with target features predict a cohort of a protocol only.")
     frozen = FrozenModels.read(record, refit, protocol.learners, only=[model])
-    listed, blocks = new.read(record, catalog, names, _labels_used(frozen, model))
+    used, notes = _labels_used(frozen, model), [] if align else _on_aligning(record)
+    listed, blocks = new.read(record, catalog, names, used)
+    if COVARIATE_BLOCK in blocks:
+        notes += _on_new_levels(blocks[COVARIATE_BLOCK], frozen.space.blocks[COVARIATE_BLOCK])
+        blocks[COVARIATE_BLOCK] = as_in_training(blocks[COVARIATE_BLOCK], used[COVARIATE_BLOCK])
     require = protocol.keys.require_blocks
     samples = included(excluding_blockless(listed, blocks, list(blocks), require))
     if samples.is_empty():
@@ -75,7 +81,7 @@ def apply_study(
         column=np.arange(len(samples)),
         target_values=np.empty((0, 0)),
     )
-    shifted, notes = np.zeros(len(samples), dtype=bool), [] if align else _on_aligning(record)
+    shifted = np.zeros(len(samples), dtype=bool)
     for block in () if allow_shift or align else (one for one in blocks if one != COVARIATE_BLOCK):
         unit = record.cohorts["development"]["blocks"][block]["unit"] or "the training unit"
         shifted |= (own := _on_another_scale(frozen, model, data, block, unit))
@@ -172,6 +178,21 @@ def _on_aligning(record: Record) -> list[str]:
         f"{listing(aligned)}; on another platform the model needs a cohort of {LEAST_SAMPLES} or "
         f"more samples, and --align {next(iter(aligned.values()))}."
     ]
+
+
+def _on_new_levels(covariates: Block, labels: Sequence[str]) -> list[str]:
+    """Names the samples that have none of a covariate's levels among the training `labels`."""
+    values, notes = as_in_training(covariates, labels).values, []
+    for levels in levels_by_covariate(labels).values():
+        at = list(levels.values())
+        if "" not in levels and (new := values[:, at].sum(axis=1) == 0).any():
+            known = [labels[one].partition("=")[2] for one in at]
+            notes.append(
+                f'In training, "{covariate_of(labels[at[0]])}" was one of {listing(known)}. The '
+                f"model had to guess for {listing(list(compress(covariates.samples, new)))}, where "
+                "it is something else. Use the training's spellings if they mean the same."
+            )
+    return notes
 
 
 def _on_another_scale(

@@ -169,3 +169,13 @@ def test_so_does_a_win_over_a_signature_of_the_wrong_sign(tmp_path, gene, weight
     signatures = {"old": {"blocks": ["expression"], "weights": str(weights)}}
     study = run(trial(tmp_path) | {"signatures": signatures}, tmp_path)
     assert bool(guardrail_rows(study, "reference-backwards")) == (gene == "G0")
+
+
+def test_predict_names_the_samples_whose_level_is_new(tmp_path):
+    keys = trial(tmp_path, ROW == 0, RESPELT)
+    study = run(keys, tmp_path, unlock=False)
+    study.predict(str(tmp_path / "old-s.csv"), model="clinical")
+    assert not any("guess" in note for note in study.messages)
+    study.predict(str(tmp_path / "new-s.csv"), model="clinical")
+    [note] = (note for note in study.messages if "guess" in note)
+    assert '"stage"' in note and f"for {samples(tmp_path, ROW == 0).pop()}," in note
