@@ -6,6 +6,8 @@ import pytest
 from support_series import BLINDED, CROSS_VALIDATED, EXPLORATORY, RIDGE, claim_of, cohort, run
 from support_study import guardrail_rows, overall
 
+from auditkit.engine.guards.contrasts import were_centred
+
 PLATE = np.arange(96) // 6
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
@@ -91,3 +93,11 @@ def test_centring_that_leaks_nothing_keeps_the_label(normal, done):
     study = run("study", {"lines": lines(x, y, plate=PLATE) | {"columns": columns}}, **RIDGE)
     assert overall(study, "development")["low"] > 0
     assert labels_and_columns(study) == ({"development": CROSS_VALIDATED}, {})
+
+
+def test_outcomes_with_a_few_extreme_values_are_not_taken_for_centred(normal):
+    contrasts = np.zeros((96, 4))
+    contrasts[:8] = np.kron(np.eye(4), [[1], [-1]]) / np.sqrt(2)
+    skewed = np.exp(2.5 * normal(100, 96, 20))
+    assert sum(were_centred(one, contrasts) for one in skewed) <= 3
+    assert all(were_centred(one - contrasts @ contrasts.T @ one, contrasts) for one in skewed[:10])

@@ -14,6 +14,7 @@ from auditkit.stats.subsets import defined_mean
 _VANISHES = 1e-3  # of the usual variance
 _NEAR, _FIRST_LOOK = 0.01, 32
 _QUIET, _CHANCE = 0.6, 0.01  # centring on medians leaves 0.4 to 0.57 of the variance
+_SHUFFLES = 200
 _HUSHED = 0.85  # many features show even the centring of plates that are partly elsewhere
 _MANY, _STANDS = 8, 2.0  # contrasts that surely leak, and standard errors that must then be left
 _LIFT, _FEWEST_LEFT = 0.5, 3  # standard errors, and degrees of freedom
@@ -81,7 +82,19 @@ def are_quiet(values: Floats, contrasts: Floats, below: float = _QUIET) -> bool:
 
 def were_centred(outcomes: Floats, contrasts: Floats) -> bool:
     """Centring on medians shows best in the signs, since each batch then has as many of each."""
-    return are_quiet(outcomes, contrasts) or are_quiet(np.sign(outcomes), contrasts)
+    forms = outcomes, np.sign(outcomes)
+    return any(
+        are_quiet(one, contrasts) and _quieter_than_shuffled(one, contrasts) for one in forms
+    )
+
+
+def _quieter_than_shuffled(outcomes: Floats, contrasts: Floats) -> bool:
+    """A few extreme IC50s hold most of the variance, so any contrast that misses them is quiet."""
+    known = np.isfinite(outcomes).any(axis=1)
+    scaled, along, random = _scaled(outcomes)[known], contrasts[known].T, np.random.default_rng(0)
+    own = np.square(along @ scaled).sum()
+    shuffled = (np.square(along @ random.permutation(scaled)).sum() for _ in range(_SHUFFLES))
+    return sum(one <= own for one in shuffled) < _CHANCE * _SHUFFLES
 
 
 def lift_the_score(contrasts: Floats, outcomes: Floats, tests: Sequence[Test]) -> bool:
