@@ -13,7 +13,7 @@ from auditkit.ledger.verifier import EXPLORATORY, LABELS, RETROSPECTIVE, weakest
 from auditkit.multiplicity import LEVEL, after_tries
 from auditkit.record.findings import SealedFinding
 from auditkit.record.study import Record
-from auditkit.record.tries import tries_at
+from auditkit.record.tries import tries_at, were_chosen
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class Labeller:
             tries = max((tries_at(record.history, cohort) for cohort in cohorts), default=1)
             adjusted = after_tries(p * (layer or finding).comparisons, tries)
             labels += [EXPLORATORY] if p < LEVEL <= adjusted else []
-        if not layer and len(set(cohorts)) > 1 and record.history.dropped():
-            labels.append(EXPLORATORY)  # the cohorts that are left were chosen by their results
+        if not layer and len(set(cohorts)) > 1 and were_chosen(record.history, cohorts):
+            labels.append(EXPLORATORY)
         own, split = (layer.cohort, layer.split) if layer else (None, None)
         sealed = SealedFinding(finding, analysis, own, split, weakest(labels))
         if isinstance(finding, Table):

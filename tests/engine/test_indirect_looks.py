@@ -46,6 +46,7 @@ def test_a_projection_that_was_compared_by_an_outcome_has_read_it(normal, compar
     study = run(folder, {"lines": lines, "site": site}, reason=reason, **RIDGE | endpoints)
     assert study.verify().labels["site"] == (BLINDED if compared_by == "tissue" else EXPLORATORY)
     assert not guardrail_rows(study, "earlier-tries")
+    assert not any("a copy" in alert for alert in study.alerts())
 
 
 @pytest.mark.parametrize("cut_by", ["response", "tissue"])
@@ -305,3 +306,32 @@ def test_cohorts_that_were_kept_after_their_unlock_are_pooled_as_exploratory(nor
         study = run("study", cohorts, reason="It differs.", **keys)
     assert set(study.table("synthesis")["evidence"]) == {EXPLORATORY if dropped else BLINDED}
     assert study.verify().ok
+
+
+@pytest.mark.parametrize("gathered", ["bc", "bcd"])
+def test_so_are_some_of_the_cohorts_that_were_tried_in_folders_of_their_own(normal, gathered):
+    sites = {}
+    for site in "bcd":
+        sites[site] = cohort(f"v{site}", "validation", named(normal(30, 3)), site)
+        outcomes = pl.read_csv(path := f"v{site}.csv")
+        outcomes.with_columns(**named(normal(30, 3))).write_csv(f"p{path}")
+        sites[site]["predictions"] = f"p{path}"
+        run(site, {site: sites[site]}, analyses={"synthesis": {}})
+    study = run("study", {site: sites[site] for site in gathered}, analyses={"synthesis": {}})
+    left_out = [row.values["names"] for row in guardrail_rows(study, "cohorts-tried-before")]
+    assert {name for names in left_out for name in names} == set("bcd") - set(gathered)
+    assert set(study.table("synthesis")["evidence"]) == {EXPLORATORY if left_out else BLINDED}
+    assert set(study.verify().labels.values()) == {BLINDED}
+
+
+@pytest.mark.parametrize("earlier_feature", ["unrelated", "a first readout"])
+def test_genes_that_were_targets_may_predict_an_outcome_that_played_no_part(
+    normal, earlier_feature
+):
+    x = normal(80, 60)
+    y = x[:, :3].sum(axis=1) + normal(80)
+    first = normal(80) + (y if earlier_feature == "a first readout" else 0)
+    develop("first", named(x, "G"), first[:, None], title="What drives expression?")
+    study = develop("second", {"D": y}, x, ["G0", "G1", "G2"])
+    label = CROSS_VALIDATED if earlier_feature == "unrelated" else EXPLORATORY
+    assert study.verify().labels["development"] == label

@@ -95,9 +95,13 @@ class Comparison:
                     replaced=any_replaced(new[columns], old[old_columns]),
                 )
             few = slice(min(len(new.T), _ENOUGH_SAMPLES))
-            pairs = (new[:, few], rows[few]), (old[:, few], old_rows[few])
-            if swapped := self._swapped(*pairs):
-                return replace(shared, targets=swapped, swapped=True, copied=False)
+            if (were_targets := self._features_among(old[:, few], rows[few])).any():
+                inputs = self._noted_features(old_rows[few])
+                if swapped := min(int(copies_in(inputs, new[:, few]).sum()), len(new)):
+                    return replace(shared, targets=swapped, swapped=True, copied=False)
+                # Predicting the genes from something unrelated tells nothing of what they predict.
+                if were_targets.all() and not correlations_beyond_chance(new[:, few], inputs).any():
+                    continue
             if known:
                 left_out = int(max(0, old.any(axis=1).sum() - new.any(axis=1).sum()))
                 others = replace(shared, copied=False, targets_left_out=left_out)
@@ -140,20 +144,20 @@ class Comparison:
         new, old = features.ranks(ours[:_A_FEW]), sketch.columns(theirs[:_A_FEW])["ranks"]
         return (unnamed and otherwise) or bool(copies_in(new[:, rows], old[:, old_rows]).any())
 
-    def _swapped(self, now: tuple[Array, Array], then: tuple[Array, Array]) -> int:
-        """How many targets were among the note's features, if its targets are features now.
-        `now` and `then` each hold the ranks of the paired samples, and their rows."""
-        (new, rows), (old, old_rows) = now, then
+    def _features_among(self, old: Array, rows: Array) -> Array:
+        """Which of the foremost features were targets then. `old` holds the ranks of `rows`."""
         if not (features := self._reading.features):
-            return 0
-        if not copies_in(features.ranks(features.kept[:_FOREMOST])[:, rows], old).any():
-            return 0
+            return np.zeros(0, dtype=bool)
+        return copies_in(features.ranks(features.kept[:_FOREMOST])[:, rows], old)
+
+    def _noted_features(self, old_rows: Array) -> Array:
+        """The ranks of the note's foremost features, and an indicator of each lineage."""
         lineage = self._note.profiles[self._private.ids("block", [STRATUM_BLOCK])[0]][old_rows]
         columns = 1 + (lineage == np.unique(lineage)[:, None])
-        if sketch := self._note.sketch:
-            noted = sketch.columns(np.arange(len(sketch.headings))[:_FOREMOST])["ranks"]
-            columns = np.vstack([noted[:, old_rows], columns])
-        return min(int(copies_in(columns, new).sum()), len(new))
+        if not (sketch := self._note.sketch):
+            return columns
+        noted = sketch.columns(np.arange(len(sketch.headings))[:_FOREMOST])["ranks"]
+        return np.vstack([noted[:, old_rows], columns])
 
     def _features_edited(self, rows: Array, old_rows: Array) -> bool:
         then = self._note.profiles

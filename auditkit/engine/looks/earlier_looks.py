@@ -40,7 +40,8 @@ class Exposure:
 
 def heads_at_readings(record: Record) -> set[str]:
     """The ledger's head at each of its readings of outcomes, and now."""
-    readings = (entry for entry in record.entries if entry["event"] in ("develop", "open"))
+    events = ("develop", "open", "evaluate")  # the last reads a projection's conditions
+    readings = (entry for entry in record.entries if entry["event"] in events)
     return {record.checkpoint.hash, *(entry["prev"] for entry in readings)}
 
 
@@ -83,10 +84,11 @@ def exposure_in_log(
                 )
                 return Exposure("seen", reason, look.ledger_id)
             reason = f"{who} sealed the same plan and predictions ({look.day})"
-            first = Exposure("none") if same_id else Exposure("replay", reason, look.ledger_id)
+            first = Exposure("none") if same_id else Exposure("replay", reason)
             others.pop(look.ledger_id[:12], None)  # a repeat shows that study's other cohorts too
             return replace(
                 first,
+                ledger_id="" if own else look.ledger_id,
                 tried_others=list(others),
                 earlier=earlier,
                 tries=look.tries,
@@ -191,12 +193,16 @@ def training_files(looks: Sequence[Look], record: Record) -> set[str]:
 
 
 def cohorts_left_out(
-    log: ExposureLog, assembly: Assembly, record: Record, repeats: str = ""
+    log: ExposureLog,
+    assembly: Assembly,
+    record: Record,
+    repeats: str = "",
+    questions: Collection[str] = (),
 ) -> list[Guardrail]:
     """Tells of cohorts that related studies unlocked, and that this one does not score.
 
     A study is related if this one `repeats` its reading, or if it was developed on the same
-    outcomes, or unlocked the same files.
+    outcomes, unlocked the same files, or asked one of the `questions`.
     """
     looks = log.looks()
     trained_on = training_files(looks, record)
@@ -210,7 +216,10 @@ def cohorts_left_out(
         and look.cohort not in ("", "holdout")
         and not look.is_of(record.checkpoint.ledger_id, heads)
         and (
-            look.ledger_id == repeats or trained_on & set(look.trained_on) or held & set(look.files)
+            look.ledger_id == repeats
+            or trained_on & set(look.trained_on)
+            or held & set(look.files)
+            or set(questions) & set(look.questions)
         )
     ]
     # `where` can cut another cohort from a file that this study holds, whose ids then all count.
@@ -237,6 +246,12 @@ def cohorts_left_out(
     names = list(dict.fromkeys(look.cohort for look in others))
     rule = "part-of-earlier-study" if repeats[:12] in studies else "cohorts-tried-before"
     return [Guardrail.from_rule(rule, studies=studies, names=names)]
+
+
+def regroups_cohorts(log: ExposureLog, record: Record, repeats: str) -> bool:
+    """Whether this study scores more or fewer cohorts than the one whose reading it `repeats`."""
+    then = {look.cohort for look in log.looks() if look.locked and look.ledger_id == repeats}
+    return len(then) != sum(stage.startswith("open:") for stage in record.plan["stages"])
 
 
 def _telling(ids: pl.Series) -> pl.Series:

@@ -24,6 +24,7 @@ from auditkit.engine.looks.earlier_looks import (
     exposure_in_ledger,
     exposure_in_log,
     heads_at_readings,
+    regroups_cohorts,
     training_files,
 )
 from auditkit.engine.looks.tries import questions_of, tries_limit
@@ -32,7 +33,7 @@ from auditkit.engine.sealed_layers import outcome_names
 from auditkit.ledger.writer import Draft
 from auditkit.record.files import OUTCOMES
 from auditkit.record.study import Record
-from auditkit.record.tries import COMPARISONS, TRIES
+from auditkit.record.tries import COMPARISONS, KEPT, TRIES
 
 
 def note_unlock(
@@ -92,7 +93,11 @@ def note_unlock(
         alerts.append(Guardrail.from_rule("seen-before", name=name, reason=reason))
     elif studies := in_log.tried_others:
         alerts.append(Guardrail.from_rule("other-outcomes-tried", name=name, studies=studies))
-    left_out = cohorts_left_out(log, assembly, record, in_log.ledger_id)
+    first = in_log.ledger_id
+    regrouped = bool(first) and regroups_cohorts(log, record, first)
+    left_out = cohorts_left_out(log, assembly, record, first, look.questions if regrouped else ())
+    if left_out and regrouped:
+        draft.fields[KEPT] = True
     return [*alerts, *left_out, *tries_limit(draft.fields, name)]
 
 
