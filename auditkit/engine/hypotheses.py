@@ -17,6 +17,7 @@ from auditkit.ledger.verifier import EXPLORATORY, weakest
 from auditkit.record.findings import SealedFinding
 from auditkit.record.hypotheses import DOUBT, TEST_SCHEMA, TESTS, HypothesisHistory
 from auditkit.record.study import Record
+from auditkit.stats.comparison import beyond_chance
 
 
 def sealed_tests(record: Record, view: View, cohort: str) -> list[SealedFinding]:
@@ -70,6 +71,9 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
     score = found.score or _plus(found.difference, float(question.versus))
     hollow = found.verdict == "artefact" and not found.doubt
     gain, p = _beside_chance(question, layer, found, optimism) if hollow else (found.gain, found.p)
+    # An error has no chance level, so its own interval cannot show that a low bar took no skill.
+    lacks_skill = found.side > 0 and found.metric.chance is None and found.margin < 0
+    lacks_skill = lacks_skill and not beyond_chance(layer, question.model, question.target)
     if found.retest and found.doubt:
         gain, p = _weaker(found, found.retest.comparison)
     return (
@@ -80,7 +84,7 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
             "versus_score": score.estimate - found.difference.estimate,
             "p": p,
             "side": found.side,
-            "near_chance": hollow,
+            "near_chance": hollow or lacks_skill,
             DOUBT: found.doubt,
         }
     )

@@ -127,9 +127,8 @@ class Hypothesis:
         """Whether it is supported although the model's own score could be chance, as a bar below
         chance or non-inferiority to a useless model can be."""
         chance, low = CHANCE.get(self.metric or ""), self.score.low if self.score else None
-        if self.verdict != "supported" or chance is None or low is None:
-            return False
-        return low <= chance
+        holds_chance = chance is not None and low is not None and low <= chance
+        return self.verdict == "supported" and (self.near_chance or holds_chance)
 
     @property
     def p_among_tries(self) -> float | None:

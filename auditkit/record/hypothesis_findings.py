@@ -137,7 +137,7 @@ def _result(one: Hypothesis) -> Text:
         one_of_several=one.one_of_several,
         tests=one.tests,
         p_adjusted=one.p_adjusted,
-        near_chance=one.near_chance,
+        near_chance=one.near_chance and not one.met_by_chance,
         doubt=_doubt(one.doubt),
         earlier=one.tries - 1,
         p_among_tries=one.p_among_tries,

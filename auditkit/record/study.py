@@ -135,7 +135,7 @@ class Record(SealedFiles):
             ]
         return [*groups, *([name] for name in self.scored_in(cohort))]
 
-    def _endpoint_of(self, cohort: str, target: str | None) -> str | None:
+    def endpoint_of(self, cohort: str, target: str | None) -> str | None:
         """`target`, or by default the first of the cohort's first layer, if it is an endpoint."""
         if not self.protocol.endpoints:
             return None
@@ -144,7 +144,7 @@ class Record(SealedFiles):
 
     def rank_only(self, cohort: str, target: str | None = None) -> bool:
         """True if a cohort's outcomes are not on the predictions' scale. See `metric_of`."""
-        if endpoint := self._endpoint_of(cohort, target):
+        if endpoint := self.endpoint_of(cohort, target):
             return endpoint in self.protocol.scored
         return cohort in self.cohorts and self.cohorts[cohort]["rank_only"]
 
@@ -159,7 +159,7 @@ class Record(SealedFiles):
         if self.protocol.endpoints:
             target = target or self.layer_targets(cohort)[0][0]
         primary = judging_metric(self.protocol, target or "")
-        rank_only = self.rank_only(cohort, target) and not self._endpoint_of(cohort, target)
+        rank_only = self.rank_only(cohort, target) and not self.endpoint_of(cohort, target)
         return self.metrics[layer_metric(self.metrics, primary, rank_only=rank_only)]
 
     @cached_property
@@ -245,7 +245,7 @@ class Record(SealedFiles):
             for name in self.plan["cohorts"]
             for target in self.protocol.endpoints
         ]
-        continuous = [name for name in self.cohorts if not self._endpoint_of(name, None)]
+        continuous = [name for name in self.cohorts if not self.endpoint_of(name, None)]
         return pl.concat([scores.filter(pl.col("cohort").is_in(continuous)), *own])
 
     @cached_property
@@ -322,7 +322,7 @@ class Record(SealedFiles):
         found = list(hypothesis_findings(self.hypotheses))
         if self.ledger.format != 1 and (cohort := self._primary_cohort):
             dropped = cohort not in self.plan["cohorts"]
-            endpoint = None if dropped else self._endpoint_of(cohort, None)
+            endpoint = None if dropped else self.endpoint_of(cohort, None)
             found += primary_findings(cohort, endpoint, dropped=dropped)
         return [reworded(one, self.vocabulary(None)) for one in found]
 

@@ -287,18 +287,18 @@ def _compare(
         return replace(compared, difference=plain, p=math.nan, standard_error=None)
     claims_skill = other in (None, MEAN) or replace(compared, margin=0.0).side > 0
     if facts.chance is None and claims_skill and compared.side > 0:
-        return replace(compared, tells_samples_apart=_beyond_chance(layer, model))
+        return replace(compared, tells_samples_apart=beyond_chance(layer, model))
     return compared
 
 
-def _beyond_chance(layer: Layer, model: str) -> bool:
+def beyond_chance(layer: Layer, model: str, target: str | None = None) -> bool:
     """Whether a correlation, or another metric with a chance level, favours the model.
 
     An error cannot tell: the median has a smaller MAE than the mean, and in a cohort whose outcomes
     are higher, any prediction that happens to be higher has a smaller RMSE.
     """
     sides = (
-        compare(layer, model, one.chance, metric=name).side
+        compare(layer, model, one.chance, metric=name, target=target).side
         for name, one in metrics_of(layer).items()
         if one.better and one.chance is not None and (one.scale_free or not layer.rank_only)
         if one.scale_free or one.correlation

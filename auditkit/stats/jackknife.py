@@ -11,7 +11,15 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.outcomes import CONTINUOUS
 from auditkit.contracts.patients import by_patient
 from auditkit.memo import remembered
-from auditkit.stats.resampling import can_resample, compact_counts, generator, members, pools
+from auditkit.stats.pooling import can_score_folds_apart
+from auditkit.stats.resampling import (
+    can_resample,
+    compact_counts,
+    generator,
+    members,
+    pools,
+    strata_codes,
+)
 from auditkit.stats.subsets import defined_mean, evaluable, group_codes
 from auditkit.stats.uncertainty import ANY_VALUE, Jackknife, Percentiles, Range, Uncertainty
 
@@ -31,11 +39,24 @@ def most_blocks(layer: Layer) -> int:
     return min(MAX_BLOCKS, max(_MIN_BLOCKS, _GROUPS_TIMES_BLOCKS // max(groups, 1)))
 
 
+def _rests_on_lineages(layer: Layer) -> bool:
+    """Whether a score compares samples of different held-out lineages. If the lineages differ in
+    their outcomes, it then turns on which few they are, however many samples each has."""
+    if layer.by != "stratum" or not layer.folds:
+        return False
+    apart = can_score_folds_apart(len(group_codes(layer)[0]), len(layer.folds))
+    return not apart or layer.samples["stratum"].n_unique() > len(layer.folds)
+
+
 @remembered
 def _design(layer: Layer) -> tuple[Ints, list[Ints]]:
     """Each row's block, and the sets of blocks within which the variance is taken."""
     first, codes = group_codes(layer)
     strata = pools(layer)
+    if _rests_on_lineages(layer):
+        lineages = np.unique(strata_codes(layer)[first], return_inverse=True)[1]
+        blocks = lineages % most_blocks(layer)
+        return blocks[codes], [np.arange(blocks.max() + 1)]
     if len(first) > (count := most_blocks(layer)):
         # Dealing stratum by stratum gives each block its share of every stratum.
         random = generator(layer, "jackknife")

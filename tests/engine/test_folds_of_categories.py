@@ -155,3 +155,17 @@ def test_a_fixed_score_that_truly_runs_backwards_keeps_its_interval():
     assert stats.estimate(backwards, "model", "spearman").high is None
     fits = layer.training_fits.with_columns(correlation=-pl.col("correlation"))
     assert stats.estimate(replace(backwards, training_fits=fits), "model", "spearman").high < 0
+
+
+@pytest.mark.parametrize("bootstrap", ["groups", "within-strata"])
+def test_small_held_out_lineages_are_left_out_whole_for_the_interval(bootstrap):
+    layer, _ = cross_validated(CASES["shrunken"], CONTINUOUS, 20, 0.0, seed=0, targets=1)
+    lineage = np.arange(ROWS) % 20
+    layer = replace(
+        layer,
+        by="stratum",
+        samples=layer.samples.with_columns(stratum=pl.Series(lineage).cast(pl.String)),
+        resampling=replace(layer.resampling, bootstrap=bootstrap),
+    )
+    omitted = stats.jackknife.row_counts(layer)[1:] == 0
+    assert sorted(tuple(lineage[rows]) for rows in omitted) == [(at,) * 4 for at in range(20)]

@@ -48,6 +48,8 @@ class Look:
     """What the outcomes measure."""
     comparisons: int = 1
     """Of an unlock: how many comparisons a win there was adjusted for. The primary one has 1."""
+    tests: Sequence[int] = ()
+    """Of an unlock: how many tests each hypothesis on that cohort was adjusted for."""
     trained_on: Sequence[str] = ()
     """The digests of the files that the study's models were made from."""
     questions: Sequence[str] = ()

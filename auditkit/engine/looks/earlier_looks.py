@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import lt
 from typing import Literal
 
 import polars as pl
@@ -81,6 +82,12 @@ def exposure_in_log(
                 reason = (
                     f"on {look.day} {who} unlocked them as one of {look.comparisons} comparisons, "
                     "and the cohorts have since been reordered or left out in their favour"
+                )
+                return Exposure("seen", reason, look.ledger_id)
+            if not own and any(map(lt, now.tests, look.tests)):
+                reason = (
+                    f"on {look.day} {who} tested this hypothesis as one of {max(look.tests)}, "
+                    "and the others have since been left out"
                 )
                 return Exposure("seen", reason, look.ledger_id)
             reason = f"{who} sealed the same plan and predictions ({look.day})"

@@ -55,7 +55,7 @@ def note_unlock(
     learned = [at for at in order if at < len(layer.targets)]
     models = {model: _rounded(matrix[:, learned]) for model, matrix in layer.predicted.items()}
     references = {one: own for one, own in models.items() if one in record.protocol.references}
-    design = _design(record, layer, layers)
+    design, standing = _design(record, layer, layers), (name, "in force")
     look = Look(
         record.checkpoint.ledger_id,
         locked=True,
@@ -68,6 +68,7 @@ def note_unlock(
         design=design,
         measure=assembly.keys.outcome.measure.casefold(),
         comparisons=record.comparisons(name, None, None),
+        tests=[one.tests for one in record.hypotheses if (one.cohort, one.state) == standing],
         trained_on=sorted(training_files(log.looks(), record)),
         head=record.checkpoint.hash,
         questions=questions_of(assembly, targets),
@@ -134,6 +135,7 @@ def _fingerprint(
     plan, keys = record.history.plan, record.protocol
     judged = [plan["cohorts"][layer.cohort], plan["analyses"], plan["panel"]]
     stated = [_claims(record, layer, models, targets), keys.model_dump(include={"endpoints"})]
+    stated.append(record.endpoint_of(layer.cohort, None))  # the first may be the primary test
     cohort = keys.cohorts.get(layer.cohort)
     leading = [str(record.selected), *(list(cohort.imported)[:1] if cohort else [])]
     first = [models.get(one) for one in leading]

@@ -113,8 +113,8 @@ def declared(
         own["adapt"] = [with_code("adapter", adapter) for adapter in table["adapt"]]
         if isinstance(imported := own.get("predictions"), dict):  # in order: the first may lead
             own["predictions"] = list(imported.items())
-        if judging := _only(scored, held.get(name, ())):
-            own["endpoints"] = judging
+        if judging := [one for one in scored.items() if one[0] in held.get(name, ())]:
+            own["endpoints"] = judging  # in order: the first may be the primary test
         return DeclaredCohort(
             role=table["role"],
             exposed=protocol_json["cohorts"][name]["exposed"],

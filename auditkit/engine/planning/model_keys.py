@@ -91,7 +91,10 @@ def _declared(assembly: Assembly, protocol_json: dict[str, Any], cohort: str) ->
     endpoints = [name for name, one in keys.get("endpoints", {}).items() if not one.get("score")]
     if cohort in assembly.protocol.external:
         holders, own = [cohort], cohorts[cohort]
-        endpoints += assembly.members[cohort].scored
+        scored = assembly.members[cohort].scored  # in its own order: the first may be primary
+        endpoints += dict.fromkeys(
+            [*filter(scored.__contains__, keys.get("endpoints", ())), *scored]
+        )
         for adapter, name in product(own["adapt"], candidates):
             models[adapted_model(name, adapter["name"])] = [models[name], adapter]
         if isinstance(imported := own.get("predictions"), dict) and imported:
