@@ -101,3 +101,17 @@ def test_outcomes_with_a_few_extreme_values_are_not_taken_for_centred(normal):
     skewed = np.exp(2.5 * normal(100, 96, 20))
     assert sum(were_centred(one, contrasts) for one in skewed) <= 3
     assert all(were_centred(one - contrasts @ contrasts.T @ one, contrasts) for one in skewed[:10])
+
+
+@pytest.mark.parametrize("then", ["blanks", "clipping", "fewer samples", "no centring"])
+def test_unnamed_plates_show_although_the_table_was_edited_afterwards(normal, then):
+    x, y = by_plate(normal(96, 800)), by_plate(normal(96, 10))
+    if then == "clipping":
+        x = x.clip(-1.5, 1.5)
+    elif then == "fewer samples":
+        x, y = (one[np.arange(96) % 7 > 0] for one in (x, y))
+    else:
+        x[normal(96, 800) > 2] = np.nan
+        y = normal(96, 10) if then == "no centring" else y
+    labels, _ = labels_and_columns(run("study", {"lines": lines(x, y)}, **RIDGE))
+    assert labels["development"] == (CROSS_VALIDATED if then == "no centring" else EXPLORATORY)

@@ -23,6 +23,7 @@ from auditkit.engine.guards.contrasts import (
     as_centred,
     between_batches,
     lift_the_score,
+    sunken,
     vanishing,
     were_centred,
 )
@@ -36,6 +37,7 @@ CENTRED_TOGETHER = "features and outcomes were centred together with the tested 
 _TARGETS, _FEATURES = 32, 128
 _MOST_GROUPS, _MOST_BATCHES = 20_000, 500
 _MOST_UNNAMED, _FEATURES_PER_GROUP = 1500, 1.25  # for contrasts that no column names
+_TO_SEE_THE_REST, _MOST_TO_SEE = 3, 2000  # features, for each group and in all, if it is inexact
 _NO_BATCHES = ("sample", "group", "group_known", "part", "excluded", "stratum")
 
 
@@ -117,6 +119,9 @@ class _Groups:
             if wide and self.count <= _MOST_UNNAMED and not are_calls(some).all():
                 for values in as_centred(self._features(name, block.features, 2 * self.count)):
                     yield None, vanishing(values)
+                if len(block.features) >= _TO_SEE_THE_REST * self.count:
+                    most = max(_MOST_TO_SEE, _TO_SEE_THE_REST * self.count)
+                    yield None, sunken(self._features(name, block.features, most))
 
     def _features(self, block: str, features: Sequence[str], most: int) -> Floats:
         places = np.linspace(0, len(features) - 1, min(most, len(features))).astype(int)

@@ -12,6 +12,7 @@ from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.stats.subsets import defined_mean
 
 _VANISHES = 1e-3  # of the usual variance
+_SUNKEN = 0.6  # of the variance along the contrasts at the lower quartile
 _NEAR, _FIRST_LOOK = 0.01, 32
 _QUIET, _CHANCE = 0.6, 0.01  # centring on medians leaves 0.4 to 0.57 of the variance
 _SHUFFLES = 200
@@ -66,6 +67,29 @@ def vanishing(features: Floats) -> Floats | None:
             contrasts[present] = directions[:, :count]
             return contrasts
     return None
+
+
+def sunken(features: Floats) -> Floats | None:
+    """The contrasts of which far less is left than of any others, as after centring that was
+    followed by blanks, clipping or the loss of some samples.
+
+    Half the features suggest them and the other half measures them, since the smallest of many
+    variances is small by chance too.
+    """
+    scaled = _scaled(features).astype(np.float32)
+    if (half := len(own := scaled[present := scaled.any(axis=1)]) // 2) < _MANY:
+        return None
+    lengths = np.linalg.norm(own, axis=1)[:, None]
+    first, second = (one @ one.T for one in (own[:, ::2] / lengths, own[:, 1::2] / lengths))
+    whole = lengths @ lengths.T / np.square(lengths).sum()  # as in `vanishing`
+    lowest = np.linalg.eigh(first + whole)[1][:, :half]
+    variances = np.sum(lowest * ((second + whole) @ lowest), axis=0)
+    if not (count := np.sum(variances < _SUNKEN * np.median(variances))):
+        return None
+    directions = np.linalg.eigh(first + second + whole)[1][:, :count]
+    contrasts = np.zeros((len(features), count))
+    contrasts[present] = np.linalg.qr(directions / lengths)[0]
+    return contrasts
 
 
 def are_quiet(values: Floats, contrasts: Floats, below: float = _QUIET) -> bool:

@@ -20,6 +20,7 @@ from auditkit.engine.exposure.describing import ordered_columns
 from auditkit.engine.gate import Gate
 from auditkit.engine.guards.failed_samples import filled_samples
 from auditkit.engine.guards.repeated_patients import repeats_within_development
+from auditkit.engine.guards.unnamed_patients import samples_of_one_patient
 from auditkit.engine.same_order import (
     Agreement,
     Ranks,
@@ -121,6 +122,14 @@ def leak_refusals(assembly: Assembly) -> list[str]:
             f"that they most resemble, such as {' and '.join(repeats[0])}. They look like one "
             "patient's, and would be on both sides of a split. Give the samples' table a column "
             'of patients, and name it in the cohort: `columns = { group = "patient" }`.'
+        )
+    elif alike := samples_of_one_patient(assembly, assembly.rows("development"), values):
+        found.append(
+            f"Many small sets of development samples, such as {listing(alike, 3)}, have like ids "
+            "or the same values, and like outcomes too. Each looks like one patient's, and would "
+            "be on both sides of a split. Give the samples' table a column of patients, and name "
+            'it in the cohort: `columns = { group = "patient" }`. If the sets are tissues, name '
+            "those in `columns.stratum`."
         )
     if filled := filled_samples(assembly, assembly.rows("development"), values):
         found.append(

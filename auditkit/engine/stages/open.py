@@ -21,6 +21,7 @@ from auditkit.engine.guards.repeated_patients import (
     resemblance_alerts,
     run_alerts,
 )
+from auditkit.engine.guards.unnamed_patients import samples_of_one_patient
 from auditkit.engine.looks.earlier_looks import SAME_PATIENTS
 from auditkit.engine.looks.unlocks import note_unlock
 from auditkit.engine.sealed_endpoints import by_outcome
@@ -74,6 +75,8 @@ def _doubts(
     if layer.role != "exploratory":
         yield SAME_PATIENTS, resemblance_alerts(assembly, name, rows, layers, record.selected)
         yield IN_RUNS, run_alerts(name, rows, values)
+        if alike := samples_of_one_patient(assembly, rows, values):
+            yield IN_RUNS, [Guardrail.from_rule("patients-unnamed", name=name, samples=alike)]
         yield CENTRED_TOGETHER, batch_alerts(assembly, layers)
 
 
