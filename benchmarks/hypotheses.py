@@ -216,8 +216,8 @@ def _noise(studies: int) -> Iterator[Rate]:
 
 def run(quick: bool) -> Iterator[Rate]:
     scale = 5 if quick else 1
-    yield from _false_hypotheses(20, 15 // scale)
+    yield from _false_hypotheses(20, 60 // scale)
     yield from _by_size()
     yield from _false_aurocs(20 // scale)
-    yield from _noise(20 // scale)
+    yield from _noise(100 // scale)
     yield from _forecasts(4 // scale or 1)

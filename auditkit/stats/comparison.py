@@ -23,7 +23,10 @@ from auditkit.stats.subsets import evaluable, fold_layer, only_cells, without_gu
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
 GUESSES, FOLLOW_UP = "guesses", "follow-up"
 _UNWEIGHTED = "c_index"  # it compares patients only while both are followed
-_LIFT, _TREND = 0.5, 2.0  # in standard errors; a narrow win must not be lost to a needless retest
+_TREND = 2.0  # standard errors
+LIFT = 0.5
+"""The standard errors that a suspect cause must add to a lead before the lead is held against it.
+Otherwise a narrow win would be lost to a needless second test."""
 
 
 @dataclass(frozen=True)
@@ -174,7 +177,7 @@ def _falls(
         return own.overall if target is None else own.targets[list(part.targets).index(target)]
 
     fall = found.metric.better * (lead(layer) - lead(within_batches(layer, column)))
-    return not fall < _LIFT * (found.standard_error or 0)
+    return not fall < LIFT * (found.standard_error or 0)
 
 
 def compare_layers(

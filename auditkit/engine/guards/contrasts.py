@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.stats.comparison import LIFT
 from auditkit.stats.subsets import defined_mean
 
 _VANISHES = 1e-3  # of the usual variance
@@ -18,7 +19,7 @@ _QUIET, _CHANCE = 0.6, 0.01  # centring on medians leaves 0.4 to 0.57 of the var
 _SHUFFLES = 200
 _HUSHED = 0.85  # many features show even the centring of plates that are partly elsewhere
 _MANY, _STANDS = 8, 2.0  # contrasts that surely leak, and standard errors that must then be left
-_LIFT, _FEWEST_LEFT = 0.5, 3  # standard errors, and degrees of freedom
+_FEWEST_LEFT = 3  # degrees of freedom
 
 Test = tuple[Bools, Floats]
 """The rows that one fitted model was tested on, and its predictions for them."""
@@ -140,7 +141,7 @@ def lift_the_score(contrasts: Floats, outcomes: Floats, tests: Sequence[Test]) -
     columns = _independent_columns(_scaled(outcomes))
     if straddled and contrasts.shape[1] >= _MANY and rest * np.sqrt(columns / left) < _STANDS:
         return True
-    return bool(lift / tested.sum() * np.sqrt(tested.any(axis=0).sum() * columns) > _LIFT)
+    return bool(lift / tested.sum() * np.sqrt(tested.any(axis=0).sum() * columns) > LIFT)
 
 
 def _scaled(values: Floats) -> Floats:

@@ -35,7 +35,7 @@ _CHOSEN = ("inputs", "candidate", "reference", "scoring", "hypotheses", "test")
 _PROBES, _LEADERS, _FEWEST_SAMPLES = 32, 64, 10
 _MISSES, _FEATURES, _GUIDES = 4, 256, 5  # for the search for picked means
 # These are in standard errors.
-_A_LEAD, _CARRIED, _FOLLOWS, _STANDS_ALONE = 1.5, 0.5, 2.0, 3.0
+_A_LEAD, _FOLLOWS, _STANDS_ALONE = 1.5, 2.0, 3.0
 _BEYOND_SELECTION = 5.0  # what a blend leaves of its outcome was chosen for its luck too
 
 
@@ -167,7 +167,7 @@ def _is_carried(tests: Sequence[_Test], model: str, rival: str | None, informed:
         alone.append((size, by_sample))
         follows.append(one.terms(model, one.blend.values, [*fixed, one.outcome]))
     lead, left = _together(leads), _together(alone)
-    explained = lead >= _A_LEAD and left < min(_STANDS_ALONE, lead - _CARRIED)
+    explained = lead >= _A_LEAD and left < min(_STANDS_ALONE, lead - stats.comparison.LIFT)
     return explained and (rebuilt or (informed and _together(follows) > _FOLLOWS))
 
 

@@ -10,8 +10,6 @@ from auditkit.contracts.base import Bools
 from auditkit.contracts.layer import Layer
 from auditkit.protocol.resolve import Protocol
 
-_LIFT = 0.5  # standard errors; a narrow win may be lost merely for want of samples
-
 
 def leans_on(
     protocol: Protocol,
@@ -28,7 +26,7 @@ def leans_on(
                 continue
             if (found := claim.compare(whole)).side > 0 >= (left := claim.compare(rest)).side:
                 lift = found.gain.estimate - left.gain.estimate  # NaN if nothing is left
-                if not lift < _LIFT * (found.standard_error or 0):
+                if not lift < stats.comparison.LIFT * (found.standard_error or 0):
                     return True
     return False
 

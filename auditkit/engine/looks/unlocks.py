@@ -135,14 +135,14 @@ def _fingerprint(
     plan, keys = record.history.plan, record.protocol
     judged = [plan["cohorts"][layer.cohort], plan["analyses"], plan["panel"]]
     stated = [_claims(record, layer, models, targets), keys.model_dump(include={"endpoints"})]
-    stated.append(record.endpoint_of(layer.cohort, None))  # the first may be the primary test
+    foremost = record.endpoint_of(layer.cohort, None)  # which may be the primary test
     cohort = keys.cohorts.get(layer.cohort)
     leading = [str(record.selected), *(list(cohort.imported)[:1] if cohort else [])]
     first = [models.get(one) for one in leading]
     tested = sorted(own for name, own in models.items() if name not in keys.references)
     batches = (one for one in BATCH_COLUMNS if one in layer.samples.columns)
     samples = layer.samples.select("sample", "group", "stratum", *batches)
-    return digest(judged, stated, first, samples, tested, _rounded(values))
+    return digest(judged, stated, foremost, first, samples, tested, _rounded(values))
 
 
 def _arms_and_covariates(layers: Sequence[Layer]) -> Iterator[str]:

@@ -11,7 +11,6 @@ from auditkit.sdk import CONTINUOUS, Floats, Guardrail, Layer, Survival, stats
 
 from .risks import side_of_one
 
-_LIFT = 0.5  # standard errors; a narrow result must not be lost to a needless second test
 _UNEVEN = 2.0  # standard errors between the arms' follow-up
 _NOT_BY_LOT = 0.001
 
@@ -66,4 +65,7 @@ def _usual_follow_up(observed: Floats) -> float:
 def _is_lost(effect: stats.Effect, fair: stats.Effect) -> bool:
     size = abs(effect.coefficient) / effect.error
     left = math.copysign(1, effect.coefficient) * fair.coefficient / fair.error
-    return side_of_one(fair.ratio) != side_of_one(effect.ratio) and not size - left < _LIFT
+    return (
+        side_of_one(fair.ratio) != side_of_one(effect.ratio)
+        and not size - left < stats.comparison.LIFT
+    )
