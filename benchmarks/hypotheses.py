@@ -57,7 +57,7 @@ def _for_each_target(targets: int, kinds: dict[str, dict[str, Any]]) -> dict[str
 def _results(table: pl.DataFrame, kind: str) -> tuple[np.ndarray, np.ndarray]:
     """For each target: whether the hypothesis would be supported if it were primary, and its p."""
     rows = table.filter(pl.col("name").str.starts_with(f"{kind}/"))
-    return (rows["low"] > rows["margin"]).to_numpy(), rows["p"].to_numpy()
+    return (rows["low"] > rows["margin"]).fill_null(False).to_numpy(), rows["p"].to_numpy()
 
 
 def barely_false(random: Random, size: int, targets: int = 40) -> Hits:
