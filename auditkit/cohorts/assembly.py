@@ -167,11 +167,14 @@ class Assembly(LoadedCohorts):
             cohorts.append(
                 self._audited(name, frame.select(pl.lit(name).alias("origin"), pl.all()))
             )
-            if len(kept := included(frame)) < self.keys.outcome.min_outcomes:
+            if len(kept := included(frame)) < (least := self.keys.outcome.min_outcomes):
                 self._problems.add(
                     ("cohorts", name),
                     f"only {len(kept)} of its {len(frame):,} samples can be used. Excluded: "
-                    f"{reasons(frame)}. Check that the files use the same sample ids.",
+                    f"{reasons(frame)}. Check that the files use the same sample ids."
+                    if len(kept) < len(frame)
+                    else f"it has only {len(kept)} samples, and needs {least} (`min_outcomes` "
+                    "under [outcome]). Add samples, or join it with another cohort in one table.",
                 )
         self._stop_if_unsound()
         if not cohorts:

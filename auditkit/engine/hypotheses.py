@@ -17,7 +17,7 @@ from auditkit.ledger.verifier import EXPLORATORY, weakest
 from auditkit.record.findings import SealedFinding
 from auditkit.record.hypotheses import DOUBT, TEST_SCHEMA, TESTS, HypothesisHistory
 from auditkit.record.study import Record
-from auditkit.stats.comparison import beyond_chance
+from auditkit.stats.comparison import p_of_skill
 
 
 def sealed_tests(record: Record, view: View, cohort: str) -> list[SealedFinding]:
@@ -73,7 +73,7 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
     gain, p = _beside_chance(question, layer, found, optimism) if hollow else (found.gain, found.p)
     # An error has no chance level, so its own interval cannot show that a low bar took no skill.
     lacks_skill = found.side > 0 and found.metric.chance is None and found.margin < 0
-    lacks_skill = lacks_skill and not beyond_chance(layer, question.model, question.target)
+    lacks_skill = lacks_skill and p_of_skill(layer, question.model, question.target) is None
     if found.retest and found.doubt:
         gain, p = _weaker(found, found.retest.comparison)
     return (

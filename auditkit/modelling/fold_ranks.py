@@ -112,11 +112,20 @@ class RankTally:
             return None
         targets, own = self._tested[fold.name]
         usual = self._total[np.ix_(fold.test_rows, targets)] / self._ranked[targets]
+        usual = _mean_over_ties(usual, own)
         rows = np.isfinite(self._observed).sum(axis=0)[targets]
         ranks = np.full((len(own), len(self._ranked)), np.nan)
         ranks[:, targets] = own + _PUSH * fold.train_rows.mean() ** 2 / rows * (own - usual)
         ranks[:, 2 * self._ranked <= self._varied] = np.nan
         return None if np.isnan(ranks).all() else ranks[:, fold.test_targets]
+
+
+def _mean_over_ties(values: Floats, ranks: Floats) -> Floats:
+    """Other folds may have picked a rare marker for one row's own outcome, which must not set that
+    row apart from those that its own fold ties it with."""
+    level = np.nan_to_num(ranks, nan=2) + 3 * np.arange(ranks.shape[1])
+    tie = np.unique(level, return_inverse=True)[1].reshape(ranks.shape)
+    return (np.bincount(tie.ravel(), values.ravel()) / np.bincount(tie.ravel()))[tie]
 
 
 def with_ranks(fold: Fold, tallies: Mapping[str, RankTally]) -> Fold:

@@ -289,24 +289,32 @@ def _compare(
         plain = Interval(compared.difference.estimate)
         return replace(compared, difference=plain, p=math.nan, standard_error=None)
     claims_skill = other in (None, MEAN) or replace(compared, margin=0.0).side > 0
-    if facts.chance is None and claims_skill and compared.side > 0:
-        return replace(compared, tells_samples_apart=beyond_chance(layer, model))
+    if compared.side <= 0:
+        return compared
+    # A win is no surer than the skill that it needs, when p is adjusted for other tests.
+    if facts.chance is None and claims_skill:
+        if (skill := p_of_skill(layer, model)) is None:
+            return replace(compared, tells_samples_apart=False)
+        return replace(compared, p=max(p, skill))
+    if facts.chance is not None and other and claims_skill and (own := overall(None).uncertainty):
+        return replace(compared, p=max(p, own.p_value(facts.chance)))
     return compared
 
 
-def beyond_chance(layer: Layer, model: str, target: str | None = None) -> bool:
-    """Whether a correlation, or another metric with a chance level, favours the model.
+def p_of_skill(layer: Layer, model: str, target: str | None = None) -> float | None:
+    """The p by which a correlation, or another metric with a chance level, favours the model; None
+    if none does.
 
     An error cannot tell: the median has a smaller MAE than the mean, and in a cohort whose outcomes
     are higher, any prediction that happens to be higher has a smaller RMSE.
     """
-    sides = (
-        compare(layer, model, one.chance, metric=name, target=target).side
+    found = (
+        compare(layer, model, one.chance, metric=name, target=target)
         for name, one in metrics_of(layer).items()
         if one.better and one.chance is not None and (one.scale_free or not layer.rank_only)
         if one.scale_free or one.correlation
     )
-    return any(side > 0 for side in sides)
+    return next((one.p for one in found if one.side > 0), None)
 
 
 def tally(metric: MetricFacts, differences: Sequence[float]) -> tuple[int, int]:

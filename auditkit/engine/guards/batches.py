@@ -23,6 +23,7 @@ from auditkit.engine.guards.contrasts import (
     as_centred,
     between_batches,
     lift_the_score,
+    sets_that_cancel,
     sunken,
     vanishing,
     were_centred,
@@ -115,13 +116,16 @@ class _Groups:
             some = self._features(name, block.features, _FEATURES)
             for column, batch in self._batches:
                 yield column, between_batches(some, batch)
-            wide = len(block.features) >= _FEATURES_PER_GROUP * self.count
-            if wide and self.count <= _MOST_UNNAMED and not are_calls(some).all():
-                for values in as_centred(self._features(name, block.features, 2 * self.count)):
-                    yield None, vanishing(values)
-                if len(block.features) >= _TO_SEE_THE_REST * self.count:
-                    most = max(_MOST_TO_SEE, _TO_SEE_THE_REST * self.count)
-                    yield None, sunken(self._features(name, block.features, most))
+            if self.count > _MOST_UNNAMED or are_calls(some).all():
+                continue
+            if len(block.features) < _FEATURES_PER_GROUP * self.count:
+                yield None, sets_that_cancel(some)
+                continue
+            for values in as_centred(self._features(name, block.features, 2 * self.count)):
+                yield None, vanishing(values)
+            if len(block.features) >= _TO_SEE_THE_REST * self.count:
+                most = max(_MOST_TO_SEE, _TO_SEE_THE_REST * self.count)
+                yield None, sunken(self._features(name, block.features, most))
 
     def _features(self, block: str, features: Sequence[str], most: int) -> Floats:
         places = np.linspace(0, len(features) - 1, min(most, len(features))).astype(int)

@@ -14,6 +14,7 @@ from auditkit.stats.subsets import defined_mean
 
 _VANISHES = 1e-3  # of the usual variance
 _SUNKEN = 0.6  # of the variance along the contrasts at the lower quartile
+_CANCELS, _FEWEST_TO_CANCEL, _MISSES = 0.05, 10, 3  # a share of the variance; features; samples
 _NEAR, _FIRST_LOOK = 0.01, 32
 _QUIET, _CHANCE = 0.6, 0.01  # centring on medians leaves 0.4 to 0.57 of the variance
 _SHUFFLES = 200
@@ -91,6 +92,33 @@ def sunken(features: Floats) -> Floats | None:
     contrasts = np.zeros((len(features), count))
     contrasts[present] = np.linalg.qr(directions / lengths)[0]
     return contrasts
+
+
+def sets_that_cancel(features: Floats) -> Floats | None:
+    """The contrasts of small sets of samples that add up to zero, among too few features for
+    `vanishing`. Least squares without negative weights finds the rest of a sample's plate."""
+    from scipy.optimize import nnls
+
+    scaled = _scaled(features)
+    directions, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
+    rows = directions[:, : min(int((sizes > _NEAR * sizes[0]).sum()), len(scaled) // 2)]
+    if rows.shape[1] < _FEWEST_TO_CANCEL:
+        return None
+    plates, misses = list[Bools](), 0
+    left = scaled.any(axis=1)
+    for row in np.random.default_rng(0).permutation(len(rows)):
+        if not left[row] or misses >= _MISSES * (1 + len(plates)):
+            continue
+        left[row], plate = False, np.arange(len(rows)) == row
+        if left.any():
+            plate[left] = nnls(rows[left].T, -rows[row], maxiter=100 * len(rows))[0] > 0.5
+        if np.square(rows[plate].sum(axis=0)).sum() < _CANCELS * np.square(rows[plate]).sum():
+            plates.append(plate)
+            left &= ~plate
+        else:
+            left[row], misses = True, misses + 1
+    members = np.array(plates, float).T
+    return _basis(members - members.mean(axis=0)) if len(plates) > 2 else None
 
 
 def are_quiet(values: Floats, contrasts: Floats, below: float = _QUIET) -> bool:

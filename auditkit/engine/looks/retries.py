@@ -125,6 +125,7 @@ def note_development(
     candidates = list(assembly.protocol.candidates)
     leading = candidates.index(selected) if selected else len(candidates) - 1
     other_samples = _tried_other_samples(log, looks, reading, parts)
+    other_samples = other_samples or _unlocked_other_cohorts(log, looks, reading, before)
     targets = _counted_targets(context, values)
     reason = _why_exploratory(before, design, leading, targets, other_samples=other_samples)
     if not reason and (model := carrying_model(assembly.keys, layers, reading, design, earlier)):
@@ -254,6 +255,21 @@ def _tried_other_samples(
     same_file = (one for one in finished if not set(one.files).isdisjoint(reading.files))
     before = list(takewhile(lambda one: one.design != design, same_file))
     return any(log.of_other_samples(before, [*reading.samples, *reading.held_back]))
+
+
+def _unlocked_other_cohorts(
+    log: ExposureLog, looks: Sequence[Look], reading: Reading, before: Sequence[_Attempt]
+) -> bool:
+    """Whether these samples were unlocked as some of the cohorts that were tried on a question."""
+    own = [one.look for one in before if one.look and one.locked and one.shared.targets]
+    asked = {one for look in own if look.cohort != "holdout" for one in look.questions}
+    kin = [
+        look
+        for look in looks
+        if look.locked and look.cohort != "holdout" and look not in own
+        if asked.intersection(look.questions)
+    ]
+    return any(log.of_other_samples(kin, [*reading.samples, *reading.held_back]))
 
 
 def _alerts(fields: dict[str, Any]) -> list[Guardrail]:
