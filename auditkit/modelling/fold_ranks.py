@@ -18,6 +18,7 @@ from auditkit.modelling.dataset import Dataset
 
 _MOST_LEVELS = 5
 _FIRST_LOOK = 32
+_WILD_TYPE, _RARE = 0.5, 0.85  # a rank, and the share of rows that lack one rare marker
 _PUSH = 6
 """See `RankTally.of`. Set by simulation, as the least that leaves no score too high."""
 
@@ -89,17 +90,20 @@ class RankTally:
 
     def __init__(self, observed: Floats) -> None:
         self._observed = observed
-        self._tested: dict[str, tuple[Ints, Floats]] = {}
-        self._total = np.zeros(observed.shape)
-        self._ranked, self._varied = np.zeros((2, observed.shape[1]), np.intp)
+        self._tested: dict[str, tuple[Ints, Floats, Floats]] = {}
+        self._total, self._wild_total = np.zeros(observed.shape), np.zeros(observed.shape[1])
+        self._ranked, self._varied, self._sparse = np.zeros((3, observed.shape[1]), np.intp)
 
     def add(self, fold: Fold, varies: Bools, targets: Ints, ranks: Floats) -> None:
         """`ranks` is all rows by `targets`. `varies` marks the fits that are not constant."""
         self._varied += varies
         if len(targets := targets[kept := varies[targets]]):
-            self._total[:, targets] += ranks[:, kept]
+            wild, is_sparse = _wild_type(ranks := ranks[:, kept])
+            self._total[:, targets] += ranks
+            self._wild_total[targets] += wild
             self._ranked[targets] += 1
-            self._tested[fold.name] = targets, ranks[np.ix_(fold.test_rows, kept)]
+            self._sparse[targets] += is_sparse
+            self._tested[fold.name] = targets, ranks[fold.test_rows], wild
 
     def of(self, fold: Fold) -> Floats | None:
         """The fold's tested cells, for the targets that most folds ranked; None if there are none.
@@ -107,12 +111,21 @@ class RankTally:
         A row with a high outcome pushes others down in the folds that it trains, which would
         flatter a model by up to 3 / rows, and by less the larger the folds. So each rank moves
         slightly away from its mean over all folds. Rows that were tied stay tied.
+
+        With rare markers, how many carriers lie above the wild type turns on the training mean, and
+        so on the fold's outcomes. There the wild type has the same rank in every fold.
         """
         if fold.name not in self._tested:
             return None
-        targets, own = self._tested[fold.name]
-        usual = self._total[np.ix_(fold.test_rows, targets)] / self._ranked[targets]
-        usual = _mean_over_ties(usual, own)
+        targets, own, wild = self._tested[fold.name]
+        count, tie = self._ranked[targets], _ties(own)
+        usual = self._total[np.ix_(fold.test_rows, targets)] / count
+        # Other folds may have picked a rare marker for one tied row's own outcome.
+        usual = (np.bincount(tie.ravel(), usual.ravel()) / np.bincount(tie.ravel()))[tie]
+        if (is_sparse := 2 * self._sparse[targets] > count).any():
+            usual = usual - is_sparse * (self._wild_total[targets] / count - _WILD_TYPE)
+            own = np.where(is_sparse, own - wild + _WILD_TYPE, own)
+            usual = np.where(is_sparse & (own == _WILD_TYPE), own, usual)
         rows = np.isfinite(self._observed).sum(axis=0)[targets]
         ranks = np.full((len(own), len(self._ranked)), np.nan)
         ranks[:, targets] = own + _PUSH * fold.train_rows.mean() ** 2 / rows * (own - usual)
@@ -120,12 +133,19 @@ class RankTally:
         return None if np.isnan(ranks).all() else ranks[:, fold.test_targets]
 
 
-def _mean_over_ties(values: Floats, ranks: Floats) -> Floats:
-    """Other folds may have picked a rare marker for one row's own outcome, which must not set that
-    row apart from those that its own fold ties it with."""
+def _ties(ranks: Floats) -> Ints:
+    """A number for each cell, which it shares with the equal ones of its column."""
     level = np.nan_to_num(ranks, nan=2) + 3 * np.arange(ranks.shape[1])
-    tie = np.unique(level, return_inverse=True)[1].reshape(ranks.shape)
-    return (np.bincount(tie.ravel(), values.ravel()) / np.bincount(tie.ravel()))[tie]
+    return np.unique(level, return_inverse=True)[1].reshape(ranks.shape)
+
+
+def _wild_type(ranks: Floats) -> tuple[Floats, Bools]:
+    """Each column's commonest rank, and whether it stands out as that of rare markers does."""
+    tie = _ties(ranks)
+    sizes = np.bincount(tie.ravel())[tie]
+    least = np.where(np.ptp(tie, axis=0) < _MOST_LEVELS, _RARE, 1 / 3)
+    commonest = np.take_along_axis(ranks, sizes.argmax(axis=0)[None], axis=0)[0]
+    return commonest, sizes.max(axis=0) >= least * len(ranks)
 
 
 def with_ranks(fold: Fold, tallies: Mapping[str, RankTally]) -> Fold:

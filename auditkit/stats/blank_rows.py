@@ -12,6 +12,7 @@ from auditkit.contracts.base import Floats
 from auditkit.contracts.layer import Layer
 
 _SHARE = 1 / 3  # fewer such samples barely move a correlation
+_FEWEST_APART = 3  # an extreme outcome or two move their own folds further
 _CLOSE, _FURTHEST = 1.5, 5  # in units of how far one fold's outcomes usually move a prediction
 
 
@@ -29,7 +30,9 @@ def tie_blank_rows(layer: Layer, offsets: Floats, spreads: Floats) -> None:
     at = at[np.nanstd(offsets[:, at], axis=0) < spreads[at] / 2]
     own = offsets[:, at]
     middle = np.nanmedian(own, axis=0)
-    offsets[:, at] = np.where(np.abs(own - middle) < _FURTHEST * drift[at], middle, own)
+    apart = np.abs(own - middle) >= _FURTHEST * drift[at]
+    apart &= apart.sum(axis=0) >= _FEWEST_APART
+    offsets[:, at] = np.where(apart | np.isnan(own), own, middle)
 
 
 def _share_within(values: Floats, distance: Floats) -> Floats:

@@ -24,7 +24,7 @@ from auditkit.stats.blank_rows import tie_blank_rows
 from auditkit.stats.resampling import over_chunks
 from auditkit.stats.subsets import defined_mean, outcomes
 
-_SLOPE_NOISE, _MORE_SPREAD = 1e-3, 1.05
+_SLOPE_NOISE, _MORE_SPREAD, _NEARLY_ALL = 1e-3, 1.05, 2 / 3
 LEAST_GROUPS_IN_A_FOLD = 5
 
 
@@ -225,7 +225,10 @@ def fold_ranks(layer: Layer, model: str, columns: Ints) -> Floats:
     if (lacking := np.isnan(ranks) & np.isfinite(predicted)).any():
         mean, spread = (_by_cell(layer, by[:, columns], columns) for by in (fits.mean, fits.spread))
         normal = ndtr(np.nan_to_num((predicted - mean) / np.where(spread > 0, spread, np.inf)))
-        ranks[lacking] = normal[lacking]
+        # Beside ranks that are nearly all equal, any other would only tell which fold it is from.
+        known = np.isfinite(ranks)
+        at_middle = (ranks == 0.5).sum(axis=0) > _NEARLY_ALL * known.sum(axis=0)
+        ranks[lacking] = np.where(at_middle, 0.5, normal)[lacking]
     return ranks
 
 

@@ -115,3 +115,11 @@ def test_unnamed_plates_show_although_the_table_was_edited_afterwards(normal, th
         y = normal(96, 10) if then == "no centring" else y
     labels, _ = labels_and_columns(run("study", {"lines": lines(x, y)}, **RIDGE))
     assert labels["development"] == (CROSS_VALIDATED if then == "no centring" else EXPLORATORY)
+
+
+@pytest.mark.parametrize("centred", ["both", "features"])
+def test_unnamed_plates_show_in_a_small_panel_whatever_the_order_of_rows(normal, centred):
+    x, y, order = by_plate(normal(96, 50)).round(2), normal(96, 20), np.argsort(normal(96))
+    y = by_plate(y) if centred == "both" else y
+    labels, _ = labels_and_columns(run("study", {"lines": lines(x[order], y[order])}, **RIDGE))
+    assert labels["development"] == (EXPLORATORY if centred == "both" else CROSS_VALIDATED)

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import rankdata, spearmanr
-from support_series import RIDGE, claim_of, cohort, run
-from support_study import Lab, guardrail_rows
+from support_series import RIDGE, cohort, run
+from support_study import Lab, guardrail_rows, overall
 
 from auditkit.engine.sealed_layers import layers_of
 from auditkit.modelling.fold_ranks import mid_ranks
@@ -129,27 +129,34 @@ def test_a_marker_that_most_samples_do_not_express_keeps_its_zeros_tied():
     assert found == pytest.approx(truths().mean(), abs=0.06)
 
 
-def test_leaving_one_out_does_not_refute_a_model_of_private_mutations(
-    tmp_path, monkeypatch, normal
-):
-    monkeypatch.chdir(tmp_path)
-    outcomes = {f"D{at}": np.exp(2 * normal(30)) for at in range(8)}
+def mutation_study(x, outcomes, split):
     study = run(
         "study",
-        {"lines": cohort("y", "development", outcomes, expression=np.tile(np.eye(30), 2))},
+        {"lines": cohort("y", "development", outcomes, expression=x)},
         model={"screen": {"name": "correlation", "top": 1}, "learner": RIDGE["model"]["learner"]},
         candidates=RIDGE["candidates"],
-        splits={"one": {"name": "leave-one-out"}},
-        hypotheses={"wins": {"cohort": "development", "versus": "mean"}},
+        splits={"one": split},
+        require_blocks="any",
     )
-    scores = study.table("metrics").filter(model="expression", metric="spearman")
-    scores = scores.filter(pl.col("fold").is_null())
-    assert claim_of(study)[0] == "inconclusive"
-    assert scores["estimate"].max() < -0.2 and not (scores["high"] < 0).any()
-    assert guardrail_rows(study, "follows-its-folds")
+    return overall(study, "development")
 
 
-def test_a_fixed_score_that_truly_runs_backwards_keeps_its_interval():
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_private_mutations_score_exactly_zero_when_one_is_left_out(normal):
+    outcomes = {f"D{at}": np.exp(2 * normal(30)) for at in range(8)}
+    found = mutation_study(np.tile(np.eye(30), 2), outcomes, {"name": "leave-one-out"})
+    assert found["estimate"] == 0
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_the_best_of_many_rare_markers_of_noise_scores_near_zero(normal):
+    counts = np.random.default_rng(0).poisson(np.exp(2.5 * normal(50, 60) - 5)).astype(float)
+    outcomes = {f"D{at}": normal(50) for at in range(100)}
+    found = mutation_study(counts, outcomes, {"name": "group-kfold", "folds": 5})
+    assert found["low"] < 0 < found["high"] and abs(found["estimate"]) < 0.05
+
+
+def test_only_a_score_that_ran_backwards_in_training_too_gets_an_interval_below_chance():
     layer, _ = cross_validated(CASES["shrunken"], CONTINUOUS, ROWS, 0.9, seed=0, targets=1)
     backwards = replace(layer, observed=-layer.observed)
     assert stats.estimate(backwards, "model", "spearman").high is None

@@ -51,3 +51,18 @@ def test_non_inferiority_in_an_error_says_when_it_took_no_skill(normal, signal):
     )
     assert claim_of(study) == ("supported", BLINDED)
     assert ("without skill could clear that bar" in study.verdicts()[0]) == (not signal)
+
+
+@pytest.mark.parametrize("kept", ["b", "bc"])
+def test_some_of_the_unlocked_cohorts_are_not_cross_validated_afresh(normal, kept):
+    y, x = normal(3, 30), normal(3, 30, 4)
+    cohorts = {
+        site: cohort(f"y{site}", "validation", {"D": y[at]}, site, expression=x[at])
+        for at, site in enumerate("abc")
+    }
+    cohorts["a"]["role"] = "development"
+    run("first", cohorts, **RIDGE)
+    pooled = {site: cohorts[site] | {"role": "development", "scale": "auc"} for site in kept}
+    study = run("second", pooled, **RIDGE)
+    assert ("leaving out others" in " ".join(study.alerts())) == (kept == "b")
+    assert kept == "bc" or study.verify().labels["development"] == EXPLORATORY

@@ -68,3 +68,14 @@ def test_an_auroc_is_not_won_by_predicting_the_length_of_follow_up(signal):
     assert found.doubt == (None if signal else stats.FOLLOW_UP)
     shuffled = make_layer(observed, {"model": ndtr(own)}, outcome_type=Survival(5))
     assert stats.follow_up_trend(shuffled, "model") < 2
+
+
+@pytest.mark.parametrize("metric", ["rmse", "spearman"])
+def test_a_win_is_no_surer_than_the_models_own_skill(normal, metric):
+    y = normal(400, 1)
+    slight = 0.15 * y + normal(400, 1)
+    layer = make_layer(y, {"model": 0.1 * slight, "backwards": normal(400, 1) - y})
+    found = stats.compare(layer, "model", "backwards", metric=metric)
+    assert found.verdict == "better"
+    assert np.log(found.p) == pytest.approx(np.log(spearmanr(y, slight).pvalue), abs=1)
+    assert stats.difference(layer, "model", "backwards", metric).uncertainty.p_value(0) < 1e-12

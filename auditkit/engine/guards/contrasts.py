@@ -14,7 +14,7 @@ from auditkit.stats.subsets import defined_mean
 
 _VANISHES = 1e-3  # of the usual variance
 _SUNKEN = 0.6  # of the variance along the contrasts at the lower quartile
-_CANCELS, _FEWEST_TO_CANCEL, _MISSES = 0.05, 10, 3  # a share of the variance; features; samples
+_CANCELS, _FEWEST_TO_CANCEL, _MISSES = 0.05, 10, 5  # a share of the variance; features; samples
 _NEAR, _FIRST_LOOK = 0.01, 32
 _QUIET, _CHANCE = 0.6, 0.01  # centring on medians leaves 0.4 to 0.57 of the variance
 _SHUFFLES = 200
