@@ -123,3 +123,13 @@ def test_unnamed_plates_show_in_a_small_panel_whatever_the_order_of_rows(normal,
     y = by_plate(y) if centred == "both" else y
     labels, _ = labels_and_columns(run("study", {"lines": lines(x[order], y[order])}, **RIDGE))
     assert labels["development"] == (EXPLORATORY if centred == "both" else CROSS_VALIDATED)
+
+
+def test_a_cohort_on_another_platform_and_scale_is_not_taken_for_centred(normal):
+    x = normal(2, 80, 400)
+    y = x[..., :5] + normal(2, 80, 5)
+    site = lines(0.3 * x[1, :14] + 3 * normal(400), 0.05 * y[1, :14], "v", "validation", "b")
+    study = run(
+        "study", {"lines": lines(x[0], y[0]), "site": site | {"allow_shift": True}}, **RIDGE
+    )
+    assert labels_and_columns(study) == ({"development": CROSS_VALIDATED, "site": BLINDED}, {})

@@ -18,16 +18,14 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import MEAN
 from auditkit.data.likeness import FEWEST_FEATURES, are_calls
 from auditkit.engine.gate import Gate
-from auditkit.engine.guards.contrasts import (
-    Test,
+from auditkit.engine.guards.centring import (
     as_centred,
     between_batches,
-    lift_the_score,
     sets_that_cancel,
     sunken,
     vanishing,
-    were_centred,
 )
+from auditkit.engine.guards.contrasts import Test, lift_the_score, were_centred
 from auditkit.engine.guards.feature_rows import feature_rows
 from auditkit.modelling.features import positions
 from auditkit.stats.subsets import means_by_group

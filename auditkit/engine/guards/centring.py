@@ -1,0 +1,116 @@
+"""Finds, from the features alone, the contrasts along which they were centred.
+
+Matrices and contrasts are as in `contrasts`.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.engine.guards.contrasts import VANISHES, are_quiet, basis_of, z_scores
+from auditkit.stats.subsets import defined_mean
+
+_HUSHED = 0.85  # many features show even the centring of plates that are partly elsewhere
+_NEAR, _FIRST_LOOK = 0.01, 32
+_SUNKEN, _FEWEST_TO_RANK = 0.6, 8  # of the variance along the contrasts at the lower quartile
+_CLUSTERED = 0.4  # contrasts for each sample that they involve
+_CANCELS, _FEWEST_TO_CANCEL, _MISSES = 0.05, 10, 5  # a share of the variance; features; samples
+
+
+def between_batches(features: Floats, batch: Ints) -> Floats | None:
+    """The contrasts between batches, if the features are quiet along them."""
+    scaled, sizes = z_scores(features), np.bincount(batch)
+    sums = np.array([np.bincount(batch, one) for one in scaled.T])
+    by_chance = np.square(scaled).sum() * (len(sizes) - 1) / len(batch)
+    if np.sum(np.square(sums) / sizes) > _HUSHED * by_chance:  # the usual case, settled cheaply
+        return None
+    members = (batch[:, None] == np.arange(len(sizes))).astype(float)
+    contrasts = basis_of(members - members.mean(axis=0))
+    return contrasts if are_quiet(features, contrasts, _HUSHED) else None
+
+
+def as_centred(features: Floats) -> Iterator[Floats]:
+    """The forms in which each batch could have the same mean: as given, as signs if it was centred
+    on its median, and as ratios if they are the logs of ratios to its mean."""
+    yield features
+    signs = np.sign(features)
+    if np.abs(defined_mean(signs)).mean() < _NEAR:
+        yield signs
+    for base in (2, math.e, 10):
+        ratios = base ** features[:, :_FIRST_LOOK].clip(max=100)
+        if np.abs(defined_mean(ratios) - 1).mean() < _NEAR:
+            yield base ** features.clip(max=100)
+
+
+def vanishing(features: Floats) -> Floats | None:
+    """The contrasts of which nothing is left in any feature, unless they are over half of all."""
+    scaled = z_scores(features)
+    own = scaled[present := scaled.any(axis=1)].astype(np.float32)
+    products = (own @ own.T).astype(float)
+    if not (total := np.trace(products)):
+        return None
+    # The last term fills the one contrast that z-scores always lose: the sum of all samples.
+    products = products * len(own) / total + 1 / len(own)
+    try:
+        np.linalg.cholesky(products - VANISHES * np.eye(len(own)))
+    except np.linalg.LinAlgError:
+        variances, directions = np.linalg.eigh(products)
+        if 0 < (count := int((variances < VANISHES).sum())) <= len(own) / 2:
+            contrasts = np.zeros((len(features), count))
+            contrasts[present] = directions[:, :count]
+            return contrasts
+    return None
+
+
+def sunken(features: Floats) -> Floats | None:
+    """The contrasts of which far less is left than of any others, as after centring that was
+    followed by blanks, clipping or the loss of some samples.
+
+    Half the features suggest them and the other half measures them, since the smallest of many
+    variances is small by chance too.
+    """
+    scaled = z_scores(features).astype(np.float32)
+    if (half := len(own := scaled[present := scaled.any(axis=1)]) // 2) < _FEWEST_TO_RANK:
+        return None
+    lengths = np.linalg.norm(own, axis=1)[:, None]
+    first, second = (one @ one.T for one in (own[:, ::2] / lengths, own[:, 1::2] / lengths))
+    whole = lengths @ lengths.T / np.square(lengths).sum()  # as in `vanishing`
+    lowest = np.linalg.eigh(first + whole)[1][:, :half]
+    variances = np.sum(lowest * ((second + whole) @ lowest), axis=0)
+    if not (count := np.sum(variances < _SUNKEN * np.median(variances))):
+        return None
+    directions = np.linalg.eigh(first + second + whole)[1][:, :count]
+    contrasts = np.zeros((len(features), count))
+    contrasts[present] = np.linalg.qr(directions / lengths)[0]
+    # A plate gives one contrast for all its samples. A tight cluster, such as a cohort on another
+    # platform, gives nearly one for each, and so does a pair of sister lines.
+    shares = np.square(contrasts).sum(axis=1)
+    return contrasts if np.average(shares, weights=shares) < _CLUSTERED else None
+
+
+def sets_that_cancel(features: Floats) -> Floats | None:
+    """The contrasts of small sets of samples that add up to zero, among too few features for
+    `vanishing`. Least squares without negative weights finds the rest of a sample's plate."""
+    from scipy.optimize import nnls
+
+    scaled = z_scores(features)
+    directions, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
+    rows = directions[:, : min(int((sizes > _NEAR * sizes[0]).sum()), len(scaled) // 2)]
+    if rows.shape[1] < _FEWEST_TO_CANCEL:
+        return None
+    plates, misses, left = list[Bools](), 0, np.count_nonzero(scaled, axis=1) > 0
+    for row in np.random.default_rng(0).permutation(len(rows)):
+        if not left[row] or misses >= _MISSES * (1 + len(plates)):
+            continue
+        left[row], plate = False, np.arange(len(rows)) == row
+        if left.any():
+            plate[left] = nnls(rows[left].T, -rows[row], maxiter=100 * len(rows))[0] > 0.5
+        if np.square(rows[plate].sum(axis=0)).sum() < _CANCELS * np.square(rows[plate]).sum():
+            plates.append(plate)
+            left &= ~plate
+        else:
+            left[row], misses = True, misses + 1
+    members = np.array(plates, float).T
+    return basis_of(members - members.mean(axis=0)) if len(plates) > 2 else None
