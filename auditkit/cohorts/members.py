@@ -29,6 +29,7 @@ from auditkit.record.matrices import cells_at
 
 _LEAST_PROFILE = 10
 _PROBED_FEATURES = 200
+_DENSE = 0.5  # the share of zeros in a well-measured sample
 _AT_CENTRE = 0.02  # of a feature's interquartile range, which allows for a rounded fill
 
 
@@ -208,7 +209,7 @@ def _nearly_empty(block: Block) -> Bools:
 
 
 def _mostly_filled(values: Floats) -> Bools:
-    """The samples with over three quarters of their values at the mean, or at the median.
+    """The samples with over three quarters of their values at the mean or the median, or all 0.
 
     Those are gaps that were filled in before import. Calls, counts and copy numbers do not count:
     a real sample may have the usual value in all of them.
@@ -228,6 +229,9 @@ def _mostly_filled(values: Floats) -> Bools:
     near = (np.abs(some - centre) < _AT_CENTRE * (high - low) for centre in centres)
     counts = (~np.isnan(some)).sum(axis=1)
     filled = np.max([one.sum(axis=1) for one in near], axis=0)
+    zeros = (some == 0).sum(axis=1)
+    if np.quantile(zeros / counts.clip(1), 0.25) < _DENSE:  # in sparse data, zeros are measured
+        filled = np.where(zeros == counts, counts, filled)
     return (filled > 0.75 * counts) & (counts >= _LEAST_PROFILE)
 
 

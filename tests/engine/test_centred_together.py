@@ -27,13 +27,14 @@ def labels_and_columns(study):
     return study.verify().labels, {row.values["name"]: row.values["column"] for row in rows}
 
 
-@pytest.mark.parametrize("step", ["plates", "covariates", "components"])
+@pytest.mark.parametrize("step", ["plates", "covariates", "components", "a panel"])
 def test_unnamed_adjustments_cost_the_cross_validation_and_the_holdout_their_labels(normal, step):
-    x, y = normal(96, 400), normal(96, 10)
+    x, y = normal(96, 96 if step == "a panel" else 400), normal(96, 10)
     removed = {
         "plates": np.eye(16)[PLATE],
         "covariates": normal(96, 12),
         "components": np.linalg.svd(x)[0][:, :12],
+        "a panel": normal(96, 20),
     }[step]
     removed = np.column_stack([np.ones(96), removed])
     x, y = (one - removed @ np.linalg.lstsq(removed, one)[0] for one in (x, y))

@@ -404,3 +404,13 @@ def test_a_known_marker_that_is_added_as_a_reference_leaves_the_model_its_label(
     study = run(cohorts, out, reason="A marker" if out == "study" else None, references=known)
     own = dict(study.summary().select("model", "evidence").rows())
     assert (own["genes"], own["known"]) == ("cross-validated", "exploratory") and study.verify().ok
+
+
+@pytest.mark.parametrize("kind", ["measured", "sparse"])
+def test_samples_that_a_join_filled_with_zeros_are_left_out(noise, kind):
+    x, y = noise(80, 30) + 5, noise(80) + 5
+    if kind == "sparse":
+        x[noise(80, 30) < 0.5] = 0
+    x[:20], y[55:] = 0, 0
+    study = run({"first": cohort("development", "a", x, y)})
+    assert study.table("samples")["excluded"].count() == (20 if kind == "measured" else 0)

@@ -19,6 +19,7 @@ from auditkit.contracts.names import MEAN
 from auditkit.data.likeness import FEWEST_FEATURES, are_calls
 from auditkit.engine.gate import Gate
 from auditkit.engine.guards.centring import (
+    WIDE,
     as_centred,
     between_batches,
     sets_that_cancel,
@@ -35,7 +36,7 @@ CENTRED_TOGETHER = "features and outcomes were centred together with the tested 
 
 _TARGETS, _FEATURES = 32, 128
 _MOST_GROUPS, _MOST_BATCHES = 20_000, 500
-_MOST_UNNAMED, _FEATURES_PER_GROUP = 1500, 1.25  # for contrasts that no column names
+_MOST_UNNAMED, _FEATURES_PER_GROUP = 1500, 0.8  # for contrasts that no column names
 _TO_SEE_THE_REST, _MOST_TO_SEE = 3, 2000  # features, for each group and in all, if it is inexact
 _NO_BATCHES = ("sample", "group", "group_known", "part", "excluded", "stratum")
 
@@ -116,8 +117,9 @@ class _Groups:
                 yield column, between_batches(some, batch)
             if self.count > _MOST_UNNAMED or are_calls(some).all():
                 continue
-            if len(block.features) < _FEATURES_PER_GROUP * self.count:
+            if len(block.features) < WIDE * self.count:
                 yield None, sets_that_cancel(some)
+            if len(block.features) < _FEATURES_PER_GROUP * self.count:
                 continue
             for values in as_centred(self._features(name, block.features, 2 * self.count)):
                 yield None, vanishing(values)

@@ -12,6 +12,7 @@ from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.engine.guards.contrasts import VANISHES, are_quiet, basis_of, z_scores
 from auditkit.stats.subsets import defined_mean
 
+WIDE = 1.25  # features for each sample
 _HUSHED = 0.85  # many features show even the centring of plates that are partly elsewhere
 _NEAR, _FIRST_LOOK = 0.01, 32
 _SUNKEN, _FEWEST_TO_RANK = 0.6, 8  # of the variance along the contrasts at the lower quartile
@@ -53,11 +54,13 @@ def vanishing(features: Floats) -> Floats | None:
         return None
     # The last term fills the one contrast that z-scores always lose: the sum of all samples.
     products = products * len(own) / total + 1 / len(own)
+    # With about as many features as samples, chance leaves some contrasts very little.
+    least = VANISHES if features.shape[1] >= WIDE * len(own) else VANISHES / 100
     try:
-        np.linalg.cholesky(products - VANISHES * np.eye(len(own)))
+        np.linalg.cholesky(products - least * np.eye(len(own)))
     except np.linalg.LinAlgError:
         variances, directions = np.linalg.eigh(products)
-        if 0 < (count := int((variances < VANISHES).sum())) <= len(own) / 2:
+        if 0 < (count := int((variances < least).sum())) <= len(own) / 2:
             contrasts = np.zeros((len(features), count))
             contrasts[present] = directions[:, :count]
             return contrasts
