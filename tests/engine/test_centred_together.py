@@ -134,3 +134,10 @@ def test_a_cohort_on_another_platform_and_scale_is_not_taken_for_centred(normal)
         "study", {"lines": lines(x[0], y[0]), "site": site | {"allow_shift": True}}, **RIDGE
     )
     assert labels_and_columns(study) == ({"development": CROSS_VALIDATED, "site": BLINDED}, {})
+
+
+def test_a_strong_signal_in_a_panel_with_repeated_genes_is_not_taken_for_centring(normal):
+    x = normal(96, 80)
+    y = x @ normal(80, 10) / 9 + normal(96, 10)
+    study = run("study", {"lines": lines(np.hstack([x, x[:, :10]]), y)}, **RIDGE)
+    assert labels_and_columns(study) == ({"development": CROSS_VALIDATED}, {})

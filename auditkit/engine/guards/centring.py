@@ -54,13 +54,15 @@ def vanishing(features: Floats) -> Floats | None:
         return None
     # The last term fills the one contrast that z-scores always lose: the sum of all samples.
     products = products * len(own) / total + 1 / len(own)
-    # With about as many features as samples, chance leaves some contrasts very little.
-    least = VANISHES if features.shape[1] >= WIDE * len(own) else VANISHES / 100
+    least, by_chance = VANISHES, 0
+    if features.shape[1] < WIDE * len(own):  # so few features lose some contrasts in any case
+        distinct = np.unique(own[:, own.any(axis=0)], axis=1).shape[1]
+        least, by_chance = VANISHES / 100, max(len(own) - distinct, 0) + 2
     try:
         np.linalg.cholesky(products - least * np.eye(len(own)))
     except np.linalg.LinAlgError:
         variances, directions = np.linalg.eigh(products)
-        if 0 < (count := int((variances < least).sum())) <= len(own) / 2:
+        if by_chance < (count := int((variances < least).sum())) <= len(own) / 2:
             contrasts = np.zeros((len(features), count))
             contrasts[present] = directions[:, :count]
             return contrasts
