@@ -39,7 +39,7 @@ class FoldResult:
     choices: dict[str, np.ndarray] = field(default_factory=dict)
     """By model, the features that its fits lean on, as `leading.CHOICE`s, if they were sought."""
     searches: Mapping[str, float] = field(default_factory=dict)
-    """By model, `search_of`, where the folds are small enough for it to matter."""
+    """By model, `search_of`, where the folds are small or repeated, so that it matters."""
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,9 @@ class CrossValidation:
         results = self._results(title, data, tasks)
         tallies = {recipe.name: RankTally(data.observed) for recipe in recipes}
         joined = [_join(outer.fold, tallies, _by_model(work, results)) for outer in folds]
-        searches = {}
-        if folds_per_repeat([one.fold for one in folds]) > USUAL_FOLDS:
+        searches, tests = {}, [one.fold for one in folds if one.fold.test_targets.all()]
+        repeated = sum(one.test_rows.mean() for one in tests) > 1.5
+        if repeated or folds_per_repeat([one.fold for one in folds]) > USUAL_FOLDS:
             searches = {
                 one.name: search_of(data, one, joined[0].features[one.name]) for one in recipes
             }

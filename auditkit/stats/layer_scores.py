@@ -23,7 +23,7 @@ from auditkit.stats.subsets import (
     flat_in_folds,
     outcomes,
 )
-from auditkit.stats.training_variance import training_shares
+from auditkit.stats.training_variance import least_error, training_shares
 from auditkit.stats.uncertainty import Jackknife, Uncertainty
 
 Family: TypeAlias = tuple[str, ...]
@@ -178,7 +178,8 @@ def _design(layer: Layer, model: str) -> tuple[Ints, int, Floats, float]:
         overall = 0
     if not layer.folds or not scored.any():
         return units, overall, np.zeros(len(units)), float(bool(layer.folds))
-    found = [training_shares(one, model, np.flatnonzero(scored)) for one in each_repeat(layer)]
+    repeats = each_repeat(layer)
+    found = [training_shares(one, model, np.flatnonzero(scored), len(repeats)) for one in repeats]
     shares = np.zeros(len(units))
     shares[scored] = np.mean([by_target for by_target, _ in found], axis=0)
     return units, overall, shares, fmean(of_mean for _, of_mean in found)
@@ -285,8 +286,12 @@ def uncertainties(
     def overall(name: str) -> Uncertainty:
         seen, unseen = variances[name]
         found = _uncertainty(layer, model, name, None, values[name])
-        if isinstance(found, Jackknife) and unseen and not layer.pooled:
-            return found.widened(found.sampling_variance * unseen / seen)
-        return found
+        if not isinstance(found, Jackknife):
+            return found
+        if unseen and not layer.pooled:
+            found = found.widened(found.sampling_variance * unseen / seen)
+        least = least_error(layer, metric_of(layer, name), _design(layer, model)[3])
+        error = found.standard_error  # a constant prediction has none, and no bias either
+        return found.widened(least**2 - error**2) if 0 < error < least else found
 
     return {name: (overall(name), bounds[name]) for name in family}

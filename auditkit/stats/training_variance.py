@@ -4,15 +4,25 @@ import numpy as np
 
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Layer, folds_per_repeat
-from auditkit.stats.pooling import fold_ranks, ranked_targets, standardised, training_fits_of
+from auditkit.contracts.metrics import NamedMetric
+from auditkit.stats.pooling import (
+    centres_folds,
+    fold_ranks,
+    ranked_targets,
+    standardised,
+    training_fits_of,
+)
 from auditkit.stats.resampling import over_chunks
 from auditkit.stats.subsets import defined_mean, outcomes
 from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
 
 _FULL_SEARCH, _MOST_DOUBLINGS = 30, 3.5
+_POOLING_BIAS = 0.25  # of the metric's range
 
 
-def training_shares(layer: Layer, model: str, columns: Ints) -> tuple[Floats, float]:
+def training_shares(
+    layer: Layer, model: str, columns: Ints, repeats: int = 1
+) -> tuple[Floats, float]:
     """The share by which training widens a cross-validated score's variance: for each of some
     targets, and for their mean.
 
@@ -21,7 +31,7 @@ def training_shares(layer: Layer, model: str, columns: Ints) -> tuple[Floats, fl
     surely keeps in new rows. A mean over targets is the surer, the less their luck is shared.
     """
     fit = np.nan_to_num(defined_mean(training_fits_of(layer, model).correlation[:, columns]), nan=1)
-    group_count, searching = layer.samples["group"].n_unique(), _searching(layer, model)
+    group_count, searching = layer.samples["group"].n_unique(), _searching(layer, model, repeats)
 
     def measured(chunk: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         observed = layer.outcome_type.as_numbers(outcomes(layer)[:, chunk])
@@ -46,16 +56,31 @@ def training_shares(layer: Layer, model: str, columns: Ints) -> tuple[Floats, fl
     return by_itself, float(in_the_mean.mean())
 
 
-def _searching(layer: Layer, model: str) -> float:
+def least_error(layer: Layer, metric: NamedMetric, share: float) -> float:
+    """The least standard error of a pooled score, for a model whose training adds this `share`.
+
+    Pooling leaves a bias of the order of one over the patients, which no number of targets averages
+    away. Thousands of them would otherwise make it look like skill.
+    """
+    low, high = metric.plugin.value_range
+    if not centres_folds(layer, metric) or not np.isfinite(high - low):
+        return 0.0
+    on_noise = _POOLING_BIAS * (high - low) / layer.samples["group"].n_unique()
+    return float(on_noise * min(share / MOST_TRAINING_SHARE, 1))
+
+
+def _searching(layer: Layer, model: str, repeats: int) -> float:
     """How many times more training adds to the variance, if a model selects features in many folds.
 
     The luckiest of many features of noise stays the luckiest without a few rows, so those rows
-    confirm it. The factor was set by simulation: see `benchmarks.fold_pooling`.
+    confirm it. Repeats average the luck of the folds away, but not that. The factor was set by
+    simulation: see `benchmarks.fold_pooling`.
     """
     if layer.training_fits is None or "search" not in layer.training_fits.columns:
         return 1.0
     search = max(layer.training_fits.filter(model=model)["search"].drop_nulls(), default=1.0)
     doublings = np.clip(np.log2(folds_per_repeat(layer.folds) / 5), 0, _MOST_DOUBLINGS)
+    doublings += 1 - 1 / repeats
     return float(1 + doublings * min(np.log(search) / np.log(_FULL_SEARCH), 1))
 
 

@@ -141,3 +141,14 @@ def test_a_strong_signal_in_a_panel_with_repeated_genes_is_not_taken_for_centrin
     y = x @ normal(80, 10) / 9 + normal(96, 10)
     study = run("study", {"lines": lines(np.hstack([x, x[:, :10]]), y)}, **RIDGE)
     assert labels_and_columns(study) == ({"development": CROSS_VALIDATED}, {})
+
+
+@pytest.mark.parametrize("case", ["means", "medians", "a strong signal"])
+def test_plates_that_follow_each_other_in_the_file_show_in_a_few_genes(normal, case):
+    middle = np.median if case == "medians" else np.mean
+    x, y = by_plate(normal(96, 8), middle), by_plate(normal(96, 20), middle)
+    if case == "a strong signal":
+        x = (common := normal(96, 1)) + 0.1 * normal(96, 8)
+        y = common + 0.3 * normal(96, 20)
+    labels, _ = labels_and_columns(run("study", {"lines": lines(x, y)}, **RIDGE))
+    assert labels["development"] == (CROSS_VALIDATED if "signal" in case else EXPLORATORY)

@@ -176,3 +176,27 @@ def test_small_held_out_lineages_are_left_out_whole_for_the_interval(bootstrap):
     )
     omitted = stats.jackknife.row_counts(layer)[1:] == 0
     assert sorted(tuple(lineage[rows]) for rows in omitted) == [(at,) * 4 for at in range(20)]
+
+
+def test_thousands_of_targets_do_not_turn_the_bias_of_pooling_into_skill():
+    case = Case([0.3] * 3, learner=CASES["default"].learner)
+    layer, _ = cross_validated(case, CONTINUOUS, 5, 0.0, seed=0, targets=2000)
+    found = stats.estimate(layer, "model", "pearson")
+    assert 1.3 * found.targets.std() / np.sqrt(2000) < found.standard_error <= 0.5 / ROWS
+    assert found.low < 0 < found.high
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_repeats_do_not_confirm_the_luckiest_of_many_features(normal):
+    model = {"screen": {"name": "correlation", "top": 1}, "learner": RIDGE["model"]["learner"]}
+    outcomes = {f"D{at}": normal(40) for at in range(20)}
+    study = run(
+        "study",
+        {"lines": cohort("y", "development", outcomes, expression=normal(40, 100))},
+        splits={"many": {"name": "group-kfold", "repeats": 4}},
+        **RIDGE | {"model": model},
+    )
+    [layer] = layers_of(Record(study.folder), "development")
+    blind = replace(layer, training_fits=layer.training_fits.drop("search"))
+    own, usual = (stats.estimate(one, "expression", "spearman") for one in (layer, blind))
+    assert own.standard_error > 1.15 * usual.standard_error

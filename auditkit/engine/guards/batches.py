@@ -7,6 +7,7 @@ covariates or principal components does the same.
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,7 @@ from auditkit.engine.guards.centring import (
     WIDE,
     as_centred,
     between_batches,
+    runs_that_cancel,
     sets_that_cancel,
     sunken,
     vanishing,
@@ -118,6 +120,8 @@ class _Groups:
             if self.count > _MOST_UNNAMED or are_calls(some).all():
                 continue
             if len(block.features) < WIDE * self.count:
+                for values, order in product(as_centred(some), self._orders(name)):
+                    yield None, runs_that_cancel(values, order)
                 yield None, sets_that_cancel(some)
             if len(block.features) < _FEATURES_PER_GROUP * self.count:
                 continue
@@ -126,6 +130,21 @@ class _Groups:
             if len(block.features) >= _TO_SEE_THE_REST * self.count:
                 most = max(_MOST_TO_SEE, _TO_SEE_THE_REST * self.count)
                 yield None, sunken(self._features(name, block.features, most))
+
+    def _orders(self, block: str) -> Iterator[Ints]:
+        """The groups by their ids, and as the block's files list them."""
+        members = (
+            self.assembly.members[one] for one in self.rows["origin"].unique(maintain_order=True)
+        )
+        listed = [
+            one
+            for member in members
+            if block in member.blocks
+            for one in member.blocks[block].samples
+        ]
+        first = self.rows.unique("group", keep="first", maintain_order=True)
+        yield np.arange(self.count)
+        yield np.argsort(positions(first["sample"], list(dict.fromkeys(listed))), kind="stable")
 
     def _features(self, block: str, features: Sequence[str], most: int) -> Floats:
         places = np.linspace(0, len(features) - 1, min(most, len(features))).astype(int)

@@ -4,7 +4,7 @@ Matrices and contrasts are as in `contrasts`.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -17,7 +17,8 @@ _HUSHED = 0.85  # many features show even the centring of plates that are partly
 _NEAR, _FIRST_LOOK = 0.01, 32
 _SUNKEN, _FEWEST_TO_RANK = 0.6, 8  # of the variance along the contrasts at the lower quartile
 _CLUSTERED = 0.4  # contrasts for each sample that they involve
-_CANCELS, _FEWEST_TO_CANCEL, _MISSES = 0.05, 10, 5  # a share of the variance; features; samples
+_CANCELS, _MISSES = 0.05, 5  # a share of the variance; samples that are tried for each batch found
+_FEWEST_TO_CANCEL, _FEWEST_IN_A_RUN = 10, 5  # features
 
 
 def between_batches(features: Floats, batch: Ints) -> Floats | None:
@@ -100,12 +101,9 @@ def sets_that_cancel(features: Floats) -> Floats | None:
     `vanishing`. Least squares without negative weights finds the rest of a sample's plate."""
     from scipy.optimize import nnls
 
-    scaled = z_scores(features)
-    directions, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
-    rows = directions[:, : min(int((sizes > _NEAR * sizes[0]).sum()), len(scaled) // 2)]
-    if rows.shape[1] < _FEWEST_TO_CANCEL:
+    if (rows := _whitened(features)).shape[1] < _FEWEST_TO_CANCEL:
         return None
-    plates, misses, left = list[Bools](), 0, np.count_nonzero(scaled, axis=1) > 0
+    plates, misses, left = list[Bools](), 0, np.isfinite(features).sum(axis=1) > 0
     for row in np.random.default_rng(0).permutation(len(rows)):
         if not left[row] or misses >= _MISSES * (1 + len(plates)):
             continue
@@ -117,5 +115,26 @@ def sets_that_cancel(features: Floats) -> Floats | None:
             left &= ~plate
         else:
             left[row], misses = True, misses + 1
+    return _between(plates)
+
+
+def runs_that_cancel(features: Floats, order: Ints) -> Floats | None:
+    """The contrasts of batches that follow each other in this `order` of the rows, however large.
+    The running sum of the features comes back to zero at the end of each."""
+    if (rows := _whitened(features)[order]).shape[1] < _FEWEST_IN_A_RUN:
+        return None
+    ends = np.square(rows.cumsum(axis=0)).sum(axis=1) < _CANCELS * np.square(rows).sum(1).mean()
+    run = np.empty(len(order), np.intp)
+    run[order] = ends.cumsum() - ends
+    return _between([run == one for one in np.flatnonzero(np.bincount(run) > 1)])
+
+
+def _whitened(features: Floats) -> Floats:
+    """Uncorrelated columns, so that genes that go together cancel no more easily than one does."""
+    directions, sizes, _ = np.linalg.svd(z_scores(features), full_matrices=False)
+    return directions[:, : min(int((sizes > _NEAR * sizes[0]).sum()), len(features) // 2)]
+
+
+def _between(plates: Sequence[Bools]) -> Floats | None:
     members = np.array(plates, float).T
     return basis_of(members - members.mean(axis=0)) if len(plates) > 2 else None
