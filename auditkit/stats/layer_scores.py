@@ -291,7 +291,9 @@ def uncertainties(
         if unseen and not layer.pooled:
             found = found.widened(found.sampling_variance * unseen / seen)
         least = least_error(layer, metric_of(layer, name), _design(layer, model)[3])
-        error = found.standard_error  # a constant prediction has none, and no bias either
+        varies = ~flat_in_folds(layer, model, False)[evaluable(layer, model)]
+        least *= varies.sum() / max(len(varies), 1)  # a constant prediction has no bias
+        error = found.standard_error
         return found.widened(least**2 - error**2) if 0 < error < least else found
 
     return {name: (overall(name), bounds[name]) for name in family}
