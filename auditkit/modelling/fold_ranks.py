@@ -118,10 +118,9 @@ class RankTally:
         if fold.name not in self._tested:
             return None
         targets, own, wild = self._tested[fold.name]
-        count, tie = self._ranked[targets], _ties(own)
-        usual = self._total[np.ix_(fold.test_rows, targets)] / count
+        count = self._ranked[targets]
         # Other folds may have picked a rare marker for one tied row's own outcome.
-        usual = (np.bincount(tie.ravel(), usual.ravel()) / np.bincount(tie.ravel()))[tie]
+        usual = _mean_over_ties(self._total[np.ix_(fold.test_rows, targets)] / count, own)
         if (is_sparse := 2 * self._sparse[targets] > count).any():
             usual = usual - is_sparse * (self._wild_total[targets] / count - _WILD_TYPE)
             own = np.where(is_sparse, own - wild + _WILD_TYPE, own)
@@ -133,19 +132,23 @@ class RankTally:
         return None if np.isnan(ranks).all() else ranks[:, fold.test_targets]
 
 
-def _ties(ranks: Floats) -> Ints:
-    """A number for each cell, which it shares with the equal ones of its column."""
+def _mean_over_ties(values: Floats, ranks: Floats) -> Floats:
+    """Each value's mean over the cells of its column that have the same rank."""
     level = np.nan_to_num(ranks, nan=2) + 3 * np.arange(ranks.shape[1])
-    return np.unique(level, return_inverse=True)[1].reshape(ranks.shape)
+    tie = np.unique(level.ravel(), return_inverse=True)[1]
+    means = (np.bincount(tie, values.ravel()) / np.bincount(tie))[tie].reshape(values.shape)
+    return np.where(rounding.gap(means, values) == 0, values, means)  # ties must stay exact
 
 
 def _wild_type(ranks: Floats) -> tuple[Floats, Bools]:
-    """Each column's commonest rank, and whether it stands out as that of rare markers does."""
-    tie = _ties(ranks)
-    sizes = np.bincount(tie.ravel())[tie]
-    least = np.where(np.ptp(tie, axis=0) < _MOST_LEVELS, _RARE, 1 / 3)
-    commonest = np.take_along_axis(ranks, sizes.argmax(axis=0)[None], axis=0)[0]
-    return commonest, sizes.max(axis=0) >= least * len(ranks)
+    """Each column's rank that a third of the rows or more share, and whether it stands out as that
+    of rare markers does."""
+    rising = np.sort(ranks.T)
+    likely = rising[:, [len(ranks) // 3, len(ranks) // 2, 2 * len(ranks) // 3]].T
+    shares = np.array([(ranks == one).mean(axis=0) for one in likely])
+    few_levels = (rising[:, 1:] > rising[:, :-1]).sum(axis=1) < _MOST_LEVELS
+    commonest = np.take_along_axis(likely, shares.argmax(axis=0)[None], axis=0)[0]
+    return commonest, shares.max(axis=0) >= np.where(few_levels, _RARE, 1 / 3)
 
 
 def with_ranks(fold: Fold, tallies: Mapping[str, RankTally]) -> Fold:

@@ -10,7 +10,7 @@ from support_series import RIDGE, cohort, run
 from support_study import Lab, guardrail_rows, overall
 
 from auditkit.engine.sealed_layers import layers_of
-from auditkit.modelling.fold_ranks import mid_ranks
+from auditkit.modelling.fold_ranks import _mean_over_ties, mid_ranks
 from auditkit.record.study import Record
 from auditkit.sdk import BINARY, CONTINUOUS, Survival, stats
 from auditkit_plugins.learners.means import StratumMean
@@ -200,3 +200,9 @@ def test_repeats_do_not_confirm_the_luckiest_of_many_features(normal):
     blind = replace(layer, training_fits=layer.training_fits.drop("search"))
     own, usual = (stats.estimate(one, "expression", "spearman") for one in (layer, blind))
     assert own.standard_error > 1.15 * usual.standard_error
+
+
+def test_averaging_over_ties_leaves_equal_values_exactly_as_they_were():
+    ranks = np.repeat([[0.2], [0.7]], [3, 2], axis=0)
+    values = np.array([[0.1], [0.1], [0.1], [0.25], [0.75]])
+    assert _mean_over_ties(values, ranks).ravel().tolist() == [0.1, 0.1, 0.1, 0.5, 0.5]
