@@ -29,7 +29,7 @@ from auditkit.record.matrices import cells_at
 
 _LEAST_PROFILE = 10
 _PROBED_FEATURES = 200
-_DENSE = 0.5  # the share of zeros in a well-measured sample
+_DENSE, _FEWEST_ZEROS = 0.5, 5  # the share of zeros in a well-measured sample; features
 _AT_CENTRE = 0.02  # of a feature's interquartile range, which allows for a rounded fill
 
 
@@ -209,7 +209,7 @@ def _nearly_empty(block: Block) -> Bools:
 
 
 def _mostly_filled(values: Floats) -> Bools:
-    """The samples with over three quarters of their values at the mean or the median, or all 0.
+    """The samples with over three quarters of their values at the mean or the median, or at 0.
 
     Those are gaps that were filled in before import. Calls, counts and copy numbers do not count:
     a real sample may have the usual value in all of them.
@@ -217,8 +217,9 @@ def _mostly_filled(values: Floats) -> Bools:
     some = values[:, :: values.shape[1] // _PROBED_FEATURES + 1]
     ordered = np.sort(some, axis=0)
     levels = (np.diff(ordered, axis=0) > 0).sum(axis=0) + 1
-    if (varied := levels >= _LEAST_PROFILE).sum() < _LEAST_PROFILE:
-        return np.zeros(len(values), dtype=bool)
+    zeroed = _filled_with_zeros(some[:, varied := levels >= _LEAST_PROFILE])
+    if varied.sum() < _LEAST_PROFILE:
+        return zeroed
     some, ordered = some[:, varied], ordered[:, varied]
     places = np.outer([0.25, 0.5, 0.75], (~np.isnan(some)).sum(axis=0) - 1)
     below, above = (
@@ -229,10 +230,21 @@ def _mostly_filled(values: Floats) -> Bools:
     near = (np.abs(some - centre) < _AT_CENTRE * (high - low) for centre in centres)
     counts = (~np.isnan(some)).sum(axis=1)
     filled = np.max([one.sum(axis=1) for one in near], axis=0)
-    zeros = (some == 0).sum(axis=1)
-    if np.quantile(zeros / counts.clip(1), 0.25) < _DENSE:  # in sparse data, zeros are measured
-        filled = np.where(zeros == counts, counts, filled)
-    return (filled > 0.75 * counts) & (counts >= _LEAST_PROFILE)
+    return zeroed | (filled > 0.75 * counts) & (counts >= _LEAST_PROFILE)
+
+
+def _filled_with_zeros(values: Floats) -> Bools:
+    """The samples whose continuous features are all 0, or half of them if other samples have none.
+
+    In sparse data zeros are measured, and a patient may well have a few.
+    """
+    zeros, counts = (values == 0).sum(axis=1), (~np.isnan(values)).sum(axis=1)
+    if not values.size:
+        return zeros > 0
+    shares = zeros / counts.clip(1)
+    if not np.median(shares):
+        return (shares >= np.where(zeros >= _LEAST_PROFILE, 0.5, 1)) & (zeros >= _FEWEST_ZEROS)
+    return (shares == 1) & (zeros >= _LEAST_PROFILE) & (np.quantile(shares, 0.25) < _DENSE)
 
 
 def excluding_blockless(

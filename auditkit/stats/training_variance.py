@@ -13,7 +13,7 @@ from auditkit.stats.pooling import (
     training_fits_of,
 )
 from auditkit.stats.resampling import over_chunks
-from auditkit.stats.subsets import defined_mean, outcomes
+from auditkit.stats.subsets import defined_mean, evaluable, outcomes
 from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
 
 _FULL_SEARCH, _MOST_DOUBLINGS = 30, 3.5
@@ -65,7 +65,9 @@ def least_error(layer: Layer, metric: NamedMetric, share: float) -> float:
     low, high = metric.plugin.value_range
     if not centres_folds(layer, metric) or not np.isfinite(high - low):
         return 0.0
-    on_noise = _POOLING_BIAS * (high - low) / layer.samples["group"].n_unique()
+    measured = np.isfinite(outcomes(layer)[:, evaluable(layer)])
+    patients = layer.samples["group"].n_unique() * measured.sum() / max(measured.size, 1)
+    on_noise = _POOLING_BIAS * (high - low) / max(patients, 1)
     return float(on_noise * min(share / MOST_TRAINING_SHARE, 1))
 
 

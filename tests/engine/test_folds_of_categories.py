@@ -13,6 +13,7 @@ from auditkit.engine.sealed_layers import layers_of
 from auditkit.modelling.fold_ranks import _mean_over_ties, mid_ranks
 from auditkit.record.study import Record
 from auditkit.sdk import BINARY, CONTINUOUS, Survival, stats
+from auditkit.stats.training_variance import least_error
 from auditkit_plugins.learners.means import StratumMean
 from benchmarks.fold_pooling import CASES, ROWS, Case, cross_validated
 
@@ -184,6 +185,9 @@ def test_thousands_of_targets_do_not_turn_the_bias_of_pooling_into_skill():
     found = stats.estimate(layer, "model", "pearson")
     assert 1.3 * found.targets.std() / np.sqrt(2000) < found.standard_error <= 0.5 / ROWS
     assert found.low < 0 < found.high
+    gaps = np.random.default_rng(0).random(layer.observed.shape) < 0.75
+    fewer = replace(layer, observed=np.where(gaps, np.nan, layer.observed))
+    assert least_error(fewer, stats.metric_of(fewer), 2) == pytest.approx(0.5 / 20, rel=0.02)
 
 
 @pytest.mark.usefixtures("in_a_new_folder")

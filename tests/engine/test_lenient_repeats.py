@@ -66,3 +66,25 @@ def test_some_of_the_unlocked_cohorts_are_not_cross_validated_afresh(normal, kep
     study = run("second", pooled, **RIDGE)
     assert ("leaving out others" in " ".join(study.alerts())) == (kept == "b")
     assert kept == "bc" or study.verify().labels["development"] == EXPLORATORY
+
+
+@pytest.mark.parametrize(("order", "label"), [("ABC", BLINDED), ("CAB", EXPLORATORY)])
+def test_a_second_readout_cannot_put_the_best_target_in_the_hypothesis(normal, order, label):
+    x, y = normal(60, 4), normal(3, 60)
+    lines = cohort(
+        "y", "development", dict(zip("ABC", normal(3, 30), strict=True)), expression=normal(30, 4)
+    )
+
+    def tested(out, values, targets):
+        outcomes = dict(zip("ABC", values, strict=True))
+        site = cohort(out, "validation", outcomes, "b", expression=x)
+        return run(
+            out,
+            {"lines": lines, "site": site},
+            outcome={"measure": "response", "targets": list(targets)},
+            hypotheses={"wins": {"cohort": "site", "target": targets[0], "versus": 0}},
+            **RIDGE,
+        )
+
+    tested("auc", y, "ABC")
+    assert claim_of(tested("ic50", y + 0.4 * normal(3, 60), order))[1] == label

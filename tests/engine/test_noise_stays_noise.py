@@ -406,11 +406,12 @@ def test_a_known_marker_that_is_added_as_a_reference_leaves_the_model_its_label(
     assert (own["genes"], own["known"]) == ("cross-validated", "exploratory") and study.verify().ok
 
 
-@pytest.mark.parametrize("kind", ["measured", "sparse"])
+@pytest.mark.parametrize("kind", ["measured", "a small panel", "one of two panels", "sparse"])
 def test_samples_that_a_join_filled_with_zeros_are_left_out(noise, kind):
     x, y = noise(80, 30) + 5, noise(80) + 5
     if kind == "sparse":
         x[noise(80, 30) < 0.5] = 0
-    x[:20], y[55:] = 0, 0
+    x = x[:, :6] if kind == "a small panel" else x
+    x[:20, 10 * (kind == "one of two panels") :], y[55:] = 0, 0
     study = run({"first": cohort("development", "a", x, y)})
-    assert study.table("samples")["excluded"].count() == (20 if kind == "measured" else 0)
+    assert study.table("samples")["excluded"].count() == (0 if kind == "sparse" else 20)

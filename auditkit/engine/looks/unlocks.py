@@ -178,7 +178,7 @@ def _design(record: Record, layer: Layer, layers: Sequence[Layer]) -> list[str]:
         return []
     tested = digest(
         record.history.plan["cohorts"][layer.cohort],
-        _claims(record, layer, {}, outcome_names(record, layer.cohort)),
+        _claims(record, layer, {}, []),  # by name, or the best target could take another's place
         [one.model_dump(mode="json") for one in record.protocol.scored.values()],
         list(_arms_and_covariates(layers)),
         cohort and cohort.model_dump(mode="json", include={"where", "flip_outcomes", "align"}),
