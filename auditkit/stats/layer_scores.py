@@ -192,6 +192,9 @@ def _uncertainty(
     facts, scored = metric_of(layer, metric), evaluable(layer, model)
     overall, by_target = point_scores(layer, model, family_of(layer, metric))[metric]
     units, overall_units, shares, overall_share = _design(layer, model)
+    if (lacking := sparse.too_few_at_horizon(layer, metric)).any():
+        units = np.where(lacking, 0, units)
+        overall_units = 0 if lacking[scored].all() else overall_units
     may_sink = pooling.may_sink(layer, model, facts)
     if columns is None:
         estimate, share = np.array(overall), np.array(overall_share)

@@ -9,9 +9,11 @@ import numpy as np
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
+from auditkit.contracts.outcomes import Survival
 from auditkit.contracts.patients import by_patient
 from auditkit.stats import pooling
 from auditkit.stats.association import rank_scores
+from auditkit.stats.jackknife import MIN_GROUPS
 from auditkit.stats.metrics import complete
 from auditkit.stats.subsets import defined_mean, group_codes, outcomes
 
@@ -54,6 +56,13 @@ def marks_too_few(layer: Layer, model: str, cells: Bools) -> Bools:
     share = _patients_with(layer, apart) / _patients_with(layer, cells).clip(1)
     expected = share * _patients_with_events(layer, cells)
     return (expected > 0) & (expected < LEAST_EXPECTED_EVENTS)
+
+
+def too_few_at_horizon(layer: Layer, metric: str) -> Bools:
+    """The targets whose AUROC sets the events against a handful of patients who were followed."""
+    if metric != "auroc" or not isinstance(kind := layer.outcome_type, Survival):
+        return np.zeros(len(layer.targets), dtype=bool)
+    return _patients_with(layer, kind.event_free(outcomes(layer))) < MIN_GROUPS
 
 
 def unseen_variance(

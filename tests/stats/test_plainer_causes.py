@@ -79,3 +79,13 @@ def test_a_win_is_no_surer_than_the_models_own_skill(normal, metric):
     assert found.verdict == "better"
     assert np.log(found.p) == pytest.approx(np.log(spearmanr(y, slight).pvalue), abs=1)
     assert stats.difference(layer, "model", "backwards", metric).uncertainty.p_value(0) < 1e-12
+
+
+@pytest.mark.parametrize("followed", [2, 20])
+def test_an_auroc_at_the_horizon_needs_ten_patients_who_reached_it(normal, followed):
+    times = np.where(np.arange(80) < followed, 2.0, np.linspace(0.1, 0.9, 80))[:, None]
+    kind = Survival(1.0)
+    observed = kind.censored(Survival.pack(times, np.arange(80)[:, None] % 3 > 0))
+    layer = make_layer(observed, {"model": ndtr(normal(80, 1))}, outcome_type=kind, metric="auroc")
+    assert (stats.estimate(layer, "model", "auroc").low is None) == (followed == 2)
+    assert stats.estimate(layer, "model", "c_index").low is not None
