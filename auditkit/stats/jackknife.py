@@ -11,7 +11,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.outcomes import CONTINUOUS
 from auditkit.contracts.patients import by_patient
 from auditkit.memo import remembered
-from auditkit.stats.pooling import can_score_folds_apart
+from auditkit.stats.pooling import has_large_folds
 from auditkit.stats.resampling import (
     can_resample,
     compact_counts,
@@ -44,8 +44,7 @@ def _rests_on_lineages(layer: Layer) -> bool:
     their outcomes, it then turns on which few they are, however many samples each has."""
     if layer.by != "stratum" or not layer.folds:
         return False
-    apart = can_score_folds_apart(len(group_codes(layer)[0]), len(layer.folds))
-    return not apart or layer.samples["stratum"].n_unique() > len(layer.folds)
+    return not has_large_folds(layer) or layer.samples["stratum"].n_unique() > len(layer.folds)
 
 
 @remembered

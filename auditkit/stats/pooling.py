@@ -146,7 +146,7 @@ def can_score_folds_apart(groups: int, folds: int) -> bool:
     return groups >= LEAST_GROUPS_IN_A_FOLD * folds
 
 
-def _has_large_folds(layer: Layer) -> bool:
+def has_large_folds(layer: Layer) -> bool:
     return can_score_folds_apart(layer.samples["group"].n_unique(), len(layer.folds))
 
 
@@ -155,7 +155,7 @@ def scored_within_folds(layer: Layer, model: str) -> Bools:
 
     Where lineages or cohorts are held out it is all targets: pooled, their few means would decide.
     """
-    apart = _has_large_folds(layer)
+    apart = has_large_folds(layer)
     return (training_fits_of(layer, model).uneven | (layer.by in ("stratum", "cohort"))) & apart
 
 
@@ -166,7 +166,7 @@ def understated(layer: Layer, model: str, metric: MetricFacts) -> bool:
     """
     if not centres_folds(layer, metric) or layer.repeated or layer.by in ("target", "class"):
         return False
-    apart = _has_large_folds(layer)
+    apart = has_large_folds(layer)
     return not apart and training_fits_of(layer, model).bent
 
 
@@ -177,7 +177,7 @@ def may_sink(layer: Layer, model: str, metric: MetricFacts) -> Bools:
     moves it against that row, and with rare mutations nothing else may tell the rows apart.
     """
     is_pooled = centres_folds(layer, metric) and layer.resampling.intervals != "percentile"
-    if not is_pooled or metric.chance is None or _has_large_folds(layer):
+    if not is_pooled or metric.chance is None or has_large_folds(layer):
         return np.zeros(len(layer.targets), dtype=bool)
     return ~(defined_mean(training_fits_of(layer, model).correlation) <= 0)
 
@@ -187,7 +187,7 @@ def drifts_with_its_folds(layer: Layer, model: str) -> Bools:
     any one fold's model does. They then differ mostly by which rows were left out.
     """
     fits = training_fits_of(layer, model)
-    if not fits.bent or _has_large_folds(layer):
+    if not fits.bent or has_large_folds(layer):
         return np.zeros(len(layer.targets), dtype=bool)
     predicted, observed = layer.predicted[model], layer.outcome_type.as_numbers(outcomes(layer))
     x, y = (one - defined_mean(one) for one in (predicted, observed))

@@ -11,6 +11,7 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.outcomes import Survival
 from auditkit.contracts.patients import by_patient
+from auditkit.memo import remembered
 from auditkit.stats import pooling
 from auditkit.stats.association import rank_scores
 from auditkit.stats.jackknife import MIN_GROUPS
@@ -58,6 +59,7 @@ def marks_too_few(layer: Layer, model: str, cells: Bools) -> Bools:
     return (expected > 0) & (expected < LEAST_EXPECTED_EVENTS)
 
 
+@remembered
 def too_few_at_horizon(layer: Layer, metric: str) -> Bools:
     """The targets whose AUROC sets the events against a handful of patients who were followed."""
     if metric != "auroc" or not isinstance(kind := layer.outcome_type, Survival):

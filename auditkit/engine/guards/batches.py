@@ -7,7 +7,6 @@ covariates or principal components does the same.
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 import polars as pl
@@ -120,8 +119,9 @@ class _Groups:
             if self.count > _MOST_UNNAMED or are_calls(some).all():
                 continue
             if len(block.features) < WIDE * self.count:
-                for values, order in product(as_centred(some), self._orders(name)):
-                    yield None, runs_that_cancel(values, order)
+                orders = list(self._orders(name))
+                for values in as_centred(some):
+                    yield from ((None, one) for one in runs_that_cancel(values, orders))
                 yield None, sets_that_cancel(some)
             if len(block.features) < _FEATURES_PER_GROUP * self.count:
                 continue

@@ -28,8 +28,7 @@ def between_batches(features: Floats, batch: Ints) -> Floats | None:
     by_chance = np.square(scaled).sum() * (len(sizes) - 1) / len(batch)
     if np.sum(np.square(sums) / sizes) > _HUSHED * by_chance:  # the usual case, settled cheaply
         return None
-    members = (batch[:, None] == np.arange(len(sizes))).astype(float)
-    contrasts = basis_of(members - members.mean(axis=0))
+    contrasts = _contrasts_of(batch[:, None] == np.arange(len(sizes)))
     return contrasts if are_quiet(features, contrasts, _HUSHED) else None
 
 
@@ -118,15 +117,17 @@ def sets_that_cancel(features: Floats) -> Floats | None:
     return _between(plates)
 
 
-def runs_that_cancel(features: Floats, order: Ints) -> Floats | None:
-    """The contrasts of batches that follow each other in this `order` of the rows, however large.
-    The running sum of the features comes back to zero at the end of each."""
-    if (rows := _whitened(features)[order]).shape[1] < _FEWEST_IN_A_RUN:
-        return None
-    ends = np.square(rows.cumsum(axis=0)).sum(axis=1) < _CANCELS * np.square(rows).sum(1).mean()
-    run = np.empty(len(order), np.intp)
-    run[order] = ends.cumsum() - ends
-    return _between([run == one for one in np.flatnonzero(np.bincount(run) > 1)])
+def runs_that_cancel(features: Floats, orders: Sequence[Ints]) -> Iterator[Floats | None]:
+    """For each order of the rows, the contrasts of batches that follow each other in it, however
+    large. The running sum of the features comes back to zero at the end of each."""
+    if (rows := _whitened(features)).shape[1] < _FEWEST_IN_A_RUN:
+        return
+    least = _CANCELS * np.square(rows).sum(axis=1).mean()
+    for order in orders:
+        ends = np.square(rows[order].cumsum(axis=0)).sum(axis=1) < least
+        run = np.empty(len(order), np.intp)
+        run[order] = ends.cumsum() - ends
+        yield _between([run == one for one in np.flatnonzero(np.bincount(run) > 1)])
 
 
 def _whitened(features: Floats) -> Floats:
@@ -136,5 +137,9 @@ def _whitened(features: Floats) -> Floats:
 
 
 def _between(plates: Sequence[Bools]) -> Floats | None:
-    members = np.array(plates, float).T
-    return basis_of(members - members.mean(axis=0)) if len(plates) > 2 else None
+    return _contrasts_of(np.array(plates).T) if len(plates) > 2 else None
+
+
+def _contrasts_of(members: Bools) -> Floats:
+    """From a column for each batch, which marks its samples."""
+    return basis_of(members - members.mean(axis=0))
