@@ -5,6 +5,7 @@ different value, which is lower when its own tested outcomes are higher, so pool
 would break every tie against the model. Folds that agree on the order give exactly equal ranks.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -23,9 +24,9 @@ _PUSH = 6
 """See `RankTally.of`. Set by simulation, as the least that leaves no score too high."""
 
 
-def has_few_profiles(data: Dataset, features: Ints, groups_each: int) -> bool:
-    """Whether the features take so few combinations of values that this many groups share each."""
-    most, own = (data.groups.max() + 1) / groups_each, features[features < len(data.values)]
+def has_few_profiles(data: Dataset, features: Ints, most: float) -> bool:
+    """Whether the features take at most so many combinations of values."""
+    own = features[features < len(data.values)]
     return all(
         len({column.tobytes() for column in data.values[some].T}) <= most
         for some in (own[:_FIRST_LOOK], own)
@@ -41,18 +42,21 @@ def _many_share_a_profile(data: Dataset, own: Ints) -> bool:
     )
 
 
-def is_categorical(data: Dataset, features: Ints, fitted: Floats | None = None) -> bool:
+def is_categorical(
+    data: Dataset, features: Ints, measured: int, fitted: Floats | None = None
+) -> bool:
     """Whether a linear fit ties many rows, or has few features, a tenth of them categories.
 
+    `measured` counts the outcomes of its target, since a few features overfit a few outcomes.
     `fitted` holds its predictions for its training rows, where it may have dropped features.
     """
-    own, groups = features[features < len(data.values)], data.groups.max() + 1
+    own, groups = features[features < len(data.values)], min(data.groups.max() + 1, measured)
     if not data.ranks_folds or not len(own):
         return False
     if fitted is not None and 2 * len(np.unique(fitted)) <= min(len(fitted), groups):
         return True
     if 4 * len(own) > groups:
-        return has_few_profiles(data, own, 2)
+        return has_few_profiles(data, own, groups / 2)
     if _many_share_a_profile(data, own):
         return True
     for columns in (slice(_FIRST_LOOK), slice(None)):
@@ -60,6 +64,15 @@ def is_categorical(data: Dataset, features: Ints, fitted: Floats | None = None) 
         levels = 1 + (steps > 0).sum(axis=1)
         own = own[levels <= _MOST_LEVELS]
     return 10 * (levels[levels <= _MOST_LEVELS] > 1).sum() >= len(features)
+
+
+def categorical_targets(data: Dataset, features: Ints, targets: Ints) -> Bools:
+    """`is_categorical`, for each of some targets that share their features."""
+    measured = np.isfinite(data.observed[:, targets]).sum(axis=0)
+    counts = np.unique(measured)
+    # More outcomes never turn a yes into a no, so a few trials find where it begins.
+    first = bisect_left(counts, True, key=lambda count: is_categorical(data, features, count))
+    return np.isin(measured, counts[first:])
 
 
 def mid_ranks(predicted: Floats, counts: Floats | Bools) -> Floats:

@@ -10,7 +10,7 @@ from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.joint import JointLearner, LinearFits
 from auditkit.modelling.blank_fold import blank_fold
 from auditkit.modelling.dataset import Cells, Dataset, ModelRecipe
-from auditkit.modelling.fold_ranks import is_categorical, mid_ranks, ranked
+from auditkit.modelling.fold_ranks import categorical_targets, mid_ranks, ranked
 from auditkit.modelling.joint_fits import JointFit, leading_coefficients
 from auditkit.modelling.leading import CHOICE, MOST_CHOSEN, linear_choices
 from auditkit.modelling.preprocessing import Scaling, prepare
@@ -89,10 +89,11 @@ def run_any_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         test = scaling.apply(data, Cells(task.test.rows, np.zeros_like(task.test.rows)))
         predicted[:, slots] = rounding.tied(finite(fits.predict(test.x), recipe.name))
         training[:, slots] = training_fits(data, rows, targets, fits.predict(x))
-        if is_categorical(data, features):
+        if (own := categorical_targets(data, features, targets)).any():
             every = np.arange(len(data.observed))
             values = fits.predict(scaling.apply(data, Cells(every, np.zeros_like(every))).x)
-            ranks.append((targets, mid_ranks(values, np.isfinite(data.observed[:, targets]))))
+            measured = np.isfinite(data.observed[:, targets[own]])
+            ranks.append((targets[own], mid_ranks(values[:, own], measured)))
         if task.explains:
             leading = zip(targets.tolist(), leading_coefficients(fits, MOST_CHOSEN), strict=True)
             choices += [linear_choices(one, features[at], own) for one, (at, own) in leading]

@@ -67,7 +67,7 @@ def run_strata_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         levels = levels[:, np.arange(len(slots)), records["setting"][slots]]
         predicted[:, slots] = rounding.tied(levels[strata[task.test.rows]])
         training[:, slots] = training_fits(data, rows, targets, levels[strata[rows]])
-        if is_categorical(data, np.array(features)):
+        if is_categorical(data, np.array(features), len(observed)):
             ranks.append((targets, mid_ranks(levels, member @ np.isfinite(observed))[strata]))
         if task.explains:
             shares = member[:-1, rows] @ np.isfinite(observed[rows]) / records["rows"][slots]

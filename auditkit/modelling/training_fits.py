@@ -26,7 +26,8 @@ def is_linear(data: Dataset, scaling: Scaling, fit: Fit, cells: Cells) -> bool:
     """
     if type(fit) is LinearFit:
         return True
-    if data.ranks_folds and has_few_profiles(data, scaling.features, _LEAST_IN_A_CATEGORY):
+    categories = (data.groups.max() + 1) / _LEAST_IN_A_CATEGORY
+    if data.ranks_folds and has_few_profiles(data, scaling.features, categories):
         return True
     known = scaling.apply(data, cells)
     ends = known.x[:: 1 + len(known.x) // _MOST_PAIRS]

@@ -88,6 +88,9 @@ def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
         else:
             test = Cells(task.test.rows, np.full(len(task.test.rows), target))
         at = np.searchsorted(task.test.rows, test.rows), test.targets if data.pooled else slot
+        measured = int(
+            np.isfinite(data.observed if data.pooled else data.observed[:, target]).sum()
+        )
         tuned = {} if task.settings else _tune(data, task, screening, grids, target, seed)
         chosen = screening.select(task.recipes, target, np.ones(len(parts), dtype=bool))
         for place, recipe in enumerate(task.recipes):
@@ -101,7 +104,7 @@ def run_fold(data: Dataset, task: FoldTask) -> dict[str, np.ndarray]:
             fitted = predict(data, scaling, fits, train)[:, 0]
             linear = is_linear(data, scaling, fits[0], train)
             training[place, :, own] = training_fit(data, train, fitted, linear=linear)
-            if linear and np.ptp(fitted) and is_categorical(data, chosen[place], fitted):
+            if linear and np.ptp(fitted) and is_categorical(data, chosen[place], measured, fitted):
                 ranks[place] += _ranks(data, task, scaling, fits, target)
             records[place, slot] = (
                 setting, score, fits[0].converged, len(train.rows), len(chosen[place])

@@ -293,9 +293,7 @@ def uncertainties(
             return found
         if unseen and not layer.pooled:
             found = found.widened(found.sampling_variance * unseen / seen)
-        least = least_error(layer, metric_of(layer, name), _design(layer, model)[3])
-        varies = ~flat_in_folds(layer, model, False)[evaluable(layer, model)]
-        least *= varies.sum() / max(len(varies), 1)  # a constant prediction has no bias
+        least = least_error(layer, model, metric_of(layer, name), _design(layer, model)[3])
         error = found.standard_error
         return found.widened(least**2 - error**2) if 0 < error < least else found
 

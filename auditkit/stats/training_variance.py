@@ -13,7 +13,7 @@ from auditkit.stats.pooling import (
     training_fits_of,
 )
 from auditkit.stats.resampling import over_chunks
-from auditkit.stats.subsets import defined_mean, evaluable, outcomes
+from auditkit.stats.subsets import defined_mean, evaluable, flat_in_folds, outcomes
 from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
 
 _FULL_SEARCH, _MOST_DOUBLINGS = 30, 3.5
@@ -56,11 +56,12 @@ def training_shares(
     return by_itself, float(in_the_mean.mean())
 
 
-def least_error(layer: Layer, metric: NamedMetric, share: float) -> float:
+def least_error(layer: Layer, model: str, metric: NamedMetric, share: float) -> float:
     """The least standard error of a pooled score, for a model whose training adds this `share`.
 
     Pooling leaves a bias of the order of one over the patients, which no number of targets averages
-    away. Thousands of them would otherwise make it look like skill.
+    away. Thousands of them would otherwise make it look like skill, or like a model that runs
+    backwards. Pooled ranks leave twice as much, and a constant prediction none.
     """
     low, high = metric.plugin.value_range
     if not centres_folds(layer, metric) or not np.isfinite(high - low):
@@ -68,7 +69,10 @@ def least_error(layer: Layer, metric: NamedMetric, share: float) -> float:
     measured = np.isfinite(outcomes(layer)[:, evaluable(layer)])
     patients = layer.samples["group"].n_unique() * measured.sum() / max(measured.size, 1)
     on_noise = _POOLING_BIAS * (high - low) / max(patients, 1)
-    return float(on_noise * min(share / MOST_TRAINING_SHARE, 1))
+    biased = (1 + ranked_targets(layer, model)) * ~flat_in_folds(layer, model, False)
+    scored = evaluable(layer, model)
+    of_targets = biased[scored].sum() / max(scored.sum(), 1)
+    return float(on_noise * of_targets * min(share / MOST_TRAINING_SHARE, 1))
 
 
 def _searching(layer: Layer, model: str, repeats: int) -> float:

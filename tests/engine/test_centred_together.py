@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.ndimage import median_filter
 from support_series import BLINDED, CROSS_VALIDATED, EXPLORATORY, RIDGE, claim_of, cohort, run
 from support_study import guardrail_rows, overall
 
@@ -152,3 +153,20 @@ def test_plates_that_follow_each_other_in_the_file_show_in_a_few_genes(normal, c
         y = common + 0.3 * normal(96, 20)
     labels, _ = labels_and_columns(run("study", {"lines": lines(x, y)}, **RIDGE))
     assert labels["development"] == (CROSS_VALIDATED if "signal" in case else EXPLORATORY)
+
+
+@pytest.mark.parametrize("case", ["both", "features", "cases and controls by turns"])
+def test_a_running_median_that_was_subtracted_from_genes_and_outcomes_shows(normal, case):
+    def less_its_drift(values):
+        return values - median_filter(values, size=(9, 1))
+
+    x, y = less_its_drift(normal(96, 200)), normal(96, 20)
+    if case == "both":
+        y = less_its_drift(y)
+    elif case != "features":
+        turns = (-1.0) ** np.arange(96)[:, None]
+        x, y = turns + normal(96, 200), turns + y
+    study = run("study", {"lines": lines(x, y)}, **RIDGE)
+    assert (overall(study, "development")["low"] > 0) == (case != "features")
+    labels, _ = labels_and_columns(study)
+    assert labels["development"] == (EXPLORATORY if case == "both" else CROSS_VALIDATED)

@@ -183,11 +183,23 @@ def test_thousands_of_targets_do_not_turn_the_bias_of_pooling_into_skill():
     case = Case([0.3] * 3, learner=CASES["default"].learner)
     layer, _ = cross_validated(case, CONTINUOUS, 5, 0.0, seed=0, targets=2000)
     found = stats.estimate(layer, "model", "pearson")
-    assert 1.3 * found.targets.std() / np.sqrt(2000) < found.standard_error <= 0.5 / ROWS
+    assert 1.3 * found.targets.std() / np.sqrt(2000) < found.standard_error <= 1 / ROWS
     assert found.low < 0 < found.high
     gaps = np.random.default_rng(0).random(layer.observed.shape) < 0.75
     fewer = replace(layer, observed=np.where(gaps, np.nan, layer.observed))
-    assert least_error(fewer, stats.metric_of(fewer), 2) == pytest.approx(0.5 / 20, rel=0.02)
+    for one, least in ((fewer, 1 / 20), (without_ranks(fewer), 0.5 / 20)):
+        assert least_error(one, "model", stats.metric_of(one), 2) == pytest.approx(least, rel=0.02)
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+@pytest.mark.parametrize(("lines", "genes", "measured"), [(40, 10, 1), (200, 20, 0.08)])
+def test_mutations_do_not_run_backwards_on_a_screen_of_noise(lines, genes, measured):
+    random = np.random.default_rng(lines + genes)
+    calls, y = (random.random((lines, genes)) < 0.1) * 1.0, random.normal(size=(500, lines))
+    y[random.random(y.shape) > measured] = np.nan
+    keys = cohort("y", "development", {f"D{at}": one for at, one in enumerate(y)}, expression=calls)
+    found = overall(run("study", {"lines": keys}, **RIDGE), "development")
+    assert found["low"] < 0 < found["high"] and abs(found["estimate"]) < 0.05
 
 
 @pytest.mark.usefixtures("in_a_new_folder")

@@ -24,6 +24,7 @@ from auditkit.engine.guards.centring import (
     between_batches,
     runs_that_cancel,
     sets_that_cancel,
+    slow_waves,
     sunken,
     vanishing,
 )
@@ -118,8 +119,9 @@ class _Groups:
                 yield column, between_batches(some, batch)
             if self.count > _MOST_UNNAMED or are_calls(some).all():
                 continue
+            orders = list(self._orders(name))
+            yield from ((None, slow_waves(some, order)) for order in orders)
             if len(block.features) < WIDE * self.count:
-                orders = list(self._orders(name))
                 for values in as_centred(some):
                     yield from ((None, one) for one in runs_that_cancel(values, orders))
                 yield None, sets_that_cancel(some)

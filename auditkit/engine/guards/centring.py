@@ -14,6 +14,7 @@ from auditkit.stats.subsets import defined_mean
 
 WIDE = 1.25  # features for each sample
 _HUSHED = 0.85  # many features show even the centring of plates that are partly elsewhere
+_FAINT = 0.7  # of the usual power of a wave
 _NEAR, _FIRST_LOOK = 0.01, 32
 _SUNKEN, _FEWEST_TO_RANK = 0.6, 8  # of the variance along the contrasts at the lower quartile
 _CLUSTERED = 0.4  # contrasts for each sample that they involve
@@ -128,6 +129,26 @@ def runs_that_cancel(features: Floats, orders: Sequence[Ints]) -> Iterator[Float
         run = np.empty(len(order), np.intp)
         run[order] = ends.cumsum() - ends
         yield _between([run == one for one in np.flatnonzero(np.bincount(run) > 1)])
+
+
+def slow_waves(features: Floats, order: Ints) -> Floats | None:
+    """The slowest waves along the rows in this order, if the features lack them, as they do once a
+    running median or a fitted drift was subtracted.
+
+    They are set against the middle frequencies, since cases and controls that alternate fill the
+    fastest.
+    """
+    from scipy.fft import dct, idct
+
+    scaled, half = z_scores(features)[order], len(order) // 2
+    power = np.square(dct(scaled, axis=0, norm="ortho")).sum(axis=1)
+    if half < _FEWEST_TO_RANK or not (usual := np.median(power[half // 2 : half + half // 2])):
+        return None
+    if not (count := int(np.argmax(np.r_[0, np.cumsum(_FAINT * usual - power[1:half])]))):
+        return None
+    waves = np.empty((len(order), count))
+    waves[order] = idct(np.eye(len(order), count, k=-1), axis=0, norm="ortho")
+    return waves if are_quiet(features, waves) else None
 
 
 def _whitened(features: Floats) -> Floats:
