@@ -1,6 +1,7 @@
 """Finds the models that the development rows give nothing to learn from, without any outcome."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -33,8 +34,16 @@ def unlearnable_models(assembly: Assembly) -> Iterator[str]:
                 "and one with several patients. Name their column with `columns = { stratum = "
                 f'"COLUMN" }}`, or remove "{name}" from [{kind}].'
             )
-        elif not any(_keeps_any(assembly, model, rows, most) for most in (_QUICK_FEATURES, None)):
+            continue
+        useful, too_sparse = _screened(assembly, model, rows)
+        if not useful:
             yield no_features(name, kind, blocks)
+        elif too_sparse:
+            yield (
+                f'The model "{name}" would use nothing of {listing(too_sparse)}: every feature is '
+                "missing from more samples than its screen allows. Set `max_missing = 1` in the "
+                "screen, or take that out of the model's `blocks`."
+            )
 
 
 def no_features(name: str, kind: str, blocks: list[str]) -> str:
@@ -62,30 +71,51 @@ def offered_labels(assembly: Assembly, model: ChosenModel) -> dict[str, Sequence
     return {name: own for name, own in offered.items() if own}
 
 
-def _keeps_any(
-    assembly: Assembly, model: ChosenModel, rows: pl.DataFrame, most: int | None
-) -> bool:
-    """Whether the screen keeps one of each block's first `most` features, for some target."""
-    labels = {name: own[:most] for name, own in offered_labels(assembly, model).items()}
-    data = assembly.profiles(FeatureSpace(labels), rows)
+def _screened(assembly: Assembly, model: ChosenModel, rows: pl.DataFrame) -> tuple[bool, list[str]]:
+    """Whether the screen keeps any feature for some target, and the blocks that it drops whole, for
+    every target, because of their gaps."""
+    screen, useful, tried = model.screen.plugin, False, False
+    lost, settled = set[str](), set[str]()
+
+    def keeps(blocks: Sequence[BlockStatistics]) -> bool:
+        kept = screen.select(blocks) if blocks else []
+        return any(one.variance[at].any() for one, at in zip(blocks, kept, strict=False))
+
+    for blocks in _statistics(assembly, model, rows):
+        tried = True
+        if model.keep and any(one.variance.any() for one in blocks):
+            return True, []
+        useful = useful or keeps(blocks)
+        for one in blocks:
+            if keeps([one]):
+                settled.add(one.name)
+            elif keeps([replace(one, missing=0 * one.missing)]):
+                lost.add(one.name)
+        if useful and len(settled) == len(blocks):
+            break
+    return useful or not tried, sorted(lost - settled)
+
+
+def _statistics(
+    assembly: Assembly, model: ChosenModel, rows: pl.DataFrame
+) -> Iterator[list[BlockStatistics]]:
+    """What a screen would at best be shown for some targets: first of a few features, then all."""
     targets = assembly.targets[:: len(assembly.targets) // (_MOST_TARGETS + 1) + 1]
     measured = assembly.measured_cells(rows, targets)
-    for target, own in zip(targets, measured.T, strict=True):
-        if not own.any():
-            continue
-        named = None if assembly.protocol.pooled else target
-        statistics = []
-        for name, span in data.space.spans.items():
-            values = data.values[span.start : span.stop, data.column[own]].T
-            varies = np.fmax.reduce(values) > np.fmin.reduce(values)
-            variance = np.where(varies, defined_mean((values - defined_mean(values)) ** 2), 0.0)
-            missing, at_best = np.isnan(values).mean(axis=0), varies.astype(float)
-            statistics.append(
-                BlockStatistics(name, missing, variance, at_best, labels[name], named)
-            )
-        if model.keep and any(one.variance.any() for one in statistics):
-            return True
-        kept = model.screen.plugin.select(statistics) if statistics else []
-        if any(one.variance[at].any() for one, at in zip(statistics, kept, strict=False)):
-            return True
-    return not measured.any()
+    for most in (_QUICK_FEATURES, None):
+        labels = {name: own[:most] for name, own in offered_labels(assembly, model).items()}
+        data = assembly.profiles(FeatureSpace(labels), rows)
+        for target, own in zip(targets, measured.T, strict=True):
+            if not own.any():
+                continue
+            named = None if assembly.protocol.pooled else target
+            blocks = []
+            for name, span in data.space.spans.items():
+                values = data.values[span.start : span.stop, data.column[own]].T
+                varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+                variance = np.where(varies, defined_mean((values - defined_mean(values)) ** 2), 0.0)
+                missing, at_best = np.isnan(values).mean(axis=0), varies.astype(float)
+                blocks.append(
+                    BlockStatistics(name, missing, variance, at_best, labels[name], named)
+                )
+            yield blocks

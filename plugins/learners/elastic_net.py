@@ -14,7 +14,7 @@ from .ridge import solve_ridge, weighted
 
 MOST_FEATURES = 10_000
 """The side of the largest Gram matrix, which takes 0.8 GB."""
-ORDINARY = (0.025, 40.0)
+ORDINARY = (0.025, 5.0)
 """The standard deviations of outcomes that are always fitted in their own unit."""
 _SUITED = 0.3
 """The standard deviation that the default grid suits."""
@@ -29,7 +29,7 @@ def _fitting_unit(spread: float) -> float:
     low, high = ORDINARY
     if not spread or low <= spread <= high:
         return 1.0
-    given, fitted = np.log([[0.01, low, high, 160], [_SUITED, low, high, _SUITED]])
+    given, fitted = np.log([[0.01, low, high, 10], [_SUITED, low, high, _SUITED]])
     return float(spread / np.exp(np.interp(np.log(spread), given, fitted)))
 
 

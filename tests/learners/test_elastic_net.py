@@ -39,7 +39,8 @@ def with_spread(spread):
     ("spread", "written", "unit"),
     [
         (0.03, False, 1),
-        (35, False, 1),
+        (4.5, False, 1),
+        (30, False, 100),
         (1e-6, True, 1),
         (3000, True, 1),
         (3e-7, False, 1e-6),
