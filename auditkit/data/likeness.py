@@ -24,9 +24,13 @@ def most_telling(block: Block) -> Sequence[str]:
     return [block.features[at] for at in np.argsort(-rarer, kind="stable")[:MOST_FEATURES]]
 
 
-def standardised(values: Floats) -> Floats:
-    part = np.ma.masked_invalid(values)
-    return ((part - part.mean(axis=0)) / part.std(axis=0)).filled(0)
+def z_scores(values: Floats) -> Floats:
+    """Z-scores, with 0 in each gap."""
+    known = np.isfinite(values)
+    count = known.sum(axis=0).clip(1)
+    centred = np.where(known, values - values.sum(axis=0, where=known) / count, 0)
+    spread = np.sqrt(np.square(centred).sum(axis=0) / count)
+    return centred / np.where(spread > 1e-12, spread, np.inf)
 
 
 def are_calls(values: Floats) -> Bools:
@@ -47,7 +51,7 @@ def some_rows(values: Floats) -> Floats:
 
 def without_repeats(values: Floats, redundant: float) -> Floats:
     """Less the features that repeat an earlier one, as the genes of one deleted arm do."""
-    scaled = standardised(some_rows(values))
+    scaled = z_scores(some_rows(values))
     alike = np.abs(scaled.T @ scaled) > redundant * len(scaled)
     return values[:, ~np.tril(alike, -1).any(axis=1)]
 

@@ -18,8 +18,8 @@ from auditkit.data.likeness import (
     are_calls,
     divergence,
     some_rows,
-    standardised,
     weighted_calls,
+    z_scores,
 )
 from auditkit.data.neighbours import LEAST_FEATURES
 
@@ -83,7 +83,7 @@ def _views(values: Floats, fewest: int) -> Iterator[tuple[Floats, int, float, fl
         len(few := [one for one in map(_unrounded, values.T[~calls], count()) if len(one)])
         >= fewest
     ):
-        yield np.arcsinh(standardised(np.column_stack(few))), len(few), -np.inf, 0
+        yield np.arcsinh(z_scores(np.column_stack(few))), len(few), -np.inf, 0
     if calls.sum() >= LEAST_FEATURES:
         strangers = 2 * np.log2(len(values))
         each = weighted_calls(values[:, calls])

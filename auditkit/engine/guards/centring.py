@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
-from auditkit.engine.guards.contrasts import VANISHES, are_quiet, basis_of, z_scores
+from auditkit.data.likeness import z_scores
+from auditkit.engine.guards.contrasts import VANISHES, are_quiet, basis_of
 from auditkit.stats.subsets import defined_mean
 
 WIDE = 1.25  # features for each sample

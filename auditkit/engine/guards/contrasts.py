@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from auditkit.contracts.base import Bools, Floats
+from auditkit.data.likeness import z_scores
 from auditkit.stats.comparison import LIFT
 
 VANISHES = 1e-3  # of the usual variance
@@ -69,15 +70,6 @@ def lift_the_score(contrasts: Floats, outcomes: Floats, tests: Sequence[Test]) -
     if straddled and contrasts.shape[1] >= _MANY and rest * np.sqrt(columns / left) < _STANDS:
         return True
     return bool(lift / tested.sum() * np.sqrt(tested.any(axis=0).sum() * columns) > LIFT)
-
-
-def z_scores(values: Floats) -> Floats:
-    """Z-scores, with 0 in each gap."""
-    known = np.isfinite(values)
-    count = known.sum(axis=0).clip(1)
-    centred = np.where(known, values - values.sum(axis=0, where=known) / count, 0)
-    spread = np.sqrt(np.square(centred).sum(axis=0) / count)
-    return centred / np.where(spread > 1e-12, spread, np.inf)
 
 
 def basis_of(columns: Floats) -> Floats:

@@ -16,7 +16,7 @@ from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer
-from auditkit.data.likeness import FEWEST_FEATURES, MOST_FEATURES, most_telling, standardised
+from auditkit.data.likeness import FEWEST_FEATURES, MOST_FEATURES, most_telling, z_scores
 from auditkit.data.neighbours import LEAST_FEATURES, Profiles
 from auditkit.data.patients import with_linked_groups
 from auditkit.data.replicates import in_runs
@@ -183,5 +183,5 @@ def _profiles(assembly: Assembly, rows: pl.DataFrame, name: str) -> Profiles | N
     values = feature_rows(assembly, rows, name, features[:: len(features) // MOST_FEATURES + 1])
     for origin in rows["origin"].unique():
         own = (rows["origin"] == origin).to_numpy()
-        values[own] = standardised(values[own])
+        values[own] = z_scores(values[own])
     return Profiles(values)

@@ -17,9 +17,9 @@ from auditkit.data.likeness import (
     are_calls,
     divergence,
     some_rows,
-    standardised,
     weighted_calls,
     without_repeats,
+    z_scores,
 )
 from auditkit.data.mates import excess_bits
 from auditkit.data.neighbours import LEAST_FEATURES
@@ -116,7 +116,7 @@ def _each_cohort(values: Floats, origin: Ints) -> Floats:
     found = np.zeros(values.shape)
     for one in np.unique(origin):
         cells = np.ix_(origin == one, ~are_calls(some_rows(values[origin == one])))
-        found[cells] = standardised(values[cells]).clip(-_FURTHEST, _FURTHEST)
+        found[cells] = z_scores(values[cells]).clip(-_FURTHEST, _FURTHEST)
     return found
 
 

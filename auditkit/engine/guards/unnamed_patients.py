@@ -13,7 +13,7 @@ import polars as pl
 from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.names import BATCH_COLUMNS
-from auditkit.data.likeness import are_calls, standardised
+from auditkit.data.likeness import are_calls, z_scores
 from auditkit.engine.guards.feature_rows import feature_rows
 from auditkit.stats.association import rank_scores
 
@@ -67,7 +67,7 @@ def _by_values(assembly: Assembly, rows: pl.DataFrame) -> Iterator[Sets]:
     for name, block in assembly.members[rows["origin"][0]].blocks.items():
         if not 0 < len(block.features) <= _MOST_FEATURES:
             continue
-        values = standardised(feature_rows(assembly, rows, name, block.features))
+        values = z_scores(feature_rows(assembly, rows, name, block.features))
         codes = pl.DataFrame(values).select(pl.struct(pl.all()).rank("dense")).to_series()
         if (sets := _small_sets(codes.to_numpy())) is None:
             continue
