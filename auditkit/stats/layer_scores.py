@@ -195,13 +195,13 @@ def _uncertainty(
     if (lacking := sparse.too_few_at_horizon(layer, metric)).any():
         units = np.where(lacking, 0, units)
         overall_units = 0 if lacking[scored].all() else overall_units
-    may_sink = pooling.may_sink(layer, model, facts)
+    trained = pooling.trained_directions(layer, model, facts)
     if columns is None:
         estimate, share = np.array(overall), np.array(overall_share)
-        units, may_sink = np.array(overall_units), np.asarray(may_sink[scored].any())
+        units, trained = np.array(overall_units), np.sign(trained[scored].sum())
     else:
         estimate, share = by_target[columns], shares[columns]
-        units, may_sink = units[columns], may_sink[columns]
+        units, trained = units[columns], trained[columns]
     with_units = partial(
         uncertainty,
         layer,
@@ -213,10 +213,10 @@ def _uncertainty(
         skewed=columns is not None or bool(evaluable(layer).sum() == 1),
     )
     found = with_units(units)
-    if facts.chance is None or not may_sink.any():
+    if facts.chance is None or not trained.any():
         return found
-    sank = (facts.better * (np.array(found.limits()) - facts.chance) < 0).all(axis=0)
-    return with_units(np.where(may_sink & sank, 0, units))
+    leads = facts.better * (np.array(found.limits()) - facts.chance)
+    return with_units(np.where((trained * leads < 0).all(axis=0), 0, units))
 
 
 def _by_target(

@@ -170,16 +170,17 @@ def understated(layer: Layer, model: str, metric: MetricFacts) -> bool:
     return not apart and training_fits_of(layer, model).bent
 
 
-def may_sink(layer: Layer, model: str, metric: MetricFacts) -> Bools:
-    """The targets for which a score clearly below chance would show only that the folds are small.
+def trained_directions(layer: Layer, model: str, metric: MetricFacts) -> Floats:
+    """For each target, 1 if the model ran forwards in its training rows and -1 if backwards; 0 if
+    the folds are large. A score clearly the other way shows only that they are small.
 
-    A model that learned from its training rows cannot truly run backwards. But leaving out one row
-    moves it against that row, and with rare mutations nothing else may tell the rows apart.
+    Leaving out one row moves a model against that row, and with rare mutations nothing else may
+    tell the rows apart. A booster that overshoots runs backwards, and so moves towards it.
     """
     is_pooled = centres_folds(layer, metric) and layer.resampling.intervals != "percentile"
     if not is_pooled or metric.chance is None or has_large_folds(layer):
-        return np.zeros(len(layer.targets), dtype=bool)
-    return ~(defined_mean(training_fits_of(layer, model).correlation) <= 0)
+        return np.zeros(len(layer.targets))
+    return np.where(defined_mean(training_fits_of(layer, model).correlation) <= 0, -1.0, 1.0)
 
 
 def drifts_with_its_folds(layer: Layer, model: str) -> Bools:

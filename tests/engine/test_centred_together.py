@@ -170,3 +170,16 @@ def test_a_running_median_that_was_subtracted_from_genes_and_outcomes_shows(norm
     assert (overall(study, "development")["low"] > 0) == (case != "features")
     labels, _ = labels_and_columns(study)
     assert labels["development"] == (EXPLORATORY if case == "both" else CROSS_VALIDATED)
+
+
+@pytest.mark.parametrize("case", ["flipped", "a real signal"])
+def test_centred_genes_confirm_nothing_by_a_flip_of_outcomes_that_differ_by_plate(normal, case):
+    x, y = by_plate(normal(96, 400)), normal(96, 10) + normal(16, 10)[PLATE]
+    if case == "a real signal":
+        x += (factor := by_plate(normal(96, 1))) * normal(400)
+        y += 2 * factor
+    own = np.arange(96) % 3 == 0
+    site = lines(x[own], y[own], "v", "validation", "b") | {"flip_outcomes": case == "flipped"}
+    claim = {"hypotheses": {"works": {"cohort": "site", "versus": "mean"}}}
+    study = run("study", {"lines": lines(x[~own], y[~own]), "site": site}, **RIDGE | claim)
+    assert claim_of(study) == ("supported", EXPLORATORY if case == "flipped" else BLINDED)

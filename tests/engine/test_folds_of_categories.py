@@ -157,12 +157,34 @@ def test_the_best_of_many_rare_markers_of_noise_scores_near_zero(normal):
     assert found["low"] < 0 < found["high"] and abs(found["estimate"]) < 0.05
 
 
-def test_only_a_score_that_ran_backwards_in_training_too_gets_an_interval_below_chance():
+def test_small_folds_give_no_interval_to_a_score_that_runs_against_its_training_rows():
     layer, _ = cross_validated(CASES["shrunken"], CONTINUOUS, ROWS, 0.9, seed=0, targets=1)
     backwards = replace(layer, observed=-layer.observed)
     assert stats.estimate(backwards, "model", "spearman").high is None
     fits = layer.training_fits.with_columns(correlation=-pl.col("correlation"))
     assert stats.estimate(replace(backwards, training_fits=fits), "model", "spearman").high < 0
+    assert stats.estimate(layer, "model", "spearman").low > 0
+    assert stats.estimate(replace(layer, training_fits=fits), "model", "spearman").low is None
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+def test_a_booster_that_overshoots_is_not_confirmed_by_leaving_one_out(normal):
+    steps = {"n_estimators": 2, "learning_rate": 3.0, "max_depth": 1}
+    booster = "sklearn.ensemble.GradientBoostingRegressor"
+    outcomes, calls = {f"D{at}": normal(30) for at in range(8)}, (normal(30, 5) > 0) * 1.0
+    study = run(
+        "study",
+        {"lines": cohort("y", "development", outcomes, expression=calls)},
+        model={
+            "screen": "none",
+            "learner": {"name": "sklearn", "estimator": booster, "parameters": steps},
+        },
+        candidates=RIDGE["candidates"],
+        splits={"one": {"name": "leave-one-out"}},
+    )
+    found = overall(study, "development")
+    assert found["estimate"] > 0.2 and found["low"] is None
+    assert guardrail_rows(study, "follows-its-folds")
 
 
 @pytest.mark.parametrize("bootstrap", ["groups", "within-strata"])

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
-from auditkit.contracts.base import Floats, Ints
+from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.names import MEAN
@@ -28,7 +28,7 @@ from auditkit.engine.guards.centring import (
     sunken,
     vanishing,
 )
-from auditkit.engine.guards.contrasts import Test, lift_the_score, were_centred
+from auditkit.engine.guards.contrasts import Test, are_given_away, lift_the_score, were_centred
 from auditkit.engine.guards.feature_rows import feature_rows
 from auditkit.modelling.features import positions
 from auditkit.stats.subsets import means_by_group
@@ -57,7 +57,10 @@ def batch_alerts(assembly: Assembly, layers: Sequence[Layer]) -> list[Guardrail]
         for layer in learned:
             probes = np.arange(0, len(layer.targets), len(layer.targets) // _TARGETS + 1)
             outcomes = groups.outcomes(layer, probes)
-            if were_centred(outcomes, contrasts) and any(
+            leaks = were_centred(outcomes, contrasts) or (
+                not layer.folds and are_given_away(outcomes, contrasts, groups.tested(layer))
+            )
+            if leaks and any(
                 lift_the_score(contrasts, outcomes, groups.tests(layer, model, probes))
                 for model in (layer.folds[0] if layer.folds else layer).predicted
                 if model != MEAN
@@ -82,6 +85,9 @@ class _Groups:
 
     def codes_of(self, rows: pl.DataFrame) -> Ints:
         return positions(rows["group"].cast(pl.String), self._names.to_list())
+
+    def tested(self, layer: Layer) -> Bools:
+        return np.isin(np.arange(self.count), self.codes_of(layer.samples))
 
     def means(self, values: Floats, codes: Ints) -> Floats:
         """NaN for a group without values."""

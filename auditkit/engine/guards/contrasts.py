@@ -50,6 +50,19 @@ def _quieter_than_shuffled(outcomes: Floats, contrasts: Floats) -> bool:
     return sum(one <= own for one in shuffled) < _CHANCE * _SHUFFLES
 
 
+def are_given_away(outcomes: Floats, contrasts: Floats, tested: Bools) -> bool:
+    """Whether the tested outcomes run against their batches' other outcomes, as centred features
+    do. Plates that differ in their outcomes do that once one cohort's sign is changed."""
+    from scipy.special import ndtr
+
+    others, own = z_scores(outcomes[~tested]), z_scores(outcomes[tested])
+    mates = contrasts[tested] @ (contrasts[~tested].T @ others)
+    if np.square(mates - mates.mean(axis=0)).mean() < VANISHES:  # no batch is on both sides
+        return False
+    cells = len(own) * _independent_columns(own)
+    return bool(ndtr(np.mean(z_scores(mates) * own) * np.sqrt(cells)) < _CHANCE)
+
+
 def lift_the_score(contrasts: Floats, outcomes: Floats, tests: Sequence[Test]) -> bool:
     """Whether the correlation falls once the contrasts are taken out of the tested rows or, if
     they are so many that a fall is hard to measure, whether too little of it is left."""

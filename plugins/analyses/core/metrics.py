@@ -191,10 +191,14 @@ def _about_intervals(layer: Layer, table: pl.DataFrame) -> Iterator[Guardrail]:
     if layer.folds and layer.pooling == "plain":
         yield Guardrail.from_rule("pooling-plain", where=where)
     metric, least = stats.metric_of(layer), stats.pooling.LEAST_GROUPS_IN_A_FOLD
-    withheld = overall.filter(pl.col("low").is_null(), pl.col("estimate") < (metric.chance or 0))
-    sank = () if lacks_one else withheld["model"]
+    withheld = dict(overall.filter(pl.col("low").is_null()).select("model", "estimate").rows())
     for model in stats.models(layer):
-        if model in sank and stats.pooling.may_sink(layer, model, metric).any():
+        lead = (
+            0
+            if lacks_one or withheld.get(model) is None
+            else withheld[model] - (metric.chance or 0)
+        )
+        if lead * stats.pooling.trained_directions(layer, model, metric).sum() < 0:
             yield Guardrail.from_rule("follows-its-folds", where=where, model=model, least=least)
         elif stats.pooling.understated(layer, model, metric):
             drifts = stats.pooling.drifts_with_its_folds(layer, model).mean() > 0.5
