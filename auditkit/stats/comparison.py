@@ -211,9 +211,9 @@ def judge(
 ) -> Comparison:
     """`compared(*layers)` for any statistic, with the verdict and `p` of the default methods.
 
-    Percentiles are too narrow, and plain pooling understates a simple reference, so layers that ask
-    for either get it only where it gives the same verdict. A win over the model `versus` must also
-    hold without the samples at which it could only guess.
+    Percentiles are too narrow, fixed strata keep what chance put between them, and plain pooling
+    understates a simple reference. So layers that ask for one get it only where it gives the same
+    verdict. A win over the model `versus` must also hold without the samples where it only guessed.
     """
     if versus is not None:
         found = judge(compared, *layers)
@@ -221,7 +221,7 @@ def judge(
             return found
         return found.held_to(GUESSES, judge(compared, known, *layers[1:]))
     asked = compared(*layers)
-    if all(one.resampling.intervals != "percentile" and one.pooling != "plain" for one in layers):
+    if all(map(_has_default_methods, layers)):
         return asked
     default = compared(*map(_with_default_methods, layers))
     has_limits = asked.difference.low is not None
@@ -230,9 +230,15 @@ def judge(
     )
 
 
+def _has_default_methods(layer: Layer) -> bool:
+    options = layer.resampling
+    is_wide = options.intervals != "percentile" and options.bootstrap == "groups"
+    return is_wide and layer.pooling != "plain"
+
+
 @remembered
 def _with_default_methods(layer: Layer) -> Layer:
-    resampling = replace(layer.resampling, intervals="jackknife")
+    resampling = replace(layer.resampling, intervals="jackknife", bootstrap="groups")
     return replace(layer, resampling=resampling, pooling="centred")
 
 

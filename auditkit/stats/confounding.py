@@ -15,7 +15,7 @@ from auditkit.stats.association import rank_scores
 from auditkit.stats.metrics import complete
 from auditkit.stats.subsets import defined_mean, group_codes, means_by_group, outcomes
 
-_PATIENTS_IN_A_BATCH = 3  # on average; fewer leave little to compare
+_PATIENTS_IN_A_BATCH = 2  # on average; fewer leave little to compare
 
 
 def batches_of(layer: Layer) -> Iterator[str]:

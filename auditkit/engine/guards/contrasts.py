@@ -85,6 +85,21 @@ def lift_the_score(contrasts: Floats, outcomes: Floats, tests: Sequence[Test]) -
     return bool(lift / tested.sum() * np.sqrt(tested.any(axis=0).sum() * columns) > LIFT)
 
 
+def rests_on(cause: Floats, predicted: Floats, outcomes: Floats) -> bool:
+    """Whether the columns' mean correlation falls, and is lost, with `cause` held fixed."""
+    cause = z_scores(np.where(known := np.isfinite(predicted + outcomes), cause, np.nan))
+    pair = [z_scores(np.where(known, one, np.nan)) for one in (predicted, outcomes)]
+    counts = known.sum(axis=0).clip(1)
+    slopes = ((one * cause).sum(axis=0) / counts for one in pair)
+    rest = [
+        z_scores(np.where(known, one - by * cause, np.nan))
+        for one, by in zip(pair, slopes, strict=True)
+    ]
+    errors = np.sqrt(_independent_columns(pair[1]) * counts.mean())
+    whole, left = (errors * (x * y).sum() / counts.sum() for x, y in (pair, rest))
+    return bool(whole - left > LIFT and left < _STANDS)
+
+
 def basis_of(columns: Floats) -> Floats:
     directions, sizes, _ = np.linalg.svd(columns, full_matrices=False)
     return directions[:, sizes > 0.05]

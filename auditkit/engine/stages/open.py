@@ -11,6 +11,7 @@ from auditkit.contracts.names import adapted_model
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.exposure.describing import ordered_columns
 from auditkit.engine.gate import Gate
+from auditkit.engine.guards.batch_mates import SHARED_BATCHES, batch_mate_alerts
 from auditkit.engine.guards.batches import CENTRED_TOGETHER, batch_alerts
 from auditkit.engine.guards.failed_samples import filled_samples
 from auditkit.engine.guards.leaks import copies_among, locked_copies
@@ -78,6 +79,7 @@ def _doubts(
         if alike := samples_of_one_patient(assembly, rows, values):
             yield IN_RUNS, [Guardrail.from_rule("patients-unnamed", name=name, samples=alike)]
         yield CENTRED_TOGETHER, batch_alerts(assembly, layers)
+        yield SHARED_BATCHES, batch_mate_alerts(assembly, layers)
 
 
 def _leak_alerts(

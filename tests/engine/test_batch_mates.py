@@ -1,0 +1,47 @@
+"""Small plates that lie on both sides of a split must not confirm a model that knows the plate."""
+
+import numpy as np
+import pytest
+from support_series import BLINDED, EXPLORATORY, RIDGE, claim_of, cohort, run, with_columns
+from support_study import guardrail_rows, overall
+
+PLATE = np.arange(200) // 4
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
+
+
+def plates(x, y, rows, name, role, site, plate=PLATE):
+    outcomes = {f"D{at}": one for at, one in enumerate(y[rows].T)}
+    keys = cohort(name, role, outcomes, site, expression=x[rows])
+    with_columns(f"{site}.csv", plate=plate[rows])
+    return keys
+
+
+@pytest.mark.parametrize("case", ["plates", "a flip of centred outcomes", "a real signal too"])
+def test_one_tested_sample_of_each_plate_confirms_only_what_its_mates_do_not_tell(normal, case):
+    x, y = normal(200, 400) + 0.35 * normal(50, 400)[PLATE], normal(200, 30) + normal(50, 30)[PLATE]
+    if flips := "flip" in case:
+        y -= y.reshape(50, 4, 30).mean(axis=1)[PLATE]
+    if is_real := "real" in case:
+        x, y = x + (factor := normal(200, 1)) * normal(400), y + factor
+    own = np.arange(200) % 4 == 0
+    cohorts = {
+        "lines": plates(x, y, ~own, "y", "development", "a"),
+        "site": plates(x, y, own, "v", "validation", "b") | {"flip_outcomes": flips},
+    }
+    claim = {"hypotheses": {"works": {"cohort": "site", "versus": "mean"}}}
+    study = run("study", cohorts, **RIDGE | claim)
+    assert claim_of(study) == ("supported", BLINDED if is_real else EXPLORATORY)
+    assert bool(guardrail_rows(study, "shared-batches")) != is_real
+
+
+def test_plates_of_two_win_nothing_in_cross_validation(normal):
+    plate = np.arange(200) // 2
+    x, y = (
+        normal(200, 400) + 0.35 * normal(100, 400)[plate],
+        normal(200, 30) + normal(100, 30)[plate],
+    )
+    keys = plates(x, y, slice(None), "y", "development", "a", plate)
+    claim = {"hypotheses": {"works": {"cohort": "development", "versus": "mean"}}}
+    study = run("study", {"lines": keys}, **RIDGE | claim)
+    assert overall(study, "development")["low"] > 0
+    assert claim_of(study)[0] == "inconclusive"
