@@ -11,7 +11,7 @@ from difflib import get_close_matches
 import numpy as np
 import polars as pl
 
-from auditkit.contracts.base import Floats
+from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.outcomes import Survival
 from auditkit.data.outcome_classes import unexplained
 from auditkit.data.readers.numbers import MISSING, NUMBER, NumberReader
@@ -30,6 +30,9 @@ _UNDECIDED = re.compile(
 )
 """Labels that could mean "not measured", so they never count as "no event" unless declared."""
 _CODED = re.compile(r"(\d):(.+)")  # as cBioPortal writes 1:DECEASED
+FEW_UNTIMED = 2
+"""So many rows with a status but no time are never refused."""
+_HARMLESS_SHIFT, _BEYOND_CHANCE = 0.5, 2.58  # standard errors
 
 
 @dataclass(frozen=True)
@@ -68,14 +71,33 @@ def read_endpoint(endpoint: Endpoint, cells: Mapping[str, pl.Series], ids: pl.Se
             f'There is a time in "{timed[0]}" but no status in "{column}" for '
             f"{listing(ids.filter(alone), 3)}. Give the status, or leave the time empty too."
         )
-    for status in (events == 0, events == 1):
-        if np.isnan(times[status]).sum() > max(status.sum() / 2, 2):
-            raise InputError(
-                f'For one status in "{column}", most rows have no time in "{timed[0]}". Leaving '
-                "them out would bias the result. Give the time to the event where it happened, "
-                "and the time to the last follow-up where it did not, in one column."
-            )
+    known = ~np.isnan(events) & ids.is_first_distinct().to_numpy()
+    if _gaps_follow_status(np.isnan(times[known]), events[known] == 1):
+        raise InputError(
+            f'Too many rows with one status in "{column}" have no time in "{timed[0]}". Leaving '
+            "them out would change the share of events, and so bias the result. Give the time to "
+            "the event where it happened, and the time to the last follow-up where it did not, in "
+            "one column. If those times are lost, keep only a site or period that has its times; "
+            "emptying the status as well would only hide the bias."
+        )
     return Survival.pack(times, events)
+
+
+def _gaps_follow_status(gaps: Bools, events: Bools) -> bool:
+    """Whether one status mostly lacks its time, or does so often enough to bias the others."""
+    for own in (events, ~events):
+        if (lost := (gaps & own).sum()) <= FEW_UNTIMED:
+            continue
+        if lost > own.sum() / 2:
+            return True
+        if own.all():
+            continue
+        # How far the gaps lower this status's share, in standard errors of that share.
+        shift = (own.mean() - own[~gaps].mean()) / (own.std() / np.sqrt((~gaps).sum()))
+        by_chance = np.sqrt(gaps.mean())  # the spread of `shift` where times are lost at random
+        if shift > max(_HARMLESS_SHIFT, _BEYOND_CHANCE * by_chance):
+            return True
+    return False
 
 
 def untimed(endpoint: Endpoint, cells: Mapping[str, pl.Series], values: Floats) -> int:

@@ -6,7 +6,7 @@ import pytest
 
 from auditkit.catalog import Catalog
 from auditkit.cohorts.side_files import plain_cohort
-from auditkit.data.endpoints import Endpoint
+from auditkit.data.endpoints import Endpoint, read_endpoint
 from auditkit.data.survival_names import survival_pairs
 from auditkit.errors import InputError
 from auditkit.sdk import Survival
@@ -110,7 +110,7 @@ def test_survival_keeps_a_time_of_zero_and_drops_a_status_without_a_time(tmp_pat
     [
         ([1, 0, 1, 0], [1, -73, 3, 4], "negative time for B"),
         ([1, "", 1, 0], [1, 73, 3, 4], "no status.* for B"),
-        ([1, 0, 0, 0], [73, "", "", ""], "most rows have no time"),
+        ([1, 0, 0, 0], [73, "", "", ""], "one status .* have no time"),
         ([1, 0, 1, 0], [1, "73 months", 3, 4], "not a finite number"),
     ],
 )
@@ -118,6 +118,37 @@ def test_bad_survival_is_refused_and_no_time_is_shown(tmp_path, statuses, times,
     with pytest.raises(InputError, match=cause) as refusal:
         read(tmp_path, table(statuses, times), ("time", "status"))
     assert "73" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("dead", "alive", "refused"),
+    [  # how many have a time, and how many lack it
+        ((700, 0), (440, 360), True),
+        ((700, 0), (720, 80), True),
+        ((45, 15), (1440, 0), True),
+        ((40, 0), (48, 12), True),
+        ((490, 210), (560, 240), False),
+        ((26, 14), (45, 15), False),
+        ((700, 0), (790, 10), False),
+        ((3, 2), (500, 0), False),
+        ((0, 0), (50, 5), False),
+    ],
+)
+@pytest.mark.parametrize("rows_each", [1, 9])
+def test_times_that_one_status_lacks_are_refused_unless_harmless(dead, alive, refused, rows_each):
+    counts = np.array([*dead, *alive]) * rows_each
+    cells = {
+        "time": pl.Series(np.repeat(["7", "NA", "7", "NA"], counts)),
+        "status": pl.Series(np.repeat(["1", "1", "0", "0"], counts)),
+    }
+    ids = pl.Series(np.arange(counts.sum()) // rows_each).cast(pl.String)
+    endpoint = Endpoint("end", ("time", "status"))
+    if refused:
+        with pytest.raises(InputError, match="share of events") as refusal:
+            read_endpoint(endpoint, cells, ids)
+        assert not any(map(str.isdigit, str(refusal.value)))  # no status, count or patient
+    else:
+        assert np.isnan(read_endpoint(endpoint, cells, ids)).sum() == counts[1::2].sum()
 
 
 def test_repeated_rows_must_agree(tmp_path):
