@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from sksurv.nonparametric import kaplan_meier_estimator
 from statsmodels.stats.proportion import proportion_confint
 from support_events import SURVIVAL, patients, risk_layer
-from support_layers import FakeStudy, figures, guardrails, tables, with_folds
+from support_layers import FakeStudy, figures, guardrails, make_layer, tables, with_folds
 
 from auditkit.report.figures import render_figure
 from auditkit.sdk import BINARY, Scored, Survival, Table, apply_link, inverse_link, stats
@@ -145,6 +145,26 @@ def test_miscalibration_is_named(scale, shift, rule, flag, value):
         lambda p: inverse_link("logit", scale * apply_link("logit", p) + shift),
     )
     assert guardrails(found(layer, Metrics))[rule].values[flag] == value
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "risks-calibrated"), (2, "risks-off-level")])
+def test_risks_get_no_verdict_on_their_level_where_follow_up_goes_with_them(factor, verdict):
+    """Both targets have the same events and risks. In the first, high risks leave early."""
+    random = np.random.default_rng(1)
+    hazard = 0.12 * np.exp(random.normal(size=(400, 1)))
+    event = random.exponential(1 / hazard)
+    leaving = random.exponential(np.hstack([0.5 / hazard, np.full_like(hazard, 6)]))
+    observed = Survival.pack(np.minimum(event, leaving), event <= leaving)
+    risks = np.tile(1 - np.exp(-5 * factor * hazard), 2)
+    layer = make_layer(observed, {"model": risks}, outcome_type=Survival(5), metric="c_index")
+    assert stats.estimate(layer, "model", "observed_expected").target_high[0] < 1
+    rows = [
+        one for one in found(layer, Metrics) if str(getattr(one, "rule", "")).startswith("risks")
+    ]
+    assert [(one.values["target"], one.rule) for one in rows] == [
+        ("T0", "risks-level-unknown"),
+        ("T1", verdict),
+    ]
 
 
 @pytest.mark.parametrize(

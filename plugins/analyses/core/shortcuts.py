@@ -9,12 +9,12 @@ import polars as pl
 
 from auditkit.sdk import Floats, Guardrail, Layer, StudyView, metric_name, present, stats
 
+from .events.risks import CLEAR_TREND
 from .rules import Score, doubted
 
 _EXPLAINED = 0.8
 """The share of a model's lead over chance that its averages must keep to explain it."""
 _NEXT_TO_PERFECT = 0.995
-_CLEAR_TREND = 3.0  # standard errors
 
 
 def shortcuts(layer: Layer, study: StudyView, score: Score) -> Iterator[Guardrail]:
@@ -28,7 +28,7 @@ def shortcuts(layer: Layer, study: StudyView, score: Score) -> Iterator[Guardrai
     if primary.doubt:
         titled = replace(score, title=metric_name(layer, primary.metric.name))
         yield doubted(titled, None, primary)
-    elif stats.follow_up_trend(layer, model) > _CLEAR_TREND:
+    elif stats.follow_up_trend(layer, model) > CLEAR_TREND:
         yield Guardrail.from_rule(
             "follow-up-goes-with-predictions", models=[model], **score.values()
         )

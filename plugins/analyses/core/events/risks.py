@@ -1,6 +1,7 @@
 """How many events a result rests on, and whether predicted risks can be taken at face value."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ from .steps import observed_risk
 EVENTS_FOR_A_CLAIM = 20
 EVENTS_FOR_CALIBRATION = 100
 """The usual minimum for validating a risk model (Vergouwe and others, 2005)."""
+CLEAR_TREND = 3.0
+"""The standard errors by which follow-up must go with the predictions to disown a score."""
 
 
 def event_findings(layer: Layer, study: StudyView) -> Iterator[Finding]:
@@ -79,6 +82,12 @@ def side_of_one(ratio: Interval) -> int:
     return int(rounding.gap(ratio.low, 1) > 0) - int(rounding.gap(ratio.high, 1) < 0)
 
 
+def _follow_up_trend(layer: Layer, model: str, at: int) -> float:
+    own = np.arange(len(layer.targets)) == at
+    predicted = {model: np.where(own, layer.predicted[model], np.nan)}
+    return stats.follow_up_trend(replace(layer, predicted=predicted), model)
+
+
 def _calibration(layer: Layer, model: str, at: int) -> Iterator[Guardrail]:
     ratio, slope = (
         of_target(stats.estimate(layer, model, name), at)
@@ -86,9 +95,12 @@ def _calibration(layer: Layer, model: str, at: int) -> Iterator[Guardrail]:
     )
     facts: dict[str, Any] = {"where": layer_name(layer), "model": model, "models": [model]}
     facts |= {"target": layer.targets[at], "ratio": ratio, "slope": slope}
-    if off := side_of_one(ratio):
+    # Kaplan-Meier's observed risk is then biased. Cox's slope allows for the predictions.
+    if biased := _follow_up_trend(layer, model, at) > CLEAR_TREND:
+        yield Guardrail.from_rule("risks-level-unknown", **facts)
+    elif off := side_of_one(ratio):
         yield Guardrail.from_rule("risks-off-level", too_low=off > 0, **facts)
     if spread := side_of_one(slope):
         yield Guardrail.from_rule("risks-off-spread", too_extreme=spread < 0, **facts)
-    if not (off or spread) and ratio.low is not None and slope.low is not None:
+    if not (biased or off or spread) and ratio.low is not None and slope.low is not None:
         yield Guardrail.from_rule("risks-calibrated", **facts)
