@@ -1,5 +1,6 @@
 """The covariates and the treatment arm of a scored endpoint, as numbers."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,12 +10,15 @@ from auditkit.cohorts.members import StudyCohort
 from auditkit.contracts.base import Floats
 from auditkit.data.endpoints import flag_of, is_among
 from auditkit.data.readers.spelling import column_key
+from auditkit.data.unknowns import says_unknown
 from auditkit.errors import InputError, listing
 from auditkit.modelling.features import positions
 from auditkit.protocol.schema import EndpointKeys
 from auditkit.record.matrices import cells_at
 
 _BLOCK = "covariates"
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_TOO_MANY_ARMS = 20
 TREATED = "treated"
 
 
@@ -42,40 +46,62 @@ def _design(member: StudyCohort, names: Sequence[str], samples: Sequence[str]) -
         if "" in levels:
             columns[name] = levels[""]
             continue
+        # Grades beside "Unknown" are numbers, as they are beside a blank.
+        if len(levels) > 1 and all(map(_PLAIN_NUMBER.fullmatch, levels)):
+            columns[name] = np.sum([float(level) * one for level, one in levels.items()], axis=0)
+            continue
         reference = max(levels, key=lambda level: np.nansum(levels[level]), default=None)
         own = {f"{name}={level}": one for level, one in levels.items() if level != reference}
         if not own:
             raise InputError(
-                f'Every sample of {member.name} has the same "{name}", so there is nothing to '
-                "adjust for. Take it out of `adjust`."
+                f'Every sample of {member.name} has the same "{name}" or none, so there is nothing '
+                "to adjust for. Take it out of `adjust`."
             )
         columns |= own
     return columns
 
 
 def _arms(member: StudyCohort, endpoint: EndpointKeys, samples: Sequence[str]) -> Floats:
-    """1 for a sample in the treated arm, 0 for any other, and NaN where the arm is not given."""
-    levels = _levels(member, str(endpoint.treatment), samples)
+    """1 for a sample in the treated arm, 0 in the comparison arm, and NaN in neither."""
+    declared = [*endpoint.treated, *endpoint.control]
+    levels = _levels(member, str(endpoint.treatment), samples, declared)
     if (numbers := levels.pop("", None)) is not None:
-        gaps = np.isnan(numbers)
-        codes = np.unique(numbers[~gaps])[:20]
-        levels = {f"{code:g}": np.where(gaps, np.nan, numbers == code) for code in codes}
+        codes = np.unique(numbers[~np.isnan(numbers)])[:_TOO_MANY_ARMS]
+        levels = {f"{code:g}": numbers == code for code in codes}
+    others = [level for level in levels if not is_among(level, endpoint.control)]
     if endpoint.treated:
-        treated = [level for level in levels if is_among(level, endpoint.treated)]
-    elif all(flag_of(level) is not None for level in levels):
-        treated = [level for level in levels if flag_of(level) == 1]
+        treated = [level for level in others if is_among(level, endpoint.treated)]
+    elif all(flag_of(level) is not None for level in others) or endpoint.control:
+        treated = [level for level in others if flag_of(level) == 1]
     else:
         treated = []
-    if not treated or len(treated) == len(levels) or len(levels) == 20:
+    holds = f'In {member.name}, "{endpoint.treatment}" holds {listing(levels) or "nothing"}.'
+    if not treated or len(treated) == len(levels) or len(levels) == _TOO_MANY_ARMS:
         raise InputError(
-            f'In {member.name}, "{endpoint.treatment}" holds {listing(levels) or "nothing"}. An '
-            "interaction needs a treated arm and another: name the first with `treated = [...]`."
+            f"{holds} An interaction needs a treated arm and another: name the first with "
+            "`treated = [...]`."
         )
-    return np.sum([levels[level] for level in treated], axis=0)
+    control = [level for level in levels if level not in (others if endpoint.control else treated)]
+    plain = len(control) == 1 or all(flag_of(level) == 0 for level in control)
+    if not control or not (plain or endpoint.control):
+        raise InputError(
+            f"{holds} It is unclear which of these make the comparison arm: list them in "
+            "`control = [...]`, beside `treatment`. Patients with any other label are then left "
+            "out of the comparison of arms."
+        )
+    first, second = (
+        np.any([levels[one] == 1 for one in arm], axis=0) for arm in (treated, control)
+    )
+    return np.where(first | second, first, np.nan)
 
 
-def _levels(member: StudyCohort, name: str, samples: Sequence[str]) -> dict[str, Floats]:
-    """The indicator of each level that occurs or, under "", the covariate's numbers."""
+def _levels(
+    member: StudyCohort, name: str, samples: Sequence[str], declared: Sequence[str] = ()
+) -> dict[str, Floats]:
+    """The indicator of each level that occurs or, under "", the covariate's numbers.
+
+    A level such as "Unknown" is a gap, unless it is `declared`.
+    """
     cohort, found = member.cohort, {}
     if _BLOCK in cohort.block_names:
         block = cohort.block(_BLOCK)
@@ -90,6 +116,9 @@ def _levels(member: StudyCohort, name: str, samples: Sequence[str]) -> dict[str,
         )
     rows, columns = positions(samples, block.samples), np.array(list(found.values()))
     values = cells_at(block.values, rows, columns, np.nan)
+    unknown = says_unknown(pl.Series(list(found))).to_numpy()
+    unknown = unknown & [not is_among(level, declared) for level in found]
+    values = np.where((values[:, unknown] == 1).any(axis=1, keepdims=True), np.nan, values)
     return {
         level: column
         for level, column in zip(found, values.T, strict=True)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.data.sample_ids import id_forms, told_apart
+from auditkit.data.unknowns import says_unknown
 from auditkit.resources import registry
 
 _MOST_SPELLINGS = 20
@@ -13,8 +14,7 @@ _MOST_SPELLINGS = 20
 
 def known_patients(ids: pl.Series) -> pl.Series:
     """The ids, with null for "not reported", `'--`, -999 and the like."""
-    letters = ids.str.to_lowercase().str.replace_all(r"[^\p{L}\p{N}]", "")
-    nobody = letters.is_in(["", *registry("identifiers")["unknown_patient"]])
+    nobody = says_unknown(ids, ["", *registry("identifiers")["unknown_patient"]])
     return ids.set((nobody | ids.str.contains(r"^-(1|9+)(\.0+)?$")).fill_null(False), None)
 
 

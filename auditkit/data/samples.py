@@ -4,11 +4,13 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from auditkit.contracts.names import BATCH_COLUMNS
 from auditkit.data.patients import known_patients, with_one_name_a_patient
 from auditkit.data.readers.numbers import MISSING
 from auditkit.data.readers.sheet import as_text
 from auditkit.data.readers.spelling import fold, one_spelling, without_stray_stops
 from auditkit.data.readers.spreadsheets import refuse_totals
+from auditkit.data.unknowns import says_unknown
 from auditkit.errors import InputError, PluginError, listing, suggest
 from auditkit.resources import registry
 
@@ -59,8 +61,20 @@ def standardise(
         overlap=_known(table["overlap"], _NOTHING),
     )
     if loosely:
-        table = with_one_name_a_patient(table)
+        table = with_one_name_a_patient(_without_unknowns(table))
     return table.select(*_COLUMNS, pl.exclude(_COLUMNS)).sort("sample")
+
+
+def _without_unknowns(table: pl.DataFrame) -> pl.DataFrame:
+    """Two samples whose batch or other id is "Unknown" have nothing in common."""
+    xrefs = table["xrefs"].str.split(";")
+    ids = xrefs.explode().drop_nulls().unique()
+    unknown = ids.filter(says_unknown(ids)).to_list()
+    batches = (column for column in table if column.name in BATCH_COLUMNS)
+    return table.with_columns(
+        *(column.set(says_unknown(column), None) for column in batches),
+        xrefs.list.filter(~pl.element().is_in(unknown)).list.join(";"),
+    )
 
 
 def _known(column: pl.Series, unknown: set[str]) -> pl.Series:

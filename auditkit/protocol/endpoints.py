@@ -8,7 +8,7 @@ from auditkit.protocol.problems import Problems
 from auditkit.protocol.schema import EndpointKeys, ProtocolKeys
 
 _SURVIVAL_ONLY = ("time", "status", "horizon")
-_SCORED_ONLY = ("expect", "cut", "adjust", "treatment", "treated")
+_SCORED_ONLY = ("expect", "cut", "adjust", "treatment", "treated", "control")
 
 Fault = tuple[tuple[str, ...], str]
 """The key at fault, if there is one, and what to do."""
@@ -76,8 +76,10 @@ def _scored_faults(name: str, endpoint: EndpointKeys, keys: ProtocolKeys) -> Ite
         )
     elif score in keys.scored or (targets and score not in targets):
         yield ("score",), f'"{score}" is not a target. {suggest(score, targets or ())}'
-    if endpoint.treated and not endpoint.treatment:
-        yield ("treated",), "this needs `treatment`, the covariate that holds the arm."
+    for key in () if endpoint.treatment else _written(endpoint, ("treated", "control")):
+        yield (key,), "this needs `treatment`, the covariate that holds the arm."
+    if twice := {*map(str.casefold, endpoint.treated)} & {*map(str.casefold, endpoint.control)}:
+        yield ("control",), f'"{min(twice)}" is in `treated` too. Keep it in one arm.'
     if not keys.cohorts_of("validation", "exploratory"):
         yield (), 'a scored endpoint is judged in a cohort with role "validation". Add one.'
 

@@ -179,6 +179,8 @@ class EndpointKeys(Keys):
     """The covariate that holds the treatment arm, for its interaction with the prediction."""
     treated: Labels = []
     """The labels of the treated arm, where they are not 1, yes or true."""
+    control: Labels = []
+    """The labels of the comparison arm, where more than one other label is left."""
 
     @property
     def outcome_type(self) -> OutcomeType:

@@ -184,3 +184,13 @@ def test_the_lines_that_two_providers_share_are_found_by_name(shared):
     both = sanger.join(broad, left_on="model_id", right_on="SangerModelID")
     names = zip(id_keys(both["model_name"]), id_keys(both["CCLEName"].fill_null("")), strict=True)
     assert sum(a == b for a, b in names) > 0.9 * len(both)
+
+
+@pytest.mark.parametrize("word", ["Unknown", "NA", "Not reported", "[Not Available]", "'--"])
+def test_unknown_is_no_patient_batch_or_other_id(word):
+    given = pl.Series([word, word, "B7", "B7"])
+    listed = pl.DataFrame({"sample": list("abcd"), "group": given, "batch": given})
+    found = standardise(listed.with_columns(xrefs=given + ";" + pl.Series(["", "X1", "", word])))
+    assert found["group"].to_list() == ["a", "b", "B7", "B7"]
+    assert found["batch"].to_list() == [None, None, "B7", "B7"]
+    assert found["xrefs"].to_list() == ["", "X1", "B7", "B7"]

@@ -1,5 +1,7 @@
 """A model of a measurement, judged against what happened to patients."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,8 +11,11 @@ from support_clinic import RESPONSE, SURVIVAL, Clinic, clinical_table, estimate,
 from support_stored import AMENDED, LATER_COHORT, copy_stored
 
 import auditkit
+from auditkit.cohorts.adjustment import scored_columns
+from auditkit.data.covariates import covariate_block
 from auditkit.engine.sealed_layers import layers_of
 from auditkit.errors import InputError
+from auditkit.protocol.schema import EndpointKeys
 from auditkit.record.study import Record
 
 SCORED = {
@@ -92,6 +97,56 @@ def test_check_refuses_what_would_waste_the_unlock(tmp_path, change, cause):
     clinic.keys["endpoints"]["response"] |= change
     with pytest.raises(InputError, match=cause):
         clinic.check()
+
+
+def columns_from(cells, **keys):
+    """The regression's columns for a covariate `x` that holds these cells, with None for a gap."""
+    table = pl.DataFrame({"sample": [f"S{at}" for at in range(len(cells))], "x": cells})
+    member = SimpleNamespace(
+        name="trial",
+        cohort=SimpleNamespace(block_names=["covariates"], block=lambda _: covariate_block(table)),
+        measured_cells=lambda samples, _: np.ones((len(samples), 1), bool),
+    )
+    found = scored_columns(member, "end", EndpointKeys(type="binary", **keys), table)
+    return pl.DataFrame(found).fill_nan(None).to_dict(as_series=False)
+
+
+@pytest.mark.parametrize(
+    ("cells", "keys", "arms"),
+    [
+        (["yes", "no", "Unknown", "NA"], {}, [1, 0, None, None]),
+        (["1", "0", "?", "[Not Evaluated]"], {"treated": [1]}, [1, 0, None, None]),
+        (["drug", "None", "Not reported", "'--"], {"treated": "drug"}, [1, 0, None, None]),
+        (["Y", "N", "yes", "no"], {}, [1, 0, 1, 0]),
+        (["A", "B", "C", "D"], {"treated": "a", "control": ["B", "C"]}, [1, 0, 0, None]),
+        (["1", "0", "9", None], {"control": [0]}, [1, 0, None, None]),
+        (["A", "Not assigned"], {"treated": "A", "control": "not assigned"}, [1, 0]),
+    ],
+)
+def test_an_unknown_arm_is_in_neither(cells, keys, arms):
+    assert columns_from(cells, treatment="x", **keys) == {"treated": arms}
+
+
+@pytest.mark.parametrize(
+    ("cells", "keys", "line"),
+    [
+        (["drug", "placebo", "Screen failure"], {"treated": "drug"}, "control ="),
+        (["1", "0", "9"], {"treated": [1]}, "control ="),
+        (["drug", "placebo"], {"treated": "drug", "control": "placbo"}, "control ="),
+        (["drug", "Unknown"], {"treated": "drug"}, "a treated arm and another"),
+    ],
+)
+def test_an_unclear_comparison_arm_is_refused(cells, keys, line):
+    with pytest.raises(InputError, match=line):
+        columns_from(cells, treatment="x", **keys)
+
+
+@pytest.mark.parametrize("known", [["+", "-", "-"], ["R", "NR", "None"], ["1", "2", "3"]])
+@pytest.mark.parametrize("word", ["Unknown", "not reported", "NA"])
+def test_an_unknown_covariate_is_no_complete_case(known, word):
+    found = columns_from([*known, word], adjust="x")
+    assert found == columns_from([*known, None], adjust="x")
+    assert all(None not in column[:3] and column[3] is None for column in found.values())
 
 
 def test_patients_join_a_study_of_0_1_0_at_no_cost_to_its_labels(tmp_path):
