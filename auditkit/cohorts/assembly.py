@@ -15,7 +15,7 @@ from auditkit.cohorts.loading import LoadedCohorts, Past
 from auditkit.cohorts.members import excluding, included, reasons, with_blocks
 from auditkit.cohorts.named_features import FeatureFinder
 from auditkit.cohorts.numbering import numbering_question
-from auditkit.cohorts.overlap import CohortSamples, find_overlap
+from auditkit.cohorts.overlap import LOOKALIKE, CohortSamples, find_overlap
 from auditkit.cohorts.sealed import AbsentCohort, Members
 from auditkit.cohorts.shared_features import shared_features
 from auditkit.cohorts.splits import folds_of, holdout_groups, split_table
@@ -288,7 +288,10 @@ class Assembly(LoadedCohorts):
         member = self.members[name]
         samples = member.listed
         if member.keys.role == "validation":
-            why = pl.format("overlaps {} ({})", "other_cohort", "basis")
+            verb = (
+                pl.when(basis=LOOKALIKE).then(pl.lit("may overlap")).otherwise(pl.lit("overlaps"))
+            )
+            why = pl.format("{} {} ({})", verb, "other_cohort", "basis")
             pairs = self.overlap[name].select("sample", pl.coalesce(why, "basis")).rows()
             reason = pl.col("sample").replace_strict(
                 dict(pairs), default=None, return_dtype=pl.String

@@ -9,12 +9,14 @@ import polars as pl
 
 from auditkit.contracts.block import Block
 from auditkit.data.identity import near_identical
-from auditkit.data.sample_ids import DIFFERENCES, counted, id_forms
+from auditkit.data.sample_ids import DIFFERENCES, counted, id_forms, told_apart
 from auditkit.modelling.features import positions
 from auditkit.protocol.schema import CohortKeys
 from auditkit.threads import one_native_thread, side_by_side
 
 SCHEMA = dict.fromkeys(("sample", "other_cohort", "other_sample", "basis"), pl.String)
+LOOKALIKE = "a similar id, which may be another's"
+"""The basis for KM-H2 and KMH-2. It still counts as overlap, which is the safer error."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ def find_overlap(later: CohortSamples, earlier: Sequence[CohortSamples]) -> pl.D
     ]
     found.append(samples.drop_nulls("overlap").select("sample", basis="overlap"))
     direct = pl.concat([pl.DataFrame(schema=SCHEMA), *found], how="diagonal")
+    direct = direct.sort(pl.col("basis") == LOOKALIKE, maintain_order=True)
     direct = direct.unique("sample", keep="first", maintain_order=True)
     patients = samples.select("sample", "group")
     siblings = (
@@ -76,7 +79,11 @@ def find_overlap(later: CohortSamples, earlier: Sequence[CohortSamples]) -> pl.D
         .drop("sample")
         .unique("group", keep="first", maintain_order=True)
         .join(patients, on="group", maintain_order="left_right")
-        .with_columns(basis=pl.lit("same patient as an overlapping sample"))
+        .with_columns(
+            basis=pl.when(basis=LOOKALIKE)
+            .then("basis")
+            .otherwise(pl.lit("same patient as an overlapping sample"))
+        )
     )
     everyone = pl.concat([direct, siblings.select(*SCHEMA)])
     return everyone.unique("sample", keep="first", maintain_order=True).sort("sample")
@@ -108,9 +115,16 @@ def pairs_by_id(later: CohortSamples, other: CohortSamples) -> Iterator[pl.DataF
 
 def _shared(ours: pl.DataFrame, theirs: pl.DataFrame, form: str, basis: str) -> pl.DataFrame:
     theirs = theirs.filter(pl.col(form).is_in(ours[form].implode()))
-    first = theirs.group_by(form).agg(other_sample=pl.col("sample").min())
-    pairs = ours.join(first, on=form).select("sample", "other_sample", basis=pl.lit(basis))
-    return pairs.sort("sample", "other_sample")
+    first = theirs.sort("sample", "id").unique(form, keep="first")
+    pairs = ours.join(first.select(form, other_sample="sample", other_id="id"), on=form)
+    bases = [
+        LOOKALIKE if form != "folded" and told_apart(*ids) else basis
+        for ids in pairs.select("id", "other_id").rows()
+    ]
+    pairs = pairs.select("sample", "other_sample").with_columns(
+        basis=pl.Series(bases, dtype=pl.String)
+    )
+    return pairs.sort("sample", "other_sample", pl.col("basis") == LOOKALIKE)
 
 
 def pairs_by_profile(later: CohortSamples, other: CohortSamples) -> Iterator[pl.DataFrame]:

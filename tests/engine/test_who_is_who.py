@@ -33,6 +33,23 @@ def test_overlap_is_found_under_any_spelling_and_says_why(tmp_path):
     }
 
 
+def test_ids_that_are_punctuated_apart_are_only_a_possible_overlap(tmp_path):
+    lab = Lab(tmp_path)
+    sides = (
+        (lab.discovery, ["KM-H2", "PT1-12", "NCI-H23", "one"], ["u", "v", "w", "D1-23"]),
+        (lab.external, ["KMH-2", "PT11-2", "NCIH23", "two"], ["x", "v", "y", "D12-3"]),
+    )
+    for made, ids, patients in sides:
+        rest = made.samples["id"][4:]
+        renamed(made, id=[*ids, *rest], patient=[*patients, *rest])
+    excluded = auditkit.check(lab.protocol).exclusions.filter(cohort="other")
+    assert dict(excluded.drop("cohort").rows()) == {
+        "may overlap discovery (a similar id, which may be another's)": 2,
+        "overlaps discovery (same id but for punctuation)": 1,
+        "overlaps discovery (same patient)": 1,
+    }
+
+
 @pytest.mark.parametrize(("column", "form"), [("id", "{}"), ("id", "S{:02}"), ("patient", "P{}")])
 def test_two_counts_from_one_are_asked_about(tmp_path, column, form):
     lab = Lab(tmp_path, n=24)
