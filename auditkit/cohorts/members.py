@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from auditkit.cohorts.committed import held_columns
+from auditkit.cohorts.committed import held_columns, require_readable
 from auditkit.cohorts.lookalikes import refuse_survival_names
 from auditkit.cohorts.side_files import SideFiles
 from auditkit.contracts.base import Bools, Floats
@@ -100,6 +100,7 @@ class StudyCohort:
             held = read_commitment(self.files.note(self.keys.commitment))
             targets = targets or held.targets
             found = held_columns(targets, held.targets, self.endpoints, self.cohort.find_targets)
+            require_readable(held, found, self.endpoints)
             cells = np.array(held.measured, dtype=bool)
             first, last = (cells[:, [own[end] for own in found.values()]] for end in (0, -1))
             self.committed_ids = self.cohort.spelled_as_listed(held.samples)

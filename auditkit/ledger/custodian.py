@@ -7,7 +7,7 @@ import json
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +50,8 @@ class Commitment:
     salted_sha256: str
     custodian: str
     """The public key that will sign the receipt."""
+    valid_as: Mapping[str, Sequence[str]]
+    """The columns that are valid as a "status" and as a "time", if any is valid as a status."""
 
 
 def read_commitment(path: str | Path) -> Commitment:
@@ -64,6 +66,12 @@ def read_commitment(path: str | Path) -> Commitment:
             raise Damage("it names a sample or a target twice")
         if len(samples) != len(rows) or {len(row) for row in rows} != {len(targets)}:
             raise Damage('"measured" needs a row for each sample and a digit for each target')
+        valid_as = fields.get("valid_as", {})
+        if valid_as != {} and not all(
+            isinstance(valid_as, dict) and verifier.fits(valid_as.get(role), [str])
+            for role in ("status", "time")
+        ):
+            raise Damage('"valid_as" needs the lists "status" and "time"')
         # Any other spelling would have another digest, and the release would not match the seal.
         if _compact(fields) != data:
             raise Damage("it was edited or saved again")
@@ -75,6 +83,7 @@ def read_commitment(path: str | Path) -> Commitment:
         measured,
         fields["salted_sha256"],
         fields["custodian"],
+        valid_as,
     )
 
 
@@ -85,6 +94,7 @@ def commit(
     targets: Sequence[str],
     measured: Iterable[Iterable[bool]],
     write_table: Callable[[Path], None],
+    valid_as: Mapping[str, Sequence[str]] | None = None,
 ) -> Path:
     """Makes a vault, and returns the commitment in it, which is the only file to send.
 
@@ -96,7 +106,7 @@ def commit(
     with _new_folder(Path(vault)) as draft:
         write_table(draft / TABLE)
         salt = secrets.token_hex(32)
-        fields = {
+        fields: Entry = {
             "kind": _KIND,
             "salted_sha256": verifier.salted_digest(salt, verifier.file_sha256(draft, TABLE)),
             "custodian": key[0],
@@ -104,6 +114,8 @@ def commit(
             "targets": list(targets),
             "measured": ["".join("1" if cell else "0" for cell in row) for row in measured],
         }
+        if valid_as:
+            fields["valid_as"] = valid_as
         (draft / "salt.txt").write_bytes(salt.encode())
         (draft / COMMITMENT).write_bytes(_compact(fields))
         read_commitment(draft / COMMITMENT)

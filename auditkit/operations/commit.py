@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from auditkit.catalog import Catalog
-from auditkit.cohorts.committed import committed_name
+from auditkit.cohorts.committed import committed_name, valid_as
 from auditkit.cohorts.members import endpoints_of
 from auditkit.cohorts.side_files import keys_by_option, plain_cohort
 from auditkit.data.cohort import CohortReader
@@ -57,18 +57,21 @@ def commit_table(
     if not index.targets:
         raise InputError(f"{table} holds none of the targets and endpoints of {protocol}.")
     names = [committed_name(endpoints[n]) if n in endpoints else n for n in index.targets]
+    values = cohort.read_outcomes(index, index.samples)
 
     def write_table(path: Path) -> None:
         rows, columns = np.nonzero(index.measured)
         long = {
             "sample": pl.Series(index.samples).gather(rows),
             "target": pl.Series(names).gather(columns),
-            "value": cohort.read_outcomes(index, index.samples)[rows, columns],
+            "value": values[rows, columns],
         }
         pl.DataFrame(long).write_csv(path)
 
     measured = (row.tolist() for row in index.measured)
-    return custodian.commit(vault, public_key, index.samples, names, measured, write_table)
+    return custodian.commit(
+        vault, public_key, index.samples, names, measured, write_table, valid_as(names, values)
+    )
 
 
 def _keys_of(protocol: Path) -> ProtocolKeys:

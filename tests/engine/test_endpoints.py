@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from support_clinic import RESPONSE, SURVIVAL, Clinic, clinical_table, estimate, labels
 
 import auditkit
+from auditkit.cohorts.committed import valid_as
 from auditkit.errors import InputError
 from auditkit.ledger import custodian
 from auditkit.operations.commit import commit_table
@@ -213,3 +214,41 @@ def test_a_custodian_holds_survival(both, tmp_path, with_protocol):
         clinic.keys["endpoints"]["response"]["event"] = ["Refractory"]
         with pytest.raises(InputError, match="committed to"):
             clinic.check()
+
+
+STATUS, TIME, ROW = pl.col("OS_STATUS"), pl.col("OS_MONTHS"), pl.int_range(pl.len())
+
+
+@pytest.mark.parametrize(
+    ("change", "keys", "cause"),
+    [
+        (STATUS, {}, None),
+        (STATUS, {"event": [0]}, None),
+        (pl.when(ROW > 1).then(TIME), {}, None),
+        (STATUS + 1, {}, "only 0 and 1"),
+        (STATUS, {"event": ["Dead"]}, "do not explain"),
+        (STATUS, {"missing": [999]}, "a code from `missing`"),
+        (TIME - 5, {}, "negative times"),
+        (pl.when(ROW > 0).then(STATUS), {}, "no status for S120"),
+        (pl.when(STATUS == 1).then(TIME), {}, "a status but no time"),
+    ],
+)
+def test_no_release_is_spent_on_columns_that_nobody_checked(tmp_path, change, keys, cause):
+    clinic, held, key = Clinic(tmp_path, {"death": SURVIVAL | keys}), "held.csv", "key.pub"
+    table = clinic.table.with_columns(STATUS.str.head(1).cast(int))
+    table.filter(site="north").select("sample", TIME, STATUS).with_columns(change).write_csv(
+        tmp_path / held
+    )
+    (tmp_path / key).write_text("ssh-ed25519 AAAAsynthetic")
+    north = clinic.keys["cohorts"]["north"]
+    del north["outcomes"]
+    north["commitment"] = str(commit_table(tmp_path / held, tmp_path / key, tmp_path / "vault"))
+    if cause:
+        with pytest.raises(InputError, match=f"{cause}.*--protocol"):
+            clinic.check()
+    else:
+        assert not clinic.check().refusals
+
+
+def test_a_commitment_says_nothing_of_measurements():
+    assert valid_as(["auc", "effect"], np.array([[0.5, -1.0], [1.0, 0.0]])) == {}
