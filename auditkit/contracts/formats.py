@@ -62,7 +62,15 @@ def _number(value: Any, places: str, *, signed: bool) -> str:
     return words.number(value, signed=signed, places=int(places) if places else None)
 
 
-_OF_ONE: dict[str, Callable[[Any, str], str]] = {
+def _negated(value: Any) -> Any:
+    if not isinstance(value, Interval):
+        return -value
+    low, high = (None if end is None else -end for end in (value.high, value.low))
+    return Interval(-value.estimate, low, high)
+
+
+_OF_ONE: dict[str, Callable[[Any, str], Any]] = {
+    "negated": lambda value, _: _negated(value),
     "number": lambda value, places: _number(value, places, signed=False),
     "signed": lambda value, places: _number(value, places, signed=True),
     "interval": lambda value, kind: value.text(kind=kind),
@@ -114,8 +122,10 @@ def _value(name: str, values: Mapping[str, Any], vocabulary: Vocabulary) -> Any:
     if name.endswith("?"):  # a flag that is sealed only where it holds
         return values.get(name[:-1], False)
     if "<" in name:
-        lesser, greater = name.split("<")
-        return values[lesser] < values[greater]
+        lesser, greater = (
+            0 if one == "0" else _value(one, values, vocabulary) for one in name.split("<")
+        )
+        return lesser < greater
     if "~" in name:  # two scores that differ as they are printed
         pair = [values[one] for one in name.split("~")]
         return all(pair) and len({words.number(one.estimate) for one in pair}) > 1

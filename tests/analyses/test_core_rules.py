@@ -203,3 +203,15 @@ def test_errors_against_the_training_mean(difference, fired):
 def test_an_interval_has_one_precision_but_no_limit_is_rounded_onto_zero():
     assert Interval(0.019, 0.0042, 0.036).text() == "0.019 (95% CI 0.004 to 0.036)"
     assert Interval(0.019, -0.0002, 0.036).text() == "0.019 (95% CI −0.0002 to 0.036)"
+
+
+@pytest.mark.parametrize(
+    ("metric", "difference", "said"),
+    [
+        ("rmse", (-0.3, -0.4, -0.1), "lower than that of lineage by 0.300 (95% CI 0.100 to 0.400)"),
+        ("spearman", (0.3, 0.1, 0.4), "lead over lineage was +0.300 (95% CI 0.100 to 0.400)"),
+    ],
+)
+def test_a_win_reads_as_one_whichever_way_its_metric_runs(metric, difference, said):
+    finding = rules.finding(score(), [lineage(*difference, metric=metric)])
+    assert finding.rule == "finding-better" and said in finding.observed

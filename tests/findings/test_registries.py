@@ -40,7 +40,7 @@ def fields(wording):
     """Each value's name and formats, those inside a condition included."""
     for _, name, formats, _ in Formatter().parse(wording):
         if name and formats.startswith("if "):
-            yield from ((one, "") for one in re.split("[<~]", name) if one[0] != "?")
+            yield from ((one, "") for one in re.split("[<~]", name) if one[0] not in "?0")
             yield from fields(formats)
         elif name:
             yield name, formats
@@ -118,6 +118,7 @@ def test_no_built_in_analysis_writes_a_sentence_of_its_own():
         ("{x}", -0.00004, "−0.000040"),
         ("{x}", None, "undefined"),
         ("{x:signed}", SCORE, "+0.102 (95% CI 0.064 to 0.136)"),
+        ("{x:negated}", SCORE, "−0.102 (95% CI −0.136 to −0.064)"),
         ("{x.low:number 2}", SCORE, "0.06"),
         ("{x:interval range}", SCORE, "0.102 (range 0.064 to 0.136)"),
         ("{x:.0%}", 0.8, "80%"),
