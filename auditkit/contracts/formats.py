@@ -10,6 +10,7 @@ from string import Formatter
 from typing import Any
 
 from auditkit.contracts import words
+from auditkit.contracts.event_names import names_an_event
 from auditkit.contracts.interval import Interval
 from auditkit.errors import listing
 
@@ -35,6 +36,12 @@ class Vocabulary:
         kinds, usual = _NAMES[form]
         own = (self.names.get(kind, {}).get(name) for kind in kinds)
         return next((shown for shown in own if shown is not None), usual(name))
+
+    def event(self, endpoint: str) -> str:
+        """What happened to those who had the endpoint's event."""
+        if names_an_event(shown := self.name("target", endpoint)):
+            return shown
+        return "the event" if "outcomes" in self.lacks else f"the event for {shown}"
 
 
 PLAIN = Vocabulary()
@@ -163,6 +170,8 @@ def _formatted(value: Any, step: str, vocabulary: Vocabulary) -> Any:
         return [_formatted(item, step, vocabulary) for item in value]
     if name in _NAMES:
         return vocabulary.name(name, value)
+    if name == "event":
+        return vocabulary.event(value)
     if name == "count":
         return words.count(value, *vocabulary.noun(*argument.split("/")))
     if name == "duration":

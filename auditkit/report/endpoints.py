@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from auditkit.contracts import words
+from auditkit.contracts.event_names import names_an_event
 from auditkit.contracts.formats import fill
 from auditkit.contracts.outcomes import Binary, Survival
 from auditkit.protocol.schema import EndpointKeys, ProtocolKeys
@@ -39,14 +40,16 @@ class EndpointFacts:
         if len(targets) == 1:
             (only,) = keys.learned.values()
             within = self._within(only) if self.record.vocabulary(None).time_unit else ""
-            return (
-                f"the {'probability' if only.type == Binary.name else 'risk'} of {measure}{within}"
-            )
+            chance = "probability" if only.type == Binary.name else "risk"
+            if names_an_event(measure):
+                return f"the {chance} of {measure}{within}"
+            return f"{measure} (the {chance} of the event{within})"
         kinds = [one.type for one in keys.learned.values()]
         counts = (
             words.count(kinds.count(kind), f"{kind} endpoint") for kind in dict.fromkeys(kinds)
         )
-        return f"the risk of {measure} ({words.series(counts)})"
+        subject = f"the risk of {measure}" if names_an_event(measure) else measure
+        return f"{subject} ({words.series(counts)})"
 
     def _say(self, wording: str, **values: Any) -> str:
         return fill(wording, values, self.record.vocabulary(None))
@@ -79,7 +82,7 @@ class EndpointFacts:
         """Until the authors name a binary endpoint, its column is all that says what it is."""
         endpoint, shown = self._keys.endpoints[name], self._say("{name:target}", name=name)
         if endpoint.type != Binary.name:
-            return f"the time to {shown}"
+            return f"the time to {shown}" if names_an_event(shown) else shown
         unexplained = shown == name and endpoint.column not in (None, name)
         return f"{shown} (yes or no{f', recorded as “{endpoint.column}”' if unexplained else ''})"
 

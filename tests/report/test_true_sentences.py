@@ -7,7 +7,7 @@ from unittest import mock
 
 import pytest
 import tinyhtml5
-from support_clinic import RESPONSE, Clinic
+from support_clinic import RESPONSE, SURVIVAL, Clinic
 from support_study import ONLY_METRICS, Lab
 
 from auditkit.contracts.findings import Figure, Guardrail
@@ -258,3 +258,26 @@ def test_the_authors_are_asked_about_centres_and_outside_class_weights(tmp_path,
     own.keys["candidates"]["clinical"]["learner"] = weighted
     facts = StudyFacts(Record(own.run().folder))
     assert all(map(facts.needs_author, ("imbalance", "cluster_method", "cluster_results")))
+
+
+@pytest.mark.parametrize(
+    ("names", "are_events"),
+    [
+        ("death,relapse,pCR,relapse within 5 years,bone loss,thrombosis,5-year mortality", True),
+        ("survival,Overall survival,OS,pfs_months,iDFS,relapse-free,time to relapse", False),
+        ("TTP,days_to_death,relapse_months,alive at 5 years,timeToRelapse,vital status", False),
+    ],
+)
+def test_only_the_name_of_an_event_stands_for_it(names, are_events):
+    for name in names.split(","):
+        assert fill("{x:event}", {"x": name}) == (name if are_events else f"the event for {name}")
+
+
+def test_deaths_are_not_counted_as_survival(tmp_path):
+    clinic = Clinic(tmp_path, {"os": SURVIVAL})
+    clinic.keys["outcome"]["measure"] = "survival"
+    said = text(document(clinic.run()))
+    died = (clinic.table["OS_STATUS"] == "1:DECEASED") & (clinic.table["OS_MONTHS"] <= 24)
+    deaths = died.filter(clinic.table["site"] == "north").sum()
+    assert f"{deaths} with the event" in said and "risk of the event within 24 months" in said
+    assert not re.search(r"(with|had|risks? of) survival(?! outcomes)", said)
