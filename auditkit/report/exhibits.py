@@ -31,6 +31,7 @@ from auditkit.report.figures.models import model_places
 from auditkit.report.rivals import rival_findings
 from auditkit.report.statements import Statement, list_statements, sternness
 from auditkit.report.tables import Grid, set_table
+from auditkit.report.unsteady import with_cautions
 from auditkit.report.widths import Fit, fit_columns
 
 _GUARDRAIL_CHARACTERS = 3000
@@ -220,12 +221,6 @@ def _with_display_names(frame: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataF
     )
 
 
-def _without_full_shares(frame: pl.DataFrame) -> pl.DataFrame:
-    """A dense model gives even noise 100% throughout, which would read as a commendation."""
-    shares = ("fold_share", "sign_agreement")
-    return frame.drop(name for name in shares if (frame[name] == 1).all())
-
-
 def _headings(record: Record, table: Table, vocabulary: Vocabulary) -> dict[str, str]:
     """The table's headings, with the study's nouns over the columns that have none."""
     usual = {name: fill(f"{{@{name}:capital}}", {}, vocabulary) for name in _NOUN_COLUMNS}
@@ -271,7 +266,7 @@ def _list_exhibits(record: Record) -> Exhibits:
             vocabulary = record.vocabulary(sealed.cohort)
             frame = _with_display_names(found.frame, vocabulary)
             if found.name == "leading_features":
-                frame = _without_full_shares(frame)
+                frame = with_cautions(frame)
             evidence = sealed.evidence
             if sealed.row_labels is not None:  # one label under the table would overstate some rows
                 frame, evidence = frame.with_columns(evidence=sealed.row_labels), ""

@@ -281,3 +281,17 @@ def test_deaths_are_not_counted_as_survival(tmp_path):
     deaths = died.filter(clinic.table["site"] == "north").sum()
     assert f"{deaths} with the event" in said and "risk of the event within 24 months" in said
     assert not re.search(r"(with|had|risks? of) survival(?! outcomes)", said)
+
+
+def test_noise_that_recurs_in_every_fold_is_not_shown_as_steady(tmp_path):
+    lab = Lab(tmp_path, signal=0, genes=400, targets=1)
+    lab.keys["model"] = {"screen": "none", "learner": "ridge"}
+    lab.keys["splits"]["nested"]["folds"] = 5
+    del lab.keys["analyses"]["drivers"], lab.keys["cohorts"]["other"], lab.keys["references"]
+    study = lab.run()
+    shares = study.table("leading_features")["fold_share"]
+    assert shares.max() == 1 and shares.min() == 0.4
+    page = document(study).render("print", "supplement")
+    table = next(one for one in re.findall(r"(?s)<table.*?</table>", page) if "Weight" in one)
+    assert not re.search(r"1\.000|100%", table)
+    assert table.count("Chosen in only 40% of the folds") == (shares == 0.4).sum()

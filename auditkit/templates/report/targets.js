@@ -104,14 +104,20 @@ function scoresBlock(data, target, name) {
   });
 }
 
+// As in report/unsteady.py: even noise recurs in every fold, so only what counts against a feature is shown.
+function caution({ fold_share: chosen, sign_agreement: agreeing }) {
+  const rare = (chosen ?? 1) <= 0.5 && `Chosen in ${chosen ? `only ${percent(chosen)}` : "none"} of the folds`;
+  const opposed = (agreeing ?? 1) < 1 && `${rare ? "opposite" : "Opposite"} sign in ${percent(1 - agreeing)} of the folds that chose it`;
+  return [rare, opposed].filter(Boolean).join("; ");
+}
+
 function featuresBlock(data, target, name) {
   const features = rowsOf(data.features, target);
   if (!features.length) return element("p", { className: "note" }, `This page shows leading features only for a final model, and has none for ${name}.`);
   const scale = [0, ...features.map((feature) => feature.weight)];
   const colour = data.rows.find((row) => row.main)?.colour;
   const blocks = new Set(features.map((feature) => feature.block)).size > 1;
-  // A dense model gives even noise 100% throughout, which would read as a commendation.
-  const shares = [["fold_share", "Folds that chose it"], ["sign_agreement", "Same sign"]].filter(([key]) => features.some((one) => (one[key] ?? 1) < 1));
+  const cautioned = features.some(caution);
   const rows = features.map(({ feature, block, weight, ...rest }) =>
     element(
       "tr",
@@ -119,7 +125,7 @@ function featuresBlock(data, target, name) {
       element("td", {}, feature, " ", element("span", { className: "evidence" }, blocks ? `(${block.replaceAll("_", " ")})` : "")),
       numberCell(weight, decimal(weight)),
       plotCell(scale, { from: 0, to: weight, at: null, mark: 0, colour }),
-      ...shares.map(([key]) => numberCell(rest[key], percent(rest[key]))),
+      ...(cautioned ? [element("td", {}, caution(rest))] : []),
     ),
   );
   const weight = data.signed
@@ -129,9 +135,9 @@ function featuresBlock(data, target, name) {
     id: "target-features",
     title: `${features[0].target === null ? "One model for all" : name}: leading features of ${data.model}`,
     file: `${name} features`,
-    headings: [["Feature"], ["Weight", "number"], ["", "plot"], ...shares.map(([, heading]) => [heading, "number"])],
+    headings: [["Feature"], ["Weight", "number"], ["", "plot"], ...(cautioned ? [["Caution"]] : [])],
     rows,
-    note: `${weight} It shows what the model leans on, and not what causes the outcome. Even a model of noise has leading features${shares.length ? ", which often recur in every fold: only a low share is informative" : ""}.`,
+    note: `${weight} It shows what the model leans on, and not what causes the outcome. Even a model of noise has leading features, which often recur in every fold${cautioned ? ": the lack of a caution does not show a feature to be real" : ""}.`,
     csv: [
       ["target", "model", "block", "feature", "weight", "fold_share", "sign_agreement"],
       ...features.map((f) => [name, data.model, f.block, f.feature, f.weight, f.fold_share, f.sign_agreement]),
