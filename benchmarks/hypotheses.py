@@ -220,4 +220,4 @@ def run(quick: bool) -> Iterator[Rate]:
     yield from _by_size()
     yield from _false_aurocs(20 // scale)
     yield from _noise(100 // scale)
-    yield from _forecasts(4 // scale or 1)
+    yield from _forecasts(16 // scale)

@@ -6,8 +6,9 @@ import pytest
 from scipy import stats as reference
 from support_layers import FakeStudy, guardrails, make_layer, simulate, tables, with_folds
 
-from auditkit.sdk import Resampling, stats
+from auditkit.sdk import Question, Resampling, stats
 from auditkit_plugins.analyses.controls import Power, ResidualPerformance
+from auditkit_plugins.analyses.controls.hypothesis_power import HypothesisPower
 from auditkit_plugins.analyses.controls.residual import LINEAGES, residual_correlation
 
 RESAMPLING = Resampling(seed=1, resamples=400)
@@ -144,3 +145,18 @@ def test_a_forecast_for_the_best_of_several_noise_models_expects_next_to_no_gain
             gains.append(tables(found)["power"]["gain"].item())
     assert np.mean(plain) > 0.1
     assert np.mean(corrected) < np.mean(plain) / 2
+
+
+def test_the_forecast_against_a_number_allows_for_the_skew_that_its_test_does():
+    def drawn(rows, seed):
+        x, noise = np.random.default_rng(seed).normal(size=(2, rows, 1))
+        return make_layer(0.8 * x + 0.6 * noise, {"model": x})
+
+    question, level = Question("claim", "model", 0.5, None, "spearman", 0.0), 0.05 / 30
+    analysis, locked, chances = HypothesisPower(attenuation=0, alternatives=()), drawn(60, 0), []
+    for pilot in (drawn(2000, seed) for seed in range(1000, 1020)):
+        [(_, found)] = analysis._from_development(locked, question, pilot, level, FakeStudy([]))
+        chances.append([found.chance(60), replace(found, tail=0).chance(60)])
+    came_true = np.mean([question.compare(drawn(60, seed)).p < level for seed in range(1000)])
+    said, without_skew = np.mean(chances, axis=0)
+    assert said == pytest.approx(came_true, abs=0.05) and without_skew > came_true + 0.05

@@ -48,6 +48,8 @@ ASSUMED_LEADS = (0.05, 0.1, 0.2)
 """Where development says nothing: how far the true gain is supposed to lie above the margin."""
 EVENT_SHARE = 0.25
 """Events cannot be counted before the unlock, so this share is assumed."""
+SKEW_ROWS = 500
+"""More rows than this are jackknifed in blocks, which hide their skew."""
 MOST_SAMPLES = 1_000_000
 _SCHEMA: dict[str, Any] = {
     "hypothesis": pl.String,
@@ -68,13 +70,15 @@ class Prospect:
     spread: float
     """The test's standard error, times the root of the number of independent samples."""
     level: float
+    tail: float = 0.0
+    """The standard errors that skew adds to the interval on the margin's side, times that root."""
 
     def chance(self, size: float) -> float:
         """That the interval lies above the margin, with this many independent samples."""
         from scipy.special import stdtrit
 
         error = self.spread / math.sqrt(size)
-        reach = float(stdtrit(max(size - 1, 1), 1 - self.level / 2))
+        reach = float(stdtrit(max(size - 1, 1), 1 - self.level / 2)) + self.tail / math.sqrt(size)
         return NormalDist(reach * error, math.hypot(error, self.doubt)).cdf(self.lead)
 
     def size_for(self, chance: float) -> float | None:
@@ -202,8 +206,8 @@ class HypothesisPower(Forecast):
             gain -= (1 - loss) * optimism
             if error := question.compare(first).standard_error:
                 doubt = (1 - loss) * float(whole.standard_error or 0)
-                lead = _lead(layer, question, gain)
-                yield loss, Prospect(gain, lead, doubt, error * size**0.5, level)
+                lead, tail = _lead(layer, question, gain), _tail(first, question)
+                yield loss, Prospect(gain, lead, doubt, error * size**0.5, level, tail)
 
     def _summary(self, layer: Layer, question: Question, rows: list[dict[str, Any]]) -> Guardrail:
         about: dict[str, Any] = {"name": question.name, "where": layer_name(layer)}
@@ -254,6 +258,25 @@ def _lead(layer: Layer, question: Question, gain: float) -> float:
         return lead
     distance = sum(abs(math.log((score - end) / (bar - end))) for end in bounds)
     return math.copysign(distance / sum(1 / abs(score - end) for end in bounds), lead)
+
+
+def _tail(pilot: Layer, question: Question) -> float:
+    """For `Prospect.tail`: how much further the test of one score reaches, as that is skewed."""
+    if isinstance(question.versus, str):
+        return 0.0
+    rows = np.flatnonzero(np.isfinite(stats.outcomes(pilot)).any(axis=1))
+    pilot = stats.subset(pilot, rows[:: -(-len(rows) // SKEW_ROWS)])
+    found = stats.estimate(pilot, question.model, question.metric)
+    spread: Any = found.uncertainty
+    if not (found.standard_error and getattr(spread, "skewed", False)):
+        return 0.0
+    symmetric = replace(spread, skewed=False)
+    better = stats.metric_of(pilot, question.metric).better
+    near, far = (
+        _lead(pilot, replace(question, versus=limit, margin=0.0), better * (found.overall - limit))
+        for limit in (float(one.limits()[better < 0]) for one in (symmetric, spread))
+    )
+    return (far - near) / found.standard_error * math.sqrt(len(pilot.samples))
 
 
 def _from_assumptions(
