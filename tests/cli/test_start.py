@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from support_data import table_cohort
@@ -88,13 +89,26 @@ def test_the_demo_takes_over_a_study_that_failed_beside_it(tmp_path, monkeypatch
     monkeypatch.setattr(demo, "has_spare_core", lambda _: True)
     monkeypatch.setattr(demo, "compiling_ahead", contextlib.nullcontext)
     monkeypatch.setattr(demo, "show_summary", print)
-    run = auditkit.run
+    run, done = auditkit.run, mock.Mock(name="first done")
     monkeypatch.setattr(
-        auditkit, "run", lambda p, *a, **k: "first done" if p == protocols[0] else run(p, *a, **k)
+        auditkit, "run", lambda p, *a, **k: done if p == protocols[0] else run(p, *a, **k)
     )
     with pytest.raises(auditkit.InputError, match=r"protocol\.toml"):
         demo.run_demo(tmp_path, False, None)
     assert "first done" in capsys.readouterr().out
+
+
+def test_the_demo_starts_no_study_until_the_one_before_has_read_its_outcomes(tmp_path, monkeypatch):
+    offer = SimpleNamespace(value=lambda *_: [tmp_path / "a.toml", tmp_path / "b.toml"])
+    monkeypatch.setattr(Catalog, "find", lambda *_: offer)
+    monkeypatch.setattr(demo, "has_spare_core", lambda _: True)
+    monkeypatch.setattr(demo, "compiling_ahead", contextlib.nullcontext)
+    monkeypatch.setattr(demo, "show_summary", print)
+    calls = mock.MagicMock()
+    monkeypatch.setattr(auditkit, "run", calls.here)
+    monkeypatch.setattr(demo, "in_background", calls.beside)
+    demo.run_demo(tmp_path, False, None)
+    assert [name for name, *_ in calls.mock_calls[:2]] == ["here", "beside"]
 
 
 def test_cohorts_of_one_file_share_a_block_only_if_it_is_the_same(tmp_path):
