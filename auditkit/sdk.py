@@ -22,6 +22,7 @@ from auditkit.analysis_kit.notes import (
     size_note,
 )
 from auditkit.analysis_kit.panels import MANY_TARGETS, forest, frame, histogram
+from auditkit.analysis_kit.rivals import is_constant
 from auditkit.atomic import move_into_place, written_whole
 from auditkit.contracts import words
 from auditkit.contracts.analysis import Analysis, Need, StudyView
@@ -181,6 +182,7 @@ __all__ = [
     "histogram",
     "hookimpl",
     "inverse_link",
+    "is_constant",
     "kernel",
     "labelled",
     "layer_name",

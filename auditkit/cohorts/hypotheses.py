@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from auditkit import stats
+from auditkit.analysis_kit.rivals import claims_features, is_flat
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.linking import replicates_advice
 from auditkit.cohorts.members import included
@@ -60,7 +61,23 @@ def prediction_refusals(
             faults = list(_size_faults(assembly, one, rows, both))
             if not faults and guesses is not None and isinstance(one.versus, str):
                 faults += _guess_faults(assembly, one, rows, both, guesses.filter(model=one.versus))
+            if not faults and isinstance(one.versus, str):
+                faults += _constant_faults(assembly, one, one.versus, predicted[one.versus])
             yield from (_said(name, fault) for fault in faults)
+
+
+def _constant_faults(
+    assembly: Assembly, one: HypothesisKeys, rival: str, predicted: Floats
+) -> Iterator[Fault]:
+    columns = _columns(assembly, _targets(assembly, one))
+    if claims_features(assembly.keys, rival) and is_flat(predicted[:, columns]):
+        yield (
+            ("versus",),
+            f'"{rival}" gives every sample of {one.cohort} the same prediction, so beating it '
+            "would show nothing about its features. Either they do not vary there, or its penalty "
+            'removed them all. Give it `learner = "ridge"`, which keeps every feature, or write '
+            '`versus = "mean"`.',
+        )
 
 
 def _guess_faults(
@@ -190,18 +207,25 @@ def _targets(assembly: Assembly, one: HypothesisKeys) -> list[str]:
     return [target for target in held if target not in assembly.keys.scored] or held
 
 
+def _columns(assembly: Assembly, targets: list[str]) -> list[int]:
+    """The column of the predictions by which each target or scored endpoint is judged."""
+    column, scored = (
+        {target: at for at, target in enumerate(assembly.targets)},
+        assembly.keys.scored,
+    )
+    return [column[str(scored[t].score) if t in scored else t] for t in targets]
+
+
 def _size_faults(
     assembly: Assembly, one: HypothesisKeys, rows: pl.DataFrame, predicted: np.ndarray
 ) -> Iterator[Fault]:
     """Whether enough samples have both an outcome and a prediction, to give an interval."""
     keys, targets = assembly.keys, _targets(assembly, one)
-    column = {target: at for at, target in enumerate(assembly.targets)}
-    sources = [keys.scored[t].score if t in keys.scored else t for t in targets]
     if one.cohort in _INTERNAL:
         measured = assembly.measured_cells(rows, targets)
     else:
         measured = assembly.members[one.cohort].measured_cells(rows["sample"].to_list(), targets)
-    cells = measured & predicted[:, [column[str(source)] for source in sources]]
+    cells = measured & predicted[:, _columns(assembly, targets)]
     most, least = int(cells.sum(axis=0).max()), keys.outcome.min_outcomes
     groups = rows["group"].filter(cells.any(axis=1)).n_unique()
     about = one.target or "any target"

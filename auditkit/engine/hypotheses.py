@@ -8,6 +8,7 @@ import polars as pl
 
 from auditkit import stats
 from auditkit.analysis_kit.hypotheses import Question, questions
+from auditkit.analysis_kit.rivals import claims_features, is_constant
 from auditkit.contracts.findings import Table
 from auditkit.contracts.interval import Interval
 from auditkit.contracts.layer import Layer
@@ -15,7 +16,7 @@ from auditkit.contracts.text import say
 from auditkit.engine.view import View
 from auditkit.ledger.verifier import EXPLORATORY, weakest
 from auditkit.record.findings import SealedFinding
-from auditkit.record.hypotheses import DOUBT, TEST_SCHEMA, TESTS, HypothesisHistory
+from auditkit.record.hypotheses import CONSTANT, DOUBT, TEST_SCHEMA, TESTS, HypothesisHistory
 from auditkit.record.study import Record
 from auditkit.stats.comparison import p_of_skill
 
@@ -76,6 +77,10 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
     lacks_skill = lacks_skill and p_of_skill(layer, question.model, question.target) is None
     if found.retest and found.doubt:
         gain, p = _weaker(found, found.retest.comparison)
+    side, doubt, rival = found.side, found.doubt, question.versus
+    has_features = isinstance(rival, str) and claims_features(view.keys, rival)
+    if side > 0 and has_features and is_constant(layer, str(rival), question.target):
+        gain, p, side, doubt = Interval(found.gain.estimate), None, 0, CONSTANT
     return (
         row
         | gain.columns()
@@ -83,9 +88,9 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
         | {
             "versus_score": score.estimate - found.difference.estimate,
             "p": p,
-            "side": found.side,
+            "side": side,
             "near_chance": hollow or lacks_skill,
-            DOUBT: found.doubt,
+            DOUBT: doubt,
         }
     )
 

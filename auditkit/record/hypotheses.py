@@ -31,6 +31,8 @@ TEST_SCHEMA: dict[str, Any] = {
 }
 DOUBT = "doubt"
 """A further column, in a table where it is true of some test."""
+CONSTANT = "constant rival"
+"""The `DOUBT` of a lead over a model that gave every sample the same prediction."""
 CHANCE = {"auroc": 0.5, "c_index": 0.5, "uno_c": 0.5, "spearman": 0, "pearson": 0}
 _VERDICTS = {1: "supported", -1: "refuted"}
 

@@ -11,7 +11,7 @@ from auditkit.contracts.formats import Vocabulary
 from auditkit.contracts.interval import Interval
 from auditkit.contracts.text import Text, say
 from auditkit.record.findings import SealedFinding, defined
-from auditkit.record.hypotheses import CHANCE, Hypothesis
+from auditkit.record.hypotheses import CHANCE, CONSTANT, Hypothesis
 from auditkit.record.wording import reworded_body, sealed_form
 
 HYPOTHESES = "hypotheses"
@@ -200,6 +200,8 @@ def reworded(sealed: SealedFinding, vocabulary: Vocabulary) -> SealedFinding:
 
 
 def _doubt(cause: str | None) -> str:
+    if cause == CONSTANT:
+        return say("hypothesis-doubt-constant")
     if cause in ("guesses", "follow-up", "origin"):
         return say(f"hypothesis-doubt-{cause}")
     return say("hypothesis-doubt-batches", column=cause) if cause else ""

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from support_study import guardrail_rows, overall
+from support_study import events, guardrail_rows, overall
 
 import auditkit
 from auditkit.errors import RefusedError
@@ -156,11 +156,28 @@ def test_no_screen_takes_from_a_reference_what_a_quarter_of_training_lacks(tmp_p
 
 
 @pytest.mark.parametrize("alpha", [100, 0.01])
-def test_a_win_over_a_reference_that_a_penalty_made_constant_raises_an_alert(tmp_path, alpha):
+def test_a_win_over_a_reference_that_a_penalty_made_constant_is_not_claimed(tmp_path, alpha):
     keys = trial(tmp_path)
     keys["references"]["clinical"]["learner"] = {"name": "elastic-net", "alpha": alpha}
-    rows = guardrail_rows(run(keys, tmp_path), "reference-constant")
-    assert [row.kind for row in rows] == ["alert"] * (2 if alpha == 100 else 0)
+    keys["cohorts"]["old"]["covariates"] = keys["cohorts"]["new"]["covariates"] = ["age"]
+    keys["hypotheses"]["beats"]["cohort"] = "development"
+    study, constant = run(keys, tmp_path), alpha == 100
+    rows = guardrail_rows(study, "reference-constant")
+    assert [row.kind for row in rows] == ["alert"] * (2 if constant else 0)
+    assert study.table("hypotheses")["verdict"][0] == ("inconclusive" if constant else "supported")
+    wins = guardrail_rows(study, "finding-better")
+    assert ["clinical" in row.values["references"] for row in wins] == [not constant] * 2
+
+
+def test_a_hypothesis_against_a_constant_is_refused_before_the_unlock(tmp_path):
+    keys = trial(tmp_path)
+    keys["references"]["clinical"]["learner"] = {"name": "elastic-net", "alpha": 100}
+    with pytest.raises(auditkit.RefusedError, match=r"hypotheses\.beats\.versus: .* same pred"):
+        run(keys, tmp_path)
+    assert "unlock new" not in events(tmp_path / "study")
+    keys["references"]["clinical"]["learner"] = "ridge"
+    study = auditkit.run(keys, tmp_path / "study", unlock=True, report=False, reason="As advised")
+    assert study.table("hypotheses")["evidence"][0] == "blinded validation"
 
 
 @pytest.mark.parametrize(("gene", "weight"), [("G0", -1), ("G1", 1)])

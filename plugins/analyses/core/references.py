@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from auditkit.sdk import (
     CONTINUOUS,
     EVERY_OUTCOME_TYPE,
@@ -25,7 +23,9 @@ from auditkit.sdk import (
     favourable_sign,
     forest,
     frame,
+    is_constant,
     layer_name,
+    measured_blocks,
     metric_name,
     present,
     say,
@@ -61,6 +61,7 @@ class References(Analysis):
             if not math.isnan(contrast.difference.estimate)
         ]
         yield from _hollow_references(layer, study, score, contrasts)
+        contrasts = [one for one in contrasts if not _is_empty_win(layer, study, one)]
         if layer.scored and not math.isnan(score.value.estimate):
             # Chance stands in for the constant reference, which predicts another target.
             yield from scored_findings(layer, model)
@@ -96,7 +97,7 @@ def _hollow_references(
     """An alert for each beaten reference that was no fair rival."""
     chance = stats.metric_of(layer).chance
     for other in (one.other for one in contrasts if one.other != MEAN and one.comparison.side > 0):
-        if _is_constant(layer, other):
+        if is_constant(layer, other):
             yield Guardrail.from_rule("reference-constant", other=other, **score.values())
         elif chance is not None and (other in study.keys.signatures or not layer.folds):
             own = stats.compare(layer, other, chance)
@@ -105,12 +106,10 @@ def _hollow_references(
                 yield Guardrail.from_rule("reference-backwards", **figures, **score.values())
 
 
-def _is_constant(layer: Layer, model: str) -> bool:
-    """Whether it tells no samples apart, for any target."""
-    if layer.folds:
-        return bool(stats.flat_in_folds(layer, model, False)[stats.evaluable(layer, model)].all())
-    predicted = layer.predicted[model]
-    return not (np.fmax.reduce(predicted) > np.fmin.reduce(predicted)).any()
+def _is_empty_win(layer: Layer, study: StudyView, contrast: rules.Contrast) -> bool:
+    """A win over a constant is the win over the mean again, and none over any features."""
+    won, other = contrast.comparison.side > 0, contrast.other
+    return won and bool(measured_blocks(study.references[other])) and is_constant(layer, other)
 
 
 def unlearned_references(layer: Layer, study: StudyView) -> list[str]:
