@@ -16,6 +16,7 @@ from auditkit.engine.context import Context
 from auditkit.engine.gate import Gate, is_unlocked
 from auditkit.engine.grid_edges import announce_edges
 from auditkit.engine.hypotheses import claimed_labels, sealed_tests
+from auditkit.engine.looks.elsewhere import name_unlocks_elsewhere
 from auditkit.engine.looks.portions import name_portions
 from auditkit.engine.looks.projections import note_conditions
 from auditkit.engine.planning.model_keys import name_predictions
@@ -124,6 +125,8 @@ class Runner:
             write_absent(draft.folder, self.context.assembly)
             if kind == "seal":
                 name_predictions(record, draft)
+            if kind == "seal" and (log := self.context.exposure):
+                name_unlocks_elsewhere(log, self.context.assembly, record, draft)
             if kind == "seal" and cohort != "holdout":
                 name_portions(record, draft, self.context.assembly.members[cohort])
             if (now := environment(self.context.protocol)) != record.environment:

@@ -17,6 +17,7 @@ from auditkit.ledger import verifier
 from auditkit.ledger.verifier import Entry
 from auditkit.protocol.metrics import judging_metric, tuning_metric
 from auditkit.record.dropped import DroppedCohort, dropped_findings
+from auditkit.record.elsewhere import elsewhere_findings
 from auditkit.record.files import SealedFiles
 from auditkit.record.findings import (
     FINDINGS,
@@ -318,8 +319,8 @@ class Record(SealedFiles):
 
     @property
     def _claims(self) -> list[SealedFinding]:
-        """What the study set out to test, which is derived from its whole history."""
-        found = list(hypothesis_findings(self.hypotheses))
+        """What the study set out to test and has yet to, as derived from its whole history."""
+        found = [*hypothesis_findings(self.hypotheses), *elsewhere_findings(self.history)]
         if self.ledger.format != 1 and (cohort := self._primary_cohort):
             dropped = cohort not in self.plan["cohorts"]
             endpoint = None if dropped else self.endpoint_of(cohort, None)

@@ -69,7 +69,7 @@ def write_plan(record: Record, paper: str) -> PlanResult:
 def _facts(record: Record) -> dict[str, Any]:
     vocabulary = record.vocabulary(None)
     findings = record.guardrails
-    rows = (one.finding for one in findings if isinstance(one.finding, Guardrail))
+    rows = [one.finding for one in findings if isinstance(one.finding, Guardrail)]
     protocol = record.ledger.checked(record.plan_entry, "protocol.toml")
     released = (e["cohort"] for e in record.entries if e["event"] in ("unlock", "receipt"))
     return {
@@ -81,6 +81,7 @@ def _facts(record: Record) -> dict[str, Any]:
         ],
         "forecasts": forecasts(findings),
         "primary": next((row.observed for row in rows if row.rule == "primary-comparison"), None),
+        "elsewhere": [row.observed for row in rows if row.rule == "unlocked-elsewhere"],
         "amendments": amendments(record.entries),
         "protocol_digest": sha256(protocol.read_bytes()).hexdigest(),
         "date": record.entries[-1]["time"][:10],

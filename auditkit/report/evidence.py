@@ -13,6 +13,7 @@ from auditkit.contracts.findings import Guardrail, Method, Table, rule_fields
 from auditkit.contracts.formats import PLAIN, Vocabulary, fill
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.ledger import verifier
+from auditkit.record.elsewhere import unlocked_elsewhere
 from auditkit.record.findings import SealedFinding
 from auditkit.record.leading_scores import over_folds
 from auditkit.record.study import Record
@@ -56,6 +57,8 @@ class LayerFacts:
     """The selected candidate's score with the optimism of its selection removed, if it has any."""
     drawn_late: bool = False
     """True for a holdout with samples that were not yet set aside at the study's first fit."""
+    elsewhere: Mapping[str, Any] | None = None
+    """For a cohort that is locked here, what is known of another study's unlock of it."""
 
     @property
     def untouched(self) -> bool:
@@ -88,6 +91,9 @@ class LayerFacts:
     @property
     def status(self) -> str:
         """The evidence label, once the layer has earned one."""
+        if self.elsewhere:
+            surely = self.elsewhere["same_file"] and self.elsewhere["same_targets"]
+            return f"locked here, but {'' if surely else 'perhaps '}unlocked in another study"
         if self.state == "planned":
             return "not yet predicted"
         if self.state == "evaluated" or self.role == "projection":
@@ -257,6 +263,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
                     events=None if targets[1:] else counted.get((cohort, split, first)),
                     corrected=_corrected(record, split, first if at else None),
                     drawn_late=role == "holdout" and _drawn_late(record, rows),
+                    elsewhere=unlocked_elsewhere(record.history).get(cohort),
                 )
             )
 

@@ -9,6 +9,7 @@ from support_study import Lab, guardrail_rows, make_cohort, overall
 
 import auditkit
 from auditkit.record.study import Record
+from auditkit.report.evidence import list_layers
 
 BLINDED, EXPLORATORY, CROSS_VALIDATED = "blinded validation", "exploratory", "cross-validated"
 RETRIES = ["chosen-after-looking", "cross-validated-before", "other-targets-tried"]
@@ -125,6 +126,27 @@ def test_a_rerun_of_a_part_says_so_and_keeps_its_label(lab):
         ["third"],
         BLINDED,
     )
+
+
+@pytest.mark.parametrize("kind", ["renamed", "saved again", "behind a holdout", "new"])
+def test_a_cohort_that_was_unlocked_elsewhere_does_not_pass_for_pending(lab, kind):
+    cohorts = lab.keys["cohorts"]
+    del cohorts["third"]
+    export_again(lab, lab.external.y.round(3) if kind == "saved again" else lab.external.y)
+    if kind == "behind a holdout":
+        cohorts["discovery"]["holdout"] = 0.25
+    if kind == "new":
+        cohorts["again"] = make_cohort(lab.folder / "fourth", 6, n=40).keys("validation")
+    study = lab.run("second", unlock=False)
+    told = [row.values for row in guardrail_rows(study, "unlocked-elsewhere")]
+    assert [(one["name"], one["count"]) for one in told] == [("again", 40)] * (kind != "new")
+    assert list_layers(Record(study.folder))[-1].status == {
+        "new": "sealed, still locked",
+        "saved again": "locked here, but perhaps unlocked in another study",
+    }.get(kind, "locked here, but unlocked in another study")
+    if kind == "renamed":
+        assert study.verify().ok and study.replay(inputs=lab.folder).ok
+        assert not guardrail_rows(lab.run("second"), "unlocked-elsewhere")
 
 
 def test_trying_one_cohort_after_another_is_told(lab):
