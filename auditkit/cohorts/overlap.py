@@ -15,7 +15,7 @@ from auditkit.protocol.schema import CohortKeys
 from auditkit.threads import one_native_thread, side_by_side
 
 SCHEMA = dict.fromkeys(("sample", "other_cohort", "other_sample", "basis"), pl.String)
-LOOKALIKE = "a similar id, which may be another's"
+LOOKALIKE = "a similar id, perhaps by coincidence"
 """The basis for KM-H2 and KMH-2. It still counts as overlap, which is the safer error."""
 
 

@@ -44,7 +44,7 @@ def test_ids_that_are_punctuated_apart_are_only_a_possible_overlap(tmp_path):
         renamed(made, id=[*ids, *rest], patient=[*patients, *rest])
     excluded = auditkit.check(lab.protocol).exclusions.filter(cohort="other")
     assert dict(excluded.drop("cohort").rows()) == {
-        "may overlap discovery (a similar id, which may be another's)": 2,
+        "may overlap discovery (a similar id, perhaps by coincidence)": 2,
         "overlaps discovery (same id but for punctuation)": 1,
         "overlaps discovery (same patient)": 1,
     }
