@@ -13,7 +13,7 @@ from auditkit.contracts.outcomes import Survival
 from auditkit.memo import remembered
 from auditkit.stats.association import rank_scores
 from auditkit.stats.metrics import complete
-from auditkit.stats.subsets import defined_mean, group_codes, means_by_group, outcomes
+from auditkit.stats.subsets import defined_mean, group_codes, means_by_group, only_cells, outcomes
 
 _PATIENTS_IN_A_BATCH = 2  # on average; fewer leave little to compare
 
@@ -28,7 +28,10 @@ def batches_of(layer: Layer) -> Iterator[str]:
 
 @remembered
 def within_batches(layer: Layer, column: str) -> Layer:
-    """The layer with every batch moved to the same mean prediction, and mean measured outcome."""
+    """The layer with every batch moved to the same mean prediction, and mean measured outcome.
+    Samples of no known batch are left out, since they may differ as the batches do."""
+    if (unknown := layer.samples[column].is_null().to_numpy()).any():
+        layer = only_cells(layer, ~unknown[:, None])
     batch = layer.samples[column].cast(pl.String).fill_null("").rank("dense").to_numpy() - 1
     observed = outcomes(layer)
     shifts = {

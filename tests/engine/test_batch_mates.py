@@ -45,3 +45,14 @@ def test_plates_of_two_win_nothing_in_cross_validation(normal):
     study = run("study", {"lines": keys}, **RIDGE | claim)
     assert overall(study, "development")["low"] > 0
     assert claim_of(study)[0] == "inconclusive"
+
+
+@pytest.mark.parametrize(("signal", "verdict"), [(0, "inconclusive"), (1, "supported")])
+def test_samples_of_no_known_batch_do_not_stand_in_for_their_batches(normal, signal, verdict):
+    site = np.arange(160) % 4
+    x = normal(160, 20) + normal(4, 20)[site]
+    y = normal(160, 5) + 2 * normal(4, 5)[site] + signal * x[:, :5]
+    named = np.where(np.arange(160) < 100, site.astype(str), "Unknown")
+    keys = plates(x, y, slice(None), "y", "development", "a", named)
+    claim = {"hypotheses": {"works": {"cohort": "development", "versus": "mean"}}}
+    assert claim_of(run("study", {"lines": keys}, **RIDGE | claim))[0] == verdict

@@ -52,7 +52,7 @@ def _causes(assembly: Assembly, layer: Layer) -> Iterator[str]:
         )
         if (tested < 0).all():
             continue
-        at = positions([layer.targets[one] for one in probes], assembly.targets)
+        at = positions([layer.targets[int(one)] for one in probes], assembly.targets)
         known = z_scores(layer.outcome_type.as_numbers(Gate(assembly).development()[:, at]))
         means = means_by_group(known[trained >= 0], trained[trained >= 0])
         mates = np.where(tested[:, None] >= 0, means[tested], 0)
