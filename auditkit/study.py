@@ -240,11 +240,22 @@ class Study:
         refuse_damage(self.folder, apart_from=verifier.REPORTS)
         return write_plan(Record(self.folder), paper_named(paper))
 
-    def export(self, destination: str | Path, *, with_outcomes: bool = False) -> ExportResult:
+    def export(
+        self,
+        destination: str | Path,
+        *,
+        with_outcomes: bool = False,
+        with_predictions: bool = False,
+    ) -> ExportResult:
         """Write a folder and a zip for a journal or an archive."""
         from auditkit.report.export import export_study
 
-        return export_study(self.folder, Path(destination), with_outcomes=with_outcomes)
+        return export_study(
+            self.folder,
+            Path(destination),
+            with_outcomes=with_outcomes,
+            with_predictions=with_predictions,
+        )
 
     def verify(self, head: str | None = None, **trust: Any) -> verifier.Verdict:
         return verifier.verify(self.folder, head, **trust)

@@ -8,7 +8,6 @@ import typer
 import auditkit
 from auditkit.cli.display import say, warn, working
 from auditkit.cli.running import StudyFolder
-from auditkit.errors import listing
 
 
 def plan(
@@ -49,26 +48,23 @@ def export(
     with_outcomes: Annotated[
         bool, typer.Option("--with-outcomes", help="Include sample-level outcomes.")
     ] = False,
+    with_predictions: Annotated[
+        bool,
+        typer.Option(
+            "--with-predictions", help="Include predictions and weights, which give outcomes away."
+        ),
+    ] = False,
 ) -> None:
     """Write a folder and a zip for a journal or an archive."""
     with working("Writing the export"):
-        result = auditkit.Study(study).export(destination, with_outcomes=with_outcomes)
+        result = auditkit.Study(study).export(
+            destination, with_outcomes=with_outcomes, with_predictions=with_predictions
+        )
     say(f"Wrote {result.folder} and {result.archive}: {result.files:,} files.")
     if result.withheld:
         say(f"Files of outcomes withheld: {len(result.withheld)}. --with-outcomes includes them.")
-    if result.open_weights:
-        warn(
-            f"Version 0.1.0 sealed the weights of {', '.join(result.open_weights)} where no export "
-            "can withhold them. With more features than training samples, they could give the "
-            "training outcomes away."
-        )
-    if (readable := result.open_outcomes).patients:
-        warn(
-            f"Outcomes of the patients {listing(readable.patients)} can be worked out from the "
-            f"predictions of {listing(readable.models)}, which version 0.1.0 sealed where no "
-            "export can withhold them. If they must stay private, do not send this export: run the "
-            "protocol again in a new folder, and export that study."
-        )
+        if not (with_predictions or with_outcomes):
+            say("The predictions are among them. For public data, add --with-predictions.")
 
 
 def fetch(

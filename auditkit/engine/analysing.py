@@ -10,6 +10,7 @@ from auditkit.cohorts.sealed import FilesAbsentError
 from auditkit.contracts.analysis import Analysis
 from auditkit.contracts.findings import Finding, Guardrail, Table
 from auditkit.contracts.layer import Layer
+from auditkit.engine.disclosure import telling_splits
 from auditkit.engine.labelling import Labeller
 from auditkit.engine.planning.plan import overrides
 from auditkit.engine.view import View
@@ -85,7 +86,7 @@ def run_analyses(
 
 def write_analysis(folder: Path, findings: list[SealedFinding], record: Record) -> dict[str, str]:
     """Store the findings, and return the label that the entry claims for each analysis."""
-    write_findings(folder, findings)
+    write_findings(folder, findings, telling_splits(record))
     labelled = (one for one in findings if one.evidence)  # a hypothesis has a label of its own
     weakest_first = sorted(labelled, key=lambda one: verifier.LABELS.index(one.evidence))
     return {one.analysis: one.evidence for one in weakest_first}

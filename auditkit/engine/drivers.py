@@ -10,7 +10,7 @@ from auditkit import stats
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.names import TARGET_BLOCK
 from auditkit.engine.context import Context
-from auditkit.engine.disclosure import telling_features
+from auditkit.engine.disclosure import lineage_models, telling_features
 from auditkit.engine.planning.plan import selects
 from auditkit.engine.sealed_layers import observed_of, rows_of
 from auditkit.modelling.cross_validation import FoldResult
@@ -18,6 +18,7 @@ from auditkit.modelling.dataset import Dataset
 from auditkit.modelling.feature_ranking import ranked, tally
 from auditkit.modelling.features import FeatureSpace
 from auditkit.modelling.frozen import FrozenModels
+from auditkit.record.files import APART
 from auditkit.record.findings import write_table
 from auditkit.record.matrices import coded, constants
 from auditkit.record.study import Record
@@ -115,7 +116,11 @@ def _write_features(
         correlation=correlations,
     )
     first = ("model", "target", "block", "feature")
-    write_table(folder, "features", table.select(*first, pl.exclude(*first, "slot", "number")))
+    table = table.select(*first, pl.exclude(*first, "slot", "number"))
+    apart = pl.col("model").is_in(lineage_models(context.assembly))
+    write_table(folder, "features", table.remove(apart))
+    if len(own := table.filter(apart)):
+        write_table(folder / APART, "features", own)
 
 
 def _values(context: Context, rows: pl.DataFrame, numbers: Ints) -> Floats:

@@ -36,10 +36,8 @@ def write_weights(
 ) -> None:
     """Store the table `models`, and the `dumps` of the fits that are not linear."""
     frozen = fits.select("model", frozen=pl.Series(dumps, dtype=pl.Binary))
-    write_table(folder, "models", models.remove(apart))
+    _write_models(folder, models, apart)
     frozen.select(pl.when(~apart).then("frozen")).write_parquet(folder / ESTIMATORS)
-    if len(own := models.filter(apart)):
-        write_table(folder / APART, "models", own)
     if (own := frozen.select(pl.when(apart).then("frozen")))["frozen"].count():
         own.write_parquet(folder / WIDE_ESTIMATORS)
 
@@ -96,19 +94,26 @@ def _in_order(models: pl.LazyFrame, fits: pl.DataFrame) -> pl.LazyFrame:
     return pl.concat(models.filter(model=one) for one in fits["model"].unique(maintain_order=True))
 
 
-def store_together(folder: Path) -> None:
-    """Lay out freshly written weights as version 0.1.0 did, to compare them with its entry."""
-    if (folder / WIDE_MODELS).exists():
-        both = pl.concat(pl.read_parquet((folder / n).read_bytes()) for n in (MODELS, WIDE_MODELS))
-        fits = pl.read_parquet((folder / "tables/fits.parquet").read_bytes())
-        write_table(folder, "models", _in_order(both.lazy(), fits).collect())
-        (folder / WIDE_MODELS).unlink()
+def store_as_sealed(folder: Path, public: pl.Expr) -> None:
+    """Divide freshly written weights as an entry did, which has the `public` rows in the open."""
+    paths = [path for name in (MODELS, WIDE_MODELS) if (path := folder / name).exists()]
+    both = pl.concat(pl.read_parquet(path.read_bytes()) for path in paths)
+    fits = pl.read_parquet((folder / "tables/fits.parquet").read_bytes())
+    models = _in_order(both.lazy(), fits).collect()
+    (folder / WIDE_MODELS).unlink(missing_ok=True)
+    _write_models(folder, models, ~public)
+
+
+def _write_models(folder: Path, models: pl.DataFrame, apart: pl.Expr) -> None:
+    write_table(folder, "models", models.remove(apart))
+    if len(own := models.filter(apart)):
+        write_table(folder / APART, "models", own)
 
 
 def withheld_weights(model: str) -> WithheldError:
     return WithheldError(
         f'This export withholds the weights of "{model}". They could give training outcomes '
         "away, as the model has more features than training samples, or rests on a lineage, level "
-        "or other 0/1 feature that singles patients out. "
-        "Ask the author for an export made with --with-outcomes."
+        "or other 0/1 feature that can single patients out. "
+        "Ask the author for an export made with --with-predictions."
     )

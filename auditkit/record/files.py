@@ -25,7 +25,14 @@ from auditkit.record.status import open_ledger
 APART = "outcomes"
 """The folder of an entry that an export withholds."""
 OUTCOMES = f"{APART}/values.parquet"
+TELLING_TABLES = ("predictions", "fold_ranks", "training_fits", "metrics", "features", "models")
+"""The tables that hold no outcome, but lie in `APART`, whole or in part, as outcomes follow."""
 T = TypeVar("T")
+
+
+def is_telling_table(name: str) -> bool:
+    """Whether this file of an entry is a part of one of the `TELLING_TABLES` that lies apart."""
+    return name.startswith(tuple(f"{APART}/tables/{table}." for table in TELLING_TABLES))
 
 
 class WithheldError(InputError):
@@ -162,6 +169,16 @@ class SealedFiles:
                 "made with --with-outcomes, or give `replay` the raw inputs with --inputs FOLDER."
             )
         return self.ledger.checked(entry, name)
+
+    def refuse_withheld(self, table: str) -> None:
+        """For a table that is not there: if an export left it out, that is the cause to name."""
+        stem = f"{APART}/tables/{table}."
+        if any(name.startswith(stem) for one in self.current for name in self.ledger.files(one)):
+            option = "--with-predictions" if table in TELLING_TABLES else "--with-outcomes"
+            raise WithheldError(
+                f'{self.folder} is an export that withholds the table "{table}", as it would give '
+                f"outcomes away. Ask the author for one made with {option}."
+            )
 
     @cached_property
     def _parts(self) -> dict[str, list[tuple[Entry, str]]]:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
@@ -61,8 +61,13 @@ def defined(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(_IF_FINITE)
 
 
-def write_findings(folder: Path, findings: Sequence[SealedFinding]) -> None:
-    """Store findings: findings.json, and a file for each table."""
+def write_findings(
+    folder: Path, findings: Sequence[SealedFinding], telling_splits: Collection[str] = ()
+) -> None:
+    """Store findings: findings.json, and a file for each table.
+
+    The `metrics` of single folds of the `telling_splits` get a file that an export withholds.
+    """
     parts: Counter[str] = Counter()
     stored = []
     for sealed in findings:
@@ -80,6 +85,11 @@ def write_findings(folder: Path, findings: Sequence[SealedFinding]) -> None:
             parts[finding.name] += 1
             root = folder / "outcomes" if finding.discloses_outcomes else folder
             frame = _with_place(finding.frame, sealed)
+            by_fold = finding.name == "metrics" and "fold" in frame.columns
+            if by_fold and root == folder and sealed.split in telling_splits:
+                of_folds = frame.filter(pl.col("fold").is_not_null())
+                write_table(folder / "outcomes", finding.name, of_folds, parts[finding.name])
+                frame = frame.filter(pl.col("fold").is_null())
             path = write_table(root, finding.name, frame, parts[finding.name])
             body |= {"file": path.relative_to(folder).as_posix(), "columns": finding.frame.columns}
         elif isinstance(finding, Figure):

@@ -88,6 +88,7 @@ class Record(SealedFiles):
         if name == HYPOTHESES and self.hypotheses:
             return hypotheses_table(self.hypotheses).lazy()
         if name not in self._parts:
+            self.refuse_withheld(name)
             later = "" if self.finished else " yet"
             raise InputError(
                 f'{self.folder} has no table "{name}"{later}. {suggest(name, self.table_names)}'

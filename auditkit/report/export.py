@@ -2,26 +2,26 @@
 
 import shutil
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-
-import polars as pl
 
 from auditkit.atomic import written_whole
 from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import GIT_ATTRIBUTES
+from auditkit.record.files import APART, is_telling_table
 from auditkit.record.findings import write_json
 from auditkit.record.status import current_report
 from auditkit.record.study import Entry, Record
 from auditkit.report.authors import AUTHORS, read_authors
 from auditkit.report.crate import METADATA, crate_metadata
-from auditkit.report.open_outcomes import OpenOutcomes, open_outcomes
 from auditkit.report.plain_text import render_text
 from auditkit.report.reader_files import MOST_CSV_ROWS, ReaderFiles
 
 _COMPRESSED = (".parquet", ".png", ".xlsx", ".docx")
+_WEIGHTS = (f"{APART}/estimators.parquet", f"{APART}/joint_weights.parquet")
 
 
 @dataclass(frozen=True)
@@ -30,31 +30,37 @@ class ExportResult:
     archive: Path
     files: int
     withheld: list[str]
-    """The files of sample-level outcomes that were left out."""
-    open_weights: list[str]
-    """Models with more features than training samples whose weights could not be withheld."""
-    open_outcomes: OpenOutcomes
-    """The patients whose outcomes follow from predictions that could not be withheld."""
+    """The sealed files that were left out: outcomes, and what gives them away."""
 
 
 def export_study(
-    folder: str | Path, destination: str | Path, *, with_outcomes: bool = False
+    folder: str | Path,
+    destination: str | Path,
+    *,
+    with_outcomes: bool = False,
+    with_predictions: bool = False,
 ) -> ExportResult:
     """Write the folder `destination` and a zip beside it: both whole, or neither.
 
-    The study is only read. Sample-level outcomes are left out unless `with_outcomes`.
+    The study is only read. `with_predictions` adds the predictions and weights, from which
+    outcomes can be worked out, and `with_outcomes` adds everything.
     """
     target, archive = _destinations(Path(folder), Path(destination))
     _require_intact(Record(folder).folder, "Restore the study from a copy.")
     record = Record(folder)
     report = _exportable_report(record)
-    readable = OpenOutcomes() if with_outcomes else _few_open_outcomes(record)
+    if not (with_outcomes or with_predictions):
+        _refuse_open_predictions(record)
+
+    def is_shared(name: str) -> bool:
+        return with_outcomes or (with_predictions and (is_telling_table(name) or name in _WEIGHTS))
+
     try:
         with (
             written_whole(archive, sync=False) as packed,
             written_whole(target, sync=False) as draft,
         ):
-            withheld = _copy_ledger(record, report, draft, with_outcomes)
+            withheld = _copy_ledger(record, report, draft, is_shared)
             _require_intact(draft, f"{folder} changed while it was copied: export it again.")
             _add_reader_files(Record(draft), report, withheld)
             count = _pack(draft, packed, datetime.fromisoformat(record.entries[-1]["time"]))
@@ -66,37 +72,23 @@ def export_study(
             f"Cannot write the export {target}: {error.strerror or error}. Put that right, or "
             "choose another place."
         ) from None
-    open_weights = [] if with_outcomes else _open_weights(record)
-    return ExportResult(target, archive, count, withheld, open_weights, readable)
+    return ExportResult(target, archive, count, withheld)
 
 
-def _few_open_outcomes(record: Record) -> OpenOutcomes:
-    """Refuses an export that would withhold the outcomes in name only.
-
-    For a few patients it does not, since the only other export shares everyone's.
-    """
-    found = open_outcomes(record)
-    if 2 * len(found.patients) > found.developed:
-        raise RefusedError(
-            f"{record.folder} was not exported: outcomes of {len(found.patients):,} of its "
-            f"{found.developed:,} development patients can be worked out from the predictions of "
-            f"{listing(found.models)}, which version 0.1.0 sealed where no export can withhold "
-            "them. If you may share the outcomes, add --with-outcomes. Otherwise share report.pdf "
-            "alone, or run the protocol again in a new folder and export that study."
-        )
-    return found
-
-
-def _open_weights(record: Record) -> list[str]:
-    """Version 0.1.0 sealed all weights outside `outcomes/`, and an entry cannot change."""
-    found = [
-        model
-        for entry in record.current
-        if len(record.parts("models", entry)) == 1
-        for fits in record.parts("fits", entry)
-        for model in fits.filter(pl.col("features") > pl.col("rows")).collect()["model"]
-    ]
-    return sorted(set(found))
+def _refuse_open_predictions(record: Record) -> None:
+    """An entry cannot change, and an export verifies only if all that it lacks lay apart."""
+    if not any(entry["event"] in ("develop", "open") for entry in record.entries):
+        return
+    for entry in record.entries:
+        if any(name.startswith("tables/predictions.") for name in record.ledger.files(entry)):
+            raise RefusedError(
+                f"{record.folder} was not exported: an earlier auditkit sealed its predictions in "
+                f"{verifier.folder_name(entry)}, where no export can withhold them, and with the "
+                "scores they let a reader work out samples’ outcomes. If the outcomes are no "
+                "secret, as with public cell lines, add --with-predictions, which still leaves out "
+                "their files. Otherwise share report.pdf alone, or run the protocol again in a new "
+                "folder and export that study."
+            )
 
 
 def _destinations(study: Path, destination: Path) -> tuple[Path, Path]:
@@ -136,13 +128,15 @@ def _exportable_report(record: Record) -> Entry:
     return report
 
 
-def _copy_ledger(record: Record, report: Entry, draft: Path, with_outcomes: bool) -> list[str]:
+def _copy_ledger(
+    record: Record, report: Entry, draft: Path, is_shared: Callable[[str], bool]
+) -> list[str]:
     """Copies what the manifests name and nothing else, so no unsealed file leaves the machine."""
     withheld = []
     for entry in record.entries:
         for name in (verifier.MANIFEST, *record.ledger.files(entry)):
             path = f"{verifier.folder_name(entry)}/{name}"
-            if name.startswith("outcomes/") and not (with_outcomes and record.holds(entry, name)):
+            if name.startswith(f"{APART}/") and not (is_shared(name) and record.holds(entry, name)):
                 withheld.append(path)
             else:
                 (draft / path).parent.mkdir(parents=True, exist_ok=True)
@@ -166,6 +160,7 @@ def _add_reader_files(record: Record, report: Entry, withheld: list[str]) -> Non
         record=record,
         made=made,
         withheld=withheld,
+        has_predictions="predictions" in record.table_names,
         has_pdf=(draft / "report.pdf").exists(),
         most_rows=f"{MOST_CSV_ROWS:,}",
         missing=sum(

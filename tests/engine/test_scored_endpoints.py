@@ -71,6 +71,7 @@ def test_exports_withhold_covariates_and_replay(scored, tmp_path):
     for name, with_outcomes in (("closed", False), ("open", True)):
         study.export(tmp_path / name, with_outcomes=with_outcomes)
         assert bool(list((tmp_path / name).rglob("covariates.parquet"))) == with_outcomes
+        assert bool(list((tmp_path / name).rglob("predictions.*"))) == with_outcomes
     [ledger] = (tmp_path / "open").rglob("ledger.jsonl")
     assert auditkit.Study(ledger.parent).replay().ok
 

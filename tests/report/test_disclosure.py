@@ -1,20 +1,18 @@
-"""An export that withholds outcomes must not hand them out as a baseline's predictions."""
-
-from types import SimpleNamespace
+"""An export that withholds outcomes must hold nothing from which they can be solved for."""
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
+from support_clinic import RESPONSE, SURVIVAL, Clinic, clinical_table
 from support_stored import AMENDED, WAITING, copy_stored
 from support_study import Lab
 
 import auditkit
-from auditkit.engine.disclosure import telling_folds
 from auditkit.errors import RefusedError
+from auditkit.record.files import WithheldError
 from auditkit.record.singling_out import singled_out
 from auditkit.record.study import Record
-from auditkit.report.open_outcomes import open_outcomes
 from auditkit.report.target_scores import public_table
 
 pytestmark = pytest.mark.usefixtures("blank_figure_files")
@@ -46,32 +44,71 @@ def test_an_export_withholds_a_mean_of_one_patient_and_still_replays(tmp_path):
     study.report()
     export = auditkit.Study(study.export(tmp_path / "sent").folder)
     assert not files_that_hold(export.folder, pair)
-    assert export.table("predictions").equals(study.table("predictions").remove(model="lineage"))
     assert set(export.table("models")["model"]) == {"expression"}
-    assert export.table("metrics").equals(study.table("metrics"))
+    assert export.table("metrics").equals(study.table("metrics").filter(pl.col("fold").is_null()))
     matrix = lab.external.folder / "expression.csv"
     assert export.predict(matrix).equals(study.predict(matrix))
     assert not export.verify().failures
     assert not export.replay(inputs=lab.protocol).differences
 
 
-def test_only_the_folds_that_leave_one_patient_out_lie_among_the_outcomes(tmp_path):
-    splits = {"five": {"name": "group-kfold"}, "one": {"name": "leave-one-out"}}
-    lab = Lab(tmp_path, n=24, genes=6, targets=1)
-    lab.keys["cohorts"] = {"discovery": lab.discovery.keys("development")}
-    lab.keys |= {
-        "model": {"screen": "none", "learner": "ridge"},
-        "references": {},
-        "splits": splits,
+def responders(export):
+    """Solves n·Brier − Σp² = Σ y(1 − 2p) for the north's outcomes, by trying every set."""
+    own = {"cohort": "north", "model": "clinical", "target": "response"}
+    rows = export.table("predictions").filter(**own)
+    p = rows["predicted"].to_numpy()
+    brier = export.table("metrics").filter(**own, metric="brier")["estimate"].item()
+    sets = np.arange(2 ** len(p))[:, None] >> np.arange(len(p)) & 1
+    best = np.abs(sets @ (1 - 2 * p) - len(p) * brier + p @ p).argmin()
+    return set(rows["sample"].filter(sets[best] == 1))
+
+
+def numbers_beside(folder, samples):
+    """The names of the tables that give a fractional number for a named sample."""
+    tables = [(path, pl.read_parquet(path)) for path in folder.rglob("*.parquet")]
+    tables += [(p, pl.read_csv(p, infer_schema_length=None)) for p in folder.rglob("*.csv")]
+    return {
+        path.name.partition(".")[0]
+        for path, table in tables
+        if table.select(cs.float()).width
+        and any(one.cast(pl.String).is_in(samples).any() for one in table.select(~cs.numeric()))
     }
-    study = lab.run()
-    means = study.table("predictions").filter(split="one", model="mean")["predicted"].to_numpy()
-    assert {path.parts[2] for path in files_that_hold(study.folder, means)} == {"outcomes"}
-    public = pl.concat(
-        pl.read_parquet(path, columns=["split"])
-        for path in study.folder.glob("entries/*/tables/predictions.*")
-    )
-    assert public["split"].unique().to_list() == ["five"]
+
+
+def test_no_prediction_is_exported_unless_asked_for_as_exact_scores_would_give_outcomes(tmp_path):
+    table = clinical_table((120, 16, 0))
+    clinic = Clinic(tmp_path, {"response": RESPONSE, "death": SURVIVAL}, table=table)
+    study = clinic.run()
+    study.report()
+    shared = auditkit.Study(study.export(tmp_path / "shared", with_predictions=True).folder)
+    north = table.filter(site="north", best_response="Remission")
+    assert responders(shared) == set(north["sample"])
+    assert numbers_beside(shared.folder, table["sample"].to_list()) == {"predictions"}
+    assert shared.table("metrics").equals(study.table("metrics"))
+
+    export = auditkit.Study(study.export(tmp_path / "sent").folder)
+    assert not numbers_beside(export.folder, table["sample"].to_list())
+    with pytest.raises(WithheldError, match="--with-predictions"):
+        responders(export)
+    assert export.verify().ok and export.replay(inputs=clinic.keys).ok
+
+
+def test_the_scores_of_repeated_folds_would_give_every_outcome_and_are_withheld(tmp_path):
+    table = clinical_table((40, 0, 0))
+    clinic = Clinic(tmp_path, {"response": RESPONSE}, sites=(), table=table)
+    clinic.keys["splits"]["nested"] |= {"folds": 5, "repeats": 11}
+    clinic.keys["model"]["learner"] = {"name": "logistic", "alpha": 1, "l1_ratio": 0}
+    study, events = clinic.run(), (table["best_response"] == "Remission").to_numpy()
+    own = {"model": "mean", "target": "response", "metric": "observed_expected"}
+    folds = study.table("metrics").filter(**own).drop_nulls(["fold", "estimate"])
+    tests = study.table("splits").filter(pl.col("inner_fold").is_null(), part="test")
+    members = [table["sample"].is_in(tests.filter(fold=f)["unit"].to_list()) for f in folds["fold"]]
+    # A fold of 8 with e events, out of E in all, has the ratio (e / 8) / ((E − e) / 32).
+    counts = events.sum() * folds["estimate"] / (4 + folds["estimate"])
+    solved = np.linalg.lstsq(np.array(members, dtype=float), counts)[0]
+    assert solved == pytest.approx(events * 1.0, abs=1e-6)
+    assert public_table(Record(study.folder), "metrics").collect()["fold"].is_null().all()
+    assert public_table(Record(study.folder), "training_fits") is None
 
 
 def lab_with(folder, rare, blocks):
@@ -107,9 +144,9 @@ def test_a_level_of_one_patient_stays_out_of_an_export(tmp_path, blocks):
     study.report()
     export = auditkit.Study(study.export(tmp_path / "sent").folder)
     assert not files_that_hold(export.folder, [eye["coefficient"]])
-    assert "main" not in {*export.table("models")["model"], *export.table("predictions")["model"]}
+    assert "main" not in export.table("models")["model"]
     # One more level goes unlisted, or the rare one would follow by subtraction.
-    listed = export.table("features").filter(pl.col("block") != "expression", model="main")
+    listed = study.table("features").filter(pl.col("block") != "expression", model="main")
     assert len(listed) == 2 and not listed["feature"].str.contains("Eye").any()
     assert "where s =" not in (export.folder / "report.html").read_text("utf-8")
     assert not export.replay(inputs=lab.protocol).differences
@@ -117,8 +154,17 @@ def test_a_level_of_one_patient_stays_out_of_an_export(tmp_path, blocks):
 
 def test_common_levels_are_exported(tmp_path):
     study = lab_with(tmp_path, 0, ["expression", "covariates"]).run()
-    assert "main" in public_models(study, "models") & public_models(study, "predictions")
+    assert "main" in public_models(study, "models") & public_models(study, "features")
     assert len(study.table("features").filter(model="main", block="covariates")) == 3
+
+
+def test_the_weights_of_lineages_alone_are_withheld_as_they_are_the_predictions(tmp_path):
+    lab = lab_with(tmp_path, 0, ["expression", "stratum"])
+    lab.keys["references"] = {"lineage": {"blocks": ["stratum"]}}
+    study = lab.run()
+    for name in ("models", "features"):
+        assert set(study.table(name)["model"]) == {"main", "lineage"}
+        assert public_models(study, name) == {"main"}
 
 
 def test_a_patient_is_singled_out_when_least_squares_recovers_the_outcome():
@@ -129,31 +175,18 @@ def test_a_patient_is_singled_out_when_least_squares_recovers_the_outcome():
         assert (singled_out(trained, np.ones(7, bool)) == np.isclose(solved, y)).all()
 
 
-def test_many_repeats_give_outcomes_away_through_their_training_means():
-    random, rows = np.random.default_rng(0), pl.DataFrame({"group": list("abcdefghijkl")})
-    parts = [random.permutation(12) % 3 for _ in range(10)]
-    folds = [SimpleNamespace(train_rows=part != at) for part in parts for at in range(3)]
-    assert telling_folds(rows, folds).all() and not telling_folds(rows, folds[:3]).any()
-
-
-def test_a_study_of_0_1_0_withholds_what_is_sealed_from_now_on(tmp_path, monkeypatch):
-    monkeypatch.setattr("auditkit.engine.disclosure.FEWEST_HOLDERS", 99)
+def test_a_study_of_0_1_0_withholds_what_is_sealed_from_now_on(tmp_path):
     stored = copy_stored(WAITING, tmp_path)
     study = stored.study.unlock("holdout", report=False)
-    public = public_table(Record(stored.out), "predictions").filter(cohort="organoids").collect()
-    assert "lineage" in study.table("predictions").filter(cohort="organoids")["model"]
-    assert "lineage" not in public["model"]
+    public = public_table(Record(stored.out), "predictions").collect()
+    assert "organoids" in study.table("predictions")["cohort"]
+    assert "organoids" not in public["cohort"]
     assert study.verify().ok and not study.replay(inputs=stored.folder).differences
 
 
-def test_a_study_of_0_1_0_that_left_each_patient_out_is_refused(tmp_path, monkeypatch):
-    stored = copy_stored(AMENDED, tmp_path)
-    record = Record(stored.out)
-    assert len(open_outcomes(record).patients) < 3
-    patients = record.table("samples").select("sample", "group").unique().lazy()
-    one_each = (
-        public_table(record, "predictions").join(patients, "sample").with_columns(fold="group")
-    )
-    monkeypatch.setattr("auditkit.report.open_outcomes.public_table", lambda *_: one_each)
-    with pytest.raises(RefusedError, match="56 of its 56 development patients"):
-        stored.study.export(tmp_path / "sent")
+@pytest.mark.parametrize("name", [AMENDED, "format-2"])
+def test_a_study_with_predictions_in_the_open_is_refused_before_anything_is_written(tmp_path, name):
+    study = copy_stored(name, tmp_path).study
+    with pytest.raises(RefusedError, match=r"0002-develop.*add --with-predictions"):
+        study.export(tmp_path / "sent")
+    assert [path.name for path in tmp_path.iterdir()] == [name]

@@ -14,7 +14,6 @@ from auditkit.contracts.analysis import Analysis
 from auditkit.engine import analysing
 from auditkit.engine.absent import ABSENT, as_when_sealed
 from auditkit.engine.context import Context
-from auditkit.engine.disclosure import DISCLOSING
 from auditkit.engine.runner import ANALYSIS_STAGES, analyse, stage_function
 from auditkit.engine.stages.develop import selection_table
 from auditkit.engine.stages.register import write_facts, write_plan_findings
@@ -29,7 +28,6 @@ from auditkit.modelling.weights import (
     WIDE_ESTIMATORS,
     WIDE_JOINT,
     WIDE_MODELS,
-    store_together,
 )
 from auditkit.modelling.workers import Progress
 from auditkit.operations.replay import predictions
@@ -44,6 +42,7 @@ from auditkit.operations.replay.findings import (
     guardrail_copy_differences,
     paired,
 )
+from auditkit.operations.replay.layout import match_layout
 from auditkit.operations.replay.quotes import Quotes
 from auditkit.operations.replay.refills import RefilledLedger
 from auditkit.operations.replay.result import Difference, ReplayResult, differences_in
@@ -51,12 +50,13 @@ from auditkit.operations.replay.tables import table_differences
 from auditkit.operations.replay.values import value_differences
 from auditkit.operations.replay.versions import ENVIRONMENT, other_version
 from auditkit.protocol.resolve import Protocol
-from auditkit.record.files import APART, OUTCOMES, WithheldError
+from auditkit.record.files import OUTCOMES, WithheldError
 from auditkit.record.findings import FINDINGS
 from auditkit.record.study import Entry, Record
 
 _DUMPS = (ESTIMATORS, WIDE_ESTIMATORS, JOINT, WIDE_JOINT)
-_NOT_COMPARED = {ENVIRONMENT, ABSENT, verifier.ENTRY_COPY, FINDINGS, GUARDRAILS_FILE, *_DUMPS}
+_NOTES = (ENVIRONMENT, ABSENT, "disclosing.json")
+_NOT_COMPARED = {verifier.ENTRY_COPY, FINDINGS, GUARDRAILS_FILE, *_NOTES, *_DUMPS}
 _READ_BY_POSITION = (MODELS, WIDE_MODELS, "tables/fits.parquet")
 _WHOLE_STAGE = "the whole stage"
 
@@ -101,6 +101,7 @@ class EntryReplay:
         if entry["event"] in ANALYSIS_STAGES:
             findings = analyse(stage, self.analyses, before, self._view(entry), self.progress)
             analysing.write_analysis(folder, findings, before)
+            match_layout(self.ledger, entry, folder)
             yield from self._file_differences(entry, folder)
             yield from finding_differences(self._findings(entry, folder))
         elif self.context:
@@ -108,7 +109,8 @@ class EntryReplay:
             seen = {key: value for key, value in entry.items() if "exposure" in key}
             draft = Draft(folder, {"cohort": entry.get("cohort"), **seen})
             stage_function(stage)(self.context, before, draft)
-            self._match_layout(entry, folder)
+            match_layout(self.ledger, entry, folder)
+            self._refill_estimators(entry, folder)
             fields = {key: value for key, value in draft.fields.items() if "exposure" not in key}
             sealed = {key: entry.get(key) for key in fields}
             yield from differences_in("the ledger's entry", value_differences(sealed, fields))
@@ -210,17 +212,9 @@ class EntryReplay:
                     return True
         return False
 
-    def _match_layout(self, entry: Entry, folder: Path) -> None:
-        """Version 0.1.0 kept only outcomes apart. Fresh estimators stand in for withheld ones."""
+    def _refill_estimators(self, entry: Entry, folder: Path) -> None:
+        """Fresh estimators stand in for withheld ones."""
         sealed = self.ledger.files(entry)
-        if self.ledger.format == 1:
-            if WIDE_MODELS not in sealed:
-                store_together(folder)
-            if DISCLOSING not in sealed:
-                (folder / DISCLOSING).unlink(missing_ok=True)
-            for path in list((folder / APART).glob("tables/*")):
-                if f"{APART}/tables/{path.name}" not in sealed:
-                    path.replace(folder / "tables" / path.name)
         for name in (WIDE_ESTIMATORS, WIDE_JOINT):
             if name in sealed and self.ledger.withholds(entry, name) and (folder / name).exists():
                 self.ledger.refill(entry, name, folder / name)
