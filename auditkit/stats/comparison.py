@@ -13,12 +13,17 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
 from auditkit.errors import PluginError, suggest
-from auditkit.memo import remembered
 from auditkit.stats.confounding import batches_of, follow_up_trend, within_batches
 from auditkit.stats.estimates import Estimate, difference, estimate, shared_cells, within_folds
 from auditkit.stats.lookup import metric_of, metrics_of
 from auditkit.stats.pooling import understated
-from auditkit.stats.subsets import evaluable, fold_layer, only_cells, without_guesses
+from auditkit.stats.subsets import (
+    evaluable,
+    fold_layer,
+    only_cells,
+    with_default_methods,
+    without_guesses,
+)
 
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
 GUESSES, FOLLOW_UP = "guesses", "follow-up"
@@ -221,25 +226,13 @@ def judge(
             return found
         return found.held_to(GUESSES, judge(compared, known, *layers[1:]))
     asked = compared(*layers)
-    if all(map(_has_default_methods, layers)):
+    if all(with_default_methods(one) is one for one in layers):
         return asked
-    default = compared(*map(_with_default_methods, layers))
+    default = compared(*map(with_default_methods, layers))
     has_limits = asked.difference.low is not None
     return (
         replace(asked, p=default.p) if has_limits and asked.verdict == default.verdict else default
     )
-
-
-def _has_default_methods(layer: Layer) -> bool:
-    options = layer.resampling
-    is_wide = options.intervals != "percentile" and options.bootstrap == "groups"
-    return is_wide and layer.pooling != "plain"
-
-
-@remembered
-def _with_default_methods(layer: Layer) -> Layer:
-    resampling = replace(layer.resampling, intervals="jackknife", bootstrap="groups")
-    return replace(layer, resampling=resampling, pooling="centred")
 
 
 def _compare(

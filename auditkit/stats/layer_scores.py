@@ -198,7 +198,7 @@ def _uncertainty(
     trained = pooling.trained_directions(layer, model, facts)
     if columns is None:
         estimate, share = np.array(overall), np.array(overall_share)
-        units, trained = np.array(overall_units), np.sign(trained[scored].sum())
+        units, trained = np.array(overall_units), pooling.usual_direction(trained[scored])
     else:
         estimate, share = by_target[columns], shares[columns]
         units, trained = units[columns], trained[columns]

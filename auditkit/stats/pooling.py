@@ -171,16 +171,22 @@ def understated(layer: Layer, model: str, metric: MetricFacts) -> bool:
 
 
 def trained_directions(layer: Layer, model: str, metric: MetricFacts) -> Floats:
-    """For each target, 1 if the model ran forwards in its training rows and -1 if backwards; 0 if
-    the folds are large. A score clearly the other way shows only that they are small.
+    """For each target, the side of chance on which a clear score must lie, or 0 for either.
 
-    Leaving out one row moves a model against that row, and with rare mutations nothing else may
-    tell the rows apart. A booster that overshoots runs backwards, and so moves towards it.
+    A model that learned from its training rows cannot truly run the other way. But leaving out one
+    row moves it against that row, and with rare mutations nothing else may tell the rows apart. One
+    that ran backwards, as a booster that overshoots does, turns every such pull into a lead.
     """
     is_pooled = centres_folds(layer, metric) and layer.resampling.intervals != "percentile"
-    if not is_pooled or metric.chance is None or has_large_folds(layer):
+    if not is_pooled or metric.chance is None:
         return np.zeros(len(layer.targets))
-    return np.where(defined_mean(training_fits_of(layer, model).correlation) <= 0, -1.0, 1.0)
+    backwards = defined_mean(training_fits_of(layer, model).correlation) < 0
+    return np.where(backwards, -1.0, 0.0 if has_large_folds(layer) else 1.0)
+
+
+def usual_direction(directions: Floats) -> Floats:
+    """That of a mean over targets with these `trained_directions`."""
+    return np.sign(np.median(directions)) if len(directions) else np.zeros(())
 
 
 def drifts_with_its_folds(layer: Layer, model: str) -> Bools:

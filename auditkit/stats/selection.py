@@ -16,7 +16,7 @@ from auditkit.stats.estimates import estimate
 from auditkit.stats.jackknife import rests_on_targets
 from auditkit.stats.lookup import metric_of
 from auditkit.stats.resampling import generator
-from auditkit.stats.subsets import fold_layer, models
+from auditkit.stats.subsets import fold_layer, models, with_default_methods
 
 SELECTIONS = 4000
 """How many simulated selections measure the optimism."""
@@ -67,9 +67,11 @@ def selection_optimism(layer: Layer, study: StudyView, model: str) -> float:
         return 0.0
     place = layer.role, layer.part, layer.metric
     first = next((one for one in study.layers if (one.role, one.part, one.metric) == place), layer)
+    layers = [layer] if first.split == layer.split else [first, layer]
+    # Verdicts rest on the default methods, and others may give no standard error to work from.
     return max(
         _optimism(one, tuple(name for name in study.candidates if name in models(one)), model)
-        for one in ([layer] if first.split == layer.split else [first, layer])
+        for one in map(with_default_methods, layers)
     )
 
 

@@ -81,6 +81,19 @@ def only_cells(layer: Layer, cells: Bools) -> Layer:
 
 
 @remembered
+def with_default_methods(layer: Layer) -> Layer:
+    """The layer itself, unless it asks for percentiles, fixed strata or plain pooling."""
+    options = layer.resampling
+    is_wide = options.intervals != "percentile" and options.bootstrap == "groups"
+    return layer if is_wide and layer.pooling != "plain" else _with_default_methods(layer)
+
+
+@remembered
+def _with_default_methods(layer: Layer) -> Layer:
+    resampling = replace(layer.resampling, intervals="jackknife", bootstrap="groups")
+    return replace(layer, resampling=resampling, pooling="centred")
+
+
 def without_guesses(layer: Layer, model: str) -> Layer | None:
     """The layer without the outcomes that `model` could only guess; None if there are none."""
     if layer.guesses is None:

@@ -56,3 +56,27 @@ def test_samples_of_no_known_batch_do_not_stand_in_for_their_batches(normal, sig
     keys = plates(x, y, slice(None), "y", "development", "a", named)
     claim = {"hypotheses": {"works": {"cohort": "development", "versus": "mean"}}}
     assert claim_of(run("study", {"lines": keys}, **RIDGE | claim))[0] == verdict
+
+
+@pytest.mark.parametrize("model", ["an overshooting booster", "a signature"])
+def test_a_model_that_learned_to_run_backwards_confirms_nothing(normal, model):
+    site, own = np.arange(200) // 10, np.arange(200) % 10 < 4
+    x, y = np.eye(20)[site], normal(200, 4)
+    y -= y.reshape(20, 10, 4).mean(axis=1)[site]
+    steps = {"n_estimators": 2, "learning_rate": 2.5, "max_depth": 25}
+    booster = "sklearn.ensemble.GradientBoostingRegressor"
+    learner = {"name": "sklearn", "estimator": booster, "parameters": steps}
+    if model == "a signature":
+        x, learner = normal(200, 1), "fixed"
+        y += np.where(own[:, None], x, -0.3 * x)
+    cohorts = {
+        "lines": plates(x, y, ~own, "y", "development", "a", np.arange(200)),
+        "site": plates(x, y, own, "v", "validation", "b", np.arange(200)),
+    }
+    keys = {
+        "model": {"screen": "none", "learner": learner},
+        "hypotheses": {"works": {"cohort": "site", "versus": "mean"}},
+    }
+    study = run("study", cohorts, **RIDGE | keys)
+    assert claim_of(study) == ("supported", BLINDED if model == "a signature" else EXPLORATORY)
+    assert bool(guardrail_rows(study, "ran-backwards")) != (model == "a signature")

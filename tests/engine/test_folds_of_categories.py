@@ -171,7 +171,7 @@ def test_small_folds_give_no_interval_to_a_score_that_runs_against_its_training_
 def test_a_booster_that_overshoots_is_not_confirmed_by_leaving_one_out(normal):
     steps = {"n_estimators": 2, "learning_rate": 3.0, "max_depth": 1}
     booster = "sklearn.ensemble.GradientBoostingRegressor"
-    outcomes, calls = {f"D{at}": normal(30) for at in range(8)}, (normal(30, 5) > 0) * 1.0
+    outcomes, calls = {f"D{at}": normal(40) for at in range(12)}, (normal(40, 5) > 0) * 1.0
     study = run(
         "study",
         {"lines": cohort("y", "development", outcomes, expression=calls)},
@@ -184,7 +184,7 @@ def test_a_booster_that_overshoots_is_not_confirmed_by_leaving_one_out(normal):
     )
     found = overall(study, "development")
     assert found["estimate"] > 0.2 and found["low"] is None
-    assert guardrail_rows(study, "follows-its-folds")
+    assert guardrail_rows(study, "ran-backwards")
 
 
 @pytest.mark.parametrize("bootstrap", ["groups", "within-strata"])
@@ -217,7 +217,7 @@ def test_thousands_of_targets_do_not_turn_the_bias_of_pooling_into_skill():
 @pytest.mark.parametrize(("lines", "genes", "measured"), [(40, 10, 1), (200, 20, 0.08)])
 def test_mutations_do_not_run_backwards_on_a_screen_of_noise(lines, genes, measured):
     random = np.random.default_rng(lines + genes)
-    calls, y = (random.random((lines, genes)) < 0.1) * 1.0, random.normal(size=(500, lines))
+    calls, y = (random.random((lines, genes)) < 0.1) * 1.0, random.normal(size=(lines, 600)).T
     y[random.random(y.shape) > measured] = np.nan
     keys = cohort("y", "development", {f"D{at}": one for at, one in enumerate(y)}, expression=calls)
     found = overall(run("study", {"lines": keys}, **RIDGE), "development")

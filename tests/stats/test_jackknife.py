@@ -125,8 +125,13 @@ def test_the_best_of_many_noises_loses_its_lead_and_a_clear_winner_keeps_it():
     y, *noises = random.normal(size=(21, 100, 1))
     predicted = {f"m{at}": noise for at, noise in enumerate(noises)}
 
-    def score_and_optimism(predicted):
+    def score_and_optimism(predicted, **resampling):
         layer = with_folds(make_layer(y, predicted), rows=np.arange(100) % 5)
+        layer = replace(
+            layer,
+            samples=layer.samples.with_columns(stratum="sample"),
+            resampling=replace(layer.resampling, **resampling),
+        )
         scores = {m: stats.estimate(layer, m, "spearman").overall for m in predicted}
         best = max(scores, key=scores.get)
         study = FakeStudy([layer], candidates=predicted, selected=best)
@@ -135,6 +140,9 @@ def test_the_best_of_many_noises_loses_its_lead_and_a_clear_winner_keeps_it():
 
     score, optimism = score_and_optimism(predicted)
     assert score > 0.15 and abs(score - optimism) < 0.1
+    # With a lineage for each sample, these leave no standard error.
+    fixed = score_and_optimism(predicted, bootstrap="within-strata", intervals="percentile")
+    assert fixed == pytest.approx((score, optimism))
     assert score_and_optimism(predicted | {"winner": y + 0.2 * noises[0]})[1] < 0.01
 
 

@@ -11,6 +11,7 @@ from auditkit.contracts.names import adapted_model
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.exposure.describing import ordered_columns
 from auditkit.engine.gate import Gate
+from auditkit.engine.guards.backwards import RAN_BACKWARDS, backwards_alerts
 from auditkit.engine.guards.batch_mates import SHARED_BATCHES, batch_mate_alerts
 from auditkit.engine.guards.batches import CENTRED_TOGETHER, batch_alerts
 from auditkit.engine.guards.failed_samples import filled_samples
@@ -80,6 +81,7 @@ def _doubts(
             yield IN_RUNS, [Guardrail.from_rule("patients-unnamed", name=name, samples=alike)]
         yield CENTRED_TOGETHER, batch_alerts(assembly, layers)
         yield SHARED_BATCHES, batch_mate_alerts(assembly, layers)
+        yield RAN_BACKWARDS, backwards_alerts(record, name)
 
 
 def _leak_alerts(

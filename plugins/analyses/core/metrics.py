@@ -198,7 +198,11 @@ def _about_intervals(layer: Layer, table: pl.DataFrame) -> Iterator[Guardrail]:
             if lacks_one or withheld.get(model) is None
             else withheld[model] - (metric.chance or 0)
         )
-        if lead * stats.pooling.trained_directions(layer, model, metric).sum() < 0:
+        directions = stats.pooling.trained_directions(layer, model, metric)
+        trained = stats.pooling.usual_direction(directions[stats.evaluable(layer, model)])
+        if trained < 0 < lead:
+            yield Guardrail.from_rule("ran-backwards", name=layer.cohort, model=model)
+        elif lead < 0 < trained:
             yield Guardrail.from_rule("follows-its-folds", where=where, model=model, least=least)
         elif stats.pooling.understated(layer, model, metric):
             drifts = stats.pooling.drifts_with_its_folds(layer, model).mean() > 0.5
