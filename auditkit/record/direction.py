@@ -6,13 +6,15 @@ from typing import Any
 
 from auditkit.resources import registry
 
+_QUALIFIERS = re.compile(r"^((percent|pct|%|mean|growth|cell)_?)+|_?\(?(percent|pct|%)\)?$")
 _SIGN_CHANGED = "The sign was changed."
 """As every version has sealed it in a cohort's `outcomes_note`."""
 
 
 def known_measure(measure: str) -> dict[str, str]:
     """What registries/nouns.toml says of a measure; nothing if it is unknown."""
-    return registry("nouns")["measures"].get(re.sub(r"[\s-]+", "_", measure.casefold()), {})
+    name = re.sub(r"[\s-]+", "_", measure.casefold())
+    return registry("nouns")["measures"].get(_QUALIFIERS.sub("", name), {})
 
 
 def is_flipped(facts: Mapping[str, Any]) -> bool:

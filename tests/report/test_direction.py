@@ -8,6 +8,7 @@ from support_layers import FakeStudy, make_layer, tables
 from support_study import Lab, guardrail_rows
 
 import auditkit
+from auditkit.record.direction import higher_is_sensitive
 from auditkit.record.study import Record
 from auditkit.report.vocabulary import WordedRecord, WordKeys
 from auditkit_plugins.analyses.transfer import Projection, WithinSample
@@ -56,3 +57,10 @@ def test_short_lists_hold_the_most_sensitive_targets(higher):
     listed = tables(list(Projection().on_layer(layer, study)))["projection"]
     assert listed["in_top"].to_list() == [20] * 3 + [0] * 6
     assert listed["target"][0] == layer.targets[8 if higher else 3]
+
+
+def test_an_inhibition_runs_upwards_however_it_is_named():
+    upwards = ["percent_inhibition", "Growth inhibition (%)", "% killing", "mean_aac"]
+    assert all(higher_is_sensitive(one, [False]) for one in upwards)
+    others = ["percent_viability", "inhibitory concentration", "one_minus_inhibition", "mean_auc"]
+    assert not any(higher_is_sensitive(one, [False]) for one in others)

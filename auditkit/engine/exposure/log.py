@@ -18,6 +18,7 @@ from auditkit.data.sample_ids import id_keys
 from auditkit.engine.exposure import stripes, value_marks
 from auditkit.engine.exposure.comparing import Comparison
 from auditkit.engine.exposure.hashed import MARKED_TARGETS, Hashed, cipher_rows
+from auditkit.engine.exposure.note import Note
 from auditkit.engine.exposure.private import (
     PrivateFolder,
     read_arrays,
@@ -124,12 +125,20 @@ class ExposureLog:
             found.append(Look(**old, design=None if old["locked"] else ()))
         return sorted(found, key=lambda look: look.time_ns)
 
+    def hashed(self, reading: Reading) -> Hashed:
+        return Hashed(reading, self._private)
+
+    def note_of(self, look: Look) -> Note | None:
+        """None for a look that version 0.1.0 noted."""
+        path = self._folder / f"{look.note}.npz"
+        return Note(self._private, path) if path.exists() else None
+
     def looks_at(self, reading: Reading, looks: Sequence[Look]) -> Iterator[tuple[Look, Shared]]:
         """Those of `looks` that read these outcomes, or others of the same samples.
 
         A note is compared only when its turn comes, so the first look is found without the rest.
         """
-        hashed = Hashed(reading, self._private)
+        hashed = self.hashed(reading)
         known: dict[tuple[str, bool], Shared | None] = {}
         for look in looks if reading.values.size else ():
             same_file = not set(look.files).isdisjoint(reading.files)

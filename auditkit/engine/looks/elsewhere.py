@@ -11,9 +11,7 @@ import numpy as np
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.members import included
 from auditkit.engine.exposure import ExposureLog, Look, Reading
-from auditkit.engine.exposure.hashed import Hashed
-from auditkit.engine.exposure.note import Note
-from auditkit.engine.exposure.private import PrivateFolder, named_alike
+from auditkit.engine.exposure.private import named_alike
 from auditkit.engine.looks.earlier_looks import heads_at_readings
 from auditkit.ledger.writer import Draft
 from auditkit.record.elsewhere import ELSEWHERE
@@ -32,7 +30,7 @@ def name_unlocks_elsewhere(
     for name in names if looks else ():
         if name in assembly.absent or f"open:{name}" not in record.plan["stages"]:
             continue
-        if unlocks := list(_unlocks_of(_unread(assembly, record, name), looks)):
+        if unlocks := list(_unlocks_of(log, _unread(assembly, record, name), looks)):
             found[name] = max(unlocks, key=lambda one: (one["same_file"], one["same_targets"]))
     if found:
         draft.fields[ELSEWHERE] = found
@@ -48,16 +46,15 @@ def _unread(assembly: Assembly, record: Record, name: str) -> Reading:
     return Reading(rows["sample"].to_list(), targets, np.empty((0, 0)), files)
 
 
-def _unlocks_of(cohort: Reading, looks: Sequence[Look]) -> Iterator[dict[str, Any]]:
+def _unlocks_of(
+    log: ExposureLog, cohort: Reading, looks: Sequence[Look]
+) -> Iterator[dict[str, Any]]:
     """The looks that read most of these samples, or mostly these, for their file or targets."""
-    private = PrivateFolder()
-    hashed = Hashed(cohort, private)
+    hashed = log.hashed(cohort)
     for look in looks:
         same_file = not set(look.files).isdisjoint(cohort.files)
-        path = private.path / "ranks" / f"{look.note}.npz"
-        if not (same_file or hashed.has_telling_ids) or not path.exists():
+        if not (same_file or hashed.has_telling_ids) or not (note := log.note_of(look)):
             continue
-        note = Note(private, path)
         shared = int(np.isin(hashed.samples, note.samples).sum())
         if 2 * shared < min(len(cohort.samples), len(note.samples)):
             continue
