@@ -51,7 +51,7 @@ def export(
     with_predictions: Annotated[
         bool,
         typer.Option(
-            "--with-predictions", help="Include predictions and weights, which give outcomes away."
+            "--with-predictions", help="Include even the predictions that give outcomes away."
         ),
     ] = False,
 ) -> None:
@@ -63,8 +63,14 @@ def export(
     say(f"Wrote {result.folder} and {result.archive}: {result.files:,} files.")
     if result.withheld:
         say(f"Files of outcomes withheld: {len(result.withheld)}. --with-outcomes includes them.")
-        if not (with_predictions or with_outcomes):
-            say("The predictions are among them. For public data, add --with-predictions.")
+    if any("/tables/predictions." in path for path in result.withheld):
+        say("Among them are predictions that give outcomes away. --with-predictions adds those.")
+    if result.open_weights:
+        warn(
+            f"Version 0.1.0 sealed the weights of {', '.join(result.open_weights)} where no export "
+            "can withhold them. With more features than training samples, they could give the "
+            "training outcomes away."
+        )
 
 
 def fetch(

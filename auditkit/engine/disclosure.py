@@ -1,10 +1,7 @@
-"""Says what gives outcomes away, and is therefore sealed among them.
+"""Says which predictions, weights and scores give outcomes away, and so are sealed among them."""
 
-Exact scores are equations in the outcomes, and named samples' predictions are their coefficients.
-So no prediction lies in the open, nor anything from which an export's reader could make it again.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,44 +9,95 @@ import polars as pl
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.splits import group_codes
 from auditkit.contracts.base import Bools, Ints
+from auditkit.contracts.layer import Fold
 from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK
 from auditkit.contracts.patients import by_patient
 from auditkit.engine.indicators import FEWEST_HOLDERS, Indicators, indicators_of
-from auditkit.engine.sealed_layers import rows_of
+from auditkit.engine.sealed_layers import outer_folds, rows_of
+from auditkit.record.findings import write_json
 from auditkit.record.singling_out import distinct_columns, singled_out
 from auditkit.record.study import Record
 
-
-def disclosing_models(assembly: Assembly, record: Record, targets: Sequence[str]) -> list[str]:
-    """The models whose weights tell of one patient's outcome, or of a few."""
-    developed = rows_of(record, "development")
-    rows = pl.concat([developed, rows_of(record, "holdout")])
-    indicators = indicators_of(assembly, rows)
-    measured = distinct_columns(_measured(assembly, rows, assembly.measured_cells(rows, targets)))
-    # The fits are the refit and the holdout's model. A fold's weights are not kept.
-    trained = np.arange(len(rows))[:, None] < [len(rows), len(developed)]
-    trained = by_patient(trained, group_codes(rows))
-
-    def discloses(model: str) -> bool:
-        own = np.flatnonzero(np.isin(indicators.numbers, _offered(assembly, model)))
-        return len(own) > 0 and any(_tells(indicators, own, trained, one) for one in measured)
-
-    return [
-        name
-        for name, learner in assembly.protocol.learners.items()
-        if learner.discloses_outcomes or name in lineage_models(assembly) or discloses(name)
-    ]
+DISCLOSING = "disclosing.json"
 
 
-def lineage_models(assembly: Assembly) -> list[str]:
-    """The models whose weights amount to predictions, as an export names each sample's lineage."""
-    models = assembly.protocol.models.items()
+def _withholds_all(record: Record) -> bool:
+    """An exact score is an equation in the outcomes, with the predictions as its coefficients.
+
+    Events are 0 or 1, so one such equation can give those of a whole cohort.
+    """
+    return bool(record.protocol.endpoints)
+
+
+def apart_in_seal(record: Record, models: Iterable[str], disclosing: Sequence[str]) -> list[str]:
+    """The models whose predictions for a locked cohort lie apart."""
+    return list(models if _withholds_all(record) else disclosing)
+
+
+def apart_in_folds(
+    assembly: Assembly, record: Record, targets: Sequence[str], folds: Sequence[Fold]
+) -> list[list[str]]:
+    """For each fold, the models whose predictions lie apart."""
+    disclosing = disclosing_models(assembly, record, targets)
+    whole = zip(folds, _wholly_apart(record, folds), strict=True)
+    return [list(fold.predicted) if told else disclosing for fold, told in whole]
+
+
+def lineage_models_apart(assembly: Assembly, record: Record) -> list[str]:
+    """The models whose weights amount to withheld predictions, as an export names the lineages."""
+    models = assembly.protocol.models.items() if _withholds_all(record) else ()
     return [name for name, one in models if set(one.blocks) - {TARGET_BLOCK} == {STRATUM_BLOCK}]
 
 
 def telling_splits(record: Record) -> list[str]:
     """The splits whose single folds' scores are sums over arbitrary sets of named patients."""
     return [name for name, split in record.protocol.splits.items() if split.by == "group"]
+
+
+def disclosing_models(assembly: Assembly, record: Record, targets: Sequence[str]) -> list[str]:
+    """The models whose weights or predictions tell of one patient's outcome, or of a few."""
+    developed = rows_of(record, "development")
+    rows = pl.concat([developed, rows_of(record, "holdout")])
+    patients, indicators = group_codes(rows), indicators_of(assembly, rows)
+    measured = distinct_columns(_measured(assembly, rows, assembly.measured_cells(rows, targets)))
+    folds = [
+        outer.fold
+        for split in record.protocol.splits
+        for outer in outer_folds(record, split, developed, list(targets))
+    ]
+    public = [
+        one for one, told in zip(folds, _wholly_apart(record, folds), strict=True) if not told
+    ]
+    # The fits are the refit, the holdout's model, and then the folds.
+    trained = np.zeros((len(rows), 2 + len(public)), dtype=bool)
+    trained[:, 0] = trained[: len(developed), 1] = True
+    for at, fold in enumerate(public, 2):
+        trained[: len(developed), at] = fold.train_rows
+    trained = by_patient(trained, patients)
+
+    def discloses(model: str) -> bool:
+        offered = _offered(assembly, model)
+        own = np.flatnonzero(np.isin(indicators.numbers, offered))
+        # A fold's weights are not kept, but with indicators alone its predictions show them.
+        known = trained if len(own) == len(offered) else trained[:, :2]
+        return len(own) > 0 and any(_tells(indicators, own, known, one) for one in measured)
+
+    lineages = lineage_models_apart(assembly, record)
+    return [
+        name
+        for name, learner in assembly.protocol.learners.items()
+        if learner.discloses_outcomes or name in lineages or discloses(name)
+    ]
+
+
+def telling_folds(rows: pl.DataFrame, folds: Sequence[Fold]) -> Bools:
+    """The folds whose training means, which any model may predict, give an outcome by subtraction:
+    those that leave one patient out, or all if the others together single a patient out."""
+    sets = np.column_stack([np.ones(len(rows), dtype=bool), *(one.train_rows for one in folds)])
+    patients = group_codes(rows)
+    alone = by_patient(~sets, patients).sum(axis=0) == 1
+    others = by_patient(sets[:, ~alone], patients)
+    return alone[1:] | singled_out(others, others[:, 0]).any()
 
 
 def telling_features(
@@ -66,6 +114,26 @@ def telling_features(
     for own in alike.values():
         found[own] = indicators.telling(patients[slots[own[0]]], numbers[own])
     return found
+
+
+def write_disclosing(folder: Path, models: Sequence[str]) -> None:
+    """Notes them beside their frozen fits, as a later seal may lack the files of development."""
+    if models:
+        write_json(folder / DISCLOSING, list(models))
+
+
+def frozen_as_disclosing(assembly: Assembly, record: Record) -> list[str]:
+    """The disclosing models of the refit. One that version 0.1.0 made noted none."""
+    refit = record.stage("refit")
+    if refit and DISCLOSING in record.ledger.files(refit):
+        return record.json(refit, DISCLOSING)
+    return [name for name, one in assembly.protocol.learners.items() if one.discloses_outcomes]
+
+
+def _wholly_apart(record: Record, folds: Sequence[Fold]) -> Bools:
+    if _withholds_all(record):
+        return np.ones(len(folds), dtype=bool)
+    return telling_folds(rows_of(record, "development"), folds)
 
 
 def _measured(assembly: Assembly, rows: pl.DataFrame, cells: Bools) -> Bools:
@@ -86,7 +154,7 @@ def _offered(assembly: Assembly, model: str) -> Ints:
 
 def _tells(indicators: Indicators, own: Ints, trained: Bools, measured: Bools) -> bool:
     """Whether a final fit has an indicator of few patients, or fits differ by one holder of it."""
-    for final in trained.T:
+    for final in trained.T[:2]:
         sizes = indicators.sizes(measured & final, own)
         if ((sizes > 0) & (sizes < FEWEST_HOLDERS)).any():
             return True

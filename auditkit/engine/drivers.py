@@ -10,7 +10,7 @@ from auditkit import stats
 from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.names import TARGET_BLOCK
 from auditkit.engine.context import Context
-from auditkit.engine.disclosure import lineage_models, telling_features
+from auditkit.engine.disclosure import lineage_models_apart, telling_features
 from auditkit.engine.planning.plan import selects
 from auditkit.engine.sealed_layers import observed_of, rows_of
 from auditkit.modelling.cross_validation import FoldResult
@@ -29,6 +29,7 @@ _TALLY = "outcomes/fold_features.parquet"
 
 def write_fold_features(
     context: Context,
+    record: Record,
     folder: Path,
     data: Dataset,
     rows: pl.DataFrame,
@@ -38,7 +39,7 @@ def write_fold_features(
     tallies = {model: tally(folds, model) for model in context.protocol.models}
     if not selects(context.protocol):
         leaders = {model: ranked(one, {}) for model, one in tallies.items()}
-        _write_features(context, folder, leaders, rows, data.targets, data.observed)
+        _write_features(context, record, folder, leaders, rows, data.targets, data.observed)
         return
     labels, models = _labels(context), list(tallies)
     parts = (
@@ -77,7 +78,9 @@ def write_final_features(
         )
         for model in context.protocol.models
     }
-    _write_features(context, folder, leaders, rows, record.targets, np.vstack([*parts.values()]))
+    _write_features(
+        context, record, folder, leaders, rows, record.targets, np.vstack([*parts.values()])
+    )
 
 
 def _labels(context: Context) -> pl.DataFrame:
@@ -91,6 +94,7 @@ def _labels(context: Context) -> pl.DataFrame:
 
 def _write_features(
     context: Context,
+    record: Record,
     folder: Path,
     leaders: Mapping[str, pl.DataFrame],
     rows: pl.DataFrame,
@@ -117,7 +121,7 @@ def _write_features(
     )
     first = ("model", "target", "block", "feature")
     table = table.select(*first, pl.exclude(*first, "slot", "number"))
-    apart = pl.col("model").is_in(lineage_models(context.assembly))
+    apart = pl.col("model").is_in(lineage_models_apart(context.assembly, record))
     write_table(folder, "features", table.remove(apart))
     if len(own := table.filter(apart)):
         write_table(folder / APART, "features", own)

@@ -1,7 +1,7 @@
 """Writes the tables of the contract that stages share."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -29,12 +29,13 @@ def write_predictions(
     split: str | None = None,
     fold: str | None = None,
     table_name: str = "predictions",
+    apart: Collection[str] = (),
 ) -> None:
     """One file for each model, so that memory does not grow with the number of models.
 
-    With exact scores they give outcomes away, so they lie where an export withholds them.
+    Those of the models `apart` lie where an export withholds them.
     """
-    written = len(list((folder / APART).glob(f"tables/{table_name}.*")))
+    written = len(list(folder.glob(f"**/tables/{table_name}.*")))
     for part, (model, matrix) in enumerate(predicted.items(), written + 1):
         table = to_long(matrix, rows, targets, "predicted").select(
             *constants(cohort=cohort),
@@ -44,7 +45,7 @@ def write_predictions(
             "target",
             "predicted",
         )
-        write_table(folder / APART, table_name, table, part)
+        write_table(folder / APART if model in apart else folder, table_name, table, part)
 
 
 def write_outcomes(

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+import polars as pl
+
 from auditkit.atomic import written_whole
 from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger import verifier
@@ -17,6 +19,7 @@ from auditkit.record.status import current_report
 from auditkit.record.study import Entry, Record
 from auditkit.report.authors import AUTHORS, read_authors
 from auditkit.report.crate import METADATA, crate_metadata
+from auditkit.report.open_outcomes import open_endpoints, open_outcomes
 from auditkit.report.plain_text import render_text
 from auditkit.report.reader_files import MOST_CSV_ROWS, ReaderFiles
 
@@ -31,6 +34,8 @@ class ExportResult:
     files: int
     withheld: list[str]
     """The sealed files that were left out: outcomes, and what gives them away."""
+    open_weights: list[str]
+    """Models with more features than training samples whose weights could not be withheld."""
 
 
 def export_study(
@@ -42,15 +47,15 @@ def export_study(
 ) -> ExportResult:
     """Write the folder `destination` and a zip beside it: both whole, or neither.
 
-    The study is only read. `with_predictions` adds the predictions and weights, from which
-    outcomes can be worked out, and `with_outcomes` adds everything.
+    The study is only read. `with_predictions` adds the predictions, scores and weights that
+    give outcomes away, and `with_outcomes` adds everything.
     """
     target, archive = _destinations(Path(folder), Path(destination))
     _require_intact(Record(folder).folder, "Restore the study from a copy.")
     record = Record(folder)
     report = _exportable_report(record)
     if not (with_outcomes or with_predictions):
-        _refuse_open_predictions(record)
+        _refuse_open_outcomes(record)
 
     def is_shared(name: str) -> bool:
         return with_outcomes or (with_predictions and (is_telling_table(name) or name in _WEIGHTS))
@@ -72,23 +77,43 @@ def export_study(
             f"Cannot write the export {target}: {error.strerror or error}. Put that right, or "
             "choose another place."
         ) from None
-    return ExportResult(target, archive, count, withheld)
+    open_weights = [] if with_outcomes else _open_weights(record)
+    return ExportResult(target, archive, count, withheld, open_weights)
 
 
-def _refuse_open_predictions(record: Record) -> None:
+def _refuse_open_outcomes(record: Record) -> None:
     """An entry cannot change, and an export verifies only if all that it lacks lay apart."""
-    if not any(entry["event"] in ("develop", "open") for entry in record.entries):
+    if (found := open_outcomes(record)).patients:
+        cause = (
+            f"outcomes of {len(found.patients):,} of its {found.developed:,} development patients "
+            f"({listing(found.patients, 20)}) can be worked out from the predictions of "
+            f"{listing(found.models)}, which version 0.1.0 sealed"
+        )
+    elif cohorts := open_endpoints(record):
+        cause = (
+            f"the endpoints of {listing(cohorts)} can be worked out from the scores and the "
+            "predictions, which were sealed before an amendment added the endpoints,"
+        )
+    else:
         return
-    for entry in record.entries:
-        if any(name.startswith("tables/predictions.") for name in record.ledger.files(entry)):
-            raise RefusedError(
-                f"{record.folder} was not exported: an earlier auditkit sealed its predictions in "
-                f"{verifier.folder_name(entry)}, where no export can withhold them, and with the "
-                "scores they let a reader work out samples’ outcomes. If the outcomes are no "
-                "secret, as with public cell lines, add --with-predictions, which still leaves out "
-                "their files. Otherwise share report.pdf alone, or run the protocol again in a new "
-                "folder and export that study."
-            )
+    raise RefusedError(
+        f"{record.folder} was not exported: {cause} where no export can withhold them. If those "
+        "outcomes are no secret, add --with-predictions, which still leaves out their files. "
+        "Otherwise share the PDFs alone, or run the protocol again in a new folder and export "
+        "that study."
+    )
+
+
+def _open_weights(record: Record) -> list[str]:
+    """Version 0.1.0 sealed all weights outside `outcomes/`, and an entry cannot change."""
+    found = [
+        model
+        for entry in record.current
+        if len(record.parts("models", entry)) == 1
+        for fits in record.parts("fits", entry)
+        for model in fits.filter(pl.col("features") > pl.col("rows")).collect()["model"]
+    ]
+    return sorted(set(found))
 
 
 def _destinations(study: Path, destination: Path) -> tuple[Path, Path]:
@@ -160,6 +185,7 @@ def _add_reader_files(record: Record, report: Entry, withheld: list[str]) -> Non
         record=record,
         made=made,
         withheld=withheld,
+        only_outcomes=not any(is_telling_table(path.split("/", 2)[2]) for path in withheld),
         has_predictions="predictions" in record.table_names,
         has_pdf=(draft / "report.pdf").exists(),
         most_rows=f"{MOST_CSV_ROWS:,}",

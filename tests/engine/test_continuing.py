@@ -76,10 +76,7 @@ def test_a_finished_study_opens_predicts_replays_and_exports(tmp_path, monkeypat
     regroup(monkeypatch)
     replayed = study.replay(inputs=stored.folder)
     assert replayed.from_inputs and replayed.differences == []
-    with pytest.raises(auditkit.RefusedError, match="--with-predictions"):
-        study.export(tmp_path / "export")
-    sent = study.export(tmp_path / "export", with_predictions=True)
-    assert sent.withheld and auditkit.Study(sent.folder).verify().ok
+    assert auditkit.Study(study.export(tmp_path / "export").folder).verify().ok
 
 
 def test_a_cohort_is_added_to_a_stored_study_with_or_without_the_other_files(tmp_path, monkeypatch):

@@ -158,7 +158,7 @@ def test_a_source_edited_after_the_seal_is_refused_or_lowers_the_label(lab, monk
 
 def test_edited_predictions_do_not_spend_the_unlock(lab):
     study = lab.run(unlock=False)
-    path = next(lab.out.glob("entries/*seal-holdout/outcomes/tables/predictions*"))
+    path = next(lab.out.glob("entries/*seal-holdout/tables/predictions*"))
     pl.read_parquet(path).with_columns(pl.col("predicted") + 1).write_parquet(path)
     with pytest.raises(auditkit.RefusedError, match="damaged"):
         study.unlock("holdout")

@@ -42,13 +42,13 @@ def test_an_honest_study_replays_and_is_left_untouched(lab):
     [
         ("evaluate:other", "tables/metrics*", pl.col("estimate") + 0.001, False),
         ("evaluate:other", "tables/guardrails*", pl.col("permitted") + " And more.", False),
-        ("seal:other", "outcomes/tables/predictions*", pl.col("predicted").reverse(), False),
+        ("seal:other", "tables/predictions*", pl.col("predicted").reverse(), False),
         ("evaluate:development", "outcomes/tables/metrics*", pl.col("estimate") + 0.001, False),
         ("develop", "tables/selection*", pl.col("score") + 0.01, False),
         ("register", "findings.json", ("synthetic", "genuine"), False),
         ("register", "cohorts.json", ('"groups_unknown": 0', '"groups_unknown": 1'), True),
         # Ranks stay the same, so no sealed metric of this rank-only cohort gives these away.
-        ("seal:other", "outcomes/tables/predictions*", pl.col("predicted") * 1.001, True),
+        ("seal:other", "tables/predictions*", pl.col("predicted") * 1.001, True),
         ("open:other", "outcomes/values*", pl.col("value") * 2, True),
     ],
 )

@@ -175,6 +175,6 @@ def test_claiming_an_earlier_version_excuses_no_prediction(tmp_path):
     wider = "evaluate:other", "tables/metrics*", pl.col("high") + 0.01
     result = forged(lab.out, tmp_path / "interval", *wider, claiming="0.1.0").replay()
     assert result.ok and [stage for stage, _ in result.otherwise["0.1.0"]] == ["evaluate:other"]
-    scaled = "seal:other", "outcomes/tables/predictions*", pl.col("predicted") * 1.001
+    scaled = "seal:other", "tables/predictions*", pl.col("predicted") * 1.001
     study = forged(lab.out, tmp_path / "prediction", *scaled, claiming="0.1.0")
     assert study.replay(inputs=lab.folder).differences[0].startswith("seal:other")

@@ -76,6 +76,18 @@ def test_exports_withhold_covariates_and_replay(scored, tmp_path):
     assert auditkit.Study(ledger.parent).replay().ok
 
 
+@pytest.mark.usefixtures("blank_figure_files")
+def test_an_endpoint_added_after_its_cohort_was_sealed_stops_a_plain_export(tmp_path):
+    clinic = Clinic(tmp_path, {}, ["auc"])
+    clinic.run(unlock=False)
+    clinic.keys["endpoints"] = {"response": SCORED["response"]}
+    study = clinic.run(reason="Responses have come")
+    study.report()
+    with pytest.raises(auditkit.RefusedError, match=r"endpoints of north.*--with-predictions"):
+        study.export(tmp_path / "sent")
+    assert study.replay(inputs=clinic.keys).ok
+
+
 @pytest.mark.parametrize("change", [{"expect": "higher"}, {"cut": 0.1}])
 def test_a_change_after_the_unlock_is_retrospective(tmp_path, change):
     clinic = scored_clinic(tmp_path)

@@ -57,7 +57,5 @@ def test_a_littered_study_unlocks_replays_and_exports(tmp_path):
     study = stored.study.unlock("holdout", report=False)
     assert study.replay().differences == []
     study.report()
-    with zipfile.ZipFile(
-        study.export(tmp_path / "export", with_predictions=True).archive
-    ) as packed:
+    with zipfile.ZipFile(study.export(tmp_path / "export").archive) as packed:
         assert not [name for name in packed.namelist() if "/._" in name or "DS_Store" in name]

@@ -1,4 +1,6 @@
-"""An export that withholds outcomes must hold nothing from which they can be solved for."""
+"""An export that withholds outcomes must not hand them out through predictions and scores."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,7 @@ from support_stored import AMENDED, WAITING, copy_stored
 from support_study import Lab
 
 import auditkit
+from auditkit.engine.disclosure import telling_folds
 from auditkit.errors import RefusedError
 from auditkit.record.files import WithheldError
 from auditkit.record.singling_out import singled_out
@@ -44,12 +47,45 @@ def test_an_export_withholds_a_mean_of_one_patient_and_still_replays(tmp_path):
     study.report()
     export = auditkit.Study(study.export(tmp_path / "sent").folder)
     assert not files_that_hold(export.folder, pair)
+    assert export.table("predictions").equals(study.table("predictions").remove(model="lineage"))
     assert set(export.table("models")["model"]) == {"expression"}
     assert export.table("metrics").equals(study.table("metrics").filter(pl.col("fold").is_null()))
     matrix = lab.external.folder / "expression.csv"
     assert export.predict(matrix).equals(study.predict(matrix))
     assert not export.verify().failures
     assert not export.replay(inputs=lab.protocol).differences
+
+
+def test_a_plain_export_of_cell_lines_holds_every_prediction_verifies_and_replays(tmp_path):
+    lab = Lab(tmp_path, n=90, genes=6, targets=1)
+    study = lab.run()
+    study.report()
+    export = auditkit.Study(study.export(tmp_path / "sent").folder)
+    for name in ("predictions", "training_fits", "models", "features"):
+        assert export.table(name).equals(study.table(name))
+    written = pl.read_csv(export.folder / "results/predictions.csv", infer_schema_length=None)
+    assert written["predicted"].to_list() == study.table("predictions")["predicted"].to_list()
+    assert "lineage" in written["model"] and export.table("metrics")["fold"].is_null().all()
+    assert export.verify().ok and export.replay(inputs=lab.protocol).ok
+
+
+def test_only_the_folds_that_leave_one_patient_out_lie_among_the_outcomes(tmp_path):
+    splits = {"five": {"name": "group-kfold"}, "one": {"name": "leave-one-out"}}
+    lab = Lab(tmp_path, n=24, genes=6, targets=1)
+    lab.keys["cohorts"] = {"discovery": lab.discovery.keys("development")}
+    lab.keys |= {
+        "model": {"screen": "none", "learner": "ridge"},
+        "references": {},
+        "splits": splits,
+    }
+    study = lab.run()
+    means = study.table("predictions").filter(split="one", model="mean")["predicted"].to_numpy()
+    assert {path.parts[2] for path in files_that_hold(study.folder, means)} == {"outcomes"}
+    public = pl.concat(
+        pl.read_parquet(path, columns=["split"])
+        for path in study.folder.glob("entries/*/tables/predictions.*")
+    )
+    assert public["split"].unique().to_list() == ["five"]
 
 
 def responders(export):
@@ -77,7 +113,7 @@ def numbers_beside(folder, samples):
     }
 
 
-def test_no_prediction_is_exported_unless_asked_for_as_exact_scores_would_give_outcomes(tmp_path):
+def test_no_prediction_of_an_endpoint_is_exported_unasked_as_scores_would_give_outcomes(tmp_path):
     table = clinical_table((120, 22, 0))
     clinic = Clinic(tmp_path, {"response": RESPONSE, "death": SURVIVAL}, table=table)
     study = clinic.run()
@@ -146,9 +182,9 @@ def test_a_level_of_one_patient_stays_out_of_an_export(tmp_path, blocks):
     study.report()
     export = auditkit.Study(study.export(tmp_path / "sent").folder)
     assert not files_that_hold(export.folder, [eye["coefficient"]])
-    assert "main" not in export.table("models")["model"]
+    assert "main" not in {*export.table("models")["model"], *export.table("predictions")["model"]}
     # One more level goes unlisted, or the rare one would follow by subtraction.
-    listed = study.table("features").filter(pl.col("block") != "expression", model="main")
+    listed = export.table("features").filter(pl.col("block") != "expression", model="main")
     assert len(listed) == 2 and not listed["feature"].str.contains("Eye").any()
     assert "where s =" not in (export.folder / "report.html").read_text("utf-8")
     assert not export.replay(inputs=lab.protocol).differences
@@ -156,17 +192,18 @@ def test_a_level_of_one_patient_stays_out_of_an_export(tmp_path, blocks):
 
 def test_common_levels_are_exported(tmp_path):
     study = lab_with(tmp_path, 0, ["expression", "covariates"]).run()
-    assert "main" in public_models(study, "models") & public_models(study, "features")
+    assert "main" in public_models(study, "models") & public_models(study, "predictions")
     assert len(study.table("features").filter(model="main", block="covariates")) == 3
 
 
-def test_the_weights_of_lineages_alone_are_withheld_as_they_are_the_predictions(tmp_path):
-    lab = lab_with(tmp_path, 0, ["expression", "stratum"])
-    lab.keys["references"] = {"lineage": {"blocks": ["stratum"]}}
-    study = lab.run()
+def test_with_an_endpoint_the_weights_of_lineages_alone_are_withheld_as_predictions(tmp_path):
+    table = clinical_table((120, 0, 0)).with_columns(lineage=pl.Series(["Lung", "Skin"] * 60))
+    clinic = Clinic(tmp_path, {"response": RESPONSE}, sites=(), table=table)
+    clinic.keys["references"] = {"lineage": {"blocks": ["stratum"]}}
+    study = clinic.run()
     for name in ("models", "features"):
-        assert set(study.table(name)["model"]) == {"main", "lineage"}
-        assert public_models(study, name) == {"main"}
+        assert set(study.table(name)["model"]) == {"clinical", "lineage"}
+        assert public_models(study, name) == {"clinical"}
 
 
 def test_a_patient_is_singled_out_when_least_squares_recovers_the_outcome():
@@ -177,18 +214,32 @@ def test_a_patient_is_singled_out_when_least_squares_recovers_the_outcome():
         assert (singled_out(trained, np.ones(7, bool)) == np.isclose(solved, y)).all()
 
 
-def test_a_study_of_0_1_0_withholds_what_is_sealed_from_now_on(tmp_path):
+def test_many_repeats_give_outcomes_away_through_their_training_means():
+    random, rows = np.random.default_rng(0), pl.DataFrame({"group": list("abcdefghijkl")})
+    parts = [random.permutation(12) % 3 for _ in range(10)]
+    folds = [SimpleNamespace(train_rows=part != at) for part in parts for at in range(3)]
+    assert telling_folds(rows, folds).all() and not telling_folds(rows, folds[:3]).any()
+
+
+def test_a_study_of_0_1_0_withholds_what_is_sealed_from_now_on(tmp_path, monkeypatch):
+    monkeypatch.setattr("auditkit.engine.disclosure.FEWEST_HOLDERS", 99)
     stored = copy_stored(WAITING, tmp_path)
     study = stored.study.unlock("holdout", report=False)
-    public = public_table(Record(stored.out), "predictions").collect()
-    assert "organoids" in study.table("predictions")["cohort"]
-    assert "organoids" not in public["cohort"]
+    public = public_table(Record(stored.out), "predictions").filter(cohort="organoids").collect()
+    assert "lineage" in study.table("predictions").filter(cohort="organoids")["model"]
+    assert "lineage" not in public["model"]
     assert study.verify().ok and not study.replay(inputs=stored.folder).differences
 
 
-@pytest.mark.parametrize("name", [AMENDED, "format-2"])
-def test_a_study_with_predictions_in_the_open_is_refused_before_anything_is_written(tmp_path, name):
-    study = copy_stored(name, tmp_path).study
-    with pytest.raises(RefusedError, match=r"0002-develop.*add --with-predictions"):
-        study.export(tmp_path / "sent")
-    assert [path.name for path in tmp_path.iterdir()] == [name]
+def test_a_study_of_0_1_0_that_gives_one_patient_away_is_refused(tmp_path, monkeypatch):
+    stored = copy_stored(AMENDED, tmp_path)
+    record = Record(stored.out)
+    patients = record.table("samples").select("sample", "group").unique()
+    predictions = public_table(record, "predictions").join(patients.lazy(), "sample")
+    patient = predictions.filter(cohort="development").collect()["group"][0]
+    alone = predictions.filter(group=patient).with_columns(fold="group")
+    monkeypatch.setattr("auditkit.report.open_outcomes.public_table", lambda *_: alone)
+    with pytest.raises(RefusedError, match=rf"1 of its 56 .*{patient}.*add --with-predictions"):
+        stored.study.export(tmp_path / "sent")
+    assert [path.name for path in tmp_path.iterdir()] == [AMENDED]
+    assert stored.study.export(tmp_path / "sent", with_predictions=True).withheld

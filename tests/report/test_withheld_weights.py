@@ -30,9 +30,10 @@ def models_in(study):
 
 
 def test_wide_weights_stay_at_home(tmp_path):
-    lab, study, export, _ = exported(tmp_path, WIDE, NARROW)
+    lab, study, export, result = exported(tmp_path, WIDE, NARROW)
     assert (models_in(study), models_in(export)) == ({"main", "other"}, {"other"})
     assert set(public_table(Record(study.folder), "models").collect()["model"]) == {"other"}
+    assert not result.open_weights
     assert not export.verify().failures
     matrix = lab.external.folder / "expression.csv"
     with pytest.raises(WithheldError, match="more features than training"):

@@ -12,6 +12,7 @@ from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer, out_of_fold
 from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
+from auditkit.engine.disclosure import apart_in_folds
 from auditkit.engine.drivers import write_fold_features
 from auditkit.engine.gate import Gate
 from auditkit.engine.grid_edges import edge_guardrails
@@ -104,11 +105,17 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     write_guesses(draft.folder, "development", guesses)
     first_split = next(iter(results))
     results[first_split] = first = with_imported(context.assembly, results[first_split], targets)
-    fits = _write_folds(context, draft.folder, results, rows, targets)
+    every = [one.fold for own in results.values() for one in own]
+    apart = apart_in_folds(context.assembly, record, targets, every)
+    fits = _write_folds(context, draft.folder, results, rows, targets, apart)
     training = {name: training_table(folds, targets) for name, folds in results.items()}
     parts = (one.select(*constants(split=name), pl.all()) for name, one in training.items())
-    write_table(draft.folder / APART, TRAINING_FITS, pl.concat(parts, how="diagonal"))
-    write_fold_features(context, draft.folder, data, rows, first)
+    write_table(
+        draft.folder / APART if any(apart) else draft.folder,
+        TRAINING_FITS,
+        pl.concat(parts, how="diagonal"),
+    )
+    write_fold_features(context, record, draft.folder, data, rows, first)
     selected = None
     whole = bare_layer(record, "development", rows, targets, data.observed)
     whole = with_folds(record, whole, first_split, [result.fold for result in first])
@@ -236,17 +243,21 @@ def _write_folds(
     results: dict[str, list[FoldResult]],
     rows: pl.DataFrame,
     targets: Sequence[str],
+    withheld: Sequence[Sequence[str]],
 ) -> pl.DataFrame:
-    """Each fold's predictions, settings and fits. Returns the table of fits."""
+    """Each fold's predictions, settings and fits. Returns the table of fits.
+
+    `withheld` names, for each fold, the models whose predictions an export leaves out.
+    """
     settings, fits, names = [], [], context.model_targets(targets)
     every = ((key, one) for key, folds in results.items() for one in folds)
-    for name, result in every:
+    for (name, result), apart in zip(every, withheld, strict=True):
         fold = result.fold
         place = {"cohort": "development", "split": name, "fold": fold.name}
         tested = [targets[column] for column in np.flatnonzero(fold.test_targets).tolist()]
         for kind, cells in (("predictions", fold.predicted), (FOLD_RANKS, fold.ranks)):
             own = rows.filter(fold.test_rows)
-            write_predictions(folder, cells, own, tested, **place, table_name=kind)
+            write_predictions(folder, cells, own, tested, **place, table_name=kind, apart=apart)
         for model, records in result.fits.items():
             grid, chosen = context.protocol.learners[model].settings(), records["setting"].tolist()
             settings.append(settings_table(grid, chosen, names, model=model, **place))

@@ -2,7 +2,7 @@
 
 from auditkit.engine.alignment import write_summary
 from auditkit.engine.context import Context
-from auditkit.engine.disclosure import disclosing_models
+from auditkit.engine.disclosure import disclosing_models, write_disclosing
 from auditkit.engine.drivers import write_final_features
 from auditkit.engine.other_candidates import freeze
 from auditkit.ledger.writer import Draft
@@ -15,6 +15,7 @@ def refit(context: Context, record: Record, draft: Draft) -> None:
     disclosing = disclosing_models(context.assembly, record, record.targets)
     earlier = _holdout_models(context, record)
     frozen = freeze(context, record, draft.folder, disclosing, earlier, to="external")
+    write_disclosing(draft.folder, disclosing)
     write_summary(draft.folder, context.assembly, record, frozen)
     write_final_features(context, record, draft.folder, frozen)
 

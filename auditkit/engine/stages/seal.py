@@ -27,7 +27,7 @@ from auditkit.contracts.transfer import Adapter
 from auditkit.engine.absent import audit_guardrails
 from auditkit.engine.alignment import model_inputs
 from auditkit.engine.context import Context, write_engine_findings
-from auditkit.engine.disclosure import disclosing_models
+from auditkit.engine.disclosure import apart_in_seal, disclosing_models, frozen_as_disclosing
 from auditkit.engine.guards.filled_features import refuse_filled
 from auditkit.engine.guesses import find_guesses, frozen_inputs, write_guesses
 from auditkit.engine.other_candidates import (
@@ -75,7 +75,7 @@ def seal_holdout(context: Context, record: Record, draft: Draft) -> None:
     inputs = frozen_inputs(assembly, frozen, predicted)
     guesses = find_guesses(assembly, "holdout", inputs, data, rows, record.targets)
     write_guesses(draft.folder, "holdout", guesses)
-    _seal(context, record, draft, "holdout", rows, predicted, guardrails)
+    _seal(context, record, draft, "holdout", rows, predicted, guardrails, disclosing)
 
 
 @dataclass
@@ -108,7 +108,8 @@ def seal_external(context: Context, record: Record, draft: Draft) -> None:
     write_sketch(draft.folder, record, member)
     write_endpoints(draft.folder, assembly.keys, member, rows)
     guardrails += audit_guardrails(assembly, name)
-    _seal(context, record, draft, name, rows, predicted, guardrails)
+    disclosing = frozen_as_disclosing(assembly, record)
+    _seal(context, record, draft, name, rows, predicted, guardrails, disclosing)
 
 
 def predict_external(context: Context, record: Record, name: str) -> PredictedCohort:
@@ -319,9 +320,11 @@ def _seal(
     rows: pl.DataFrame,
     predicted: dict[str, Floats],
     guardrails: list[Guardrail],
+    disclosing: Sequence[str],
 ) -> None:
     assembly, role = context.assembly, record.plan["cohorts"][name]["role"]
-    write_predictions(draft.folder, predicted, rows, record.targets, name)
+    apart = apart_in_seal(record, predicted, disclosing)
+    write_predictions(draft.folder, predicted, rows, record.targets, name, apart=apart)
     targets = context.model_targets(record.targets)
     settings = [
         settings_table(

@@ -14,6 +14,7 @@ from auditkit.contracts.analysis import Analysis
 from auditkit.engine import analysing
 from auditkit.engine.absent import ABSENT, as_when_sealed
 from auditkit.engine.context import Context
+from auditkit.engine.disclosure import DISCLOSING
 from auditkit.engine.runner import ANALYSIS_STAGES, analyse, stage_function
 from auditkit.engine.stages.develop import selection_table
 from auditkit.engine.stages.register import write_facts, write_plan_findings
@@ -55,7 +56,7 @@ from auditkit.record.findings import FINDINGS
 from auditkit.record.study import Entry, Record
 
 _DUMPS = (ESTIMATORS, WIDE_ESTIMATORS, JOINT, WIDE_JOINT)
-_NOTES = (ENVIRONMENT, ABSENT, "disclosing.json")
+_NOTES = (ENVIRONMENT, ABSENT, DISCLOSING)
 _NOT_COMPARED = {verifier.ENTRY_COPY, FINDINGS, GUARDRAILS_FILE, *_NOTES, *_DUMPS}
 _READ_BY_POSITION = (MODELS, WIDE_MODELS, "tables/fits.parquet")
 _WHOLE_STAGE = "the whole stage"

@@ -1,8 +1,8 @@
 """Coarsens what is shown of patients, so that no curve moves for fewer than five of them.
 
-An export holds every sample's prediction, so an exact curve would give each outcome away. Two
-curves with different steps would too, by subtraction. All of a cohort's curves and groups
-therefore share one set of `Bands`.
+To a reader who has the predictions, or makes them from the weights, an exact curve would give each
+outcome away. Two curves with different steps would too, by subtraction. All of a cohort's curves
+and groups therefore share one set of `Bands`.
 """
 
 import math
