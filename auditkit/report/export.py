@@ -67,7 +67,7 @@ def export_study(
         ):
             withheld = _copy_ledger(record, report, draft, is_shared)
             _require_intact(draft, f"{folder} changed while it was copied: export it again.")
-            _add_reader_files(Record(draft), report, withheld)
+            _add_reader_files(Record(draft), report, withheld, with_predictions)
             count = _pack(draft, packed, datetime.fromisoformat(record.entries[-1]["time"]))
             _destinations(Path(folder), target)
             if target.exists():
@@ -176,7 +176,9 @@ def _copy_ledger(
     return withheld
 
 
-def _add_reader_files(record: Record, report: Entry, withheld: list[str]) -> None:
+def _add_reader_files(
+    record: Record, report: Entry, withheld: list[str], with_predictions: bool
+) -> None:
     draft, made = record.folder, ReaderFiles(record, report)
     made.write_all()
     shutil.copyfile(verifier.__file__, draft / "verify.py")
@@ -185,6 +187,7 @@ def _add_reader_files(record: Record, report: Entry, withheld: list[str]) -> Non
         record=record,
         made=made,
         withheld=withheld,
+        with_predictions=with_predictions,
         only_outcomes=not any(is_telling_table(path.split("/", 2)[2]) for path in withheld),
         has_predictions="predictions" in record.table_names,
         has_pdf=(draft / "report.pdf").exists(),
