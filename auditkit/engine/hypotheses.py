@@ -74,7 +74,9 @@ def _test(question: Question, layer: Layer, view: View) -> dict[str, Any]:
     gain, p = _beside_chance(question, layer, found, optimism) if hollow else (found.gain, found.p)
     # An error has no chance level, so its own interval cannot show that a low bar took no skill.
     lacks_skill = found.side > 0 and found.metric.chance is None and found.margin < 0
-    lacks_skill = lacks_skill and p_of_skill(layer, question.model, question.target) is None
+    if lacks_skill:
+        skill = p_of_skill(layer, question.model, question.target, was_selected=optimism > 0)
+        lacks_skill = skill is None
     if found.retest and found.doubt:
         gain, p = _weaker(found, found.retest.comparison)
     side, doubt, rival = found.side, found.doubt, question.versus

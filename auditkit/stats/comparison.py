@@ -17,6 +17,7 @@ from auditkit.stats.confounding import batches_of, follow_up_trend, within_batch
 from auditkit.stats.estimates import Estimate, difference, estimate, shared_cells, within_folds
 from auditkit.stats.lookup import metric_of, metrics_of
 from auditkit.stats.pooling import understated
+from auditkit.stats.selection import optimism_of_the_best
 from auditkit.stats.subsets import (
     evaluable,
     fold_layer,
@@ -292,7 +293,7 @@ def _compare(
         return compared
     # A win is no surer than the skill that it needs, when p is adjusted for other tests.
     if facts.chance is None and claims_skill:
-        if (skill := p_of_skill(layer, model)) is None:
+        if (skill := p_of_skill(layer, model, was_selected=optimism > 0)) is None:
             return replace(compared, tells_samples_apart=False)
         return replace(compared, p=max(p, skill))
     if facts.chance is not None and other and claims_skill and (own := overall(None).uncertainty):
@@ -300,15 +301,21 @@ def _compare(
     return compared
 
 
-def p_of_skill(layer: Layer, model: str, target: str | None = None) -> float | None:
+def p_of_skill(
+    layer: Layer, model: str, target: str | None = None, *, was_selected: bool = False
+) -> float | None:
     """The p by which a correlation, or another metric with a chance level, favours the model; None
     if none does.
 
     An error cannot tell: the median has a smaller MAE than the mean, and in a cohort whose outcomes
     are higher, any prediction that happens to be higher has a smaller RMSE.
     """
+
+    def optimism(metric: str) -> float:
+        return optimism_of_the_best(layer, model, metric) if was_selected else 0.0
+
     found = (
-        compare(layer, model, one.chance, metric=name, target=target)
+        compare(layer, model, one.chance, metric=name, target=target, optimism=optimism(name))
         for name, one in metrics_of(layer).items()
         if one.better and one.chance is not None and (one.scale_free or not layer.rank_only)
         if one.scale_free or one.correlation

@@ -75,6 +75,16 @@ def selection_optimism(layer: Layer, study: StudyView, model: str) -> float:
     )
 
 
+def optimism_of_the_best(layer: Layer, model: str, metric: str) -> float:
+    """The same in another metric, as if that chose it among the models that score no better."""
+    own = replace(with_default_methods(layer), metric=metric)
+    gains = {
+        name: metric_of(own).better * estimate(own, name, metric, intervals=False).overall
+        for name in models(own)
+    }
+    return _optimism(own, tuple(name for name in gains if gains[name] <= gains[model]), model)
+
+
 @remembered
 def _optimism(layer: Layer, candidates: Sequence[str], selected: str) -> float:
     """Noise with the scores' own covariance is added to them for selecting, and subtracted for

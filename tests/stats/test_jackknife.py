@@ -155,3 +155,14 @@ def test_one_targets_interval_seldom_flatters_in_a_small_cohort(metric, truth):
     above, below = np.mean(found.target_low > truth), np.mean(found.target_high < truth)
     assert (below if metric == "rmse" else above) <= 0.035
     assert 0.03 <= above + below <= 0.07
+
+
+@pytest.mark.parametrize("signal", [0, 1])
+def test_the_skill_behind_a_selected_models_error_loses_its_optimism_too(signal):
+    y, *noises = np.random.default_rng(0).normal(size=(301, 100, 1))
+    predicted = {f"m{at}": 0.1 * (signal * y + noise) for at, noise in enumerate(noises)}
+    layer = make_layer(y, predicted)
+    best = max(predicted, key=lambda name: np.corrcoef(y.T, predicted[name].T)[0, 1])
+    assert stats.compare(layer, best, 5.0, metric="rmse").verdict == "better"
+    selected = stats.compare(layer, best, 5.0, metric="rmse", optimism=0.01)
+    assert selected.verdict == ("better" if signal else "artefact")

@@ -39,10 +39,7 @@ def shortcuts(layer: Layer, study: StudyView, score: Score) -> Iterator[Guardrai
     if metric.plugin.value_range[1] == 1 and reached >= _NEXT_TO_PERFECT:
         perfect: dict[str, Any] = values | {"score": reached}
         yield Guardrail.from_rule("next-to-perfect", models=[model], **perfect)
-    columns = {"explained-by-cohort": "origin"}
-    if not present(layer, dict.fromkeys(stats.lineage_references(study))):  # the better test
-        columns["explained-by-lineage"] = "lineage"
-    for rule, column in columns.items():
+    for rule, column in (("explained-by-cohort", "origin"), ("explained-by-lineage", "lineage")):
         if column not in layer.samples.columns or layer.samples[column].n_unique() < 2:
             continue
         means = _means_of_others(stats.centred(layer, model), layer.samples, column)
@@ -50,8 +47,17 @@ def shortcuts(layer: Layer, study: StudyView, score: Score) -> Iterator[Guardrai
         found = stats.estimate(averaged, model, metric.name, intervals=False).overall
         if not metric.better * (found - metric.chance) >= _EXPLAINED * own.gain.estimate:
             continue
+        if column == "lineage" and _has_a_fair_rival(layer, study, model, metric.name):
+            continue
         if stats.compare(averaged, model, metric.chance, metric=metric.name).side > 0:
             yield Guardrail.from_rule(rule, models=[model], averaged=found, **values)
+
+
+def _has_a_fair_rival(layer: Layer, study: StudyView, model: str, metric: str) -> bool:
+    """Whether a lineage reference is the better test. One that loses to a model which only tells
+    lineages apart has failed to learn them."""
+    references = present(layer, dict.fromkeys(stats.lineage_references(study)))
+    return any(stats.compare(layer, model, one, metric=metric).side <= 0 for one in references)
 
 
 def _means_of_others(predicted: Floats, samples: pl.DataFrame, column: str) -> Floats:
