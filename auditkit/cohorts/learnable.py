@@ -87,13 +87,23 @@ def _screened(assembly: Assembly, model: ChosenModel, rows: pl.DataFrame) -> tup
             return True, []
         useful = useful or keeps(blocks)
         for one in blocks:
-            if keeps([one]):
+            if keeps(alone := _only(one, blocks)):
                 settled.add(one.name)
-            elif keeps([replace(one, missing=0 * one.missing)]):
+            elif keeps([replace(each, missing=0 * each.missing) for each in alone]):
                 lost.add(one.name)
         if useful and len(settled) == len(blocks):
             break
     return useful or not tried, sorted(lost - settled)
+
+
+def _only(block: BlockStatistics, blocks: Sequence[BlockStatistics]) -> list[BlockStatistics]:
+    """The blocks with all others made constant, since a screen may count on seeing each."""
+    return [
+        one
+        if one is block
+        else replace(one, variance=0 * one.variance, correlation=0 * one.correlation)
+        for one in blocks
+    ]
 
 
 def _statistics(
