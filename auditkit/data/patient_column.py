@@ -76,15 +76,21 @@ def ignored_patients(
     header: Sequence[str], read: Callable[[list[str]], pl.DataFrame], group: str | None
 ) -> str | None:
     """A column that plainly names patients with several samples, while the column `group`, or the
-    lack of one, makes every sample a patient of its own."""
+    lack of one, puts some patient's samples apart."""
     sure = [n for n in header if n and _NAMES_A_PATIENT.fullmatch(_words(n).replace(" ", ""))]
     if not sure or (group and column_key(group) in map(column_key, sure)):
         return None
     columns = read([*sure, group] if group else sure)
     ids = {column.name: one_spelling(known_patients(column)) for column in columns}
-    if group and _repeats(ids[group]):
-        return None
-    return next((n for n in sure if _repeats(ids[n]) and not _is_no_id(ids[n], _words(n))), None)
+    named = (name for name in sure if not _is_no_id(ids[name], _words(name)))
+    return next((name for name in named if _divides(ids.get(group or ""), ids[name])), None)
+
+
+def _divides(groups: pl.Series | None, patients: pl.Series) -> bool:
+    if groups is None or not _repeats(groups):
+        return _repeats(patients)
+    both = pl.DataFrame({"a": groups, "b": patients}).drop_nulls()
+    return both.n_unique() > both["b"].n_unique()
 
 
 def _words(name: str) -> str:

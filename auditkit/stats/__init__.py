@@ -15,7 +15,7 @@ from auditkit.stats.comparison import (
     on_common_targets,
     tally,
 )
-from auditkit.stats.confounding import follow_up_trend
+from auditkit.stats.confounding import follow_up_trend, named_batches
 from auditkit.stats.effects import (
     Effect,
     Ratio,
@@ -107,6 +107,7 @@ __all__ = [
     "metric_of",
     "metrics_of",
     "models",
+    "named_batches",
     "offset_intercept",
     "on_common_targets",
     "one_standard_error",

@@ -13,9 +13,9 @@ from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
 from auditkit.contracts.names import MEAN
 from auditkit.errors import PluginError, suggest
-from auditkit.stats.confounding import batches_of, follow_up_trend, within_batches
+from auditkit.stats.confounding import batches_of, follow_up_trend, stratified_lead, within_batches
 from auditkit.stats.estimates import Estimate, difference, estimate, shared_cells, within_folds
-from auditkit.stats.lookup import metric_of, metrics_of
+from auditkit.stats.lookup import installed_metric, metric_of, metrics_of
 from auditkit.stats.pooling import understated
 from auditkit.stats.selection import optimism_of_the_best
 from auditkit.stats.subsets import (
@@ -29,7 +29,7 @@ from auditkit.stats.subsets import (
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
 GUESSES, FOLLOW_UP = "guesses", "follow-up"
 _UNWEIGHTED = "c_index"  # it compares patients only while both are followed
-_TREND = 2.0  # standard errors
+_TREND, _LIMIT = 2.0, 1.96  # standard errors
 LIFT = 0.5
 """The standard errors that a suspect cause must add to a lead before the lead is held against it.
 Otherwise a narrow win would be lost to a needless second test."""
@@ -159,6 +159,10 @@ def compare(
     for column in batches_of(layer) if found.metric.chance is not None else ():
         if found.side > 0 and _falls(found, layer, column, (model, other), target):
             found = found.held_to(column, judged(within_batches(layer, column)))
+    if found.side > 0 and found.metric.chance is not None and (every := tuple(batches_of(layer))):
+        found = _held_to_strata(
+            found, layer, (model, other if margin >= 0 else None), every, target
+        )
     if found.side > 0 and _UNWEIGHTED in metrics_of(layer).keys() - {found.metric.name}:
         trends = (follow_up_trend(layer, one) for one in (model, other) if one and one != MEAN)
         if max(trends, default=0) > _TREND:
@@ -166,6 +170,23 @@ def compare(
             fair = compare(layer, model, rival, metric=_UNWEIGHTED, target=target)
             found = found.held_to(FOLLOW_UP, fair)
     return found
+
+
+def _held_to_strata(
+    found: Comparison,
+    layer: Layer,
+    pair: tuple[str, str | None],
+    columns: tuple[str, ...],
+    target: str | None,
+) -> Comparison:
+    """The win, unless its rank correlation falls, and is lost, with all batches held fixed."""
+    whole, _ = stratified_lead(layer, *pair, (), target)
+    lead, error = stratified_lead(layer, *pair, columns, target)
+    if not whole - lead > LIFT * error or lead > _LIMIT * error:
+        return found
+    limits = Interval(lead, lead - _LIMIT * error, lead + _LIMIT * error)
+    named = " and ".join("cohort" if one == "origin" and columns[1:] else one for one in columns)
+    return found.held_to(named, Comparison(installed_metric("spearman"), limits))
 
 
 def _falls(

@@ -11,11 +11,21 @@ from auditkit.contracts.layer import Fold, Layer
 from auditkit.contracts.names import BATCH_COLUMNS
 from auditkit.contracts.outcomes import Survival
 from auditkit.memo import remembered
-from auditkit.stats.association import rank_scores
+from auditkit.stats.association import outcome_scores, rank_scores
 from auditkit.stats.metrics import complete
-from auditkit.stats.subsets import defined_mean, group_codes, means_by_group, only_cells, outcomes
+from auditkit.stats.pooling import centred
+from auditkit.stats.subsets import (
+    defined_mean,
+    evaluable,
+    group_codes,
+    means_by_group,
+    only_cells,
+    outcomes,
+)
+from auditkit.stats.uncertainty import MOST_TRAINING_SHARE
 
 _PATIENTS_IN_A_BATCH = 2  # on average; fewer leave little to compare
+_MOST_TARGETS, _PASSES = 256, 10
 
 
 def batches_of(layer: Layer) -> Iterator[str]:
@@ -26,14 +36,20 @@ def batches_of(layer: Layer) -> Iterator[str]:
             yield column
 
 
+def named_batches(layer: Layer) -> pl.Series:
+    """One name for the samples that share all their batches; "" if one of those is unknown."""
+    columns = [one for one in batches_of(layer) if one != "origin"]
+    joined = pl.concat_str(pl.lit("all"), *columns, separator="\t").fill_null("")
+    return layer.samples.with_columns(batch=joined)["batch"]
+
+
 @remembered
 def within_batches(layer: Layer, column: str) -> Layer:
     """The layer with every batch moved to the same mean prediction, and mean measured outcome.
     Samples of no known batch are left out, since they may differ as the batches do."""
     if (unknown := layer.samples[column].is_null().to_numpy()).any():
         layer = only_cells(layer, ~unknown[:, None])
-    batch = layer.samples[column].cast(pl.String).fill_null("").rank("dense").to_numpy() - 1
-    observed = outcomes(layer)
+    batch, observed = _codes(layer, column), outcomes(layer)
     shifts = {
         model: _offsets(values, complete(observed, values), batch)
         for model, values in layer.predicted.items()
@@ -53,6 +69,42 @@ def within_batches(layer: Layer, column: str) -> Layer:
         folds=list(map(moved, layer.folds)),
         further_repeats=[list(map(moved, folds)) for folds in layer.further_repeats],
     )
+
+
+@remembered
+def stratified_lead(
+    layer: Layer, model: str, other: str | None, columns: tuple[str, ...], target: str | None
+) -> tuple[float, float]:
+    """A model's rank correlation, less the other's, with the batches of all these columns held
+    fixed at once; and its standard error.
+
+    Moving batches to one mean is not enough for a marker. Where it is rare, its many non-carriers
+    then still rank apart from those of a batch where it is common.
+    """
+    at = np.flatnonzero(evaluable(layer, model) & [target in (None, one) for one in layer.targets])
+    at, batches = at[:: len(at) // _MOST_TARGETS + 1], [_codes(layer, one) for one in columns]
+    predicted = [centred(layer, one, at) for one in (model, other) if one]
+    cells = np.isfinite(sum(predicted, outcomes(layer)[:, at]))
+    for column in columns:
+        cells &= layer.samples[column].is_not_null().to_numpy()[:, None]
+
+    def unit_residuals(scores: Floats) -> Floats:
+        scores = np.where(cells, scores, np.nan)
+        for batch in batches * (1 if len(batches) < 2 else _PASSES):
+            scores = scores - _offsets(scores, cells, batch)
+        scores = np.nan_to_num(scores - defined_mean(scores))
+        return scores / np.where((size := np.linalg.norm(scores, axis=0)) > 1e-9, size, np.inf)
+
+    y = unit_residuals(outcome_scores(layer.outcome_type, outcomes(layer)[:, at]))
+    first, *second = (unit_residuals(rank_scores(one)) for one in predicted)
+    terms = np.bincount(group_codes(layer)[1], ((first - sum(second)) * y).mean(axis=1))
+    freedom = max(len(terms) - 1 - sum(one.max() for one in batches), 1)
+    widening = (1 + MOST_TRAINING_SHARE * bool(layer.folds)) * len(terms) / freedom
+    return float(terms.sum()), float(np.sqrt(widening * len(terms)) * terms.std())
+
+
+def _codes(layer: Layer, column: str) -> Ints:
+    return layer.samples[column].cast(pl.String).fill_null("").rank("dense").to_numpy() - 1
 
 
 def _offsets(values: Floats, cells: Bools, batch: Ints) -> Floats:

@@ -12,6 +12,7 @@ from auditkit.contracts.base import Floats, Ints
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import Lanes, MetricFacts, NamedMetric
 from auditkit.memo import remembered
+from auditkit.stats.confounding import named_batches
 from auditkit.stats.estimates import estimate
 from auditkit.stats.lookup import metric_of, rank_metric
 from auditkit.stats.metrics import ROUNDING, blamed_on, checked_scores, constant, score
@@ -48,12 +49,14 @@ def benjamini_hochberg(p: Floats) -> Floats:
 
 
 def permutation_sources(layer: Layer, count: int, within_strata: bool = True) -> NDArray[np.uint32]:
-    """For each permutation, the row whose outcomes each row takes, within its stratum and fold."""
+    """For each shuffle, the row whose outcomes each row takes, within stratum, batch and fold."""
     return np.concatenate([*_batches(layer, count, within_strata)])
 
 
 def _batches(layer: Layer, count: int, within_strata: bool) -> Iterator[NDArray[np.uint32]]:
     blocks = strata_codes(layer) if within_strata else np.zeros(len(layer.samples), np.intp)
+    if within_strata:
+        blocks = blocks * (len(blocks) + 1) + named_batches(layer).rank("dense").to_numpy()
     for fold in layer.folds:
         blocks = np.unique(2 * blocks + fold.test_rows, return_inverse=True)[1]
     random, exchangeable = generator(layer, "permutation"), members(blocks)

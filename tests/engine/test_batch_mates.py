@@ -91,3 +91,34 @@ def test_a_reference_that_sees_one_lineage_does_not_silence_the_alert(normal, sc
     cohorts = {"lines": keys | {"columns": {"stratum": "plate"}}}
     study = run("study", cohorts, references=references, **RIDGE)
     assert bool(guardrail_rows(study, "explained-by-lineage")) == (screen != "none")
+
+
+@pytest.mark.parametrize(("signal", "verdict"), [(0, "inconclusive"), (1, "supported")])
+def test_a_win_must_hold_within_two_kinds_of_batch_at_once(normal, signal, verdict):
+    site, plate = np.arange(160) % 2, np.arange(160) // 2 % 2
+    x = normal(160, 30) + 1.5 * np.repeat(np.c_[site, plate, 0 * site], 10, axis=1)
+    y = normal(160, 2) + 1.5 * (site + plate)[:, None] + signal * x[:, -2:]
+    keys = plates(x, y, slice(None), "y", "development", "a", plate)
+    with_columns("a.csv", site=site)
+    claim = {"hypotheses": {"works": {"cohort": "development", "versus": "mean"}}}
+    study = run("study", {"lines": keys}, **RIDGE | claim)
+    assert claim_of(study)[0] == verdict
+    said = [row.values["batch"] for row in guardrail_rows(study, "lead-rests-on-batches")]
+    assert set(said) == (set() if signal else {"plate and site"})
+
+
+@pytest.mark.parametrize("signal", [0, 1])
+def test_a_gene_that_marks_a_plate_neither_replicates_nor_passes_a_permutation_test(normal, signal):
+    plate, own = np.arange(200) // 2 % 2, np.arange(200) % 2 == 0
+    x = normal(200, 3) + 2 * plate[:, None]
+    y = normal(200, 1) + 2 * plate[:, None] + signal * x.sum(axis=1, keepdims=True)
+    cohorts = {
+        "lines": plates(x, y, ~own, "y", "development", "a", plate),
+        "site": plates(x, y, own, "v", "validation", "b", plate),
+    }
+    study = run("study", cohorts, analyses={}, **RIDGE)
+    assert overall(study, "site")["low"] > 0
+    verdicts = set(study.table("replication")["verdict"])
+    assert verdicts == {"replicated" if signal else "not replicated"}
+    p = study.table("permutation").filter(cohort="site", model="expression")["p"].min()
+    assert (p < 0.05) == bool(signal)

@@ -244,3 +244,13 @@ def test_a_new_title_and_measure_do_not_hide_the_tries_of_an_imported_score():
     for site in "ab":
         at_site(site, 0.0, title=f"Hospital {site}", outcome={"measure": f"measure {site}"})
     assert claim_of(at_site("c", 0.31)) == ("supported", EXPLORATORY)
+
+
+@pytest.mark.parametrize(("asked", "earlier"), [("D", [1]), ("other", [])])
+def test_other_drugs_beside_it_hide_no_attempt_at_the_same_drug(normal, asked, earlier):
+    for site, target in (("a", "D"), ("b", asked)):
+        outcomes = {target: normal(30), f"E{site}": normal(30)}
+        lines = cohort(f"y{site}", "development", outcomes, site, expression=normal(30, 3))
+        claim = {"works": {"cohort": "development", "target": target, "versus": "mean"}}
+        study = run(site, {"lines": lines}, title=f"Site {site}", hypotheses=claim, **RIDGE)
+    assert [row.values["earlier"] for row in guardrail_rows(study, "earlier-tries")] == earlier

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
-from support_series import BLINDED, EXPLORATORY, run
+from support_series import BLINDED, EXPLORATORY, RIDGE, cohort, run, with_columns
 from support_study import guardrail_rows
 
-from auditkit.errors import RefusedError
+from auditkit.errors import InputError, RefusedError
 
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 PATIENT = np.arange(120) // 3
@@ -62,3 +62,16 @@ def test_in_a_locked_cohort_they_show_after_the_unlock(normal, shared, label):
     study = run("study", {"site": site | {"predictions": "predicted.csv"}})
     assert study.verify().labels["site"] == label
     assert bool(guardrail_rows(study, "patients-unnamed")) == bool(shared)
+
+
+@pytest.mark.parametrize("group", [False, "biopsy", "family"])
+def test_a_group_may_gather_named_patients_but_not_divide_them(normal, group):
+    keys = cohort("y", "development", {"D": normal(48)}, expression=normal(48, 3))
+    at = np.arange(48)
+    with_columns("a.csv", patient=at // 4, biopsy=at // 2, family=at // 8)
+    cohorts = {"lines": keys | {"columns": {"group": group}}}
+    if group == "family":
+        assert run("study", cohorts, **RIDGE).table("samples")["group"].n_unique() == 6
+    else:
+        with pytest.raises(InputError, match=r'puts one patient.*group = "patient"'):
+            run("study", cohorts, **RIDGE)

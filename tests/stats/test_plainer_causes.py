@@ -89,3 +89,23 @@ def test_an_auroc_at_the_horizon_needs_ten_patients_who_reached_it(normal, follo
     layer = make_layer(observed, {"model": ndtr(normal(80, 1))}, outcome_type=kind, metric="auroc")
     assert (stats.estimate(layer, "model", "auroc").low is None) == (followed == 2)
     assert stats.estimate(layer, "model", "c_index").low is not None
+
+
+@pytest.mark.parametrize("effect", [0, 0.3])
+def test_a_marker_that_is_common_where_events_are_wins_only_within_sites(effect):
+    random = np.random.default_rng(0)
+    site = np.arange(400) % 2
+    marker = random.random(400) < np.where(site, 0.9, 0.1)
+    events = random.random(400) < np.where(site, 0.6, 0.15) + effect * marker
+    layer = make_layer(
+        1.0 * events[:, None],
+        {"model": 0.3 + 0.4 * marker[:, None]},
+        columns={"site": site.astype(str)},
+        outcome_type=BINARY,
+        metric="auroc",
+    )
+    found = stats.compare(layer, "model", 0.5)
+    assert found.gain.low > 0 and found.verdict == ("better" if effect else "artefact")
+    if not effect:
+        x, y = (one - np.bincount(site, one)[site] / 200 for one in (marker, events))
+        assert found.retest.comparison.difference.estimate == pytest.approx(np.corrcoef(x, y)[0, 1])

@@ -20,14 +20,19 @@ from auditkit.record.tries import TRIES
 def questions_of(assembly: Assembly, targets: Sequence[str]) -> list[str]:
     """For `Look.questions`: the title, what is predicted from which kinds of data, and signatures.
 
-    Nothing shows which model made imported predictions, so there the targets' names are enough.
+    Nothing shows which model made imported predictions, so there the targets' names are enough, or
+    that of one which a hypothesis singles out.
     """
     keys, names = assembly.keys, sorted(name.casefold() for name in targets)
-    asked = [digest(keys.title.casefold()), digest(names, sorted(assembly.block_names))]
+    asked = [digest(keys.title.casefold())]
     asked += (
         _genes_of(assembly.derived[name]) for name in keys.signatures if name in assembly.derived
     )
-    return asked if keys.candidates else [*asked, digest(names)]
+    singled_out = sorted({one.target.casefold() for one in keys.hypotheses.values() if one.target})
+    about = [names, *([one] for one in singled_out if [one] != names)]
+    blocks = sorted(assembly.block_names)
+    asked += (digest(one, blocks) for one in about)
+    return asked if keys.candidates else [*asked, *map(digest, about)]
 
 
 def _genes_of(signature: Derivation) -> str:

@@ -85,7 +85,9 @@ class Replication(Analysis):
         expected = leading["training"].to_numpy() * (layer.scored.sign if layer.scored else 1)
         table = leading.select("model", "target", "block", "feature", "rank", "training")
         table = table.with_columns(expected_sign=np.sign(expected).astype(np.int64))
-        for prefix, strata in (("", None), ("within_", layer.samples["stratum"])):
+        batches, lineages = stats.named_batches(layer), layer.samples["stratum"]
+        both = (batches + "\t" + lineages).set((batches == "") | (lineages == ""), "")
+        for prefix, strata in (("", batches), ("within_", both)):
             found = stats.associations(values, scores, pairs, layer.samples["group"], strata)
             enough = found.groups >= layer.min_outcomes
             p, q = np.where(enough, found.p, np.nan), np.empty(len(table))

@@ -72,6 +72,8 @@ def doubted(score: Score, other: str | None, compared: stats.Comparison) -> Guar
     }
     if retest.cause not in rules:
         values["batch"] = "cohort" if retest.cause == "origin" else retest.cause
+        if retest.comparison.metric.name != compared.metric.name:
+            values["metric"] = retest.comparison.metric.title
     return Guardrail.from_rule(rules.get(retest.cause, "lead-rests-on-batches"), **values)
 
 

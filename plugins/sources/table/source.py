@@ -168,7 +168,7 @@ class Tables(Source):
         if group is not None and (patients := files.ignored_patients(self.samples, group or None)):
             raise InputError(
                 f'The column "{patients}" names patients who have several samples, but '
-                "`columns.group` treats every sample as another patient, so a model could be "
+                "`columns.group` puts one patient's samples apart, so a model could be "
                 "tested on patients that it was trained on. If the column does not name patients, "
                 f'rename it. Otherwise write `columns = {{ group = "{patients}" }}`.'
             )
