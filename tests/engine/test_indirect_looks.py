@@ -335,3 +335,11 @@ def test_genes_that_were_targets_may_predict_an_outcome_that_played_no_part(
     study = develop("second", {"D": y}, x, ["G0", "G1", "G2"])
     label = CROSS_VALIDATED if earlier_feature == "unrelated" else EXPLORATORY
     assert study.verify().labels["development"] == label
+
+
+def test_gaps_in_each_drug_hide_no_attempt_at_the_same_numbered_patients(normal):
+    for at in range(3):
+        outcomes = np.where(np.arange(60) % 10 == at, np.nan, normal(60))
+        site = numbered(f"v{at}", {f"drug {at}": outcomes}, 60, predicted=normal(60))
+        study = run(f"study{at}", {"site": site}, title=f"Drug {at}")
+    assert [row.values["earlier"] for row in guardrail_rows(study, "earlier-tries")] == [2]

@@ -20,8 +20,9 @@ from auditkit.record.tries import TRIES
 def questions_of(assembly: Assembly, targets: Sequence[str]) -> list[str]:
     """For `Look.questions`: the title, what is predicted from which kinds of data, and signatures.
 
-    Nothing shows which model made imported predictions, so there the targets' names are enough, or
-    that of one which a hypothesis singles out.
+    A target that a hypothesis singles out is a question by itself. Nothing shows which model made
+    imported predictions, so there the targets' names are enough. So is a cohort's list of ids,
+    since no feature can tell whether numbered patients are the same.
     """
     keys, names = assembly.keys, sorted(name.casefold() for name in targets)
     asked = [digest(keys.title.casefold())]
@@ -32,7 +33,10 @@ def questions_of(assembly: Assembly, targets: Sequence[str]) -> list[str]:
     about = [names, *([one] for one in singled_out if [one] != names)]
     blocks = sorted(assembly.block_names)
     asked += (digest(one, blocks) for one in about)
-    return asked if keys.candidates else [*asked, *map(digest, about)]
+    if keys.candidates:
+        return asked
+    listed = (digest(sorted(one.listed["sample"])) for one in assembly.members.values())
+    return [*asked, *map(digest, about), *listed]
 
 
 def _genes_of(signature: Derivation) -> str:
