@@ -221,7 +221,8 @@ class _Tests:
         """`one` with the result of `test`, and its verdict."""
         family = self._history.at_stake(one.cohort) if one.in_advance else self._history.listed
         keys = [] if one.primary else [h["key"] for h in family if h["key"] != stated["key"]]
-        others = [*map(self._blind_p, keys), *[1.0] * self._history.tried_unstated(one)]
+        others = [self._blind_p(key, one) for key in keys]
+        others += [1.0] * self._history.tried_unstated(one)
         one = replace(one, tests=len(others) + 1)
         if test is None:
             return one
@@ -244,9 +245,12 @@ class _Tests:
             doubt=test.get(DOUBT),
         )
 
-    def _blind_p(self, key: str) -> float:
-        """A small p eases the others' adjustment, so an unknown or late one counts as 1."""
-        test = self.first.get(key)
-        if test is None or test["p"] is None or test["evidence"] == verifier.RETROSPECTIVE:
+    def _blind_p(self, key: str, judged: Hypothesis) -> float:
+        """A small p eases the others' adjustment, so an unknown or late one counts as 1. So does an
+        exploratory one, beside a stronger claim."""
+        test, weak = self.first.get(key), {verifier.RETROSPECTIVE}
+        if judged.evidence not in (verifier.RETROSPECTIVE, verifier.EXPLORATORY):
+            weak.add(verifier.EXPLORATORY)
+        if test is None or test["p"] is None or test["evidence"] in weak:
             return 1.0
         return float(test["p"])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
+from statistics import NormalDist
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -29,7 +30,7 @@ from auditkit.stats.subsets import (
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
 GUESSES, FOLLOW_UP = "guesses", "follow-up"
 _UNWEIGHTED = "c_index"  # it compares patients only while both are followed
-_TREND, _LIMIT = 2.0, 1.96  # standard errors
+_TREND, _LIMIT = 2.0, NormalDist().inv_cdf(0.975)  # standard errors
 LIFT = 0.5
 """The standard errors that a suspect cause must add to a lead before the lead is held against it.
 Otherwise a narrow win would be lost to a needless second test."""
@@ -156,13 +157,15 @@ def compare(
         )
 
     found = judged(layer)
-    for column in batches_of(layer) if found.metric.chance is not None else ():
+    columns = tuple(batches_of(layer)) if found.metric.chance is not None else ()
+    # Events cannot be moved to one mean, so there that is only the test of a lead's size.
+    asks_size = margin != 0 or not (other or versus == found.metric.chance)
+    for column in columns if layer.outcome_type.can_average or asks_size else ():
         if found.side > 0 and _falls(found, layer, column, (model, other), target):
             found = found.held_to(column, judged(within_batches(layer, column)))
-    if found.side > 0 and found.metric.chance is not None and (every := tuple(batches_of(layer))):
-        found = _held_to_strata(
-            found, layer, (model, other if margin >= 0 else None), every, target
-        )
+    if found.side > 0 and columns:
+        pair = model, other if margin >= 0 else None
+        found = _held_to_strata(found, layer, pair, columns, target)
     if found.side > 0 and _UNWEIGHTED in metrics_of(layer).keys() - {found.metric.name}:
         trends = (follow_up_trend(layer, one) for one in (model, other) if one and one != MEAN)
         if max(trends, default=0) > _TREND:
@@ -179,14 +182,17 @@ def _held_to_strata(
     columns: tuple[str, ...],
     target: str | None,
 ) -> Comparison:
-    """The win, unless its rank correlation falls, and is lost, with all batches held fixed."""
+    """The win, which must hold as a rank correlation if that falls with all batches held fixed."""
     whole, _ = stratified_lead(layer, *pair, (), target)
     lead, error = stratified_lead(layer, *pair, columns, target)
-    if not whole - lead > LIFT * error or lead > _LIMIT * error:
+    if not whole - lead > LIFT * error:
         return found
     limits = Interval(lead, lead - _LIMIT * error, lead + _LIMIT * error)
     named = " and ".join("cohort" if one == "origin" and columns[1:] else one for one in columns)
-    return found.held_to(named, Comparison(installed_metric("spearman"), limits))
+    p = math.erfc(abs(lead) / error / math.sqrt(2)) if error else 1.0
+    held = found.held_to(named, Comparison(installed_metric("spearman"), limits, p=p))
+    # A win that stands is reported in its own metric, where that was tested too.
+    return replace(held, retest=found.retest) if found.retest and not held.doubt else held
 
 
 def _falls(

@@ -254,3 +254,15 @@ def test_other_drugs_beside_it_hide_no_attempt_at_the_same_drug(normal, asked, e
         claim = {"works": {"cohort": "development", "target": target, "versus": "mean"}}
         study = run(site, {"lines": lines}, title=f"Site {site}", hypotheses=claim, **RIDGE)
     assert [row.values["earlier"] for row in guardrail_rows(study, "earlier-tries")] == earlier
+
+
+@pytest.mark.parametrize("role", ["validation", "exploratory"])
+def test_an_exploratory_win_does_not_ease_the_adjustment_of_a_blinded_one(role):
+    def site(name, rho, role="validation"):
+        predicted, observed = correlated(ord(name), rho)
+        return cohort(f"y-{name}", role, {"D": observed}, name, predicted=predicted)
+
+    claims = {name: {"cohort": name, "versus": 0.0} for name in "ba"}
+    study = run("study", {"a": site("a", 0.32), "b": site("b", 0.7, role)}, hypotheses=claims)
+    row = study.table("hypotheses").row(by_predicate=pl.col("name") == "a", named=True)
+    assert row["p_adjusted"] == pytest.approx(row["p"] * (1 if role == "validation" else 2))

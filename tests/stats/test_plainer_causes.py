@@ -109,3 +109,16 @@ def test_a_marker_that_is_common_where_events_are_wins_only_within_sites(effect)
     if not effect:
         x, y = (one - np.bincount(site, one)[site] / 200 for one in (marker, events))
         assert found.retest.comparison.difference.estimate == pytest.approx(np.corrcoef(x, y)[0, 1])
+
+
+def test_a_true_marker_keeps_its_win_where_sites_differ_in_both_markers_and_events():
+    random = np.random.default_rng(0)
+    site = np.arange(400) % 2
+    marker = random.random(400) < np.where(site, 0.3, 0.05)
+    events = random.logistic(size=400) < 2 * marker + 2 * site - 2
+    predicted, columns = {"model": 0.3 + 0.4 * marker[:, None]}, {"site": site.astype(str)}
+    layer = make_layer(
+        1.0 * events[:, None], predicted, columns=columns, outcome_type=BINARY, metric="auroc"
+    )
+    found = stats.compare(layer, "model", 0.5)
+    assert found.retest and found.verdict == "better"
