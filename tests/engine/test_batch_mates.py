@@ -122,3 +122,17 @@ def test_a_gene_that_marks_a_plate_neither_replicates_nor_passes_a_permutation_t
     assert verdicts == {"replicated" if signal else "not replicated"}
     p = study.table("permutation").filter(cohort="site", model="expression")["p"].min()
     assert (p < 0.05) == bool(signal)
+
+
+def test_a_win_over_a_reference_that_learned_the_lineages_raises_no_alert(normal):
+    lineage = np.arange(400) % 8
+    own = normal(400, 4)
+    x = np.c_[own, np.eye(8)[lineage] + 0.05 * normal(400, 8)]
+    y = 0.4 * own + 0.5 * normal(400, 4) + 1.5 * normal(8, 4)[lineage]
+    keys = plates(x, y, slice(None), "y", "development", "a", lineage.astype(str))
+    references = {"lineage": {"blocks": ["stratum"], "screen": "none", "learner": "ridge"}}
+    cohorts = {"lines": keys | {"columns": {"stratum": "plate"}}}
+    study = run("study", cohorts, references=references, **RIDGE)
+    rows = study.table("references").filter(model="lineage")
+    assert rows["difference_low"][0] > 0
+    assert not guardrail_rows(study, "explained-by-lineage")

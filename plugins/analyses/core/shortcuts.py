@@ -47,17 +47,25 @@ def shortcuts(layer: Layer, study: StudyView, score: Score) -> Iterator[Guardrai
         found = stats.estimate(averaged, model, metric.name, intervals=False).overall
         if not metric.better * (found - metric.chance) >= _EXPLAINED * own.gain.estimate:
             continue
-        if column == "lineage" and _has_a_fair_rival(layer, study, model, metric.name):
+        if column == "lineage" and _has_a_fair_rival(layer, averaged, study, model, metric.name):
             continue
         if stats.compare(averaged, model, metric.chance, metric=metric.name).side > 0:
             yield Guardrail.from_rule(rule, models=[model], averaged=found, **values)
 
 
-def _has_a_fair_rival(layer: Layer, study: StudyView, model: str, metric: str) -> bool:
-    """Whether a lineage reference is the better test. One that loses to a model which only tells
-    lineages apart has failed to learn them."""
+def _has_a_fair_rival(
+    layer: Layer, averaged: Layer, study: StudyView, model: str, metric: str
+) -> bool:
+    """Whether a lineage reference is the better test. One that loses to the model, and even to its
+    averages within lineages, has failed to learn them."""
     references = present(layer, dict.fromkeys(stats.lineage_references(study)))
-    return any(stats.compare(layer, model, one, metric=metric).side <= 0 for one in references)
+    theirs = {one: stats.centred(layer, one) for one in references}
+    beside = replace(averaged, predicted={**averaged.predicted, **theirs})
+    return any(
+        stats.compare(part, model, one, metric=metric).side <= 0
+        for one in references
+        for part in (layer, beside)
+    )
 
 
 def _means_of_others(predicted: Floats, samples: pl.DataFrame, column: str) -> Floats:
