@@ -233,6 +233,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
     texts = dict.fromkeys(("cohort", "split", "target"), pl.String)
     events = sealed_table(record, "events", **texts, events=pl.Int64)
     counted = {(cohort, split, target): n for cohort, split, target, n in events.rows()}
+    elsewhere = unlocked_elsewhere(record.history)
 
     def add(cohort: str, role: str, title: str, rows: pl.DataFrame, split: str | None) -> None:
         divided = record.layer_targets(cohort)
@@ -263,7 +264,7 @@ def list_layers(record: Record) -> list[LayerFacts]:
                     events=None if targets[1:] else counted.get((cohort, split, first)),
                     corrected=_corrected(record, split, first if at else None),
                     drawn_late=role == "holdout" and _drawn_late(record, rows),
-                    elsewhere=unlocked_elsewhere(record.history).get(cohort),
+                    elsewhere=elsewhere.get(cohort),
                 )
             )
 

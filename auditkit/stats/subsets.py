@@ -80,7 +80,6 @@ def only_cells(layer: Layer, cells: Bools) -> Layer:
     return replace(layer, observed=np.where(cells, observed, np.nan))
 
 
-@remembered
 def with_default_methods(layer: Layer) -> Layer:
     """The layer itself, unless it asks for percentiles, fixed strata or plain pooling."""
     options = layer.resampling
@@ -94,6 +93,7 @@ def _with_default_methods(layer: Layer) -> Layer:
     return replace(layer, resampling=resampling, pooling="centred")
 
 
+@remembered
 def without_guesses(layer: Layer, model: str) -> Layer | None:
     """The layer without the outcomes that `model` could only guess; None if there are none."""
     if layer.guesses is None:

@@ -5,12 +5,13 @@ site whose outcomes were centred. That is no skill, whichever column names the s
 """
 
 import numpy as np
+import polars as pl
 
 from auditkit import stats
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.layer import Layer
 from auditkit.data.likeness import z_scores
-from auditkit.engine.sealed_layers import layers_of
+from auditkit.engine.sealed_layers import TRAINING_FITS, layers_of
 from auditkit.record.study import Record
 
 RAN_BACKWARDS = "the model ran backwards in its training rows"
@@ -19,10 +20,16 @@ _LEARNED = 0.1  # a signature that learns nothing scores the same in training an
 
 def backwards_alerts(record: Record, cohort: str) -> list[Guardrail]:
     """An alert if the selected model, or one that a hypothesis tests in `cohort`, did so."""
-    if record.selected is None or not record.stage("develop"):
+    if record.selected is None or not (developed := record.stage("develop")):
         return []
     named = (one.model for one in record.protocol.hypotheses.values() if one.cohort == cohort)
     claimed = dict.fromkeys([record.selected, *filter(None, named)])
+    # The training fits are small, and seldom give cause to read every fold's predictions again.
+    suspect = pl.col("model").is_in(list(claimed)) & (pl.col("correlation") < 0)
+    if not any(
+        len(one.filter(suspect).collect()) for one in record.parts(TRAINING_FITS, developed)
+    ):
+        return []
     found = (
         model
         for layer in layers_of(record, "development")
