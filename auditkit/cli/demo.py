@@ -32,17 +32,9 @@ def run_demo(folder: Path, full_size: bool, workers: int | None) -> None:
                     )
                 if following and has_room:
                     to = f"--out={folder / following.stem}"
-                    command = (
-                        "auditkit",
-                        "run",
-                        "--unlock",
-                        "--workers=1",
-                        to,
-                        "--",
-                        str(following),
-                    )
+                    command = ("run", "--unlock", "--workers=1", to, "--", str(following))
                     with suppress(OSError):
-                        beside[following] = stack.enter_context(in_background(*command))
+                        beside[following] = stack.enter_context(in_background("auditkit", *command))
                 study._finish(True, progress)
             show_summary(study)
             say("")

@@ -189,7 +189,7 @@ def _held_to_strata(
         return found
     limits = Interval(lead, lead - _LIMIT * error, lead + _LIMIT * error)
     named = " and ".join("cohort" if one == "origin" and columns[1:] else one for one in columns)
-    p = math.erfc(abs(lead) / error / math.sqrt(2)) if error else 1.0
+    p = limits.p if error else 1.0
     held = found.held_to(named, Comparison(installed_metric("spearman"), limits, p=p))
     # A win that stands is reported in its own metric, where that was tested too.
     return replace(held, retest=found.retest) if found.retest and not held.doubt else held

@@ -191,13 +191,11 @@ def _about_intervals(layer: Layer, table: pl.DataFrame) -> Iterator[Guardrail]:
     if layer.folds and layer.pooling == "plain":
         yield Guardrail.from_rule("pooling-plain", where=where)
     metric, least = stats.metric_of(layer), stats.pooling.LEAST_GROUPS_IN_A_FOLD
-    withheld = dict(overall.filter(pl.col("low").is_null()).select("model", "estimate").rows())
+    withheld = overall.filter(pl.col("low").is_null(), pl.col("estimate").is_not_null())
+    over_chance = withheld.select("model", pl.col("estimate") - (metric.chance or 0))
+    leads = {} if lacks_one else dict(over_chance.rows())
     for model in stats.models(layer):
-        lead = (
-            0
-            if lacks_one or withheld.get(model) is None
-            else withheld[model] - (metric.chance or 0)
-        )
+        lead = leads.get(model, 0)
         directions = stats.pooling.trained_directions(layer, model, metric)
         trained = stats.pooling.usual_direction(directions[stats.evaluable(layer, model)])
         if trained < 0 < lead:
