@@ -1,6 +1,6 @@
 """Says which predictions, weights and scores give outcomes away, and so are sealed among them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,10 @@ from auditkit.contracts.base import Bools, Ints
 from auditkit.contracts.layer import Fold
 from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK
 from auditkit.contracts.patients import by_patient
+from auditkit.engine.gate import Gate
 from auditkit.engine.indicators import FEWEST_HOLDERS, Indicators, indicators_of
 from auditkit.engine.sealed_layers import outer_folds, rows_of
+from auditkit.record.coarseness import can_be_solved
 from auditkit.record.findings import write_json
 from auditkit.record.singling_out import distinct_columns, singled_out
 from auditkit.record.study import Record
@@ -29,9 +31,27 @@ def _withholds_all(record: Record) -> bool:
     return bool(record.protocol.endpoints)
 
 
-def apart_in_seal(record: Record, models: Iterable[str], disclosing: Sequence[str]) -> list[str]:
+def _too_coarse(assembly: Assembly, rows: pl.DataFrame, scored: Iterable[str]) -> bool:
+    """So can one give a small cohort's grades. Development shows how finely they are recorded."""
+    if not assembly.protocol.development:
+        return False
+    measured = assembly.measured_cells(rows, assembly.targets).sum(axis=0)
+    fewest = assembly.keys.outcome.min_outcomes
+    return can_be_solved(Gate(assembly).development(), measured, scored, fewest)
+
+
+def apart_in_seal(
+    assembly: Assembly,
+    record: Record,
+    cohort: str,
+    rows: pl.DataFrame,
+    models: Collection[str],
+    disclosing: Sequence[str],
+) -> list[str]:
     """The models whose predictions for a locked cohort lie apart."""
-    return list(models if _withholds_all(record) else disclosing)
+    has_errors = cohort == "holdout" or not assembly.rank_only(cohort)
+    every = _withholds_all(record) or (has_errors and _too_coarse(assembly, rows, models))
+    return list(models if every else disclosing)
 
 
 def apart_in_folds(
@@ -39,7 +59,9 @@ def apart_in_folds(
 ) -> list[list[str]]:
     """For each fold, the models whose predictions lie apart."""
     disclosing = disclosing_models(assembly, record, targets)
-    whole = zip(folds, _wholly_apart(record, folds), strict=True)
+    scored = list(folds[0].predicted) * len(record.protocol.splits)
+    coarse = _too_coarse(assembly, rows_of(record, "development"), scored)
+    whole = zip(folds, _wholly_apart(record, folds) | coarse, strict=True)
     return [list(fold.predicted) if told else disclosing for fold, told in whole]
 
 

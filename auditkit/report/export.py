@@ -13,18 +13,19 @@ from auditkit.atomic import written_whole
 from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import GIT_ATTRIBUTES
+from auditkit.modelling.weights import WIDE_ESTIMATORS, WIDE_JOINT
 from auditkit.record.files import APART, is_telling_table
 from auditkit.record.findings import write_json
 from auditkit.record.status import current_report
 from auditkit.record.study import Entry, Record
 from auditkit.report.authors import AUTHORS, read_authors
 from auditkit.report.crate import METADATA, crate_metadata
-from auditkit.report.open_outcomes import open_endpoints, open_outcomes
+from auditkit.report.open_outcomes import coarse_cohorts, open_endpoints, open_outcomes
 from auditkit.report.plain_text import render_text
 from auditkit.report.reader_files import MOST_CSV_ROWS, ReaderFiles
 
 _COMPRESSED = (".parquet", ".png", ".xlsx", ".docx")
-_WEIGHTS = (f"{APART}/estimators.parquet", f"{APART}/joint_weights.parquet")
+_WEIGHTS = (WIDE_ESTIMATORS, WIDE_JOINT)
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,11 @@ def _refuse_open_outcomes(record: Record) -> None:
         cause = (
             f"the endpoints of {listing(cohorts)} can be worked out from the scores and the "
             "predictions, which were sealed before an amendment added the endpoints,"
+        )
+    elif cohorts := coarse_cohorts(record):
+        cause = (
+            f"the outcomes of {listing(cohorts)} are so few and so coarsely recorded that they can "
+            "be worked out from the scores and the predictions, which were sealed"
         )
     else:
         return

@@ -10,6 +10,7 @@ import polars as pl
 
 from auditkit.contracts.names import MEAN, STRATUM_BLOCK
 from auditkit.contracts.patients import by_patient
+from auditkit.record.coarseness import can_be_solved
 from auditkit.record.files import OUTCOMES
 from auditkit.record.matrices import to_matrix
 from auditkit.record.parquet import scan_file
@@ -77,3 +78,29 @@ def open_endpoints(record: Record) -> list[str]:
     }
     opened = {entry["cohort"] for entry in record.entries if entry["event"] == "open"}
     return sorted(filter(record.scored_in, in_the_open & opened))
+
+
+def coarse_cohorts(record: Record) -> list[str]:
+    """The opened cohorts whose predictions lie in the open, and give away coarse measurements.
+
+    A seal cannot foresee it without development, or if that is recorded more finely.
+    """
+    predictions, metrics = (public_table(record, name) for name in ("predictions", "metrics"))
+    if predictions is None or metrics is None:
+        return []
+    pair = ["cohort", "model"]
+    with_errors = metrics.filter(metric="rmse")
+    scored = predictions.select(pair).unique().join(with_errors, on=pair, how="semi").collect()
+    found = []
+    for (cohort,), models in scored.sort("cohort").group_by("cohort", maintain_order=True):
+        entry = record.stage("develop" if cohort == "development" else f"open:{cohort}")
+        if entry and record.holds(entry, OUTCOMES):
+            values = scan_file(record.outcomes_file(entry, OUTCOMES))
+            rows = values.select("origin", "sample").unique().collect()
+            recorded = to_matrix(values, rows, record.targets, "value")
+            # Half as many again as at a seal, as few values may look coarser by chance.
+            measured = np.isfinite(recorded).sum(axis=0) * 3 // 2
+            fewest = record.protocol.outcome.min_outcomes * 3 // 2
+            if can_be_solved(recorded, measured, models["model"], fewest):
+                found.append(cohort)
+    return found

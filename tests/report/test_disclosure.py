@@ -8,11 +8,12 @@ import polars.selectors as cs
 import pytest
 from support_clinic import RESPONSE, SURVIVAL, Clinic, clinical_table
 from support_stored import AMENDED, WAITING, copy_stored
-from support_study import Lab
+from support_study import Lab, make_cohort
 
 import auditkit
 from auditkit.engine.disclosure import telling_folds
 from auditkit.errors import RefusedError
+from auditkit.record.coarseness import can_be_solved
 from auditkit.record.files import WithheldError
 from auditkit.record.singling_out import singled_out
 from auditkit.record.study import Record
@@ -129,6 +130,60 @@ def test_no_prediction_of_an_endpoint_is_exported_unasked_as_scores_would_give_o
     with pytest.raises(WithheldError, match="--with-predictions"):
         responders(export)
     assert export.verify().ok and export.replay(inputs=clinic.keys).ok
+
+
+def graded_lab(folder, *cohorts):
+    """Ten samples are validated. The `cohorts` record their outcome as a grade from 0 to 3."""
+    lab = Lab(folder, n=400, genes=6, targets=1)
+    lab.external = make_cohort(lab.external.folder, 5, n=10, genes=6, targets=1)
+    for made in (getattr(lab, name) for name in cohorts):
+        made.y = np.digitize(made.y, [-1, 0, 1]).astype(float)
+        made.write()
+    lab.keys["cohorts"] = {
+        "discovery": lab.discovery.keys("development", scale="grade"),
+        "other": lab.external.keys("validation", scale="grade"),
+    }
+    study = lab.run()
+    study.report()
+    return lab, study
+
+
+def grades(export):
+    """Tries every set of grades against the validation cohort's RMSE."""
+    own = {"cohort": "other", "model": "expression", "target": "T0"}
+    p = export.table("predictions").filter(**own).sort("sample")["predicted"].to_numpy()
+    rmse = export.table("metrics").filter(**own, metric="rmse")["estimate"].item()
+    sums = np.zeros(1)
+    for one in p:
+        sums = np.add.outer(sums, (np.arange(4) - one) ** 2).ravel()
+    return np.unravel_index(np.abs(sums - len(p) * rmse**2).argmin(), [4] * len(p))
+
+
+def test_a_small_cohort_of_grades_has_its_predictions_withheld_and_a_large_one_has_not(tmp_path):
+    lab, study = graded_lab(tmp_path, "discovery", "external")
+    shared = auditkit.Study(study.export(tmp_path / "shared", with_predictions=True).folder)
+    assert list(grades(shared)) == lab.external.y[:, 0].tolist()
+    export = auditkit.Study(study.export(tmp_path / "sent").folder)
+    assert set(export.table("predictions")["cohort"]) == {"development"}
+    assert export.verify().ok and export.replay(inputs=lab.protocol).ok
+
+
+def test_grades_that_development_did_not_foretell_stop_a_plain_export(tmp_path):
+    lab, study = graded_lab(tmp_path, "external")
+    with pytest.raises(RefusedError, match=r"outcomes of other .*coarsely.*--with-predictions"):
+        study.export(tmp_path / "sent")
+    assert not (tmp_path / "sent").exists()
+    assert list(grades(study)) == lab.external.y[:, 0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("decimals", "samples", "solvable"),
+    [(0, 15, True), (0, 40, False), (4, 15, False), (12, 10, False)],
+)
+def test_whole_percentages_can_be_solved_for_only_in_a_few_samples(decimals, samples, solvable):
+    recorded = np.random.default_rng(0).uniform(0, 100, (50, 1)).round(decimals)
+    scored = ["mean", "one", "another"]
+    assert can_be_solved(recorded, np.array([samples]), scored, 10) is solvable
 
 
 def test_the_scores_of_repeated_folds_would_give_every_outcome_and_are_withheld(tmp_path):

@@ -323,7 +323,7 @@ def _seal(
     disclosing: Sequence[str],
 ) -> None:
     assembly, role = context.assembly, record.plan["cohorts"][name]["role"]
-    apart = apart_in_seal(record, predicted, disclosing)
+    apart = apart_in_seal(assembly, record, name, rows, predicted, disclosing)
     write_predictions(draft.folder, predicted, rows, record.targets, name, apart=apart)
     targets = context.model_targets(record.targets)
     settings = [
