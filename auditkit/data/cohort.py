@@ -13,28 +13,25 @@ import polars as pl
 from auditkit.contracts.base import Bools, Floats
 from auditkit.contracts.block import Block
 from auditkit.contracts.names import COVARIATE_BLOCK
-from auditkit.contracts.source import Long, Matrix, PerSample, Provider, Source, Wide
+from auditkit.contracts.source import Matrix, Provider, Source
 from auditkit.data import clinical_table
 from auditkit.data.assemble import Assembled, assemble, for_each_sample, join
 from auditkit.data.covariates import covariate_block, for_listed, under_rules
-from auditkit.data.endpoints import Endpoint, endpoint_with
+from auditkit.data.endpoints import Endpoint
 from auditkit.data.faults import Faults
 from auditkit.data.folder import Folder, Found
 from auditkit.data.identity import same_block
 from auditkit.data.ids import compound_key, target_candidates
 from auditkit.data.outcome_table import OutcomeTable
+from auditkit.data.outcome_uses import OutcomeUses
 from auditkit.data.readers.heading import ADD_A_HEADER
 from auditkit.data.readers.inputs import InputFile, blaming
-from auditkit.data.readers.spelling import column_key
 from auditkit.data.readers.value_rules import ValueRules
 from auditkit.data.repeats import refuse_unlike_repeats
 from auditkit.data.sample_ids import ListedIds, counted
 from auditkit.data.samples import standardise
 from auditkit.data.suspect_values import Inspection
 from auditkit.errors import InputError, PluginError, RefusedError, listing, suggest
-
-_GENOME_WIDE = 500
-"""In a block wider than this, a binary endpoint may share a gene's name, as TP53 status does."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +84,7 @@ class CohortReader:
         """For each block read, and "outcomes", the file's samples that the cohort does not list."""
         self._folder = Folder(Path(base, source.path.expanduser()), measure, exact_ids=exact_ids)
         self._rules = self._folder.rules = rules or ValueRules()
+        self._uses = OutcomeUses(name, self._folder, self._endpoints.values())
         self._inspection: Inspection | None = None
         """Set only while outcome values are read, and so never for the index."""
         self._blocks: dict[str, Block] = {}
@@ -225,7 +223,7 @@ class CohortReader:
                 raise InputError(f'Cohort {self.name} has no block "{name}". {hint}')
             present = self._matrices_of(name)
             read = self._of_listed_samples(name, present, self._read(name, present, outcomes=False))
-            self._refuse_endpoints_as_features(name, read.block.features)
+            self._uses.refuse_features(name, read.block.features)
             read.block.values.flags.writeable = False
             same = (other for other in others if same_block(other, read.block))
             self._blocks[name], self.units[name] = next(same, read.block), read.note
@@ -247,7 +245,7 @@ class CohortReader:
             if (part.required and self._rules.strict) or self._folder.present(part)
         ]
         present = present or parts[:1]
-        self._refuse_outcomes_as_features(block, present)
+        self._uses.refuse_files(block, present, self._outcome_files)
         return present
 
     def _advised(self, matrix: Matrix) -> Matrix:
@@ -262,7 +260,7 @@ class CohortReader:
         with blaming(files[0].name):
             columns = self._target_columns(asked, block.features)
         labels = [block.features[at] for at in columns.values()]
-        self._refuse_outcomes_as_metadata(matrix, files, labels)
+        self._uses.refuse_metadata(matrix, files, labels)
         return OutcomeIndex(
             samples=list(block.samples),
             targets=list(columns),
@@ -412,39 +410,3 @@ class CohortReader:
                     f'"{labels[found[0]]}". Keep one.'
                 )
         return {target: at for at, target in targets.items()}
-
-    def _refuse_outcomes_as_features(self, name: str, matrices: list[Matrix]) -> None:
-        locked = {found.identity for found in self._outcome_files}
-        for found in (found for matrix in matrices for found in self._folder.present(matrix)):
-            if found.identity in locked:
-                raise InputError(
-                    f'{found.name} holds both the outcomes and the block "{name}", so a model '
-                    "would be given its answers. Put them in separate files, or list the "
-                    "columns to use under `covariates`."
-                )
-        for matrix in matrices if self._endpoints else ():  # before the file enters the cache
-            if isinstance(matrix.layout, Wide) and self._folder.present(matrix):
-                self._refuse_endpoints_as_features(name, self._folder.header(matrix.file))
-
-    def _refuse_endpoints_as_features(self, block: str, labels: Sequence[str]) -> None:
-        for label in labels if self._endpoints else ():
-            endpoint = endpoint_with(label.partition("=")[0], self._endpoints.values())
-            if endpoint and (len(endpoint.columns) > 1 or len(labels) <= _GENOME_WIDE):
-                raise InputError(
-                    f'The block "{block}" of cohort {self.name} has the column "{label}", which '
-                    f'belongs to the endpoint "{endpoint.name}", so a model would be given its '
-                    "answers. Take it out of the features."
-                )
-
-    def _refuse_outcomes_as_metadata(
-        self, matrix: Matrix, files: list[Found], labels: Sequence[str]
-    ) -> None:
-        values = [matrix.layout.value] if isinstance(matrix.layout, Long | PerSample) else labels
-        values = [*values, *(name for one in self._endpoints.values() for name in one.columns)]
-        for found in files:
-            seen = set(map(column_key, self._folder.columns_read.get(found.identity, ())))
-            if seen and (leaked := [name for name in values if column_key(name) in seen]):
-                raise InputError(
-                    f"{found.name}: The outcomes {listing(leaked)} were also read as facts about "
-                    "the samples, before any unlock. Use those columns for one purpose."
-                )
