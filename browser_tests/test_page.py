@@ -8,7 +8,7 @@ import pytest
 from .conftest import GROUPED, LONG, ODD_TARGET
 
 PHONE = 390
-ENTER = "\ue007"
+TAB, ENTER = "\ue004", "\ue007"
 TOP = "e.getBoundingClientRect().top"
 
 
@@ -31,6 +31,16 @@ def test_a_search_shows_the_targets_sealed_scores_and_features(browser, page, re
     assert browser.each("#target-features td:first-child") == features["feature"].to_list()
     weights = numbers(browser, "#target-features td:nth-child(2)")
     assert weights == pytest.approx(features["weight"].to_list(), 1e-3)
+
+
+def test_only_an_unsteady_feature_has_a_caution(browser, page, record):
+    browser.open(page)
+    browser.find("#target-search").send_keys("t-2")
+    features = record.table("features").filter(model="expression", target="T2").sort("rank")
+    unsteady = (features["fold_share"] <= 0.5) | (features["sign_agreement"] < 1)
+    assert set(unsteady) == {True, False}
+    shown = browser.each("#target-features td:last-child")
+    assert ["of the folds" in text for text in shown] == unsteady.to_list()
 
 
 def test_a_target_can_be_picked_and_a_search_can_fail(browser, page):
@@ -119,7 +129,8 @@ def test_no_link_is_broken_and_nothing_is_fetched(browser, page):
 def test_the_first_link_skips_the_contents(browser, page):
     browser.open(page)
     assert browser.each("a, button, summary, input", "e.className")[0] == "skip"
-    browser.find(".skip").send_keys(ENTER)
+    browser.find("body").send_keys(TAB)  # until then it lies off the screen
+    browser.find(".skip:focus").send_keys(ENTER)
     browser.wait_for("document.activeElement.tagName == 'MAIN'")
 
 

@@ -21,13 +21,14 @@ from auditkit.report.exhibits import NumberedTable
 from auditkit.report.figures.models import model_places, model_title
 from auditkit.report.spreadsheets import csv_bytes, with_headings
 from auditkit.report.target_scores import main_model, public_table, shown_models, target_scores
+from auditkit.report.unsteady import SHARES, cautions
 
 MOST_SCORES = 600_000
 """Above this many, the target view keeps only the first models of each cohort."""
 MOST_EXACT_ROWS = 2_000
 """A longer table is saved to six significant digits, which halves its size."""
 _SCORE_COLUMNS = ("target", "row", "estimate", "low", "high")
-_FEATURE_COLUMNS = ("target", "feature", "block", "weight", "fold_share", "sign_agreement")
+_FEATURE_COLUMNS = ("target", "feature", "block", "weight", *SHARES)
 
 
 def packed(content: bytes) -> str:
@@ -74,7 +75,7 @@ class PageData:
             "rows": rows,
             "modelsLeftOut": left_out,
             "scores": _columns(scores.select(_SCORE_COLUMNS), targets),
-            "features": _columns(features.select(_FEATURE_COLUMNS), targets),
+            "features": _columns(features.select(*_FEATURE_COLUMNS, cautions(features)), targets),
             "model": model_title(record, record.selected) if record.selected else "",
             "signed": "permutation" not in features["basis"],
         }

@@ -8,7 +8,6 @@ function decimal(value) {
   return text.replace("-", "−");
 }
 
-const percent = (share) => (share === null ? "–" : `${Math.round(100 * share)}%`);
 
 function numberCell(value, text, ...rest) {
   const cell = element("td", { className: "number" }, text, ...rest);
@@ -104,28 +103,21 @@ function scoresBlock(data, target, name) {
   });
 }
 
-// As in report/unsteady.py: even noise recurs in every fold, so only what counts against a feature is shown.
-function caution({ fold_share: chosen, sign_agreement: agreeing }) {
-  const rare = (chosen ?? 1) <= 0.5 && `Chosen in ${chosen ? `only ${percent(chosen)}` : "none"} of the folds`;
-  const opposed = (agreeing ?? 1) < 1 && `${rare ? "opposite" : "Opposite"} sign in ${percent(1 - agreeing)} of the folds that chose it`;
-  return [rare, opposed].filter(Boolean).join("; ");
-}
-
 function featuresBlock(data, target, name) {
   const features = rowsOf(data.features, target);
   if (!features.length) return element("p", { className: "note" }, `This page shows leading features only for a final model, and has none for ${name}.`);
   const scale = [0, ...features.map((feature) => feature.weight)];
   const colour = data.rows.find((row) => row.main)?.colour;
   const blocks = new Set(features.map((feature) => feature.block)).size > 1;
-  const cautioned = features.some(caution);
-  const rows = features.map(({ feature, block, weight, ...rest }) =>
+  const cautioned = features.some((feature) => feature.caution);
+  const rows = features.map(({ feature, block, weight, caution }) =>
     element(
       "tr",
       {},
       element("td", {}, feature, " ", element("span", { className: "evidence" }, blocks ? `(${block.replaceAll("_", " ")})` : "")),
       numberCell(weight, decimal(weight)),
       plotCell(scale, { from: 0, to: weight, at: null, mark: 0, colour }),
-      ...(cautioned ? [element("td", {}, caution(rest))] : []),
+      ...(cautioned ? [element("td", {}, caution)] : []),
     ),
   );
   const weight = data.signed
