@@ -111,6 +111,17 @@ def test_every_page_has_its_running_head_its_number_and_the_tables_headings(whol
         assert ("Table 1, continued" in text) == ("row" in text and number > 1)
 
 
+def test_a_long_tables_note_never_starts_a_page_without_a_row():
+    def table(count):
+        rows = "".join(f"<tr><td>row{n}</td></tr>" for n in range(count))
+        noted = f'<table>{rows}</table><p class="note">Its note</p>'
+        return f'<h2>Part</h2><div class="table">{noted}</div>'
+
+    pages = [texts(printed(table(count))) for count in range(44, 54)]
+    assert {len(one) for one in pages} == {1, 2}
+    assert all("Its note" in one[-1] and "row" in one[-1] for one in pages)
+
+
 def test_a_figure_is_drawn_with_real_text_in_embedded_fonts(whole):
     assert "Axis label" in texts(whole)[0] and not whole.pages[0].images
     for font in whole.pages[0]["/Resources"]["/Font"].values():

@@ -155,6 +155,13 @@
     ))
     (table.header(..headings, table.hline(stroke: 0.45pt + ink)),)
   }
+  let close(rows) = (..cells(rows), table.hline(stroke: 0.8pt + ink))
+  // A footer is never parted, so the note takes the last row along to a new page.
+  let body = if "note" not in node { close(rows.slice(heads)) } else {
+    let note = text(size: 1em / size, set-paragraph(node.note, "group"))
+    let cell = table.cell(colspan: numeric.len(), align: left, inset: (top: 0.6em, rest: 0pt), note)
+    (..cells(rows.slice(heads, -1)), table.footer(repeat: false, ..close(rows.slice(-1)), cell))
+  }
   table(
     columns: node.shares.map(share => share * 1fr),
     align: aligned,
@@ -168,9 +175,16 @@
     stroke: if prose { (top: 0.3pt + hairline, rest: none) },
     table.hline(stroke: 0.8pt + ink),
     ..head,
-    ..cells(rows.slice(heads)),
-    table.hline(stroke: 0.8pt + ink),
+    ..body,
   )
+}
+
+#let with-note-in-table(nodes) = {
+  let at = nodes.position(node => {
+    is-long(node) and node.rows.len() > node.heading_rows and node.lines.last() <= 20
+  })
+  if at == none or at + 1 == nodes.len() or "note" not in nodes.at(at + 1).classes { return nodes }
+  (..nodes.slice(0, at), (..nodes.at(at), note: nodes.at(at + 1)), ..nodes.slice(at + 2))
 }
 
 // Figures
@@ -222,7 +236,7 @@
     set-blocks(node.blocks, if tight { "tight summary" } else { "summary" })
     pagebreak(weak: true)
   } else {
-    let parts = set-blocks(node.blocks, "group")
+    let parts = set-blocks(with-note-in-table(node.blocks), "group")
     if "header" in classes {
       block(width: 100%, stroke: (bottom: 0.9pt + ink), inset: (bottom: 0.7em), below: 1em, parts)
     } else if "alerts" in classes {
