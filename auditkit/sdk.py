@@ -52,6 +52,7 @@ from auditkit.contracts.names import (
     MEAN,
     TARGET_BLOCK,
     adapted_model,
+    default_fit,
     measured_blocks,
 )
 from auditkit.contracts.outcomes import (
@@ -172,6 +173,7 @@ __all__ = [
     "chosen_by_score",
     "column_key",
     "deal_groups",
+    "default_fit",
     "derive_seed",
     "descriptive",
     "development",

@@ -27,3 +27,8 @@ def measured_blocks(names: Iterable[str]) -> list[str]:
 def adapted_model(model: str, adapter: str) -> str:
     """The name of a model's predictions from features that an adapter has moved."""
     return f"{model}+{adapter}"
+
+
+def default_fit(model: str) -> str:
+    """The name of the reference that gives a model's features to the default learner."""
+    return f"{model} (default fit)"

@@ -1,7 +1,7 @@
 """Finds the plugin that each table of a protocol names, and checks its options."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, TypeVar
 
 from auditkit.catalog import Catalog, Offer
@@ -172,6 +172,14 @@ class Chooser:
             elif name not in unsuited:
                 self.choose("analysis", name, {}, place)  # a misspelt name would turn nothing off
         return chosen
+
+    def with_default_parts(self, model: ChosenModel, name: str) -> ChosenModel:
+        """A reference of that name, which gives the model's features to the default model."""
+        screen, learner = (
+            self._typed(self.choose(kind, one, {}, ("references", name, kind)))
+            for kind, one in zip(("screen", "learner"), DEFAULT_MODEL, strict=True)
+        )
+        return replace(model, name=name, screen=screen, learner=learner)
 
     def _signature(self, name: str) -> ChosenModel:
         """A reference that predicts the signature's score, which is the block of its name."""

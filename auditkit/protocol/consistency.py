@@ -11,6 +11,7 @@ from auditkit.contracts.names import (
     STRATUM_BLOCK,
     TARGET_BLOCK,
     adapted_model,
+    default_fit,
 )
 from auditkit.protocol.endpoints import check_endpoints
 from auditkit.protocol.feature_keys import ALL
@@ -47,14 +48,15 @@ def check_consistency(keys: ProtocolKeys, written: Mapping[str, Any], problems: 
 
 
 def _check_names(keys: ProtocolKeys, problems: Problems) -> None:
+    own = {MEAN, IMPORTED}
+    own |= {default_fit(name).casefold() for name in (*keys.candidates, *keys.references)}
     reserved = {
         "cohorts": {"development", "holdout"},
-        "candidates": {MEAN, IMPORTED},
-        "references": {MEAN, IMPORTED, *map(str.casefold, keys.candidates)},
+        "candidates": set(own),
+        "references": {*own, *map(str.casefold, keys.candidates)},
         "derived": set(_HOST_BLOCKS),
         "signatures": {
-            MEAN,
-            IMPORTED,
+            *own,
             *_HOST_BLOCKS,
             *map(str.casefold, [*keys.candidates, *keys.references, *keys.derived]),
         },

@@ -1,6 +1,6 @@
 """Turns a document into a protocol whose plugins are chosen and whose keys are all checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,9 +16,8 @@ from auditkit.contracts.split import SplitScheme
 from auditkit.contracts.transfer import Adapter, PanelRule
 from auditkit.protocol.choosing import Chooser, Chosen, ChosenModel
 from auditkit.protocol.consistency import check_consistency
-from auditkit.protocol.default_plugins import (
-    default_splits,
-)
+from auditkit.protocol.default_fits import default_fits
+from auditkit.protocol.default_plugins import default_splits
 from auditkit.protocol.defaults import Precedent, sealed_form
 from auditkit.protocol.document import Document
 from auditkit.protocol.metrics import (
@@ -195,4 +194,5 @@ def resolve(document: Document, catalog: Catalog, precedent: Precedent | None = 
         metrics=metrics,
     )
     problems.raise_any()
-    return protocol
+    added = default_fits(chooser, protocol.candidates, protocol.references)
+    return replace(protocol, references=protocol.references | added)

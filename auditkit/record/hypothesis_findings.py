@@ -202,6 +202,6 @@ def reworded(sealed: SealedFinding, vocabulary: Vocabulary) -> SealedFinding:
 def _doubt(cause: str | None) -> str:
     if cause == CONSTANT:
         return say("hypothesis-doubt-constant")
-    if cause in ("guesses", "follow-up", "origin"):
+    if cause in ("guesses", "own-fit", "follow-up", "origin"):
         return say(f"hypothesis-doubt-{cause}")
     return say("hypothesis-doubt-batches", column=cause) if cause else ""

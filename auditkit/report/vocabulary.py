@@ -92,11 +92,12 @@ class WordedRecord(Record):
     @property
     def meaning(self) -> str:
         """What the outcome is and which way it runs in this report, if that is known."""
-        said, known = self.own_words.meaning, self._measure
+        own, known = self.own_words.meaning, self._measure
         flips = [] if self.protocol.learned else self.flips
-        if said is None and known:
-            said = f"The predicted outcome is {known['named']}{'' if any(flips) else known['runs']}"
-        said = words.sentence(said or "")
+        said = f"The authors state: “{words.sentence(own)}”" if own else ""
+        if own is None and known:
+            runs = "" if any(flips) else known["runs"]
+            said = words.sentence(f"The predicted outcome is {known['named']}{runs}")
         if not any(flips):
             return said
         return (

@@ -7,6 +7,7 @@ from auditkit.stats.censoring import FollowUp
 from auditkit.stats.comparison import (
     FOLLOW_UP,
     GUESSES,
+    OWN_FIT,
     Comparison,
     compare,
     compare_layers,
@@ -65,6 +66,7 @@ __all__ = [
     "GUESSES",
     "METRICS",
     "MIN_GROUPS",
+    "OWN_FIT",
     "ROUNDING",
     "Associations",
     "Comparison",

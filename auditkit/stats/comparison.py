@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
 from statistics import NormalDist
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from auditkit import rounding
 from auditkit.contracts.interval import Interval
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
-from auditkit.contracts.names import MEAN
+from auditkit.contracts.names import MEAN, default_fit
 from auditkit.errors import PluginError, suggest
 from auditkit.stats.confounding import batches_of, follow_up_trend, stratified_lead, within_batches
 from auditkit.stats.estimates import Estimate, difference, estimate, shared_cells, within_folds
@@ -22,13 +22,14 @@ from auditkit.stats.selection import optimism_of_the_best
 from auditkit.stats.subsets import (
     evaluable,
     fold_layer,
+    models,
     only_cells,
     with_default_methods,
     without_guesses,
 )
 
 Verdict: TypeAlias = Literal["better", "artefact", "unclear", "behind", "worse"]
-GUESSES, FOLLOW_UP = "guesses", "follow-up"
+GUESSES, FOLLOW_UP, OWN_FIT = "guesses", "follow-up", "own-fit"
 _UNWEIGHTED = "c_index"  # it compares patients only while both are followed
 _TREND, _LIMIT = 2.0, NormalDist().inv_cdf(0.975)  # standard errors
 LIFT = 0.5
@@ -127,7 +128,7 @@ class Comparison:
 @dataclass(frozen=True)
 class Retest:
     cause: str
-    """`GUESSES`, `FOLLOW_UP`, or the column of the samples that names cohorts or batches."""
+    """`GUESSES`, `FOLLOW_UP`, `OWN_FIT`, or the column that names cohorts or batches."""
     comparison: Comparison
 
 
@@ -172,6 +173,10 @@ def compare(
             rival = other if other and margin >= 0 else 0.5
             fair = compare(layer, model, rival, metric=_UNWEIGHTED, target=target)
             found = found.held_to(FOLLOW_UP, fair)
+    refitted = default_fit(other or "")
+    if found.side > 0 and refitted != model and refitted in models(layer):
+        same: dict[str, Any] = {"metric": metric, "margin": margin, "target": target}
+        found = found.held_to(OWN_FIT, compare(layer, model, refitted, optimism=optimism, **same))
     return found
 
 

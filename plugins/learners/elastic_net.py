@@ -37,6 +37,7 @@ class ElasticNet(Learner):
     """Elastic Net regression."""
 
     collapses: ClassVar[bool] = True
+    is_linear: ClassVar[bool] = True
 
     l1_ratio: Shares = Field(default=[0.1, 0.5, 0.9])
     """The lasso's share of the penalty, from 0 (ridge) to 1 (lasso); a list is tuned."""

@@ -16,6 +16,7 @@ class Ridge(StrataLearner):
     """Ridge regression."""
 
     collapses: ClassVar[bool] = True
+    is_linear: ClassVar[bool] = True
     always_fits: ClassVar[bool] = True
 
     alpha: Penalties = Field(default=[1.0])

@@ -22,6 +22,7 @@ class RiskModel(Learner):
     """Minimises the mean negative log-likelihood plus the Elastic Net's penalty."""
 
     method: ClassVar[str]
+    is_linear: ClassVar[bool] = True
     if_not_converged: ClassVar[str] = (
         "With alpha = 0 this means separation: some features tell the events from the rest without "
         "error, as when a small group has no event, so their weights have no finite value. Give "

@@ -266,3 +266,16 @@ def test_an_exploratory_win_does_not_ease_the_adjustment_of_a_blinded_one(role):
     study = run("study", {"a": site("a", 0.32), "b": site("b", 0.7, role)}, hypotheses=claims)
     row = study.table("hypotheses").row(by_predicate=pl.col("name") == "a", named=True)
     assert row["p_adjusted"] == pytest.approx(row["p"] * (1 if role == "validation" else 2))
+
+
+@pytest.mark.parametrize(
+    ("targets", "earlier"), [(["D"], [1]), (["D", "E"], [1]), (["d_auc"], [1]), (["E", "F"], [])]
+)
+def test_a_renamed_block_or_another_drug_beside_it_hides_no_attempt(normal, targets, earlier):
+    for site, block, own in (("a", "expression", ["D"]), ("b", "rna", targets)):
+        outcomes = {name: normal(30) for name in own}
+        lines = cohort(f"y{site}", "development", outcomes, site, expression=normal(30, 3))
+        lines["features"] = {block: lines["features"]["expression"]}
+        models = RIDGE | {"candidates": {"model": {"blocks": [block]}}}
+        study = run(site, {"lines": lines}, title=f"Site {site}", **models)
+    assert [row.values["earlier"] for row in guardrail_rows(study, "earlier-tries")] == earlier

@@ -87,6 +87,11 @@ class PrivateFolder:
             ) from error
 
 
+def stem_of(target: str) -> str:
+    """The name without its punctuation, or any word that names a measure."""
+    return _stems([target])[0]
+
+
 def _stems(targets: Sequence[str]) -> list[str]:
     """The names without the words that they all share, or that name a measure."""
     words = [re.split(r"[\W_]+", name.casefold()) for name in targets]

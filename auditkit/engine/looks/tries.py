@@ -10,33 +10,39 @@ from collections.abc import Collection, Iterable, Sequence
 from auditkit.cohorts.assembly import Assembly
 from auditkit.contracts.findings import Guardrail
 from auditkit.engine.exposure import Look
+from auditkit.engine.exposure.private import stem_of
 from auditkit.engine.looks.design import Design
 from auditkit.engine.planning.stage_keys import digest
 from auditkit.modelling.derived import Derivation
 from auditkit.record.study import Entry
 from auditkit.record.tries import TRIES
 
+_MOST_TARGETS = 64
+"""Of a longer list, only a sample is noted. A screen is no attempt at each one of its targets."""
+
 
 def questions_of(assembly: Assembly, targets: Sequence[str]) -> list[str]:
-    """For `Look.questions`: the title, what is predicted from which kinds of data, and signatures.
+    """For `Look.questions`: the title, the signatures, and each target, whatever predicts it.
 
-    A target that a hypothesis singles out is a question by itself. Nothing shows which model made
-    imported predictions, so there the targets' names are enough. So is a cohort's list of ids,
-    since no feature can tell whether numbered patients are the same.
+    With imported predictions a cohort's list of ids is one too, since no feature can tell whether
+    numbered patients are the same.
     """
-    keys, names = assembly.keys, sorted(name.casefold() for name in targets)
+    keys = assembly.keys
     asked = [digest(keys.title.casefold())]
     asked += (
         _genes_of(assembly.derived[name]) for name in keys.signatures if name in assembly.derived
     )
-    singled_out = sorted({one.target.casefold() for one in keys.hypotheses.values() if one.target})
-    about = [names, *([one] for one in singled_out if [one] != names)]
-    blocks = sorted(assembly.block_names)
-    asked += (digest(one, blocks) for one in about)
+    singled_out = {one.target for one in keys.hypotheses.values() if one.target}
+    asked += sorted({*_marks(targets)[:_MOST_TARGETS], *_marks(singled_out)})
     if keys.candidates:
         return asked
     listed = (digest(sorted(one.listed["sample"])) for one in assembly.members.values())
-    return [*asked, *map(digest, about), *listed]
+    return [*asked, *listed]
+
+
+def _marks(targets: Iterable[str]) -> list[str]:
+    """In an order of their own, so that two long lists that overlap begin alike."""
+    return sorted({digest("target", stem_of(name) or name.casefold()) for name in targets})
 
 
 def _genes_of(signature: Derivation) -> str:

@@ -22,6 +22,7 @@ from auditkit.sdk import (
     Question,
     StudyView,
     Table,
+    default_fit,
     derive_seed,
     layer_name,
     questions,
@@ -110,6 +111,14 @@ def _cells(layer: Layer, question: Question) -> Floats:
     return np.where(kept, 1.0, np.nan)
 
 
+def _against_the_harder_fit(question: Question, source: Layer) -> Question:
+    """A win over a baseline must also hold against its default fit, if the study has one."""
+    refitted = replace(question, versus=default_fit(str(question.versus)))
+    if not refitted.can_be_asked(source):
+        return question
+    return min(question, refitted, key=lambda one: one.compare(source).gain.estimate)
+
+
 def _share_measured(cells: Floats) -> float:
     """The mean share of rows that a target has, among the targets that have any."""
     shares = np.isfinite(cells).mean(axis=0)
@@ -180,6 +189,7 @@ class HypothesisPower(Forecast):
         held = np.isfinite(aligned(_cells(layer, question), layer, source.targets)).sum(axis=0) > 0
         if not held.any():
             return
+        question = _against_the_harder_fit(question, source)
         by_rank = stats.metric_of(layer, question.metric).chance is not None
         pilot = pilot_of(stats.only_cells(source, held), layer, question.models, centred=by_rank)
         pilot = replace(

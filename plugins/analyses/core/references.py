@@ -19,6 +19,7 @@ from auditkit.sdk import (
     Table,
     caption,
     chosen_by_score,
+    default_fit,
     descriptive,
     favourable_sign,
     forest,
@@ -53,10 +54,12 @@ class References(Analysis):
         unlearned = unlearned_references(layer, study)
         for name in unlearned:
             yield Guardrail.from_rule("reference-unlearned", where=score.where, other=name)
+        # A win over a baseline has already been held to that one's default fit.
+        refitted = [default_fit(name) for name in (*study.candidates, *study.references)]
         contrasts = [
             contrast
             for name in present(layer, study.references)
-            if name not in (model, *unlearned)
+            if name not in (model, *unlearned, *refitted)
             for contrast in [contrast_of(layer, model, name, optimism)]
             if not math.isnan(contrast.difference.estimate)
         ]

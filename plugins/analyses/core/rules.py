@@ -65,7 +65,11 @@ def doubted(score: Score, other: str | None, compared: stats.Comparison) -> Guar
     """The row for a lead over `other`, or chance, that was lost without a plainer cause."""
     retest = compared.retest
     assert retest is not None
-    rules = {stats.GUESSES: "reference-guessed", stats.FOLLOW_UP: "lead-rests-on-follow-up"}
+    rules = {
+        stats.GUESSES: "reference-guessed",
+        stats.OWN_FIT: "reference-fitted-poorly",
+        stats.FOLLOW_UP: "lead-rests-on-follow-up",
+    }
     values: dict[str, Any] = score.values() | {
         "other": other,
         "known": retest.comparison.difference,

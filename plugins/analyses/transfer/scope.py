@@ -54,8 +54,8 @@ def internal_layer(study: StudyView) -> Layer | None:
 
 
 def new_donor_split(study: StudyView) -> Layer | None:
-    """The first development split that holds out whole donors."""
-    return next((layer for layer in study.layers if layer.by == "group"), None)
+    """The first development split that holds out whole donors, and tests each of them."""
+    return next((one for one in study.layers if one.by == "group" and not one.repeated), None)
 
 
 def cohort_sizes(layers: Sequence[Layer]) -> Text:

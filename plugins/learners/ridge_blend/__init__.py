@@ -32,6 +32,7 @@ class RidgeBlend(JointLearner):
 
     outcome_types: ClassVar[frozenset[str]] = EVERY_OUTCOME_TYPE
     collapses: ClassVar[bool] = True
+    is_linear: ClassVar[bool] = True
     always_fits: ClassVar[bool] = True
     fits_blocks_apart: ClassVar[bool] = True
     _of_events: bool = PrivateAttr(False)
