@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from auditkit.stats.pooling import centred
 from auditkit.stats.subsets import (
     defined_mean,
     evaluable,
+    fold_layer,
     group_codes,
     means_by_group,
     only_cells,
@@ -114,13 +116,17 @@ def _offsets(values: Floats, cells: Bools, batch: Ints) -> Floats:
 
 
 @remembered
-def follow_up_trend(layer: Layer, model: str) -> float:
+def follow_up_trend(layer: Layer, model: str, column: int | None = None) -> float:
     """How strongly early censoring goes with the predictions, in standard errors of a log-rank
     test for trend. Kaplan-Meier weights for censoring assume that it does not."""
     if not isinstance(kind := layer.outcome_type, Survival):
         return 0.0
+    if layer.repeated:
+        return fmean(follow_up_trend(fold_layer(layer, one), model, column) for one in layer.folds)
     observed, predicted, found = outcomes(layer), layer.predicted[model], [0.0]
-    for at, kept in enumerate(complete(observed, predicted).T):
+    cells = complete(observed, predicted)
+    for at in range(len(layer.targets)) if column is None else [column]:
+        kept = cells[:, at]
         times = kind.censored(observed[kept, at])
         leaving = Survival().martingale_residuals(np.where(kind.event_free(times), times, -times))
         ranks = rank_scores(predicted[kept, at, None])[:, 0]

@@ -1,5 +1,7 @@
 """Genes of noise must not gain from a baseline that was fitted poorly."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -76,7 +78,7 @@ def test_the_default_fit_is_added_only_where_a_win_would_be_in_doubt(baseline, c
 
 def test_no_other_model_can_take_its_name():
     study_of(TREE, unlock=False)
-    with open("study.toml", "a", encoding="utf-8") as protocol:
+    with Path("study.toml").open("a", encoding="utf-8") as protocol:
         protocol.write(f'\n[references."{REFITTED}"]\nblocks = ["stratum"]\n')
     with pytest.raises(InputError, match="is taken"):
         auditkit.check("study.toml")

@@ -88,3 +88,14 @@ def test_a_second_readout_cannot_put_the_best_target_in_the_hypothesis(normal, o
 
     tested("auc", y, "ABC")
     assert claim_of(tested("ic50", y + 0.4 * normal(3, 60), order))[1] == label
+
+
+@pytest.mark.parametrize(("listed", "label"), [("BA", BLINDED), ("B", EXPLORATORY)])
+def test_listing_all_the_targets_by_name_is_still_a_repeat(normal, listed, label):
+    cohorts = {
+        site: cohort(f"y{site}", role, {"A": normal(30), "B": normal(30)}, site, expression=x)
+        for site, role, x in zip("ab", ("development", "validation"), normal(2, 30, 4), strict=True)
+    }
+    run("first", cohorts, **RIDGE)
+    study = run("second", cohorts, outcome={"measure": "response", "targets": [*listed]}, **RIDGE)
+    assert study.verify().labels["b"] == label

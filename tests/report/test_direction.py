@@ -38,6 +38,8 @@ def test_every_statement_of_the_direction_agrees(tmp_path, measure, flip, in_fil
     meaning = WordedRecord(Record(study.folder), WordKeys()).meaning
     assert {side for side in ("lower", "higher") if side in meaning} == {in_report}
     assert ("sign was changed" in meaning) == flip
+    own = WordedRecord(Record(study.folder), WordKeys(meaning="It was confirmed")).meaning
+    assert own.startswith("The authors state: “It was confirmed.”")
     rules = (f"within-sample-overlap-{verdict}" for verdict in ("gain", "no-gain", "loss"))
     [row] = (row for rule in rules for row in guardrail_rows(study, rule))
     assert in_report.removesuffix("r") + "st" in row.observed

@@ -133,7 +133,7 @@ def _fingerprint(
 ) -> str:
     """A digest of all that decides the cohort's results, but for the references."""
     plan, keys = record.history.plan, record.protocol
-    judged = [plan["cohorts"][layer.cohort], plan["analyses"], plan["panel"]]
+    judged = [plan["cohorts"][layer.cohort], plan["analyses"]]
     stated = [_claims(record, layer, models, targets), keys.model_dump(include={"endpoints"})]
     foremost = record.endpoint_of(layer.cohort, None)  # which may be the primary test
     cohort = keys.cohorts.get(layer.cohort)

@@ -207,13 +207,9 @@ class Power(Forecast):
             [model, *references],
         )
         chance = stats.metric_of(layer, metric).chance or 0.0
-        if events:
-            leads = (
-                stats.estimate(source, name, metric, intervals=False).overall for name in names
-            )
-            scores = {name: score - chance for name, score in zip(names, leads, strict=True)}
-        else:
-            scores = {name: signal(source, name).score for name in names}
+        scores = {name: np.nan if events else signal(source, name).score for name in names}
+        for name in (one for one in names if np.isnan(scores[one])):  # as in folds of one patient
+            scores[name] = stats.estimate(source, name, metric, intervals=False).overall - chance
         scores[model] -= forecast_optimism(source, study, model, metric)
         size = effective_size(layer, 1.0 if events else donor_correlation(source, model))
         fade, endpoint = (shuffled, {"target": layer.targets[0]}) if events else (attenuated, {})

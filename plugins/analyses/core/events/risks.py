@@ -1,7 +1,6 @@
 """How many events a result rests on, and whether predicted risks can be taken at face value."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -82,12 +81,6 @@ def side_of_one(ratio: Interval) -> int:
     return int(rounding.gap(ratio.low, 1) > 0) - int(rounding.gap(ratio.high, 1) < 0)
 
 
-def _follow_up_trend(layer: Layer, model: str, at: int) -> float:
-    own = np.arange(len(layer.targets)) == at
-    predicted = {model: np.where(own, layer.predicted[model], np.nan)}
-    return stats.follow_up_trend(replace(layer, predicted=predicted), model)
-
-
 def _calibration(layer: Layer, model: str, at: int) -> Iterator[Guardrail]:
     ratio, slope = (
         of_target(stats.estimate(layer, model, name), at)
@@ -96,7 +89,7 @@ def _calibration(layer: Layer, model: str, at: int) -> Iterator[Guardrail]:
     facts: dict[str, Any] = {"where": layer_name(layer), "model": model, "models": [model]}
     facts |= {"target": layer.targets[at], "ratio": ratio, "slope": slope}
     # Kaplan-Meier's observed risk is then biased. Cox's slope allows for the predictions.
-    if biased := _follow_up_trend(layer, model, at) > CLEAR_TREND:
+    if biased := stats.follow_up_trend(layer, model, at) > CLEAR_TREND:
         yield Guardrail.from_rule("risks-level-unknown", **facts)
     elif off := side_of_one(ratio):
         yield Guardrail.from_rule("risks-off-level", too_low=off > 0, **facts)
