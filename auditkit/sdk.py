@@ -52,7 +52,7 @@ from auditkit.contracts.names import (
     MEAN,
     TARGET_BLOCK,
     adapted_model,
-    default_fit,
+    fair_fits,
     measured_blocks,
 )
 from auditkit.contracts.outcomes import (
@@ -173,10 +173,10 @@ __all__ = [
     "chosen_by_score",
     "column_key",
     "deal_groups",
-    "default_fit",
     "derive_seed",
     "descriptive",
     "development",
+    "fair_fits",
     "favourable_sign",
     "forest",
     "frame",

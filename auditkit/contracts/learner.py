@@ -81,7 +81,7 @@ class Learner(Plugin):
     clips: ClassVar[bool] = True
     """False if its fits must be given values far outside the training range as they are."""
     is_linear: ClassVar[bool] = False
-    """True if its fits are weighted sums, which further features of noise do not improve."""
+    """True if its fits are weighted sums, and so cannot follow a curve."""
     always_fits: ClassVar[bool] = False
     """True if a fit to continuous outcomes cannot fail, so that no refit needs a trial."""
     discloses_outcomes: ClassVar[bool] = False

@@ -13,6 +13,8 @@ BATCH_COLUMNS = (
     *("site", "centre", "center", "hospital", "lab", "study", "dataset"),
 )
 """Columns that a source may add to its samples. A win must then hold within their batches."""
+GAP_COLUMN = "pattern of missing values"
+"""A column of a layer's samples, if they differ in their gaps. A win must hold within it too."""
 COVARIATE_BLOCK = "covariates"
 """Columns of the samples' table, with text as indicators."""
 TARGET_BLOCK = "target_features"
@@ -29,6 +31,6 @@ def adapted_model(model: str, adapter: str) -> str:
     return f"{model}+{adapter}"
 
 
-def default_fit(model: str) -> str:
-    """The name of the reference that gives a model's features to the default learner."""
-    return f"{model} (default fit)"
+def fair_fits(model: str) -> tuple[str, str]:
+    """The names of the references that may fit a baseline's features again."""
+    return f"{model} (default fit)", f"{model} (boosted fit)"

@@ -8,14 +8,15 @@ import polars as pl
 
 from auditkit.cohorts.assembly import Assembly
 from auditkit.cohorts.splits import group_codes
-from auditkit.contracts.base import Bools, Ints
+from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Fold
 from auditkit.contracts.names import STRATUM_BLOCK, TARGET_BLOCK
 from auditkit.contracts.patients import by_patient
 from auditkit.engine.gate import Gate
 from auditkit.engine.indicators import FEWEST_HOLDERS, Indicators, indicators_of
-from auditkit.engine.sealed_layers import outer_folds, rows_of
+from auditkit.engine.sealed_layers import outer_folds, rows_of, stored_outcomes
 from auditkit.record.coarseness import can_be_solved
+from auditkit.record.files import OUTCOMES
 from auditkit.record.findings import write_json
 from auditkit.record.singling_out import distinct_columns, singled_out
 from auditkit.record.study import Record
@@ -31,13 +32,22 @@ def _withholds_all(record: Record) -> bool:
     return bool(record.protocol.endpoints)
 
 
-def _too_coarse(assembly: Assembly, rows: pl.DataFrame, scored: Iterable[str]) -> bool:
+def _too_coarse(
+    assembly: Assembly, record: Record, rows: pl.DataFrame, scored: Iterable[str]
+) -> bool:
     """So can one give a small cohort's grades. Development shows how finely they are recorded."""
-    if not assembly.protocol.development:
+    if not (development := assembly.protocol.development):
         return False
-    measured = assembly.measured_cells(rows, assembly.targets).sum(axis=0)
-    fewest = assembly.keys.outcome.min_outcomes
-    return can_be_solved(Gate(assembly).development(), measured, scored, fewest)
+    recorded: Floats | None
+    if not assembly.absent.keys() & development:
+        targets, recorded = assembly.targets, Gate(assembly).development()
+    elif (entry := record.stage("develop")) and record.holds(entry, OUTCOMES):
+        targets, recorded = record.targets, stored_outcomes(record, "development")
+    else:
+        return True
+    assert recorded is not None
+    measured = assembly.measured_cells(rows, targets).sum(axis=0)
+    return can_be_solved(recorded, measured, scored, assembly.keys.outcome.min_outcomes)
 
 
 def apart_in_seal(
@@ -50,7 +60,7 @@ def apart_in_seal(
 ) -> list[str]:
     """The models whose predictions for a locked cohort lie apart."""
     has_errors = cohort == "holdout" or not assembly.rank_only(cohort)
-    every = _withholds_all(record) or (has_errors and _too_coarse(assembly, rows, models))
+    every = _withholds_all(record) or (has_errors and _too_coarse(assembly, record, rows, models))
     return list(models if every else disclosing)
 
 
@@ -60,7 +70,7 @@ def apart_in_folds(
     """For each fold, the models whose predictions lie apart."""
     disclosing = disclosing_models(assembly, record, targets)
     scored = list(folds[0].predicted) * len(record.protocol.splits)
-    coarse = _too_coarse(assembly, rows_of(record, "development"), scored)
+    coarse = _too_coarse(assembly, record, rows_of(record, "development"), scored)
     whole = zip(folds, _wholly_apart(record, folds) | coarse, strict=True)
     return [list(fold.predicted) if told else disclosing for fold, told in whole]
 

@@ -9,6 +9,7 @@ from auditkit.cohorts.splits import folds_of
 from auditkit.contracts.base import Floats, derive_seed
 from auditkit.contracts.layer import Fold, Layer, Resampling, out_of_fold
 from auditkit.contracts.names import MEAN
+from auditkit.engine.gap_patterns import GAP_PATTERNS, with_gap_patterns
 from auditkit.engine.guesses import GUESSES
 from auditkit.engine.sealed_endpoints import by_outcome
 from auditkit.memo import remembered
@@ -45,16 +46,16 @@ def outer_folds(
 
 def observed_of(record: Record, cohort: str) -> Floats | None:
     """A layer's outcomes on the scale that is evaluated, or None while they are locked."""
-    raw = _stored_outcomes(record, cohort)
+    raw = stored_outcomes(record, cohort)
     method = record.protocol.outcome.scales
     if raw is None or cohort not in ("development", "holdout") or method in (None, "keep"):
         return raw
-    known = _stored_outcomes(record, "development")
+    known = stored_outcomes(record, "development")
     assert known is not None
     return harmonised(method, raw, rows_of(record, cohort), known, rows_of(record, "development"))
 
 
-def _stored_outcomes(record: Record, cohort: str, names: list[str] | None = None) -> Floats | None:
+def stored_outcomes(record: Record, cohort: str, names: list[str] | None = None) -> Floats | None:
     entry = record.stage("develop" if cohort == "development" else f"open:{cohort}")
     if entry is None:
         return None
@@ -147,7 +148,7 @@ def _tests_new_targets(layer: Layer, folds: list[Fold]) -> bool:
 def layers_of(record: Record, cohort: str) -> list[Layer]:
     """The layers that analyses see: each of `whole_layers`, divided by type of outcome."""
     scored = record.scored_in(cohort)
-    endpoints = _stored_outcomes(record, cohort, scored) if scored else None
+    endpoints = stored_outcomes(record, cohort, scored) if scored else None
     wholes = whole_layers(record, cohort)
     return [layer for whole in wholes for layer in by_outcome(record, whole, endpoints)]
 
@@ -180,6 +181,8 @@ def whole_layers(record: Record, cohort: str) -> list[Layer]:
     entry = record.stage("develop" if cohort == "development" else f"seal:{cohort}")
     if entry and (guesses := record.parts(GUESSES, entry)):
         layer = replace(layer, guesses=guesses[0].collect())
+    if entry and (patterns := record.parts(GAP_PATTERNS, entry)):
+        layer = replace(layer, samples=with_gap_patterns(rows, patterns[0].collect()))
     if cohort != "development":
         predicted = _predictions(record, entry, rows)
         return [replace(layer, predicted=predicted.get((None, None), {}))]

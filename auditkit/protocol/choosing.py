@@ -173,13 +173,17 @@ class Chooser:
                 self.choose("analysis", name, {}, place)  # a misspelt name would turn nothing off
         return chosen
 
-    def with_default_parts(self, model: ChosenModel, name: str) -> ChosenModel:
-        """A reference of that name, which gives the model's features to the default model."""
-        screen, learner = (
-            self._typed(self.choose(kind, one, {}, ("references", name, kind)))
-            for kind, one in zip(("screen", "learner"), DEFAULT_MODEL, strict=True)
-        )
-        return replace(model, name=name, screen=screen, learner=learner)
+    def with_parts(
+        self, model: ChosenModel, name: str, screen: str, learner: str
+    ) -> ChosenModel | None:
+        """A reference with the model's features; None if that learner cannot learn the targets."""
+        if not self._suits(self.catalog.find("learner", learner)):
+            return None
+        parts = {
+            kind: self._typed(self.choose(kind, one, {}, ("references", name, kind)))
+            for kind, one in (("screen", screen), ("learner", learner))
+        }
+        return replace(model, name=name, **parts)
 
     def _signature(self, name: str) -> ChosenModel:
         """A reference that predicts the signature's score, which is the block of its name."""

@@ -11,7 +11,7 @@ from auditkit.contracts.names import (
     STRATUM_BLOCK,
     TARGET_BLOCK,
     adapted_model,
-    default_fit,
+    fair_fits,
 )
 from auditkit.protocol.endpoints import check_endpoints
 from auditkit.protocol.feature_keys import ALL
@@ -38,6 +38,8 @@ def check_consistency(keys: ProtocolKeys, written: Mapping[str, Any], problems: 
             "differences between targets would pass for prediction. Remove this line; the table "
             "pooled_and_per_target gives the scores over all rows.",
         )
+    if not keys.gap_patterns and "gap_patterns" in written:
+        problems.add(("gap_patterns",), "noise could win through its gaps. Remove this line.")
     if not keys.rank_folds and "rank_folds" in written:
         problems.add(
             ("rank_folds",), "a lineage or a marker would score too low. Remove this line."
@@ -48,8 +50,8 @@ def check_consistency(keys: ProtocolKeys, written: Mapping[str, Any], problems: 
 
 
 def _check_names(keys: ProtocolKeys, problems: Problems) -> None:
-    own = {MEAN, IMPORTED}
-    own |= {default_fit(name).casefold() for name in (*keys.candidates, *keys.references)}
+    models = (*keys.candidates, *keys.references)
+    own = {MEAN, IMPORTED, *(one.casefold() for name in models for one in fair_fits(name))}
     reserved = {
         "cohorts": {"development", "holdout"},
         "candidates": set(own),

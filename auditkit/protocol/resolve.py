@@ -16,10 +16,10 @@ from auditkit.contracts.split import SplitScheme
 from auditkit.contracts.transfer import Adapter, PanelRule
 from auditkit.protocol.choosing import Chooser, Chosen, ChosenModel
 from auditkit.protocol.consistency import check_consistency
-from auditkit.protocol.default_fits import default_fits
 from auditkit.protocol.default_plugins import default_splits
 from auditkit.protocol.defaults import Precedent, sealed_form
 from auditkit.protocol.document import Document
+from auditkit.protocol.fair_fits import added_references
 from auditkit.protocol.metrics import (
     check_primary,
     tuning_metric,
@@ -194,5 +194,5 @@ def resolve(document: Document, catalog: Catalog, precedent: Precedent | None = 
         metrics=metrics,
     )
     problems.raise_any()
-    added = default_fits(chooser, protocol.candidates, protocol.references)
+    added = added_references(chooser, protocol.candidates, protocol.references)
     return replace(protocol, references=protocol.references | added)

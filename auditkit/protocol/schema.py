@@ -346,6 +346,9 @@ class ProtocolKeys(Keys):
     rank_folds: Annotated[bool, Earlier(False)] = True
     """Not for you to write. Cross-validation pools the ranks of a model of categories. It is false
     only in a study that was sealed without them."""
+    gap_patterns: Annotated[bool, Earlier(False)] = True
+    """Not for you to write. A win must hold among samples that lack the same features. It is false
+    only in a study that was sealed without that test."""
     synthetic: bool = False
     """The data are made up. Every page and figure then says so."""
     outcome: OutcomeKeys

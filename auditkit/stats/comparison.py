@@ -12,7 +12,7 @@ from auditkit import rounding
 from auditkit.contracts.interval import Interval
 from auditkit.contracts.layer import Layer
 from auditkit.contracts.metrics import MetricFacts
-from auditkit.contracts.names import MEAN, default_fit
+from auditkit.contracts.names import MEAN, fair_fits
 from auditkit.errors import PluginError, suggest
 from auditkit.stats.confounding import batches_of, follow_up_trend, stratified_lead, within_batches
 from auditkit.stats.estimates import Estimate, difference, estimate, shared_cells, within_folds
@@ -173,10 +173,11 @@ def compare(
             rival = other if other and margin >= 0 else 0.5
             fair = compare(layer, model, rival, metric=_UNWEIGHTED, target=target)
             found = found.held_to(FOLLOW_UP, fair)
-    refitted = default_fit(other or "")
-    if found.side > 0 and refitted != model and refitted in models(layer):
-        same: dict[str, Any] = {"metric": metric, "margin": margin, "target": target}
-        found = found.held_to(OWN_FIT, compare(layer, model, refitted, optimism=optimism, **same))
+    same: dict[str, Any] = {"metric": metric, "margin": margin, "target": target}
+    for refitted in fair_fits(other) if other else ():
+        if found.side > 0 and refitted != model and refitted in models(layer):
+            fair = compare(layer, model, refitted, optimism=optimism, **same)
+            found = found.held_to(OWN_FIT, fair)
     return found
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from auditkit.contracts.base import Bools, Floats, Ints
 from auditkit.contracts.layer import Fold, Layer
-from auditkit.contracts.names import BATCH_COLUMNS
+from auditkit.contracts.names import BATCH_COLUMNS, GAP_COLUMN
 from auditkit.contracts.outcomes import Survival
 from auditkit.memo import remembered
 from auditkit.stats.association import outcome_scores, rank_scores
@@ -31,16 +31,29 @@ _MOST_TARGETS, _PASSES = 256, 10
 
 
 def batches_of(layer: Layer) -> Iterator[str]:
-    """The columns of the samples that divide the layer into cohorts or batches."""
-    most = len(group_codes(layer)[0]) // _PATIENTS_IN_A_BATCH
-    for column in () if layer.pooled else ("origin", *BATCH_COLUMNS):
-        if column in layer.samples.columns and 1 < layer.samples[column].n_unique() <= most:
+    """The columns of the samples that divide the layer into cohorts, batches or kinds of gap."""
+    for column in () if layer.pooled else ("origin", *BATCH_COLUMNS, GAP_COLUMN):
+        if column in layer.samples.columns and _batch_names(layer, column).n_unique() > 1:
             yield column
+
+
+def has_small_batches(layer: Layer, column: str) -> bool:
+    """Whether they hold too few patients for all to be compared within their own."""
+    return layer.samples[column].n_unique() > len(group_codes(layer)[0]) // _PATIENTS_IN_A_BATCH
+
+
+def _batch_names(layer: Layer, column: str) -> pl.Series:
+    """Where batches are small, those of one patient count as one, lest they hide a large one."""
+    names = pl.col(column).cast(pl.String)
+    if has_small_batches(layer, column):
+        alone = pl.col("group").n_unique().over(column) == 1
+        names = pl.when(alone & names.is_not_null()).then(pl.lit("\t")).otherwise(names)
+    return layer.samples.select(names.alias(column)).to_series()
 
 
 def named_batches(layer: Layer) -> pl.Series:
     """One name for the samples that share all their batches; "" if one of those is unknown."""
-    columns = [one for one in batches_of(layer) if one != "origin"]
+    columns = [_batch_names(layer, one) for one in batches_of(layer) if one in BATCH_COLUMNS]
     joined = pl.concat_str(pl.lit("all"), *columns, separator="\t").fill_null("")
     return layer.samples.with_columns(batch=joined)["batch"]
 
@@ -106,7 +119,7 @@ def stratified_lead(
 
 
 def _codes(layer: Layer, column: str) -> Ints:
-    return layer.samples[column].cast(pl.String).fill_null("").rank("dense").to_numpy() - 1
+    return _batch_names(layer, column).fill_null("").rank("dense").to_numpy() - 1
 
 
 def _offsets(values: Floats, cells: Bools, batch: Ints) -> Floats:

@@ -29,6 +29,7 @@ class LateFusion(Learner):
     """Late fusion of one ridge regression for each block."""
 
     collapses: ClassVar[bool] = True
+    is_linear: ClassVar[bool] = True
 
     alpha: Penalties = Field(default=[10.0, 100.0, 1000.0, 10_000.0])
     """The ridge penalties from which each block gets its own."""

@@ -5,6 +5,8 @@ import pytest
 from support_series import BLINDED, EXPLORATORY, RIDGE, claim_of, cohort, run, with_columns
 from support_study import guardrail_rows, overall
 
+from auditkit.errors import InputError
+
 PLATE = np.arange(200) // 4
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
@@ -136,3 +138,49 @@ def test_a_win_over_a_reference_that_learned_the_lineages_raises_no_alert(normal
     rows = study.table("references").filter(model="lineage")
     assert rows["difference_low"][0] > 0
     assert not guardrail_rows(study, "explained-by-lineage")
+
+
+@pytest.mark.parametrize(("signal", "verdict"), [(0, "inconclusive"), (1, "supported")])
+@pytest.mark.parametrize("column", ["hospital_name", "Centre.ID"])
+def test_many_clinics_of_one_patient_hide_no_large_hospital(normal, column, signal, verdict):
+    site = np.r_[np.arange(60) % 2, 2 + np.arange(80)]
+    shift = np.select([site == 0, site == 1], [-2.0, 2.0])[:, None]
+    x = normal(140, 10) + shift * normal(10)
+    y = normal(140) + shift[:, 0] + signal * 2 * (x[:, 0] - x[:, 0].mean())
+    keys = cohort("y", "development", {"D": y}, expression=x)
+    with_columns("a.csv", **{column: site})
+    claim = {"hypotheses": {"works": {"cohort": "development", "versus": "mean"}}}
+    study = run("study", {"lines": keys}, **RIDGE | claim)
+    assert overall(study, "development")["low"] > 0 and claim_of(study)[0] == verdict
+
+
+@pytest.mark.parametrize(("signal", "verdict"), [(0, "inconclusive"), (1, "supported")])
+def test_the_gaps_of_poor_samples_confirm_no_genes(signal, verdict):
+    random, cohorts = np.random.default_rng(0), {}
+    for site, role in (("a", "development"), ("b", "validation")):
+        poor, x = random.random(150) < 0.3, random.lognormal(size=(150, 300))
+        x[:, :3] = random.normal(size=(150, 3))
+        y = 2 * poor + random.normal(size=150) + signal * x[:, :3].sum(axis=1)
+        x[poor[:, None] & (random.random(x.shape) < 0.5)] = np.nan
+        cohorts[site] = cohort(f"y{site}", role, {"D": y}, site, expression=x)
+    claim = {"hypotheses": {"works": {"cohort": "b", "versus": "mean"}}}
+    study = run("study", cohorts, candidates=RIDGE["candidates"], **claim)
+    assert overall(study, "b")["low"] > 0 and claim_of(study) == (verdict, BLINDED)
+    assert ("each pattern of missing values" in study.verdicts()[0]) == (not signal)
+    patterns = study.table("gap_patterns").filter(cohort="b")
+    complete = [f"b-{at}x{at % 7}" for at in np.flatnonzero(~poor)]
+    assert set(patterns.filter(pattern=0)["sample"]) == set(complete)
+    assert study.replay(inputs=".").ok
+    with pytest.raises(InputError, match="through its gaps"):
+        run("off", cohorts, gap_patterns=False, **RIDGE)
+
+
+@pytest.mark.parametrize(("each", "label"), [(4, BLINDED), (1, EXPLORATORY)])
+def test_a_tissue_of_a_few_patients_is_not_one_patient(normal, each, label):
+    tissues, cohorts = 2 * normal(30, 100), {}
+    for site, role, count in (("a", "development", 4), ("b", "validation", each)):
+        tissue = np.arange(30 * count) % 30
+        x = tissues[tissue] + normal(len(tissue), 100)
+        cohorts[site] = cohort(f"y{site}", role, {"D": normal(len(x))}, site, expression=x)
+        with_columns(f"{site}.csv", tissue=tissue)
+    assert run("study", cohorts, **RIDGE).verify().labels["b"] == label

@@ -51,6 +51,15 @@ def test_assays_that_agree_poorly_still_show_the_same_patients(random):
     assert not across(first[:100], again[100:])
 
 
+def three_factors(random):
+    return random.normal(size=(600, 3)) @ random.normal(size=(3, 200))
+
+
+def test_patients_come_twice_in_a_block_that_three_factors_drive(random):
+    first, again = random.normal(three_factors(random), 0.03, (2, 600, 200))
+    assert across(first[:100], again[:60]) and within(np.vstack([first[:60], again[:60]]))
+
+
 HONEST = {
     "rounded": lambda random: (2 * random.normal(size=(600, 4))).round(),
     "clinical": lambda random: np.c_[
@@ -58,6 +67,7 @@ HONEST = {
     ],
     "nearly one feature": lambda random: random.normal(random.normal(size=(600, 1)), 0.1, (600, 6)),
     "subtypes": lambda random: random.normal(4 * np.eye(10)[random.integers(10, size=600)]),
+    "three factors": lambda random: random.normal(three_factors(random), 0.2),
     "rare mutations": lambda random: random.random((600, 100)) < 0.01,
     "deleted arms": lambda random: (random.random((600, 40)) < 0.04).repeat(5, axis=1),
 }

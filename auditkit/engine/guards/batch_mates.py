@@ -17,7 +17,7 @@ from auditkit.data.likeness import z_scores
 from auditkit.engine.gate import Gate
 from auditkit.engine.guards.contrasts import rests_on
 from auditkit.modelling.features import positions
-from auditkit.stats.confounding import batches_of
+from auditkit.stats.confounding import batches_of, has_small_batches
 from auditkit.stats.subsets import means_by_group
 
 SHARED_BATCHES = "the lead rests on batches that are shared with development"
@@ -39,7 +39,8 @@ def _causes(assembly: Assembly, layer: Layer) -> Iterator[str]:
     """The columns of batches on which some model's lead rests."""
     if layer.observed is None:
         return
-    rows, compared_within = assembly.rows("development"), set(batches_of(layer))
+    rows = assembly.rows("development")
+    compared_within = [one for one in batches_of(layer) if not has_small_batches(layer, one)]
     probes = np.arange(0, len(layer.targets), len(layer.targets) // _TARGETS + 1)
     for column in BATCH_COLUMNS:
         if column in compared_within or not all(column in one for one in (rows, layer.samples)):

@@ -73,8 +73,7 @@ def resemblance_alerts(
         return []
     earlier = len(assembly.rows("development"))
     both = rows if name == "development" else _after_development(assembly, rows)
-    if name in ("development", "holdout"):
-        both = _small_lineages_as_one(assembly, both, rows)
+    both = _small_lineages_as_one(assembly, both, rows, name in ("development", "holdout"))
     origin, group = (both[column].rank("dense").to_numpy() for column in ("origin", "group"))
     compared = Comparison(
         origin, group, np.arange(len(both) - len(rows), len(both)), np.arange(earlier)
@@ -103,12 +102,16 @@ def _rows_among(samples: pl.Series, layer: Layer) -> Bools:
 
 
 def _small_lineages_as_one(
-    assembly: Assembly, both: pl.DataFrame, rows: pl.DataFrame
+    assembly: Assembly, both: pl.DataFrame, rows: pl.DataFrame, internal: bool
 ) -> pl.DataFrame:
-    """The few samples of a named lineage may well resemble each other."""
+    """The few samples of a named lineage may well resemble each other. An external cohort needs
+    several of it, or the "lineage" could be one cell line."""
     development = assembly.rows("development")
     lineage = development["lineage"]
     small = lineage.filter(development.select(pl.len().over("lineage")).to_series() <= _SMALL)
+    if not internal:
+        several = rows.filter(pl.col("group").n_unique().over("lineage") > 1)["lineage"]
+        small = small.filter(small.is_in(several.implode()))
     if len(both) > len(rows):
         lineage = pl.concat([lineage, rows["lineage"]])
     is_small = lineage.is_in(small.implode()) & (lineage != "")

@@ -32,7 +32,8 @@ _FEATURES_TO_HALVE = 8  # the share of strangers who do so, which is up to a six
 _MOST_OF_FEW = 50
 _MOST_TIED, _MOST_GAPS = 0.25, 0.2
 _REDUNDANT_VALUES = 0.9
-_MORE_NEIGHBOURS, _LOG_OF_MORE = 16, 1.485  # the mean log of the 16th's volume over the 4th's
+_MORE_NEIGHBOURS = 16
+_FEW_FACTORS = 8  # with fewer, over one stranger in 16 is `_NEARER` than the next
 _FURTHEST = 3  # standard deviations, lest one wild value make two strangers alike
 _RATIOS_IN_FEW, _RATIOS_ACROSS = (0.01, 0.03, 0.06, 0.12, 0.25, 0.35, 0.5), (0.5, 0.7, 0.85)
 _TIMES_USUAL = 3
@@ -96,6 +97,8 @@ def a_few_look_alikes(values: Floats, rows: Comparison) -> Pairs | None:
     lines of a rare cancer, and matter only if a win rests on them."""
     if not rows.can_tell or not (many := _Many.of(values, _each_cohort(values, rows.origin), rows)):
         return None
+    if many.has_few_factors(rows):
+        return None
     found, _ = many.standing_out(rows)
     share = len(found) / len(rows.probes)
     if len(found) < 2 or len(rows.probes) * divergence(share, many.chance) < _BITS_OF_A_FEW:
@@ -106,7 +109,7 @@ def a_few_look_alikes(values: Floats, rows: Comparison) -> Pairs | None:
 def _look_alikes(values: Floats, rows: Comparison) -> Iterator[Pairs]:
     graded = _each_cohort(values, rows.origin)
     if many := _Many.of(values, graded, rows):
-        yield from _in_many(many, rows)
+        yield from _in_many(many, rows, values)
     if FEWEST_FEATURES <= (continuous := graded.any(axis=0)).sum() <= _MOST_OF_FEW:
         yield from _in_few(values[:, continuous], rows)
 
@@ -153,6 +156,16 @@ class _Many:
     def with_usable_development(self, rows: Comparison) -> Comparison:
         return replace(rows, development=rows.development[self.usable[rows.development]])
 
+    def has_few_factors(self, rows: Comparison) -> bool:
+        """Whether so few factors drive the features that strangers often stand out after all.
+
+        Only the neighbours beyond any replicates are asked.
+        """
+        if np.isfinite(self.least_shared):
+            return False
+        _, away = self.with_usable_development(rows).neighbours(self.points, _MORE_NEIGHBOURS)
+        return _dimensions(away, _MOST_REPLICATES + 1) < _FEW_FACTORS
+
     def standing_out(self, rows: Comparison) -> Pairs:
         rows, values = self.with_usable_development(rows), self.values
         nearest, away = rows.neighbours(self.points, _MOST_REPLICATES + 1)
@@ -164,10 +177,15 @@ class _Many:
         return rows.probes[alike], nearest[alike]
 
 
-def _in_many(many: _Many, rows: Comparison) -> Iterator[Pairs]:
+def _in_many(many: _Many, rows: Comparison, values: Floats) -> Iterator[Pairs]:
     found = many.standing_out(rows)
     if rows.are_many(len(found[0]) - int(many.chance * len(rows.probes))):
-        yield found
+        if many.has_few_factors(rows):
+            # Here even the chance difference between two cohorts' means can part a pair.
+            for one in (many, replace(many, values=_each_cohort(values, 0 * rows.origin))):
+                yield from _closer_than_scattered(one.points, one.with_usable_development(rows))
+        else:
+            yield found
     for origin in np.unique(rows.origin[rows.tested]):
         own, others = rows.tested[rows.origin[rows.tested] == origin], rows.development
         across = replace(rows, tested=own, development=others[rows.origin[others] != origin])
@@ -227,12 +245,20 @@ def _percentiles(values: Floats) -> Floats:
     return (np.lexsort([lots, values], axis=0).argsort(axis=0) + 0.5) / len(values)
 
 
+def _dimensions(away: Floats, first: int) -> float:
+    """From how the squared distances grow between the `first` nearest neighbour and the last.
+
+    In d dimensions, the log of the distance grows by 1 / (k * d) from the kth to the next.
+    """
+    growth = np.log(away[:, -1] / away[:, first - 1]).mean() / 2
+    return float((1 / np.arange(first, away.shape[1])).sum() / max(growth, 1e-9))
+
+
 def _closer_than_scattered(points: Floats, rows: Comparison) -> Iterator[Pairs]:
     """Among points that are scattered in d dimensions, the nearest lies within a share s of the
     distance to the next with probability s**d. The further neighbours show what d is."""
     nearest, away = rows.neighbours(points, _MORE_NEIGHBOURS)
-    growth = np.log(away[:, -1] / away[:, _MOST_REPLICATES - 1]).mean() / 2
-    dimensions = min(_LOG_OF_MORE / max(growth, 1e-9), points.shape[1])
+    dimensions = min(_dimensions(away, _MOST_REPLICATES), points.shape[1])
     among_themselves = np.isin(rows.probes, rows.development).all()
     for others in range(1, _MOST_REPLICATES + 1):
         ratios = away[:, others - 1] / away[:, others]

@@ -14,6 +14,7 @@ from auditkit.contracts.text import say
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.disclosure import apart_in_folds
 from auditkit.engine.drivers import write_fold_features
+from auditkit.engine.gap_patterns import write_gap_patterns
 from auditkit.engine.gate import Gate
 from auditkit.engine.grid_edges import edge_guardrails
 from auditkit.engine.guards.batches import CENTRED_TOGETHER, batch_alerts
@@ -103,6 +104,7 @@ def develop(context: Context, record: Record, draft: Draft) -> None:
     inputs = offered_inputs(context.assembly, data)
     guesses = find_guesses(context.assembly, "development", inputs, data, rows, targets)
     write_guesses(draft.folder, "development", guesses)
+    write_gap_patterns(draft.folder, protocol.keys, "development", data, rows)
     first_split = next(iter(results))
     results[first_split] = first = with_imported(context.assembly, results[first_split], targets)
     every = [one.fold for own in results.values() for one in own]

@@ -28,6 +28,7 @@ from auditkit.engine.absent import audit_guardrails
 from auditkit.engine.alignment import model_inputs
 from auditkit.engine.context import Context, write_engine_findings
 from auditkit.engine.disclosure import apart_in_seal, disclosing_models, frozen_as_disclosing
+from auditkit.engine.gap_patterns import write_gap_patterns
 from auditkit.engine.guards.filled_features import refuse_filled
 from auditkit.engine.guesses import find_guesses, frozen_inputs, write_guesses
 from auditkit.engine.other_candidates import (
@@ -75,6 +76,7 @@ def seal_holdout(context: Context, record: Record, draft: Draft) -> None:
     inputs = frozen_inputs(assembly, frozen, predicted)
     guesses = find_guesses(assembly, "holdout", inputs, data, rows, record.targets)
     write_guesses(draft.folder, "holdout", guesses)
+    write_gap_patterns(draft.folder, assembly.keys, "holdout", data, rows)
     _seal(context, record, draft, "holdout", rows, predicted, guardrails, disclosing)
 
 
@@ -87,6 +89,8 @@ class PredictedCohort:
     coverage: list[pl.DataFrame] = field(default_factory=list)
     guesses: list[pl.DataFrame] = field(default_factory=list)
     guardrails: list[Guardrail] = field(default_factory=list)
+    profiles: Profiles | None = None
+    """What the selected model and the references read."""
 
 
 def seal_external(context: Context, record: Record, draft: Draft) -> None:
@@ -103,6 +107,8 @@ def seal_external(context: Context, record: Record, draft: Draft) -> None:
         table = pl.concat(found.coverage).select(*constants(cohort=name), pl.all())
         write_table(draft.folder, "coverage", table)
     write_guesses(draft.folder, name, found.guesses)
+    if found.profiles:
+        write_gap_patterns(draft.folder, assembly.keys, name, found.profiles, rows)
     write_samples(draft.folder, samples)
     write_notes(draft.folder, [member])
     write_sketch(draft.folder, record, member)
@@ -216,7 +222,7 @@ def _predict(
     assembly, rows, predicted = context.assembly, included(found.samples), found.predicted
     assert record.selected is not None
     frozen, first = _frozen(context, record, required_models(record))
-    data = model_inputs(assembly, record, frozen.space, rows)
+    data = found.profiles = model_inputs(assembly, record, frozen.space, rows)
     measured = assembly.measured_cells(rows, record.targets)
     minimum, coverage = assembly.keys.cohorts[name].min_coverage, found.coverage
     unmatched = assembly.of_unknown_lineage(rows)

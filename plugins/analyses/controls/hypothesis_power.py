@@ -22,8 +22,8 @@ from auditkit.sdk import (
     Question,
     StudyView,
     Table,
-    default_fit,
     derive_seed,
+    fair_fits,
     layer_name,
     questions,
     say,
@@ -111,12 +111,12 @@ def _cells(layer: Layer, question: Question) -> Floats:
     return np.where(kept, 1.0, np.nan)
 
 
-def _against_the_harder_fit(question: Question, source: Layer) -> Question:
-    """A win over a baseline must also hold against its default fit, if the study has one."""
-    refitted = replace(question, versus=default_fit(str(question.versus)))
-    if not refitted.can_be_asked(source):
+def _against_the_hardest_fit(question: Question, source: Layer) -> Question:
+    """A win over a baseline must also hold against any fair fits that the study has of it."""
+    asked = (replace(question, versus=one) for one in fair_fits(str(question.versus)))
+    if not (refitted := [one for one in asked if one.can_be_asked(source)]):
         return question
-    return min(question, refitted, key=lambda one: one.compare(source).gain.estimate)
+    return min([question, *refitted], key=lambda one: one.compare(source).gain.estimate)
 
 
 def _share_measured(cells: Floats) -> float:
@@ -189,7 +189,7 @@ class HypothesisPower(Forecast):
         held = np.isfinite(aligned(_cells(layer, question), layer, source.targets)).sum(axis=0) > 0
         if not held.any():
             return
-        question = _against_the_harder_fit(question, source)
+        question = _against_the_hardest_fit(question, source)
         by_rank = stats.metric_of(layer, question.metric).chance is not None
         pilot = pilot_of(stats.only_cells(source, held), layer, question.models, centred=by_rank)
         pilot = replace(

@@ -19,8 +19,8 @@ from auditkit.sdk import (
     Table,
     caption,
     chosen_by_score,
-    default_fit,
     descriptive,
+    fair_fits,
     favourable_sign,
     forest,
     frame,
@@ -54,8 +54,8 @@ class References(Analysis):
         unlearned = unlearned_references(layer, study)
         for name in unlearned:
             yield Guardrail.from_rule("reference-unlearned", where=score.where, other=name)
-        # A win over a baseline has already been held to that one's default fit.
-        refitted = [default_fit(name) for name in (*study.candidates, *study.references)]
+        # A win over a baseline has already been held to that one's fair fits.
+        refitted = [fit for one in (*study.candidates, *study.references) for fit in fair_fits(one)]
         contrasts = [
             contrast
             for name in present(layer, study.references)

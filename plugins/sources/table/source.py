@@ -38,6 +38,10 @@ _SAMPLE_COLUMNS = ["sample", "sample_id", "id"]
 _STRATUM_COLUMNS = ["stratum", "lineage", "tissue"]
 _TYPE_COLUMNS = ["model_type", "sample_type", "type"]
 _LAB_WORDS = {"plate", "batch", "chip", "flowcell"}  # in "site of relapse", a word is no batch
+_BATCH_NAME = re.compile(
+    "(?:sequencing|seq|rnaseq|array|assay|recruiting|recruitment|treating|study|trial|tissuesource)?"
+    f"({'|'.join(BATCH_COLUMNS)})(?:id|name|number|no|nr|code)?"
+)
 _MERGE_SAMPLES = 'with `replicates = "mean"` or "median" in the cohort\'s keys'
 _MERGE_LABELS = 'with `repeated_features = "mean"` in the cohort\'s keys ("sum" for counts or TPM)'
 _IF_LONG = "If the table has one row for each sample and target, give outcome_columns"
@@ -191,6 +195,8 @@ class Tables(Source):
         for column in header:
             for word in _LAB_WORDS.intersection(re.findall("[a-z]+", column.lower())):
                 found.setdefault(word, column)
+            if named := _BATCH_NAME.fullmatch(re.sub(r"[\W_]", "", column.lower())):
+                found.setdefault(named[1], column)
         return {one: found[one] for one in BATCH_COLUMNS if one in found}
 
     def credit(self, files: Files) -> Provider:

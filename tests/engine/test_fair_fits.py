@@ -10,9 +10,12 @@ from support_series import BLINDED, claim_of, cohort, run, with_columns
 from support_study import guardrail_rows, overall
 
 import auditkit
+from auditkit.catalog import Catalog
 from auditkit.errors import InputError
+from auditkit.protocol.document import Document
+from auditkit.protocol.resolve import resolve
 
-REFITTED = "clinical (default fit)"
+REFITTED, BOOSTED = "clinical (default fit)", "clinical (boosted fit)"
 TREE = {"learner": {"name": "sklearn", "estimator": "sklearn.tree.DecisionTreeRegressor"}}
 RIDGE = {"learner": {"name": "ridge", "alpha": [30]}}
 CLAIM = {"adds": {"cohort": "new", "versus": "clinical"}}
@@ -24,12 +27,12 @@ def own_log(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def study_of(baseline, combined=None, signal=0.0, kind="references", **more):
+def study_of(baseline, combined=None, signal=0.0, kind="references", effect=np.positive, **more):
     """Synthetic outcomes follow age, and with `signal` a gene too."""
     random, cohorts = np.random.default_rng(0), {}
     for name, role, rows in (("old", "development", 100), ("new", "validation", 300)):
         age, genes = random.normal(size=rows), random.normal(size=(rows, 4))
-        outcomes = {"D": age + signal * genes[:, 0] + random.normal(size=rows)}
+        outcomes = {"D": effect(age) + signal * genes[:, 0] + random.normal(size=rows)}
         keys = cohort(f"y-{name}", role, outcomes, name, expression=genes)
         with_columns(f"{name}.csv", age=pl.Series(age))
         cohorts[name] = keys | {"covariates": ["age"]}
@@ -61,19 +64,36 @@ def test_a_real_gene_beside_age_still_beats_it():
     assert guardrail_rows(study, "finding-better")[-1].values["references"] == ["clinical", "mean"]
 
 
+@pytest.mark.parametrize(("signal", "verdict"), [(0, "inconclusive"), (1.2, "supported")])
+def test_a_learner_that_follows_a_curve_in_age_lends_the_genes_no_win(signal, verdict):
+    forest = {"learner": {"name": "random-forest", "n_estimators": 20, "max_features": 1.0}}
+    splits = {"nested": {"name": "group-kfold", "folds": 2, "inner_folds": 2}}
+    study = study_of({}, forest, signal, effect=np.square, hypotheses=CLAIM, splits=splits)
+    assert overall(study, "new", "combined")["low"] > overall(study, "new", "clinical")["high"]
+    assert claim_of(study) == (verdict, BLINDED)
+
+
 @pytest.mark.parametrize(
     ("baseline", "combined", "added"),
     [
-        (TREE, TREE, True),
-        (RIDGE, {}, True),
-        (RIDGE, RIDGE, False),
-        ({}, TREE, False),
-        (TREE, {"blocks": ["expression"]}, False),
+        (TREE, TREE, {REFITTED, BOOSTED}),
+        (RIDGE, RIDGE, {REFITTED}),
+        (RIDGE | {"features": ["age"]}, {}, set()),
+        ({}, {}, set()),
+        ({}, TREE, {BOOSTED}),
+        (TREE, {"blocks": ["expression"]}, set()),
     ],
 )
-def test_the_default_fit_is_added_only_where_a_win_would_be_in_doubt(baseline, combined, added):
-    study = study_of(baseline, combined, unlock=False)
-    assert (REFITTED in study.table("metrics")["model"]) == added
+def test_fits_are_added_only_where_a_win_would_be_in_doubt(baseline, combined, added):
+    models = {
+        "candidates": {"combined": {"blocks": ["expression", "covariates"]} | combined},
+        "references": {"clinical": {"blocks": ["covariates"]} | baseline},
+    }
+    lines = cohort("y", "development", {"D": np.zeros(3)}, expression=np.zeros((3, 2)))
+    keys = {"title": "Synthetic", "seed": 1, "outcome": {"measure": "auc"}} | models
+    keys["cohorts"] = {"lines": lines | {"covariates": ["age"]}}
+    protocol = resolve(Document.of_values(keys), Catalog())
+    assert protocol.references.keys() == {"clinical", "mean"} | added
 
 
 def test_no_other_model_can_take_its_name():
