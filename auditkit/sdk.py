@@ -49,6 +49,7 @@ from auditkit.contracts.metrics import Lanes, Metric, Resamples
 from auditkit.contracts.names import (
     BATCH_COLUMNS,
     COVARIATE_BLOCK,
+    GAP_COLUMN,
     MEAN,
     TARGET_BLOCK,
     adapted_model,
@@ -95,6 +96,7 @@ __all__ = [
     "CONTINUOUS",
     "COVARIATE_BLOCK",
     "EVERY_OUTCOME_TYPE",
+    "GAP_COLUMN",
     "LEVEL",
     "MANY_TARGETS",
     "MEAN",

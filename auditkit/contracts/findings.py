@@ -12,6 +12,7 @@ import polars as pl
 
 from auditkit.contracts.formats import PLAIN, Vocabulary
 from auditkit.contracts.text import raw_values, worded, wording_of
+from auditkit.multiplicity import LEVEL
 
 Place: TypeAlias = Literal["results", "supplement", "data"]
 GUARDRAIL_SENTENCES = ("observed", "permitted", "not_supported")
@@ -115,11 +116,11 @@ class Guardrail:
         """The row that is registered as `rule`, worded with raw values as `say` does."""
         return cls(**rule_fields(rule, raw_values(values)), cohorts=cohorts, models=models)
 
-    def resting_on(self, p: float, comparisons: int = 1) -> Self:
+    def resting_on(self, p: float, comparisons: int = 1, level: float = LEVEL) -> Self:
         """The row with the p-value of its claim. The claim is labelled exploratory if it is
         significant only when the other layers and earlier tries are ignored. `on_study` gives the
-        `Layer.comparisons` of a claim about one layer."""
-        return replace(self, p=p, comparisons=comparisons)
+        `Layer.comparisons` of a claim about one layer. `level` is what p had to be below."""
+        return replace(self, p=p * (LEVEL / level), comparisons=comparisons)
 
 
 def rule_fields(

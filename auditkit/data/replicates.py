@@ -12,6 +12,7 @@ from itertools import compress, count
 import numpy as np
 
 from auditkit.contracts.base import Bools, Floats, Ints
+from auditkit.data.copies import copied_calls
 from auditkit.data.likeness import (
     FEWEST_FEATURES,
     SURPRISE,
@@ -41,7 +42,7 @@ def replicates(values: Floats, lineage: Ints, fewest: int = FEWEST_FEATURES) -> 
     `lineage` is 0 where none is named. `fewest` is the least number of features to judge by.
     """
     if (first := _replicates(values, lineage, fewest)) is None:
-        return None
+        return copied_calls(values, lineage)
     # A patient may have several biopsies, each of which was measured several times.
     heads, place = np.unique(first, return_inverse=True)
     above = _replicates(values[heads], lineage[heads], fewest)

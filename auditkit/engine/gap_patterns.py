@@ -18,7 +18,7 @@ from auditkit.record.findings import write_table
 from auditkit.record.matrices import constants
 
 GAP_PATTERNS = "gap_patterns"
-_MOST_FEATURES, _MOST_BINS, _SAMPLES_FOR_A_BIN = 300, 6, 25
+_MOST_FEATURES, _MOST_COMPONENTS, _MOST_BINS, _SAMPLES_FOR_A_BIN = 300, 4, 6, 25
 
 
 def write_gap_patterns(
@@ -30,7 +30,7 @@ def write_gap_patterns(
     assays = data.space.numbers_of(set(measured_blocks(data.space.blocks)) - {COVARIATE_BLOCK})
     gaps = np.isnan(data.values[assays[np.isnan(data.means[assays])]])[:, data.column]
     if len(gaps := gaps[gaps.any(axis=1) & ~gaps.all(axis=1)]):
-        patterns = _binned(_main_pattern(gaps[:: len(gaps) // _MOST_FEATURES + 1].astype(float)))
+        patterns = _patterns(gaps[:: len(gaps) // _MOST_FEATURES + 1].astype(float))
         table = rows.select(*constants(cohort=cohort), "origin", "sample", pattern=patterns)
         write_table(folder, GAP_PATTERNS, table)
 
@@ -40,15 +40,32 @@ def with_gap_patterns(rows: pl.DataFrame, table: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(table["pattern"].cast(pl.String).alias(GAP_COLUMN))
 
 
-def _main_pattern(gaps: Floats) -> Floats:
-    """Each sample's place along the first principal component of the gaps, from 0 to 1."""
-    centred = gaps - gaps.mean(axis=1, keepdims=True)
-    # Starting from the count of gaps settles the sign, and any tie between components.
-    scores = centred.sum(axis=0) + centred[0] / 2
+def _patterns(gaps: Floats) -> Ints:
+    """Bins along the first principal component, halved along each later one that stands out."""
+    left = gaps - gaps.mean(axis=1, keepdims=True)
+    by_chance = np.sqrt(left.var(axis=1).max()) * np.sqrt(left.shape).sum()
+    patterns = _binned(_from_0_to_1(scores := _leading_component(left)))
+    for _ in range(_MOST_COMPONENTS - 1):
+        left = left - np.outer(left @ scores, scores)
+        if np.linalg.norm(left) <= by_chance:
+            break
+        if np.linalg.norm(left @ (scores := _leading_component(left))) <= by_chance:
+            break
+        patterns = 2 * patterns + (_from_0_to_1(scores) > 0.5 + 1e-6)
+    return patterns
+
+
+def _leading_component(centred: Floats) -> Floats:
+    """The samples' scores. A fixed start settles their sign, and any tie between components."""
+    scores = np.sqrt(np.arange(1, len(centred) + 1)) @ centred
     for _ in range(20):
         scores = centred.T @ (centred @ scores)
-        scores /= np.abs(scores).max()
-    return rounding.tied(((scores - scores.min()) / np.ptp(scores))[:, None])[:, 0]
+        scores /= np.linalg.norm(scores) or 1
+    return scores
+
+
+def _from_0_to_1(scores: Floats) -> Floats:
+    return rounding.tied(((scores - scores.min()) / (np.ptp(scores) or 1))[:, None], 1)[:, 0]
 
 
 def _binned(scores: Floats) -> Ints:

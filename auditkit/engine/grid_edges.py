@@ -11,6 +11,7 @@ import polars as pl
 
 from auditkit.contracts.findings import Guardrail
 from auditkit.contracts.learner import Setting
+from auditkit.contracts.names import fair_fits
 from auditkit.errors import COST_OF_A_CHANGE
 from auditkit.ledger.verifier import printable
 from auditkit.protocol.resolve import Protocol
@@ -27,7 +28,8 @@ def edge_guardrails(
     """`chosen` has, by model, each target's place in the grid, or -1 if it was not fitted."""
     # Models that share a line of the protocol share a row.
     found: dict[tuple[str, str, str, str, float], dict[str, tuple[int, int]]] = {}
-    for model, places in chosen.items():
+    added = {one for model in chosen for one in fair_fits(model)}  # whose grids no key sets
+    for model, places in ((name, own) for name, own in chosen.items() if name not in added):
         grid = protocol.learners[model].settings()
         used = [grid[place] for place in places if place >= 0]
         for key, end, value in _open_ends(grid):

@@ -10,13 +10,19 @@ from pathlib import Path
 
 import polars as pl
 
-from auditkit.record.files import APART, WithheldError
+from auditkit.record.files import (
+    APART,
+    ESTIMATORS,
+    JOINT,
+    MODELS,
+    WIDE_ESTIMATORS,
+    WIDE_JOINT,
+    WIDE_MODELS,
+    WithheldError,
+)
 from auditkit.record.findings import write_table
 from auditkit.record.study import Entry, Record
 
-MODELS, ESTIMATORS = "tables/models.parquet", "estimators.parquet"
-WIDE_MODELS, WIDE_ESTIMATORS = f"{APART}/{MODELS}", f"{APART}/{ESTIMATORS}"
-JOINT, WIDE_JOINT = "joint_weights.parquet", f"{APART}/joint_weights.parquet"
 _PIECE = 2**24
 """Bytes in a cell of a joint model's file, as a Parquet page has a limit."""
 

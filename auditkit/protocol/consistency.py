@@ -20,6 +20,12 @@ from auditkit.protocol.problems import Problems
 from auditkit.protocol.schema import BY_TARGET, ProtocolKeys
 
 _HOST_BLOCKS = (STRATUM_BLOCK, TARGET_BLOCK, COVARIATE_BLOCK)
+_HARM_WITHOUT = {
+    "rank_folds": "a lineage or a marker would score too low",
+    "gap_patterns": "noise could win through its gaps",
+    "fair_fits": "noise could win against a poorly fitted baseline",
+}
+"""The keys that are false only in a study that was sealed before they existed."""
 _NAME = r"[^\x00-\x1f\x7f]{1,60}"
 _MOST_IMPORTED = 100
 _DEVELOPMENT_ONLY = ("holdout",)
@@ -38,12 +44,9 @@ def check_consistency(keys: ProtocolKeys, written: Mapping[str, Any], problems: 
             "differences between targets would pass for prediction. Remove this line; the table "
             "pooled_and_per_target gives the scores over all rows.",
         )
-    if not keys.gap_patterns and "gap_patterns" in written:
-        problems.add(("gap_patterns",), "noise could win through its gaps. Remove this line.")
-    if not keys.rank_folds and "rank_folds" in written:
-        problems.add(
-            ("rank_folds",), "a lineage or a marker would score too low. Remove this line."
-        )
+    for key, harm in _HARM_WITHOUT.items():
+        if key in written and not getattr(keys, key):
+            problems.add((key,), f"{harm}. Remove this line.")
     check_endpoints(keys, problems)
     check_hypotheses(keys, problems)
     _check_derived(keys, problems)

@@ -194,5 +194,5 @@ def resolve(document: Document, catalog: Catalog, precedent: Precedent | None = 
         metrics=metrics,
     )
     problems.raise_any()
-    added = added_references(chooser, protocol.candidates, protocol.references)
+    added = added_references(chooser, protocol.candidates, protocol.references, metrics)
     return replace(protocol, references=protocol.references | added)

@@ -349,6 +349,9 @@ class ProtocolKeys(Keys):
     gap_patterns: Annotated[bool, Earlier(False)] = True
     """Not for you to write. A win must hold among samples that lack the same features. It is false
     only in a study that was sealed without that test."""
+    fair_fits: Annotated[bool, Earlier(False)] = True
+    """Not for you to write. A baseline that a candidate extends is fitted again by standard
+    learners. It is false only in a study that was sealed without those fits."""
     synthetic: bool = False
     """The data are made up. Every page and figure then says so."""
     outcome: OutcomeKeys

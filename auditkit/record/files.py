@@ -25,6 +25,9 @@ from auditkit.record.status import open_ledger
 APART = "outcomes"
 """The folder of an entry that an export withholds."""
 OUTCOMES = f"{APART}/values.parquet"
+MODELS, ESTIMATORS = "tables/models.parquet", "estimators.parquet"
+WIDE_MODELS, WIDE_ESTIMATORS = f"{APART}/{MODELS}", f"{APART}/{ESTIMATORS}"
+JOINT, WIDE_JOINT = "joint_weights.parquet", f"{APART}/joint_weights.parquet"
 TELLING_TABLES = ("predictions", "fold_ranks", "training_fits", "metrics", "features", "models")
 """The tables that hold no outcome, but lie in `APART`, whole or in part, as outcomes follow."""
 T = TypeVar("T")

@@ -13,8 +13,7 @@ from auditkit.atomic import written_whole
 from auditkit.errors import InputError, RefusedError, listing
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import GIT_ATTRIBUTES
-from auditkit.modelling.weights import WIDE_ESTIMATORS, WIDE_JOINT
-from auditkit.record.files import APART, is_telling_table
+from auditkit.record.files import APART, WIDE_ESTIMATORS, WIDE_JOINT, is_telling_table
 from auditkit.record.findings import write_json
 from auditkit.record.status import current_report
 from auditkit.record.study import Entry, Record

@@ -31,6 +31,7 @@ class MissingnessIndicators(ArrayLearner):
     """Ridge regression with an indicator for each pattern of missing values."""
 
     collapses: ClassVar[bool] = True
+    is_linear: ClassVar[bool] = True
     fit_class: ClassVar[type[ArrayFit]] = IndicatorFit
 
     alpha: Penalties = Field(default=[1.0, 10.0, 100.0, 1000.0, 10_000.0])

@@ -53,6 +53,7 @@ _WORTH_SHARING = 100
 class Mean(JointLearner):
     """The mean outcome of the training rows."""
 
+    is_linear: ClassVar[bool] = True
     collapses: ClassVar[bool] = True
     always_fits: ClassVar[bool] = True
     fewest_targets: ClassVar[int] = _WORTH_SHARING
@@ -71,6 +72,7 @@ class Mean(JointLearner):
 class StratumMean(JointLearner):
     """The mean outcome of the sample's stratum, each patient counting once."""
 
+    is_linear: ClassVar[bool] = True
     discloses_outcomes: ClassVar[bool] = True
     always_fits: ClassVar[bool] = True
     fewest_targets: ClassVar[int] = _WORTH_SHARING

@@ -1,6 +1,7 @@
 """Small plates that lie on both sides of a split must not confirm a model that knows the plate."""
 
 import numpy as np
+import polars as pl
 import pytest
 from support_series import BLINDED, EXPLORATORY, RIDGE, claim_of, cohort, run, with_columns
 from support_study import guardrail_rows, overall
@@ -173,6 +174,23 @@ def test_the_gaps_of_poor_samples_confirm_no_genes(signal, verdict):
     assert study.replay(inputs=".").ok
     with pytest.raises(InputError, match="through its gaps"):
         run("off", cohorts, gap_patterns=False, **RIDGE)
+
+
+def test_a_large_pattern_of_gaps_hides_no_smaller_one():
+    random = np.random.default_rng(0)
+    old_panel, poor = random.random((2, 200)) < 0.4
+    x = np.where(np.c_[np.tile(old_panel, (40, 1)).T, np.tile(poor, (8, 1)).T], np.nan, 1.0)
+    x[random.random(x.shape) < 0.03] = np.nan
+    keys = cohort(
+        "y",
+        "development",
+        {"D": random.normal(size=200)},
+        expression=x * random.normal(size=x.shape),
+    )
+    patterns = run("study", {"lines": keys}, **RIDGE).table("gap_patterns")
+    ids = [f"a-{at}x{at % 7}" for at in np.flatnonzero(poor)]
+    shares = patterns.group_by("pattern").agg(pl.col("sample").is_in(ids).mean())["sample"]
+    assert set(shares) == {0, 1}
 
 
 @pytest.mark.parametrize(("each", "label"), [(4, BLINDED), (1, EXPLORATORY)])

@@ -279,3 +279,16 @@ def test_a_renamed_block_or_another_drug_beside_it_hides_no_attempt(normal, targ
         models = RIDGE | {"candidates": {"model": {"blocks": [block]}}}
         study = run(site, {"lines": lines}, title=f"Site {site}", **models)
     assert [row.values["earlier"] for row in guardrail_rows(study, "earlier-tries")] == earlier
+
+
+@pytest.mark.parametrize(("rho", "label"), [(0.25, EXPLORATORY), (0.6, BLINDED)])
+def test_a_claim_at_a_laxer_level_allows_for_the_other_cohorts_too(rho, label):
+    cohorts = {}
+    for site, own in (("a", 0.8), ("b", 0.0), ("c", 0.0), ("d", rho)):
+        x, y = correlated(ord(site), own)
+        role = "development" if site == "a" else "validation"
+        cohorts[site] = cohort(f"y{site}", role, {"D": y}, site, expression=x[:, None])
+    analyses = ONLY_METRICS | {"drivers": True, "replication": {"fdr": 0.1}}
+    study = run("study", cohorts, analyses=analyses, **RIDGE)
+    assert (study.table("replication").filter(cohort="d")["q"].item() > 0.05) == (rho < 0.3)
+    assert labels_of(study, "drivers-replicated") == [label]

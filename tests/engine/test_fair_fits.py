@@ -18,6 +18,7 @@ from auditkit.protocol.resolve import resolve
 REFITTED, BOOSTED = "clinical (default fit)", "clinical (boosted fit)"
 TREE = {"learner": {"name": "sklearn", "estimator": "sklearn.tree.DecisionTreeRegressor"}}
 RIDGE = {"learner": {"name": "ridge", "alpha": [30]}}
+LINEAGE = {"blocks": ["stratum"], "screen": "none", "learner": "stratum-mean"}
 CLAIM = {"adds": {"cohort": "new", "versus": "clinical"}}
 
 
@@ -82,18 +83,35 @@ def test_a_learner_that_follows_a_curve_in_age_lends_the_genes_no_win(signal, ve
         ({}, {}, set()),
         ({}, TREE, {BOOSTED}),
         (TREE, {"blocks": ["expression"]}, set()),
+        (TREE | {"blocks": ["covariates", "stratum"]}, {}, {REFITTED}),
+        (LINEAGE, {"blocks": ["expression", "stratum"]}, set()),
     ],
 )
 def test_fits_are_added_only_where_a_win_would_be_in_doubt(baseline, combined, added):
+    assert added_for(baseline, combined) == added
+
+
+@pytest.mark.parametrize("baseline", [RIDGE | {"features": ["age"]}, LINEAGE])
+def test_where_an_error_decides_even_a_marker_or_the_lineages_can_be_fitted_poorly(baseline):
+    combined = {"blocks": ["expression", "covariates", "stratum"]}
+    assert added_for(baseline, combined, primary_metric="rmse") == {REFITTED}
+
+
+def test_a_baseline_that_an_amendment_spoils_is_fitted_again():
+    study_of({}, hypotheses=CLAIM, unlock=False)
+    assert claim_of(study_of(TREE, hypotheses=CLAIM, reason="A tree.")) == ("inconclusive", BLINDED)
+
+
+def added_for(baseline, combined, **outcome):
     models = {
         "candidates": {"combined": {"blocks": ["expression", "covariates"]} | combined},
         "references": {"clinical": {"blocks": ["covariates"]} | baseline},
     }
     lines = cohort("y", "development", {"D": np.zeros(3)}, expression=np.zeros((3, 2)))
-    keys = {"title": "Synthetic", "seed": 1, "outcome": {"measure": "auc"}} | models
+    keys = {"title": "Synthetic", "seed": 1, "outcome": {"measure": "auc"} | outcome} | models
     keys["cohorts"] = {"lines": lines | {"covariates": ["age"]}}
     protocol = resolve(Document.of_values(keys), Catalog())
-    assert protocol.references.keys() == {"clinical", "mean"} | added
+    return protocol.references.keys() - {"clinical", "mean"}
 
 
 def test_no_other_model_can_take_its_name():

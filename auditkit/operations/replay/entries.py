@@ -22,14 +22,6 @@ from auditkit.engine.view import LayerCache, View
 from auditkit.errors import AuditkitError
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Draft
-from auditkit.modelling.weights import (
-    ESTIMATORS,
-    JOINT,
-    MODELS,
-    WIDE_ESTIMATORS,
-    WIDE_JOINT,
-    WIDE_MODELS,
-)
 from auditkit.modelling.workers import Progress
 from auditkit.operations.replay import predictions
 from auditkit.operations.replay.estimates import Scores, estimate_differences, sealed_scores
@@ -51,7 +43,16 @@ from auditkit.operations.replay.tables import table_differences
 from auditkit.operations.replay.values import value_differences
 from auditkit.operations.replay.versions import ENVIRONMENT, other_version
 from auditkit.protocol.resolve import Protocol
-from auditkit.record.files import OUTCOMES, WithheldError
+from auditkit.record.files import (
+    ESTIMATORS,
+    JOINT,
+    MODELS,
+    OUTCOMES,
+    WIDE_ESTIMATORS,
+    WIDE_JOINT,
+    WIDE_MODELS,
+    WithheldError,
+)
 from auditkit.record.findings import FINDINGS
 from auditkit.record.study import Entry, Record
 

@@ -6,8 +6,8 @@ import polars as pl
 
 from auditkit.ledger import verifier
 from auditkit.ledger.writer import Ledger
-from auditkit.modelling.weights import MODELS, WIDE_MODELS, store_as_sealed
-from auditkit.record.files import is_telling_table
+from auditkit.modelling.weights import store_as_sealed
+from auditkit.record.files import MODELS, WIDE_MODELS, is_telling_table
 from auditkit.record.study import Entry
 
 

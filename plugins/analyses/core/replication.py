@@ -132,7 +132,7 @@ class Replication(Analysis):
             clearest=leaders_by_target(clearest, several_blocks),
             several=len(replicated) > 1,
             **facts,
-        ).resting_on(min(replicated["q"]), layer.comparisons)
+        ).resting_on(min(replicated["q"]), layer.comparisons, self.fdr)
 
 
 def _has_several_blocks(study: StudyView, model: str) -> bool:

@@ -1,10 +1,12 @@
 """Each model with a special learner or with target features, against its plainer counterpart."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import polars as pl
 
 from auditkit.sdk import (
+    GAP_COLUMN,
     MEAN,
     TARGET_BLOCK,
     Analysis,
@@ -40,7 +42,7 @@ class ModelExtensions(Analysis):
     def on_layer(self, layer: Layer, study: StudyView) -> Iterator[Finding]:
         models = study.keys.models
         found = [
-            (extension, ModelPair(layer, name, other))
+            (extension, ModelPair(_as_tested(layer, extension), name, other))
             for name in models
             for extension, other in extensions_of(name, models)
         ]
@@ -56,6 +58,13 @@ class ModelExtensions(Analysis):
         if found:
             yield _table(layer, found)
             yield Method(say("model-extensions-method"))
+
+
+def _as_tested(layer: Layer, extension: str) -> Layer:
+    """A gain from the gaps is the very thing that indicators claim, and no plainer cause."""
+    if extension != "missingness-indicators" or GAP_COLUMN not in layer.samples.columns:
+        return layer
+    return replace(layer, samples=layer.samples.drop(GAP_COLUMN))
 
 
 def extensions_of(name: str, models: Models) -> Iterator[tuple[str, str]]:

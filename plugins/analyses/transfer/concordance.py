@@ -94,7 +94,7 @@ class Concordance(Analysis):
             binomial=binomial,
             count=count,
             p=permutation_p(p, permutations),
-        ).resting_on(p)
+        ).resting_on(p, level=self.alpha)
 
     def _affordable(self, permutations: int, targets: int) -> int:
         affordable = max(permutations * self.max_targets // targets, FEWEST_PERMUTATIONS)
@@ -124,7 +124,7 @@ class Concordance(Analysis):
                 total=total,
                 rho=rho,
                 p=p,
-            ).resting_on(p)
+            ).resting_on(p, level=self.alpha)
 
 
 def _row(

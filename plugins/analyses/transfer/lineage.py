@@ -254,7 +254,7 @@ class LineageGain(HeldOutAnalysis):
             models=[model, weakest["reference"]],
             model=model,
             **weakest | {"p": weakest["verdict_p"]},
-        ).resting_on(weakest["verdict_p"])
+        ).resting_on(weakest["verdict_p"], level=self.alpha)
 
 
 def _mean_gain_p(layer: Layer, model: str, reference: str) -> float:

@@ -73,7 +73,7 @@ class Synthesis(Analysis):
         yield self._figure(evidence, results, combined, internal_layer(study))
         yield self._summary(evidence, results, combined)
         yield from _target_tables(evidence, results, cohort_q)
-        yield from _guardrails(evidence, results, combined)
+        yield from _guardrails(evidence, results, combined, self.fdr)
 
     def _pool(self, evidence: Evidence, cohort_q: Floats) -> pl.DataFrame:
         fixed, random, i_squared = pool(evidence.correlations, evidence.errors)
@@ -230,7 +230,7 @@ def _target_tables(evidence: Evidence, results: pl.DataFrame, cohort_q: Floats) 
 
 
 def _guardrails(
-    evidence: Evidence, results: pl.DataFrame, combined: Interval
+    evidence: Evidence, results: pl.DataFrame, combined: Interval, fdr: float
 ) -> Iterator[Guardrail]:
     names = evidence.names
     overall = Guardrail.from_rule("synthesis", cohorts=names, pooled=names, combined=combined)
@@ -243,4 +243,4 @@ def _guardrails(
         count=len(best),
         total=results.height,
         targets=best,
-    ).resting_on(min(tier_a["q"], default=1.0))
+    ).resting_on(min(tier_a["q"], default=1.0), level=fdr)
