@@ -92,6 +92,8 @@ class References(Analysis):
         if layer.role != "development" and contrasts:
             yield _figure(layer, study, score, contrasts)
         yield Method(say("references-method"))
+        if not study.references.keys().isdisjoint(refitted):
+            yield Method(say("fair-fits-method"))
 
 
 def _hollow_references(
