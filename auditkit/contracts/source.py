@@ -221,6 +221,13 @@ class Source(Plugin):
         that it occurs in another cohort, as a reason). Further columns are kept as text.
         """
 
+    def list_unselected(self, files: Files) -> list[str]:
+        """The ids of the samples in the same files that the cohort's keys leave out.
+
+        A projection of responders alone has seen who responded, so the host notes these too.
+        """
+        return []
+
     def list_covariates(self, files: Files) -> pl.DataFrame | None:
         """The column `sample`, and a column of text or numbers for each covariate; or None.
 

@@ -134,6 +134,10 @@ class CohortReader:
         marked = self._marked(ids) if self._marks_numbers else {}
         return ListedIds(ids.to_list(), self._loosely, marked)
 
+    def unselected(self) -> list[str]:
+        with self._faults.calling("list_unselected"):
+            return list(map(str, self.source.list_unselected(self._folder)))
+
     @cached_property
     def _samples_as_listed(self) -> pl.DataFrame:
         with self._faults.calling("list_samples"):

@@ -23,9 +23,14 @@ def added_references(
     metrics: Mapping[str, NamedMetric],
 ) -> dict[str, ChosenModel]:
     keys = chooser.keys
+    named = {one.versus for one in keys.hypotheses.values()}
     baselines = [
         *(references[name] for name in keys.references),
-        *(one for one in candidates.values() if measured_blocks(one.blocks) == [COVARIATE_BLOCK]),
+        *(
+            one
+            for name, one in candidates.items()
+            if name in named or measured_blocks(one.blocks) == [COVARIATE_BLOCK]
+        ),
     ]
     deciding = {keys.outcome.primary_metric, *(one.metric for one in keys.hypotheses.values())}
     by_rank = all(metrics[one].scale_free for one in deciding if one and one in metrics)

@@ -202,3 +202,21 @@ def test_a_tissue_of_a_few_patients_is_not_one_patient(normal, each, label):
         cohorts[site] = cohort(f"y{site}", role, {"D": normal(len(x))}, site, expression=x)
         with_columns(f"{site}.csv", tissue=tissue)
     assert run("study", cohorts, **RIDGE).verify().labels["b"] == label
+
+
+@pytest.mark.parametrize(("column", "verdict"), [("plate", "inconclusive"), ("site", "supported")])
+def test_a_plate_is_a_batch_even_as_the_stratum_and_a_tissue_is_told_of(normal, column, verdict):
+    kind = np.arange(80) % 4
+    x, y = normal(80, 10) + 2 * normal(4, 10)[kind], normal(80) + 2 * kind
+    keys = cohort("y", "development", {"D": y}, expression=x) | {"columns": {"stratum": column}}
+    with_columns("a.csv", **{column: kind})
+    study = run(
+        "study",
+        {"lines": keys},
+        references={"lineage": {"blocks": ["stratum"]}},
+        hypotheses={"works": {"cohort": "development", "versus": "mean"}},
+        analyses={"references": False},
+        **RIDGE,
+    )
+    assert claim_of(study)[0] == verdict
+    assert bool(guardrail_rows(study, "explained-by-lineage")) == (column == "site")

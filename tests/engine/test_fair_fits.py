@@ -97,6 +97,13 @@ def test_where_an_error_decides_even_a_marker_or_the_lineages_can_be_fitted_poor
     assert added_for(baseline, combined, primary_metric="rmse") == {REFITTED}
 
 
+@pytest.mark.parametrize("named", [True, False])
+def test_a_candidate_is_a_baseline_if_a_hypothesis_is_to_beat_it(named):
+    genes = {"blocks": ["expression"], "features": ["G0", "G1"]} | RIDGE
+    study = study_of(genes, kind="candidates", hypotheses=CLAIM if named else {}, unlock=False)
+    assert (REFITTED in study.table("metrics")["model"]) == named
+
+
 def test_a_baseline_that_an_amendment_spoils_is_fitted_again():
     study_of({}, hypotheses=CLAIM, unlock=False)
     assert claim_of(study_of(TREE, hypotheses=CLAIM, reason="A tree.")) == ("inconclusive", BLINDED)

@@ -50,7 +50,8 @@ def test_a_projection_that_was_compared_by_an_outcome_has_read_it(normal, compar
 
 
 @pytest.mark.parametrize("cut_by", ["response", "tissue"])
-def test_so_have_two_projections_that_were_cut_by_it(normal, cut_by):
+@pytest.mark.parametrize("kinds", ["ab", "a"])
+def test_so_have_projections_that_were_cut_by_it(normal, cut_by, kinds):
     lines = cohort("y", "development", named(normal(40, 3)), expression=normal(40, 10))
     response = normal(60) > 0
     site = cohort("v", "validation", {"response": response}, "b", expression=normal(60, 10))
@@ -60,7 +61,7 @@ def test_so_have_two_projections_that_were_cut_by_it(normal, cut_by):
     projected = {key: one for key, one in site.items() if key != "outcomes"} | {
         "role": "projection"
     }
-    halves = {kind: projected | {"where": {"kind": kind}} for kind in "ab"}
+    halves = {kind: projected | {"where": {"kind": kind}} for kind in kinds}
     run("first", {"lines": lines} | halves, **RIDGE)
     study = run("second", {"lines": lines, "site": site}, endpoints={"response": SCORED}, **RIDGE)
     assert study.verify().labels["site"] == (BLINDED if cut_by == "tissue" else EXPLORATORY)

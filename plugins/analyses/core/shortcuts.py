@@ -58,6 +58,8 @@ def _has_a_fair_rival(
 ) -> bool:
     """Whether a lineage reference is the better test. One that loses to the model, and even to its
     averages within lineages, has failed to learn them."""
+    if "references" not in study.keys.analyses:  # nothing would then tell of the comparison
+        return False
     references = present(layer, dict.fromkeys(stats.lineage_references(study)))
     theirs = {one: stats.centred(layer, one) for one in references}
     beside = replace(averaged, predicted={**averaged.predicted, **theirs})

@@ -38,6 +38,7 @@ _SAMPLE_COLUMNS = ["sample", "sample_id", "id"]
 _STRATUM_COLUMNS = ["stratum", "lineage", "tissue"]
 _TYPE_COLUMNS = ["model_type", "sample_type", "type"]
 _LAB_WORDS = {"plate", "batch", "chip", "flowcell"}  # in "site of relapse", a word is no batch
+_MAY_BE_TISSUE = ("site", "study", "dataset")
 _BATCH_NAME = re.compile(
     "(?:sequencing|seq|rnaseq|array|assay|recruiting|recruitment|treating|study|trial|tissuesource)?"
     f"({'|'.join(BATCH_COLUMNS)})(?:id|name|number|no|nr|code)?"
@@ -184,13 +185,18 @@ class Tables(Source):
                 raise InputError("No sample matches all the conditions of `where`. Remove one.")
         return samples.drop(name for name in batches if samples[name].n_unique() < 2)
 
+    def list_unselected(self, files: Files) -> list[str]:
+        if not self.where:
+            return []
+        ids = files.table(self.samples, optional=(), **self._sample_columns(files))
+        chosen = ids.filter(matching_rows(self._beside_ids(files, [*self.where]), self.where))
+        return sorted(set(ids["sample"].drop_nulls()) - set(chosen["sample"]))
+
     def _batch_columns(self, files: Files) -> dict[str, str]:
         """A column that gives the lineage, as a tumour's `site` may, is no batch."""
-        header = [
-            one
-            for one in files.header(self.samples)
-            if not _among([one], [self.columns.stratum or "stratum"])
-        ]
+        lineage = self.columns.stratum or "stratum"
+        tissue = [lineage] if any(word in lineage.lower() for word in _MAY_BE_TISSUE) else []
+        header = [one for one in files.header(self.samples) if not _among([one], tissue)]
         found = {one: at for one in BATCH_COLUMNS if (at := _among(header, [one, f"{one}_id"]))}
         for column in header:
             for word in _LAB_WORDS.intersection(re.findall("[a-z]+", column.lower())):
