@@ -89,9 +89,10 @@ def test_a_model_that_learned_to_run_backwards_confirms_nothing(normal, model):
 def test_a_reference_that_sees_one_lineage_does_not_silence_the_alert(normal, screen):
     lineage = np.arange(160) % 8
     x, y = normal(160, 30) + normal(8, 30)[lineage], normal(160, 4) + normal(8, 4)[lineage]
-    keys = plates(x, y, slice(None), "y", "development", "a", lineage.astype(str))
+    outcomes = {f"D{at}": one for at, one in enumerate(y.T)}
+    cohorts = {"lines": cohort("y", "development", outcomes, expression=x)}
+    with_columns("a.csv", tissue=lineage)
     references = {"lineage": {"blocks": ["stratum"], "screen": screen, "learner": "ridge"}}
-    cohorts = {"lines": keys | {"columns": {"stratum": "plate"}}}
     study = run("study", cohorts, references=references, **RIDGE)
     assert bool(guardrail_rows(study, "explained-by-lineage")) == (screen != "none")
 

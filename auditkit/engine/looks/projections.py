@@ -30,7 +30,9 @@ def note_conditions(context: Context, record: Record, cohort: str) -> None:
         own, rest = rows["sample"].to_list(), context.assembly.members[cohort].cohort.unselected()
         if rest:
             is_in = np.arange(len(own) + len(rest))[:, None] < len(own)
-            context.exposure.note(Reading([*own, *rest], [cohort], 1.0 * is_in), _look(record))
+            context.exposure.note(
+                Reading([*own, *rest], [cohort], is_in.astype(float)), _look(record)
+            )
     for other, planned in record.plan["cohorts"].items():
         evaluated = planned["role"] == "projection" and record.stage(f"evaluate:{other}")
         if evaluated and other != cohort and other in context.assembly.members:
